@@ -1,0 +1,1 @@
+//! Readers for cubins and the containers that hold them.

@@ -1,0 +1,1 @@
+//! A supervised CUDA worker that loads and launches cubins.

@@ -1,0 +1,1 @@
+//! A warp interpreter for SASS on the CPU.

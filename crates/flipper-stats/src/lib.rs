@@ -1,0 +1,1 @@
+//! From timing samples to effect, no effect or inconclusive.
