@@ -1,7 +1,15 @@
 //! NVIDIA SASS instruction words, their fields and their control flow.
 
+mod control;
+mod field;
+mod flow;
+mod table;
 mod target;
 mod word;
 
+pub use control::{Class, Control, Opcode, illegal_stall};
+pub use field::{Field, legal_stalls};
+pub use flow::{Flow, Region};
+pub use table::{CLASS_BITS, Form, Table};
 pub use target::{Suffix, Target, TargetError};
 pub use word::{Bit, Bits, Offset, Word};

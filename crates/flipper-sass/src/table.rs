@@ -1,0 +1,237 @@
+//! One table of control-instruction encodings for each architecture.
+
+use crate::{Bits, Control, Field, Offset, Opcode, Target, Word};
+
+/// The encodings of one architecture.
+#[derive(Clone, Copy, Debug)]
+pub struct Table {
+    target: Target,
+    row: &'static Row,
+}
+
+/// One encoding of an opcode.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Form {
+    /// The instruction.
+    pub opcode: Opcode,
+    /// The value of [`Form::CODE`].
+    pub code: u16,
+    /// The value of [`Form::UNIFORM`], or `None` where the architecture ignores that bit.
+    pub uniform: Option<bool>,
+    /// The fields besides [`Field::COMMON`].
+    pub fields: &'static [Field],
+}
+
+impl Form {
+    /// The bits that name an instruction and the shape of its operands.
+    pub const CODE: Bits = Bits::new(0, 12);
+    /// The bit that adds an operand from the uniform register file.
+    pub const UNIFORM: Bits = Bits::one(91);
+}
+
+#[derive(Debug)]
+struct Row {
+    /// The chips on which this row is checked against nvdisasm.
+    sms: &'static [u16],
+    forms: &'static [Form],
+}
+
+/// Where sm_100 and later keep a barrier's class. Earlier chips ignore these bits.
+pub const CLASS_BITS: Bits = CLASS.bits;
+
+const PREDICATE: Field = Field::predicate("predicate", 87, "P");
+const BARRIER: Field = Field::number("barrier", 16, 20);
+const CLASS: Field = Field::named("class", 72, 74, &["plain", "reliable", "reconvergent"]);
+const BREAK_CLASS: Field = Field::named("class", 72, 74, &["plain", "reliable"]);
+const JOIN: Field = Field::number("target", 34, 64);
+const TARGET: Field = Field::number("target", 34, 82);
+const TARGET_LOW: Field = Field::number("target-low", 16, 24);
+const MODE: Field = Field::named("mode", 32, 34, &["none", "u", "div", "conv"]);
+const MODE_WITH_MASK: Field = Field::named("mode", 32, 34, &["", "", "div", "conv"]);
+const MODE_WITH_CONDITION: Field = Field::named("mode", 32, 34, &["", "u"]);
+const DEPTH: Field = Field::named("depth", 85, 87, &["none", "inc", "dec"]);
+const CONDITION: Field = Field::predicate("condition", 24, "UP");
+const ANY: Field = Field::number("any", 84, 85);
+const SYNC: Field = Field::named("sync", 85, 87, &["none", "exclusive", "collective"]);
+const SYNC_ALL: Field = Field::named("sync", 85, 87, &["none", "", "collective"]);
+const SYNC_AMPERE: Field = Field::named("sync", 86, 87, &["none", "exclusive"]);
+const MASK_IMMEDIATE: Field = Field::number("mask", 32, 64);
+const MASK_REGISTER_AMPERE: Field = Field::register("mask", 32, 40, "R");
+const MASK_UNIFORM_AMPERE: Field = Field::register("mask", 32, 38, "UR");
+const BANK: Field = Field::number("bank", 54, 59);
+const BANK_REGISTER: Field = Field::register("bank", 32, 38, "UR");
+const BANK_INDEX: Field = Field::number("index", 40, 54);
+
+const fn form(opcode: Opcode, code: u16, uniform: Option<bool>, fields: &'static [Field]) -> Form {
+    Form {
+        opcode,
+        code,
+        uniform,
+        fields,
+    }
+}
+
+const OFF: Option<bool> = Some(false);
+const ON: Option<bool> = Some(true);
+
+const BSSY: Form = form(Opcode::Bssy, 0x945, OFF, &[BARRIER, JOIN, PREDICATE]);
+const BSYNC: Form = form(Opcode::Bsync, 0x941, OFF, &[BARRIER, PREDICATE]);
+const BREAK: Form = form(Opcode::Break, 0x942, OFF, &[BARRIER, PREDICATE]);
+const SYNC_IMMEDIATE: Form = form(Opcode::Warpsync, 0x948, OFF, &[MASK_IMMEDIATE, PREDICATE]);
+const SYNC_CONSTANT: Form = form(Opcode::Warpsync, 0xb48, OFF, &[BANK_INDEX, BANK, PREDICATE]);
+const SYNC_INDEXED: Form = form(
+    Opcode::Warpsync,
+    0xb48,
+    ON,
+    &[BANK_REGISTER, BANK_INDEX, PREDICATE],
+);
+const SYNC_UNIFORM: Form = form(
+    Opcode::Warpsync,
+    0xd48,
+    ON,
+    &[MASK_UNIFORM_AMPERE, PREDICATE],
+);
+const BRA: Form = form(
+    Opcode::Bra,
+    0x947,
+    OFF,
+    &[TARGET_LOW, MODE, TARGET, DEPTH, PREDICATE],
+);
+const BRA_CONDITION: Form = form(
+    Opcode::Bra,
+    0x547,
+    ON,
+    &[
+        TARGET_LOW,
+        CONDITION,
+        MODE_WITH_CONDITION,
+        TARGET,
+        ANY,
+        DEPTH,
+        PREDICATE,
+    ],
+);
+const SYNC_REGISTER: Form = form(
+    Opcode::Warpsync,
+    0x348,
+    OFF,
+    &[
+        TARGET_LOW,
+        Field::register("mask", 24, 32, "R"),
+        TARGET,
+        SYNC,
+        PREDICATE,
+    ],
+);
+const SYNC_EVERY_LANE: Form = form(
+    Opcode::Warpsync,
+    0x948,
+    OFF,
+    &[TARGET_LOW, TARGET, SYNC_ALL, PREDICATE],
+);
+
+#[rustfmt::skip]
+const ROWS: &[Row] = &[
+    Row { sms: &[75], forms: &[
+        Form { uniform: None, ..BSSY },
+        Form { uniform: None, ..BSYNC },
+        Form { uniform: None, ..BREAK },
+        form(Opcode::Bra, 0x947, None, &[MODE, TARGET, DEPTH, PREDICATE]),
+        form(Opcode::Warpsync, 0x348, OFF, &[MASK_REGISTER_AMPERE, PREDICATE]),
+        SYNC_IMMEDIATE, SYNC_CONSTANT, SYNC_INDEXED, SYNC_UNIFORM,
+    ] },
+    Row { sms: &[80, 86, 87, 88, 89], forms: &[
+        BSSY, BSYNC, BREAK,
+        form(Opcode::Bra, 0x947, OFF, &[MODE, TARGET, DEPTH, PREDICATE]),
+        form(Opcode::Bra, 0x947, ON, &[
+            Field::register("mask", 24, 30, "UR"), Field::number("invert", 30, 31),
+            MODE_WITH_MASK, TARGET, DEPTH, PREDICATE,
+        ]),
+        form(Opcode::Bra, 0x547, ON, &[CONDITION, MODE_WITH_CONDITION, TARGET, DEPTH, PREDICATE]),
+        form(Opcode::Warpsync, 0x348, OFF, &[MASK_REGISTER_AMPERE, SYNC_AMPERE, PREDICATE]),
+        SYNC_IMMEDIATE, SYNC_CONSTANT, SYNC_INDEXED, SYNC_UNIFORM,
+    ] },
+    Row { sms: &[90], forms: &[
+        BSSY, BSYNC, BREAK, BRA, BRA_CONDITION,
+        form(Opcode::Bra, 0x947, ON, &[
+            TARGET_LOW, Field::register("mask", 24, 30, "UR"), Field::number("invert", 30, 31),
+            MODE_WITH_MASK, TARGET, DEPTH, PREDICATE,
+        ]),
+        SYNC_REGISTER, SYNC_EVERY_LANE,
+    ] },
+    Row { sms: &[100, 101, 103, 110, 120, 121], forms: &[
+        form(Opcode::Bssy, 0x945, OFF, &[BARRIER, JOIN, CLASS, PREDICATE]),
+        form(Opcode::Bsync, 0x941, OFF, &[BARRIER, CLASS, PREDICATE]),
+        form(Opcode::Break, 0x942, OFF, &[BARRIER, BREAK_CLASS, PREDICATE]),
+        BRA, BRA_CONDITION,
+        form(Opcode::Bra, 0x947, ON, &[
+            TARGET_LOW, Field::register("mask", 24, 32, "UR"), MODE_WITH_MASK, TARGET,
+            Field::number("invert", 82, 83), DEPTH, PREDICATE,
+        ]),
+        SYNC_REGISTER, SYNC_EVERY_LANE,
+    ] },
+];
+
+impl Table {
+    /// The table for `target`. A chip with none of its own is read by its family's.
+    pub fn for_target(target: Target) -> Option<Table> {
+        let row = ROWS
+            .iter()
+            .find(|row| row.sms.iter().any(|sm| sm / 10 == target.sm / 10))?;
+        Some(Table { target, row })
+    }
+
+    /// The table of every chip that has one.
+    pub fn all() -> impl Iterator<Item = Table> {
+        ROWS.iter().flat_map(|row| {
+            row.sms.iter().map(move |&sm| Table {
+                target: Target::new(sm),
+                row,
+            })
+        })
+    }
+
+    /// The target that this table was asked for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// Whether the table is checked for this very chip, and not merely borrowed from its family.
+    pub fn is_validated(&self) -> bool {
+        self.row.sms.contains(&self.target.sm)
+    }
+
+    /// Whether barriers have a class here.
+    pub fn has_classes(&self) -> bool {
+        self.row
+            .forms
+            .iter()
+            .any(|form| form.fields.contains(&CLASS))
+    }
+
+    /// Every encoding of the control instructions.
+    pub fn forms(&self) -> &'static [Form] {
+        self.row.forms
+    }
+
+    /// Decodes `word` if it is a BSSY, BSYNC, BREAK, BRA or WARPSYNC, legal or not.
+    pub fn decode(&self, word: Word, offset: Offset) -> Option<Control> {
+        let code = word.get(Form::CODE) as u16;
+        if code & 0x1f0 != 0x140 {
+            return None;
+        }
+        let uniform = word.get(Form::UNIFORM) == 1;
+        let mut forms = self.row.forms.iter().filter(|form| form.code == code);
+        let exact = forms.clone().find(|form| form.uniform != Some(!uniform));
+        Some(Control::new(exact.or_else(|| forms.next())?, word, offset))
+    }
+
+    /// The fields of `word`: those of its form, if it is a control instruction, then the common ones.
+    pub fn fields(&self, word: Word) -> impl Iterator<Item = Field> + use<> {
+        let own = self
+            .decode(word, Offset(0))
+            .map_or(&[][..], |control| control.form().fields);
+        own.iter().copied().chain(Field::COMMON)
+    }
+}
