@@ -1,0 +1,273 @@
+//! The error rates of the whole procedure, by seeded simulation.
+
+use std::f64::consts::TAU;
+
+use flipper_stats::Conclusion::{Effect, Equivalent, Undecided};
+use flipper_stats::{Arm, Block, Conclusion, LAUNCHES, Timing, block_order, decide};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const MARGIN: f64 = 5.0;
+
+/// The size of campaign for which power is promised.
+const LARGE: usize = 5000;
+
+/// How the cycle counts of a 1,000-cycle kernel vary.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Noise {
+    /// A deviation of 2 a load and 3 a launch, and 1 cycle more on alternate loads.
+    Quiet,
+    /// `Quiet` with drift, spikes on 5% of launches, and 3% of loads disturbed.
+    Shared,
+    /// `Quiet` with a deviation of 15 a load.
+    Loud,
+    /// One warp on an idle H100: medians take two adjacent values, and launches span 8.
+    Idle,
+    /// `Idle` at its least informative: the outer loads of a block take the higher value, so that
+    /// a 1-cycle shift cancels in half of the blocks.
+    IdleByPosition,
+}
+
+/// What the mutation does to the time.
+#[derive(Clone, Copy, Debug)]
+enum Change {
+    /// So many cycles more on every launch.
+    Shift(f64),
+    /// 500 cycles more on this share of launches.
+    Rare(f64),
+}
+
+struct Gpu {
+    noise: Noise,
+    rng: ChaCha8Rng,
+    loads: usize,
+    drift: f64,
+}
+
+impl Gpu {
+    fn normal(&mut self, deviation: f64) -> f64 {
+        let radius = (-2.0 * (1.0 - self.rng.random::<f64>()).ln()).sqrt();
+        deviation * radius * (TAU * self.rng.random::<f64>()).cos()
+    }
+
+    /// With the given chance, a delay of up to `most` cycles.
+    fn sometimes(&mut self, chance: f64, most: f64) -> f64 {
+        if self.rng.random_bool(chance) {
+            self.rng.random_range(0.0..most)
+        } else {
+            0.0
+        }
+    }
+
+    fn load_offset(&mut self) -> f64 {
+        let position = self.loads % 4;
+        let alternate = (position % 2) as f64;
+        self.loads += 1;
+        match self.noise {
+            Noise::Quiet => alternate + self.normal(2.0),
+            Noise::Loud => alternate + self.normal(15.0),
+            Noise::Shared => {
+                self.drift += 0.05 + self.normal(0.5);
+                alternate + self.normal(2.0) + self.drift + self.sometimes(0.03, 200.0)
+            }
+            Noise::Idle => f64::from(self.rng.random_bool(0.5)),
+            Noise::IdleByPosition => f64::from(position == 0 || position == 3),
+        }
+    }
+
+    fn launch_offset(&mut self) -> f64 {
+        match self.noise {
+            Noise::Quiet | Noise::Loud => self.normal(3.0),
+            Noise::Shared => self.normal(3.0) + self.sometimes(0.05, 2000.0),
+            Noise::Idle | Noise::IdleByPosition => {
+                self.sometimes(0.25, 4.0) - self.sometimes(0.25, 4.0)
+            }
+        }
+    }
+
+    fn load(&mut self, change: Change) -> Vec<f64> {
+        let base = 1000.0 + self.load_offset();
+        let launch = |_| {
+            let extra = match change {
+                Change::Shift(cycles) => cycles,
+                Change::Rare(share) => 500.0 * f64::from(self.rng.random_bool(share)),
+            };
+            (base + extra + self.launch_offset()).round()
+        };
+        (0..LAUNCHES).map(launch).collect()
+    }
+
+    fn block(&mut self, order: [Arm; 4], change: Change) -> Block {
+        let mut block = Block::default();
+        for (position, arm) in order.into_iter().enumerate() {
+            match arm {
+                Arm::Original => block.original[position / 2] = self.load(Change::Shift(0.0)),
+                Arm::Mutant => block.mutant[position / 2] = self.load(change),
+            }
+        }
+        block
+    }
+}
+
+/// Repeated comparisons of one kind.
+struct Study {
+    noise: Noise,
+    change: Change,
+    comparisons: usize,
+    /// Reads the conclusion from a look, so that another rule can be tried on the same samples.
+    rule: fn(&Timing) -> Conclusion,
+}
+
+impl Study {
+    fn new(noise: Noise, change: Change, comparisons: usize) -> Self {
+        Self {
+            noise,
+            change,
+            comparisons,
+            rule: |timing| timing.conclusion,
+        }
+    }
+
+    /// The conclusion of one comparison, and the blocks that it took.
+    fn compare(&self, run: u64) -> (Conclusion, usize) {
+        let rng = ChaCha8Rng::seed_from_u64(run);
+        let mut gpu = Gpu {
+            noise: self.noise,
+            rng,
+            loads: 0,
+            drift: 0.0,
+        };
+        let mut blocks = Vec::new();
+        let mut conclusion = Undecided;
+        while conclusion == Undecided && blocks.len() < 96 {
+            blocks.push(gpu.block(block_order(1, run, blocks.len()), self.change));
+            if let Some(timing) = decide(&blocks, MARGIN, self.comparisons) {
+                conclusion = (self.rule)(&timing);
+            }
+        }
+        (conclusion, blocks.len())
+    }
+
+    /// The share of `runs` comparisons that end in `wanted`.
+    fn rate(&self, wanted: Conclusion, runs: u64) -> f64 {
+        let ending = (0..runs).filter(|run| self.compare(*run).0 == wanted);
+        ending.count() as f64 / runs as f64
+    }
+}
+
+/// The procedure with no wait for leaning signs: p > 0.01 is enough at every look.
+fn hasty(timing: &Timing) -> Conclusion {
+    let inside = timing.interval.iter().all(|end| end.abs() < MARGIN);
+    match timing.conclusion {
+        Effect => Effect,
+        _ if inside && timing.p_shift.min(timing.p_tail) > 0.01 => Equivalent,
+        _ => Undecided,
+    }
+}
+
+#[test]
+fn false_effects_stay_under_five_percent_of_campaigns() {
+    const CAMPAIGNS: u64 = 400;
+    for noise in [Noise::Quiet, Noise::Shared] {
+        for size in [1, 5] {
+            let study = Study::new(noise, Change::Shift(0.0), size as usize);
+            let errs = |campaign: &u64| {
+                (0..size).any(|mutant| study.compare(campaign * size + mutant).0 == Effect)
+            };
+            let rate = (0..CAMPAIGNS).filter(errs).count() as f64 / CAMPAIGNS as f64;
+            assert!(rate <= 0.05, "{noise:?}, {size} mutants: {rate}");
+        }
+    }
+}
+
+#[test]
+fn a_shift_of_the_margin_is_found() {
+    for noise in [Noise::Quiet, Noise::Shared] {
+        for shift in [MARGIN, -MARGIN] {
+            let power = Study::new(noise, Change::Shift(shift), LARGE).rate(Effect, 300);
+            assert!(power >= 0.99, "{noise:?}, {shift}: {power}");
+        }
+    }
+}
+
+#[test]
+fn false_nulls_stay_under_five_percent_at_the_margin() {
+    for noise in [Noise::Quiet, Noise::Shared, Noise::Loud] {
+        let rate = Study::new(noise, Change::Shift(MARGIN), LARGE).rate(Equivalent, 300);
+        assert!(rate <= 0.05, "{noise:?}: {rate}");
+    }
+}
+
+#[test]
+fn no_change_is_found_equivalent() {
+    for noise in [Noise::Quiet, Noise::Shared, Noise::Idle] {
+        let rate = Study::new(noise, Change::Shift(0.0), LARGE).rate(Equivalent, 300);
+        assert!(rate >= 0.99, "{noise:?}: {rate}");
+    }
+}
+
+#[test]
+fn one_cycle_is_an_effect_on_an_idle_gpu() {
+    for noise in [Noise::Idle, Noise::IdleByPosition] {
+        let rate = Study::new(noise, Change::Shift(1.0), LARGE).rate(Effect, 500);
+        assert_eq!(rate, 1.0, "{noise:?}");
+    }
+}
+
+#[test]
+fn without_the_wait_one_cycle_can_pass_as_equivalent() {
+    let study = Study::new(Noise::IdleByPosition, Change::Shift(1.0), LARGE);
+    let rate = Study {
+        rule: hasty,
+        ..study
+    }
+    .rate(Equivalent, 500);
+    assert!(rate > 0.01, "{rate}");
+}
+
+/// Prints the table of docs/statistics.md.
+#[test]
+#[ignore = "takes a minute"]
+fn error_rate_table() {
+    use Change::{Rare, Shift};
+    use Noise::{Idle, IdleByPosition, Loud, Quiet, Shared};
+    const RUNS: u64 = 10_000;
+    let studies = [
+        (Quiet, Shift(0.0), 1),
+        (Shared, Shift(0.0), 1),
+        (Quiet, Shift(0.0), LARGE),
+        (Shared, Shift(0.0), LARGE),
+        (Idle, Shift(0.0), LARGE),
+        (Loud, Shift(0.0), LARGE),
+        (Quiet, Shift(MARGIN), LARGE),
+        (Shared, Shift(MARGIN), LARGE),
+        (Loud, Shift(MARGIN), LARGE),
+        (Idle, Shift(1.0), LARGE),
+        (IdleByPosition, Shift(1.0), LARGE),
+        (Quiet, Shift(1.0), LARGE),
+        (Quiet, Rare(0.02), LARGE),
+        (Quiet, Rare(0.2), LARGE),
+    ];
+    for (noise, change, comparisons) in studies {
+        let study = Study::new(noise, change, comparisons);
+        let runs: Vec<_> = (0..RUNS).map(|run| study.compare(run)).collect();
+        let [effect, equivalent, undecided] = [Effect, Equivalent, Undecided]
+            .map(|wanted| runs.iter().filter(|run| run.0 == wanted).count());
+        let blocks = runs.iter().map(|run| run.1).sum::<usize>() as f64 / RUNS as f64;
+        println!(
+            "| {noise:?} | {change:?} | {comparisons} | {effect} | {equivalent} | {undecided} | {blocks:.0} |"
+        );
+        match change {
+            Shift(0.0) => assert!(effect * comparisons <= runs.len() / 20),
+            Shift(MARGIN) => assert!(equivalent <= runs.len() / 20),
+            _ => {}
+        }
+    }
+    let study = Study::new(IdleByPosition, Shift(1.0), LARGE);
+    let rate = Study {
+        rule: hasty,
+        ..study
+    }
+    .rate(Equivalent, RUNS);
+    println!("1 cycle passes as equivalent with no wait for leaning signs: {rate}");
+}
