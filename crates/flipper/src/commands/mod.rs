@@ -1,0 +1,40 @@
+//! The command line. Each command is one file, with its `Args` and a `run(args, json)`.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::{Exit, Result};
+
+/// Flip bits in NVIDIA machine code and test for a runtime effect.
+#[derive(Parser)]
+#[command(name = "flipper", version)]
+struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve a supervisor's requests to the GPU
+    #[command(hide = true)]
+    Worker,
+}
+
+fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
+    match command {
+        Command::Worker => Ok(if json { Exit::Done } else { Exit::Failed }),
+    }
+}
+
+/// Runs the `flipper` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        error.exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,70 @@
+//! Errors, and the exit codes that tell findings from breakage.
+
+use std::fmt::Display;
+use std::path::Path;
+
+/// The process's exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    /// Done; nothing contradicted an expectation.
+    Done = 0,
+    /// The job could not be done.
+    Failed = 1,
+    /// The command line or the experiment file is wrong.
+    Usage = 2,
+    /// An expectation was contradicted.
+    Contradicted = 3,
+    /// An expected verdict was left inconclusive.
+    Inconclusive = 4,
+    /// The baseline or a control failed.
+    Void = 5,
+}
+
+/// Why a command stopped.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub exit: Exit,
+    pub message: String,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The user asked for something that makes no sense.
+    pub fn usage(message: impl Display) -> Error {
+        Error {
+            exit: Exit::Usage,
+            message: message.to_string(),
+        }
+    }
+
+    /// The request makes sense but cannot be carried out.
+    pub fn failed(message: impl Display) -> Error {
+        Error {
+            exit: Exit::Failed,
+            message: message.to_string(),
+        }
+    }
+
+    /// A file cannot be read, written or understood.
+    pub fn file(path: &Path, cause: impl Display) -> Error {
+        Error::failed(cause).within(path.display())
+    }
+
+    /// The same error, saying first where it arose.
+    pub fn within(self, place: impl Display) -> Error {
+        Error {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
+    }
+}
+
+/// The candidate that is spelt most like `word`.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .min_by_key(|candidate| strsim::damerau_levenshtein(&word, &candidate.to_lowercase()))
+}

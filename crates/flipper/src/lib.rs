@@ -1,0 +1,13 @@
+//! Flip bits in NVIDIA machine code and test for a runtime effect.
+//!
+//! The interface is the command line; see the README.
+#![allow(dead_code)]
+
+mod commands;
+mod edit;
+mod error;
+mod listing;
+mod output;
+mod select;
+
+pub use commands::main;

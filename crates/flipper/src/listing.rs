@@ -1,0 +1,25 @@
+//! Instructions as text.
+
+use flipper_sass::{Form, Offset, Table, Word};
+
+/// The instruction as nvdisasm prints it, where flipper can decode it.
+pub fn decoded(table: &Table, word: Word, offset: Offset) -> Option<String> {
+    table
+        .decode(word, offset)
+        .map(|control| control.to_string())
+}
+
+/// The instruction's text, or its opcode's number where flipper cannot decode it.
+pub fn text(table: &Table, word: Word, offset: Offset) -> String {
+    decoded(table, word, offset)
+        .unwrap_or_else(|| format!("(opcode {:#05x})", word.get(Form::CODE)))
+}
+
+/// The opcode in an instruction's text, without guard or modifiers.
+pub fn opcode(text: &str) -> &str {
+    let name = text
+        .split_whitespace()
+        .find(|part| !part.starts_with('@'))
+        .unwrap_or_default();
+    name.split('.').next().unwrap_or_default()
+}

@@ -1,0 +1,5 @@
+//! The `flipper` command.
+
+fn main() -> std::process::ExitCode {
+    flipper::main()
+}
