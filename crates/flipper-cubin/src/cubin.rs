@@ -5,13 +5,13 @@ use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, SymbolTable};
 use object::{LittleEndian as LE, SectionIndex};
 
-use crate::error::{Error, slice};
+use crate::error::{Error, fits, slice};
 use crate::info;
 
 pub(crate) type Header = FileHeader64<LE>;
 pub(crate) type Section = SectionHeader64<LE>;
 
-const EM_CUDA: u16 = 190;
+pub(crate) const EM_CUDA: u16 = 190;
 /// The OS ABI whose flags hold the SM number in their lowest byte.
 const FIRST_OS_ABI: u8 = 0x33;
 const SHT_COMPAT: u32 = 0x7000_0086;
@@ -51,11 +51,10 @@ impl<'a> Cubin<'a> {
         header.endian()?;
         let sections = section_table(header, bytes)?;
         check_segments(header, bytes)?;
-        for (index, section) in sections.enumerate() {
-            if !is_zero_filled(section) {
-                let what = || format!("section {}", index.0);
-                slice(bytes, section.sh_offset(LE), section.sh_size(LE), what)?;
-            }
+        check_sections(sections.iter().as_slice(), bytes.len() as u64)?;
+        let code = sections.iter().filter(|section| is_code(section));
+        if code.map(|section| section.sh_size(LE)).sum::<u64>() > bytes.len() as u64 {
+            return Err(Error::Damaged("its code sections overlap".into()));
         }
         let mut cubin = Cubin {
             bytes,
@@ -139,7 +138,7 @@ impl std::fmt::Debug for Cubin<'_> {
 }
 
 /// An ELF file's `e_machine`.
-fn machine(bytes: &[u8]) -> Result<u16, Error> {
+pub(crate) fn machine(bytes: &[u8]) -> Result<u16, Error> {
     if !bytes.starts_with(&elf::ELFMAG) {
         return Err(Error::NotElf);
     }
@@ -148,11 +147,7 @@ fn machine(bytes: &[u8]) -> Result<u16, Error> {
     Ok(u16::from_le_bytes([header[18], header[19]]))
 }
 
-/// The section table of a cubin or a host file.
-pub(crate) fn section_table<'a>(
-    header: &Header,
-    bytes: &'a [u8],
-) -> Result<SectionTable<'a, Header>, Error> {
+fn section_table<'a>(header: &Header, bytes: &'a [u8]) -> Result<SectionTable<'a, Header>, Error> {
     // A count of zero means that the first entry holds the count.
     let size = u64::from(header.e_shnum(LE).max(1)) * size_of::<Section>() as u64;
     slice(bytes, header.e_shoff(LE), size, || {
@@ -177,7 +172,18 @@ fn check_segments(header: &Header, bytes: &[u8]) -> Result<(), Error> {
     Ok(())
 }
 
-fn is_zero_filled(section: &Section) -> bool {
+/// Checks that every section of a cubin or host file lies within its `length`.
+pub(crate) fn check_sections(sections: &[Section], length: u64) -> Result<(), Error> {
+    for (index, section) in sections.iter().enumerate() {
+        if !is_zero_filled(section) {
+            let what = || format!("section {index}");
+            fits(length, section.sh_offset(LE), section.sh_size(LE), what)?;
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn is_zero_filled(section: &Section) -> bool {
     ZERO_FILLED.contains(&section.sh_type(LE))
 }
 

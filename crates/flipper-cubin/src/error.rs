@@ -26,6 +26,40 @@ pub enum Error {
     /// The file contradicts itself or its format.
     #[error("damaged: {0}")]
     Damaged(String),
+    /// The file is of no kind that holds GPU code.
+    #[error("not a cubin, fatbin, ELF file or archive: {0}")]
+    Unrecognised(&'static str),
+    /// A file or cubin is past the stated limit.
+    #[error("{what} of {size} bytes is over the limit of {limit}")]
+    TooLarge {
+        /// What is too large.
+        what: &'static str,
+        /// Its real or declared size.
+        size: u64,
+        /// The most that is read.
+        limit: u64,
+    },
+    /// The fault lies in one part of a container.
+    #[error("{place}: {cause}")]
+    Inside {
+        /// The archive member or fatbin entry.
+        place: String,
+        /// What is wrong with it.
+        cause: Box<Error>,
+    },
+    /// The system could not read the file.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Says in which part of a container this fault lies.
+    pub fn inside(self, place: impl ToString) -> Error {
+        Error::Inside {
+            place: place.to_string(),
+            cause: Box::new(self),
+        }
+    }
 }
 
 impl From<object::Error> for Error {
@@ -41,13 +75,24 @@ pub(crate) fn slice(
     size: u64,
     what: impl FnOnce() -> String,
 ) -> Result<&[u8], Error> {
-    let end = start.saturating_add(size);
-    if end > bytes.len() as u64 {
+    fits(bytes.len() as u64, start, size, what)?;
+    Ok(&bytes[start as usize..][..size as usize])
+}
+
+/// Checks that `size` bytes at `start` end within `available` bytes.
+pub(crate) fn fits(
+    available: u64,
+    start: u64,
+    size: u64,
+    what: impl FnOnce() -> String,
+) -> Result<(), Error> {
+    let needed = start.saturating_add(size);
+    if needed > available {
         return Err(Error::Truncated {
             what: what(),
-            needed: end,
-            available: bytes.len() as u64,
+            needed,
+            available,
         });
     }
-    Ok(&bytes[start as usize..end as usize])
+    Ok(())
 }

@@ -1,12 +1,25 @@
 //! Readers for cubins and the containers that hold them.
+//!
+//! A [`Container`] lists the GPU code in a file of any kind and unpacks it. A [`Cubin`] reads one
+//! such piece, and gives its [`Kernel`]s.
 
+mod container;
 mod cubin;
+mod entry;
 mod error;
+mod fatbin;
+mod host;
 mod info;
 mod kernel;
+mod search;
 mod section;
+mod source;
+mod unpack;
 
+pub use container::{Container, Image, MAX_FILE_BYTES};
 pub use cubin::Cubin;
+pub use entry::{Entry, Kind};
 pub use error::Error;
 pub use kernel::{Kernel, Param};
 pub use section::{Code, Data, Relocation, Symbol};
+pub use unpack::{MAX_CUBIN_BYTES, Unpacker};

@@ -1,15 +1,10 @@
 //! The cubin reader against what `cuobjdump -elf` and `-res-usage` print for the samples.
 
+mod common;
+
+use common::sample;
 use flipper_cubin::{Cubin, Error, Kernel, Param};
 use flipper_sass::Offset;
-
-fn sample(name: &str) -> Vec<u8> {
-    std::fs::read(format!(
-        "{}/tests/samples/{name}",
-        env!("CARGO_MANIFEST_DIR")
-    ))
-    .unwrap()
-}
 
 fn kernel<'a>(bytes: &'a [u8], name: &str) -> Kernel<'a> {
     Cubin::parse(bytes).unwrap().kernel(name).unwrap().unwrap()
