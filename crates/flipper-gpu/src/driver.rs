@@ -1,0 +1,346 @@
+//! The CUDA driver calls that the worker makes.
+//!
+//! cudarc finds the library. The calls are resolved here, because its `CUresult` is a closed enum
+//! that a newer driver's codes do not fit, and its bindings panic on a missing symbol.
+#![allow(unsafe_code)]
+
+use std::error::Error as _;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::fmt;
+use std::ptr::{null, null_mut};
+
+use cudarc::driver::sys;
+
+use crate::Error;
+
+type Handle = *mut c_void;
+
+/// A driver call that returned an error.
+#[derive(Debug)]
+pub struct Failure {
+    pub call: &'static str,
+    pub code: i32,
+    name: Option<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.as_deref().unwrap_or("unknown to this driver");
+        write!(f, "{} returned error {} ({name})", self.call, self.code)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Error {
+        Error::Failed(failure.to_string())
+    }
+}
+
+type Result<T, E = Failure> = std::result::Result<T, E>;
+
+macro_rules! driver {
+    ($($name:ident($($argument:ty),*);)*) => {
+        /// The driver's entry points, with the signatures of `cuda.h`.
+        #[allow(non_snake_case)]
+        pub struct Driver {
+            $($name: unsafe extern "C" fn($($argument),*) -> i32,)*
+        }
+
+        fn resolve(library: &libloading::Library) -> Result<Driver, Error> {
+            Ok(Driver {
+                // SAFETY: the field's type is the symbol's, and the library is never unloaded.
+                $($name: *unsafe { library.get(stringify!($name)) }.map_err(|error| {
+                    Error::Failed(format!("the driver lacks {}: {}", stringify!($name), cause(&error)))
+                })?,)*
+            })
+        }
+    };
+}
+
+driver! {
+    cuInit(u32);
+    cuGetErrorName(i32, *mut *const c_char);
+    cuDriverGetVersion(*mut i32);
+    cuDeviceGetCount(*mut i32);
+    cuDeviceGet(*mut i32, i32);
+    cuDeviceGetName(*mut u8, i32, i32);
+    cuDeviceGetUuid_v2(*mut [u8; 16], i32);
+    cuDeviceGetAttribute(*mut i32, i32, i32);
+    cuDevicePrimaryCtxRetain(*mut Handle, i32);
+    cuCtxSetCurrent(Handle);
+    cuCtxSynchronize();
+    cuMemAlloc_v2(*mut u64, usize);
+    cuMemFree_v2(u64);
+    cuMemAllocHost_v2(*mut *mut u8, usize);
+    cuMemFreeHost(*mut u8);
+    cuMemcpyHtoD_v2(u64, *const u8, usize);
+    cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle);
+    cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle);
+    cuModuleLoadData(*mut Handle, *const u8);
+    cuModuleUnload(Handle);
+    cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuFuncGetAttribute(*mut i32, i32, Handle);
+    cuFuncSetAttribute(Handle, i32, i32);
+    cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const u8, *const Handle);
+    cuEventCreate(*mut Handle, u32);
+    cuEventRecord(Handle, Handle);
+    cuEventElapsedTime(*mut f32, Handle, Handle);
+}
+
+/// Makes a call. Every pointer passed must be valid for what `cuda.h` says the call does with it.
+macro_rules! call {
+    ($driver:expr, $name:ident($($argument:expr),*)) => {
+        // SAFETY: each caller below passes locals, slices with their lengths, or the driver's handles.
+        $driver.check(stringify!($name), unsafe { ($driver.$name)($($argument),*) })
+    };
+}
+
+pub struct Module(Handle);
+#[derive(Clone, Copy)]
+pub struct Function(Handle);
+pub struct Event(Handle);
+
+/// Page-locked host memory, which copies can fill while the host goes on.
+pub struct Pinned {
+    start: *mut u8,
+    length: usize,
+}
+
+/// The launch geometry of one kernel.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+/// What the dynamic loader said.
+fn cause(error: &libloading::Error) -> String {
+    error
+        .source()
+        .map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+impl Driver {
+    /// Finds the library and every call, so that nothing is found missing in mid-run.
+    pub fn open() -> Result<Driver, Error> {
+        // SAFETY: loading the driver runs its initialisers, which is what a CUDA program does.
+        if unsafe { sys::is_culib_present() } {
+            // SAFETY: as above, and it does not panic when the library is present.
+            return resolve(unsafe { sys::culib() });
+        }
+        // cudarc does not say why it found none, and a broken driver must not pass for no driver.
+        for name in ["libcuda.so", "libcuda.so.1"] {
+            // SAFETY: as above.
+            let failure = unsafe { libloading::Library::new(name) }.err();
+            let missing = format!("{name}: cannot open shared object file");
+            if let Some(cause) = failure
+                .as_ref()
+                .map(cause)
+                .filter(|c| !c.starts_with(&missing))
+            {
+                return Err(Error::Failed(format!("the driver does not load: {cause}")));
+            }
+        }
+        Err(Error::Absent("no NVIDIA driver was found".into()))
+    }
+
+    fn check(&self, call: &'static str, code: i32) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        let mut name = null();
+        // SAFETY: on success the driver points `name` at a static C string.
+        let name = unsafe {
+            let known = (self.cuGetErrorName)(code, &mut name) == 0 && !name.is_null();
+            known.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        };
+        Err(Failure { call, code, name })
+    }
+
+    /// An address inside the library's code.
+    pub fn code_address(&self) -> usize {
+        self.cuInit as usize
+    }
+
+    pub fn init(&self) -> Result<()> {
+        call!(self, cuInit(0))
+    }
+
+    pub fn version(&self) -> Result<i32> {
+        let mut version = 0;
+        call!(self, cuDriverGetVersion(&mut version)).map(|()| version)
+    }
+
+    pub fn device_count(&self) -> Result<u32> {
+        let mut count = 0;
+        call!(self, cuDeviceGetCount(&mut count)).map(|()| count as u32)
+    }
+
+    pub fn device(&self, number: u32) -> Result<i32> {
+        let mut device = 0;
+        call!(self, cuDeviceGet(&mut device, number as i32)).map(|()| device)
+    }
+
+    pub fn device_name(&self, device: i32) -> Result<String> {
+        let mut name = [0; 256];
+        call!(
+            self,
+            cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, device)
+        )?;
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+        Ok(name.to_string_lossy().into_owned())
+    }
+
+    pub fn device_uuid(&self, device: i32) -> Result<[u8; 16]> {
+        let mut uuid = [0; 16];
+        call!(self, cuDeviceGetUuid_v2(&mut uuid, device)).map(|()| uuid)
+    }
+
+    pub fn device_attribute(&self, device: i32, attribute: i32) -> Result<u32> {
+        let mut value = 0;
+        call!(self, cuDeviceGetAttribute(&mut value, attribute, device)).map(|()| value as u32)
+    }
+
+    /// Makes the device's primary context this thread's, for the rest of the process.
+    pub fn enter(&self, device: i32) -> Result<()> {
+        let mut context = null_mut();
+        call!(self, cuDevicePrimaryCtxRetain(&mut context, device))?;
+        call!(self, cuCtxSetCurrent(context))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        call!(self, cuCtxSynchronize())
+    }
+
+    pub fn allocate(&self, length: usize) -> Result<u64> {
+        let mut address = 0;
+        call!(self, cuMemAlloc_v2(&mut address, length)).map(|()| address)
+    }
+
+    pub fn free(&self, address: u64) -> Result<()> {
+        call!(self, cuMemFree_v2(address))
+    }
+
+    pub fn pin(&self, length: usize) -> Result<Pinned> {
+        let mut start = null_mut();
+        call!(self, cuMemAllocHost_v2(&mut start, length))?;
+        // SAFETY: the driver has just allocated `length` bytes there.
+        unsafe { start.write_bytes(0, length) };
+        Ok(Pinned { start, length })
+    }
+
+    pub fn unpin(&self, memory: Pinned) -> Result<()> {
+        call!(self, cuMemFreeHost(memory.start))
+    }
+
+    pub fn upload(&self, to: u64, from: &[u8]) -> Result<()> {
+        call!(self, cuMemcpyHtoD_v2(to, from.as_ptr(), from.len()))
+    }
+
+    pub fn queue_copy(&self, to: u64, from: u64, length: usize) -> Result<()> {
+        call!(self, cuMemcpyDtoDAsync_v2(to, from, length, null_mut()))
+    }
+
+    pub fn queue_download(
+        &self,
+        to: &mut Pinned,
+        at: usize,
+        from: u64,
+        length: usize,
+    ) -> Result<()> {
+        assert!(at + length <= to.length);
+        call!(
+            self,
+            cuMemcpyDtoHAsync_v2(to.start.add(at), from, length, null_mut())
+        )
+    }
+
+    /// Waits for all queued work, and gives what the downloads left in `memory`.
+    pub fn collect<'a>(&self, memory: &'a Pinned) -> Result<&'a [u8]> {
+        self.synchronize()?;
+        // SAFETY: the memory is initialised, no copy is in flight, and the borrow bars a new one.
+        Ok(unsafe { std::slice::from_raw_parts(memory.start, memory.length) })
+    }
+
+    /// Loads a cubin whose bounds the caller has checked.
+    pub fn load(&self, image: &[u8]) -> Result<Module> {
+        let mut module = null_mut();
+        // The driver reads the ELF in place, so it gets an allocation's alignment.
+        let image = image.to_vec();
+        call!(self, cuModuleLoadData(&mut module, image.as_ptr())).map(|()| Module(module))
+    }
+
+    pub fn unload(&self, module: Module) -> Result<()> {
+        call!(self, cuModuleUnload(module.0))
+    }
+
+    pub fn function(&self, module: &Module, name: &str) -> Result<Function> {
+        let (mut function, name) = (null_mut(), CString::new(name).unwrap_or_default());
+        call!(
+            self,
+            cuModuleGetFunction(&mut function, module.0, name.as_ptr())
+        )?;
+        Ok(Function(function))
+    }
+
+    pub fn registers(&self, function: Function) -> Result<u32> {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS as i32;
+        let mut count = 0;
+        call!(self, cuFuncGetAttribute(&mut count, attribute, function.0)).map(|()| count as u32)
+    }
+
+    pub fn allow_shared(&self, function: Function, bytes: u32) -> Result<()> {
+        let attribute = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        call!(
+            self,
+            cuFuncSetAttribute(function.0, attribute as i32, bytes as i32)
+        )
+    }
+
+    /// Queues a launch. `arguments` must have the number and sizes that the kernel declares.
+    pub fn queue_launch(
+        &self,
+        function: Function,
+        shape: Shape,
+        arguments: &[impl AsRef<[u8]>],
+    ) -> Result<()> {
+        let pointers: Vec<*const u8> = arguments.iter().map(|a| a.as_ref().as_ptr()).collect();
+        let Shape {
+            grid: [x, y, z],
+            block: [i, j, k],
+            shared_bytes,
+        } = shape;
+        call!(
+            self,
+            cuLaunchKernel(
+                function.0,
+                x,
+                y,
+                z,
+                i,
+                j,
+                k,
+                shared_bytes,
+                null_mut(),
+                pointers.as_ptr(),
+                null()
+            )
+        )
+    }
+
+    pub fn event(&self) -> Result<Event> {
+        let mut event = null_mut();
+        call!(self, cuEventCreate(&mut event, 0)).map(|()| Event(event))
+    }
+
+    pub fn queue_event(&self, event: &Event) -> Result<()> {
+        call!(self, cuEventRecord(event.0, null_mut()))
+    }
+
+    pub fn nanoseconds(&self, [start, end]: &[Event; 2]) -> Result<f64> {
+        let mut milliseconds = 0.0;
+        call!(self, cuEventElapsedTime(&mut milliseconds, start.0, end.0))?;
+        Ok((f64::from(milliseconds) * 1e6).round())
+    }
+}

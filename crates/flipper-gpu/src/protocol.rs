@@ -1,0 +1,77 @@
+//! The messages between supervisor and worker.
+
+use std::io::{self, Read, Write};
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::{Device, Job, Load, Snapshot, Stop, Telemetry};
+
+/// Why the GPU cannot be used. None of these is a mutant's doing.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Error {
+    /// The machine has no driver, or no GPU.
+    #[error("{0}")]
+    Absent(String),
+    /// The machine has GPUs, but none with the number asked for.
+    #[error("there is no GPU {asked}; this machine has {count}, numbered from 0")]
+    NoSuchDevice {
+        /// The number asked for.
+        asked: u32,
+        /// How many there are.
+        count: u32,
+    },
+    /// The driver, the hardware or the worker failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request<'a> {
+    Open(u32),
+    Prepare(std::borrow::Cow<'a, Job>),
+    #[serde(borrow)]
+    Load(Load<'a>),
+    Telemetry,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Opened(Device),
+    Prepared {
+        scratch: u64,
+    },
+    /// A launch starts now, and has the job's timeout to end in.
+    Launching,
+    Loaded(Vec<Observed>, Option<ByteBuf>),
+    Stopped(Stop),
+    Telemetry(Option<Telemetry>),
+    Error(Error),
+}
+
+/// One launch. Its buffers are left out when they equal the last that were sent.
+#[derive(Serialize, Deserialize)]
+pub struct Observed {
+    pub time: f64,
+    pub scratch: u64,
+    pub buffers: Option<Snapshot>,
+}
+
+pub fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
+    let length = frame.len() as u64 - 8;
+    frame[..8].copy_from_slice(&length.to_le_bytes());
+    stream.write_all(&frame)
+}
+
+pub fn receive<'a, T: Deserialize<'a>>(
+    mut stream: impl Read,
+    frame: &'a mut Vec<u8>,
+) -> io::Result<T> {
+    let mut length = [0; 8];
+    stream.read_exact(&mut length)?;
+    frame.resize(u64::from_le_bytes(length) as usize, 0);
+    stream.read_exact(frame)?;
+    postcard::from_bytes(frame).map_err(io::Error::other)
+}

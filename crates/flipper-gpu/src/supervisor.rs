@@ -1,0 +1,244 @@
+//! Starts workers, gives them deadlines, and replaces them.
+
+use std::borrow::Cow;
+use std::io::{self, BufReader, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::time::Duration;
+
+use wait_timeout::ChildExt;
+
+use crate::protocol::{Reply, Request, receive, send};
+use crate::{Device, Error, Job, Launch, Load, Loaded, Snapshot, Stop, StopKind, Telemetry};
+
+/// How long the driver may take over anything but a launch.
+const DRIVER_DEADLINE: Duration = Duration::from_secs(120);
+/// How long a killed worker may take to leave the GPU.
+const EXIT_DEADLINE: Duration = Duration::from_secs(20);
+
+/// A GPU, reached through a worker process.
+///
+/// The worker dies with the thread that started it, so a `Gpu` stays on one thread.
+pub struct Gpu {
+    command: fn() -> Command,
+    device: Device,
+    job: Option<Job>,
+    worker: Option<Worker>,
+}
+
+struct Worker {
+    child: Child,
+    stream: BufReader<UnixStream>,
+    frame: Vec<u8>,
+    /// The scratch word's address, once the worker has the job.
+    scratch: Option<u64>,
+    last_buffers: Arc<Snapshot>,
+}
+
+impl Gpu {
+    /// Opens GPU `number`. `command` must give a program that calls [`serve`](crate::serve).
+    pub fn open(command: fn() -> Command, number: u32) -> Result<Gpu, Error> {
+        let (worker, device) = Worker::start(command(), number)?;
+        Ok(Gpu {
+            command,
+            device,
+            job: None,
+            worker: Some(worker),
+        })
+    }
+
+    /// The GPU and its driver.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The GPU's state now, if the machine has NVML.
+    pub fn telemetry(&mut self) -> Result<Option<Telemetry>, Error> {
+        match self.worker()?.ask(&Request::Telemetry)? {
+            Reply::Telemetry(telemetry) => Ok(telemetry),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    /// Sets the job for the loads that follow.
+    pub fn prepare(&mut self, job: Job) {
+        self.job = Some(job);
+        if let Some(worker) = &mut self.worker {
+            worker.scratch = None;
+        }
+    }
+
+    /// The address of 8 bytes that instrumented code may write. It can change after a [`Stop`].
+    pub fn scratch(&mut self) -> Result<u64, Error> {
+        self.worker()?;
+        let (Some(worker), Some(job)) = (&mut self.worker, &self.job) else {
+            return Err(out_of_order());
+        };
+        if worker.scratch.is_none()
+            && let Reply::Prepared { scratch } =
+                worker.ask(&Request::Prepare(Cow::Borrowed(job)))?
+        {
+            worker.scratch = Some(scratch);
+        }
+        worker.scratch.ok_or_else(out_of_order)
+    }
+
+    /// Loads an image afresh and launches it. After a [`Stop`], the next call has a new worker.
+    pub fn load(&mut self, load: Load<'_>) -> Result<Result<Loaded, Stop>, Error> {
+        self.scratch()?;
+        let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
+            return Err(out_of_order());
+        };
+        let outcome = worker.load(load, job.timeout)?;
+        match outcome {
+            Ok(_) => self.worker = Some(worker),
+            Err(_) => drop(worker.stop()?),
+        }
+        Ok(outcome)
+    }
+
+    fn worker(&mut self) -> Result<&mut Worker, Error> {
+        let worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => {
+                let (worker, device) = Worker::start((self.command)(), self.device.number)?;
+                if device != self.device {
+                    return Err(Error::Failed(
+                        "the GPU or its driver changed in mid-run".into(),
+                    ));
+                }
+                worker
+            }
+        };
+        Ok(self.worker.insert(worker))
+    }
+}
+
+fn out_of_order() -> Error {
+    Error::Failed("the worker and its supervisor are out of step".into())
+}
+
+fn is_timeout(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
+}
+
+impl Worker {
+    fn start(mut command: Command, number: u32) -> Result<(Worker, Device), Error> {
+        let failed = |error| Error::Failed(format!("cannot start the worker: {error}"));
+        let (ours, theirs) = UnixStream::pair().map_err(failed)?;
+        ours.set_write_timeout(Some(DRIVER_DEADLINE))
+            .map_err(failed)?;
+        let child = command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(io::stderr())
+            // Each of these would run other code than the image's, or wait on a fault for ever.
+            .env_remove("CUDA_FORCE_PTX_JIT")
+            .env_remove("CUDA_FORCE_JIT")
+            .env_remove("CUDA_DEVICE_WAITS_ON_EXCEPTION")
+            .env("CUDA_CACHE_DISABLE", "1")
+            .spawn()
+            .map_err(failed)?;
+        // The command holds the worker's end open, which would hide its death.
+        drop(command);
+        let mut worker = Worker {
+            child,
+            stream: BufReader::new(ours),
+            frame: Vec::new(),
+            scratch: None,
+            last_buffers: Arc::default(),
+        };
+        match worker.ask(&Request::Open(number))? {
+            Reply::Opened(device) => Ok((worker, device)),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    fn receive(&mut self, deadline: Duration) -> io::Result<Reply> {
+        self.stream.get_ref().set_read_timeout(Some(deadline))?;
+        receive(&mut self.stream, &mut self.frame)
+    }
+
+    fn request(&mut self, request: &Request<'_>) -> io::Result<Reply> {
+        send(self.stream.get_ref(), request)?;
+        self.receive(DRIVER_DEADLINE)
+    }
+
+    fn ask(&mut self, request: &Request<'_>) -> Result<Reply, Error> {
+        match self.request(request) {
+            Ok(Reply::Error(error)) => Err(error),
+            Ok(reply) => Ok(reply),
+            Err(error) => Err(Error::Failed(self.lost(&error)?)),
+        }
+    }
+
+    fn load(&mut self, load: Load<'_>, timeout: Duration) -> Result<Result<Loaded, Stop>, Error> {
+        let mut reply = self.request(&Request::Load(load));
+        let mut launched = false;
+        while let Ok(Reply::Launching) = reply {
+            launched = true;
+            reply = self.receive(timeout);
+        }
+        let (kind, cause) = match reply {
+            Ok(Reply::Loaded(observed, code)) => {
+                let launches = observed.into_iter().map(|launch| {
+                    if let Some(buffers) = launch.buffers {
+                        self.last_buffers = Arc::new(buffers);
+                    }
+                    let buffers = self.last_buffers.clone();
+                    Launch {
+                        time: launch.time,
+                        scratch: launch.scratch,
+                        buffers,
+                    }
+                });
+                let code = code.map(|code| code.into_vec());
+                return Ok(Ok(Loaded {
+                    launches: launches.collect(),
+                    code,
+                }));
+            }
+            Ok(Reply::Stopped(stop)) => return Ok(Err(stop)),
+            Ok(Reply::Error(error)) => return Err(error),
+            Ok(_) => return Err(out_of_order()),
+            Err(error) if launched && is_timeout(&error) => (
+                StopKind::Hang,
+                format!("a launch did not end within {timeout:?}"),
+            ),
+            Err(error) if launched => (StopKind::Fault, self.lost(&error)?),
+            Err(error) if is_timeout(&error) => return Err(Error::Failed(self.lost(&error)?)),
+            Err(error) => (StopKind::Rejected, self.lost(&error)?),
+        };
+        Ok(Err(Stop::new(kind, cause)))
+    }
+
+    /// Says what became of a worker that gave no reply.
+    fn lost(&mut self, error: &io::Error) -> Result<String, Error> {
+        let status = self.stop()?;
+        Ok(match is_timeout(error) {
+            true => format!("the driver did not answer within {DRIVER_DEADLINE:?}"),
+            false => format!("the worker died inside the driver ({status})"),
+        })
+    }
+
+    fn stop(&mut self) -> Result<std::process::ExitStatus, Error> {
+        let status = self
+            .child
+            .kill()
+            .and_then(|()| self.child.wait_timeout(EXIT_DEADLINE));
+        status.ok().flatten().ok_or_else(|| {
+            Error::Failed(format!(
+                "worker {} was killed but has not left the GPU; nothing more is launched",
+                self.child.id()
+            ))
+        })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Where it matters that the worker has gone, `stop` was called and its error reported.
+        let _ = self.stop();
+    }
+}

@@ -1,0 +1,78 @@
+//! The worker process: the only one that starts CUDA.
+
+use std::io::{self, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use crate::driver::Driver;
+use crate::launcher::{Launcher, Support};
+use crate::protocol::{Reply, Request, receive, send};
+use crate::{Device, Error};
+
+struct Worker {
+    driver: Driver,
+    device: Device,
+    support: Support,
+    launcher: Option<Launcher>,
+}
+
+/// Serves a [`Gpu`](crate::Gpu) on standard input, until it leaves or something goes wrong.
+pub fn serve() -> io::Result<()> {
+    // A kernel that never ends must not outlive a supervisor that was killed.
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (mut reader, mut frame) = (BufReader::new(&stream), Vec::new());
+    let Request::Open(number) = receive(&mut reader, &mut frame)? else {
+        return Err(io::Error::other("the first request must open a GPU"));
+    };
+    let mut worker = match Worker::open(number) {
+        Ok(worker) => worker,
+        Err(error) => return send(&stream, &Reply::Error(error)),
+    };
+    send(&stream, &Reply::Opened(worker.device.clone()))?;
+    loop {
+        match worker.answer(receive(&mut reader, &mut frame)?, &stream) {
+            Ok(reply) => send(&stream, &reply)?,
+            Err(last) => return send(&stream, &last),
+        }
+    }
+}
+
+impl Worker {
+    fn open(number: u32) -> Result<Worker, Error> {
+        let driver = Driver::open()?;
+        let device = Device::open(&driver, number)?;
+        let support = Support::new(&driver, device.sm)?;
+        Ok(Worker {
+            driver,
+            device,
+            support,
+            launcher: None,
+        })
+    }
+
+    /// An `Err` is the worker's last reply.
+    fn answer(&mut self, request: Request<'_>, stream: &UnixStream) -> Result<Reply, Reply> {
+        match (request, &mut self.launcher) {
+            (Request::Telemetry, _) => Ok(Reply::Telemetry(self.device.telemetry())),
+            (Request::Prepare(job), slot) => {
+                let closed = slot.take().map_or(Ok(()), |old| old.close(&self.driver));
+                let launcher = closed.and_then(|()| Launcher::new(&self.driver, job.into_owned()));
+                let launcher = launcher.map_err(|failure| Reply::Error(failure.into()))?;
+                Ok(Reply::Prepared {
+                    scratch: slot.insert(launcher).scratch(),
+                })
+            }
+            (Request::Load(load), Some(launcher)) => {
+                // If the supervisor has gone, sending the reply will say so.
+                let launching = || drop(send(stream, &Reply::Launching));
+                launcher.load(&self.driver, &mut self.support, load, launching)
+            }
+            (Request::Load(_) | Request::Open(_), _) => Err(Reply::Error(Error::Failed(
+                "a request came out of order".into(),
+            ))),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Rebuilds cubins/ byte for byte, with its manifest. Needs nvcc 13.0.88 on PATH (scripts/install-tools.sh).
+# With --check it writes nothing, and fails if the result differs from what is committed.
+set -euo pipefail
+cd "$(dirname "$0")/../cubins"
+
+toolkit=13.0.88
+flags=(-std=c++17 -cubin)
+declare -A targets=(
+  [barriers]="90 100 103 110 120 121"
+  [support]="75 80 90 100 110 120"
+)
+
+nvcc --version | grep -qF "V$toolkit" || { echo "nvcc $toolkit is not on PATH" >&2; exit 1; }
+built=$(mktemp -d)
+trap 'rm -rf "$built"' EXIT
+
+for name in "${!targets[@]}"; do
+  mkdir "$built/$name"
+  cp "$name/$name.cu" "$built/$name/"
+  for sm in ${targets[$name]}; do
+    nvcc "${flags[@]}" -arch="sm_$sm" -o "$built/$name/sm_$sm.cubin" "$name/$name.cu"
+  done
+done
+(
+  cd "$built"
+  echo "# nvcc $toolkit ${flags[*]} -arch=sm_NN. Verify with: sha256sum -c MANIFEST"
+  find . -name '*.cu' -o -name '*.cubin' | cut -c3- | LC_ALL=C sort | xargs sha256sum
+) >"$built/MANIFEST"
+
+if [[ ${1-} == --check ]]; then
+  diff -r "$built" .
+else
+  cp -r "$built/." .
+fi
