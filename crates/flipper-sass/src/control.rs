@@ -41,7 +41,19 @@ pub struct Control {
 /// The value of a predicate field that always holds.
 const ALWAYS: u64 = 7;
 
+/// The modifiers that a branch ignores unless it is a `BRA.U`.
+const UNIFORM_ONLY: [&str; 2] = ["any", "not-tid0"];
+
 impl Opcode {
+    /// Every one of them.
+    pub const ALL: [Opcode; 5] = [
+        Opcode::Bssy,
+        Opcode::Bsync,
+        Opcode::Break,
+        Opcode::Bra,
+        Opcode::Warpsync,
+    ];
+
     /// The name without modifiers.
     pub const fn name(self) -> &'static str {
         match self {
@@ -110,6 +122,7 @@ impl Control {
                 .value("condition")
                 .is_none_or(|condition| condition == ALWAYS)
             && self.value("mode").is_none_or(|mode| mode < 2)
+            && !(self.is_uniform_branch() && self.value("not-tid0") == Some(1))
     }
 
     /// The address that a BSSY, BRA or `WARPSYNC.COLLECTIVE` names, from the start of the section.
@@ -151,14 +164,21 @@ impl Control {
         {
             return Some(format!("a {name} cannot set a scoreboard"));
         }
+        // Only the low three reuse bits are decoded here.
+        let reuse = Field::REUSE.get(self.word) & 7;
+        let drains = Field::YIELD.get(self.word) == 0 && Field::STALL.get(self.word) == 0;
+        if reuse > 5 || (drains && reuse != 0) {
+            return Some(format!("this {name} cannot have {reuse} in bits 122..125"));
+        }
         illegal_stall(self.word)
     }
 
     /// The name with its modifiers, such as `BSSY.RELIABLE`.
     pub fn mnemonic(&self) -> String {
         let mut text = self.opcode().name().to_owned();
-        for field in ["class", "depth", "mode", "sync"]
+        for field in ["class", "depth", "mode", "any", "not-tid0", "sync"]
             .into_iter()
+            .filter(|name| self.is_uniform_branch() || !UNIFORM_ONLY.contains(name))
             .filter_map(|name| self.field(name))
         {
             let value = field.get(self.word);
@@ -168,13 +188,16 @@ impl Control {
                 None => text += &format!(".INVALID{value}"),
             }
         }
-        if self.value("any") == Some(1) {
-            text += ".ANY";
-        }
         if self.opcode() == Opcode::Warpsync && self.mask().is_none() {
             text += ".ALL";
         }
         text
+    }
+
+    /// A number that two instructions of one table share only if their mnemonics are the same.
+    /// It is far cheaper than the text.
+    pub fn mnemonic_key(&self) -> u128 {
+        self.word.0 & self.form.name_mask
     }
 
     fn field(&self, name: &str) -> Option<&'static Field> {

@@ -94,6 +94,20 @@ impl Field {
         matches!(self.values, Values::Number)
     }
 
+    /// Whether the field is a part of the instruction's name, as a barrier's class is.
+    pub const fn is_modifier(&self) -> bool {
+        matches!(self.values, Values::Names(_))
+    }
+
+    /// The value that does least: the first legal one, or the predicate that always holds.
+    pub(crate) fn neutral(&self) -> u64 {
+        match self.values {
+            Values::Names(names) => names.iter().take_while(|name| name.is_empty()).count() as u64,
+            Values::Predicate("P") => 7,
+            _ => 0,
+        }
+    }
+
     /// The name of `value`, such as `reliable`, `!P0` or `R7`; `None` if it is illegal here.
     pub fn value_name(&self, value: u64) -> Option<String> {
         match self.values {

@@ -146,6 +146,7 @@ impl Flow {
                     .get(index)
                     .is_some_and(|from| *from == [index - 1])
                 && !self.transfers[index - 1]
+                && !self.calls.iter().any(|&(_, callee)| callee == Some(index))
         };
         let (mut first, mut last) = (offset.index(), offset.index());
         while follows(first) {

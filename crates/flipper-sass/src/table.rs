@@ -21,6 +21,8 @@ pub struct Form {
     pub uniform: Option<bool>,
     /// The fields besides [`Field::COMMON`].
     pub fields: &'static [Field],
+    /// The bits that decide the mnemonic.
+    pub(crate) name_mask: u128,
 }
 
 impl Form {
@@ -28,6 +30,21 @@ impl Form {
     pub const CODE: Bits = Bits::new(0, 12);
     /// The bit that adds an operand from the uniform register file.
     pub const UNIFORM: Bits = Bits::one(91);
+
+    /// The plainest legal word of this form.
+    pub fn example(&self) -> Word {
+        // Unguarded, with a stall of 5 and no scoreboards.
+        const BLANK: u128 = 0x000f_ea00_0000_0000_0000_0000_0000_7000;
+        let uniform = if self.uniform == ON {
+            Form::UNIFORM.mask()
+        } else {
+            0
+        };
+        let word = Word(BLANK | uniform | u128::from(self.code));
+        self.fields.iter().fold(word, |word, field| {
+            word.with(field.bits, field.neutral()).unwrap_or(word)
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -52,7 +69,8 @@ const MODE_WITH_MASK: Field = Field::named("mode", 32, 34, &["", "", "div", "con
 const MODE_WITH_CONDITION: Field = Field::named("mode", 32, 34, &["", "u"]);
 const DEPTH: Field = Field::named("depth", 85, 87, &["none", "inc", "dec"]);
 const CONDITION: Field = Field::predicate("condition", 24, "UP");
-const ANY: Field = Field::number("any", 84, 85);
+const ANY: Field = Field::named("any", 84, 85, &["none", "any"]);
+const NOT_TID0: Field = Field::named("not-tid0", 83, 84, &["none", "not_tid0"]);
 const SYNC: Field = Field::named("sync", 85, 87, &["none", "exclusive", "collective"]);
 const SYNC_ALL: Field = Field::named("sync", 85, 87, &["none", "", "collective"]);
 const SYNC_AMPERE: Field = Field::named("sync", 86, 87, &["none", "exclusive"]);
@@ -64,11 +82,20 @@ const BANK_REGISTER: Field = Field::register("bank", 32, 38, "UR");
 const BANK_INDEX: Field = Field::number("index", 40, 54);
 
 const fn form(opcode: Opcode, code: u16, uniform: Option<bool>, fields: &'static [Field]) -> Form {
+    let mut name_mask = Form::CODE.mask() | Form::UNIFORM.mask();
+    let mut index = 0;
+    while index < fields.len() {
+        if fields[index].is_modifier() {
+            name_mask |= fields[index].bits.mask();
+        }
+        index += 1;
+    }
     Form {
         opcode,
         code,
         uniform,
         fields,
+        name_mask,
     }
 }
 
@@ -96,7 +123,7 @@ const BRA: Form = form(
     Opcode::Bra,
     0x947,
     OFF,
-    &[TARGET_LOW, MODE, TARGET, DEPTH, PREDICATE],
+    &[TARGET_LOW, MODE, TARGET, ANY, DEPTH, PREDICATE],
 );
 const BRA_CONDITION: Form = form(
     Opcode::Bra,
@@ -133,6 +160,15 @@ const SYNC_EVERY_LANE: Form = form(
 
 #[rustfmt::skip]
 const ROWS: &[Row] = &[
+    Row { sms: &[70, 72], forms: &[
+        Form { uniform: None, ..BSSY },
+        Form { uniform: None, ..BSYNC },
+        Form { uniform: None, ..BREAK },
+        form(Opcode::Bra, 0x947, None, &[MODE, TARGET, DEPTH, PREDICATE]),
+        form(Opcode::Warpsync, 0x348, None, &[MASK_REGISTER_AMPERE, PREDICATE]),
+        Form { uniform: None, ..SYNC_IMMEDIATE },
+        Form { uniform: None, ..SYNC_CONSTANT },
+    ] },
     Row { sms: &[75], forms: &[
         Form { uniform: None, ..BSSY },
         Form { uniform: None, ..BSYNC },
@@ -160,11 +196,12 @@ const ROWS: &[Row] = &[
         ]),
         SYNC_REGISTER, SYNC_EVERY_LANE,
     ] },
-    Row { sms: &[100, 101, 103, 110, 120, 121], forms: &[
+    Row { sms: &[100, 101, 103, 107, 110, 120, 121], forms: &[
         form(Opcode::Bssy, 0x945, OFF, &[BARRIER, JOIN, CLASS, PREDICATE]),
         form(Opcode::Bsync, 0x941, OFF, &[BARRIER, CLASS, PREDICATE]),
         form(Opcode::Break, 0x942, OFF, &[BARRIER, BREAK_CLASS, PREDICATE]),
-        BRA, BRA_CONDITION,
+        form(Opcode::Bra, 0x947, OFF, &[TARGET_LOW, MODE, TARGET, NOT_TID0, ANY, DEPTH, PREDICATE]),
+        BRA_CONDITION,
         form(Opcode::Bra, 0x947, ON, &[
             TARGET_LOW, Field::register("mask", 24, 32, "UR"), MODE_WITH_MASK, TARGET,
             Field::number("invert", 82, 83), DEPTH, PREDICATE,
@@ -176,9 +213,9 @@ const ROWS: &[Row] = &[
 impl Table {
     /// The table for `target`. A chip with none of its own is read by its family's.
     pub fn for_target(target: Target) -> Option<Table> {
-        let row = ROWS
-            .iter()
-            .find(|row| row.sms.iter().any(|sm| sm / 10 == target.sm / 10))?;
+        let own = ROWS.iter().find(|row| row.sms.contains(&target.sm));
+        let is_family = |row: &&Row| row.sms.iter().any(|sm| sm / 10 == target.sm / 10);
+        let row = own.or_else(|| ROWS.iter().rfind(is_family))?;
         Some(Table { target, row })
     }
 
@@ -216,11 +253,17 @@ impl Table {
     }
 
     /// Decodes `word` if it is a BSSY, BSYNC, BREAK, BRA or WARPSYNC, legal or not.
+    #[inline]
     pub fn decode(&self, word: Word, offset: Offset) -> Option<Control> {
-        let code = word.get(Form::CODE) as u16;
-        if code & 0x1f0 != 0x140 {
+        // Most words fail this test, which is all that a scan then spends on them.
+        if word.get(Form::CODE) & 0x1f0 != 0x140 {
             return None;
         }
+        self.decode_control(word, offset)
+    }
+
+    fn decode_control(&self, word: Word, offset: Offset) -> Option<Control> {
+        let code = word.get(Form::CODE) as u16;
         let uniform = word.get(Form::UNIFORM) == 1;
         let mut forms = self.row.forms.iter().filter(|form| form.code == code);
         let exact = forms.clone().find(|form| form.uniform != Some(!uniform));

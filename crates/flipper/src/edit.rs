@@ -144,3 +144,104 @@ fn store(word: Word, field: &Field, value: i128) -> Result<Word, String> {
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use flipper_sass::Target;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const BSYNC: Word = Word(0x000f_ea00_0380_0000_0000_0000_0000_7941);
+    const BREAK: Word = Word(BSYNC.0 + 1);
+
+    fn set(name: &str, value: impl ToString) -> Edit {
+        Edit::Set(vec![(name.into(), value.to_string())])
+    }
+
+    fn apply(sm: u16, word: Word, edit: &Edit) -> Result<Word, String> {
+        edit.apply(
+            &Table::for_target(Target::new(sm)).unwrap(),
+            word,
+            Offset(0),
+        )
+    }
+
+    #[test]
+    fn values_are_taken_by_name_or_number() {
+        let changed = |edit| apply(120, BSYNC, &edit).unwrap().0 ^ BSYNC.0;
+        assert_eq!(changed(set("class", ".RECONVERGENT")), 2 << 72);
+        assert_eq!(changed(set("class", 1)), 1 << 72);
+        assert_eq!(changed(set("guard", "@!PT")), 1 << 15);
+        assert_eq!(changed(Edit::Add(vec![("stall".into(), -1)])), 1 << 105);
+    }
+
+    #[test]
+    fn an_impossible_edit_gives_its_reason() {
+        let add = |name: &str, amount| Edit::Add(vec![(name.into(), amount)]);
+        for (sm, word, edit, reason) in [
+            (
+                120,
+                BREAK,
+                set("class", "reconvergent"),
+                "BREAK cannot be RECONVERGENT",
+            ),
+            (
+                120,
+                BREAK,
+                Edit::flip([73]).unwrap(),
+                "BREAK cannot be RECONVERGENT",
+            ),
+            (120, BSYNC, Edit::flip([72, 73]).unwrap(), "no class 3"),
+            (120, BSYNC, Edit::flip([9]).unwrap(), "no form 0xb41"),
+            (
+                120,
+                BSYNC,
+                set("class", "firm"),
+                "plain, reliable, reconvergent",
+            ),
+            (120, BSYNC, set("mode", "u"), "no field `mode`"),
+            (90, BSYNC, set("class", "reliable"), "no barrier classes"),
+            (120, BSYNC, add("stall", 7), "1 to 11"),
+            (120, BSYNC, add("stall", -6), "holds 0 to 15"),
+            (120, BSYNC, add("class", 1), "not a quantity"),
+        ] {
+            assert!(
+                apply(sm, word, &edit).unwrap_err().contains(reason),
+                "{reason}"
+            );
+        }
+        assert!(
+            Edit::flip([128]).is_err() && Edit::flip([-1]).is_err() && Edit::flip([3, 3]).is_err()
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn only_the_chosen_bits_change(
+            [table, form, field]: [Index; 3],
+            value in 0..16_u64,
+            bits in prop::collection::btree_set(0..128_i64, 1..4),
+        ) {
+            let table = *table.get(&Table::all().collect::<Vec<_>>());
+            let word = form.get(table.forms()).example();
+            let field = *field.get(&table.fields(word).collect::<Vec<_>>());
+            if let Ok(edited) = set(field.name, value).apply(&table, word, Offset(0)) {
+                prop_assert_eq!((edited.0 ^ word.0) & !field.bits.mask(), 0);
+                prop_assert_eq!(field.get(edited), value);
+            }
+            if let Ok(edited) = Edit::flip(bits.clone()).unwrap().apply(&table, word, Offset(0)) {
+                prop_assert!(word.differences(edited).map(|bit| i64::from(bit.number())).eq(bits));
+            }
+        }
+    }
+}

@@ -8,6 +8,8 @@ mod edit;
 mod error;
 mod listing;
 mod output;
+mod parallel;
+mod probe;
 mod select;
 
 pub use commands::main;

@@ -17,9 +17,12 @@ pub fn text(table: &Table, word: Word, offset: Offset) -> String {
 
 /// The opcode in an instruction's text, without guard or modifiers.
 pub fn opcode(text: &str) -> &str {
-    let name = text
-        .split_whitespace()
+    mnemonic(text).split('.').next().unwrap_or_default()
+}
+
+/// The opcode in an instruction's text, with its modifiers.
+pub fn mnemonic(text: &str) -> &str {
+    text.split_whitespace()
         .find(|part| !part.starts_with('@'))
-        .unwrap_or_default();
-    name.split('.').next().unwrap_or_default()
+        .unwrap_or_default()
 }

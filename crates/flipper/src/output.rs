@@ -23,6 +23,15 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     line(serde_json::to_string_pretty(value).map_err(Error::failed)?)
 }
 
+/// Prints a text, or with `as_json` an object that holds it under `key`.
+pub fn document(as_json: bool, key: &str, text: &str) -> Result<()> {
+    if as_json {
+        json(&serde_json::json!({ key: text }))
+    } else {
+        line(text)
+    }
+}
+
 /// An empty table in flipper's style.
 pub fn table(header: &[&str]) -> Table {
     let mut table = Table::new();

@@ -73,6 +73,9 @@ impl Selector {
                 .matches
                 .replace(Regex::new(value).map_err(|error| error.to_string())?)
                 .is_some(),
+            "opcode" if value.split(',').any(|name| name.trim().is_empty()) => {
+                return Err("an opcode is empty".into());
+            }
             "opcode" if value.contains('.') => {
                 return Err(format!(
                     "opcode `{value}` has a modifier; leave it out, and use `class`, `family` or `matches`"
@@ -204,4 +207,58 @@ fn named<T: Copy>(choices: &[(&str, T)], what: &str, text: &str) -> Result<T, St
         let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
         format!("`{text}` is not a {what}; choose from {}", names.join(", "))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use flipper_cubin::Cubin;
+
+    use super::*;
+
+    /// The offsets that `text` selects in the sm_120 `nested_break`.
+    fn selected(text: &str) -> Vec<u32> {
+        let cubin = Cubin::parse(include_bytes!(
+            "../../../experiments/reference/sm_120.cubin"
+        ))
+        .unwrap();
+        let code = cubin.kernel("nested_break").unwrap().unwrap().code;
+        let table = Table::for_target(cubin.target()).unwrap();
+        let sites = text.parse::<Selector>().unwrap().sites(&table, code);
+        sites.into_iter().map(|offset| offset.0).collect()
+    }
+
+    #[test]
+    fn every_condition_must_hold() {
+        assert_eq!(
+            selected("family=barrier"),
+            [0x90, 0xe0, 0x1d0, 0x2c0, 0x380]
+        );
+        assert_eq!(selected("class=RELIABLE"), [0xe0, 0x1d0, 0x2c0]);
+        assert_eq!(selected("class=reliable,opcode=bssy,bsync"), [0xe0, 0x2c0]);
+        assert_eq!(selected("family=uniform-branch"), [0x3e0, 0x460]);
+        assert_eq!(selected("family=warp-sync"), [0x390]);
+        assert_eq!(selected("at=0x0,144"), [0, 0x90]);
+        assert_eq!(selected("at=0x0,0x90,family=barrier"), [0x90]);
+        assert_eq!(selected(r"matches=^BSSY\S* B1, 0x[0-9a-f]{1,3}$"), [0xe0]);
+        assert_eq!(selected("family=branch,class=plain"), [0; 0]);
+    }
+
+    #[test]
+    fn a_bad_condition_is_explained() {
+        for (text, reason) in [
+            ("barrier", "key=value"),
+            ("kind=barrier", "not one of"),
+            ("family=barriers", "choose from barrier"),
+            ("class=plain,class=reliable", "twice"),
+            ("opcode=BSSY.RELIABLE", "modifier"),
+            ("opcode=", "empty"),
+            ("at=0x18", "multiple of 0x10"),
+            ("matches=(", "unclosed"),
+        ] {
+            assert!(
+                text.parse::<Selector>().unwrap_err().contains(reason),
+                "{text}"
+            );
+        }
+    }
 }

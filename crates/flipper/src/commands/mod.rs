@@ -1,5 +1,8 @@
 //! The command line. Each command is one file, with its `Args` and a `run(args, json)`.
 
+mod completions;
+mod probe;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -19,6 +22,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Map what each bit of an encoding means to the installed nvdisasm
+    Probe(probe::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
     /// Serve a supervisor's requests to the GPU
     #[command(hide = true)]
     Worker,
@@ -26,6 +33,8 @@ enum Command {
 
 fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
     match command {
+        Command::Probe(args) => probe::run(args, json),
+        Command::Completions(args) => completions::run(args, json),
         Command::Worker => Ok(if json { Exit::Done } else { Exit::Failed }),
     }
 }
