@@ -30,7 +30,15 @@ IN_WORDS = 1024
 OUT_WORDS = 512
 
 INTEGER_EDGES = [0, 1, 2, 31, 32, 0x7F, 0x80, 0xFF, 0x7FFF, 0x8000, 0xFFFF, 0x7FFFFFFF]
-FLOAT_EDGES = [0x007FFFFF, 0x00800000, 0x3F000000, 0x3F800000, 0x4F000000, 0x7F7FFFFF, 0x7F800000]
+FLOAT_EDGES = [
+    0x007FFFFF,
+    0x00800000,
+    0x3F000000,
+    0x3F800000,
+    0x4F000000,
+    0x7F7FFFFF,
+    0x7F800000,
+]
 EDGES = [
     *INTEGER_EDGES,
     *(word ^ 0xFFFFFFFF for word in INTEGER_EDGES),
@@ -54,7 +62,9 @@ def launches(source: Path) -> list[dict[str, object]]:
     """The launch that each KERNEL line of `source` declares."""
     found = []
     pattern = r"^(APPROXIMATE_)?KERNEL\((\w+), (.*?)\) \{"
-    for approximate, name, shape in re.findall(pattern, source.read_text(), re.MULTILINE):
+    for approximate, name, shape in re.findall(
+        pattern, source.read_text(), re.MULTILINE
+    ):
         grid, block, *shared = ast.literal_eval(shape)
         found.append(
             {
@@ -74,7 +84,9 @@ def build_module(source: Path) -> dict[str, object]:
         cubin = f"../cubins/{source.stem}.{target}.cubin"
         command = ["nvcc", *flags, f"-arch={target}", source.name, "-o", cubin]
         subprocess.run(command, cwd=source.parent, check=True)
-        hashes[target] = hashlib.sha256((source.parent / cubin).read_bytes()).hexdigest()
+        hashes[target] = hashlib.sha256(
+            (source.parent / cubin).read_bytes()
+        ).hexdigest()
     return {"name": source.stem, "sha256": hashes, "kernels": launches(source)}
 
 
@@ -110,15 +122,21 @@ def build(root: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="compare, and write nothing")
+    parser.add_argument(
+        "--check", action="store_true", help="compare, and write nothing"
+    )
     check = parser.parse_args().check
-    if not shutil.which("nvcc") or f"V{NVCC}" not in subprocess.getoutput("nvcc --version"):
+    if not shutil.which("nvcc") or f"V{NVCC}" not in subprocess.getoutput(
+        "nvcc --version"
+    ):
         sys.exit(f"the corpus needs nvcc {NVCC} on PATH")
 
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         build(root)
-        built = {p.relative_to(root): p.read_bytes() for p in root.rglob("*") if p.is_file()}
+        built = {
+            p.relative_to(root): p.read_bytes() for p in root.rglob("*") if p.is_file()
+        }
     stale = [
         path
         for path, data in sorted(built.items())

@@ -98,7 +98,9 @@ class Program:
 
     def condition(self) -> str:
         first, second = (self.fill(self.random.choice(CONDITIONS), 0) for _ in range(2))
-        return self.random.choice([first, first, f"{first} && {second}", f"{first} || {second}"])
+        return self.random.choice(
+            [first, first, f"{first} && {second}", f"{first} || {second}"]
+        )
 
     def assignment(self, value: str) -> str:
         """Mixes `value` into a variable reversibly, so that earlier errors stay visible."""
@@ -114,7 +116,9 @@ class Program:
         if depth > 0:
             lines += self.compound(depth - 1, in_loop)
         if in_loop and self.random.random() < 0.4:
-            lines.append(f"if ({self.condition()}) {self.random.choice(['break', 'continue'])};")
+            lines.append(
+                f"if ({self.condition()}) {self.random.choice(['break', 'continue'])};"
+            )
             lines.append(self.simple())
         return indent(lines)
 
@@ -155,12 +159,19 @@ class Program:
             "out[256 + g] = fold(w) + stack[g % 8];",
             "out[384 + g] = bits(f) + (a ^ b) + (c ^ d);",
         ]
-        return [f"KERNEL(generated_{self.seed:02}, {grid}, {block}) {{", *indent(body), "}"]
+        return [
+            f"KERNEL(generated_{self.seed:02}, {grid}, {block}) {{",
+            *indent(body),
+            "}",
+        ]
 
 
 def source() -> str:
     """The text of generated.cu."""
-    lines = ["// Written by scripts/corpus_generate.py. Do not edit.", '#include "corpus.cuh"']
+    lines = [
+        "// Written by scripts/corpus_generate.py. Do not edit.",
+        '#include "corpus.cuh"',
+    ]
     for seed in range(KERNELS):
         lines += ["", *Program(seed).kernel()]
     return "\n".join(lines) + "\n"
