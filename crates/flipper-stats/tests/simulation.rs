@@ -153,28 +153,48 @@ impl Study {
         let ending = (0..runs).filter(|run| self.compare(*run).0 == wanted);
         ending.count() as f64 / runs as f64
     }
+
+    /// The share of `campaigns` in which any comparison ends in an effect.
+    fn campaign_rate(&self, campaigns: u64) -> f64 {
+        let size = self.comparisons as u64;
+        let errs = |campaign: &u64| {
+            (0..size).any(|mutant| self.compare(campaign * size + mutant).0 == Effect)
+        };
+        (0..campaigns).filter(errs).count() as f64 / campaigns as f64
+    }
+
+    fn with_rule(self, rule: fn(&Timing) -> Conclusion) -> Self {
+        Self { rule, ..self }
+    }
+}
+
+fn inside_margin(timing: &Timing) -> bool {
+    timing.interval.iter().all(|end| end.abs() < MARGIN)
+}
+
+/// The equivalence test with no help from the sign tests, which would catch most shifts first.
+fn interval_alone(timing: &Timing) -> Conclusion {
+    if inside_margin(timing) {
+        Equivalent
+    } else {
+        Undecided
+    }
 }
 
 /// The procedure with no wait for leaning signs: p > 0.01 is enough at every look.
 fn hasty(timing: &Timing) -> Conclusion {
-    let inside = timing.interval.iter().all(|end| end.abs() < MARGIN);
     match timing.conclusion {
         Effect => Effect,
-        _ if inside && timing.p_shift.min(timing.p_tail) > 0.01 => Equivalent,
+        _ if inside_margin(timing) && timing.p_shift.min(timing.p_tail) > 0.01 => Equivalent,
         _ => Undecided,
     }
 }
 
 #[test]
 fn false_effects_stay_under_five_percent_of_campaigns() {
-    const CAMPAIGNS: u64 = 400;
     for noise in [Noise::Quiet, Noise::Shared] {
         for size in [1, 5] {
-            let study = Study::new(noise, Change::Shift(0.0), size as usize);
-            let errs = |campaign: &u64| {
-                (0..size).any(|mutant| study.compare(campaign * size + mutant).0 == Effect)
-            };
-            let rate = (0..CAMPAIGNS).filter(errs).count() as f64 / CAMPAIGNS as f64;
+            let rate = Study::new(noise, Change::Shift(0.0), size).campaign_rate(400);
             assert!(rate <= 0.05, "{noise:?}, {size} mutants: {rate}");
         }
     }
@@ -199,6 +219,15 @@ fn false_nulls_stay_under_five_percent_at_the_margin() {
 }
 
 #[test]
+fn the_interval_alone_bounds_false_nulls() {
+    for (noise, shift) in [(Noise::Quiet, MARGIN), (Noise::Shared, -MARGIN)] {
+        let study = Study::new(noise, Change::Shift(shift), LARGE).with_rule(interval_alone);
+        let rate = study.rate(Equivalent, 300);
+        assert!(rate <= 0.05, "{noise:?}: {rate}");
+    }
+}
+
+#[test]
 fn no_change_is_found_equivalent() {
     for noise in [Noise::Quiet, Noise::Shared, Noise::Idle] {
         let rate = Study::new(noise, Change::Shift(0.0), LARGE).rate(Equivalent, 300);
@@ -217,17 +246,13 @@ fn one_cycle_is_an_effect_on_an_idle_gpu() {
 #[test]
 fn without_the_wait_one_cycle_can_pass_as_equivalent() {
     let study = Study::new(Noise::IdleByPosition, Change::Shift(1.0), LARGE);
-    let rate = Study {
-        rule: hasty,
-        ..study
-    }
-    .rate(Equivalent, 500);
+    let rate = study.with_rule(hasty).rate(Equivalent, 500);
     assert!(rate > 0.01, "{rate}");
 }
 
 /// Prints the table of docs/statistics.md.
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes over a minute"]
 fn error_rate_table() {
     use Change::{Rare, Shift};
     use Noise::{Idle, IdleByPosition, Loud, Quiet, Shared};
@@ -259,15 +284,21 @@ fn error_rate_table() {
         );
         match change {
             Shift(0.0) => assert!(effect * comparisons <= runs.len() / 20),
-            Shift(MARGIN) => assert!(equivalent <= runs.len() / 20),
+            Shift(MARGIN) if noise == Loud => assert!(equivalent <= runs.len() / 20),
+            Shift(MARGIN) => assert!(effect >= runs.len() * 99 / 100),
             _ => {}
         }
     }
-    let study = Study::new(IdleByPosition, Shift(1.0), LARGE);
-    let rate = Study {
-        rule: hasty,
-        ..study
+    for noise in [Quiet, Shared] {
+        let rate = Study::new(noise, Shift(0.0), 10).campaign_rate(RUNS / 5);
+        println!("{noise:?}: campaigns of 10 with a false effect: {rate}");
+        assert!(rate <= 0.05);
+        let study = Study::new(noise, Shift(MARGIN), LARGE).with_rule(interval_alone);
+        let rate = study.rate(Equivalent, RUNS / 5);
+        println!("{noise:?}: false nulls from the interval alone: {rate}");
+        assert!(rate <= 0.05);
     }
-    .rate(Equivalent, RUNS);
+    let study = Study::new(IdleByPosition, Shift(1.0), LARGE);
+    let rate = study.with_rule(hasty).rate(Equivalent, RUNS);
     println!("1 cycle passes as equivalent with no wait for leaning signs: {rate}");
 }
