@@ -8,6 +8,7 @@ use std::path::Path;
 use flipper_sass::{Suffix, Target};
 
 use crate::source::{Source, Window};
+use crate::unpack::check_size;
 use crate::{Cubin, Entry, Error, Kind, Unpacker, host, search};
 
 /// The largest file that is opened: 64 GiB.
@@ -98,6 +99,12 @@ impl<'a> Container<'a> {
         })
     }
 
+    /// An entry's bytes as they lie in the file, compressed or not.
+    pub fn stored(&self, entry: &Entry) -> Result<Vec<u8>, Error> {
+        check_size(entry.stored_bytes)?;
+        self.whole().after(entry.offset).head(entry.stored_bytes)
+    }
+
     /// What the file holds, as a clause for an error about code that is not there: such as
     /// `it holds cubins for sm_80, sm_90`, or that it holds only PTX and how to get a cubin.
     pub fn summary(&self) -> String {
@@ -157,7 +164,7 @@ impl<'a> Container<'a> {
         }
     }
 
-    fn whole(&self) -> Window<'_> {
+    pub(crate) fn whole(&self) -> Window<'_> {
         Window {
             source: &self.source,
             start: 0,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use flipper_sass::Target;
 
+use crate::fatbin::Slot;
 use crate::source::Window;
 use crate::unpack::{Packing, check_size};
 use crate::{Cubin, Error};
@@ -40,6 +41,7 @@ pub struct Entry {
     /// How many bytes are stored, compressed or not.
     pub stored_bytes: u64,
     pub(crate) packing: Packing,
+    pub(crate) slot: Option<Slot>,
 }
 
 impl Entry {
@@ -53,6 +55,7 @@ impl Entry {
             offset: stored.start,
             stored_bytes: stored.length,
             packing: Packing::Raw,
+            slot: None,
         }
     }
 
@@ -63,6 +66,14 @@ impl Entry {
         Ok(Entry {
             target: Some(target),
             ..Entry::new(Kind::Cubin, stored, place)
+        })
+    }
+
+    /// The bytes of the file that it takes, with any header and padding.
+    pub(crate) fn span(&self) -> Slot {
+        self.slot.unwrap_or(Slot {
+            start: self.offset,
+            end: self.offset + self.stored_bytes,
         })
     }
 

@@ -39,6 +39,16 @@ pub enum Error {
         /// The most that is read.
         limit: u64,
     },
+    /// A patched cubin compresses worse than the original, and nothing else can give way.
+    #[error(
+        "patched and recompressed, it is {excess} bytes too large for its fatbin, which holds \
+         nothing that could make room; rebuild with `nvcc -no-compress`, or patch the cubin that \
+         `cuobjdump -xelf` extracts"
+    )]
+    NoRoom {
+        /// How many bytes are missing.
+        excess: usize,
+    },
     /// The fault lies in one part of a container.
     #[error("{place}: {cause}")]
     Inside {

@@ -1,5 +1,6 @@
 //! Fatbins: a header, then one entry for each target and kind of code.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use flipper_sass::{Suffix, Target};
@@ -15,10 +16,20 @@ const ENTRY_HEADER_BYTES: u64 = 64;
 /// How much is read at a time of the zeros that a linker puts between fatbins.
 const PADDING_STEP: u64 = 4096;
 
+const PADDED_BYTES: Range<usize> = 8..16;
+const COMPRESSED_BYTES: Range<usize> = 16..20;
+
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 const ARCHITECTURE_SPECIFIC: u64 = 0x10_0000;
 const FAMILY_SPECIFIC: u64 = 0x20_0000;
+
+/// Where an entry's header starts in the file, and where its padding ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Slot {
+    pub start: u64,
+    pub end: u64,
+}
 
 /// Lists the entries of the fatbins that fill `window` back to back.
 pub(crate) fn list_all(
@@ -75,8 +86,8 @@ fn read_entry(window: Window<'_>, place: &Arc<str>) -> Result<(Entry, u64), Erro
         _ => Kind::Unknown,
     };
     let header_bytes = number(&header[4..8]);
-    let padded_bytes = number(&header[8..16]);
-    let compressed_bytes = number(&header[16..20]);
+    let padded_bytes = number(&header[PADDED_BYTES]);
+    let compressed_bytes = number(&header[COMPRESSED_BYTES]);
     let flags = number(&header[40..48]);
     let size = number(&header[56..64]);
     if header_bytes < ENTRY_HEADER_BYTES {
@@ -96,9 +107,21 @@ fn read_entry(window: Window<'_>, place: &Arc<str>) -> Result<(Entry, u64), Erro
     let entry = Entry {
         target: target(number(&header[28..32]), flags),
         packing,
+        slot: Some(Slot {
+            start: window.start,
+            end: window.start + header_bytes + padded_bytes,
+        }),
         ..Entry::new(kind, stored, place)
     };
     Ok((entry, header_bytes + padded_bytes))
+}
+
+/// Writes a payload's sizes into its entry's header.
+pub(crate) fn set_sizes(header: &mut [u8], padded: u64, compressed: Option<u32>) {
+    header[PADDED_BYTES].copy_from_slice(&padded.to_le_bytes());
+    if let Some(compressed) = compressed {
+        header[COMPRESSED_BYTES].copy_from_slice(&compressed.to_le_bytes());
+    }
 }
 
 fn target(sm: u64, flags: u64) -> Option<Target> {

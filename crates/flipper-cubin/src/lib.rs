@@ -14,6 +14,7 @@ mod kernel;
 mod search;
 mod section;
 mod source;
+mod splice;
 mod unpack;
 
 pub use container::{Container, Image, MAX_FILE_BYTES};
@@ -22,4 +23,5 @@ pub use entry::{Entry, Kind};
 pub use error::Error;
 pub use kernel::{Kernel, Param};
 pub use section::{Code, Data, Relocation, Symbol};
+pub use splice::{Fate, Splice};
 pub use unpack::{MAX_CUBIN_BYTES, Unpacker};

@@ -15,6 +15,11 @@ pub fn covers(target: Target) -> bool {
     (50..70).contains(&target.sm)
 }
 
+/// How many instructions a code section holds.
+pub fn count(code: &[u8]) -> usize {
+    code.len() / 32 * 3
+}
+
 /// The name of each SSY, SYNC, PBK and BRK of a code section.
 pub fn stack_instructions(code: &[u8]) -> impl Iterator<Item = &'static str> + '_ {
     let (words, _) = code.as_chunks::<8>();

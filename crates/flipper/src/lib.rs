@@ -3,6 +3,7 @@
 //! The interface is the command line; see the README.
 #![allow(dead_code)]
 
+mod binary;
 mod commands;
 mod edit;
 mod error;

@@ -8,9 +8,14 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 
-/// Prints a line. A reader that has left, as `head` does, is no error.
-pub fn line(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout().lock(), "{text}") {
+/// Prints a line.
+pub fn line(line: impl Display) -> Result<()> {
+    text(format!("{line}\n"))
+}
+
+/// Prints a text as it is. A reader that has left, as `head` does, is no error.
+pub fn text(text: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().lock().write_all(text.as_ref()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::failed(error).within("stdout"))
         }
@@ -30,6 +35,24 @@ pub fn document(as_json: bool, key: &str, text: &str) -> Result<()> {
     } else {
         line(text)
     }
+}
+
+/// Prints rows of CSV. A cell that a spreadsheet would take for a formula gets a `'` before it.
+pub fn csv(
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = impl Into<String>>>,
+) -> Result<()> {
+    let as_text = |mut cell: String| {
+        if cell.starts_with(|first: char| "=+-@".contains(first) || first.is_whitespace()) {
+            cell.insert(0, '\'');
+        }
+        cell
+    };
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        let cells = row.into_iter().map(|cell| as_text(cell.into()));
+        writer.write_record(cells).map_err(Error::failed)?;
+    }
+    text(writer.into_inner().map_err(Error::failed)?)
 }
 
 /// An empty table in flipper's style.

@@ -15,9 +15,9 @@ const BACKLOG: usize = 8;
 /// Calls `work` on each item and `take` on each result, in the items' order, up to the first error.
 ///
 /// Each thread has one `S` that it passes to all of its calls, such as a buffer.
-pub fn in_order<T: Sync, S: Default, R: Send>(
-    items: &[T],
-    work: impl Fn(&mut S, &T) -> Result<R> + Sync,
+pub fn in_order<'a, T: Sync, S: Default, R: Send>(
+    items: &'a [T],
+    work: impl Fn(&mut S, &'a T) -> Result<R> + Sync,
     mut take: impl FnMut(R) -> Result<()>,
 ) -> Result<()> {
     let threads = thread::available_parallelism().map_or(1, NonZero::get);

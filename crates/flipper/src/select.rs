@@ -190,7 +190,8 @@ pub fn number(text: &str) -> Option<u64> {
     }
 }
 
-fn offset(text: &str) -> Result<Offset, String> {
+/// Reads the offset of an instruction.
+pub fn offset(text: &str) -> Result<Offset, String> {
     let offset = number(text)
         .and_then(|value| u32::try_from(value).ok())
         .map(Offset);

@@ -7,13 +7,15 @@ pub fn sample(name: &str) -> Vec<u8> {
     std::fs::read(format!("{directory}/tests/samples/{name}")).unwrap()
 }
 
-/// A fatbin that holds an sm_120 `cubin` once for each of `packings`: `raw`, `lz4` or `zstd`.
+/// A fatbin that holds an sm_120 `cubin` once for each of `packings`: `raw`, `lz4`, `zstd`
+/// or `zstd-best`.
 pub fn fatbin(cubin: &[u8], packings: &[&str]) -> Vec<u8> {
     let mut body = Vec::new();
     for &packing in packings {
         let (mut payload, flags) = match packing {
             "lz4" => (lz4_flex::block::compress(cubin), 0x2000_u64),
             "zstd" => (zstd::bulk::compress(cubin, 1).unwrap(), 0x8000),
+            "zstd-best" => (zstd::bulk::compress(cubin, 22).unwrap(), 0x8000),
             _ => (cubin.to_vec(), 0),
         };
         let mut header = [0; 64];

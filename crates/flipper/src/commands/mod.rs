@@ -1,7 +1,10 @@
 //! The command line. Each command is one file, with its `Args` and a `run(args, json)`.
 
 mod completions;
+mod diff;
+mod patch;
 mod probe;
+mod scan;
 
 use std::process::ExitCode;
 
@@ -22,6 +25,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List and count the control instructions in a cubin, fatbin, library or archive
+    Scan(scan::Args),
+    /// Write a copy of a file with chosen instructions changed
+    Patch(patch::Args),
+    /// Show the instructions and fields in which two files differ
+    Diff(diff::Args),
     /// Map what each bit of an encoding means to the installed nvdisasm
     Probe(probe::Args),
     /// Print a completion script for a shell
@@ -33,6 +42,9 @@ enum Command {
 
 fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
     match command {
+        Command::Scan(args) => scan::run(args, json),
+        Command::Patch(args) => patch::run(args, json),
+        Command::Diff(args) => diff::run(args, json),
         Command::Probe(args) => probe::run(args, json),
         Command::Completions(args) => completions::run(args, json),
         Command::Worker => Ok(if json { Exit::Done } else { Exit::Failed }),

@@ -1,0 +1,56 @@
+//! Scanning, patching and comparing files of GPU code.
+
+pub mod diff;
+pub mod names;
+pub mod patch;
+mod rivals;
+pub mod scan;
+pub mod scope;
+pub mod site;
+
+use std::path::Path;
+
+use flipper_cubin::{Container, Cubin, Entry, Unpacker};
+
+use crate::error::{Error, Result};
+
+/// A file of GPU code. Its errors name it.
+pub struct Input<'a> {
+    pub path: &'a Path,
+    pub container: Container<'static>,
+}
+
+impl<'a> Input<'a> {
+    /// Lists the file's entries. `deep` also searches its ordinary data for GPU code.
+    pub fn open(path: &'a Path, deep: bool) -> Result<Input<'a>> {
+        let open = if deep {
+            Container::open_deep
+        } else {
+            Container::open
+        };
+        let container = open(path).map_err(|error| Error::file(path, error))?;
+        Ok(Input { path, container })
+    }
+
+    /// Unpacks and parses one cubin.
+    pub fn cubin<'u>(&'u self, unpacker: &'u mut Unpacker, entry: &Entry) -> Result<Cubin<'u>> {
+        let cubin = unpacker
+            .unpack(&self.container, entry)
+            .and_then(Cubin::parse);
+        cubin.map_err(|error| self.fault(entry, error))
+    }
+
+    /// The error for a fault in one entry.
+    pub fn fault(&self, entry: &Entry, cause: impl std::fmt::Display) -> Error {
+        Error::failed(cause).within(self.place(entry))
+    }
+
+    /// The file's name, and the entry's unless it is the whole file.
+    pub fn place(&self, entry: &Entry) -> String {
+        if self.container.is_bare_cubin() {
+            self.path.display().to_string()
+        } else {
+            format!("{}: {entry}", self.path.display())
+        }
+    }
+}

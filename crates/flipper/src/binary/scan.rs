@@ -1,0 +1,229 @@
+//! Counting and listing the sites of a file.
+
+use std::collections::BTreeMap;
+
+use flipper_cubin::{Code, Entry, Kind, Unpacker};
+use flipper_sass::{Offset, Table, Target, Word, pascal};
+use serde::Serialize;
+
+use super::Input;
+use super::scope::Scope;
+use super::site::{self, Function, Site};
+use crate::error::Result;
+use crate::parallel;
+
+/// How many illegal words are listed. All are counted.
+const MAX_ILLEGAL_LISTED: usize = 1000;
+
+/// What the cubins of one target hold.
+#[derive(Default, Serialize)]
+pub struct Tally {
+    pub cubins: usize,
+    /// Code sections: kernels and device functions.
+    pub functions: usize,
+    pub instructions: usize,
+    pub illegal: usize,
+    /// Whether the table is checked for this chip, and not borrowed from its family.
+    pub validated: bool,
+    #[serde(skip)]
+    pub counts: BTreeMap<String, usize>,
+}
+
+/// An entry that was not counted.
+#[derive(Serialize)]
+pub struct Skipped {
+    pub entry: String,
+    pub kind: String,
+    pub target: Option<String>,
+    pub reason: &'static str,
+}
+
+/// The chosen instructions of one code section.
+pub struct Sites {
+    function: Function,
+    table: Table,
+    words: Vec<(Offset, Word)>,
+}
+
+/// The counts of a file.
+#[derive(Default)]
+pub struct Census {
+    pub targets: BTreeMap<Target, Tally>,
+    pub skipped: Vec<Skipped>,
+    /// The first illegal words.
+    pub illegal: Vec<Sites>,
+}
+
+/// What one cubin adds to a census.
+#[derive(Default)]
+struct Findings {
+    tally: Tally,
+    /// A count for each [`flipper_sass::Control::mnemonic_key`], with an instruction that has it.
+    controls: Vec<(u128, Word, usize)>,
+    sites: Vec<Sites>,
+    illegal: Vec<Sites>,
+}
+
+/// Takes the sites of one code section after another.
+pub type Lister<'a> = &'a mut dyn FnMut(&Sites) -> Result<()>;
+
+/// Counts the sites in `scope`, and hands them to `list` in the file's order.
+pub fn scan(input: &Input<'_>, scope: &Scope, mut list: Option<Lister<'_>>) -> Result<Census> {
+    let mut census = Census::default();
+    let listing = list.is_some();
+    let mut cubins = Vec::new();
+    for entry in input.container.entries() {
+        match entry.kind {
+            Kind::Cubin => cubins.extend(scope.takes_cubin(entry).then_some(entry)),
+            Kind::Ptx | Kind::Lto => census.skip(entry, "it is not machine code"),
+            _ => census.skip(entry, "flipper does not know its format"),
+        }
+    }
+    let work = |unpacker: &mut Unpacker, &entry| {
+        Ok((entry, read(input, unpacker, entry, scope, listing)?))
+    };
+    parallel::in_order(&cubins, work, |(entry, findings)| {
+        match findings {
+            Err(reason) => census.skip(entry, reason),
+            Ok((target, findings)) => {
+                if let Some(list) = &mut list {
+                    findings.sites.iter().try_for_each(list)?;
+                }
+                census.add(target, findings);
+            }
+        }
+        Ok(())
+    })?;
+    Ok(census)
+}
+
+/// A cubin's target and findings, or why it is skipped.
+fn read(
+    input: &Input<'_>,
+    unpacker: &mut Unpacker,
+    entry: &Entry,
+    scope: &Scope,
+    listing: bool,
+) -> Result<Result<(Target, Findings), &'static str>> {
+    let cubin = input.cubin(unpacker, entry)?;
+    let target = cubin.target();
+    let table = Table::for_target(target);
+    if table.is_none() && !pascal::covers(target) {
+        return Ok(Err("flipper has no table for this target"));
+    }
+    if table.is_none() && (listing || scope.picks_instructions()) {
+        return Ok(Err(
+            "before sm_70, instructions are counted but not listed or selected",
+        ));
+    }
+    let mut findings = Findings::default();
+    findings.tally.validated = table.is_none_or(|table| table.is_validated());
+    let sections = cubin.code().map_err(|error| input.fault(entry, error))?;
+    for code in sections.iter().filter(|code| scope.takes_kernel(code)) {
+        findings.tally.functions += 1;
+        match &table {
+            Some(table) => findings.read_section(entry, table, code, scope, listing),
+            None => {
+                findings.tally.instructions += pascal::count(code.bytes);
+                pascal::stack_instructions(code.bytes)
+                    .for_each(|name| findings.tally.count(name, 1));
+            }
+        }
+    }
+    for &(_, word, count) in &findings.controls {
+        let name = table.map(|table| site::mnemonic(&table, word, Offset(0)));
+        findings.tally.count(&name.unwrap_or_default(), count);
+    }
+    Ok(Ok((target, findings)))
+}
+
+impl Findings {
+    fn read_section(
+        &mut self,
+        entry: &Entry,
+        table: &Table,
+        code: &Code<'_>,
+        scope: &Scope,
+        listing: bool,
+    ) {
+        let (mut listed, mut illegal) = (Vec::new(), Vec::new());
+        self.tally.instructions += code.bytes.len() / Word::BYTES;
+        scope.visit(entry, table, code, |offset, word| {
+            listed.extend(listing.then_some((offset, word)));
+            let Some(control) = table.decode(word, offset) else {
+                return self.tally.count(&site::mnemonic(table, word, offset), 1);
+            };
+            let key = control.mnemonic_key();
+            match self.controls.iter_mut().find(|(known, ..)| *known == key) {
+                Some((.., count)) => *count += 1,
+                None => self.controls.push((key, word, 1)),
+            }
+            if control.illegal().is_some() {
+                self.tally.illegal += 1;
+                illegal
+                    .extend((self.tally.illegal <= MAX_ILLEGAL_LISTED).then_some((offset, word)));
+            }
+        });
+        for (words, all) in [(listed, &mut self.sites), (illegal, &mut self.illegal)] {
+            if !words.is_empty() {
+                let function = Function::new(entry, table.target(), code);
+                all.push(Sites {
+                    function,
+                    table: *table,
+                    words,
+                });
+            }
+        }
+    }
+}
+
+impl Tally {
+    fn count(&mut self, name: &str, count: usize) {
+        match self.counts.get_mut(name) {
+            Some(known) => *known += count,
+            None => drop(self.counts.insert(name.to_owned(), count)),
+        }
+    }
+}
+
+impl Sites {
+    pub fn iter(&self) -> impl Iterator<Item = Site<'_>> {
+        let words = self.words.iter();
+        words.map(|&(offset, word)| Site::new(&self.function, &self.table, offset, word))
+    }
+
+    pub fn function(&self) -> &Function {
+        &self.function
+    }
+}
+
+impl Census {
+    fn skip(&mut self, entry: &Entry, reason: &'static str) {
+        self.skipped.push(Skipped {
+            entry: entry.to_string(),
+            kind: entry.kind.to_string(),
+            target: entry.target.map(site::target_name),
+            reason,
+        });
+    }
+
+    fn add(&mut self, target: Target, findings: Findings) {
+        let listed: usize = self.illegal.iter().map(|sites| sites.words.len()).sum();
+        let mut room = MAX_ILLEGAL_LISTED - listed;
+        for mut sites in findings.illegal {
+            sites.words.truncate(room);
+            room -= sites.words.len();
+            self.illegal
+                .extend((!sites.words.is_empty()).then_some(sites));
+        }
+        let (sum, part) = (self.targets.entry(target).or_default(), findings.tally);
+        sum.cubins += 1;
+        sum.functions += part.functions;
+        sum.instructions += part.instructions;
+        sum.illegal += part.illegal;
+        sum.validated = part.validated;
+        for (name, count) in part.counts {
+            sum.count(&name, count);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `flipper diff`: which instructions and fields differ between two files.
+
+use std::path::PathBuf;
+
+use flipper_sass::Target;
+use serde_json::json;
+
+use crate::binary::Input;
+use crate::binary::diff::{describe, diff};
+use crate::binary::names::printable;
+use crate::binary::scope::Scope;
+use crate::error::{Exit, Result};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A cubin, or any file that holds cubins
+    a: PathBuf,
+    /// The file to compare it with
+    b: PathBuf,
+    /// Only the code for this architecture
+    #[arg(long, value_name = "SM")]
+    arch: Option<Target>,
+    /// Also search the files' ordinary data for GPU code
+    #[arg(long)]
+    deep: bool,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    let (a, b) = (
+        Input::open(&args.a, args.deep)?,
+        Input::open(&args.b, args.deep)?,
+    );
+    let scope = Scope {
+        arch: args.arch,
+        ..Scope::default()
+    };
+    scope.require_cubin(&a)?;
+    scope.require_cubin(&b)?;
+    let diff = diff(&a, &b, args.arch)?;
+    let identical = diff.changes.is_empty() && diff.other.is_empty();
+    if json {
+        output::json(
+            &json!({ "identical": identical, "changes": diff.changes, "other": diff.other }),
+        )?;
+    } else if identical {
+        output::line("The GPU code is identical.")?;
+    } else {
+        let other: String = diff
+            .other
+            .iter()
+            .map(|line| printable(line) + "\n")
+            .collect();
+        let (changes, count) = (describe(&diff.changes), diff.changes.len());
+        output::line(format!("{changes}{other}Instructions that differ: {count}"))?;
+    }
+    Ok(Exit::Done)
+}
