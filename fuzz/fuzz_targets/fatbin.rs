@@ -1,4 +1,4 @@
-//! Fuzzes the fatbin reader with its decompressors. Input of any other kind is passed over.
+//! Fuzzes the fatbin reader, its decompressors and splicing. Other input is passed over.
 #![no_main]
 
 #[allow(dead_code, reason = "each target uses a part")]
@@ -8,5 +8,6 @@ mod exercise;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if bytes.starts_with(b"\x50\xed\x55\xba") {
         exercise::container(flipper_cubin::Container::parse(bytes), bytes.len());
+        exercise::splice(bytes);
     }
 });

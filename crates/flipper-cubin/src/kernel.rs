@@ -118,13 +118,15 @@ impl<'a> Cubin<'a> {
             let top_byte = header + offset_of!(Section, sh_info) + 3;
             kernel.register_records.push(top_byte);
         }
+        let mut attributes = Vec::new();
         for section in self.attached(index) {
             if section.sh_type(LE) == SHT_INFO {
-                kernel.read_attributes(&records(self.contents(section))?)?;
+                attributes.extend(records(self.contents(section))?);
             } else if self.section_name(section)?.starts_with(".nv.shared.") {
                 kernel.shared_bytes = u32::try_from(section.sh_size(LE)).unwrap_or(u32::MAX);
             }
         }
+        kernel.read_attributes(&attributes)?;
         for section in self.attached(SectionIndex(0)) {
             if section.sh_type(LE) == SHT_INFO {
                 let start = section.sh_offset(LE) as usize;

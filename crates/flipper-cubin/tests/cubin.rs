@@ -126,3 +126,18 @@ fn other_files_are_named_for_what_they_are() {
         Err(Error::HostElf { machine: 62 })
     ));
 }
+
+#[test]
+fn a_kernel_with_two_parameter_lists_is_damaged() {
+    use object::read::elf::FileHeader;
+    use object::{LittleEndian as LE, elf};
+
+    let mut bytes = sample("ptxas13.4-sm_120.cubin");
+    let header = elf::FileHeader64::<LE>::parse(&*bytes).unwrap();
+    let sections = header.sections(LE, &*bytes).unwrap();
+    let index = |name: &[u8]| sections.section_by_name(LE, name).unwrap().0.0;
+    let owner = header.e_shoff(LE) as usize + 64 * index(b".nv.info.plain") + 44;
+    bytes[owner] = index(b".text.params") as u8;
+    let error = Cubin::parse(&bytes).unwrap().kernel("params").unwrap_err();
+    assert!(error.to_string().contains("of kernel params"), "{error}");
+}

@@ -58,6 +58,13 @@ proptest! {
     }
 
     #[test]
+    fn damaged_fatbins_are_spliced_or_refused(position in 0..80_usize, value: u8) {
+        let mut bytes = fatbin(&sample("relocatable.cubin"), &["lz4", "raw"]);
+        bytes[position] = value;
+        exercise::splice(&bytes);
+    }
+
+    #[test]
     fn any_run_of_padded_fatbins_is_counted_in_full(
         parts in prop::collection::vec(
             (prop::sample::subsequence(vec!["raw", "lz4", "zstd"], 1..=3), 0..5000_usize),

@@ -1,7 +1,7 @@
 //! Calls every reader on bytes of any kind and checks what holds for all input. The property tests
 //! and the fuzz targets share it.
 
-use flipper_cubin::{Container, Cubin, Error, Kind, Unpacker};
+use flipper_cubin::{Container, Cubin, Entry, Error, Fate, Kind, Unpacker};
 use flipper_sass::{Table, Word};
 
 /// Reads `bytes` as a cubin.
@@ -50,4 +50,38 @@ pub fn container(container: Result<Container<'_>, Error>, length: usize) {
             cubin(bytes);
         }
     }
+}
+
+/// Writes the first entry of a fatbin back unchanged, which must leave a fatbin that holds it.
+pub fn splice(bytes: &[u8]) {
+    let Ok(container) = Container::parse(bytes) else {
+        return;
+    };
+    // Compressing a large entry would take up the run.
+    let is_small = |group: &&[Entry]| group.iter().all(|entry| entry.size() < 1 << 14);
+    let Some(group) = container.groups().find(is_small) else {
+        return;
+    };
+    let mut unpacker = Unpacker::default();
+    let Ok(unpacked) = unpacker.unpack(&container, &group[0]) else {
+        return;
+    };
+    let mut fates = vec![Fate::Keep; group.len()];
+    fates[0] = Fate::Replace(unpacked.to_vec());
+    let Ok(splice) = container.splice(group, &fates) else {
+        return;
+    };
+    let mut copy = bytes.to_vec();
+    copy[splice.offset as usize..][..splice.bytes.len()].copy_from_slice(&splice.bytes);
+    let copy = Container::parse(&copy).unwrap();
+    let entry = copy
+        .entries()
+        .iter()
+        .find(|entry| entry.offset == group[0].offset);
+    assert!(
+        Unpacker::default()
+            .unpack(&copy, entry.unwrap())
+            .unwrap()
+            .starts_with(unpacked)
+    );
 }
