@@ -4,12 +4,11 @@
 
 // Each N gives different code, which the compiler cannot merge with another side's.
 template <int N> __device__ __forceinline__ uint32_t work(uint32_t v, uint32_t turns) {
-  uint32_t turn = 0;
 #pragma unroll 1
-  do {
+  for (uint32_t i = 0; i < turns; i++) {
     v = v * (4 * N + 5) + N;
     v ^= v >> (N + 3);
-  } while (++turn < turns);
+  }
   return v;
 }
 

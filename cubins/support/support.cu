@@ -3,7 +3,7 @@
 // Reads loaded code back, one instruction word to a thread.
 extern "C" __global__ void copy(uint4* to, const uint4* from, unsigned long long words) {
   unsigned word = blockIdx.x * blockDim.x + threadIdx.x;
-  if (word < words) to[word] = __ldcv(from + word);
+  if (word < words) to[word] = from[word];
 }
 
 // Keeps the GPU busy while the host queues a timed launch. The count bounds it whatever the clock does.
