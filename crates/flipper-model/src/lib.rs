@@ -1,1 +1,27 @@
 //! A warp interpreter for SASS on the CPU.
+//!
+//! A [`Program`] is a kernel made ready to run. [`run`] launches it over a [`Memory`] under one
+//! [`Schedule`], and says how it ended and which lanes ran each instruction.
+
+mod block;
+mod driver;
+mod float;
+mod grid;
+mod groups;
+mod lanes;
+mod launch;
+mod lower;
+mod memory;
+mod outcome;
+mod program;
+mod registers;
+mod schedule;
+mod spaces;
+mod warp;
+
+pub use grid::run;
+pub use launch::{Launch, Options};
+pub use memory::Memory;
+pub use outcome::{Coverage, End, Run, Step};
+pub use program::Program;
+pub use schedule::Schedule;

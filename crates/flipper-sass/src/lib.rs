@@ -3,6 +3,7 @@
 mod control;
 mod field;
 mod flow;
+pub mod op;
 pub mod pascal;
 mod table;
 mod target;

@@ -1,0 +1,217 @@
+//! A block: its warps, its shared memory and its barriers.
+
+use crate::driver::{self, LaunchBank, SPARE_STACK};
+use crate::lanes::EVERY_LANE;
+use crate::launch::{coordinates, volume};
+use crate::lower::{Approximation, Context};
+use crate::spaces::{Activity, Spaces};
+use crate::warp::{Pause, Record, Warp};
+use crate::{End, Launch, Memory, Options, Program};
+
+/// How many warps a message describes.
+const DESCRIBED_WARPS: usize = 4;
+
+/// What all the blocks of a run share.
+pub(crate) struct Device<'a> {
+    pub program: &'a Program,
+    pub launch: &'a Launch,
+    pub options: &'a Options,
+    pub launch_bank: LaunchBank,
+    pub memory: &'a mut Memory,
+    pub activity: Activity,
+    pub approximation: Approximation,
+    pub record: Record,
+}
+
+/// How BAR.RED combines votes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tally {
+    Count,
+    All,
+    Any,
+}
+
+/// Threads at one of a block's barriers.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Arrival {
+    pub barrier: u8,
+    /// How many threads complete the barrier. 0 means all that are left.
+    pub expected: u32,
+    pub tally: Tally,
+    pub ayes: u32,
+    pub noes: u32,
+}
+
+impl Arrival {
+    /// Adds those that came earlier.
+    pub fn merge(self, earlier: Option<Arrival>) -> Result<Arrival, End> {
+        match earlier {
+            None => Ok(self),
+            Some(other) if (other.barrier, other.expected) == (self.barrier, self.expected) => {
+                Ok(Arrival {
+                    ayes: self.ayes + other.ayes,
+                    noes: self.noes + other.noes,
+                    ..self
+                })
+            }
+            Some(_) => Err(End::Unmodelled(
+                "threads disagree on a block barrier's number or size".into(),
+            )),
+        }
+    }
+}
+
+/// All that decides what a block does next, besides memory and the clocks.
+#[derive(Clone, PartialEq)]
+pub(crate) struct BlockState {
+    /// For each barrier, how many warps have arrived, and what they said.
+    barriers: [Option<(u32, Arrival)>; 16],
+    warps: Vec<Warp>,
+}
+
+pub(crate) struct Block {
+    index: u64,
+    pub state: BlockState,
+    shared: Vec<u8>,
+    /// Each warp's local memory and clock.
+    private: Vec<(Vec<u8>, u64)>,
+}
+
+impl Block {
+    pub fn new(device: &Device<'_>, index: u64) -> Block {
+        let threads = volume(device.launch.block) as u32;
+        let warps: Vec<_> = (0..threads)
+            .step_by(32)
+            .map(|first| EVERY_LANE >> (first + 32).saturating_sub(threads))
+            .map(|live| Warp::new(device.program, live))
+            .collect();
+        Block {
+            index,
+            shared: vec![0; driver::shared_bytes(device.program, device.launch) as usize],
+            private: vec![(Vec::new(), 0); warps.len()],
+            state: BlockState {
+                barriers: [None; 16],
+                warps,
+            },
+        }
+    }
+
+    pub fn live_warps(&self) -> u32 {
+        let warps = self.state.warps.iter();
+        warps.filter(|warp| warp.groups.live != 0).count() as u32
+    }
+
+    /// Gives each warp a turn.
+    pub fn round(&mut self, device: &mut Device<'_>) -> Result<(), End> {
+        let count = self.state.warps.len();
+        for position in 0..count {
+            let number = match device.options.schedule.reversed {
+                true => count - 1 - position,
+                false => position,
+            };
+            if self.state.warps[number].groups.live != 0 && !self.state.warps[number].counted {
+                self.turn(number, device).map_err(|end| {
+                    let warp = &self.state.warps[number];
+                    let group = warp.running.or(warp.groups.parked().last().copied());
+                    let place = device.program.describe(group.map_or(0, |group| group.pc));
+                    end.at(&format!("block {}, warp {number}, at {place}", self.index))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn turn(&mut self, number: usize, device: &mut Device<'_>) -> Result<(), End> {
+        let (local, clock) = &mut self.private[number];
+        let traced = device
+            .options
+            .trace
+            .map(|(block, warp)| (block.into(), warp as usize));
+        let mut context = Context {
+            program: device.program,
+            options: device.options,
+            block_size: device.launch.block,
+            block: coordinates(self.index, device.launch.grid),
+            first_thread: 32 * number as u64,
+            traced: traced == Some((self.index, number)),
+            clock,
+            approximation: &mut device.approximation,
+            spaces: Spaces {
+                global: device.memory,
+                shared: &mut self.shared,
+                local,
+                stack_bytes: (device.program.stack_bytes + SPARE_STACK) as usize,
+                launch_bank: &device.launch_bank,
+                banks: &device.program.banks,
+                activity: &mut device.activity,
+            },
+        };
+        let warp = &mut self.state.warps[number];
+        let arrival = match warp.turn(&mut context, &mut device.record)? {
+            Pause::Preempted => return Ok(()),
+            Pause::Arrived(arrival) => Some(arrival),
+            Pause::Idle => {
+                warp.counted = warp.groups.all_at_block_barrier();
+                warp.arrival.filter(|_| warp.counted)
+            }
+        };
+        if let Some(arrival) = arrival {
+            let barrier = &mut self.state.barriers[usize::from(arrival.barrier)];
+            let (warps, earlier) = barrier.unzip();
+            *barrier = Some((warps.unwrap_or(0) + 1, arrival.merge(earlier)?));
+        }
+        self.open_barriers(&mut device.record);
+        Ok(())
+    }
+
+    fn open_barriers(&mut self, record: &mut Record) {
+        let live = self.live_warps();
+        let is_complete = |(warps, all): &mut (u32, Arrival)| match all.expected {
+            0 => *warps >= live,
+            threads => 32 * *warps >= threads,
+        };
+        for barrier in &mut self.state.barriers {
+            let Some((_, all)) = barrier.take_if(is_complete) else {
+                continue;
+            };
+            for warp in self.state.warps.iter_mut().filter(|warp| warp.counted) {
+                if warp
+                    .arrival
+                    .take_if(|own| own.barrier == all.barrier)
+                    .is_some()
+                {
+                    warp.counted = false;
+                    warp.reduction = match all.tally {
+                        Tally::Count => all.ayes,
+                        Tally::All => (all.noes == 0).into(),
+                        Tally::Any => (all.ayes != 0).into(),
+                    };
+                    warp.groups.advance(EVERY_LANE, None, &mut record.coverage);
+                }
+            }
+        }
+    }
+
+    /// Where the lanes that are left are. Warps that are in the same state share one text.
+    pub fn describe(&self, program: &Program) -> String {
+        let mut texts: Vec<(Vec<String>, String)> = Vec::new();
+        for (number, warp) in self.state.warps.iter().enumerate() {
+            let text = warp.describe(program);
+            match texts.iter_mut().find(|(_, other)| *other == text) {
+                _ if warp.groups.live == 0 => {}
+                Some((numbers, _)) => numbers.push(number.to_string()),
+                None => texts.push((vec![number.to_string()], text)),
+            }
+        }
+        let mut parts: Vec<_> = (texts.iter().take(DESCRIBED_WARPS))
+            .map(|(numbers, text)| {
+                let plural = if numbers.len() > 1 { "s" } else { "" };
+                format!("warp{plural} {}: {text}", numbers.join(", "))
+            })
+            .collect();
+        if texts.len() > DESCRIBED_WARPS {
+            parts.push("and more warps".to_owned());
+        }
+        format!("block {}, {}", self.index, parts.join("; "))
+    }
+}

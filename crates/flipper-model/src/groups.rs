@@ -1,0 +1,249 @@
+//! Independent thread scheduling: which lanes of a warp run together, and which wait for which.
+
+use crate::lanes::{self, EVERY_LANE, Lanes};
+use crate::{Coverage, Schedule};
+
+/// Lanes that are at the same instruction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Group {
+    /// The index of the instruction that they wait at, or will run next.
+    pub pc: u32,
+    pub lanes: u32,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum State {
+    Ready,
+    /// Ready, but the others go first.
+    Yielded,
+    /// At a BSYNC of this barrier.
+    Barrier(u8),
+    /// Waiting for the lanes of a mask.
+    Sync(Meeting, u32),
+}
+
+/// What lanes gather for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Meeting {
+    /// WARPSYNC: all whose masks are complete go on together.
+    Plain,
+    /// WARPSYNC.EXCLUSIVE: the lanes of each mask go on alone.
+    Exclusive,
+    /// WARPSYNC.COLLECTIVE: as `Exclusive`, but lanes may come from several such instructions.
+    Collective,
+    /// BAR, at which a warp arrives once all of its lanes have.
+    Block,
+}
+
+/// The lanes of a warp that are not running, and its convergence barriers.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Groups {
+    /// The lanes that have not exited.
+    pub live: u32,
+    /// The last is the most recently set aside.
+    parked: Vec<Group>,
+    /// For each barrier and lane, the lanes that entered the barrier with it. A copy for each
+    /// lane keeps apart the uses of one barrier on different paths and at different call depths.
+    barriers: Vec<Lanes>,
+    /// The lanes that have passed a barrier without waiting for all of it.
+    strayed: u32,
+    /// The YIELDs since a group last gave way.
+    yields: u32,
+}
+
+impl Groups {
+    pub fn new(live: u32) -> Groups {
+        let mut groups = Groups {
+            live,
+            parked: Vec::new(),
+            barriers: Vec::new(),
+            strayed: 0,
+            yields: 0,
+        };
+        groups.park(0, live, State::Ready);
+        groups
+    }
+
+    pub fn parked(&self) -> &[Group] {
+        &self.parked
+    }
+
+    pub fn park(&mut self, pc: u32, lanes: u32, state: State) {
+        let group = Group { pc, lanes, state };
+        match state {
+            _ if lanes == 0 => {}
+            State::Yielded => self.parked.insert(0, group),
+            _ => self.parked.push(group),
+        }
+    }
+
+    /// Each lane's copy of a barrier.
+    pub fn barrier(&mut self, barrier: u8) -> &mut Lanes {
+        let index = usize::from(barrier);
+        if self.barriers.len() <= index {
+            self.barriers.resize(index + 1, [0; 32]);
+        }
+        &mut self.barriers[index]
+    }
+
+    /// Takes lanes out of a barrier.
+    pub fn leave(&mut self, barrier: u8, leaving: u32) {
+        let copies = self.barrier(barrier);
+        for (members, part) in lanes::partition(*copies, leaving) {
+            let staying = lanes::such_that(|lane| copies[lane] == members) & !part;
+            lanes::blend(copies, &[members & !part; 32], staying);
+            lanes::blend(copies, &[0; 32], part);
+        }
+    }
+
+    /// Brings lanes to a BSYNC, and says whether they pass at once.
+    pub fn arrive(&mut self, barrier: u8, pc: u32, arriving: u32) -> bool {
+        let copies = *self.barrier(barrier);
+        for (members, part) in lanes::partition(copies, arriving) {
+            if part == arriving && members & self.live & !part == 0 {
+                lanes::blend(self.barrier(barrier), &[0; 32], part);
+                return true;
+            }
+            self.park(pc, part, State::Barrier(barrier));
+        }
+        false
+    }
+
+    /// Counts a YIELD, and says whether the running group should give way.
+    pub fn should_yield(&mut self, patience: u32) -> bool {
+        self.yields += 1;
+        let due = self.yields >= patience;
+        if due || self.parked.is_empty() {
+            self.yields = 0;
+        }
+        due && !self.parked.is_empty()
+    }
+
+    /// The live lanes that a waiting group still needs.
+    pub fn missing(&self, group: Group) -> u32 {
+        let wanted = match group.state {
+            State::Barrier(barrier) => self.members(barrier, group),
+            State::Sync(_, mask) => mask,
+            State::Ready | State::Yielded => 0,
+        };
+        wanted & self.live & !self.lanes_where(|other| self.wait_together(group, other))
+    }
+
+    fn members(&self, barrier: u8, group: Group) -> u32 {
+        self.barriers[usize::from(barrier)][lanes::first(group.lanes)]
+    }
+
+    fn wait_together(&self, a: Group, b: Group) -> bool {
+        match (a.state, b.state) {
+            (State::Barrier(barrier), _) => {
+                a.state == b.state && self.members(barrier, a) == self.members(barrier, b)
+            }
+            (State::Sync(Meeting::Plain, _), State::Sync(Meeting::Plain, _)) => a.pc == b.pc,
+            (State::Sync(Meeting::Collective | Meeting::Block, _), _) => a.state == b.state,
+            _ => a.state == b.state && a.pc == b.pc,
+        }
+    }
+
+    fn lanes_where(&self, test: impl Fn(Group) -> bool) -> u32 {
+        let groups = self.parked.iter().filter(|&&group| test(group));
+        groups.fold(0, |lanes, group| lanes | group.lanes)
+    }
+
+    /// The lanes that a barrier with these members need not wait for: those that have yielded,
+    /// and those that one of its members is waiting for elsewhere.
+    fn excused(&self, members: u32) -> u32 {
+        self.parked
+            .iter()
+            .fold(0, |excused, group| match group.state {
+                State::Yielded => excused | group.lanes,
+                State::Sync(_, mask) if group.lanes & members != 0 => excused | mask | group.lanes,
+                _ => excused,
+            })
+    }
+
+    /// Lets go every group whose wait is over. `excused` gives the lanes that a barrier with
+    /// some members can do without. Says whether any went.
+    fn release(
+        &mut self,
+        excused: impl Fn(&Groups, u32) -> u32,
+        coverage: &mut [Coverage],
+    ) -> bool {
+        let is_over = |groups: &Groups, group: Group| match group.state {
+            State::Barrier(barrier) => {
+                groups.missing(group) & !excused(groups, groups.members(barrier, group)) == 0
+            }
+            State::Sync(Meeting::Block, _) | State::Ready | State::Yielded => false,
+            State::Sync(..) => groups.missing(group) == 0,
+        };
+        let mut any = false;
+        while let Some(&group) = self.parked.iter().rfind(|&&group| is_over(self, group)) {
+            let going = self.lanes_where(|g| self.wait_together(group, g) && is_over(self, g));
+            if let State::Barrier(barrier) = group.state {
+                self.strayed |= going & lanes::all_if(self.missing(group) != 0);
+                self.leave(barrier, going);
+            }
+            let together = matches!(group.state, State::Sync(Meeting::Collective, _));
+            self.advance(going, together.then_some(group.pc), coverage);
+            any = true;
+        }
+        any
+    }
+
+    /// Moves the waiting groups of `going` past their instruction, or all past the one at `pc`.
+    pub fn advance(&mut self, going: u32, pc: Option<u32>, coverage: &mut [Coverage]) {
+        let waits = |group: &Group| group.lanes & going != 0 && group.state != State::Ready;
+        while let Some(at) = self
+            .parked
+            .iter()
+            .find(|g| waits(g))
+            .map(|g| pc.unwrap_or(g.pc))
+        {
+            let here = |group: &mut Group| waits(group) && pc.unwrap_or(group.pc) == at;
+            let (count, lanes) = (self.parked.extract_if(.., here))
+                .fold((0, 0), |(count, lanes), g| (count + 1, lanes | g.lanes));
+            coverage[at as usize].joined += u64::from(count > 1);
+            self.park(at + 1, lanes, State::Ready);
+        }
+    }
+
+    /// Takes the group that runs next, now that the last has stopped. `None` if all wait.
+    pub fn next(&mut self, schedule: &Schedule, coverage: &mut [Coverage]) -> Option<Group> {
+        let stopped = self.parked.last().copied();
+        let is_ready = |group: &Group| group.state == State::Ready;
+        let released = self.release(|_, _| 0, coverage);
+        if schedule.eager || !self.parked.iter().any(is_ready) {
+            self.release(Groups::excused, coverage);
+        }
+        // Lanes of one region share its uniform registers, so the region must finish first.
+        let preferred = match stopped {
+            Some(group) if !released && self.parked.contains(&group) => match group.state {
+                State::Barrier(_) => {
+                    self.last(|g| is_ready(g) && g.lanes & self.missing(group) != 0)
+                }
+                State::Sync(..) if schedule.eager => self.parked.iter().position(is_ready),
+                _ => None,
+            },
+            _ => None,
+        };
+        let index = preferred
+            .or_else(|| self.last(is_ready))
+            .or_else(|| self.last(|group| group.state == State::Yielded));
+        if index.is_none() && self.release(|groups, _| groups.strayed, coverage) {
+            return self.next(schedule, coverage);
+        }
+        let group = self.parked.remove(index?);
+        self.strayed &= lanes::all_if(group.lanes != self.live);
+        Some(group)
+    }
+
+    fn last(&self, test: impl Fn(&Group) -> bool) -> Option<usize> {
+        self.parked.iter().rposition(test)
+    }
+
+    /// Whether every live lane waits at a BAR.
+    pub fn all_at_block_barrier(&self) -> bool {
+        let waiting = State::Sync(Meeting::Block, EVERY_LANE);
+        self.live != 0 && self.lanes_where(|group| group.state == waiting) == self.live
+    }
+}

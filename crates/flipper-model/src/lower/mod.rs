@@ -1,0 +1,157 @@
+//! Turns decoded instructions into closures that execute them.
+
+mod access;
+mod bits;
+mod control;
+mod convert;
+mod exchange;
+mod integer;
+mod lanewise;
+mod operands;
+mod predicate;
+mod real;
+mod special;
+
+use flipper_sass::op::Instruction;
+use flipper_sass::{Field, Offset, Word};
+
+pub(crate) use control::{Control, Mode};
+
+use crate::float::Rounding;
+use crate::registers::{Allocation, Condition, Registers};
+use crate::spaces::Spaces;
+use crate::{End, Options, Program};
+use operands::Operands;
+
+/// What an instruction can reach besides its warp's registers.
+pub(crate) struct Context<'a> {
+    pub program: &'a Program,
+    pub options: &'a Options,
+    pub block_size: [u32; 3],
+    pub block: [u32; 3],
+    /// The place of lane 0 among the block's threads.
+    pub first_thread: u64,
+    pub traced: bool,
+    /// The sum of the stall counts that the warp has issued.
+    pub clock: &'a mut u64,
+    pub approximation: &'a mut Approximation,
+    pub spaces: Spaces<'a>,
+}
+
+/// How a run treats MUFU, whose exact results are not published.
+#[derive(Clone, Copy)]
+pub(crate) struct Approximation {
+    /// How reciprocals and their roots are rounded.
+    pub rounding: Rounding,
+    /// Whether one of those was taken.
+    pub rounded: bool,
+    /// Whether any other function was.
+    pub inexact: bool,
+}
+
+/// Executes an instruction for a mask of lanes.
+type Execute = Box<dyn Fn(&mut Registers, &mut Context<'_>, u32) -> Result<(), End> + Send + Sync>;
+
+pub(crate) struct Op {
+    pub guard: Condition,
+    pub stall: u8,
+    pub action: Action,
+}
+
+pub(crate) enum Action {
+    PerLane(Execute),
+    /// Writes every lane, whichever are active.
+    Uniform(Execute),
+    /// With the second predicate that enables it.
+    Control(Control, Condition),
+}
+
+impl Op {
+    /// An instruction that ends the run, whatever its guard.
+    pub fn unmodelled(reason: String) -> Op {
+        Op {
+            guard: Condition::ALWAYS,
+            stall: 0,
+            action: Action::PerLane(stop(End::Unmodelled(reason))),
+        }
+    }
+}
+
+pub(crate) fn lower(
+    instruction: &Instruction,
+    word: Word,
+    offset: Offset,
+    allocation: &mut Allocation,
+) -> Op {
+    let mut operands = Operands::new(instruction, allocation);
+    match action(&mut operands, offset) {
+        Some(action) => Op {
+            guard: Condition::new(instruction.guard),
+            stall: Field::STALL.get(word) as u8,
+            action,
+        },
+        None => Op::unmodelled(operands.problem.to_owned()),
+    }
+}
+
+fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
+    let execute = match o.instruction.name {
+        "NOP" | "MEMBAR" | "CCTL" | "ERRBAR" | "CGAERRBAR" => {
+            Box::new(|_: &mut _, _: &mut Context<'_>, _| Ok(()))
+        }
+        "BPT" => stop(End::Fault("the kernel traps".into())),
+        "MOV" => bits::copy(o)?,
+        "SEL" => bits::select(o)?,
+        "LOP3" => bits::logic(o)?,
+        "SHF" => bits::shift(o)?,
+        "PRMT" => bits::permute(o)?,
+        "SGXT" | "BMSK" => bits::field(o)?,
+        "FLO" | "BREV" | "POPC" | "IABS" => bits::unary(o)?,
+        "IADD" | "IADD3" => integer::add(o)?,
+        "LEA" => integer::shift_add(o)?,
+        "IMAD" => integer::multiply_add(o)?,
+        "VIADD" => integer::packed_add(o)?,
+        "IMNMX" | "VIMNMX" | "VIMNMX3" | "VIADDMNMX" => integer::extreme(o)?,
+        "IDP" => integer::dot_product(o)?,
+        "VABSDIFF" | "VABSDIFF4" => integer::difference(o)?,
+        "ISETP" => predicate::compare_integers(o)?,
+        "FSETP" | "FSET" | "DSETP" | "HSETP2" => predicate::compare_floats(o)?,
+        "PLOP3" => predicate::logic(o)?,
+        "P2R" => predicate::pack(o)?,
+        "R2P" => predicate::unpack(o)?,
+        "FADD" | "FMUL" | "FFMA" => real::single(o)?,
+        "DADD" | "DMUL" | "DFMA" => real::double(o)?,
+        "HADD2" if o.has("F32") => convert::widen_half(o)?,
+        "HADD2" | "HMUL2" | "HFMA2" => real::pairs(o)?,
+        "FSEL" => real::select(o)?,
+        "FMNMX" | "FMNMX3" | "HMNMX2" => real::extreme(o)?,
+        "FCHK" => real::check_division(o)?,
+        "MUFU" => real::function(o)?,
+        "F2F" | "FRND" => convert::float_to_float(o)?,
+        "F2FP" => convert::pack_floats(o)?,
+        "F2I" => convert::float_to_integer(o)?,
+        "I2F" | "I2FP" => convert::integer_to_float(o)?,
+        "I2I" => convert::saturate(o)?,
+        "I2IP" | "F2IP" => convert::pack_integers(o)?,
+        "LDC" | "LD" | "LDG" | "LDL" | "LDS" => access::load(o)?,
+        "ST" | "STG" | "STL" | "STS" => access::store(o)?,
+        "ATOM" | "ATOMG" | "ATOMS" | "REDG" => access::atomic(o)?,
+        "QSPC" => access::query_space(o)?,
+        "S2R" | "CS2R" => special::read(o)?,
+        "LEPC" => special::address(o, offset)?,
+        "VOTE" => exchange::vote(o)?,
+        "SHFL" => exchange::shuffle(o)?,
+        "MATCH" => exchange::find_alike(o)?,
+        "REDUX" => exchange::reduce(o)?,
+        "R2UR" => exchange::make_uniform(o)?,
+        _ => return control::lower(o, offset),
+    };
+    Some(match o.instruction.uniform {
+        true => Action::Uniform(execute),
+        false => Action::PerLane(execute),
+    })
+}
+
+fn stop(end: End) -> Execute {
+    Box::new(move |_, _, _| Err(end.clone()))
+}

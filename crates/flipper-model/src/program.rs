@@ -1,0 +1,179 @@
+//! A kernel made ready to run.
+
+use std::fmt;
+
+use flipper_cubin::{Cubin, Data, Kernel, Symbol};
+use flipper_sass::{Offset, Table, Word, op};
+
+use crate::Memory;
+use crate::driver::{BANK_SHIFT, CONSTANT_WINDOW, MODULE_GLOBALS};
+use crate::launch::volume;
+use crate::lower::{Op, lower};
+use crate::registers::Allocation;
+
+/// The most bytes of `__device__` variables in one section.
+const MAX_GLOBALS: u64 = 1 << 30;
+/// The relocations that write a whole address: `R_CUDA_64` and `R_CUDA_G64`.
+const ADDRESS_RELOCATIONS: [u32; 2] = [2, 4];
+
+/// A kernel's code, constants and module variables.
+pub struct Program {
+    pub(crate) ops: Vec<Op>,
+    /// Why nothing can be run, if so.
+    pub(crate) obstacle: Option<String>,
+    pub(crate) allocation: Allocation,
+    /// The constant banks by number. Bank 0 belongs to the launch.
+    pub(crate) banks: Vec<Vec<u8>>,
+    /// Whether some instruction takes a reciprocal, which hardware may round either way.
+    pub(crate) has_reciprocal: bool,
+    pub(crate) sm: u16,
+    pub(crate) param_base: u32,
+    pub(crate) param_bytes: u32,
+    pub(crate) shared_bytes: u32,
+    pub(crate) stack_bytes: u32,
+    globals: Vec<Globals>,
+    table: Option<Table>,
+    code: Vec<u8>,
+}
+
+/// A section of `__device__` variables.
+struct Globals {
+    name: String,
+    address: u64,
+    start: Vec<u8>,
+    size: usize,
+}
+
+impl Program {
+    /// Decodes a kernel. What the model does not know matters only if a run comes to it.
+    pub fn new(cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Program {
+        let mut program = Program {
+            ops: Vec::with_capacity(kernel.code.len() / Word::BYTES),
+            obstacle: None,
+            allocation: Allocation::new(kernel.registers),
+            banks: Vec::new(),
+            has_reciprocal: false,
+            sm: cubin.target().sm,
+            param_base: kernel.param_base,
+            param_bytes: kernel.param_bytes,
+            shared_bytes: kernel.shared_bytes,
+            stack_bytes: kernel.stack_bytes,
+            globals: Vec::new(),
+            table: Table::for_target(cubin.target()),
+            code: kernel.code.to_vec(),
+        };
+        for (offset, word) in Word::all(kernel.code) {
+            let op = match program.decode(word, offset) {
+                Ok(instruction) => {
+                    program.has_reciprocal |= instruction.name == "MUFU";
+                    lower(&instruction, word, offset, &mut program.allocation)
+                }
+                Err(unknown) => Op::unmodelled(unknown.to_string()),
+            };
+            program.ops.push(op);
+        }
+        for relocation in &kernel.relocations {
+            if let Some(op) = program
+                .ops
+                .get_mut(relocation.offset as usize / Word::BYTES)
+            {
+                let name = relocation.symbol.name;
+                *op = Op::unmodelled(format!("the loader writes the address of `{name}` here"));
+            }
+        }
+        program.obstacle = program.load(cubin, kernel).err();
+        program
+    }
+
+    fn decode(&self, word: Word, offset: Offset) -> Result<op::Instruction, op::Unknown> {
+        op::decode(&self.table.ok_or(op::Unknown::Target)?, word, offset)
+    }
+
+    fn load(&mut self, cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Result<(), String> {
+        if cubin.is_relocatable() {
+            return Err("the cubin has yet to be linked".to_owned());
+        }
+        if kernel.explicit_cluster || kernel.cluster.is_some_and(|size| volume(size) > 1) {
+            return Err("the kernel runs in clusters of blocks".to_owned());
+        }
+        let sections = cubin.data(kernel).map_err(|error| error.to_string())?;
+        for (index, data) in sections.iter().enumerate() {
+            let mut bytes = data.bytes.to_vec();
+            relocate(&mut bytes, data, &sections)?;
+            match data.bank.map(usize::from) {
+                Some(bank) => {
+                    self.banks
+                        .resize(self.banks.len().max(bank + 1), Vec::new());
+                    bytes.resize(bytes.len().next_multiple_of(16), 0);
+                    self.banks[bank] = bytes;
+                }
+                None if data.size > MAX_GLOBALS => {
+                    return Err(format!("{} is over {MAX_GLOBALS} bytes", data.name));
+                }
+                None => self.globals.push(Globals {
+                    name: data.name.to_owned(),
+                    address: address(index, data),
+                    start: bytes,
+                    size: data.size as usize,
+                }),
+            }
+        }
+        Ok(())
+    }
+
+    /// Maps the module's variables, unless an earlier run has.
+    pub(crate) fn map_globals(&self, memory: &mut Memory) {
+        for globals in &self.globals {
+            if memory.bytes(globals.address).map(<[u8]>::len) != Some(globals.size) {
+                let mut bytes = globals.start.clone();
+                bytes.resize(globals.size, 0);
+                memory.map(&globals.name, globals.address, bytes);
+            }
+        }
+    }
+
+    /// The address and text of an instruction, for messages.
+    pub(crate) fn describe(&self, index: u32) -> String {
+        let offset = Offset::of_index(index as usize);
+        match Word::at(&self.code, offset).map(|word| (word, self.decode(word, offset))) {
+            Some((_, Ok(instruction))) => format!("{offset} `{instruction}`"),
+            Some((word, Err(_))) => format!("{offset} (word {word})"),
+            None => offset.to_string(),
+        }
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Program(sm_{}, {} words)", self.sm, self.ops.len())
+    }
+}
+
+/// The generic address of the `index`-th data section.
+fn address(index: usize, data: &Data<'_>) -> u64 {
+    match data.bank {
+        Some(bank) => u64::from(CONSTANT_WINDOW) << 32 | u64::from(bank) << BANK_SHIFT,
+        None => MODULE_GLOBALS + ((index as u64) << 32),
+    }
+}
+
+/// Writes addresses into a section. A function such as `vprintf` gets 0, where no call can go.
+fn relocate(bytes: &mut [u8], data: &Data<'_>, sections: &[Data<'_>]) -> Result<(), String> {
+    let find = |symbol: &Symbol<'_>| {
+        let index = sections
+            .iter()
+            .position(|data| Some(data.section) == symbol.section)?;
+        Some(address(index, &sections[index]).wrapping_add(symbol.value))
+    };
+    for relocation in &data.relocations {
+        let place = bytes
+            .get_mut(relocation.offset as usize..)
+            .and_then(|rest| rest.first_chunk_mut::<8>())
+            .filter(|_| ADDRESS_RELOCATIONS.contains(&relocation.kind))
+            .ok_or_else(|| format!("{} has a relocation of type {}", data.name, relocation.kind))?;
+        let addend = u64::from_le_bytes(*place).wrapping_add_signed(relocation.addend);
+        let value = find(&relocation.symbol).map_or(0, |symbol| symbol.wrapping_add(addend));
+        *place = value.to_le_bytes();
+    }
+    Ok(())
+}

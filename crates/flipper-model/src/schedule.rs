@@ -1,0 +1,72 @@
+//! The choices that hardware is free to make.
+
+use std::fmt;
+
+/// One legal way to order groups of lanes, warps and blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    name: &'static str,
+    /// Which side of a divergent branch goes on, while the other is set aside.
+    pub(crate) first: Side,
+    /// Whether a convergence barrier stops waiting for lanes as soon as it may.
+    pub(crate) eager: bool,
+    /// How many YIELDs it takes for a group to give way.
+    pub(crate) patience: u32,
+    /// How many backward jumps a warp makes before the next has its turn.
+    pub(crate) turn: u32,
+    /// Whether blocks, warps and the lanes of an atomic go from last to first.
+    pub(crate) reversed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Side {
+    FallThrough,
+    Taken,
+}
+
+const HOPPER: Schedule = Schedule {
+    name: "hopper",
+    first: Side::FallThrough,
+    eager: true,
+    patience: 64,
+    turn: 64,
+    reversed: false,
+};
+
+impl Schedule {
+    /// Every schedule, the default first.
+    pub const ALL: [Schedule; 4] = [
+        HOPPER,
+        Schedule {
+            name: "patient",
+            eager: false,
+            ..HOPPER
+        },
+        Schedule {
+            name: "reversed",
+            first: Side::Taken,
+            eager: false,
+            reversed: true,
+            ..HOPPER
+        },
+        Schedule {
+            name: "restless",
+            first: Side::Taken,
+            patience: 1,
+            turn: 1,
+            ..HOPPER
+        },
+    ];
+}
+
+impl Default for Schedule {
+    fn default() -> Schedule {
+        HOPPER
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
+    }
+}

@@ -1,0 +1,310 @@
+//! One warp, and the loop that issues its instructions.
+
+use flipper_sass::{Offset, Word};
+
+use crate::block::Arrival;
+use crate::groups::{Group, Groups, Meeting, State};
+use crate::lanes::{self, EVERY_LANE, Lanes};
+use crate::lower::{Action, Context, Control, Mode};
+use crate::registers::Registers;
+use crate::schedule::Side;
+use crate::{Coverage, End, Program, Run, Step};
+
+/// All that decides what a warp does next, besides memory and the clock.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Warp {
+    pub running: Option<Group>,
+    pub groups: Groups,
+    /// The barrier that the lanes at a BAR named, with their votes.
+    pub arrival: Option<Arrival>,
+    /// Whether the block has counted the arrival.
+    pub counted: bool,
+    /// The result of the last BAR.RED.
+    pub reduction: u32,
+    /// The lanes between a WARPSYNC.COLLECTIVE and its end, and where each goes then.
+    collective: (u32, Lanes),
+    pub registers: Registers,
+}
+
+/// What a run records of every instruction.
+pub(crate) struct Record {
+    pub steps: u64,
+    pub coverage: Vec<Coverage>,
+    pub trace: Vec<Step>,
+}
+
+/// Why a warp's turn ended.
+pub(crate) enum Pause {
+    /// It can go on.
+    Preempted,
+    /// It has exited, or all of it waits.
+    Idle,
+    /// It executed a BAR.ARV.
+    Arrived(Arrival),
+}
+
+/// What becomes of the lanes that executed a control instruction.
+enum Next {
+    Continue,
+    /// Some go to another instruction.
+    Jump(u32, u32),
+    /// They have been parked or have exited.
+    Stopped,
+    Arrived(Arrival),
+}
+
+impl Warp {
+    pub fn new(program: &Program, live: u32) -> Warp {
+        Warp {
+            running: None,
+            groups: Groups::new(live),
+            arrival: None,
+            counted: false,
+            reduction: 0,
+            collective: (0, [0; 32]),
+            registers: Registers::new(&program.allocation),
+        }
+    }
+
+    /// Runs for one turn. After an error, `running` is at the instruction that caused it.
+    pub fn turn(&mut self, context: &mut Context<'_>, record: &mut Record) -> Result<Pause, End> {
+        let schedule = context.options.schedule;
+        let mut jumps = schedule.turn;
+        while jumps > 0 {
+            let next = || self.groups.next(&schedule, &mut record.coverage);
+            let Some(mut group) = self.running.or_else(next) else {
+                return Ok(Pause::Idle);
+            };
+            let control = self.straight(&mut group, context, record);
+            self.running = Some(group);
+            let Some((control, enabled)) = control? else {
+                break;
+            };
+            let Group { pc, lanes, .. } = group;
+            let state = State::Ready;
+            let go = |pc, lanes| Some(Group { pc, lanes, state });
+            self.running = match self.control(control, group, enabled, context)? {
+                Next::Continue | Next::Jump(_, 0) => go(pc + 1, lanes),
+                Next::Jump(target, taken) => {
+                    jumps -= u32::from(target <= pc);
+                    let mut sides = [(pc + 1, lanes & !taken), (target, taken)];
+                    if schedule.first == Side::Taken || taken == lanes {
+                        sides.reverse();
+                    }
+                    self.groups.park(sides[1].0, sides[1].1, State::Ready);
+                    go(sides[0].0, sides[0].1)
+                }
+                Next::Stopped => {
+                    jumps -= u32::from(matches!(control, Control::Jump { .. }));
+                    go(pc + 1, lanes & !enabled).filter(|rest| rest.lanes != 0)
+                }
+                Next::Arrived(arrival) => {
+                    self.running = go(pc + 1, lanes);
+                    return Ok(Pause::Arrived(arrival));
+                }
+            };
+        }
+        Ok(Pause::Preempted)
+    }
+
+    /// Issues instructions up to the next control instruction, and gives that with the lanes for
+    /// which it is enabled. `None` if the budget ran out first.
+    #[inline]
+    fn straight<'a>(
+        &mut self,
+        group: &mut Group,
+        context: &mut Context<'a>,
+        record: &mut Record,
+    ) -> Result<Option<(&'a Control, u32)>, End> {
+        let (program, active) = (context.program, group.lanes);
+        while record.steps < context.options.budget {
+            let index = group.pc as usize;
+            let Some(op) = program.ops.get(index) else {
+                return Err(End::Fault("the warp ran past the end of the code".into()));
+            };
+            let guard = self.registers.test(op.guard);
+            let enabled = active & guard;
+            record.steps += 1;
+            record.coverage[index].record(active, enabled, self.groups.live);
+            if context.traced && record.trace.len() < Run::MAX_TRACE {
+                record.trace.push(Step {
+                    offset: Offset::of_index(index),
+                    lanes: active,
+                });
+            }
+            match &op.action {
+                Action::Control(control, when) => {
+                    *context.clock += u64::from(op.stall);
+                    return Ok(Some((control, enabled & self.registers.test(*when))));
+                }
+                _ if enabled == 0 => {}
+                Action::PerLane(execute) => execute(&mut self.registers, context, enabled)?,
+                Action::Uniform(execute) => execute(&mut self.registers, context, EVERY_LANE)?,
+            }
+            *context.clock += u64::from(op.stall);
+            group.pc += 1;
+        }
+        Ok(None)
+    }
+
+    fn control(
+        &mut self,
+        control: &Control,
+        group: Group,
+        enabled: u32,
+        context: &mut Context<'_>,
+    ) -> Result<Next, End> {
+        let (pc, groups) = (group.pc, &mut self.groups);
+        match control {
+            Control::Branch { target, mode } => {
+                let taken = self.taken(mode, group.lanes, enabled);
+                if taken != 0 {
+                    return Ok(Next::Jump(index(*target, context.program)?, taken));
+                }
+            }
+            _ if enabled == 0 => {}
+            Control::Jump { register, base } => {
+                let base = base.unwrap_or(context.options.code_address.wrapping_neg() as i64);
+                let values = self.registers.read(register);
+                let mut targets = [0; 32];
+                for lane in lanes::each(enabled) {
+                    let place = base.wrapping_add(values.wide(lane) as i64);
+                    targets[lane] = index(place, context.program)?;
+                }
+                return Ok(self.scatter(targets, enabled, context));
+            }
+            Control::Enter(barrier) => {
+                lanes::blend(groups.barrier(*barrier), &[enabled; 32], enabled)
+            }
+            Control::Break(barrier) => groups.leave(*barrier, enabled),
+            Control::Join(barrier) => {
+                if !groups.arrive(*barrier, pc, enabled) {
+                    return Ok(Next::Stopped);
+                }
+            }
+            Control::Save { barrier, to, clear } => {
+                let copies = groups.barrier(*barrier);
+                self.registers.write(*to, copies, enabled);
+                lanes::blend(copies, &[0; 32], enabled & lanes::all_if(*clear));
+            }
+            Control::Restore { barrier, from } => {
+                let saved = self.registers.read(from).words();
+                lanes::blend(groups.barrier(*barrier), &saved, enabled);
+            }
+            Control::Sync { meeting, mask, end } => {
+                if let Some(end) = end {
+                    let end = index(*end, context.program)?;
+                    self.collective.0 |= enabled;
+                    lanes::blend(&mut self.collective.1, &[end; 32], enabled);
+                }
+                let masks = self.registers.read(mask).words();
+                for (mask, part) in lanes::partition(masks, enabled) {
+                    if part == group.lanes && mask & groups.live & !part == 0 {
+                        return Ok(Next::Continue);
+                    }
+                    groups.park(pc, part, State::Sync(*meeting, mask));
+                }
+                return Ok(Next::Stopped);
+            }
+            Control::EndCollective => {
+                if enabled & !self.collective.0 != 0 {
+                    return Err(End::Unmodelled("no collective section is open".into()));
+                }
+                self.collective.0 &= !enabled;
+                return Ok(self.scatter(self.collective.1, enabled, context));
+            }
+            Control::Yield { forced } => {
+                let patience = if *forced {
+                    1
+                } else {
+                    context.options.schedule.patience
+                };
+                if groups.should_yield(patience) {
+                    groups.park(pc + 1, enabled, State::Yielded);
+                    return Ok(Next::Stopped);
+                }
+            }
+            Control::Exit => {
+                groups.live &= !enabled;
+                return Ok(Next::Stopped);
+            }
+            Control::BlockBarrier(bar) => {
+                let arrival = bar.arrival(&self.registers, enabled)?;
+                if !bar.waits {
+                    return Ok(Next::Arrived(arrival));
+                }
+                self.arrival = Some(arrival.merge(self.arrival)?);
+                groups.park(pc, enabled, State::Sync(Meeting::Block, EVERY_LANE));
+                return Ok(Next::Stopped);
+            }
+            Control::Reduction { to, flag } => {
+                self.registers.write(*to, &[self.reduction; 32], enabled);
+                let holds = lanes::all_if(self.reduction != 0);
+                self.registers.set(*flag, holds, enabled);
+            }
+        }
+        Ok(Next::Continue)
+    }
+
+    /// The lanes that take a branch. In every mode but the plain one, all or none do.
+    fn taken(&self, mode: &Mode, active: u32, enabled: u32) -> u32 {
+        let converged = |mask| {
+            let mask = self.registers.read(mask).word(0) | active;
+            mask & self.groups.live & !enabled == 0
+        };
+        active
+            & lanes::all_if(match mode {
+                Mode::PerLane => return enabled,
+                Mode::All(condition) => enabled & self.registers.test(*condition) == active,
+                Mode::Any(condition) => enabled & self.registers.test(*condition) != 0,
+                Mode::Converged(mask) => converged(mask),
+                Mode::Diverged(mask) => !converged(mask),
+            })
+    }
+
+    /// Sends each lane to its own instruction.
+    fn scatter(&mut self, targets: Lanes, enabled: u32, context: &Context<'_>) -> Next {
+        let mut parts: Vec<_> = lanes::partition(targets, enabled).collect();
+        if let [(target, _)] = parts[..] {
+            return Next::Jump(target, enabled);
+        }
+        if context.options.schedule.first == Side::FallThrough {
+            parts.reverse();
+        }
+        for (target, lanes) in parts {
+            self.groups.park(target, lanes, State::Ready);
+        }
+        Next::Stopped
+    }
+
+    /// Where each group of lanes is, and what it waits for.
+    pub fn describe(&self, program: &Program) -> String {
+        let groups = self.running.iter().chain(self.groups.parked());
+        let texts = groups.map(|&group| {
+            let (lanes, place) = (group.lanes, program.describe(group.pc));
+            match (group.state, self.groups.missing(group)) {
+                _ if self.running == Some(group) => format!("lanes {lanes:08x} run at {place}"),
+                (State::Ready | State::Yielded, _) => {
+                    format!("lanes {lanes:08x} are set aside at {place}")
+                }
+                (_, 0) => format!("lanes {lanes:08x} wait at {place}"),
+                (_, missing) => {
+                    format!("lanes {lanes:08x} wait at {place} for lanes {missing:08x}")
+                }
+            }
+        });
+        texts.collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// The index of the instruction at a place that lanes jump to.
+#[inline]
+fn index(place: i64, program: &Program) -> Result<u32, End> {
+    let size = Word::BYTES as i64;
+    if place % size != 0 {
+        return Err(End::Fault(format!("the target {place:#x} is misaligned")));
+    }
+    (u32::try_from(place / size).ok())
+        .filter(|&index| (index as usize) < program.ops.len())
+        .ok_or_else(|| End::Unmodelled("the target is outside the kernel's code".into()))
+}

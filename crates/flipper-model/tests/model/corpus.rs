@@ -1,0 +1,124 @@
+//! Replays the recordings of ordinary kernels. `tests/corpus/README.md` gives their format.
+
+use flipper_model::{End, Schedule};
+use serde::Deserialize;
+
+use crate::common::{Case, program, read, under, words};
+
+#[derive(Deserialize)]
+struct Manifest {
+    out_words: usize,
+    inputs: Vec<Input>,
+    modules: Vec<Module>,
+}
+
+#[derive(Deserialize)]
+struct Input {
+    name: String,
+    n: u32,
+    key: u32,
+}
+
+#[derive(Deserialize)]
+struct Module {
+    name: String,
+    kernels: Vec<Kernel>,
+}
+
+#[derive(Deserialize)]
+struct Kernel {
+    name: String,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+    approximate: bool,
+}
+
+fn is_close(a: u32, b: u32) -> bool {
+    let (a, b) = (f32::from_bits(a), f32::from_bits(b));
+    (a - b).abs() <= 1e-5 * b.abs().max(1.0)
+}
+
+/// What is wrong with one run, if anything.
+fn judge(
+    kernel: &Kernel,
+    run: &flipper_model::Run,
+    out: &[u32],
+    recorded: &[u32],
+) -> Option<String> {
+    let differs = |&n: &usize| {
+        out[n] != recorded[n] && !(kernel.approximate && is_close(out[n], recorded[n]))
+    };
+    if run.end != End::Finished {
+        return Some(run.end.to_string());
+    }
+    if let Some(n) = (0..out.len()).find(differs) {
+        return Some(format!("word {n} is {:#x}, not {:#x}", out[n], recorded[n]));
+    }
+    (out != recorded && !run.approximate).then(|| "inexact, but not called approximate".into())
+}
+
+fn replay(target: &str) {
+    let manifest: Manifest = serde_json::from_slice(&read("tests/corpus/manifest.json")).unwrap();
+    let (mut kernels, mut failures) = (0, Vec::new());
+    for module in &manifest.modules {
+        let image = read(&format!(
+            "tests/corpus/cubins/{}.{target}.cubin",
+            module.name
+        ));
+        let recordings = words(&read(&format!(
+            "tests/corpus/recordings/{}.bin",
+            module.name
+        )));
+        let mut recordings = recordings.chunks(manifest.out_words);
+        for kernel in &module.kernels {
+            let program = program(&image, &kernel.name);
+            kernels += 1;
+            for input in &manifest.inputs {
+                let recorded = recordings.next().unwrap();
+                let case = Case {
+                    grid: kernel.grid,
+                    block: kernel.block,
+                    shared_bytes: kernel.shared_bytes,
+                    buffers: vec![
+                        (
+                            "in",
+                            read(&format!("tests/corpus/inputs/{}.bin", input.name)),
+                        ),
+                        ("out", vec![0; 4 * manifest.out_words]),
+                    ],
+                    scalars: vec![input.n, input.key],
+                };
+                failures.extend(Schedule::ALL.into_iter().find_map(|schedule| {
+                    let (run, buffers) = case.run(&program, &under(schedule));
+                    let failure = judge(kernel, &run, &buffers[1], recorded)?;
+                    Some(format!(
+                        "{} on {} under {schedule}: {failure}",
+                        kernel.name, input.name
+                    ))
+                }));
+            }
+        }
+    }
+    assert!(kernels >= 40);
+    assert!(
+        failures.is_empty(),
+        "of {kernels} kernels:\n{}",
+        failures.join("\n")
+    );
+}
+
+#[test]
+fn sm_90_builds_write_what_hopper_wrote() {
+    replay("sm_90");
+}
+
+#[test]
+fn sm_100_builds_write_the_same() {
+    replay("sm_100");
+}
+
+#[test]
+fn sm_120_builds_write_the_same() {
+    replay("sm_120");
+}

@@ -1,0 +1,61 @@
+//! Whole instructions of sm_90 and later, as far as the warp model can execute them.
+//!
+//! A word decodes only if a row of the tables accounts for every bit below the scheduling bits.
+
+mod arithmetic;
+mod instruction;
+mod memory;
+mod reader;
+mod row;
+mod site;
+mod system;
+mod text;
+
+pub use instruction::{Instruction, Notation, Operand, Predicate, Register, Sign, Value};
+
+use crate::{Form, Offset, Table, Word, illegal_stall};
+use row::Chips;
+
+/// Why a word was not decoded.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unknown {
+    /// There are no tables for the architecture.
+    #[error("only code for sm_90, sm_100, sm_103, sm_110, sm_120 and sm_121 is decoded")]
+    Target,
+    /// No row has these bits 0..12.
+    #[error("an instruction with the unknown opcode {0:#05x}")]
+    Opcode(u16),
+    /// The opcode is known, but a modifier or operand is not.
+    #[error("an unknown form of {0}")]
+    Form(&'static str),
+    /// The encoding is known to be illegal.
+    #[error("an illegal encoding: {0}")]
+    Illegal(String),
+}
+
+/// Decodes the word at `offset`.
+pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, Unknown> {
+    let chip = Chips::of(table.target()).ok_or(Unknown::Target)?;
+    if let Some(control) = table.decode(word, offset) {
+        return site::instruction(&control, word, chip);
+    }
+    if let Some(reason) = illegal_stall(word) {
+        return Err(Unknown::Illegal(reason));
+    }
+    let code = word.get(Form::CODE) as u16;
+    let shape = (code >> 9) as u8 | (word.get(Form::UNIFORM) as u8) << 3;
+    let mut failure = Unknown::Opcode(code);
+    for row in [arithmetic::ROWS, memory::ROWS, system::ROWS]
+        .into_iter()
+        .flatten()
+    {
+        let Some(uniform) = row.datapath(code & 0x1ff, shape, chip) else {
+            continue;
+        };
+        match reader::read(row, word, offset, chip, uniform) {
+            Some(instruction) => return Ok(instruction),
+            None => failure = Unknown::Form(row.name),
+        }
+    }
+    Err(failure)
+}
