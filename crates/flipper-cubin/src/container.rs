@@ -180,12 +180,16 @@ impl<'a> Container<'a> {
 
     fn list_and_search(self) -> Result<Container<'a>, Error> {
         let mut entries = Vec::new();
-        match host::list_file(self.whole(), &mut entries) {
-            Ok(()) | Err(Error::Unrecognised(_)) => {}
+        let unrecognised = match host::list_file(self.whole(), &mut entries) {
+            Ok(()) => None,
+            Err(error @ Error::Unrecognised(_)) => Some(error),
             Err(error) => return Err(error),
-        }
+        };
         entries.extend(search::search(self.whole(), &entries)?);
-        Ok(self.numbered(entries))
+        match unrecognised {
+            Some(error) if entries.is_empty() => Err(error),
+            _ => Ok(self.numbered(entries)),
+        }
     }
 
     fn numbered(self, mut entries: Vec<Entry>) -> Container<'a> {

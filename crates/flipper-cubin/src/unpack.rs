@@ -1,10 +1,16 @@
 //! Reading and decompressing one entry.
 
-use crate::source::Source;
+use std::io;
+
+use memmap2::MmapMut;
+
 use crate::{Container, Entry, Error};
 
 /// The largest cubin that is read, packed or unpacked: 1 GiB.
 pub const MAX_CUBIN_BYTES: u64 = 1 << 30;
+
+/// Large enough that a buffer is seldom replaced, which would fault its pages in again.
+const FIRST_BUFFER_BYTES: usize = 64 << 20;
 
 /// LZ4 spends at least one byte on each 255 that it writes.
 const LZ4_BEST_RATIO: u64 = 255;
@@ -20,8 +26,8 @@ pub(crate) enum Packing {
 /// Unpacks one entry after another into the same memory. Give each thread its own.
 #[derive(Default)]
 pub struct Unpacker {
-    stored: Vec<u8>,
-    unpacked: Vec<u8>,
+    stored: Buffer,
+    unpacked: Buffer,
     zstd: zstd::bulk::Decompressor<'static>,
 }
 
@@ -33,21 +39,27 @@ impl Unpacker {
         entry: &Entry,
     ) -> Result<&'a [u8], Error> {
         check_size(entry.stored_bytes.max(entry.size()))?;
-        let stored = read(&container.source, entry, &mut self.stored)?;
+        let stored = self.stored.room(entry.stored_bytes as usize)?;
+        container.source.fill(entry.offset, stored)?;
         let size = entry.size() as usize;
-        let written = match entry.packing {
+        let (written, unpacked) = match entry.packing {
             Packing::Raw => return Ok(stored),
             Packing::Lz4 { .. } => {
                 let possible = entry.size().min(entry.stored_bytes * LZ4_BEST_RATIO);
-                let room = room(&mut self.unpacked, possible as usize);
-                lz4_flex::block::decompress_into(stored, room)
-                    .map_err(|error| Error::Damaged(format!("LZ4: {error}")))?
+                let room = self.unpacked.room(possible as usize)?;
+                let written = lz4_flex::block::decompress_into(stored, room);
+                (
+                    written.map_err(|error| Error::Damaged(format!("LZ4: {error}")))?,
+                    room,
+                )
             }
             Packing::Zstd { .. } => {
-                let room = room(&mut self.unpacked, size);
-                self.zstd
-                    .decompress_to_buffer(stored, room)
-                    .map_err(|error| Error::Damaged(format!("zstd: {error}")))?
+                let room = self.unpacked.room(size)?;
+                let written = self.zstd.decompress_to_buffer(stored, room);
+                (
+                    written.map_err(|error| Error::Damaged(format!("zstd: {error}")))?,
+                    room,
+                )
             }
         };
         if written != size {
@@ -55,7 +67,7 @@ impl Unpacker {
                 "it unpacks to {written} bytes, but declares {size}"
             )));
         }
-        Ok(&self.unpacked[..size])
+        Ok(unpacked)
     }
 }
 
@@ -70,21 +82,24 @@ pub(crate) fn check_size(size: u64) -> Result<(), Error> {
     Ok(())
 }
 
-fn read<'a>(
-    source: &Source<'_>,
-    entry: &Entry,
-    buffer: &'a mut Vec<u8>,
-) -> Result<&'a [u8], Error> {
-    let stored = room(buffer, entry.stored_bytes as usize);
-    source.fill(entry.offset, stored)?;
-    Ok(stored)
-}
+/// Memory that the system zeroes page by page as it is written, so that a size that is declared and
+/// never filled costs nothing.
+#[derive(Default)]
+struct Buffer(Option<MmapMut>);
 
-/// The first `size` bytes of `buffer`. A new buffer is zeroed by the system page by page as it is
-/// written, so a size that is declared and never filled costs nothing.
-fn room(buffer: &mut Vec<u8>, size: usize) -> &mut [u8] {
-    if buffer.len() < size {
-        *buffer = vec![0; size];
+impl Buffer {
+    /// Its first `size` bytes.
+    fn room(&mut self, size: usize) -> io::Result<&mut [u8]> {
+        let map = match self.0.take().filter(|map| map.len() >= size) {
+            Some(map) => map,
+            None => {
+                let map = MmapMut::map_anon(size.max(FIRST_BUFFER_BYTES))?;
+                // Faulting in small pages is a large part of decompressing into them.
+                #[cfg(target_os = "linux")]
+                drop(map.advise(memmap2::Advice::HugePage));
+                map
+            }
+        };
+        Ok(&mut self.0.insert(map)[..size])
     }
-    &mut buffer[..size]
 }

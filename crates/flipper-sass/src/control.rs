@@ -194,12 +194,6 @@ impl Control {
         text
     }
 
-    /// A number that two instructions of one table share only if their mnemonics are the same.
-    /// It is far cheaper than the text.
-    pub fn mnemonic_key(&self) -> u128 {
-        self.word.0 & self.form.name_mask
-    }
-
     fn field(&self, name: &str) -> Option<&'static Field> {
         self.form.fields.iter().find(|field| field.name == name)
     }

@@ -3,6 +3,7 @@
 mod control;
 mod field;
 mod flow;
+mod histogram;
 pub mod op;
 pub mod pascal;
 mod table;
@@ -12,6 +13,7 @@ mod word;
 pub use control::{Class, Control, Opcode, illegal_stall};
 pub use field::{Field, legal_stalls};
 pub use flow::{Flow, Region};
+pub use histogram::Histogram;
 pub use table::{CLASS_BITS, Form, Table};
 pub use target::{Suffix, Target, TargetError};
 pub use word::{Bit, Bits, Offset, Word};

@@ -21,8 +21,6 @@ pub struct Form {
     pub uniform: Option<bool>,
     /// The fields besides [`Field::COMMON`].
     pub fields: &'static [Field],
-    /// The bits that decide the mnemonic.
-    pub(crate) name_mask: u128,
 }
 
 impl Form {
@@ -30,6 +28,11 @@ impl Form {
     pub const CODE: Bits = Bits::new(0, 12);
     /// The bit that adds an operand from the uniform register file.
     pub const UNIFORM: Bits = Bits::one(91);
+
+    /// A quick test that every control instruction passes, and few other words.
+    pub(crate) const fn may_match(word: Word) -> bool {
+        word.get(Form::CODE) & 0x1f0 == 0x140
+    }
 
     /// The plainest legal word of this form.
     pub fn example(&self) -> Word {
@@ -82,20 +85,11 @@ const BANK_REGISTER: Field = Field::register("bank", 32, 38, "UR");
 const BANK_INDEX: Field = Field::number("index", 40, 54);
 
 const fn form(opcode: Opcode, code: u16, uniform: Option<bool>, fields: &'static [Field]) -> Form {
-    let mut name_mask = Form::CODE.mask() | Form::UNIFORM.mask();
-    let mut index = 0;
-    while index < fields.len() {
-        if fields[index].is_modifier() {
-            name_mask |= fields[index].bits.mask();
-        }
-        index += 1;
-    }
     Form {
         opcode,
         code,
         uniform,
         fields,
-        name_mask,
     }
 }
 
@@ -253,16 +247,10 @@ impl Table {
     }
 
     /// Decodes `word` if it is a BSSY, BSYNC, BREAK, BRA or WARPSYNC, legal or not.
-    #[inline]
     pub fn decode(&self, word: Word, offset: Offset) -> Option<Control> {
-        // Most words fail this test, which is all that a scan then spends on them.
-        if word.get(Form::CODE) & 0x1f0 != 0x140 {
+        if !Form::may_match(word) {
             return None;
         }
-        self.decode_control(word, offset)
-    }
-
-    fn decode_control(&self, word: Word, offset: Offset) -> Option<Control> {
         let code = word.get(Form::CODE) as u16;
         let uniform = word.get(Form::UNIFORM) == 1;
         let mut forms = self.row.forms.iter().filter(|form| form.code == code);

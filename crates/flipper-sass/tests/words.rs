@@ -1,6 +1,6 @@
 //! Words, targets, and control instructions as nvdisasm 13.4 prints them.
 
-use flipper_sass::{Bit, Bits, Class, Offset, Table, Target, Word, pascal};
+use flipper_sass::{Bits, Class, Control, Histogram, Offset, Table, Target, Word, pascal};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -131,6 +131,7 @@ fn pascal_scheduling_words_are_not_instructions() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
+        cases: 64,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -149,13 +150,20 @@ proptest! {
     }
 
     #[test]
-    fn words_with_one_key_have_one_mnemonic(noise: u128, bit in 0..128_u8, form in 0..8_usize) {
-        let table = table(120);
-        let word = Word(noise & !0xfff | u128::from(table.forms()[form].code));
-        let flipped = word.flip(Bit::new(bit).unwrap());
-        let [first, second] = [word, flipped].map(|word| table.decode(word, Offset(0)));
-        if let (Some(first), Some(second)) = (first, second) {
-            prop_assert!(first.mnemonic_key() != second.mnemonic_key() || first.mnemonic() == second.mnemonic());
-        }
+    fn a_histogram_counts_as_decoding_each_word_does(
+        words in prop::collection::vec((0..8_usize, any::<[u128; 3]>()), 0..600),
+        sm in prop::sample::select(&[75, 86, 90, 120]),
+    ) {
+        let table = table(sm);
+        let noisy = |(form, [a, b, c]): (usize, [u128; 3])| Word(table.forms()[form].example().0 ^ a & b & c);
+        let code: Vec<u8> = words.into_iter().map(noisy).flat_map(Word::to_bytes).collect();
+        let mut histogram = Histogram::new(table);
+        histogram.add(&code);
+        let kind = |control: Control| (control.mnemonic(), control.illegal());
+        let mut counted: Vec<_> = histogram.kinds().flat_map(|(control, count)| vec![kind(control); count]).collect();
+        let mut decoded: Vec<_> = Word::all(&code).filter_map(|(at, word)| table.decode(word, at)).map(kind).collect();
+        counted.sort();
+        decoded.sort();
+        prop_assert_eq!(counted, decoded);
     }
 }

@@ -21,14 +21,21 @@ pub struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// Lists the file's entries. `deep` also searches its ordinary data for GPU code.
-    pub fn open(path: &'a Path, deep: bool) -> Result<Input<'a>> {
-        let open = if deep {
-            Container::open_deep
-        } else {
-            Container::open
-        };
-        let container = open(path).map_err(|error| Error::file(path, error))?;
+    /// Lists all GPU code in the file, also that which a program keeps among its ordinary data.
+    pub fn open(path: &'a Path) -> Result<Input<'a>> {
+        Input::new(path, Container::open_deep(path))
+    }
+
+    /// Lists only what the file's tables name, as cuobjdump does. It reads nothing but headers.
+    pub fn open_listed(path: &'a Path) -> Result<Input<'a>> {
+        Input::new(path, Container::open(path))
+    }
+
+    fn new(
+        path: &'a Path,
+        container: Result<Container<'static>, flipper_cubin::Error>,
+    ) -> Result<Input<'a>> {
+        let container = container.map_err(|error| Error::file(path, error))?;
         Ok(Input { path, container })
     }
 

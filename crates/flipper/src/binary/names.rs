@@ -22,7 +22,14 @@ impl fmt::Write for Bounded {
     }
 }
 
+/// In relocatable code, a static function's name follows `__nv_static_N_`, N more bytes and a `_`.
+fn without_file_prefix(name: &str) -> Option<&str> {
+    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
+}
+
 fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
+    let name = without_file_prefix(name).unwrap_or(name);
     // A C name such as `f` would otherwise be read as a type.
     let name = name.starts_with("_Z").then_some(name)?;
     let symbol =
@@ -97,6 +104,7 @@ mod tests {
     #[test]
     fn only_mangled_names_are_demangled() {
         assert_eq!(demangle(MANGLED), "void nn::softmax<float>(float*, int)");
+        assert_eq!(demangle("__nv_static_5__a_cu__Z1fi"), "f(int)");
         assert_eq!(demangle("f"), "f");
         assert_eq!(demangle("_Z"), "_Z");
     }

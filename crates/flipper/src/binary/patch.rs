@@ -181,10 +181,7 @@ impl Patch<'_> {
         let sections = cubin.code().map_err(|error| input.fault(entry, error))?;
         for code in sections.iter().filter(|code| self.scope.takes_kernel(code)) {
             report.kernels += 1;
-            let mut sites = Vec::new();
-            self.scope.visit(entry, &table, code, |offset, word| {
-                sites.push((offset, word))
-            });
+            let sites = self.scope.words(entry, &table, code);
             if sites.is_empty() {
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flipper_cubin::{Code, Entry, Kind, Unpacker};
-use flipper_sass::{Offset, Table, Target, Word, pascal};
+use flipper_sass::{Control, Histogram, Offset, Table, Target, Word, pascal};
 use serde::Serialize;
 
 use super::Input;
@@ -58,8 +58,6 @@ pub struct Census {
 #[derive(Default)]
 struct Findings {
     tally: Tally,
-    /// A count for each [`flipper_sass::Control::mnemonic_key`], with an instruction that has it.
-    controls: Vec<(u128, Word, usize)>,
     sites: Vec<Sites>,
     illegal: Vec<Sites>,
 }
@@ -118,61 +116,78 @@ fn read(
     }
     let mut findings = Findings::default();
     findings.tally.validated = table.is_none_or(|table| table.is_validated());
-    let sections = cubin.code().map_err(|error| input.fault(entry, error))?;
-    for code in sections.iter().filter(|code| scope.takes_kernel(code)) {
-        findings.tally.functions += 1;
-        match &table {
-            Some(table) => findings.read_section(entry, table, code, scope, listing),
-            None => {
-                findings.tally.instructions += pascal::count(code.bytes);
-                pascal::stack_instructions(code.bytes)
-                    .for_each(|name| findings.tally.count(name, 1));
+    let mut sections = cubin.code().map_err(|error| input.fault(entry, error))?;
+    sections.retain(|code| scope.takes_kernel(code));
+    findings.tally.functions = sections.len();
+    let Some(table) = table else {
+        for code in &sections {
+            findings.tally.instructions += pascal::count(code.bytes);
+            pascal::stack_instructions(code.bytes).for_each(|name| findings.tally.count(name, 1));
+        }
+        return Ok(Ok((target, findings)));
+    };
+    findings.tally.instructions = sections
+        .iter()
+        .map(|code| code.bytes.len() / Word::BYTES)
+        .sum();
+    let only_counts = !listing && !scope.picks_instructions();
+    match only_counts
+        .then(|| legal_counts(table, &sections))
+        .flatten()
+    {
+        Some(counts) => counts
+            .iter()
+            .for_each(|(name, count)| findings.tally.count(name, *count)),
+        None => {
+            for code in &sections {
+                let function = || Function::new(entry, target, code);
+                findings.read_sites(table, function, scope.words(entry, &table, code), listing);
             }
         }
-    }
-    for &(_, word, count) in &findings.controls {
-        let name = table.map(|table| site::mnemonic(&table, word, Offset(0)));
-        findings.tally.count(&name.unwrap_or_default(), count);
     }
     Ok(Ok((target, findings)))
 }
 
+/// The quick way to count, which cannot say where an illegal word lies and gives up if it meets one.
+fn legal_counts(table: Table, sections: &[Code<'_>]) -> Option<Vec<(String, usize)>> {
+    let mut histogram = Histogram::new(table);
+    sections.iter().for_each(|code| histogram.add(code.bytes));
+    let named = |(kind, count): (Control, usize)| {
+        kind.illegal().is_none().then(|| (kind.mnemonic(), count))
+    };
+    histogram.kinds().map(named).collect()
+}
+
 impl Findings {
-    fn read_section(
+    fn read_sites(
         &mut self,
-        entry: &Entry,
-        table: &Table,
-        code: &Code<'_>,
-        scope: &Scope,
+        table: Table,
+        function: impl Fn() -> Function,
+        words: Vec<(Offset, Word)>,
         listing: bool,
     ) {
-        let (mut listed, mut illegal) = (Vec::new(), Vec::new());
-        self.tally.instructions += code.bytes.len() / Word::BYTES;
-        scope.visit(entry, table, code, |offset, word| {
-            listed.extend(listing.then_some((offset, word)));
-            let Some(control) = table.decode(word, offset) else {
-                return self.tally.count(&site::mnemonic(table, word, offset), 1);
-            };
-            let key = control.mnemonic_key();
-            match self.controls.iter_mut().find(|(known, ..)| *known == key) {
-                Some((.., count)) => *count += 1,
-                None => self.controls.push((key, word, 1)),
-            }
-            if control.illegal().is_some() {
+        let mut illegal = Vec::new();
+        for &(offset, word) in &words {
+            self.tally.count(&site::mnemonic(&table, word, offset), 1);
+            if table
+                .decode(word, offset)
+                .is_some_and(|control| control.illegal().is_some())
+            {
                 self.tally.illegal += 1;
                 illegal
                     .extend((self.tally.illegal <= MAX_ILLEGAL_LISTED).then_some((offset, word)));
             }
-        });
-        for (words, all) in [(listed, &mut self.sites), (illegal, &mut self.illegal)] {
-            if !words.is_empty() {
-                let function = Function::new(entry, table.target(), code);
-                all.push(Sites {
-                    function,
-                    table: *table,
-                    words,
-                });
-            }
+        }
+        let sites = |words: Vec<_>| {
+            (!words.is_empty()).then(|| Sites {
+                function: function(),
+                table,
+                words,
+            })
+        };
+        self.illegal.extend(sites(illegal));
+        if listing {
+            self.sites.extend(sites(words));
         }
     }
 }

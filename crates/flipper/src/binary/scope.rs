@@ -53,35 +53,22 @@ impl Scope {
         self.select.is_some() || !self.sites.is_empty()
     }
 
-    /// Calls `visit` on each chosen instruction of one code section.
-    pub fn visit(
-        &self,
-        entry: &Entry,
-        table: &Table,
-        code: &Code<'_>,
-        mut visit: impl FnMut(Offset, Word),
-    ) {
-        let words = Word::all(code.bytes);
-        if !self.picks_instructions() {
-            let controls = words.filter(|&(offset, word)| table.decode(word, offset).is_some());
-            return controls.for_each(|(offset, word)| visit(offset, word));
-        }
+    /// The chosen instructions of one code section.
+    pub fn words(&self, entry: &Entry, table: &Table, code: &Code<'_>) -> Vec<(Offset, Word)> {
         let (cubin, section) = (entry.number, code.section);
-        for (offset, word) in words {
-            if (self.sites.is_empty()
-                || self.sites.contains(&SiteId {
-                    cubin,
-                    section,
-                    offset,
-                }))
-                && self
-                    .select
-                    .as_ref()
-                    .is_none_or(|select| select.accepts(table, word, offset))
-            {
-                visit(offset, word);
-            }
-        }
+        let chosen = Word::all(code.bytes).filter(|&(offset, word)| {
+            let is_named = self.sites.contains(&SiteId {
+                cubin,
+                section,
+                offset,
+            });
+            (is_named || self.sites.is_empty())
+                && match &self.select {
+                    Some(select) => select.accepts(table, word, offset),
+                    None => is_named || table.decode(word, offset).is_some(),
+                }
+        });
+        chosen.collect()
     }
 
     /// An error unless the file has a cubin that the conditions allow.
@@ -92,9 +79,6 @@ impl Scope {
         } else if entries.iter().any(|entry| entry.kind == Kind::Cubin) {
             let message = format!("no cubin matches {}; {}", self.conditions(), summary());
             Err(Error::usage(message).within(input.path.display()))
-        } else if entries.is_empty() {
-            let hint = "`flipper scan --deep` also searches a program's ordinary data";
-            Err(Error::file(input.path, format!("{} ({hint})", summary())))
         } else {
             Err(Error::file(input.path, summary()))
         }

@@ -135,6 +135,9 @@ impl<'a> Site<'a> {
 
 /// The name under which an instruction is counted.
 pub fn mnemonic(table: &Table, word: Word, offset: Offset) -> String {
+    if let Some(control) = table.decode(word, offset) {
+        return control.mnemonic();
+    }
     let text = listing::decoded(table, word, offset);
     text.as_deref()
         .map_or("(other)", listing::mnemonic)

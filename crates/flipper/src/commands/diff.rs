@@ -21,16 +21,10 @@ pub struct Args {
     /// Only the code for this architecture
     #[arg(long, value_name = "SM")]
     arch: Option<Target>,
-    /// Also search the files' ordinary data for GPU code
-    #[arg(long)]
-    deep: bool,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let (a, b) = (
-        Input::open(&args.a, args.deep)?,
-        Input::open(&args.b, args.deep)?,
-    );
+    let (a, b) = (Input::open(&args.a)?, Input::open(&args.b)?);
     let scope = Scope {
         arch: args.arch,
         ..Scope::default()

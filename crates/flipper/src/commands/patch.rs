@@ -25,9 +25,6 @@ pub struct Args {
     /// Replace OUT if it exists
     #[arg(long)]
     force: bool,
-    /// Also patch GPU code that lies in the file's ordinary data
-    #[arg(long)]
-    deep: bool,
 }
 
 #[derive(clap::Args)]
@@ -81,7 +78,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         edit: &edit,
         overwrite: args.force,
     };
-    let report = patch.write(&Input::open(&args.file, args.deep)?, &args.out)?;
+    let report = patch.write(&Input::open(&args.file)?, &args.out)?;
     if json {
         output::json(&report)?;
     } else {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::binary::Input;
 use crate::binary::names::printable;
-use crate::binary::scan::{Census, Sites, Tally, scan};
+use crate::binary::scan::{Census, Sites, Skipped, Tally, scan};
 use crate::binary::scope::Scope;
 use crate::error::{Error, Exit, Result};
 use crate::output;
@@ -55,7 +55,11 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         _ => Format::Table,
     };
     let scope = &args.scope;
-    let input = Input::open(&args.file, args.deep)?;
+    let input = if args.deep {
+        Input::open(&args.file)?
+    } else {
+        Input::open_listed(&args.file)?
+    };
     let listing = !args.census && (args.list || args.csv || scope.picks_instructions());
     let mut listed = false;
     let mut list =
@@ -74,6 +78,16 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
     for warning in warnings(&census) {
         eprintln!("{}", printable(&warning));
+    }
+    let is_host_file = input
+        .container
+        .entries()
+        .iter()
+        .all(|entry| !entry.place.is_empty());
+    if is_host_file && !args.deep {
+        eprintln!(
+            "note: as in cuobjdump, only the fatbin sections were read; --deep searches the rest"
+        );
     }
     outcome.map(|()| Exit::Done)
 }
@@ -206,21 +220,23 @@ fn table(census: &Census) -> String {
 }
 
 fn warnings(census: &Census) -> Vec<String> {
-    let mut groups = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<&Skipped>> = BTreeMap::new();
     for it in &census.skipped {
-        groups
-            .entry((&it.kind, &it.target, it.reason))
-            .or_insert((it, 0))
-            .1 += 1;
+        groups.entry((&it.kind, it.reason)).or_default().push(it);
     }
-    let skipped = groups.into_values().map(|(first, count)| match count {
-        1 => format!("skipped {}: {}", first.entry, first.reason),
-        _ => format!(
-            "skipped {} and {} like it: {}",
-            first.entry,
-            count - 1,
-            first.reason
-        ),
+    let skipped = groups.into_iter().map(|((kind, reason), group)| {
+        let targets: BTreeSet<&str> = group
+            .iter()
+            .map(|it| it.target.as_deref().unwrap_or("no target"))
+            .collect();
+        let targets = Vec::from_iter(targets).join(", ");
+        match group[..] {
+            [only] => format!("skipped {}: {reason}", only.entry),
+            _ => format!(
+                "skipped {kind}, {} times ({targets}): {reason}",
+                group.len()
+            ),
+        }
     });
     let borrowed = census.targets.iter().filter(|(_, tally)| !tally.validated);
     let borrowed = borrowed.map(|(target, _)| {

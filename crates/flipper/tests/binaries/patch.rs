@@ -203,3 +203,13 @@ fn diff_reports_what_it_cannot_compare_word_by_word() {
     let text = flipper("diff", &[&sample(SM_120), &sample("illegal-class.cubin")]).stdout;
     assert!(text.contains("(class reconvergent -> 3; bit 72)"), "{text}");
 }
+
+#[test]
+fn code_that_no_table_lists_is_patched_too() {
+    let scratch = Scratch::new();
+    let hidden = [read(&sample("host.o")), read(&sample("zstd.fatbin"))].concat();
+    let (input, output) = (scratch.write("in", hidden), scratch.path("out"));
+    let report = patch(UNCLASS, &input, &output).json();
+    assert!(column(&report["changes"], "place").contains(&&json!("unlisted data")));
+    flipper("scan --deep --select class=reliable", &[&output]).expect(2, "no instruction matches");
+}
