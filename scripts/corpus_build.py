@@ -19,7 +19,8 @@ import corpus_generate
 
 CORPUS = Path(__file__).resolve().parents[1] / "crates/flipper-model/tests/corpus"
 NVCC = "13.0.88"
-COMMON = ["-cubin", "-std=c++17", "-fmad=false"]
+# The last flag keeps a hash of the build folder out of internal symbol names.
+COMMON = ["-cubin", "-std=c++17", "-fmad=false", "-Xcicc=--orig_src_path_name,corpus"]
 FLAGS = {
     # By default nvcc makes jump tables only from sm_100 on.
     "sm_90": [*COMMON, "--jump-table-density=80"],
