@@ -20,6 +20,21 @@ pub enum Exit {
     Void = 5,
 }
 
+impl serde::Serialize for Exit {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u8(*self as u8)
+    }
+}
+
+impl From<flipper_gpu::Error> for Error {
+    fn from(error: flipper_gpu::Error) -> Error {
+        match error {
+            flipper_gpu::Error::NoSuchDevice { .. } => Error::usage(error),
+            _ => Error::failed(error),
+        }
+    }
+}
+
 /// Why a command stopped.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]

@@ -2,9 +2,14 @@
 
 mod completions;
 mod diff;
+mod doctor;
 mod patch;
 mod probe;
+mod report;
+mod run;
 mod scan;
+mod trace;
+mod worker;
 
 use std::process::ExitCode;
 
@@ -25,6 +30,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run experiments: patch a kernel, and test the original beside each mutant
+    Run(run::Args),
+    /// Show a warp splitting and rejoining in the CPU model, the original beside a mutant
+    Trace(trace::Args),
+    /// Work a bundle's verdicts out again from its raw samples
+    Report(report::Args),
     /// List and count the control instructions in a cubin, fatbin, library or archive
     Scan(scan::Args),
     /// Write a copy of a file with chosen instructions changed
@@ -33,6 +44,8 @@ enum Command {
     Diff(diff::Args),
     /// Map what each bit of an encoding means to the installed nvdisasm
     Probe(probe::Args),
+    /// Show what driver, GPUs and tools were found, and what can run
+    Doctor,
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Serve a supervisor's requests to the GPU
@@ -42,12 +55,16 @@ enum Command {
 
 fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
     match command {
+        Command::Run(args) => run::run(args, json),
+        Command::Trace(args) => trace::run(args, json),
+        Command::Report(args) => report::run(args, json),
+        Command::Doctor => doctor::run(json),
         Command::Scan(args) => scan::run(args, json),
         Command::Patch(args) => patch::run(args, json),
         Command::Diff(args) => diff::run(args, json),
         Command::Probe(args) => probe::run(args, json),
         Command::Completions(args) => completions::run(args, json),
-        Command::Worker => Ok(if json { Exit::Done } else { Exit::Failed }),
+        Command::Worker => worker::run(),
     }
 }
 

@@ -1,0 +1,130 @@
+//! The driver's entry points, with the signatures of `cuda.h`.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::ffi::{CStr, c_char};
+use std::slice;
+
+use flipper_model::Launch;
+
+use crate::machine::{Machine, Outcome};
+
+thread_local! {
+    /// The worker has one thread.
+    static MACHINE: RefCell<Machine> = RefCell::new(Machine::new());
+}
+
+macro_rules! entry_points {
+    ($machine:ident; $(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> i32 {
+            MACHINE.with_borrow_mut(|$machine| -> Outcome {
+                if $machine.sticky != 0 {
+                    return Err($machine.sticky);
+                }
+                // SAFETY: the caller keeps the contract of `cuda.h` for every pointer.
+                #[allow(unused_unsafe)]
+                unsafe { $body };
+                Ok(())
+            })
+            .err()
+            .unwrap_or(0)
+        }
+    )*};
+}
+
+/// The length of an ELF file, which ends with one of its two tables.
+unsafe fn elf_length(image: *const u8) -> usize {
+    // SAFETY: the caller passes an ELF file, whose header has 64 bytes.
+    let header = unsafe { slice::from_raw_parts(image, 64) };
+    let field = |at: usize, size: usize| header[at..at + size].iter().rev().fold(0, |v, &b| v << 8 | usize::from(b));
+    (field(32, 8) + field(54, 2) * field(56, 2)).max(field(40, 8) + field(58, 2) * field(60, 2))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuGetErrorName(code: i32, name: &mut *const c_char) -> i32 {
+    *name = match code {
+        200 => c"CUDA_ERROR_INVALID_IMAGE".as_ptr(),
+        700 => c"CUDA_ERROR_ILLEGAL_ADDRESS".as_ptr(),
+        _ => return 1,
+    };
+    0
+}
+
+entry_points! { machine;
+    fn cuInit(_flags: u32) {
+        if machine.script.init != 0 {
+            return Err(machine.script.init);
+        }
+    }
+    fn cuDriverGetVersion(version: &mut i32) { *version = 13_000 }
+    fn cuDeviceGetCount(count: &mut i32) { *count = 1 }
+    fn cuDeviceGet(device: &mut i32, number: i32) { *device = number }
+    fn cuDeviceGetName(name: *mut c_char, _length: i32, _device: i32) {
+        let own = c"flipper stand-in";
+        name.copy_from(own.as_ptr(), own.count_bytes() + 1)
+    }
+    fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], _device: i32) { *uuid = [0; 16] }
+    fn cuDeviceGetAttribute(value: &mut i32, attribute: i32, _device: i32) {
+        *value = match attribute {
+            13 => 1_000_000,
+            75 => i32::from(machine.sm() / 10),
+            76 => i32::from(machine.sm() % 10),
+            133 => machine.script.mps.into(),
+            _ => 1,
+        }
+    }
+    fn cuDevicePrimaryCtxRetain(context: &mut u64, _device: i32) { *context = 1 }
+    fn cuCtxSetCurrent(_context: u64) {}
+    fn cuCtxSynchronize() {
+        if machine.hung {
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+    fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = machine.allocate(length) }
+    fn cuMemFree_v2(address: u64) { machine.free(address)? }
+    fn cuMemAllocHost_v2(start: &mut *mut u8, length: usize) { *start = vec![0; length].leak().as_mut_ptr() }
+    fn cuMemFreeHost(_start: *mut u8) {}
+    fn cuMemcpyHtoD_v2(to: u64, from: *const u8, length: usize) {
+        machine.bytes(to, length)?.copy_from_slice(slice::from_raw_parts(from, length))
+    }
+    fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, length: usize, _stream: u64) {
+        let bytes = machine.bytes(from, length)?.to_vec();
+        machine.bytes(to, length)?.copy_from_slice(&bytes)
+    }
+    fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, length: usize, _stream: u64) {
+        to.copy_from(machine.bytes(from, length)?.as_ptr(), length)
+    }
+    fn cuModuleLoadData(module: &mut u64, image: *const u8) {
+        *module = machine.load(slice::from_raw_parts(image, elf_length(image)))?
+    }
+    fn cuModuleUnload(module: u64) { machine.unload(module)? }
+    fn cuModuleGetFunction(function: &mut u64, module: u64, name: *const c_char) {
+        *function = machine.function(module, &CStr::from_ptr(name).to_string_lossy())?
+    }
+    fn cuFuncGetAttribute(value: &mut u32, _attribute: i32, function: u64) {
+        *value = machine.functions[&function].registers
+    }
+    fn cuFuncSetAttribute(_function: u64, _attribute: i32, _value: i32) {}
+    fn cuLaunchKernel(
+        function: u64, x: u32, y: u32, z: u32, i: u32, j: u32, k: u32, shared_bytes: u32,
+        _stream: u64, arguments: *const *const u8, _extra: u64
+    ) {
+        let mut params = Vec::new();
+        for (index, param) in machine.functions[&function].params.iter().enumerate() {
+            params.resize(param.offset as usize, 0);
+            params.extend(slice::from_raw_parts(*arguments.add(index), param.size as usize));
+        }
+        machine.launch(function, &Launch { grid: [x, y, z], block: [i, j, k], shared_bytes, params })?
+    }
+    fn cuEventCreate(event: &mut usize, _flags: u32) {
+        *event = machine.events.len();
+        machine.events.push(0)
+    }
+    fn cuEventRecord(event: usize, _stream: u64) { machine.events[event] = machine.clock }
+    fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) {
+        *milliseconds = (machine.events[end] - machine.events[start]) as f32 / 1e6
+    }
+}

@@ -1,0 +1,10 @@
+//! A stand-in for `libcuda.so`, which runs kernels on the CPU model and misbehaves on request.
+//!
+//! Tests put it first on `LD_LIBRARY_PATH` to drive the real loader with no GPU. It names its
+//! device as a stand-in, so flipper never calls anything that it ran `no-effect`.
+
+mod api;
+mod machine;
+mod script;
+
+pub use script::{Action, Script, VARIABLE};

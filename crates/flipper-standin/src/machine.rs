@@ -1,0 +1,208 @@
+//! The stand-in's memory, modules and launches.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+
+use flipper_cubin::{Cubin, Param};
+use flipper_model::{End, Launch, Memory, Options, Program};
+use flipper_sass::{Field, Target, Word};
+
+use crate::{Action, Script, VARIABLE};
+
+pub type Outcome<T = ()> = Result<T, i32>;
+
+const INVALID_VALUE: i32 = 1;
+const INVALID_IMAGE: i32 = 200;
+const NO_BINARY_FOR_GPU: i32 = 209;
+const NOT_FOUND: i32 = 500;
+const ILLEGAL_ADDRESS: i32 = 700;
+const ILLEGAL_INSTRUCTION: i32 = 715;
+
+const DATA: u64 = 0x7000_0000_0000;
+const CODE: u64 = 0x7800_0000_0000;
+const SPACING: u64 = 1 << 32;
+
+/// Allocations by address.
+type Allocations = BTreeMap<u64, Vec<u8>>;
+
+pub struct Function {
+    program: Program,
+    code: Vec<u8>,
+    address: u64,
+    actions: Vec<Action>,
+    pub params: Vec<Param>,
+    pub registers: u32,
+}
+
+/// All that a launch's result depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct Input {
+    code: Vec<u8>,
+    address: u64,
+    shape: ([u32; 3], [u32; 3], u32),
+    params: Vec<u8>,
+    memory: Allocations,
+}
+
+#[derive(Default)]
+pub struct Machine {
+    pub script: Script,
+    /// The code that every call returns after a fault.
+    pub sticky: i32,
+    pub hung: bool,
+    /// Cycles so far, at 1 GHz.
+    pub clock: u64,
+    pub events: Vec<u64>,
+    pub functions: BTreeMap<u64, Function>,
+    memory: Allocations,
+    modules: BTreeMap<u64, Vec<u8>>,
+    /// How many images were ever loaded.
+    loads: u64,
+    first_image: Option<Vec<u8>>,
+    launches: u8,
+    /// Tests launch the same thing thousands of times.
+    known: HashMap<Input, (End, Allocations, u64)>,
+}
+
+impl Machine {
+    pub fn new() -> Machine {
+        let script = std::env::var(VARIABLE).map(|text| serde_json::from_str(&text).expect("a script"));
+        Machine { script: script.unwrap_or_default(), ..Machine::default() }
+    }
+
+    pub fn sm(&self) -> u16 {
+        self.script.sm.unwrap_or(90)
+    }
+
+    pub fn allocate(&mut self, length: usize) -> u64 {
+        let address = first_free(&self.memory, DATA);
+        self.memory.insert(address, vec![0; length]);
+        address
+    }
+
+    pub fn free(&mut self, address: u64) -> Outcome {
+        self.memory.remove(&address).map(drop).ok_or(INVALID_VALUE)
+    }
+
+    /// Allocated memory. As with the real driver, code is out of a copy's reach.
+    pub fn bytes(&mut self, address: u64, length: usize) -> Outcome<&mut [u8]> {
+        let allocation = self.memory.get_mut(&(address - address % SPACING)).ok_or(INVALID_VALUE)?;
+        let start = (address % SPACING) as usize;
+        allocation.get_mut(start..start + length).ok_or(INVALID_VALUE)
+    }
+
+    pub fn load(&mut self, image: &[u8]) -> Outcome<u64> {
+        let cubin = Cubin::parse(image).map_err(|_| INVALID_IMAGE)?;
+        if !cubin.target().runs_on(Target::new(self.sm())) {
+            return Err(NO_BINARY_FOR_GPU);
+        }
+        let mut image = image.to_vec();
+        // The worker's own module comes first.
+        if self.script.caches && self.loads > 0 {
+            image = self.first_image.get_or_insert(image).clone();
+        }
+        for code in cubin.code().map_err(|_| INVALID_IMAGE)? {
+            for (offset, word) in Word::all(code.bytes) {
+                match self.script.rules.iter().find(|(trigger, _)| *trigger == word.0) {
+                    Some((_, Action::Crash)) => std::process::abort(),
+                    Some((_, Action::Replace(other))) => image[code.file_offset + offset.0 as usize..]
+                        [..Word::BYTES]
+                        .copy_from_slice(&other.to_le_bytes()),
+                    _ => {}
+                }
+            }
+        }
+        let skipped = if self.script.moves_code { self.loads } else { 0 };
+        let module = first_free(&self.modules, CODE + skipped * SPACING);
+        self.loads += 1;
+        self.modules.insert(module, image);
+        Ok(module)
+    }
+
+    pub fn unload(&mut self, module: u64) -> Outcome {
+        self.functions.retain(|address, _| address - address % SPACING != module);
+        self.modules.remove(&module).map(drop).ok_or(INVALID_VALUE)
+    }
+
+    /// A function's handle is its address: a module lies in memory as it does in its file.
+    pub fn function(&mut self, module: u64, name: &str) -> Outcome<u64> {
+        let cubin = Cubin::parse(self.modules.get(&module).ok_or(INVALID_VALUE)?).map_err(|_| INVALID_IMAGE)?;
+        let kernel = cubin.kernel(name).ok().flatten().ok_or(NOT_FOUND)?;
+        let rules = self.script.rules.iter().filter(|(trigger, _)| Word::all(kernel.code).any(|(_, word)| word.0 == *trigger));
+        let actions: Vec<Action> = rules.map(|(_, action)| action.clone()).collect();
+        if let Some(Action::Refuse(code)) = actions.first() {
+            return Err(*code);
+        }
+        let address = module + kernel.file_offset as u64;
+        let program = Program::new(&cubin, &kernel);
+        let (code, registers) = (kernel.code.to_vec(), kernel.registers);
+        self.functions.insert(address, Function { program, code, address, actions, params: kernel.params, registers });
+        Ok(address)
+    }
+
+    pub fn launch(&mut self, function: u64, launch: &Launch) -> Outcome {
+        if self.hung {
+            return Ok(());
+        }
+        let function = self.functions.get(&function).ok_or(INVALID_VALUE)?;
+        let pointers = launch.params.as_chunks().0.iter().map(|bytes| u64::from_le_bytes(*bytes));
+        let memory = pointers.clone().filter_map(|pointer| {
+            let base = pointer - pointer % SPACING;
+            Some((base, self.memory.get(&base).or(self.modules.get(&base))?.clone()))
+        });
+        let input = Input {
+            code: function.code.clone(),
+            address: function.address,
+            shape: (launch.grid, launch.block, launch.shared_bytes),
+            params: launch.params.clone(),
+            memory: memory.collect(),
+        };
+        let (end, memory, cycles) = self.known.entry(input).or_insert_with_key(|input| run(function, launch, input));
+        self.memory.extend(memory.clone().into_iter().filter(|(address, _)| *address < CODE));
+        self.clock += if self.script.blind_events { 1000 } else { *cycles };
+        match end {
+            End::Finished => {}
+            End::Fault(_) => self.sticky = ILLEGAL_ADDRESS,
+            End::Unmodelled(_) => self.sticky = ILLEGAL_INSTRUCTION,
+            End::Deadlock(_) | End::Runaway(_) | End::OutOfBudget(_) => self.hung = true,
+        }
+        self.launches = self.launches.wrapping_add(1);
+        for action in function.actions.clone() {
+            match action {
+                Action::Fail(code) => self.sticky = code,
+                Action::Wreck(path) => fs::write(path, "").expect("the test's folder"),
+                Action::Hang => self.hung = true,
+                Action::Scribble(distance) => {
+                    let first = pointers.clone().next().ok_or(INVALID_VALUE)?;
+                    self.bytes(first.wrapping_add_signed(distance), 1)?[0] = self.launches;
+                }
+                Action::Refuse(_) | Action::Crash | Action::Replace(_) => {}
+            }
+        }
+        if self.script.rules.iter().any(|(_, action)| matches!(action, Action::Wreck(path) if path.exists())) {
+            self.sticky = ILLEGAL_ADDRESS;
+        }
+        Ok(())
+    }
+}
+
+fn first_free(taken: &Allocations, mut address: u64) -> u64 {
+    while taken.contains_key(&address) {
+        address += SPACING;
+    }
+    address
+}
+
+/// How the launch ends, the memory after it, and the sum of its stalls.
+fn run(function: &Function, launch: &Launch, input: &Input) -> (End, Allocations, u64) {
+    let mut memory = Memory::default();
+    for (&address, bytes) in &input.memory {
+        memory.map("an allocation", address, bytes.clone());
+    }
+    let options = Options { budget: 5_000_000, code_address: function.address, ..Options::default() };
+    let run = flipper_model::run(&function.program, launch, &mut memory, &options);
+    let stall = |offset| Word::at(&function.code, offset).map_or(0, |word| Field::STALL.get(word));
+    let cycles = run.coverage.iter().map(|(&offset, coverage)| coverage.issued * stall(offset)).sum();
+    let after = input.memory.keys().map(|&address| (address, memory.bytes(address).unwrap_or_default().to_vec()));
+    (run.end, after.collect(), cycles)
+}

@@ -1,0 +1,47 @@
+//! How a test tells the driver to behave.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The environment variable that holds a [`Script`] as JSON.
+pub const VARIABLE: &str = "FLIPPER_STANDIN";
+
+/// The default is a healthy sm_90 GPU.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Script {
+    /// Another architecture.
+    pub sm: Option<u16>,
+    /// What `cuInit` returns.
+    pub init: i32,
+    /// Whether the GPU is shared through MPS.
+    pub mps: bool,
+    /// Whether each module gets an address that none had before.
+    pub moves_code: bool,
+    /// Whether every load runs the first image that was loaded, whatever it is given.
+    pub caches: bool,
+    /// Whether events give every launch the same time.
+    pub blind_events: bool,
+    /// What to do with a kernel that holds this instruction word.
+    pub rules: Vec<(u128, Action)>,
+}
+
+/// A way to mistreat one image.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    /// `cuModuleGetFunction` returns this code.
+    Refuse(i32),
+    /// The launch is accepted, and every later call returns this code.
+    Fail(i32),
+    /// Like `Fail`, and while this file exists every other process's launches fail too.
+    Wreck(PathBuf),
+    /// The launch never ends.
+    Hang,
+    /// The process aborts in `cuModuleLoadData`.
+    Crash,
+    /// The word is silently replaced by this one at load.
+    Replace(u128),
+    /// The launch also writes the byte at this distance from its first argument, with a value
+    /// that changes from launch to launch.
+    Scribble(i64),
+}

@@ -1,0 +1,78 @@
+//! What a buffer holds when a launch starts.
+
+use rand::{RngCore, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use sha2::{Digest, Sha256};
+
+use super::{Element, Number};
+
+/// A NaN in every float type and an unlikely integer, so that a missing write cannot pass for one.
+const POISON: [u8; 2] = [0xf5, 0x7f];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fill {
+    Zero,
+    Iota,
+    Random,
+    Poison,
+    /// These bytes, repeated as far as needed.
+    Pattern(Vec<u8>),
+}
+
+impl Fill {
+    /// The contents of `len` elements. Random ones depend on the seed and the buffer's name alone.
+    pub fn bytes(&self, element: Element, len: usize, seed: u64, name: &str) -> Vec<u8> {
+        let size = element.size();
+        let each = |bits: &mut dyn FnMut(usize) -> u64| {
+            let mut bytes = Vec::with_capacity(len * size);
+            (0..len).for_each(|index| bytes.extend(&bits(index).to_le_bytes()[..size]));
+            bytes
+        };
+        let repeated = |pattern: &[u8]| {
+            let mut bytes = pattern.repeat((len * size).div_ceil(pattern.len()));
+            bytes.truncate(len * size);
+            bytes
+        };
+        match self {
+            Fill::Zero => vec![0; len * size],
+            Fill::Poison => repeated(&POISON),
+            Fill::Pattern(pattern) => repeated(pattern),
+            Fill::Iota => each(&mut |index| element.bits(Number::Integer(index as i128))),
+            Fill::Random => {
+                let key = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(name);
+                let mut random = ChaCha8Rng::from_seed(key.finalize().into());
+                each(&mut |_| match (element.is_float(), random.next_u64()) {
+                    (true, bits) => element.bits(Number::Float((bits >> 11) as f64 / 2f64.powi(53))),
+                    (false, bits) => bits,
+                })
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn poison_is_a_nan_in_every_float_type() {
+        for element in [Element::F16, Element::Bf16, Element::F32, Element::F64] {
+            assert!(element.decode(&Fill::Poison.bytes(element, 1, 0, "")).to_float().is_nan());
+        }
+    }
+
+    #[test]
+    fn random_contents_follow_the_seed_and_the_name() {
+        let random = |seed, name| Fill::Random.bytes(Element::F32, 64, seed, name);
+        assert_eq!(random(1, "a"), random(1, "a"));
+        assert_ne!(random(1, "a"), random(2, "a"));
+        assert_ne!(random(1, "a"), random(1, "b"));
+        let unit = |bytes| (0.0..=1.0).contains(&Element::F32.decode(bytes).to_float());
+        assert!(random(1, "a").chunks(4).all(unit));
+    }
+
+    #[test]
+    fn a_list_repeats() {
+        assert_eq!(Fill::Pattern(vec![1, 2, 3]).bytes(Element::U8, 5, 0, ""), [1, 2, 3, 1, 2]);
+    }
+}

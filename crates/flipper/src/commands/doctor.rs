@@ -1,0 +1,123 @@
+//! `flipper doctor`: what was found on this machine, and what can run.
+
+use std::process::Command;
+
+use flipper_gpu::{Device, Error, Telemetry};
+use flipper_sass::{Table, Target};
+use serde::Serialize;
+
+use super::worker;
+use crate::builtin;
+use crate::error::{Exit, Result};
+use crate::output::{self, line};
+use crate::plan::Backend;
+
+/// Each optional tool, and what it is for.
+const TOOLS: [(&str, &str); 3] = [
+    ("nvdisasm", "`flipper probe`"),
+    ("cuobjdump", "reading code by hand"),
+    ("nvcc", "building your own cubins"),
+];
+
+#[derive(Serialize)]
+struct Findings {
+    flipper: &'static str,
+    /// What `run` would use; `None` if the driver is there but fails.
+    backend: Option<Backend>,
+    /// Why GPU 0, or another, cannot be used.
+    problems: Vec<String>,
+    gpus: Vec<Found>,
+    tools: Vec<Tool>,
+}
+
+#[derive(Serialize)]
+struct Found {
+    #[serde(flatten)]
+    device: Device,
+    telemetry: Option<Telemetry>,
+    has_barrier_classes: bool,
+    runs_builtins: bool,
+}
+
+#[derive(Serialize)]
+struct Tool {
+    name: &'static str,
+    needed_for: &'static str,
+    version: Option<String>,
+}
+
+pub fn run(json: bool) -> Result<Exit> {
+    let tools = TOOLS.map(|(name, needed_for)| Tool { name, needed_for, version: version(name) });
+    let mut findings = Findings {
+        flipper: env!("CARGO_PKG_VERSION"),
+        backend: None,
+        problems: Vec::new(),
+        gpus: Vec::new(),
+        tools: tools.into(),
+    };
+    match examine(0) {
+        Ok(first) => {
+            let count = first.device.count;
+            findings.backend = Some(Backend::Gpu);
+            findings.gpus.push(first);
+            for number in 1..count {
+                match examine(number) {
+                    Ok(found) => findings.gpus.push(found),
+                    Err(error) => findings.problems.push(format!("GPU {number}: {error}")),
+                }
+            }
+        }
+        Err(error) => {
+            findings.backend = matches!(error, Error::Absent(_)).then_some(Backend::Model);
+            findings.problems.push(error.to_string());
+        }
+    }
+    if json { output::json(&findings) } else { show(&findings) }?;
+    Ok(if findings.backend.is_some() { Exit::Done } else { Exit::Failed })
+}
+
+fn examine(number: u32) -> Result<Found, Error> {
+    let mut gpu = worker::open(number)?;
+    let target = Target::new(gpu.device().sm);
+    let fits = |cubins: builtin::Cubins| cubins.iter().any(|&(sm, _)| Target::new(sm).runs_on(target));
+    Ok(Found {
+        telemetry: gpu.telemetry()?,
+        device: gpu.device().clone(),
+        has_barrier_classes: Table::for_target(target).is_some_and(|table| table.has_classes()),
+        runs_builtins: builtin::CUBINS.iter().all(|&(_, cubins)| fits(cubins)),
+    })
+}
+
+/// NVIDIA's tools print a line like `Cuda compilation tools, release 13.0, V13.0.88`.
+fn version(tool: &str) -> Option<String> {
+    let output = Command::new(tool).arg("--version").output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    Some(text.lines().find_map(|line| line.rsplit_once(", V")).map_or("unknown", |(_, version)| version).to_owned())
+}
+
+fn show(findings: &Findings) -> Result<()> {
+    let row = |label: &str, text: &str| line(format!("{label:<10} {text}"));
+    row("flipper", findings.flipper)?;
+    if let Some(Found { device, telemetry, .. }) = findings.gpus.first() {
+        let release = telemetry.as_ref().map_or("unknown release (no NVML)", |t| &t.driver_release);
+        row("driver", &format!("{release}, CUDA {}, {}", device.cuda, device.driver_file))?;
+    }
+    for gpu in &findings.gpus {
+        let fit = match (gpu.has_barrier_classes, gpu.runs_builtins) {
+            (true, _) => "has barrier classes",
+            (false, true) => "has no barrier classes, so it serves as a negative control",
+            (false, false) => "has no barrier classes, and runs only your own cubins",
+        };
+        row(&format!("GPU {}", gpu.device.number), &format!("{} (sm_{}) {fit}", gpu.device.name, gpu.device.sm))?;
+    }
+    findings.problems.iter().try_for_each(|problem| row("no GPU", problem))?;
+    for Tool { name, needed_for, version } in &findings.tools {
+        row(name, &version.clone().unwrap_or_else(|| format!("not on PATH; it is only for {needed_for}")))?;
+    }
+    line(match findings.backend {
+        Some(Backend::Gpu) => "\n`flipper run` uses the GPU.",
+        Some(Backend::Model) => "\n`flipper run` uses the CPU model, which predicts but cannot show `no-effect`.",
+        None => "\n`flipper run` fails until the driver is mended; `--backend model` works.",
+    })?;
+    line("`scan`, `patch`, `diff`, `trace` and `report` need no GPU and no toolkit.")
+}

@@ -1,0 +1,95 @@
+//! From a mutation to its mutants.
+
+use flipper_sass::{Offset, Word};
+
+use super::{Mutant, Site, Subject, sha256};
+use crate::error::Result;
+use crate::listing;
+use crate::spec::{Mutation, Scope};
+
+/// Adds the mutants of one mutation.
+pub fn expand(
+    subject: &Subject<'_>,
+    experiment: usize,
+    mutation: &Mutation,
+    mutants: &mut Vec<Mutant>,
+) -> Result<()> {
+    let mut add = |sites: Vec<Site>, skipped: Option<String>| {
+        mutants.push(Mutant {
+            id: mutants.len(),
+            experiment,
+            mutation: mutation.name.clone(),
+            expect: mutation.expect,
+            assume_terminates: mutation.assume_terminates.clone(),
+            sha256: skipped.is_none().then(|| sha256(&subject.patched(&sites))),
+            skipped,
+            sites,
+        });
+    };
+    let target = subject.table.target();
+    if !mutation.arch.includes(target) {
+        add(Vec::new(), Some(format!("it is for {}, and this is {target}", mutation.arch.text)));
+        return Ok(());
+    }
+
+    let complain = |span, cause: String| {
+        subject.spec.source.error(span, format!("mutation `{}`: {cause}", mutation.name))
+    };
+    let mut changes_something = false;
+    for group in groups(subject, mutation).map_err(|cause| complain(&mutation.select_span, cause))? {
+        let mut sites = Vec::new();
+        for (offset, before) in group.into_iter().filter_map(|at| Some((at, Word::at(subject.kernel.code, at)?))) {
+            let after = mutation.edit.apply(&subject.table, before, offset);
+            let after = after.map_err(|cause| complain(&mutation.edit_span, cause))?;
+            if after != before {
+                sites.push(Site::new(&subject.table, offset, [before, after], subject.is_timed(offset)));
+            }
+        }
+        // An unchanged copy would come out as `no-effect`, having tested nothing.
+        if !sites.is_empty() {
+            changes_something = true;
+            add(sites, None);
+        }
+    }
+    if !changes_something {
+        let cause = "it changes nothing: every selected instruction has those values already";
+        return Err(complain(&mutation.edit_span, cause.into()));
+    }
+    Ok(())
+}
+
+/// The instructions of each mutant.
+fn groups(subject: &Subject<'_>, mutation: &Mutation) -> Result<Vec<Vec<Offset>>, String> {
+    let (table, code, selector) = (&subject.table, subject.kernel.code, &mutation.selector);
+    let place = format!("`{}` for {}", subject.kernel.name, table.target());
+    let selected = selector.sites(table, code);
+    if let Some(&missed) = selector.offsets().iter().find(|at| selected.binary_search(at).is_err()) {
+        return Err(match Word::at(code, missed) {
+            Some(word) => format!(
+                "the selector matches nothing at {missed} of {place}, which is `{}`",
+                listing::text(table, word, missed)
+            ),
+            None => format!(
+                "the selector matches nothing at {missed}: {place} ends at {:#x}",
+                code.len()
+            ),
+        });
+    }
+    if selected.is_empty() {
+        return Err(format!("the selector matches nothing in {place}; `flipper scan` lists its sites"));
+    }
+    Ok(match mutation.scope {
+        Scope::All => vec![selected],
+        Scope::Site => selected.into_iter().map(|offset| vec![offset]).collect(),
+        Scope::Region => {
+            let regions: Vec<Vec<Offset>> = subject.flow.regions().into_iter().map(|r| r.members).collect();
+            if let Some(stray) = selected.iter().find(|at| !regions.iter().any(|r| r.contains(at))) {
+                return Err(format!(
+                    "the instruction at {stray} of {place} belongs to no barrier region; use scope \"site\" or \"all\""
+                ));
+            }
+            let is_selected = |offset: &Offset| selected.binary_search(offset).is_ok();
+            regions.into_iter().filter(|members| members.iter().any(is_selected)).collect()
+        }
+    })
+}

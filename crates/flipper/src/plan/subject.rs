@@ -1,0 +1,211 @@
+//! An experiment with its cubin: a kernel that can be launched.
+
+use std::collections::BTreeSet;
+
+use flipper_cubin::{Cubin, Kernel};
+use flipper_gpu::{Buffer, Clock, Job};
+use flipper_sass::{Flow, Offset, Table, Word};
+
+use super::{Argument, Binary, Experiment, Site, sha256};
+use crate::buffer::{Difference, difference};
+use crate::error::{Error, Result};
+use crate::instrument;
+use crate::spec::{self, Data, Observe, Spec};
+
+const REGISTERS_PER_BLOCK: u32 = 64 << 10;
+const POINTER_BYTES: usize = 8;
+
+pub struct Subject<'a> {
+    pub spec: &'a Spec,
+    pub binary: &'a Binary,
+    pub kernel: Kernel<'a>,
+    pub table: Table,
+    pub flow: Flow,
+    pub job: Job,
+    /// The argument behind each of the job's buffers.
+    pub buffers: Vec<&'a spec::Argument>,
+    /// The instructions between the kernel's clock reads, when it keeps its own time.
+    window: Option<BTreeSet<Offset>>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(spec: &'a Spec, binary: &'a Binary) -> Result<Subject<'a>> {
+        let damaged = |cause: String| Error::failed(cause).within(&binary.origin);
+        let cubin = Cubin::parse(&binary.bytes).map_err(|error| damaged(error.to_string()))?;
+        let kernel = cubin.kernel(&spec.kernel.name).map_err(|error| damaged(error.to_string()))?;
+        let kernel = kernel.ok_or_else(|| damaged("the kernel is missing".into()))?;
+        let table = Table::for_target(cubin.target()).ok_or_else(|| {
+            let message = format!("flipper runs code for sm_75 to sm_121, and this is for {}", cubin.target());
+            spec.source.error(&spec.kernel.spans.code, message)
+        })?;
+        check_arguments(spec, &kernel)?;
+        check_shape(spec, &kernel)?;
+        if cubin.is_relocatable() {
+            eprintln!("warning: {}: the code is relocatable, and linking can undo a patch", binary.origin);
+        }
+        if !table.is_validated() {
+            eprintln!("warning: {} is read by its family's tables, which are not validated for it", table.target());
+        }
+        let flow = Flow::new(&table, kernel.code, &kernel.indirect_branches);
+        let (job, buffers) = job(spec);
+        let window = (job.clock != Clock::Events).then(|| flow.between(&instrument::clock_reads(kernel.code)));
+        Ok(Subject { spec, binary, kernel, table, flow, job, buffers, window })
+    }
+
+    pub fn is_timed(&self, offset: Offset) -> bool {
+        self.window.as_ref().is_none_or(|window| window.contains(&offset))
+    }
+
+    /// The cubin with these sites patched.
+    pub fn patched(&self, sites: &[Site]) -> Vec<u8> {
+        self.with_words(sites.iter().map(|site| (Offset(site.offset), site.after)))
+    }
+
+    /// The cubin with these words in the kernel.
+    pub fn with_words(&self, words: impl IntoIterator<Item = (Offset, Word)>) -> Vec<u8> {
+        let mut image = self.binary.bytes.clone();
+        for (offset, word) in words {
+            image[self.kernel.file_offset + offset.0 as usize..][..Word::BYTES].copy_from_slice(&word.to_bytes());
+        }
+        image
+    }
+
+    /// The kernel's code in a patched copy of the cubin.
+    pub fn code<'i>(&self, image: &'i [u8]) -> &'i [u8] {
+        &image[self.kernel.file_offset..][..self.kernel.code.len()]
+    }
+
+    /// Whether the loader writes into this word.
+    pub fn is_relocated(&self, offset: Offset) -> bool {
+        let word = |relocation: u64| relocation as usize / Word::BYTES;
+        self.kernel.relocations.iter().any(|relocation| word(relocation.offset) == offset.index())
+    }
+
+    /// How the outputs and masks of one launch differ from another's.
+    pub fn differences(&self, original: &[impl AsRef<[u8]>], found: &[impl AsRef<[u8]>]) -> Vec<Difference> {
+        let buffers = self.buffers.iter().zip(original.iter().zip(found));
+        buffers
+            .filter(|(argument, _)| argument.is_compared())
+            .filter_map(|(argument, (original, found))| {
+                let is_mask = argument.observe == Some(Observe::Mask);
+                let both = [original.as_ref(), found.as_ref()];
+                difference(&argument.name, argument.element, argument.tolerance, is_mask, both)
+            })
+            .collect()
+    }
+
+    pub fn describe(&self) -> Experiment {
+        let Spec { source, name, kernel, measure, .. } = self.spec;
+        let arguments = kernel.arguments.iter().zip(&self.job.arguments).map(|(argument, passed)| {
+            let (bytes, is_buffer) = match passed {
+                flipper_gpu::Argument::Value(bytes) => (bytes, false),
+                flipper_gpu::Argument::Buffer(index) => (&self.job.buffers[*index].initial, true),
+            };
+            Argument {
+                name: argument.name.clone(),
+                element: argument.element,
+                len: is_buffer.then_some(bytes.len() / argument.element.size()),
+                observe: argument.observe,
+                tolerance: argument.tolerance,
+                sha256: sha256(bytes),
+            }
+        });
+        Experiment {
+            name: name.clone(),
+            file: source.name.clone(),
+            text: source.text.clone(),
+            cubin: self.binary.origin.clone(),
+            sha256: sha256(&self.binary.bytes),
+            target: self.table.target().to_string(),
+            kernel: kernel.name.clone(),
+            grid: kernel.grid,
+            block: kernel.block,
+            shared_bytes: kernel.shared_bytes,
+            arguments: arguments.collect(),
+            margin: measure.margin,
+            seed: measure.seed,
+            timeout_seconds: measure.timeout.as_secs_f64(),
+        }
+    }
+}
+
+fn job(spec: &Spec) -> (Job, Vec<&spec::Argument>) {
+    let mut job = Job {
+        kernel: spec.kernel.name.clone(),
+        grid: spec.kernel.grid,
+        block: spec.kernel.block,
+        shared_bytes: spec.kernel.shared_bytes,
+        arguments: Vec::new(),
+        buffers: Vec::new(),
+        clock: Clock::Events,
+        timeout: spec.measure.timeout,
+    };
+    let mut buffers = Vec::new();
+    for argument in &spec.kernel.arguments {
+        let index = buffers.len();
+        if argument.observe == Some(Observe::Cycles) {
+            job.clock = Clock::Buffer { index, width: argument.element.size() };
+        }
+        job.arguments.push(match &argument.data {
+            Data::Scalar(bytes) => flipper_gpu::Argument::Value(bytes.clone()),
+            Data::Buffer { len, fill } => {
+                buffers.push(argument);
+                job.buffers.push(Buffer {
+                    name: argument.name.clone(),
+                    initial: fill.bytes(argument.element, *len, spec.measure.seed, &argument.name),
+                    observed: argument.observe.is_some(),
+                });
+                flipper_gpu::Argument::Buffer(index)
+            }
+        });
+    }
+    (job, buffers)
+}
+
+fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
+    let (name, given) = (kernel.name, &spec.kernel.arguments);
+    if given.len() != kernel.params.len() {
+        let sizes: Vec<String> = kernel.params.iter().map(|param| param.size.to_string()).collect();
+        let sizes = if sizes.is_empty() { String::new() } else { format!(" (of {} bytes)", sizes.join(", ")) };
+        let message = format!("`{name}` takes {} arguments{sizes}, but {} are given", kernel.params.len(), given.len());
+        return Err(spec.source.error(&spec.kernel.spans.arguments, message));
+    }
+    for (argument, param) in given.iter().zip(&kernel.params) {
+        let (size, what) = match &argument.data {
+            Data::Scalar(bytes) => (bytes.len(), format!("this {} value", argument.element)),
+            Data::Buffer { .. } => (POINTER_BYTES, "a buffer's address".into()),
+        };
+        if size != param.size as usize {
+            let message = format!(
+                "argument `{}` of `{name}` takes {} bytes, but {what} has {size}",
+                argument.name, param.size
+            );
+            return Err(spec.source.error(&argument.span, message));
+        }
+    }
+    Ok(())
+}
+
+fn check_shape(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
+    let spec::Kernel { name, grid, block, spans, .. } = &spec.kernel;
+    let threads = |block: &[u32; 3]| block.iter().fold(1u32, |all, &size| all.saturating_mul(size));
+    // Registers are given out to whole warps, eight a thread at a time.
+    let for_registers = REGISTERS_PER_BLOCK / kernel.registers.clamp(1, 256).next_multiple_of(8) / 32 * 32;
+    let most = kernel.max_block.as_ref().map_or(u32::MAX, threads).min(for_registers);
+    let (span, message) = match (kernel.required_block, kernel.cluster) {
+        (Some(required), _) if required != *block => {
+            (&spans.block, format!("`{name}` must be launched with block = {required:?}"))
+        }
+        _ if threads(block) > most => (&spans.block, format!("`{name}` allows at most {most} threads in a block")),
+        (_, Some(cluster)) if (0..3).any(|axis| !grid[axis].is_multiple_of(cluster[axis])) => (
+            &spans.grid,
+            format!("`{name}` runs in clusters of {cluster:?} blocks, so the grid must be a multiple of that"),
+        ),
+        (_, None) if kernel.explicit_cluster => (
+            &spans.name,
+            format!("`{name}` needs a cluster size; compile it with `__cluster_dims__`"),
+        ),
+        _ => return Ok(()),
+    };
+    Err(spec.source.error(span, message))
+}

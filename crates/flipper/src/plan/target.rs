@@ -1,0 +1,121 @@
+//! Choosing an experiment's architecture, and finding its cubin.
+
+use std::path::Path;
+
+use flipper_cubin::{Container, Cubin, Kind};
+use flipper_sass::{Table, Target};
+
+use crate::error::{Error, Result, nearest};
+use crate::spec::{Code, Spec};
+
+/// The model's choice of architectures, best first.
+const PREFERRED: [u16; 6] = [120, 100, 103, 110, 121, 90];
+
+/// What the code has to run on.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    /// From `--arch`.
+    pub arch: Option<Target>,
+    pub gpu: Option<Target>,
+}
+
+/// The cubin that holds an experiment's kernel.
+pub struct Binary {
+    /// Its file, and its place there.
+    pub origin: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Binary {
+    pub fn find(spec: &Spec, wanted: Wanted) -> Result<Binary> {
+        if let (Some(arch), Some(gpu)) = (wanted.arch, wanted.gpu)
+            && !arch.runs_on(gpu)
+        {
+            return Err(Error::usage(format!(
+                "code for {arch} cannot run on this GPU, which is {gpu}; `--backend model` can run it"
+            )));
+        }
+        let target = match wanted.arch.or(wanted.gpu) {
+            Some(target) => target,
+            None => model_target(spec)?,
+        };
+        let spans = &spec.kernel.spans;
+        let (origin, container) = open(spec, target)?;
+        let mut names: Vec<String> = Vec::new();
+        let mut images = container.cubins_for(target).peekable();
+        if images.peek().is_none() {
+            let message = format!("{origin} has no code for {target}: {}", container.summary());
+            return Err(spec.source.error(&spans.code, message));
+        }
+        for image in images {
+            let damaged = |error| Error::failed(error).within(&origin);
+            let image = image.map_err(damaged)?;
+            let kernels = Cubin::parse(&image.bytes).map_err(damaged)?.kernel_names();
+            if kernels.contains(&spec.kernel.name.as_str()) {
+                let origin = match container.is_bare_cubin() {
+                    true => origin,
+                    false => format!("{origin}, {}", image.entry),
+                };
+                return Ok(Binary { origin, bytes: image.bytes });
+            }
+            names.extend(kernels.into_iter().map(str::to_owned));
+        }
+        Err(spec.source.error(&spans.name, unknown_kernel(&origin, &spec.kernel.name, &names)))
+    }
+}
+
+fn open(spec: &Spec, target: Target) -> Result<(String, Container<'static>)> {
+    match &spec.kernel.code {
+        Code::File { folder, name } => {
+            let path = file(folder, name, target);
+            let container = Container::open(&path).map_err(|error| Error::file(&path, error))?;
+            Ok((path.display().to_string(), container))
+        }
+        Code::Builtin(cubins) => {
+            let fitting = cubins.iter().rfind(|(sm, _)| Target::new(*sm).runs_on(target));
+            let (sm, bytes) = fitting.ok_or_else(|| {
+                let built: Vec<String> = cubins.iter().map(|(sm, _)| format!("sm_{sm}")).collect();
+                let message = format!("these kernels are built for {}, not {target}", built.join(", "));
+                spec.source.error(&spec.kernel.spans.code, message)
+            })?;
+            Ok((format!("the built-in sm_{sm}.cubin"), Container::parse(bytes).map_err(Error::failed)?))
+        }
+    }
+}
+
+fn file(folder: &Path, name: &str, target: Target) -> std::path::PathBuf {
+    folder.join(name.replace("{arch}", &target.to_string()))
+}
+
+/// The best architecture for which there is both code and a mutation.
+fn model_target(spec: &Spec) -> Result<Target> {
+    let first = Target::new(PREFERRED[0]);
+    let mut offered: Vec<Target> = match &spec.kernel.code {
+        Code::Builtin(cubins) => cubins.iter().map(|&(sm, _)| Target::new(sm)).collect(),
+        Code::File { folder, name } if name.contains("{arch}") => {
+            let targets = Table::all().map(|table| table.target());
+            targets.filter(|&target| file(folder, name, target).exists()).collect()
+        }
+        Code::File { .. } => {
+            let (_, container) = open(spec, first)?;
+            let cubins = container.entries().iter().filter(|entry| entry.kind == Kind::Cubin);
+            cubins.filter_map(|entry| entry.target).collect()
+        }
+    };
+    offered.sort_by_key(|&target| {
+        let applies = spec.mutations.iter().any(|mutation| mutation.arch.includes(target));
+        let rank = PREFERRED.iter().position(|&sm| sm == target.sm);
+        (!applies, rank.unwrap_or(PREFERRED.len()), std::cmp::Reverse(target.sm))
+    });
+    Ok(offered.first().copied().unwrap_or(first))
+}
+
+fn unknown_kernel(origin: &str, wanted: &str, names: &[String]) -> String {
+    let all = || names.iter().map(String::as_str);
+    // A C++ kernel's mangled name holds its plain one.
+    let near = nearest(wanted, all().filter(|name| name.contains(wanted))).or_else(|| nearest(wanted, all()));
+    match near {
+        Some(near) => format!("{origin} has no kernel `{wanted}`; did you mean `{near}`?"),
+        None => format!("{origin} has no kernel `{wanted}`, nor any other"),
+    }
+}

@@ -1,0 +1,167 @@
+//! One entry of `args`.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::document::{Node, Span};
+use super::read_bounded;
+use crate::buffer::{ELEMENTS, Element, Fill, Tolerance, npy};
+use crate::error::{Error, Result};
+
+/// The most memory that an experiment's buffers may take together.
+const MAX_BUFFER_BYTES: usize = 2 << 30;
+const BUFFER_KEYS: [&str; 5] = ["len", "fill", "file", "observe", "tolerance"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Observe {
+    Output,
+    Mask,
+    Cycles,
+}
+
+#[derive(Clone, Debug)]
+pub enum Data {
+    Scalar(Vec<u8>),
+    Buffer { len: usize, fill: Fill },
+}
+
+#[derive(Clone, Debug)]
+pub struct Argument {
+    pub name: String,
+    pub element: Element,
+    pub data: Data,
+    pub observe: Option<Observe>,
+    pub tolerance: Option<Tolerance>,
+    pub span: Span,
+}
+
+pub(super) fn read_all(list: Node<'_>, folder: &Path) -> Result<Vec<Argument>> {
+    let mut arguments: Vec<Argument> = Vec::new();
+    let mut bytes = 0;
+    for node in list.items() {
+        let argument = read(node, folder)?;
+        if arguments.iter().any(|other| other.name.eq_ignore_ascii_case(&argument.name)) {
+            return Err(node.error(format!("two arguments are called `{}`", argument.name)));
+        }
+        let is_clock = |argument: &Argument| argument.observe == Some(Observe::Cycles);
+        if is_clock(&argument) && arguments.iter().any(is_clock) {
+            return Err(node.error("only one buffer can hold the cycles"));
+        }
+        if let Data::Buffer { len, .. } = argument.data {
+            bytes += len * argument.element.size();
+        }
+        if bytes > MAX_BUFFER_BYTES {
+            let limit = MAX_BUFFER_BYTES >> 30;
+            return Err(node.error(format!("the buffers together are over the limit of {limit} GiB")));
+        }
+        arguments.push(argument);
+    }
+    Ok(arguments)
+}
+
+fn read(node: Node<'_>, folder: &Path) -> Result<Argument> {
+    let node = node.table(&[&["name", "type", "value"][..], &BUFFER_KEYS].concat())?;
+    let name = node.require("name")?;
+    // The name becomes a file's in the bundle.
+    let plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    if !name.text()?.chars().all(plain) || name.text()?.len() > 200 {
+        return Err(name.expected("up to 200 letters, digits, `_` and `-`"));
+    }
+    let element = node.require("type")?.choice(&ELEMENTS)?;
+    let roles = [("output", Observe::Output), ("mask", Observe::Mask), ("cycles", Observe::Cycles)];
+    let observe = node.read("observe", |observe| observe.choice(&roles))?;
+    let data = match (node.get("value"), BUFFER_KEYS.iter().find_map(|key| node.get(key))) {
+        (Some(value), None) => Data::Scalar(scalar(value, element)?),
+        (None, Some(_)) => buffer(node, element, observe, folder)?,
+        (Some(_), Some(other)) => {
+            return Err(other.error(format!("`{}` is for a buffer, but `value` makes a scalar", other.key)));
+        }
+        (None, None) => return Err(node.error("give `value` for a scalar, or `len` for a buffer")),
+    };
+    if element.is_float() && matches!(observe, Some(Observe::Mask | Observe::Cycles)) {
+        return Err(node.require("type")?.error("masks and cycles need an integer type"));
+    }
+    let tolerance = node.read("tolerance", |tolerance| match observe {
+        Some(Observe::Output) => read_tolerance(tolerance),
+        _ => Err(tolerance.error("only an `output` buffer can have a tolerance")),
+    })?;
+    Ok(Argument { name: name.text()?.to_owned(), element, data, observe, tolerance, span: node.span() })
+}
+
+fn scalar(value: Node<'_>, element: Element) -> Result<Vec<u8>> {
+    match (element, value.text()) {
+        (Element::Bytes, Ok(text)) => hex::decode(text.replace([' ', '_'], ""))
+            .map_err(|_| value.expected("pairs of hex digits, or a list of bytes")),
+        _ => elements(value, element),
+    }
+}
+
+/// A number or a list of numbers, end to end.
+fn elements(list: Node<'_>, element: Element) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for item in list.some_items()? {
+        bytes.extend(element.encode(item.number()?).map_err(|cause| item.error(cause))?);
+    }
+    Ok(bytes)
+}
+
+fn buffer(node: Node<'_>, element: Element, observe: Option<Observe>, folder: &Path) -> Result<Data> {
+    let read_len = |len: Node<'_>| len.integer(1..=MAX_BUFFER_BYTES / element.size());
+    if node.get("fill").or(node.get("file")).is_none() {
+        let poisoned = matches!(observe, Some(Observe::Output | Observe::Mask));
+        let fill = if poisoned { Fill::Poison } else { Fill::Zero };
+        return Ok(Data::Buffer { len: read_len(node.require("len")?)?, fill });
+    }
+    let contents = node.one_of(&["fill", "file"])?;
+    let fill = match (contents.key, contents.text()) {
+        ("file", name) => Fill::Pattern(file(&folder.join(name?), element)?),
+        (_, Ok(_)) => {
+            let fills = [("zero", &Fill::Zero), ("iota", &Fill::Iota), ("random", &Fill::Random)];
+            contents.choice(&fills)?.clone()
+        }
+        (_, Err(_)) => Fill::Pattern(elements(contents, element)?),
+    };
+    if observe == Some(Observe::Cycles) && fill != Fill::Zero {
+        return Err(contents.error("a `cycles` buffer starts as zeros"));
+    }
+    let Fill::Pattern(pattern) = &fill else {
+        return Ok(Data::Buffer { len: read_len(node.require("len")?)?, fill });
+    };
+    let given = pattern.len() / element.size();
+    let len = node.read("len", read_len)?.unwrap_or(given);
+    if given > len || (contents.key == "file" && given < len) {
+        return Err(contents.error(format!("`{}` has {given} elements, but `len` is {len}", contents.key)));
+    }
+    Ok(Data::Buffer { len, fill })
+}
+
+fn file(path: &Path, element: Element) -> Result<Vec<u8>> {
+    let mut bytes = read_bounded(path, MAX_BUFFER_BYTES as u64)?;
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
+        bytes = npy::decode(element, &bytes).map_err(|cause| Error::file(path, cause))?;
+    }
+    if bytes.is_empty() || !bytes.len().is_multiple_of(element.size()) {
+        return Err(Error::file(path, format!("its {} bytes are not an array of {element}", bytes.len())));
+    }
+    Ok(bytes)
+}
+
+fn read_tolerance(node: Node<'_>) -> Result<Tolerance> {
+    if node.number().is_ok() {
+        return Ok(Tolerance { absolute: node.positive()?, relative: 0.0 });
+    }
+    node.table(&["absolute", "relative"])?.entries()?;
+    Ok(Tolerance {
+        absolute: node.read("absolute", Node::positive)?.unwrap_or(0.0),
+        relative: node.read("relative", Node::positive)?.unwrap_or(0.0),
+    })
+}
+
+impl Argument {
+    /// Whether a mutant must leave this buffer as the original does.
+    pub fn is_compared(&self) -> bool {
+        matches!(self.observe, Some(Observe::Output | Observe::Mask))
+    }
+}

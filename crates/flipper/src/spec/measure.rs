@@ -1,0 +1,67 @@
+//! The `[measure]` table.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::document::Node;
+use crate::error::Result;
+
+const TIMEOUTS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(10)..=Duration::from_secs(3600);
+
+/// The smallest change in time that counts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Margin {
+    Cycles(f64),
+    /// Of the original's time.
+    Percent(f64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Measure {
+    pub margin: Margin,
+    pub seed: u64,
+    /// The deadline of one launch.
+    pub timeout: Duration,
+}
+
+impl Default for Measure {
+    fn default() -> Measure {
+        Measure { margin: Margin::Percent(0.5), seed: 0, timeout: Duration::from_secs(5) }
+    }
+}
+
+impl Measure {
+    pub(super) fn read(node: Node<'_>) -> Result<Measure> {
+        let node = node.table(&["margin", "seed", "timeout"])?;
+        let default = Measure::default();
+        Ok(Measure {
+            margin: node.read("margin", margin)?.unwrap_or(default.margin),
+            seed: node.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(default.seed),
+            timeout: node.read("timeout", timeout)?.unwrap_or(default.timeout),
+        })
+    }
+}
+
+fn margin(node: Node<'_>) -> Result<Margin> {
+    if node.entries().is_err() {
+        return Err(node.expected("like { cycles = 5 } or { percent = 0.5 }"));
+    }
+    let size = node.table(&["cycles", "percent"])?.one_of(&["cycles", "percent"])?;
+    Ok(match size.key {
+        "cycles" => Margin::Cycles(size.positive()?),
+        _ => Margin::Percent(size.positive()?),
+    })
+}
+
+fn timeout(node: Node<'_>) -> Result<Duration> {
+    let duration = match node.text() {
+        Ok(text) => humantime::parse_duration(&text.to_lowercase()).ok(),
+        Err(_) => node.positive().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+    };
+    duration
+        .filter(|duration| TIMEOUTS.contains(duration))
+        .ok_or_else(|| node.expected("from 10 ms to 1 h, in seconds or like \"500ms\""))
+}

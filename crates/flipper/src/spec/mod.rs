@@ -1,0 +1,93 @@
+//! The experiment file, read and checked as far as that takes no cubin.
+
+mod arch;
+mod argument;
+mod document;
+mod kernel;
+mod measure;
+mod mutation;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+pub use argument::{Argument, Data, Observe};
+pub use document::Source;
+pub use kernel::{Code, Kernel};
+pub use measure::{Margin, Measure};
+pub use mutation::{Mutation, Scope};
+
+use crate::builtin;
+use crate::error::{Error, Result};
+use document::Node;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Debug)]
+pub struct Spec {
+    pub source: Source,
+    pub name: String,
+    pub kernel: Kernel,
+    pub measure: Measure,
+    pub mutations: Vec<Mutation>,
+}
+
+impl Spec {
+    /// Reads a file, or `builtin:NAME`.
+    pub fn load(path: &Path) -> Result<Spec> {
+        let name = path.display().to_string();
+        let text = match name.strip_prefix("builtin:") {
+            Some(wanted) => embedded(wanted)?.to_owned(),
+            None => read(path)?,
+        };
+        Spec::parse(Source { name, text }, path)
+    }
+
+    fn parse(source: Source, path: &Path) -> Result<Spec> {
+        let document = source.parse()?;
+        let root = Node { source: &source, key: "the file", value: &document }
+            .table(&["name", "kernel", "measure", "mutation"])?;
+        let name = match root.read("name", Node::text)? {
+            Some(name) => name.to_owned(),
+            None => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        };
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let kernel = Kernel::read(root.require("kernel")?, folder)?;
+        let measure = root.read("measure", Measure::read)?.unwrap_or_default();
+        let mut mutations: Vec<Mutation> = Vec::new();
+        for node in root.get("mutation").map(Node::items).unwrap_or_default() {
+            mutations.push(Mutation::read(node)?);
+        }
+        drop(document);
+        Ok(Spec { source, name, kernel, measure, mutations })
+    }
+}
+
+fn embedded(wanted: &str) -> Result<&'static str> {
+    let found = builtin::EXPERIMENTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+    found.map(|&(_, text)| text).ok_or_else(|| {
+        let names: Vec<&str> = builtin::EXPERIMENTS.iter().map(|&(name, _)| name).collect();
+        Error::usage(format!("there is no builtin:{wanted}; there is builtin:{}", names.join(", builtin:")))
+    })
+}
+
+fn read(path: &Path) -> Result<String> {
+    let bytes = read_bounded(path, MAX_FILE_BYTES)?;
+    String::from_utf8(bytes)
+        .map_err(|_| Error::file(path, "it is not UTF-8 text, which an experiment file must be"))
+}
+
+/// A whole file, unless it is longer than `limit`.
+fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let too_long = || Error::file(path, format!("it is over the limit of {} MiB", limit >> 20));
+    let file = File::open(path).map_err(|error| Error::file(path, error))?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+        return Err(too_long());
+    }
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes).map_err(|error| Error::file(path, error))?;
+    if bytes.len() as u64 > limit {
+        return Err(too_long());
+    }
+    Ok(bytes)
+}
