@@ -37,7 +37,12 @@ macro_rules! entry_points {
 unsafe fn elf_length(image: *const u8) -> usize {
     // SAFETY: the caller passes an ELF file, whose header has 64 bytes.
     let header = unsafe { slice::from_raw_parts(image, 64) };
-    let field = |at: usize, size: usize| header[at..at + size].iter().rev().fold(0, |v, &b| v << 8 | usize::from(b));
+    let field = |at: usize, size: usize| {
+        header[at..at + size]
+            .iter()
+            .rev()
+            .fold(0, |v, &b| v << 8 | usize::from(b))
+    };
     (field(32, 8) + field(54, 2) * field(56, 2)).max(field(40, 8) + field(58, 2) * field(60, 2))
 }
 

@@ -66,8 +66,12 @@ pub struct Machine {
 
 impl Machine {
     pub fn new() -> Machine {
-        let script = std::env::var(VARIABLE).map(|text| serde_json::from_str(&text).expect("a script"));
-        Machine { script: script.unwrap_or_default(), ..Machine::default() }
+        let script =
+            std::env::var(VARIABLE).map(|text| serde_json::from_str(&text).expect("a script"));
+        Machine {
+            script: script.unwrap_or_default(),
+            ..Machine::default()
+        }
     }
 
     pub fn sm(&self) -> u16 {
@@ -86,9 +90,14 @@ impl Machine {
 
     /// Allocated memory. As with the real driver, code is out of a copy's reach.
     pub fn bytes(&mut self, address: u64, length: usize) -> Outcome<&mut [u8]> {
-        let allocation = self.memory.get_mut(&(address - address % SPACING)).ok_or(INVALID_VALUE)?;
+        let allocation = self
+            .memory
+            .get_mut(&(address - address % SPACING))
+            .ok_or(INVALID_VALUE)?;
         let start = (address % SPACING) as usize;
-        allocation.get_mut(start..start + length).ok_or(INVALID_VALUE)
+        allocation
+            .get_mut(start..start + length)
+            .ok_or(INVALID_VALUE)
     }
 
     pub fn load(&mut self, image: &[u8]) -> Outcome<u64> {
@@ -103,16 +112,25 @@ impl Machine {
         }
         for code in cubin.code().map_err(|_| INVALID_IMAGE)? {
             for (offset, word) in Word::all(code.bytes) {
-                match self.script.rules.iter().find(|(trigger, _)| *trigger == word.0) {
+                match self
+                    .script
+                    .rules
+                    .iter()
+                    .find(|(trigger, _)| *trigger == word.0)
+                {
                     Some((_, Action::Crash)) => std::process::abort(),
-                    Some((_, Action::Replace(other))) => image[code.file_offset + offset.0 as usize..]
-                        [..Word::BYTES]
+                    Some((_, Action::Replace(other))) => image
+                        [code.file_offset + offset.0 as usize..][..Word::BYTES]
                         .copy_from_slice(&other.to_le_bytes()),
                     _ => {}
                 }
             }
         }
-        let skipped = if self.script.moves_code { self.loads } else { 0 };
+        let skipped = if self.script.moves_code {
+            self.loads
+        } else {
+            0
+        };
         let module = first_free(&self.modules, CODE + skipped * SPACING);
         self.loads += 1;
         self.modules.insert(module, image);
@@ -120,15 +138,21 @@ impl Machine {
     }
 
     pub fn unload(&mut self, module: u64) -> Outcome {
-        self.functions.retain(|address, _| address - address % SPACING != module);
+        self.functions
+            .retain(|address, _| address - address % SPACING != module);
         self.modules.remove(&module).map(drop).ok_or(INVALID_VALUE)
     }
 
     /// A function's handle is its address: a module lies in memory as it does in its file.
     pub fn function(&mut self, module: u64, name: &str) -> Outcome<u64> {
-        let cubin = Cubin::parse(self.modules.get(&module).ok_or(INVALID_VALUE)?).map_err(|_| INVALID_IMAGE)?;
+        let cubin = Cubin::parse(self.modules.get(&module).ok_or(INVALID_VALUE)?)
+            .map_err(|_| INVALID_IMAGE)?;
         let kernel = cubin.kernel(name).ok().flatten().ok_or(NOT_FOUND)?;
-        let rules = self.script.rules.iter().filter(|(trigger, _)| Word::all(kernel.code).any(|(_, word)| word.0 == *trigger));
+        let rules = self
+            .script
+            .rules
+            .iter()
+            .filter(|(trigger, _)| Word::all(kernel.code).any(|(_, word)| word.0 == *trigger));
         let actions: Vec<Action> = rules.map(|(_, action)| action.clone()).collect();
         if let Some(Action::Refuse(code)) = actions.first() {
             return Err(*code);
@@ -136,7 +160,17 @@ impl Machine {
         let address = module + kernel.file_offset as u64;
         let program = Program::new(&cubin, &kernel);
         let (code, registers) = (kernel.code.to_vec(), kernel.registers);
-        self.functions.insert(address, Function { program, code, address, actions, params: kernel.params, registers });
+        self.functions.insert(
+            address,
+            Function {
+                program,
+                code,
+                address,
+                actions,
+                params: kernel.params,
+                registers,
+            },
+        );
         Ok(address)
     }
 
@@ -145,10 +179,18 @@ impl Machine {
             return Ok(());
         }
         let function = self.functions.get(&function).ok_or(INVALID_VALUE)?;
-        let pointers = launch.params.as_chunks().0.iter().map(|bytes| u64::from_le_bytes(*bytes));
+        let pointers = launch
+            .params
+            .as_chunks()
+            .0
+            .iter()
+            .map(|bytes| u64::from_le_bytes(*bytes));
         let memory = pointers.clone().filter_map(|pointer| {
             let base = pointer - pointer % SPACING;
-            Some((base, self.memory.get(&base).or(self.modules.get(&base))?.clone()))
+            Some((
+                base,
+                self.memory.get(&base).or(self.modules.get(&base))?.clone(),
+            ))
         });
         let input = Input {
             code: function.code.clone(),
@@ -157,9 +199,21 @@ impl Machine {
             params: launch.params.clone(),
             memory: memory.collect(),
         };
-        let (end, memory, cycles) = self.known.entry(input).or_insert_with_key(|input| run(function, launch, input));
-        self.memory.extend(memory.clone().into_iter().filter(|(address, _)| *address < CODE));
-        self.clock += if self.script.blind_events { 1000 } else { *cycles };
+        let (end, memory, cycles) = self
+            .known
+            .entry(input)
+            .or_insert_with_key(|input| run(function, launch, input));
+        self.memory.extend(
+            memory
+                .clone()
+                .into_iter()
+                .filter(|(address, _)| *address < CODE),
+        );
+        self.clock += if self.script.blind_events {
+            1000
+        } else {
+            *cycles
+        };
         match end {
             End::Finished => {}
             End::Fault(_) => self.sticky = ILLEGAL_ADDRESS,
@@ -179,7 +233,12 @@ impl Machine {
                 Action::Refuse(_) | Action::Crash | Action::Replace(_) => {}
             }
         }
-        if self.script.rules.iter().any(|(_, action)| matches!(action, Action::Wreck(path) if path.exists())) {
+        if self
+            .script
+            .rules
+            .iter()
+            .any(|(_, action)| matches!(action, Action::Wreck(path) if path.exists()))
+        {
             self.sticky = ILLEGAL_ADDRESS;
         }
         Ok(())
@@ -199,10 +258,21 @@ fn run(function: &Function, launch: &Launch, input: &Input) -> (End, Allocations
     for (&address, bytes) in &input.memory {
         memory.map("an allocation", address, bytes.clone());
     }
-    let options = Options { budget: 5_000_000, code_address: function.address, ..Options::default() };
+    let options = Options {
+        budget: 5_000_000,
+        code_address: function.address,
+        ..Options::default()
+    };
     let run = flipper_model::run(&function.program, launch, &mut memory, &options);
     let stall = |offset| Word::at(&function.code, offset).map_or(0, |word| Field::STALL.get(word));
-    let cycles = run.coverage.iter().map(|(&offset, coverage)| coverage.issued * stall(offset)).sum();
-    let after = input.memory.keys().map(|&address| (address, memory.bytes(address).unwrap_or_default().to_vec()));
+    let cycles = run
+        .coverage
+        .iter()
+        .map(|(&offset, coverage)| coverage.issued * stall(offset))
+        .sum();
+    let after = input
+        .memory
+        .keys()
+        .map(|&address| (address, memory.bytes(address).unwrap_or_default().to_vec()));
     (run.end, after.collect(), cycles)
 }

@@ -47,21 +47,38 @@ impl Bundle {
         };
         write_json(&folder.join(PLAN), plan)?;
         let mut written = HashSet::new();
-        let originals = plan.experiments.iter().enumerate().map(|(index, e)| (&e.sha256, index, &[][..]));
-        let mutants = plan.mutants.iter().filter_map(|m| Some((m.sha256.as_ref()?, m.experiment, &m.sites[..])));
-        for (sha256, experiment, sites) in originals.chain(mutants).filter(|&(sha256, ..)| written.insert(sha256)) {
-            let path = folder.join("images").join(format!("{}.cubin", &sha256[..16]));
+        let originals = plan
+            .experiments
+            .iter()
+            .enumerate()
+            .map(|(index, e)| (&e.sha256, index, &[][..]));
+        let mutants = plan
+            .mutants
+            .iter()
+            .filter_map(|m| Some((m.sha256.as_ref()?, m.experiment, &m.sites[..])));
+        for (sha256, experiment, sites) in originals
+            .chain(mutants)
+            .filter(|&(sha256, ..)| written.insert(sha256))
+        {
+            let path = folder
+                .join("images")
+                .join(format!("{}.cubin", &sha256[..16]));
             write_new(&path, &subjects[experiment].patched(sites))?;
         }
         let path = folder.join(OBSERVATIONS);
         let observations = File::options().append(true).create_new(true).open(&path);
-        Ok(Bundle { folder, observations: observations.map_err(|error| Error::file(&path, error))? })
+        Ok(Bundle {
+            folder,
+            observations: observations.map_err(|error| Error::file(&path, error))?,
+        })
     }
 
     pub fn append(&mut self, record: &Record) -> Result<()> {
         let mut line = serde_json::to_vec(record).map_err(Error::failed)?;
         line.push(b'\n');
-        self.observations.write_all(&line).map_err(|error| Error::file(&self.folder.join(OBSERVATIONS), error))
+        self.observations
+            .write_all(&line)
+            .map_err(|error| Error::file(&self.folder.join(OBSERVATIONS), error))
     }
 
     /// Keeps the observed buffers of the original, or of a launch in a mutant's trial that differed.
@@ -80,7 +97,9 @@ impl Bundle {
         });
         for (argument, bytes) in subject.buffers.iter().zip(buffers) {
             // The model's clock is no measurement, so its cycles are not kept.
-            if argument.is_compared() || (argument.observe.is_some() && plan.backend == crate::plan::Backend::Gpu) {
+            if argument.is_compared()
+                || (argument.observe.is_some() && plan.backend == crate::plan::Backend::Gpu)
+            {
                 let path = folder.join(format!("{}.npy", argument.name));
                 let file = npy::encode(argument.element, bytes.as_ref());
                 write_new(&path, &file.map_err(|error| Error::file(&path, error))?)?;
@@ -90,7 +109,9 @@ impl Bundle {
     }
 
     pub fn finish(&self, results: &Results) -> Result<()> {
-        self.observations.sync_all().map_err(|error| Error::file(&self.folder.join(OBSERVATIONS), error))?;
+        self.observations
+            .sync_all()
+            .map_err(|error| Error::file(&self.folder.join(OBSERVATIONS), error))?;
         write_json(&self.folder.join(VERDICTS), results)
     }
 }
@@ -108,7 +129,9 @@ pub fn read_plan(folder: &Path) -> Result<Plan> {
         Versioned { format: FORMAT } => serde_json::from_slice(&bytes).map_err(damaged),
         Versioned { format } => Err(Error::file(
             &path,
-            format!("it has format {format}, and this flipper reads up to {FORMAT}; use a later release"),
+            format!(
+                "it has format {format}, and this flipper reads up to {FORMAT}; use a later release"
+            ),
         )),
     }
 }
@@ -120,13 +143,20 @@ pub fn rejudge(folder: &Path, plan: &Plan) -> Result<Results> {
     let (mut judge, mut line) = (Judge::new(plan), Vec::new());
     for number in 1.. {
         line.clear();
-        if reader.read_until(b'\n', &mut line).map_err(|error| Error::file(&path, error))? == 0 {
+        if reader
+            .read_until(b'\n', &mut line)
+            .map_err(|error| Error::file(&path, error))?
+            == 0
+        {
             break;
         }
         let taken = match serde_json::from_slice(&line) {
             Ok(record) => judge.take(record),
             Err(error) if error.is_eof() && !line.ends_with(b"\n") => {
-                eprintln!("warning: {}: the last line is cut short, and is left out", path.display());
+                eprintln!(
+                    "warning: {}: the last line is cut short, and is left out",
+                    path.display()
+                );
                 break;
             }
             Err(error) => Err(Error::failed(error)),
@@ -138,12 +168,16 @@ pub fn rejudge(folder: &Path, plan: &Plan) -> Result<Results> {
 
 /// A folder named for the time, which no other run has.
 fn new_folder() -> io::Result<PathBuf> {
-    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
+    let time = humantime::format_rfc3339_seconds(SystemTime::now())
+        .to_string()
+        .replace(':', "");
     fs::create_dir_all(RUNS)?;
     let mut folder = Path::new(RUNS).join(&time);
     for number in 2.. {
         match fs::create_dir(&folder) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => folder.set_file_name(format!("{time}-{number}")),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                folder.set_file_name(format!("{time}-{number}"))
+            }
             other => return other.map(|()| folder),
         }
     }
@@ -158,6 +192,7 @@ fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 fn write_new(path: &Path, bytes: &[u8]) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new(""));
-    let written = fs::create_dir_all(folder).and_then(|()| File::create_new(path)?.write_all(bytes));
+    let written =
+        fs::create_dir_all(folder).and_then(|()| File::create_new(path)?.write_all(bytes));
     written.map_err(|error| Error::file(path, error))
 }

@@ -1,12 +1,13 @@
 //! Instructions as text.
 
-use flipper_sass::{Form, Offset, Table, Word};
+use flipper_sass::{Form, Offset, Table, Word, op};
 
 /// The instruction as nvdisasm prints it, where flipper can decode it.
 pub fn decoded(table: &Table, word: Word, offset: Offset) -> Option<String> {
-    table
-        .decode(word, offset)
-        .map(|control| control.to_string())
+    match table.decode(word, offset) {
+        Some(control) => Some(control.to_string()),
+        None => Some(op::decode(table, word, offset).ok()?.to_string()),
+    }
 }
 
 /// The instruction's text, or its opcode's number where flipper cannot decode it.

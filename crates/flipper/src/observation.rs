@@ -13,12 +13,23 @@ pub enum Record {
     Environment(Environment),
     Baseline(Baseline),
     /// The original against itself.
-    Quiet { experiment: usize, trial: Trial },
+    Quiet {
+        experiment: usize,
+        trial: Trial,
+    },
     /// The original against a copy with `stalls` more stall cycles, on these instructions.
-    Planted { experiment: usize, stalls: u64, offsets: Vec<u32>, trial: Trial },
+    Planted {
+        experiment: usize,
+        stalls: u64,
+        offsets: Vec<u32>,
+        trial: Trial,
+    },
     Mutant(Observed),
     /// The original again, in the worker that replaced a stopped one.
-    Recheck { experiment: usize, trial: Trial },
+    Recheck {
+        experiment: usize,
+        trial: Trial,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,7 +99,10 @@ pub enum ReadBack {
     /// It is the image, except that these patched words are the original's again.
     Restored(Vec<u32>),
     /// Other words differ.
-    Different { words: usize, first: u32 },
+    Different {
+        words: usize,
+        first: u32,
+    },
     /// Why it could not be read.
     Unread(String),
 }
@@ -147,23 +161,39 @@ impl Trial {
         let block = |loads: &[Sample]| {
             let times = |arm| {
                 let mut own = loads.iter().filter(|load| load.arm == arm);
-                [(); 2].map(|()| own.next().map(|load| load.times.clone()).unwrap_or_default())
+                [(); 2].map(|()| {
+                    own.next()
+                        .map(|load| load.times.clone())
+                        .unwrap_or_default()
+                })
             };
-            Block { original: times(Arm::Original), mutant: times(Arm::Mutant) }
+            Block {
+                original: times(Arm::Original),
+                mutant: times(Arm::Mutant),
+            }
         };
         self.loads.chunks_exact(4).map(block).collect()
     }
 
     /// The median of all launches.
     pub fn median(&self) -> Option<f64> {
-        let times: Vec<f64> = self.loads.iter().flat_map(|load| load.times.clone()).collect();
+        let times: Vec<f64> = self
+            .loads
+            .iter()
+            .flat_map(|load| load.times.clone())
+            .collect();
         (!times.is_empty()).then(|| median(&times))
     }
 
     /// The first difference that an arm showed in each buffer.
     pub fn differences(&self, arm: Arm) -> Vec<&Difference> {
         let mut first: Vec<&Difference> = Vec::new();
-        for difference in self.loads.iter().filter(|load| load.arm == arm).flat_map(|load| &load.differences) {
+        for difference in self
+            .loads
+            .iter()
+            .filter(|load| load.arm == arm)
+            .flat_map(|load| &load.differences)
+        {
             if first.iter().all(|seen| seen.buffer != difference.buffer) {
                 first.push(difference);
             }
@@ -175,11 +205,5 @@ impl Trial {
     pub fn failure(&self, arm: Arm) -> Option<&Stop> {
         let (stopped, stop) = self.stop.as_ref()?;
         (*stopped == arm && stop.kind != StopKind::Unreadable).then_some(stop)
-    }
-}
-
-impl Prediction {
-    pub fn finishes(&self) -> bool {
-        self.runs.iter().any(|run| run.end == Ending::Finished)
     }
 }

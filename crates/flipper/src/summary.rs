@@ -10,7 +10,9 @@ use crate::error::{Exit, Result};
 use crate::observation::{Ending, Environment};
 use crate::output::{self, line};
 use crate::plan::{Backend, Plan};
-use crate::verdict::{ExperimentResult, MutantResult, Results, Verdict, amount, count, offsets, shift};
+use crate::verdict::{
+    ExperimentResult, MutantResult, Results, Verdict, amount, count, offsets, shift,
+};
 
 /// An experiment with more mutants shows only those that need attention, and at most so many.
 const ROWS: usize = 50;
@@ -23,17 +25,35 @@ pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
         results: &'a Results,
     }
     if json {
-        output::json(&WithBundle { bundle: bundle.display().to_string(), results })?;
+        output::json(&WithBundle {
+            bundle: bundle.display().to_string(),
+            results,
+        })?;
         results.notes.iter().for_each(|note| eprintln!("{note}"));
-        let mut voids = results.experiments.iter().filter_map(|experiment| experiment.void.as_ref());
-        voids.by_ref().for_each(|why| eprintln!("The run is void: {why}."));
+        let mut voids = results
+            .experiments
+            .iter()
+            .filter_map(|experiment| experiment.void.as_ref());
+        voids
+            .by_ref()
+            .for_each(|why| eprintln!("The run is void: {why}."));
         return Ok(());
     }
-    let place = results.environment.as_ref().map_or("the CPU model".into(), machine);
+    let place = results
+        .environment
+        .as_ref()
+        .map_or("the CPU model".into(), machine);
     for (index, experiment) in results.experiments.iter().enumerate() {
-        line(format!("{}: `{}` for {}, on {place}", experiment.name, experiment.kernel, experiment.target))?;
+        line(format!(
+            "{}: `{}` for {}, on {place}",
+            experiment.name, experiment.kernel, experiment.target
+        ))?;
         line(original(experiment))?;
-        let own: Vec<&MutantResult> = results.mutants.iter().filter(|mutant| mutant.experiment == index).collect();
+        let own: Vec<&MutantResult> = results
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.experiment == index)
+            .collect();
         mutants(&own, results.backend)?;
         line("")?;
     }
@@ -44,7 +64,10 @@ pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
 
 pub fn machine(environment: &Environment) -> String {
     let device = &environment.device;
-    let release = environment.telemetry.as_ref().map_or("of unknown release", |t| &t.driver_release);
+    let release = environment
+        .telemetry
+        .as_ref()
+        .map_or("of unknown release", |t| &t.driver_release);
     format!("{} (sm_{}), driver {release}", device.name, device.sm)
 }
 
@@ -52,15 +75,30 @@ fn original(experiment: &ExperimentResult) -> String {
     if let Some(why) = &experiment.void {
         return format!("VOID: {why}.");
     }
-    let (Some(time), Some(margin), Some(unit)) = (experiment.time, experiment.margin, experiment.unit) else {
-        return match experiment.model.as_ref().map(|model| (&model.end, model.instructions)) {
-            Some((Ending::Finished, steps)) => format!("The original finishes after {steps} warp instructions."),
+    let (Some(time), Some(margin), Some(unit)) =
+        (experiment.time, experiment.margin, experiment.unit)
+    else {
+        return match experiment
+            .model
+            .as_ref()
+            .map(|model| (&model.end, model.instructions))
+        {
+            Some((Ending::Finished, steps)) => {
+                format!("The original finishes after {steps} warp instructions.")
+            }
             Some((Ending::Unmodelled(_), _)) => "The original is unmodelled.".into(),
             _ => "The original was not run.".into(),
         };
     };
-    let mut text = format!("The original takes {} {unit}; the margin is {}.", amount(time), amount(margin));
-    for (control, timing) in [("Against itself", &experiment.quiet), ("Planted", &experiment.planted)] {
+    let mut text = format!(
+        "The original takes {} {unit}; the margin is {}.",
+        amount(time),
+        amount(margin)
+    );
+    for (control, timing) in [
+        ("Against itself", &experiment.quiet),
+        ("Planted", &experiment.planted),
+    ] {
         if let Some(timing) = timing {
             text += &format!(" {control}: {}.", shift(timing, unit));
         }
@@ -69,11 +107,18 @@ fn original(experiment: &ExperimentResult) -> String {
 }
 
 fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
-    let (skipped, mut shown): (Vec<&MutantResult>, Vec<_>) = mutants.iter().partition(|m| m.verdict == Verdict::Skipped);
+    let (skipped, mut shown): (Vec<&MutantResult>, Vec<_>) =
+        mutants.iter().partition(|m| m.verdict == Verdict::Skipped);
     let all = shown.len();
     if all > ROWS {
-        let calm = [Verdict::NoEffect, Verdict::PredictedSame, Verdict::Unmodelled];
-        shown.retain(|mutant| mutant.met == Some(false) || (mutant.met.is_none() && !calm.contains(&mutant.verdict)));
+        let calm = [
+            Verdict::NoEffect,
+            Verdict::PredictedSame,
+            Verdict::Unmodelled,
+        ];
+        shown.retain(|mutant| {
+            mutant.met == Some(false) || (mutant.met.is_none() && !calm.contains(&mutant.verdict))
+        });
         shown.sort_by_key(|mutant| mutant.met != Some(false));
         shown.truncate(ROWS);
     }
@@ -81,8 +126,18 @@ fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
         let mut table = output::table(&["#", "mutation", "at", "verdict", "why"]);
         for mutant in &shown {
             let at: Vec<u32> = mutant.sites.iter().map(|site| site.site.offset).collect();
-            let at = if at.len() > 3 { count(at.len(), "site") } else { offsets(&at) };
-            table.add_row([mutant.id.into(), (&mutant.mutation).into(), at.into(), verdict(mutant, backend), (&mutant.reason).into()]);
+            let at = if at.len() > 3 {
+                count(at.len(), "site")
+            } else {
+                offsets(&at)
+            };
+            table.add_row([
+                mutant.id.into(),
+                (&mutant.mutation).into(),
+                at.into(),
+                verdict(mutant, backend),
+                (&mutant.reason).into(),
+            ]);
         }
         table.set_content_arrangement(ContentArrangement::Dynamic);
         table.set_constraints([
@@ -98,17 +153,29 @@ fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
     }
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for mutant in skipped {
-        by_reason.entry(&mutant.reason).or_default().push(&mutant.mutation);
+        by_reason
+            .entry(&mutant.reason)
+            .or_default()
+            .push(&mutant.mutation);
     }
-    by_reason.into_iter().try_for_each(|(reason, names)| line(format!("skipped ({reason}): {}", names.join("; "))))
+    by_reason
+        .into_iter()
+        .try_for_each(|(reason, names)| line(format!("skipped ({reason}): {}", names.join("; "))))
 }
 
 fn verdict(mutant: &MutantResult, backend: Backend) -> Cell {
     let name = mutant.verdict.name();
-    match (mutant.met, mutant.expect.filter(|_| backend == Backend::Gpu)) {
+    match (
+        mutant.met,
+        mutant.expect.filter(|_| backend == Backend::Gpu),
+    ) {
         (Some(true), _) => Cell::new(format!("{name} ✓")).fg(Color::Green),
-        (Some(false), Some(expected)) => Cell::new(format!("{name} ✗\nexpected {}", expected.name())).fg(Color::Red),
-        (_, Some(expected)) => Cell::new(format!("{name} ?\nexpected {}", expected.name())).fg(Color::Yellow),
+        (Some(false), Some(expected)) => {
+            Cell::new(format!("{name} ✗\nexpected {}", expected.name())).fg(Color::Red)
+        }
+        (_, Some(expected)) => {
+            Cell::new(format!("{name} ?\nexpected {}", expected.name())).fg(Color::Yellow)
+        }
         (_, None) => Cell::new(name),
     }
 }
@@ -118,13 +185,22 @@ fn tally(results: &Results) -> String {
     for mutant in &results.mutants {
         *counts.entry(mutant.verdict).or_default() += 1;
     }
-    let counts: Vec<String> = counts.iter().map(|(verdict, number)| format!("{number} {}", verdict.name())).collect();
-    let counts = if counts.is_empty() { "No mutants".into() } else { counts.join(", ") };
+    let counts: Vec<String> = counts
+        .iter()
+        .map(|(verdict, number)| format!("{number} {}", verdict.name()))
+        .collect();
+    let counts = if counts.is_empty() {
+        "No mutants".into()
+    } else {
+        counts.join(", ")
+    };
     let outcome = match results.exit {
         Exit::Void => " The baseline or a control failed, so the run is void.",
         Exit::Contradicted => " An expectation was contradicted.",
         Exit::Inconclusive => " An expectation was left open.",
-        _ if results.mutants.iter().any(|mutant| mutant.met.is_some()) => " Every expectation held.",
+        _ if results.mutants.iter().any(|mutant| mutant.met.is_some()) => {
+            " Every expectation held."
+        }
         _ => "",
     };
     format!("{counts}.{outcome}")
@@ -133,20 +209,54 @@ fn tally(results: &Results) -> String {
 /// Every word that the plan changes, before and after.
 pub fn plan(plan: &Plan) -> Result<()> {
     for (index, experiment) in plan.experiments.iter().enumerate() {
-        line(format!("{}: `{}` for {}, from {}", experiment.name, experiment.kernel, experiment.target, experiment.cubin))?;
-        for mutant in plan.mutants.iter().filter(|mutant| mutant.experiment == index) {
-            let skipped = mutant.skipped.as_ref().map(|why| format!(": skipped, as {why}"));
-            line(format!("\n{} {}{}", mutant.id, mutant.mutation, skipped.unwrap_or_default()))?;
+        line(format!(
+            "{}: `{}` for {}, from {}",
+            experiment.name, experiment.kernel, experiment.target, experiment.cubin
+        ))?;
+        for mutant in plan
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.experiment == index)
+        {
+            let skipped = mutant
+                .skipped
+                .as_ref()
+                .map(|why| format!(": skipped, as {why}"));
+            line(format!(
+                "\n{} {}{}",
+                mutant.id,
+                mutant.mutation,
+                skipped.unwrap_or_default()
+            ))?;
             for site in &mutant.sites {
-                let bits: Vec<String> = site.before.differences(site.after).map(|bit| bit.to_string()).collect();
-                let untimed = if site.timed { "" } else { ", outside the timed code" };
-                line(format!("  {:#x}, bit {}{untimed}", site.offset, bits.join(", ")))?;
+                let bits: Vec<String> = site
+                    .before
+                    .differences(site.after)
+                    .map(|bit| bit.to_string())
+                    .collect();
+                let untimed = if site.timed {
+                    ""
+                } else {
+                    ", outside the timed code"
+                };
+                line(format!(
+                    "  {:#x}, bit {}{untimed}",
+                    site.offset,
+                    bits.join(", ")
+                ))?;
                 line(format!("    - {}  {}", site.before, site.before_text))?;
                 line(format!("    + {}  {}", site.after, site.after_text))?;
             }
         }
         line("")?;
     }
-    let applying = plan.mutants.iter().filter(|mutant| mutant.skipped.is_none()).count();
-    line(format!("{} planned. Nothing was launched or written.", count(applying, "mutant")))
+    let applying = plan
+        .mutants
+        .iter()
+        .filter(|mutant| mutant.skipped.is_none())
+        .count();
+    line(format!(
+        "{} planned. Nothing was launched or written.",
+        count(applying, "mutant")
+    ))
 }

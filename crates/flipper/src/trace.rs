@@ -36,8 +36,17 @@ pub enum Then {
 }
 
 /// The first `limit` stretches of a path.
-pub fn stretches(steps: &[Step], table: &Table, code: &[u8], sites: &[Site], limit: usize) -> Vec<Stretch> {
-    let groups: Vec<&[Step]> = steps.chunk_by(|a, b| a.lanes == b.lanes).take(limit.saturating_add(1)).collect();
+pub fn stretches(
+    steps: &[Step],
+    table: &Table,
+    code: &[u8],
+    sites: &[Site],
+    limit: usize,
+) -> Vec<Stretch> {
+    let groups: Vec<&[Step]> = steps
+        .chunk_by(|a, b| a.lanes == b.lanes)
+        .take(limit.saturating_add(1))
+        .collect();
     let stretch = |(index, group): (usize, &&[Step])| {
         let (first, last) = (&group[0], &group[group.len() - 1]);
         let then = match groups.get(index + 1).map(|next| next[0].lanes) {
@@ -50,20 +59,27 @@ pub fn stretches(steps: &[Step], table: &Table, code: &[u8], sites: &[Site], lim
             lanes: format!("{:08x}", last.lanes),
             from: first.offset.0,
             to: last.offset.0,
-            last: Word::at(code, last.offset).map_or_else(String::new, |word| listing::text(table, word, last.offset)),
+            last: Word::at(code, last.offset)
+                .map_or_else(String::new, |word| listing::text(table, word, last.offset)),
             instructions: group.len(),
             then,
-            patched: group.iter().any(|step| sites.iter().any(|site| site.offset == step.offset.0)),
+            patched: group
+                .iter()
+                .any(|step| sites.iter().any(|site| site.offset == step.offset.0)),
         }
     };
     groups.iter().enumerate().take(limit).map(stretch).collect()
 }
 
 /// Lines two paths up, so that stretches with the same lanes and place share a row.
-pub fn side_by_side<'a>(left: &'a [Stretch], right: &'a [Stretch]) -> Vec<[Option<&'a Stretch>; 2]> {
+pub fn side_by_side<'a>(
+    left: &'a [Stretch],
+    right: &'a [Stretch],
+) -> Vec<[Option<&'a Stretch>; 2]> {
     let keys = |path: &'a [Stretch]| path.iter().map(Stretch::key).collect::<Vec<_>>();
     let mut rows = Vec::new();
-    for change in similar::capture_diff_slices(similar::Algorithm::Myers, &keys(left), &keys(right)) {
+    for change in similar::capture_diff_slices(similar::Algorithm::Myers, &keys(left), &keys(right))
+    {
         let (left, right) = (&left[change.old_range()], &right[change.new_range()]);
         rows.extend((0..left.len().max(right.len())).map(|row| [left.get(row), right.get(row)]));
     }
@@ -79,6 +95,8 @@ impl Stretch {
     /// The lanes as a picture, two to a character, lane 0 on the left.
     pub fn picture(&self) -> String {
         let lanes = u32::from_str_radix(&self.lanes, 16).unwrap_or(0);
-        (0..16).map(|pair| ['·', '▌', '▐', '█'][lanes as usize >> (2 * pair) & 3]).collect()
+        (0..16)
+            .map(|pair| ['·', '▌', '▐', '█'][lanes as usize >> (2 * pair) & 3])
+            .collect()
     }
 }

@@ -45,11 +45,19 @@ pub fn difference(
                 && distance <= tolerance.absolute + tolerance.relative * a.to_float().abs()
         })
     };
-    let pairs = original.chunks(element.size()).zip(found.chunks(element.size()));
-    let mut differing = pairs.enumerate().filter(|(_, (a, b))| a != b && !close(a, b));
+    let pairs = original
+        .chunks(element.size())
+        .zip(found.chunks(element.size()));
+    let mut differing = pairs
+        .enumerate()
+        .filter(|(_, (a, b))| a != b && !close(a, b));
     let (first, (a, b)) = differing.next()?;
     let text = |bytes: &[u8]| match hex {
-        true => bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect(),
+        true => bytes
+            .iter()
+            .rev()
+            .map(|byte| format!("{byte:02x}"))
+            .collect(),
         false => element.decode(bytes).to_string(),
     };
     Some(Difference {
@@ -72,14 +80,23 @@ mod tests {
 
     #[test]
     fn without_a_tolerance_every_bit_counts() {
-        assert_eq!(differing(None, &[1.0, 0.0, f32::NAN], &[1.0, -0.0, f32::NAN]), Some((1, 1)));
+        assert_eq!(
+            differing(None, &[1.0, 0.0, f32::NAN], &[1.0, -0.0, f32::NAN]),
+            Some((1, 1))
+        );
     }
 
     #[test]
     fn a_tolerance_never_hides_a_nan_or_an_infinity() {
-        let loose = Some(Tolerance { absolute: 0.1, relative: 0.1 });
+        let loose = Some(Tolerance {
+            absolute: 0.1,
+            relative: 0.1,
+        });
         assert_eq!(differing(loose, &[10.0, 0.0], &[11.0, 0.05]), None);
         assert_eq!(differing(loose, &[10.0, 0.0], &[11.2, 0.2]), Some((0, 2)));
-        assert_eq!(differing(loose, &[0.0, f32::INFINITY], &[f32::NAN, 1.0]), Some((0, 2)));
+        assert_eq!(
+            differing(loose, &[0.0, f32::INFINITY], &[f32::NAN, 1.0]),
+            Some((0, 2))
+        );
     }
 }

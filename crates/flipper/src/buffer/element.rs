@@ -57,11 +57,17 @@ impl Element {
     }
 
     pub const fn is_float(self) -> bool {
-        matches!(self, Element::F16 | Element::Bf16 | Element::F32 | Element::F64)
+        matches!(
+            self,
+            Element::F16 | Element::Bf16 | Element::F32 | Element::F64
+        )
     }
 
     pub const fn is_signed(self) -> bool {
-        matches!(self, Element::I8 | Element::I16 | Element::I32 | Element::I64)
+        matches!(
+            self,
+            Element::I8 | Element::I16 | Element::I32 | Element::I64
+        )
     }
 
     /// The bits of `number` in this type. Floats round, and integers wrap.
@@ -94,7 +100,10 @@ impl Element {
 
     /// The value of one element's bytes.
     pub fn decode(self, bytes: &[u8]) -> Number {
-        let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let bits = bytes
+            .iter()
+            .rev()
+            .fold(0, |bits, &byte| bits << 8 | u64::from(byte));
         let unused = 64 - 8 * self.size();
         match self {
             Element::F16 => Number::Float(f16::from_bits(bits as u16).into()),

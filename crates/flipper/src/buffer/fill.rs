@@ -39,10 +39,14 @@ impl Fill {
             Fill::Pattern(pattern) => repeated(pattern),
             Fill::Iota => each(&mut |index| element.bits(Number::Integer(index as i128))),
             Fill::Random => {
-                let key = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(name);
+                let key = Sha256::new()
+                    .chain_update(seed.to_le_bytes())
+                    .chain_update(name);
                 let mut random = ChaCha8Rng::from_seed(key.finalize().into());
                 each(&mut |_| match (element.is_float(), random.next_u64()) {
-                    (true, bits) => element.bits(Number::Float((bits >> 11) as f64 / 2f64.powi(53))),
+                    (true, bits) => {
+                        element.bits(Number::Float((bits >> 11) as f64 / 2f64.powi(53)))
+                    }
                     (false, bits) => bits,
                 })
             }
@@ -57,7 +61,12 @@ mod tests {
     #[test]
     fn poison_is_a_nan_in_every_float_type() {
         for element in [Element::F16, Element::Bf16, Element::F32, Element::F64] {
-            assert!(element.decode(&Fill::Poison.bytes(element, 1, 0, "")).to_float().is_nan());
+            assert!(
+                element
+                    .decode(&Fill::Poison.bytes(element, 1, 0, ""))
+                    .to_float()
+                    .is_nan()
+            );
         }
     }
 
@@ -73,6 +82,9 @@ mod tests {
 
     #[test]
     fn a_list_repeats() {
-        assert_eq!(Fill::Pattern(vec![1, 2, 3]).bytes(Element::U8, 5, 0, ""), [1, 2, 3, 1, 2]);
+        assert_eq!(
+            Fill::Pattern(vec![1, 2, 3]).bytes(Element::U8, 5, 0, ""),
+            [1, 2, 3, 1, 2]
+        );
     }
 }

@@ -33,14 +33,18 @@ pub fn decode(element: Element, mut file: &[u8]) -> Result<Vec<u8>, String> {
     let DType::Plain(dtype) = header.dtype() else {
         return Err("it holds records; save a plain array".into());
     };
-    let size = dtype.num_bytes().filter(|&size| size > 0 && !header.uses_pickled_array());
+    let size = dtype
+        .num_bytes()
+        .filter(|&size| size > 0 && !header.uses_pickled_array());
     let size = size.ok_or("it holds Python objects; save an array of numbers")?;
     let kind = match dtype.type_char() {
         TypeChar::Bool | TypeChar::RawData => TypeChar::Uint,
         kind => kind,
     };
     if element != Element::Bytes && (kind, size) != (type_char(element), element.size()) {
-        return Err(format!("its dtype is `{dtype}`, but the argument's type is {element}"));
+        return Err(format!(
+            "its dtype is `{dtype}`, but the argument's type is {element}"
+        ));
     }
     if header.len().checked_mul(size as u64) != Some(file.len() as u64) {
         return Err(format!(
@@ -76,15 +80,24 @@ mod tests {
 
     /// A file as `numpy.save` lays it out.
     fn saved(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-        let header = format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}");
-        [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat()
+        let header =
+            format!("{{'descr': '{descr}', 'fortran_order': {fortran}, 'shape': {shape}, }}");
+        [
+            b"\x93NUMPY\x01\x00\x76\x00",
+            format!("{header:117}\n").as_bytes(),
+            data,
+        ]
+        .concat()
     }
 
     #[test]
     fn every_type_comes_back() {
         for (_, element) in crate::buffer::ELEMENTS {
             let bytes: Vec<u8> = (0..16).collect();
-            assert_eq!(decode(element, &encode(element, &bytes).unwrap()).unwrap(), bytes);
+            assert_eq!(
+                decode(element, &encode(element, &bytes).unwrap()).unwrap(),
+                bytes
+            );
         }
     }
 
@@ -100,6 +113,10 @@ mod tests {
     fn a_wrong_type_or_a_short_file_is_refused() {
         let file = saved("<f8", "False", "(2,)", &[0; 15]);
         assert!(decode(Element::F32, &file).unwrap_err().contains("`<f8`"));
-        assert!(decode(Element::F64, &file).unwrap_err().contains("15 bytes"));
+        assert!(
+            decode(Element::F64, &file)
+                .unwrap_err()
+                .contains("15 bytes")
+        );
     }
 }

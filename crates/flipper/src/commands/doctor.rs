@@ -47,7 +47,11 @@ struct Tool {
 }
 
 pub fn run(json: bool) -> Result<Exit> {
-    let tools = TOOLS.map(|(name, needed_for)| Tool { name, needed_for, version: version(name) });
+    let tools = TOOLS.map(|(name, needed_for)| Tool {
+        name,
+        needed_for,
+        version: version(name),
+    });
     let mut findings = Findings {
         flipper: env!("CARGO_PKG_VERSION"),
         backend: None,
@@ -72,14 +76,26 @@ pub fn run(json: bool) -> Result<Exit> {
             findings.problems.push(error.to_string());
         }
     }
-    if json { output::json(&findings) } else { show(&findings) }?;
-    Ok(if findings.backend.is_some() { Exit::Done } else { Exit::Failed })
+    if json {
+        output::json(&findings)
+    } else {
+        show(&findings)
+    }?;
+    Ok(if findings.backend.is_some() {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
 }
 
 fn examine(number: u32) -> Result<Found, Error> {
     let mut gpu = worker::open(number)?;
     let target = Target::new(gpu.device().sm);
-    let fits = |cubins: builtin::Cubins| cubins.iter().any(|&(sm, _)| Target::new(sm).runs_on(target));
+    let fits = |cubins: builtin::Cubins| {
+        cubins
+            .iter()
+            .any(|&(sm, _)| Target::new(sm).runs_on(target))
+    };
     Ok(Found {
         telemetry: gpu.telemetry()?,
         device: gpu.device().clone(),
@@ -92,15 +108,28 @@ fn examine(number: u32) -> Result<Found, Error> {
 fn version(tool: &str) -> Option<String> {
     let output = Command::new(tool).arg("--version").output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
-    Some(text.lines().find_map(|line| line.rsplit_once(", V")).map_or("unknown", |(_, version)| version).to_owned())
+    Some(
+        text.lines()
+            .find_map(|line| line.rsplit_once(", V"))
+            .map_or("unknown", |(_, version)| version)
+            .to_owned(),
+    )
 }
 
 fn show(findings: &Findings) -> Result<()> {
     let row = |label: &str, text: &str| line(format!("{label:<10} {text}"));
     row("flipper", findings.flipper)?;
-    if let Some(Found { device, telemetry, .. }) = findings.gpus.first() {
-        let release = telemetry.as_ref().map_or("unknown release (no NVML)", |t| &t.driver_release);
-        row("driver", &format!("{release}, CUDA {}, {}", device.cuda, device.driver_file))?;
+    if let Some(Found {
+        device, telemetry, ..
+    }) = findings.gpus.first()
+    {
+        let release = telemetry
+            .as_ref()
+            .map_or("unknown release (no NVML)", |t| &t.driver_release);
+        row(
+            "driver",
+            &format!("{release}, CUDA {}, {}", device.cuda, device.driver_file),
+        )?;
     }
     for gpu in &findings.gpus {
         let fit = match (gpu.has_barrier_classes, gpu.runs_builtins) {
@@ -108,15 +137,33 @@ fn show(findings: &Findings) -> Result<()> {
             (false, true) => "has no barrier classes, so it serves as a negative control",
             (false, false) => "has no barrier classes, and runs only your own cubins",
         };
-        row(&format!("GPU {}", gpu.device.number), &format!("{} (sm_{}) {fit}", gpu.device.name, gpu.device.sm))?;
+        row(
+            &format!("GPU {}", gpu.device.number),
+            &format!("{} (sm_{}) {fit}", gpu.device.name, gpu.device.sm),
+        )?;
     }
-    findings.problems.iter().try_for_each(|problem| row("no GPU", problem))?;
-    for Tool { name, needed_for, version } in &findings.tools {
-        row(name, &version.clone().unwrap_or_else(|| format!("not on PATH; it is only for {needed_for}")))?;
+    findings
+        .problems
+        .iter()
+        .try_for_each(|problem| row("no GPU", problem))?;
+    for Tool {
+        name,
+        needed_for,
+        version,
+    } in &findings.tools
+    {
+        row(
+            name,
+            &version
+                .clone()
+                .unwrap_or_else(|| format!("not on PATH; it is only for {needed_for}")),
+        )?;
     }
     line(match findings.backend {
         Some(Backend::Gpu) => "\n`flipper run` uses the GPU.",
-        Some(Backend::Model) => "\n`flipper run` uses the CPU model, which predicts but cannot show `no-effect`.",
+        Some(Backend::Model) => {
+            "\n`flipper run` uses the CPU model, which predicts but cannot show `no-effect`."
+        }
         None => "\n`flipper run` fails until the driver is mended; `--backend model` works.",
     })?;
     line("`scan`, `patch`, `diff`, `trace` and `report` need no GPU and no toolkit.")

@@ -57,7 +57,11 @@ enum Choice {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let mut specs: Vec<Spec> = args.experiments.iter().map(|path| Spec::load(path)).collect::<Result<_>>()?;
+    let mut specs: Vec<Spec> = args
+        .experiments
+        .iter()
+        .map(|path| Spec::load(path))
+        .collect::<Result<_>>()?;
     for spec in &mut specs {
         spec.measure.seed = args.seed.unwrap_or(spec.measure.seed);
     }
@@ -66,25 +70,48 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
 
     let mut gpu = open(&args)?;
-    let wanted = Wanted { arch: args.arch, gpu: gpu.as_ref().map(|gpu| Target::new(gpu.device().sm)) };
-    let binaries: Vec<Binary> = specs.iter().map(|spec| Binary::find(spec, wanted)).collect::<Result<_>>()?;
-    let subjects = specs.iter().zip(&binaries).map(|(spec, binary)| Subject::new(spec, binary));
+    let wanted = Wanted {
+        arch: args.arch,
+        gpu: gpu.as_ref().map(|gpu| Target::new(gpu.device().sm)),
+    };
+    let binaries: Vec<Binary> = specs
+        .iter()
+        .map(|spec| Binary::find(spec, wanted))
+        .collect::<Result<_>>()?;
+    let subjects = specs
+        .iter()
+        .zip(&binaries)
+        .map(|(spec, binary)| Subject::new(spec, binary));
     let subjects: Vec<Subject<'_>> = subjects.collect::<Result<_>>()?;
     let (backend, budget) = match gpu {
         Some(_) => (Backend::Gpu, SCREENING_BUDGET),
         None => (Backend::Model, MODEL_BUDGET),
     };
-    let plan = Plan::new(&subjects, backend, args.allow_unsafe, args.model_budget.unwrap_or(budget))?;
+    let plan = Plan::new(
+        &subjects,
+        backend,
+        args.allow_unsafe,
+        args.model_budget.unwrap_or(budget),
+    )?;
     if args.dry_run {
-        if json { output::json(&plan) } else { summary::plan(&plan) }?;
+        if json {
+            output::json(&plan)
+        } else {
+            summary::plan(&plan)
+        }?;
         return Ok(Exit::Done);
     }
 
     let mut bundle = Bundle::create(args.out.as_deref(), &plan, &subjects)?;
     let mut judge = Judge::new(&plan);
-    run::execute(&plan, &subjects, gpu.as_mut(), &mut bundle, &mut judge).map_err(|error| Error {
-        message: format!("{error}\nWhat had been measured is in {}", bundle.folder.display()),
-        ..error
+    run::execute(&plan, &subjects, gpu.as_mut(), &mut bundle, &mut judge).map_err(|error| {
+        Error {
+            message: format!(
+                "{error}\nWhat had been measured is in {}",
+                bundle.folder.display()
+            ),
+            ..error
+        }
     })?;
     let results = judge.finish();
     bundle.finish(&results)?;
@@ -95,12 +122,16 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
 /// The GPU to use, or `None` for the model.
 fn open(args: &Args) -> Result<Option<Gpu>> {
     // A dry run for a named architecture asks nothing of a GPU.
-    if args.backend == Choice::Model || (args.backend == Choice::Auto && args.dry_run && args.arch.is_some()) {
+    if args.backend == Choice::Model
+        || (args.backend == Choice::Auto && args.dry_run && args.arch.is_some())
+    {
         return Ok(None);
     }
     match worker::open(args.device) {
         Err(flipper_gpu::Error::Absent(why)) if args.backend == Choice::Auto => {
-            eprintln!("Using the CPU model, as {why}. It gives predictions, not hardware results.\n");
+            eprintln!(
+                "Using the CPU model, as {why}. It gives predictions, not hardware results.\n"
+            );
             Ok(None)
         }
         opened => Ok(Some(opened?)),

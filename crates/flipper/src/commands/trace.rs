@@ -65,18 +65,42 @@ struct Path {
 }
 
 fn schedule(name: &str) -> Result<Schedule, String> {
-    let found = Schedule::ALL.into_iter().find(|schedule| schedule.to_string().eq_ignore_ascii_case(name));
-    found.ok_or_else(|| format!("choose from {}", Schedule::ALL.map(|schedule| schedule.to_string()).join(", ")))
+    let found = Schedule::ALL
+        .into_iter()
+        .find(|schedule| schedule.to_string().eq_ignore_ascii_case(name));
+    found.ok_or_else(|| {
+        format!(
+            "choose from {}",
+            Schedule::ALL
+                .map(|schedule| schedule.to_string())
+                .join(", ")
+        )
+    })
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let spec = Spec::load(&args.experiment)?;
-    let blocks: u128 = spec.kernel.grid.iter().map(|&size| u128::from(size)).product();
+    let blocks: u128 = spec
+        .kernel
+        .grid
+        .iter()
+        .map(|&size| u128::from(size))
+        .product();
     let warps = spec.kernel.block.iter().product::<u32>().div_ceil(WARP);
     if u128::from(args.block) >= blocks || args.warp >= warps {
-        return Err(Error::usage(format!("the launch has blocks 0 to {} and warps 0 to {}", blocks - 1, warps - 1)));
+        return Err(Error::usage(format!(
+            "the launch has blocks 0 to {} and warps 0 to {}",
+            blocks - 1,
+            warps - 1
+        )));
     }
-    let binary = Binary::find(&spec, Wanted { arch: args.arch, gpu: None })?;
+    let binary = Binary::find(
+        &spec,
+        Wanted {
+            arch: args.arch,
+            gpu: None,
+        },
+    )?;
     let subjects = [Subject::new(&spec, &binary)?];
     let plan = Plan::new(&subjects, Backend::Model, false, args.model_budget)?;
     let (subject, mutant) = (&subjects[0], choose(&plan, args.mutant.as_deref())?);
@@ -85,11 +109,26 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let follow = |sites: &[Site]| -> Result<Path> {
         let image = subject.patched(sites);
         let trace = Some((args.block, args.warp));
-        let options = Options { schedule: args.schedule, budget: args.model_budget, trace, ..Options::default() };
+        let options = Options {
+            schedule: args.schedule,
+            budget: args.model_budget,
+            trace,
+            ..Options::default()
+        };
         let (run, _) = model.run(&model.program(&image)?, options);
-        let stretches = stretches(&run.trace, &subject.table, subject.code(&image), sites, args.limit);
+        let stretches = stretches(
+            &run.trace,
+            &subject.table,
+            subject.code(&image),
+            sites,
+            args.limit,
+        );
         let cut = stretches.last().is_some_and(|last| last.then != Then::End);
-        Ok(Path { stretches, cut, end: ending(run.end) })
+        Ok(Path {
+            stretches,
+            cut,
+            end: ending(run.end),
+        })
     };
     let trace = Trace {
         backend: Backend::Model,
@@ -116,12 +155,26 @@ fn choose<'a>(plan: &'a Plan, wanted: Option<&str>) -> Result<Option<&'a Mutant>
     let Some(wanted) = wanted else {
         return Ok(plan.applying(0).next());
     };
-    let named = |mutant: &&Mutant| mutant.mutation.eq_ignore_ascii_case(wanted) || wanted.parse() == Ok(mutant.id);
-    match plan.mutants.iter().filter(named).min_by_key(|mutant| mutant.skipped.is_some()) {
-        Some(Mutant { skipped: Some(why), .. }) => Err(Error::usage(format!("`{wanted}` is skipped: {why}. Choose an --arch"))),
+    let named = |mutant: &&Mutant| {
+        mutant.mutation.eq_ignore_ascii_case(wanted) || wanted.parse() == Ok(mutant.id)
+    };
+    match plan
+        .mutants
+        .iter()
+        .filter(named)
+        .min_by_key(|mutant| mutant.skipped.is_some())
+    {
+        Some(Mutant {
+            skipped: Some(why), ..
+        }) => Err(Error::usage(format!(
+            "`{wanted}` is skipped: {why}. Choose an --arch"
+        ))),
         Some(mutant) => Ok(Some(mutant)),
         None => {
-            let near = nearest(wanted, plan.mutants.iter().map(|mutant| mutant.mutation.as_str()));
+            let near = nearest(
+                wanted,
+                plan.mutants.iter().map(|mutant| mutant.mutation.as_str()),
+            );
             let hint = near.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
             Err(Error::usage(format!("there is no mutant `{wanted}`{hint}")))
         }
@@ -130,7 +183,10 @@ fn choose<'a>(plan: &'a Plan, wanted: Option<&str>) -> Result<Option<&'a Mutant>
 
 fn show(trace: &Trace<'_>) -> Result<()> {
     for site in trace.sites {
-        line(format!("* {:#x}: {} -> {}", site.offset, site.before_text, site.after_text))?;
+        line(format!(
+            "* {:#x}: {} -> {}",
+            site.offset, site.before_text, site.after_text
+        ))?;
     }
     let cells = |stretch: Option<&Stretch>| {
         stretch.map_or([String::new(), String::new(), String::new()], |stretch| {
@@ -141,22 +197,54 @@ fn show(trace: &Trace<'_>) -> Result<()> {
                 Then::Switch | Then::End => "",
             };
             let star = if stretch.patched { " *" } else { "" };
-            [stretch.picture(), format!("{:#x}-{:#x}{star}", stretch.from, stretch.to), format!("{then}{}", stretch.last)]
+            [
+                stretch.picture(),
+                format!("{:#x}-{:#x}{star}", stretch.from, stretch.to),
+                format!("{then}{}", stretch.last),
+            ]
         })
     };
     let sides = 1 + usize::from(trace.mutant.is_some());
-    let header = ["original", "runs", "then", "", trace.mutation.unwrap_or_default(), "runs", "then"];
+    let header = [
+        "original",
+        "runs",
+        "then",
+        "",
+        trace.mutation.unwrap_or_default(),
+        "runs",
+        "then",
+    ];
     let mut table = output::table(&header[..4 * sides - 1]);
     table.set_content_arrangement(ContentArrangement::Disabled);
-    let right = trace.mutant.as_ref().map_or(&[][..], |path| &path.stretches);
+    let right = trace
+        .mutant
+        .as_ref()
+        .map_or(&[][..], |path| &path.stretches);
     for [left, right] in side_by_side(&trace.original.stretches, right) {
-        let mark = if left.map(Stretch::key) == right.map(Stretch::key) { " " } else { "≠" };
-        table.add_row(cells(left).into_iter().chain([mark.to_owned()]).chain(cells(right)).take(4 * sides - 1));
+        let mark = if left.map(Stretch::key) == right.map(Stretch::key) {
+            " "
+        } else {
+            "≠"
+        };
+        table.add_row(
+            cells(left)
+                .into_iter()
+                .chain([mark.to_owned()])
+                .chain(cells(right))
+                .take(4 * sides - 1),
+        );
     }
     line(format!("\n{}\n", table.trim_fmt()))?;
-    for (name, path) in [("original", Some(&trace.original)), ("mutant", trace.mutant.as_ref())] {
+    for (name, path) in [
+        ("original", Some(&trace.original)),
+        ("mutant", trace.mutant.as_ref()),
+    ] {
         let Some(path) = path else { continue };
-        let cut = if path.cut { " Its path is cut short; see --limit." } else { "" };
+        let cut = if path.cut {
+            " Its path is cut short; see --limit."
+        } else {
+            ""
+        };
         line(match &path.end {
             Ending::Finished => format!("The {name} finishes.{cut}"),
             Ending::Hang(cause) => format!("The {name} hangs: {cause}.{cut}"),

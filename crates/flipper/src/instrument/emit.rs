@@ -54,7 +54,8 @@ pub fn jump(table: &Table, from: Offset, to: Offset) -> Word {
 
 /// `word` with the low bits of `value` in `field`.
 pub fn set(word: Word, field: &Field, value: u64) -> Word {
-    word.with(field.bits, value & field.bits.max()).unwrap_or(word)
+    word.with(field.bits, value & field.bits.max())
+        .unwrap_or(word)
 }
 
 pub fn is_nop(word: Word) -> bool {

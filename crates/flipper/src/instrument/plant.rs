@@ -21,8 +21,18 @@ impl Plant {
             None => 1 + u64::from(in_loop[offset.index()]),
         };
         let mut room: Vec<_> = Word::all(subject.kernel.code)
-            .filter(|&(offset, word)| Field::STALL.get(word) > 0 && subject.is_timed(offset) && often(offset) > 0)
-            .map(|(offset, word)| (offset, word, legal_stalls(word).end().saturating_sub(Field::STALL.get(word))))
+            .filter(|&(offset, word)| {
+                Field::STALL.get(word) > 0 && subject.is_timed(offset) && often(offset) > 0
+            })
+            .map(|(offset, word)| {
+                (
+                    offset,
+                    word,
+                    legal_stalls(word)
+                        .end()
+                        .saturating_sub(Field::STALL.get(word)),
+                )
+            })
             .filter(|&(_, _, room)| room > 0)
             .collect();
         room.sort_by_key(|&(offset, ..)| often(offset));
@@ -39,7 +49,12 @@ impl Plant {
         let stalled = self.room.iter().map_while(|&(offset, word, room)| {
             let added = room.min(stalls);
             stalls -= added;
-            (added > 0).then(|| (offset, emit::set(word, &Field::STALL, Field::STALL.get(word) + added)))
+            (added > 0).then(|| {
+                (
+                    offset,
+                    emit::set(word, &Field::STALL, Field::STALL.get(word) + added),
+                )
+            })
         });
         stalled.collect()
     }

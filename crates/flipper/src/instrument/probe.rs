@@ -42,14 +42,22 @@ impl<'a> Prober<'a> {
     /// `None` if the kernel has no padding or no registers to spare.
     pub fn new(subject: &'a Subject<'a>, mutant: &'a [u8]) -> Option<Prober<'a>> {
         let code = subject.code(mutant);
-        let (last, _) = Word::all(code).filter(|&(_, word)| !emit::is_nop(word)).last()?;
+        let (last, _) = Word::all(code)
+            .filter(|&(_, word)| !emit::is_nop(word))
+            .last()?;
         let padding = last.next();
         let pair = subject.kernel.registers.next_multiple_of(2);
         let fits = padding.index() + 5 <= code.len() / Word::BYTES
             && (2..=MAX_REGISTERS - 4).contains(&pair)
             && Word::all(code).all(|(_, word)| word.get(Form::CODE) != SET_REGISTERS);
         let flow = Flow::new(&subject.table, code, &subject.kernel.indirect_branches);
-        fits.then_some(Prober { subject, mutant, flow, padding, pair })
+        fits.then_some(Prober {
+            subject,
+            mutant,
+            flow,
+            padding,
+            pair,
+        })
     }
 
     /// `None` if the site's basic block has no instruction that can be moved.
@@ -62,29 +70,54 @@ impl<'a> Prober<'a> {
             _ if !site.gated => emit::ALWAYS,
             (emit::ALWAYS, only) => only,
             // A uniform instruction's guard names a predicate that a store cannot have.
-            (only, emit::ALWAYS) if !listing::decoded(table, site.after, at)?.contains("UP") => only,
+            (only, emit::ALWAYS) if !listing::decoded(table, site.after, at)?.contains("UP") => {
+                only
+            }
             _ => return None,
         };
         let mut block = self.flow.basic_block(at);
-        let is_collective = |&offset: &Offset| table.decode(word(offset)?, offset).filter(|c| c.is_collective());
+        let is_collective = |&offset: &Offset| {
+            table
+                .decode(word(offset)?, offset)
+                .filter(|c| c.is_collective())
+        };
         if at >= self.padding || block.iter().any(|offset| is_collective(offset).is_some()) {
             return None;
         }
         if guard != emit::ALWAYS {
             // Any further away, or after an instruction that can write it, the predicate may differ.
-            let reach = if control.is_some() { at.index() + 1 } else { at.index() };
+            let reach = if control.is_some() {
+                at.index() + 1
+            } else {
+                at.index()
+            };
             block.retain(|offset| offset.index() + 1 >= at.index() && offset.index() <= reach);
         }
-        block.retain(|&offset| word(offset).is_some_and(is_movable) && !self.subject.is_relocated(offset));
-        let offset = block.into_iter().min_by_key(|offset| (*offset > at, offset.0.abs_diff(at.0)))?;
-        let wait = if guard == emit::ALWAYS { 0 } else { Field::WAIT.get(site.after) };
-        Some(Witness { offset, guard, wait, store_last: offset < at })
+        block.retain(|&offset| {
+            word(offset).is_some_and(is_movable) && !self.subject.is_relocated(offset)
+        });
+        let offset = block
+            .into_iter()
+            .min_by_key(|offset| (*offset > at, offset.0.abs_diff(at.0)))?;
+        let wait = if guard == emit::ALWAYS {
+            0
+        } else {
+            Field::WAIT.get(site.after)
+        };
+        Some(Witness {
+            offset,
+            guard,
+            wait,
+            store_last: offset < at,
+        })
     }
 
     /// The mutant, made to write the scratch word when the witness runs.
     pub fn probe(&self, witness: Witness, scratch: u64) -> Instrumented {
         let table = &self.subject.table;
-        let mut words: Vec<Word> = Word::all(self.subject.code(self.mutant)).map(|(_, word)| word).collect();
+        let mut words: Vec<Word> = Word::all(self.subject.code(self.mutant))
+            .map(|(_, word)| word)
+            .collect();
         let index = witness.offset.index();
         // An operand cannot be kept for an instruction that no longer comes next.
         for word in &mut words[index.saturating_sub(1)..=index] {
@@ -94,7 +127,11 @@ impl<'a> Prober<'a> {
         }
         let [low, high] = emit::constant(self.pair, scratch);
         let store = emit::store(table, self.pair, self.pair, witness.guard, witness.wait);
-        let back = emit::jump(table, Offset::of_index(self.padding.index() + 4), witness.offset.next());
+        let back = emit::jump(
+            table,
+            Offset::of_index(self.padding.index() + 4),
+            witness.offset.next(),
+        );
         let detour = match witness.store_last {
             true => [words[index], low, high, store, back],
             false => [low, high, store, words[index], back],
@@ -102,7 +139,9 @@ impl<'a> Prober<'a> {
         words[self.padding.index()..][..detour.len()].copy_from_slice(&detour);
         words[index] = emit::jump(table, witness.offset, self.padding);
 
-        let mut image = self.subject.with_words((0..).map(Offset::of_index).zip(words));
+        let mut image = self
+            .subject
+            .with_words((0..).map(Offset::of_index).zip(words));
         // The hardware keeps a thread's last two registers for itself.
         let registers = self.pair + 4;
         self.subject.kernel.set_registers(&mut image, registers);

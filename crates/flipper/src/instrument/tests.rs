@@ -6,7 +6,7 @@ use flipper_sass::{Bit, Table, Target};
 
 use super::*;
 use crate::plan::{Binary, Site, Subject, Wanted};
-use crate::probe::Nvdisasm;
+use crate::probe::nvdisasm::Nvdisasm;
 use crate::spec::Spec;
 
 const TARGETS: [u16; 6] = [90, 100, 103, 110, 120, 121];
@@ -16,7 +16,10 @@ const CODE: u64 = 0x7f00_1234_5600;
 fn with_subjects(test: impl Fn(&Subject<'_>)) {
     let spec = Spec::load("builtin:barrier-class".as_ref()).unwrap();
     for sm in TARGETS {
-        let wanted = Wanted { arch: Some(Target::new(sm)), gpu: None };
+        let wanted = Wanted {
+            arch: Some(Target::new(sm)),
+            gpu: None,
+        };
         test(&Subject::new(&spec, &Binary::find(&spec, wanted).unwrap()).unwrap());
     }
 }
@@ -29,16 +32,32 @@ fn launch(subject: &Subject<'_>, image: &[u8], paths: u8) -> (Run, Vec<u8>, u64)
     let mut memory = Memory::default();
     memory.map("scratch", SCRATCH, vec![0; 8]);
     for (buffer, address) in subject.job.buffers.iter().zip(addresses) {
-        memory.map(&buffer.name, address, buffer.initial.iter().map(|byte| byte & paths).collect());
+        memory.map(
+            &buffer.name,
+            address,
+            buffer.initial.iter().map(|byte| byte & paths).collect(),
+        );
     }
     let params = [addresses.map(u64::to_le_bytes).concat(), vec![3, 0, 0, 0]].concat();
-    let launch = Launch { grid: [1; 3], block: [32, 1, 1], shared_bytes: 0, params };
-    let options = Options { code_address: CODE, ..Options::default() };
+    let launch = Launch {
+        grid: [1; 3],
+        block: [32, 1, 1],
+        shared_bytes: 0,
+        params,
+    };
+    let options = Options {
+        code_address: CODE,
+        ..Options::default()
+    };
     let run = flipper_model::run(&program, &launch, &mut memory, &options);
     assert!(matches!(run.end, End::Finished), "{:?}", run.end);
     let bytes = |address| memory.bytes(address).unwrap();
     let scratch = u64::from_le_bytes(bytes(SCRATCH).try_into().unwrap());
-    (run, [bytes(addresses[0]), bytes(addresses[2])].concat(), scratch)
+    (
+        run,
+        [bytes(addresses[0]), bytes(addresses[2])].concat(),
+        scratch,
+    )
 }
 
 #[test]
@@ -46,7 +65,10 @@ fn a_twin_reports_the_kernels_address() {
     with_subjects(|subject| {
         let twin = Twin::new(subject, SCRATCH).unwrap();
         assert_eq!(twin.instrumented.image.len(), subject.binary.bytes.len());
-        assert_eq!(twin.address(launch(subject, &twin.instrumented.image, 0xff).2), Some(CODE));
+        assert_eq!(
+            twin.address(launch(subject, &twin.instrumented.image, 0xff).2),
+            Some(CODE)
+        );
         assert_eq!(twin.address(0), None);
     });
 }
@@ -61,12 +83,25 @@ fn a_probe_fires_just_when_its_site_runs_and_changes_nothing_else() {
         for paths in [0xff, 0x17, 0x01] {
             let (run, results, _) = launch(subject, original, paths);
             for (offset, word) in Word::all(subject.kernel.code) {
-                let site = Site::new(&subject.table, offset, [word.flip(Bit::new(72).unwrap()), word], true);
-                let Some(witness) = prober.witness(&site) else { continue };
+                let site = Site::new(
+                    &subject.table,
+                    offset,
+                    [word.flip(Bit::new(72).unwrap()), word],
+                    true,
+                );
+                let Some(witness) = prober.witness(&site) else {
+                    continue;
+                };
                 let seen = run.coverage.get(&offset);
                 let ran = seen.is_some_and(|seen| if site.gated { seen.enabled } else { seen.issued } > 0);
-                let (_, probed, scratch) = launch(subject, &prober.probe(witness, SCRATCH).image, paths);
-                assert_eq!((scratch != 0, &probed), (ran, &results), "{offset} {}", site.after_text);
+                let (_, probed, scratch) =
+                    launch(subject, &prober.probe(witness, SCRATCH).image, paths);
+                assert_eq!(
+                    (scratch != 0, &probed),
+                    (ran, &results),
+                    "{offset} {}",
+                    site.after_text
+                );
                 outcomes[usize::from(ran)] += 1;
             }
         }
@@ -80,7 +115,12 @@ fn planted_stalls_add_up_within_the_timed_code() {
         let plant = Plant::new(subject, None);
         let in_loop = subject.flow.in_loop();
         assert_eq!(clock_reads(subject.kernel.code).len(), 2);
-        assert!(plant.words(20).iter().all(|(offset, _)| !in_loop[offset.index()]));
+        assert!(
+            plant
+                .words(20)
+                .iter()
+                .all(|(offset, _)| !in_loop[offset.index()])
+        );
         for stalls in [1, 20, plant.largest()] {
             let added = plant.words(stalls).into_iter().map(|(offset, word)| {
                 let before = Word::at(subject.kernel.code, offset).unwrap();
@@ -112,7 +152,9 @@ fn nvdisasm_reads_every_emitted_instruction_on_every_target() {
             emit::EXIT,
         ];
         let texts = nvdisasm.disassemble(table.target(), &words).unwrap();
-        let texts = texts.into_iter().map(|text| text.unwrap().replace(".SYS", ""));
+        let texts = texts
+            .into_iter()
+            .map(|text| text.unwrap().replace(".SYS", ""));
         let expected = [
             "LEPC R0",
             "MOV R2, 0x45678000",

@@ -39,7 +39,13 @@ impl Twin {
         let mut image = subject.with_words(words);
         let registers = subject.kernel.registers.max(REGISTERS);
         subject.kernel.set_registers(&mut image, registers);
-        Some(Twin { instrumented: Instrumented { image, registers: REGISTERS }, reads_at })
+        Some(Twin {
+            instrumented: Instrumented {
+                image,
+                registers: REGISTERS,
+            },
+            reads_at,
+        })
     }
 
     /// The address of the kernel's first word, given what the twin stored.

@@ -111,7 +111,10 @@ impl Plan {
                 mutants::expand(subject, experiment, mutation, &mut mutants)?;
             }
         }
-        let applying = mutants.iter().filter(|mutant| mutant.skipped.is_none()).count();
+        let applying = mutants
+            .iter()
+            .filter(|mutant| mutant.skipped.is_none())
+            .count();
         Ok(Plan {
             format: FORMAT,
             flipper: env!("CARGO_PKG_VERSION").to_owned(),
@@ -136,16 +139,25 @@ impl Plan {
 impl Experiment {
     /// What the buffer of that name is observed for.
     pub fn role(&self, buffer: &str) -> Option<Observe> {
-        self.arguments.iter().find(|argument| argument.name == buffer)?.observe
+        self.arguments
+            .iter()
+            .find(|argument| argument.name == buffer)?
+            .observe
     }
 
     pub fn observes(&self, role: Observe) -> bool {
-        self.arguments.iter().any(|argument| argument.observe == Some(role))
+        self.arguments
+            .iter()
+            .any(|argument| argument.observe == Some(role))
     }
 
     /// The unit of its times.
     pub fn unit(&self) -> &'static str {
-        if self.observes(Observe::Cycles) { "cycles" } else { "ns" }
+        if self.observes(Observe::Cycles) {
+            "cycles"
+        } else {
+            "ns"
+        }
     }
 
     /// The margin in that unit, given the original's time and the GPU's rated clock.

@@ -28,21 +28,40 @@ pub fn expand(
     };
     let target = subject.table.target();
     if !mutation.arch.includes(target) {
-        add(Vec::new(), Some(format!("it is for {}, and this is {target}", mutation.arch.text)));
+        add(
+            Vec::new(),
+            Some(format!(
+                "it is for {}, and this is {target}",
+                mutation.arch.text
+            )),
+        );
         return Ok(());
     }
 
     let complain = |span, cause: String| {
-        subject.spec.source.error(span, format!("mutation `{}`: {cause}", mutation.name))
+        subject
+            .spec
+            .source
+            .error(span, format!("mutation `{}`: {cause}", mutation.name))
     };
     let mut changes_something = false;
-    for group in groups(subject, mutation).map_err(|cause| complain(&mutation.select_span, cause))? {
+    for group in
+        groups(subject, mutation).map_err(|cause| complain(&mutation.select_span, cause))?
+    {
         let mut sites = Vec::new();
-        for (offset, before) in group.into_iter().filter_map(|at| Some((at, Word::at(subject.kernel.code, at)?))) {
+        for (offset, before) in group
+            .into_iter()
+            .filter_map(|at| Some((at, Word::at(subject.kernel.code, at)?)))
+        {
             let after = mutation.edit.apply(&subject.table, before, offset);
             let after = after.map_err(|cause| complain(&mutation.edit_span, cause))?;
             if after != before {
-                sites.push(Site::new(&subject.table, offset, [before, after], subject.is_timed(offset)));
+                sites.push(Site::new(
+                    &subject.table,
+                    offset,
+                    [before, after],
+                    subject.is_timed(offset),
+                ));
             }
         }
         // An unchanged copy would come out as `no-effect`, having tested nothing.
@@ -63,7 +82,11 @@ fn groups(subject: &Subject<'_>, mutation: &Mutation) -> Result<Vec<Vec<Offset>>
     let (table, code, selector) = (&subject.table, subject.kernel.code, &mutation.selector);
     let place = format!("`{}` for {}", subject.kernel.name, table.target());
     let selected = selector.sites(table, code);
-    if let Some(&missed) = selector.offsets().iter().find(|at| selected.binary_search(at).is_err()) {
+    if let Some(&missed) = selector
+        .offsets()
+        .iter()
+        .find(|at| selected.binary_search(at).is_err())
+    {
         return Err(match Word::at(code, missed) {
             Some(word) => format!(
                 "the selector matches nothing at {missed} of {place}, which is `{}`",
@@ -76,20 +99,33 @@ fn groups(subject: &Subject<'_>, mutation: &Mutation) -> Result<Vec<Vec<Offset>>
         });
     }
     if selected.is_empty() {
-        return Err(format!("the selector matches nothing in {place}; `flipper scan` lists its sites"));
+        return Err(format!(
+            "the selector matches nothing in {place}; `flipper scan` lists its sites"
+        ));
     }
     Ok(match mutation.scope {
         Scope::All => vec![selected],
         Scope::Site => selected.into_iter().map(|offset| vec![offset]).collect(),
         Scope::Region => {
-            let regions: Vec<Vec<Offset>> = subject.flow.regions().into_iter().map(|r| r.members).collect();
-            if let Some(stray) = selected.iter().find(|at| !regions.iter().any(|r| r.contains(at))) {
+            let regions: Vec<Vec<Offset>> = subject
+                .flow
+                .regions()
+                .into_iter()
+                .map(|r| r.members)
+                .collect();
+            if let Some(stray) = selected
+                .iter()
+                .find(|at| !regions.iter().any(|r| r.contains(at)))
+            {
                 return Err(format!(
                     "the instruction at {stray} of {place} belongs to no barrier region; use scope \"site\" or \"all\""
                 ));
             }
             let is_selected = |offset: &Offset| selected.binary_search(offset).is_ok();
-            regions.into_iter().filter(|members| members.iter().any(is_selected)).collect()
+            regions
+                .into_iter()
+                .filter(|members| members.iter().any(is_selected))
+                .collect()
         }
     })
 }

@@ -42,8 +42,12 @@ pub enum Change {
 impl Site {
     pub fn new(table: &Table, offset: Offset, [before, after]: [Word; 2], timed: bool) -> Site {
         let changed = before.0 ^ after.0;
-        let is_branch = table.decode(after, offset).is_some_and(|c| c.opcode() == Opcode::Bra);
-        let acts_on_every_lane = Field::COMMON.iter().any(|field| changed & field.bits.mask() != 0);
+        let is_branch = table
+            .decode(after, offset)
+            .is_some_and(|c| c.opcode() == Opcode::Bra);
+        let acts_on_every_lane = Field::COMMON
+            .iter()
+            .any(|field| changed & field.bits.mask() != 0);
         Site {
             offset: offset.0,
             before,
@@ -64,16 +68,29 @@ impl Site {
 
 impl Change {
     fn of(table: &Table, offset: Offset, before: Word, after: Word) -> BTreeSet<Change> {
-        let is_barrier = |word| table.decode(word, offset).is_some_and(|c| c.opcode().is_barrier());
+        let is_barrier = |word| {
+            table
+                .decode(word, offset)
+                .is_some_and(|c| c.opcode().is_barrier())
+        };
         // A count of 0 is no short stall: compilers emit it only where it has another meaning.
         let longer = (1..Field::STALL.get(after)).contains(&Field::STALL.get(before));
         let decode = |word| op::decode(table, word, offset).ok();
-        let alters = |word: Word, bit| decode(word).is_some() && decode(word) != decode(word.flip(bit));
+        let alters =
+            |word: Word, bit| decode(word).is_some() && decode(word) != decode(word.flip(bit));
         let kinds = before.differences(after).map(|bit| match bit {
             _ if Field::STALL.bits.contains(bit) && longer => Change::Stall,
-            _ if CLASS_BITS.contains(bit) && is_barrier(before) && is_barrier(after) => Change::Class,
+            _ if CLASS_BITS.contains(bit) && is_barrier(before) && is_barrier(after) => {
+                Change::Class
+            }
             // The model has no use for the address that a BSSY names. Hardware may have.
-            _ if is_barrier(before) && table.fields(before).any(|f| f.name == "target" && f.bits.contains(bit)) => Change::Unmodelled,
+            _ if is_barrier(before)
+                && table
+                    .fields(before)
+                    .any(|f| f.name == "target" && f.bits.contains(bit)) =>
+            {
+                Change::Unmodelled
+            }
             _ if alters(before, bit) && alters(after, bit) => Change::Modelled,
             _ => Change::Unmodelled,
         });
@@ -93,7 +110,9 @@ mod word {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Word, D::Error> {
         let text = String::deserialize(deserializer)?;
-        u128::from_str_radix(&text, 16).map(Word).map_err(D::Error::custom)
+        u128::from_str_radix(&text, 16)
+            .map(Word)
+            .map_err(D::Error::custom)
     }
 }
 
@@ -122,8 +141,14 @@ mod tests {
             (imad, &[107], &[Stall]),
             (imad, &[105], &[Unmodelled]),
         ] {
-            let after = bits.iter().fold(word, |word, &bit| word.flip(Bit::new(bit).unwrap()));
-            assert_eq!(Vec::from_iter(Change::of(&table, Offset(0), word, after)), expected, "{bits:?}");
+            let after = bits
+                .iter()
+                .fold(word, |word, &bit| word.flip(Bit::new(bit).unwrap()));
+            assert_eq!(
+                Vec::from_iter(Change::of(&table, Offset(0), word, after)),
+                expected,
+                "{bits:?}"
+            );
         }
     }
 }

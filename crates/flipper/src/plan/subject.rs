@@ -32,28 +32,51 @@ impl<'a> Subject<'a> {
     pub fn new(spec: &'a Spec, binary: &'a Binary) -> Result<Subject<'a>> {
         let damaged = |cause: String| Error::failed(cause).within(&binary.origin);
         let cubin = Cubin::parse(&binary.bytes).map_err(|error| damaged(error.to_string()))?;
-        let kernel = cubin.kernel(&spec.kernel.name).map_err(|error| damaged(error.to_string()))?;
+        let kernel = cubin
+            .kernel(&spec.kernel.name)
+            .map_err(|error| damaged(error.to_string()))?;
         let kernel = kernel.ok_or_else(|| damaged("the kernel is missing".into()))?;
         let table = Table::for_target(cubin.target()).ok_or_else(|| {
-            let message = format!("flipper runs code for sm_75 to sm_121, and this is for {}", cubin.target());
+            let message = format!(
+                "flipper runs code for sm_75 to sm_121, and this is for {}",
+                cubin.target()
+            );
             spec.source.error(&spec.kernel.spans.code, message)
         })?;
-        check_arguments(spec, &kernel)?;
         check_shape(spec, &kernel)?;
+        check_arguments(spec, &kernel)?;
         if cubin.is_relocatable() {
-            eprintln!("warning: {}: the code is relocatable, and linking can undo a patch", binary.origin);
+            eprintln!(
+                "warning: {}: the code is relocatable, and linking can undo a patch",
+                binary.origin
+            );
         }
         if !table.is_validated() {
-            eprintln!("warning: {} is read by its family's tables, which are not validated for it", table.target());
+            eprintln!(
+                "warning: {} is read by its family's tables, which are not validated for it",
+                table.target()
+            );
         }
         let flow = Flow::new(&table, kernel.code, &kernel.indirect_branches);
         let (job, buffers) = job(spec);
-        let window = (job.clock != Clock::Events).then(|| flow.between(&instrument::clock_reads(kernel.code)));
-        Ok(Subject { spec, binary, kernel, table, flow, job, buffers, window })
+        let window = (job.clock != Clock::Events)
+            .then(|| flow.between(&instrument::clock_reads(kernel.code)));
+        Ok(Subject {
+            spec,
+            binary,
+            kernel,
+            table,
+            flow,
+            job,
+            buffers,
+            window,
+        })
     }
 
     pub fn is_timed(&self, offset: Offset) -> bool {
-        self.window.as_ref().is_none_or(|window| window.contains(&offset))
+        self.window
+            .as_ref()
+            .is_none_or(|window| window.contains(&offset))
     }
 
     /// The cubin with these sites patched.
@@ -65,7 +88,8 @@ impl<'a> Subject<'a> {
     pub fn with_words(&self, words: impl IntoIterator<Item = (Offset, Word)>) -> Vec<u8> {
         let mut image = self.binary.bytes.clone();
         for (offset, word) in words {
-            image[self.kernel.file_offset + offset.0 as usize..][..Word::BYTES].copy_from_slice(&word.to_bytes());
+            image[self.kernel.file_offset + offset.0 as usize..][..Word::BYTES]
+                .copy_from_slice(&word.to_bytes());
         }
         image
     }
@@ -78,38 +102,64 @@ impl<'a> Subject<'a> {
     /// Whether the loader writes into this word.
     pub fn is_relocated(&self, offset: Offset) -> bool {
         let word = |relocation: u64| relocation as usize / Word::BYTES;
-        self.kernel.relocations.iter().any(|relocation| word(relocation.offset) == offset.index())
+        self.kernel
+            .relocations
+            .iter()
+            .any(|relocation| word(relocation.offset) == offset.index())
     }
 
     /// How the outputs and masks of one launch differ from another's.
-    pub fn differences(&self, original: &[impl AsRef<[u8]>], found: &[impl AsRef<[u8]>]) -> Vec<Difference> {
+    pub fn differences(
+        &self,
+        original: &[impl AsRef<[u8]>],
+        found: &[impl AsRef<[u8]>],
+    ) -> Vec<Difference> {
         let buffers = self.buffers.iter().zip(original.iter().zip(found));
         buffers
             .filter(|(argument, _)| argument.is_compared())
             .filter_map(|(argument, (original, found))| {
                 let is_mask = argument.observe == Some(Observe::Mask);
                 let both = [original.as_ref(), found.as_ref()];
-                difference(&argument.name, argument.element, argument.tolerance, is_mask, both)
+                difference(
+                    &argument.name,
+                    argument.element,
+                    argument.tolerance,
+                    is_mask,
+                    both,
+                )
             })
             .collect()
     }
 
     pub fn describe(&self) -> Experiment {
-        let Spec { source, name, kernel, measure, .. } = self.spec;
-        let arguments = kernel.arguments.iter().zip(&self.job.arguments).map(|(argument, passed)| {
-            let (bytes, is_buffer) = match passed {
-                flipper_gpu::Argument::Value(bytes) => (bytes, false),
-                flipper_gpu::Argument::Buffer(index) => (&self.job.buffers[*index].initial, true),
-            };
-            Argument {
-                name: argument.name.clone(),
-                element: argument.element,
-                len: is_buffer.then_some(bytes.len() / argument.element.size()),
-                observe: argument.observe,
-                tolerance: argument.tolerance,
-                sha256: sha256(bytes),
-            }
-        });
+        let Spec {
+            source,
+            name,
+            kernel,
+            measure,
+            ..
+        } = self.spec;
+        let arguments =
+            kernel
+                .arguments
+                .iter()
+                .zip(&self.job.arguments)
+                .map(|(argument, passed)| {
+                    let (bytes, is_buffer) = match passed {
+                        flipper_gpu::Argument::Value(bytes) => (bytes, false),
+                        flipper_gpu::Argument::Buffer(index) => {
+                            (&self.job.buffers[*index].initial, true)
+                        }
+                    };
+                    Argument {
+                        name: argument.name.clone(),
+                        element: argument.element,
+                        len: is_buffer.then_some(bytes.len() / argument.element.size()),
+                        observe: argument.observe,
+                        tolerance: argument.tolerance,
+                        sha256: sha256(bytes),
+                    }
+                });
         Experiment {
             name: name.clone(),
             file: source.name.clone(),
@@ -144,7 +194,10 @@ fn job(spec: &Spec) -> (Job, Vec<&spec::Argument>) {
     for argument in &spec.kernel.arguments {
         let index = buffers.len();
         if argument.observe == Some(Observe::Cycles) {
-            job.clock = Clock::Buffer { index, width: argument.element.size() };
+            job.clock = Clock::Buffer {
+                index,
+                width: argument.element.size(),
+            };
         }
         job.arguments.push(match &argument.data {
             Data::Scalar(bytes) => flipper_gpu::Argument::Value(bytes.clone()),
@@ -165,9 +218,21 @@ fn job(spec: &Spec) -> (Job, Vec<&spec::Argument>) {
 fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
     let (name, given) = (kernel.name, &spec.kernel.arguments);
     if given.len() != kernel.params.len() {
-        let sizes: Vec<String> = kernel.params.iter().map(|param| param.size.to_string()).collect();
-        let sizes = if sizes.is_empty() { String::new() } else { format!(" (of {} bytes)", sizes.join(", ")) };
-        let message = format!("`{name}` takes {} arguments{sizes}, but {} are given", kernel.params.len(), given.len());
+        let sizes: Vec<String> = kernel
+            .params
+            .iter()
+            .map(|param| param.size.to_string())
+            .collect();
+        let sizes = if sizes.is_empty() {
+            String::new()
+        } else {
+            format!(" (of {} bytes)", sizes.join(", "))
+        };
+        let message = format!(
+            "`{name}` takes {} arguments{sizes}, but {} are given",
+            kernel.params.len(),
+            given.len()
+        );
         return Err(spec.source.error(&spec.kernel.spans.arguments, message));
     }
     for (argument, param) in given.iter().zip(&kernel.params) {
@@ -187,19 +252,40 @@ fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
 }
 
 fn check_shape(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
-    let spec::Kernel { name, grid, block, spans, .. } = &spec.kernel;
-    let threads = |block: &[u32; 3]| block.iter().fold(1u32, |all, &size| all.saturating_mul(size));
+    let spec::Kernel {
+        name,
+        grid,
+        block,
+        spans,
+        ..
+    } = &spec.kernel;
+    let threads = |block: &[u32; 3]| {
+        block
+            .iter()
+            .fold(1u32, |all, &size| all.saturating_mul(size))
+    };
     // Registers are given out to whole warps, eight a thread at a time.
-    let for_registers = REGISTERS_PER_BLOCK / kernel.registers.clamp(1, 256).next_multiple_of(8) / 32 * 32;
-    let most = kernel.max_block.as_ref().map_or(u32::MAX, threads).min(for_registers);
+    let for_registers =
+        REGISTERS_PER_BLOCK / kernel.registers.clamp(1, 256).next_multiple_of(8) / 32 * 32;
+    let most = kernel
+        .max_block
+        .as_ref()
+        .map_or(u32::MAX, threads)
+        .min(for_registers);
     let (span, message) = match (kernel.required_block, kernel.cluster) {
-        (Some(required), _) if required != *block => {
-            (&spans.block, format!("`{name}` must be launched with block = {required:?}"))
-        }
-        _ if threads(block) > most => (&spans.block, format!("`{name}` allows at most {most} threads in a block")),
+        (Some(required), _) if required != *block => (
+            &spans.block,
+            format!("`{name}` must be launched with block = {required:?}"),
+        ),
+        _ if threads(block) > most => (
+            &spans.block,
+            format!("`{name}` allows at most {most} threads in a block"),
+        ),
         (_, Some(cluster)) if (0..3).any(|axis| !grid[axis].is_multiple_of(cluster[axis])) => (
             &spans.grid,
-            format!("`{name}` runs in clusters of {cluster:?} blocks, so the grid must be a multiple of that"),
+            format!(
+                "`{name}` runs in clusters of {cluster:?} blocks, so the grid must be a multiple of that"
+            ),
         ),
         (_, None) if kernel.explicit_cluster => (
             &spans.name,

@@ -56,11 +56,17 @@ impl Binary {
                     true => origin,
                     false => format!("{origin}, {}", image.entry),
                 };
-                return Ok(Binary { origin, bytes: image.bytes });
+                return Ok(Binary {
+                    origin,
+                    bytes: image.bytes,
+                });
             }
             names.extend(kernels.into_iter().map(str::to_owned));
         }
-        Err(spec.source.error(&spans.name, unknown_kernel(&origin, &spec.kernel.name, &names)))
+        Err(spec.source.error(
+            &spans.name,
+            unknown_kernel(&origin, &spec.kernel.name, &names),
+        ))
     }
 }
 
@@ -72,13 +78,21 @@ fn open(spec: &Spec, target: Target) -> Result<(String, Container<'static>)> {
             Ok((path.display().to_string(), container))
         }
         Code::Builtin(cubins) => {
-            let fitting = cubins.iter().rfind(|(sm, _)| Target::new(*sm).runs_on(target));
+            let fitting = cubins
+                .iter()
+                .rfind(|(sm, _)| Target::new(*sm).runs_on(target));
             let (sm, bytes) = fitting.ok_or_else(|| {
                 let built: Vec<String> = cubins.iter().map(|(sm, _)| format!("sm_{sm}")).collect();
-                let message = format!("these kernels are built for {}, not {target}", built.join(", "));
+                let message = format!(
+                    "these kernels are built for {}, not {target}",
+                    built.join(", ")
+                );
                 spec.source.error(&spec.kernel.spans.code, message)
             })?;
-            Ok((format!("the built-in sm_{sm}.cubin"), Container::parse(bytes).map_err(Error::failed)?))
+            Ok((
+                format!("the built-in sm_{sm}.cubin"),
+                Container::parse(bytes).map_err(Error::failed)?,
+            ))
         }
     }
 }
@@ -94,18 +108,30 @@ fn model_target(spec: &Spec) -> Result<Target> {
         Code::Builtin(cubins) => cubins.iter().map(|&(sm, _)| Target::new(sm)).collect(),
         Code::File { folder, name } if name.contains("{arch}") => {
             let targets = Table::all().map(|table| table.target());
-            targets.filter(|&target| file(folder, name, target).exists()).collect()
+            targets
+                .filter(|&target| file(folder, name, target).exists())
+                .collect()
         }
         Code::File { .. } => {
             let (_, container) = open(spec, first)?;
-            let cubins = container.entries().iter().filter(|entry| entry.kind == Kind::Cubin);
+            let cubins = container
+                .entries()
+                .iter()
+                .filter(|entry| entry.kind == Kind::Cubin);
             cubins.filter_map(|entry| entry.target).collect()
         }
     };
     offered.sort_by_key(|&target| {
-        let applies = spec.mutations.iter().any(|mutation| mutation.arch.includes(target));
+        let applies = spec
+            .mutations
+            .iter()
+            .any(|mutation| mutation.arch.includes(target));
         let rank = PREFERRED.iter().position(|&sm| sm == target.sm);
-        (!applies, rank.unwrap_or(PREFERRED.len()), std::cmp::Reverse(target.sm))
+        (
+            !applies,
+            rank.unwrap_or(PREFERRED.len()),
+            std::cmp::Reverse(target.sm),
+        )
     });
     Ok(offered.first().copied().unwrap_or(first))
 }
@@ -113,7 +139,8 @@ fn model_target(spec: &Spec) -> Result<Target> {
 fn unknown_kernel(origin: &str, wanted: &str, names: &[String]) -> String {
     let all = || names.iter().map(String::as_str);
     // A C++ kernel's mangled name holds its plain one.
-    let near = nearest(wanted, all().filter(|name| name.contains(wanted))).or_else(|| nearest(wanted, all()));
+    let near = nearest(wanted, all().filter(|name| name.contains(wanted)))
+        .or_else(|| nearest(wanted, all()));
     match near {
         Some(near) => format!("{origin} has no kernel `{wanted}`; did you mean `{near}`?"),
         None => format!("{origin} has no kernel `{wanted}`, nor any other"),

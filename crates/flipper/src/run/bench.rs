@@ -38,7 +38,14 @@ impl<'a> Bench<'a> {
     pub fn new(gpu: &'a mut Gpu, subject: &'a Subject<'a>) -> Bench<'a> {
         gpu.prepare(subject.job.clone());
         let address = Err("the kernel's address is not known yet".into());
-        Bench { gpu, subject, reference: None, address, shaken: false, deviant: None }
+        Bench {
+            gpu,
+            subject,
+            reference: None,
+            address,
+            shaken: false,
+            deviant: None,
+        }
     }
 
     pub fn reference(&self) -> Option<&Snapshot> {
@@ -55,7 +62,13 @@ impl<'a> Bench<'a> {
         self.shaken = false;
         let trial = self.original(BASELINE_LOADS)?;
         match &trial.stop {
-            Some((_, Stop { kind: StopKind::Unreadable, cause })) => {
+            Some((
+                _,
+                Stop {
+                    kind: StopKind::Unreadable,
+                    cause,
+                },
+            )) => {
                 self.address = Err(format!("reading the kernel's address failed: {cause}"));
                 self.shaken = false;
                 self.original(BASELINE_LOADS)
@@ -83,7 +96,9 @@ impl<'a> Bench<'a> {
         self.deviant = None;
         for look in LOOKS {
             self.extend(&mut trial, changed, number, look)?;
-            let concluded = trial.timing(test.margin, test.comparisons).is_none_or(|t| t.conclusion != Conclusion::Undecided);
+            let concluded = trial
+                .timing(test.margin, test.comparisons)
+                .is_none_or(|t| t.conclusion != Conclusion::Undecided);
             if concluded || trial.loads.iter().any(|load| !load.differences.is_empty()) {
                 break;
             }
@@ -92,11 +107,21 @@ impl<'a> Bench<'a> {
     }
 
     /// Adds to a trial until it has so many blocks, or stops.
-    pub fn extend(&mut self, trial: &mut Trial, changed: &[u8], number: u64, blocks: usize) -> Result<()> {
+    pub fn extend(
+        &mut self,
+        trial: &mut Trial,
+        changed: &[u8],
+        number: u64,
+        blocks: usize,
+    ) -> Result<()> {
         let subject = self.subject;
         for block in trial.loads.len() / 4..blocks {
             for arm in block_order(subject.spec.measure.seed, number, block) {
-                let image = if arm == Arm::Original { &subject.binary.bytes } else { changed };
+                let image = if arm == Arm::Original {
+                    &subject.binary.bytes
+                } else {
+                    changed
+                };
                 if !self.sample(trial, image, arm)? {
                     return Ok(());
                 }
@@ -111,7 +136,9 @@ impl<'a> Bench<'a> {
         let mut seen = HashMap::new();
         let mut ran = Vec::new();
         for site in sites {
-            let watched = prober.as_ref().and_then(|prober| Some((prober, prober.witness(site)?)));
+            let watched = prober
+                .as_ref()
+                .and_then(|prober| Some((prober, prober.witness(site)?)));
             let Some((prober, witness)) = watched else {
                 ran.push(None);
                 continue;
@@ -131,7 +158,9 @@ impl<'a> Bench<'a> {
 
     fn original(&mut self, loads: usize) -> Result<Trial> {
         let mut trial = Trial::default();
-        while trial.loads.len() < loads && self.sample(&mut trial, &self.subject.binary.bytes, Arm::Original)? {}
+        while trial.loads.len() < loads
+            && self.sample(&mut trial, &self.subject.binary.bytes, Arm::Original)?
+        {}
         Ok(trial)
     }
 
@@ -139,8 +168,13 @@ impl<'a> Bench<'a> {
         self.address = match Twin::new(self.subject, self.gpu.scratch()?) {
             None => Err("the kernel is too short to report its own address".into()),
             Some(twin) => match self.launch_once(&twin.instrumented)? {
-                Ok(launch) => twin.address(launch.scratch).ok_or("a copy patched to report its address reported none".into()),
-                Err(stop) => Err(format!("a copy patched to report its address failed: {}", stop.cause)),
+                Ok(launch) => twin
+                    .address(launch.scratch)
+                    .ok_or("a copy patched to report its address reported none".into()),
+                Err(stop) => Err(format!(
+                    "a copy patched to report its address failed: {}",
+                    stop.cause
+                )),
             },
         };
         Ok(())
@@ -148,15 +182,29 @@ impl<'a> Bench<'a> {
 
     fn launch_once(&mut self, instrumented: &Instrumented) -> Result<Result<Launch, Stop>> {
         let Instrumented { image, registers } = instrumented;
-        let loaded = self.gpu.load(Load { image, launches: 1, registers: *registers, read_back: None })?;
+        let loaded = self.gpu.load(Load {
+            image,
+            launches: 1,
+            registers: *registers,
+            read_back: None,
+        })?;
         self.shaken |= loaded.is_err();
         Ok(loaded.map(|mut loaded| loaded.launches.remove(0)))
     }
 
     /// Adds one load to the trial, and says whether it ended well.
     fn sample(&mut self, trial: &mut Trial, image: &[u8], arm: Arm) -> Result<bool> {
-        let read_back = self.address.as_ref().ok().map(|&address| (address, self.subject.kernel.code.len()));
-        let loaded = match self.gpu.load(Load { image, launches: 1 + LAUNCHES, registers: 0, read_back })? {
+        let read_back = self
+            .address
+            .as_ref()
+            .ok()
+            .map(|&address| (address, self.subject.kernel.code.len()));
+        let loaded = match self.gpu.load(Load {
+            image,
+            launches: 1 + LAUNCHES,
+            registers: 0,
+            read_back,
+        })? {
             Ok(loaded) => loaded,
             Err(stop) => {
                 self.shaken = true;
@@ -164,10 +212,16 @@ impl<'a> Bench<'a> {
                 return Ok(false);
             }
         };
-        let mut distinct: Vec<&Arc<Snapshot>> = loaded.launches.iter().map(|launch| &launch.buffers).collect();
+        let mut distinct: Vec<&Arc<Snapshot>> = loaded
+            .launches
+            .iter()
+            .map(|launch| &launch.buffers)
+            .collect();
         distinct.dedup_by(|a, b| Arc::ptr_eq(a, b));
         self.reference.get_or_insert_with(|| distinct[0].clone());
-        let mut compared = distinct.into_iter().map(|buffers| (buffers, self.differences(buffers)));
+        let mut compared = distinct
+            .into_iter()
+            .map(|buffers| (buffers, self.differences(buffers)));
         let differing = compared.find(|(_, differences)| !differences.is_empty());
         let differences = differing.map_or_else(Vec::new, |(buffers, differences)| {
             self.deviant.get_or_insert_with(|| buffers.clone());
@@ -177,13 +231,23 @@ impl<'a> Bench<'a> {
             (Some(found), _) => read_back_state(self.subject, self.subject.code(image), found),
             (None, cause) => ReadBack::Unread(cause.clone().err().unwrap_or_default()),
         };
-        let times = loaded.launches[1..].iter().map(|launch| launch.time).collect();
-        trial.loads.push(Sample { arm, times, code, differences });
+        let times = loaded.launches[1..]
+            .iter()
+            .map(|launch| launch.time)
+            .collect();
+        trial.loads.push(Sample {
+            arm,
+            times,
+            code,
+            differences,
+        });
         Ok(true)
     }
 
     fn differences(&self, buffers: &Snapshot) -> Vec<crate::buffer::Difference> {
-        self.reference().map_or_else(Vec::new, |reference| self.subject.differences(reference, buffers))
+        self.reference().map_or_else(Vec::new, |reference| {
+            self.subject.differences(reference, buffers)
+        })
     }
 }
 
@@ -201,7 +265,10 @@ fn read_back_state(subject: &Subject<'_>, loaded: &[u8], found: &[u8]) -> ReadBa
         }
     }
     match different.first() {
-        Some(&first) => ReadBack::Different { words: different.len() + restored.len(), first },
+        Some(&first) => ReadBack::Different {
+            words: different.len() + restored.len(),
+            first,
+        },
         None if restored.is_empty() => ReadBack::Intact,
         None => ReadBack::Restored(restored),
     }

@@ -41,11 +41,18 @@ pub fn execute(
     judge: &mut Judge<'_>,
 ) -> Result<()> {
     let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {wide_msg}");
-    let steps = (0..subjects.len()).map(|index| 1 + plan.applying(index).count() as u64).sum();
+    let steps = (0..subjects.len())
+        .map(|index| 1 + plan.applying(index).count() as u64)
+        .sum();
     let progress = ProgressBar::new(steps)
         .with_style(style.unwrap_or(ProgressStyle::default_bar()))
         .with_finish(ProgressFinish::AndClear);
-    let mut campaign = Campaign { plan, bundle, judge, progress };
+    let mut campaign = Campaign {
+        plan,
+        bundle,
+        judge,
+        progress,
+    };
     campaign.note_environment(gpu.as_deref_mut())?;
     for (index, subject) in subjects.iter().enumerate() {
         let bench = gpu.as_deref_mut().map(|gpu| Bench::new(gpu, subject));
@@ -72,13 +79,24 @@ impl Campaign<'_, '_> {
         }))
     }
 
-    fn experiment(&mut self, index: usize, subject: &Subject<'_>, mut bench: Option<Bench<'_>>) -> Result<()> {
-        self.progress.set_message(format!("{}: the original and its controls", subject.spec.name));
+    fn experiment(
+        &mut self,
+        index: usize,
+        subject: &Subject<'_>,
+        mut bench: Option<Bench<'_>>,
+    ) -> Result<()> {
+        self.progress.set_message(format!(
+            "{}: the original and its controls",
+            subject.spec.name
+        ));
         let mut model = Model::new(subject, self.plan.model_budget);
         let prediction = model.original()?;
         self.baseline(index, subject, &model, prediction, bench.as_mut())?;
         let has_mutants = self.plan.applying(index).next().is_some();
-        if let Some(bench) = bench.as_mut().filter(|_| has_mutants && !self.judge.is_void(index)) {
+        if let Some(bench) = bench
+            .as_mut()
+            .filter(|_| has_mutants && !self.judge.is_void(index))
+        {
             self.controls(index, &Plant::new(subject, model.runs()), bench)?;
         }
         self.progress.inc(1);
@@ -86,7 +104,8 @@ impl Campaign<'_, '_> {
             if self.judge.is_void(index) {
                 break;
             }
-            self.progress.set_message(format!("{}: {}", subject.spec.name, mutant.mutation));
+            self.progress
+                .set_message(format!("{}: {}", subject.spec.name, mutant.mutation));
             self.mutant(mutant, subject, &model, bench.as_mut())?;
             self.progress.inc(1);
         }
@@ -102,22 +121,37 @@ impl Campaign<'_, '_> {
         bench: Option<&mut Bench<'_>>,
     ) -> Result<()> {
         // The model runs one block at a time, so its hangs are certain only for a grid of one.
-        let hangs = prediction.runs.iter().all(|run| matches!(run.end, Ending::Hang(_)));
+        let hangs = prediction
+            .runs
+            .iter()
+            .all(|run| matches!(run.end, Ending::Hang(_)));
         let withheld = hangs && subject.job.grid == [1; 3] && !self.plan.allow_unsafe;
-        let mut baseline = Baseline { experiment, model: prediction, trial: None, unwritten: Vec::new(), model_differences: None };
+        let mut baseline = Baseline {
+            experiment,
+            model: prediction,
+            trial: None,
+            unwritten: Vec::new(),
+            model_differences: None,
+        };
         let buffers: Option<Vec<&[u8]>> = match bench {
-            None => model.buffers().map(|buffers| buffers.iter().map(Vec::as_slice).collect()),
+            None => model
+                .buffers()
+                .map(|buffers| buffers.iter().map(Vec::as_slice).collect()),
             Some(_) if withheld => None,
             Some(bench) => {
                 baseline.trial = Some(bench.baseline()?);
                 let both = bench.reference().zip(model.buffers());
-                baseline.model_differences = both.map(|(gpu, model)| subject.differences(gpu, model));
-                bench.reference().map(|buffers| buffers.iter().map(|bytes| bytes.as_slice()).collect())
+                baseline.model_differences =
+                    both.map(|(gpu, model)| subject.differences(gpu, model));
+                bench
+                    .reference()
+                    .map(|buffers| buffers.iter().map(|bytes| bytes.as_slice()).collect())
             }
         };
         if let Some(buffers) = &buffers {
             baseline.unwritten = unwritten(subject, buffers, baseline.trial.is_some());
-            self.bundle.keep_buffers(self.plan, experiment, None, subject, buffers)?;
+            self.bundle
+                .keep_buffers(self.plan, experiment, None, subject, buffers)?;
         }
         self.record(Record::Baseline(baseline))
     }
@@ -137,16 +171,37 @@ impl Campaign<'_, '_> {
         self.recheck(experiment, bench)
     }
 
-    fn mutant(&mut self, mutant: &Mutant, subject: &Subject<'_>, model: &Model<'_>, bench: Option<&mut Bench<'_>>) -> Result<()> {
+    fn mutant(
+        &mut self,
+        mutant: &Mutant,
+        subject: &Subject<'_>,
+        model: &Model<'_>,
+        bench: Option<&mut Bench<'_>>,
+    ) -> Result<()> {
         let image = subject.patched(&mutant.sites);
         let model = model.mutant(&image, &mutant.sites)?;
-        let mut observed = Observed { id: mutant.id, model, trial: None, probes: Vec::new() };
-        let Some(bench) = bench.filter(|_| self.judge.withheld(mutant, observed.model.as_ref()).is_none()) else {
+        let mut observed = Observed {
+            id: mutant.id,
+            model,
+            trial: None,
+            probes: Vec::new(),
+        };
+        let Some(bench) = bench.filter(|_| {
+            self.judge
+                .withheld(mutant, observed.model.as_ref())
+                .is_none()
+        }) else {
             return self.record(Record::Mutant(observed));
         };
         let trial = bench.compare(&image, mutant.id as u64, self.test(mutant.experiment))?;
         if let Some(buffers) = &bench.deviant {
-            self.bundle.keep_buffers(self.plan, mutant.experiment, Some(mutant.id), subject, buffers)?;
+            self.bundle.keep_buffers(
+                self.plan,
+                mutant.experiment,
+                Some(mutant.id),
+                subject,
+                buffers,
+            )?;
         }
         if self.judge.needs_probes(mutant, &trial) {
             observed.probes = bench.probe(&image, &mutant.sites)?;
@@ -164,17 +219,33 @@ impl Campaign<'_, '_> {
     }
 
     fn test(&self, experiment: usize) -> Test {
-        Test { margin: self.judge.margin(experiment), comparisons: self.plan.comparisons }
+        Test {
+            margin: self.judge.margin(experiment),
+            comparisons: self.plan.comparisons,
+        }
     }
 }
 
 fn unwritten(subject: &Subject<'_>, buffers: &[&[u8]], on_gpu: bool) -> Vec<Unwritten> {
-    let all = subject.buffers.iter().zip(&subject.job.buffers).zip(buffers);
-    all.filter(|((argument, _), _)| argument.is_compared() || (on_gpu && argument.observe == Some(Observe::Cycles)))
-        .filter(|((_, before), after)| before.initial == **after)
-        .map(|((argument, _), _)| Unwritten {
-            buffer: argument.name.clone(),
-            filled: argument.is_compared() && !matches!(argument.data, Data::Buffer { fill: Fill::Poison, .. }),
-        })
-        .collect()
+    let all = subject
+        .buffers
+        .iter()
+        .zip(&subject.job.buffers)
+        .zip(buffers);
+    all.filter(|((argument, _), _)| {
+        argument.is_compared() || (on_gpu && argument.observe == Some(Observe::Cycles))
+    })
+    .filter(|((_, before), after)| before.initial == **after)
+    .map(|((argument, _), _)| Unwritten {
+        buffer: argument.name.clone(),
+        filled: argument.is_compared()
+            && !matches!(
+                argument.data,
+                Data::Buffer {
+                    fill: Fill::Poison,
+                    ..
+                }
+            ),
+    })
+    .collect()
 }

@@ -46,27 +46,61 @@ impl<'a> Model<'a> {
                 Argument::Buffer(index) => place.copy_from_slice(&address(*index).to_le_bytes()),
             }
         }
-        let launch = Launch { grid: job.grid, block: job.block, shared_bytes: job.shared_bytes, params };
-        Model { subject, launch, budget, originals: Vec::new(), runs: None }
+        let launch = Launch {
+            grid: job.grid,
+            block: job.block,
+            shared_bytes: job.shared_bytes,
+            params,
+        };
+        Model {
+            subject,
+            launch,
+            budget,
+            originals: Vec::new(),
+            runs: None,
+        }
     }
 
     /// Runs the original under every schedule, or until the model finds it cannot.
     pub fn original(&mut self) -> Result<Prediction> {
         let program = self.program(&self.subject.binary.bytes)?;
-        let mut prediction = Prediction { runs: Vec::new(), approximate: false, coverage: Vec::new() };
+        let mut prediction = Prediction {
+            runs: Vec::new(),
+            approximate: false,
+            coverage: Vec::new(),
+        };
         for schedule in Schedule::ALL {
-            let (run, buffers) = self.run(&program, Options { schedule, budget: self.budget, ..Options::default() });
+            let (run, buffers) = self.run(
+                &program,
+                Options {
+                    schedule,
+                    budget: self.budget,
+                    ..Options::default()
+                },
+            );
             let end = ending(run.end);
             let mut differences = Vec::new();
             if end == Ending::Finished {
-                differences.extend(self.buffers().map(|first| self.subject.differences(first, &buffers)).unwrap_or_default());
+                differences.extend(
+                    self.buffers()
+                        .map(|first| self.subject.differences(first, &buffers))
+                        .unwrap_or_default(),
+                );
                 self.originals.push((schedule, run.steps, buffers));
-                let runs = run.coverage.iter().map(|(&offset, coverage)| (offset, coverage.issued));
+                let runs = run
+                    .coverage
+                    .iter()
+                    .map(|(&offset, coverage)| (offset, coverage.issued));
                 self.runs.get_or_insert_with(|| runs.collect());
             }
             let give_up = matches!(end, Ending::Unmodelled(_)) && self.originals.is_empty();
             prediction.approximate |= run.approximate;
-            prediction.runs.push(Predicted { schedule: schedule.to_string(), end, steps: run.steps, differences });
+            prediction.runs.push(Predicted {
+                schedule: schedule.to_string(),
+                end,
+                steps: run.steps,
+                differences,
+            });
             if give_up {
                 break;
             }
@@ -89,11 +123,22 @@ impl<'a> Model<'a> {
             return Ok(None);
         }
         let program = self.program(image)?;
-        let mut prediction = Prediction { runs: Vec::new(), approximate: false, coverage: Vec::new() };
+        let mut prediction = Prediction {
+            runs: Vec::new(),
+            approximate: false,
+            coverage: Vec::new(),
+        };
         for (schedule, steps, original) in &self.originals {
             let runaway = (steps * RUNAWAY_FACTOR).max(RUNAWAY_STEPS);
             let budget = runaway.min(self.budget);
-            let (run, buffers) = self.run(&program, Options { schedule: *schedule, budget, ..Options::default() });
+            let (run, buffers) = self.run(
+                &program,
+                Options {
+                    schedule: *schedule,
+                    budget,
+                    ..Options::default()
+                },
+            );
             if prediction.runs.is_empty() {
                 prediction.coverage = sites.iter().map(|site| coverage(&run, site)).collect();
             }
@@ -105,9 +150,18 @@ impl<'a> Model<'a> {
                 end => ending(end),
             };
             let finished = end == Ending::Finished;
-            let differences = if finished { self.subject.differences(original, &buffers) } else { Vec::new() };
+            let differences = if finished {
+                self.subject.differences(original, &buffers)
+            } else {
+                Vec::new()
+            };
             prediction.approximate |= run.approximate;
-            prediction.runs.push(Predicted { schedule: schedule.to_string(), end, steps: run.steps, differences });
+            prediction.runs.push(Predicted {
+                schedule: schedule.to_string(),
+                end,
+                steps: run.steps,
+                differences,
+            });
         }
         Ok(Some(prediction))
     }
@@ -115,8 +169,13 @@ impl<'a> Model<'a> {
     /// Decodes the kernel of a patched copy of the cubin.
     pub fn program(&self, image: &[u8]) -> Result<Program> {
         let cubin = Cubin::parse(image).map_err(Error::failed)?;
-        let kernel = cubin.kernel(self.subject.kernel.name).map_err(Error::failed)?;
-        Ok(Program::new(&cubin, &kernel.ok_or_else(|| Error::failed("the patch lost the kernel"))?))
+        let kernel = cubin
+            .kernel(self.subject.kernel.name)
+            .map_err(Error::failed)?;
+        Ok(Program::new(
+            &cubin,
+            &kernel.ok_or_else(|| Error::failed("the patch lost the kernel"))?,
+        ))
     }
 
     /// One launch on fresh buffers.
@@ -128,7 +187,11 @@ impl<'a> Model<'a> {
         }
         let run = flipper_model::run(program, &self.launch, &mut memory, &options);
         let after = buffers.map(|(index, buffer)| {
-            memory.bytes(address(index)).filter(|_| buffer.observed).unwrap_or_default().to_vec()
+            memory
+                .bytes(address(index))
+                .filter(|_| buffer.observed)
+                .unwrap_or_default()
+                .to_vec()
         });
         (run, after.collect())
     }
@@ -145,11 +208,17 @@ pub fn ending(end: End) -> Ending {
 }
 
 fn coverage(run: &Run, site: &Site) -> Coverage {
-    run.coverage.get(&Offset(site.offset)).map_or_else(Coverage::default, |seen| Coverage {
-        issued: seen.issued,
-        enabled: seen.enabled,
-        split: seen.split,
-        joined: seen.joined,
-        masks: seen.masks.iter().map(|mask| format!("{mask:08x}")).collect(),
-    })
+    run.coverage
+        .get(&Offset(site.offset))
+        .map_or_else(Coverage::default, |seen| Coverage {
+            issued: seen.issued,
+            enabled: seen.enabled,
+            split: seen.split,
+            joined: seen.joined,
+            masks: seen
+                .masks
+                .iter()
+                .map(|mask| format!("{mask:08x}"))
+                .collect(),
+        })
 }

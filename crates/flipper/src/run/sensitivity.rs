@@ -50,8 +50,17 @@ pub fn control(
 }
 
 fn record(plant: &Plant, experiment: usize, stalls: u64, trial: Trial) -> Record {
-    let offsets = plant.words(stalls).iter().map(|(offset, _)| offset.0).collect();
-    Record::Planted { experiment, stalls, offsets, trial }
+    let offsets = plant
+        .words(stalls)
+        .iter()
+        .map(|(offset, _)| offset.0)
+        .collect();
+    Record::Planted {
+        experiment,
+        stalls,
+        offsets,
+        trial,
+    }
 }
 
 /// The most stalls that cost no more than `aim`, or failing that the fewest that cost anything.
@@ -71,10 +80,20 @@ fn calibrate(
         if trial.stop.is_some() {
             return Ok(Err((stalls, trial)));
         }
-        match median(&trial.blocks().iter().map(Block::difference).collect::<Vec<_>>()) {
+        match median(
+            &trial
+                .blocks()
+                .iter()
+                .map(Block::difference)
+                .collect::<Vec<_>>(),
+        ) {
             cost if cost <= aim => (low, cost_of_low) = (stalls, cost),
             _ => high = stalls,
         }
     }
-    Ok(Ok(if cost_of_low > 0.0 { low } else { high.min(plant.largest()) }))
+    Ok(Ok(if cost_of_low > 0.0 {
+        low
+    } else {
+        high.min(plant.largest())
+    }))
 }

@@ -33,13 +33,19 @@ impl Arch {
     }
 
     fn parse(text: &str) -> Result<Arch, String> {
-        let mut arch = Arch { text: text.to_owned(), ..Arch::default() };
+        let mut arch = Arch {
+            text: text.to_owned(),
+            ..Arch::default()
+        };
         for part in text.split(',').map(str::trim) {
             let mut comparisons = COMPARISONS.iter();
             let (rest, orders) = comparisons
                 .find_map(|&(sign, orders)| Some((part.strip_prefix(sign)?, orders)))
                 .unwrap_or((part, &[Equal]));
-            let sm = rest.parse::<Target>().map_err(|error| error.to_string())?.sm;
+            let sm = rest
+                .parse::<Target>()
+                .map_err(|error| error.to_string())?
+                .sm;
             match orders {
                 [Equal] => arch.named.push(sm),
                 _ => arch.bounds.push((orders, sm)),
@@ -50,7 +56,10 @@ impl Arch {
 
     pub fn includes(&self, target: Target) -> bool {
         (self.named.is_empty() || self.named.contains(&target.sm))
-            && self.bounds.iter().all(|(orders, sm)| orders.contains(&target.sm.cmp(sm)))
+            && self
+                .bounds
+                .iter()
+                .all(|(orders, sm)| orders.contains(&target.sm.cmp(sm)))
     }
 }
 
@@ -68,9 +77,15 @@ mod tests {
             ("!=sm_90", &[80, 100, 120]),
         ] {
             let arch = Arch::parse(text).unwrap();
-            let included = [80, 90, 100, 120].into_iter().filter(|&sm| arch.includes(Target::new(sm)));
+            let included = [80, 90, 100, 120]
+                .into_iter()
+                .filter(|&sm| arch.includes(Target::new(sm)));
             assert_eq!(included.collect::<Vec<_>>(), expected, "{text}");
         }
-        assert!(Arch::parse("blackwell").unwrap_err().contains("not a target"));
+        assert!(
+            Arch::parse("blackwell")
+                .unwrap_err()
+                .contains("not a target")
+        );
     }
 }

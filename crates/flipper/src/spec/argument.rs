@@ -42,7 +42,10 @@ pub(super) fn read_all(list: Node<'_>, folder: &Path) -> Result<Vec<Argument>> {
     let mut bytes = 0;
     for node in list.items() {
         let argument = read(node, folder)?;
-        if arguments.iter().any(|other| other.name.eq_ignore_ascii_case(&argument.name)) {
+        if arguments
+            .iter()
+            .any(|other| other.name.eq_ignore_ascii_case(&argument.name))
+        {
             return Err(node.error(format!("two arguments are called `{}`", argument.name)));
         }
         let is_clock = |argument: &Argument| argument.observe == Some(Observe::Cycles);
@@ -54,7 +57,9 @@ pub(super) fn read_all(list: Node<'_>, folder: &Path) -> Result<Vec<Argument>> {
         }
         if bytes > MAX_BUFFER_BYTES {
             let limit = MAX_BUFFER_BYTES >> 30;
-            return Err(node.error(format!("the buffers together are over the limit of {limit} GiB")));
+            return Err(node.error(format!(
+                "the buffers together are over the limit of {limit} GiB"
+            )));
         }
         arguments.push(argument);
     }
@@ -70,24 +75,43 @@ fn read(node: Node<'_>, folder: &Path) -> Result<Argument> {
         return Err(name.expected("up to 200 letters, digits, `_` and `-`"));
     }
     let element = node.require("type")?.choice(&ELEMENTS)?;
-    let roles = [("output", Observe::Output), ("mask", Observe::Mask), ("cycles", Observe::Cycles)];
+    let roles = [
+        ("output", Observe::Output),
+        ("mask", Observe::Mask),
+        ("cycles", Observe::Cycles),
+    ];
     let observe = node.read("observe", |observe| observe.choice(&roles))?;
-    let data = match (node.get("value"), BUFFER_KEYS.iter().find_map(|key| node.get(key))) {
+    let data = match (
+        node.get("value"),
+        BUFFER_KEYS.iter().find_map(|key| node.get(key)),
+    ) {
         (Some(value), None) => Data::Scalar(scalar(value, element)?),
         (None, Some(_)) => buffer(node, element, observe, folder)?,
         (Some(_), Some(other)) => {
-            return Err(other.error(format!("`{}` is for a buffer, but `value` makes a scalar", other.key)));
+            return Err(other.error(format!(
+                "`{}` is for a buffer, but `value` makes a scalar",
+                other.key
+            )));
         }
         (None, None) => return Err(node.error("give `value` for a scalar, or `len` for a buffer")),
     };
     if element.is_float() && matches!(observe, Some(Observe::Mask | Observe::Cycles)) {
-        return Err(node.require("type")?.error("masks and cycles need an integer type"));
+        return Err(node
+            .require("type")?
+            .error("masks and cycles need an integer type"));
     }
     let tolerance = node.read("tolerance", |tolerance| match observe {
         Some(Observe::Output) => read_tolerance(tolerance),
         _ => Err(tolerance.error("only an `output` buffer can have a tolerance")),
     })?;
-    Ok(Argument { name: name.text()?.to_owned(), element, data, observe, tolerance, span: node.span() })
+    Ok(Argument {
+        name: name.text()?.to_owned(),
+        element,
+        data,
+        observe,
+        tolerance,
+        span: node.span(),
+    })
 }
 
 fn scalar(value: Node<'_>, element: Element) -> Result<Vec<u8>> {
@@ -102,23 +126,39 @@ fn scalar(value: Node<'_>, element: Element) -> Result<Vec<u8>> {
 fn elements(list: Node<'_>, element: Element) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     for item in list.some_items()? {
-        bytes.extend(element.encode(item.number()?).map_err(|cause| item.error(cause))?);
+        bytes.extend(
+            element
+                .encode(item.number()?)
+                .map_err(|cause| item.error(cause))?,
+        );
     }
     Ok(bytes)
 }
 
-fn buffer(node: Node<'_>, element: Element, observe: Option<Observe>, folder: &Path) -> Result<Data> {
+fn buffer(
+    node: Node<'_>,
+    element: Element,
+    observe: Option<Observe>,
+    folder: &Path,
+) -> Result<Data> {
     let read_len = |len: Node<'_>| len.integer(1..=MAX_BUFFER_BYTES / element.size());
     if node.get("fill").or(node.get("file")).is_none() {
         let poisoned = matches!(observe, Some(Observe::Output | Observe::Mask));
         let fill = if poisoned { Fill::Poison } else { Fill::Zero };
-        return Ok(Data::Buffer { len: read_len(node.require("len")?)?, fill });
+        return Ok(Data::Buffer {
+            len: read_len(node.require("len")?)?,
+            fill,
+        });
     }
     let contents = node.one_of(&["fill", "file"])?;
     let fill = match (contents.key, contents.text()) {
         ("file", name) => Fill::Pattern(file(&folder.join(name?), element)?),
         (_, Ok(_)) => {
-            let fills = [("zero", &Fill::Zero), ("iota", &Fill::Iota), ("random", &Fill::Random)];
+            let fills = [
+                ("zero", &Fill::Zero),
+                ("iota", &Fill::Iota),
+                ("random", &Fill::Random),
+            ];
             contents.choice(&fills)?.clone()
         }
         (_, Err(_)) => Fill::Pattern(elements(contents, element)?),
@@ -127,30 +167,45 @@ fn buffer(node: Node<'_>, element: Element, observe: Option<Observe>, folder: &P
         return Err(contents.error("a `cycles` buffer starts as zeros"));
     }
     let Fill::Pattern(pattern) = &fill else {
-        return Ok(Data::Buffer { len: read_len(node.require("len")?)?, fill });
+        return Ok(Data::Buffer {
+            len: read_len(node.require("len")?)?,
+            fill,
+        });
     };
     let given = pattern.len() / element.size();
     let len = node.read("len", read_len)?.unwrap_or(given);
     if given > len || (contents.key == "file" && given < len) {
-        return Err(contents.error(format!("`{}` has {given} elements, but `len` is {len}", contents.key)));
+        return Err(contents.error(format!(
+            "`{}` has {given} elements, but `len` is {len}",
+            contents.key
+        )));
     }
     Ok(Data::Buffer { len, fill })
 }
 
 fn file(path: &Path, element: Element) -> Result<Vec<u8>> {
     let mut bytes = read_bounded(path, MAX_BUFFER_BYTES as u64)?;
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
+    if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+    {
         bytes = npy::decode(element, &bytes).map_err(|cause| Error::file(path, cause))?;
     }
     if bytes.is_empty() || !bytes.len().is_multiple_of(element.size()) {
-        return Err(Error::file(path, format!("its {} bytes are not an array of {element}", bytes.len())));
+        return Err(Error::file(
+            path,
+            format!("its {} bytes are not an array of {element}", bytes.len()),
+        ));
     }
     Ok(bytes)
 }
 
 fn read_tolerance(node: Node<'_>) -> Result<Tolerance> {
     if node.number().is_ok() {
-        return Ok(Tolerance { absolute: node.positive()?, relative: 0.0 });
+        return Ok(Tolerance {
+            absolute: node.positive()?,
+            relative: 0.0,
+        });
     }
     node.table(&["absolute", "relative"])?.entries()?;
     Ok(Tolerance {

@@ -29,7 +29,10 @@ impl Source {
         let snippet = Snippet::source(self.text.as_str())
             .path(self.name.as_str())
             .annotation(AnnotationKind::Primary.span(first_line));
-        let report = Level::ERROR.no_name().primary_title(message.to_string()).element(snippet);
+        let report = Level::ERROR
+            .no_name()
+            .primary_title(message.to_string())
+            .element(snippet);
         Error::usage(Renderer::plain().render(&[report]))
     }
 
@@ -63,8 +66,15 @@ impl<'a> Node<'a> {
 
     /// This table, which may hold only these keys.
     pub fn table(self, keys: &[&str]) -> Result<Node<'a>> {
-        let table = self.value.get_ref().as_table().ok_or_else(|| self.expected("a table"))?;
-        let Some(unknown) = table.keys().find(|key| !keys.contains(&key.get_ref().as_ref())) else {
+        let table = self
+            .value
+            .get_ref()
+            .as_table()
+            .ok_or_else(|| self.expected("a table"))?;
+        let Some(unknown) = table
+            .keys()
+            .find(|key| !keys.contains(&key.get_ref().as_ref()))
+        else {
             return Ok(self);
         };
         let near = nearest(unknown.get_ref(), keys.iter().copied()).unwrap_or_default();
@@ -78,21 +88,41 @@ impl<'a> Node<'a> {
 
     /// The entries of this table, of which there must be some.
     pub fn entries(self) -> Result<Vec<Node<'a>>> {
-        let table = self.value.get_ref().as_table().filter(|table| !table.is_empty());
+        let table = self
+            .value
+            .get_ref()
+            .as_table()
+            .filter(|table| !table.is_empty());
         let table = table.ok_or_else(|| self.expected("a table with at least one key"))?;
-        Ok(table.iter().map(|(key, value)| Node { key: key.get_ref(), value, ..self }).collect())
+        Ok(table
+            .iter()
+            .map(|(key, value)| Node {
+                key: key.get_ref(),
+                value,
+                ..self
+            })
+            .collect())
     }
 
     pub fn get(self, key: &'a str) -> Option<Node<'a>> {
-        Some(Node { key, value: self.value.get_ref().get(key)?, ..self })
+        Some(Node {
+            key,
+            value: self.value.get_ref().get(key)?,
+            ..self
+        })
     }
 
     pub fn require(self, key: &'a str) -> Result<Node<'a>> {
-        self.get(key).ok_or_else(|| self.error(format!("`{key}` is missing")))
+        self.get(key)
+            .ok_or_else(|| self.error(format!("`{key}` is missing")))
     }
 
     /// Reads `key`, if it is there.
-    pub fn read<T>(self, key: &'a str, read: impl FnOnce(Node<'a>) -> Result<T>) -> Result<Option<T>> {
+    pub fn read<T>(
+        self,
+        key: &'a str,
+        read: impl FnOnce(Node<'a>) -> Result<T>,
+    ) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
     }
 
@@ -121,13 +151,19 @@ impl<'a> Node<'a> {
     }
 
     pub fn text(self) -> Result<&'a str> {
-        let text = self.value.get_ref().as_str().filter(|text| !text.trim().is_empty());
+        let text = self
+            .value
+            .get_ref()
+            .as_str()
+            .filter(|text| !text.trim().is_empty());
         text.ok_or_else(|| self.expected("a string that is not empty"))
     }
 
     pub fn number(self) -> Result<Number> {
         let number = match self.value.get_ref() {
-            DeValue::Integer(i) => i128::from_str_radix(i.as_str(), i.radix()).ok().map(Number::Integer),
+            DeValue::Integer(i) => i128::from_str_radix(i.as_str(), i.radix())
+                .ok()
+                .map(Number::Integer),
             DeValue::Float(float) => float.as_str().parse().ok().map(Number::Float),
             DeValue::Boolean(truth) => Some(Number::Integer((*truth).into())),
             _ => None,
@@ -144,7 +180,11 @@ impl<'a> Node<'a> {
             _ => None,
         };
         integer.ok_or_else(|| {
-            self.expected(format!("a whole number from {} to {}", range.start(), range.end()))
+            self.expected(format!(
+                "a whole number from {} to {}",
+                range.start(),
+                range.end()
+            ))
         })
     }
 
@@ -156,14 +196,19 @@ impl<'a> Node<'a> {
 
     /// A string or a number, as the command line would give it.
     pub fn word(self) -> Result<String> {
-        let word = self.text().map(str::to_owned).or_else(|_| self.number().map(|n| n.to_string()));
+        let word = self
+            .text()
+            .map(str::to_owned)
+            .or_else(|_| self.number().map(|n| n.to_string()));
         word.map_err(|_| self.expected("a name or a number"))
     }
 
     /// One of some names, in any letter case.
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text().unwrap_or_default().trim();
-        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        let found = choices
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(text));
         found.map(|&(_, value)| value).ok_or_else(|| {
             let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
             self.expected(format!("one of \"{}\"", names.join("\", \"")))

@@ -15,7 +15,10 @@ const MAX_SHARED_BYTES: u32 = 227 << 10;
 #[derive(Clone, Debug)]
 pub enum Code {
     /// A file in `folder`, whose name may hold `{arch}`.
-    File { folder: PathBuf, name: String },
+    File {
+        folder: PathBuf,
+        name: String,
+    },
     Builtin(Cubins),
 }
 
@@ -42,9 +45,21 @@ pub struct Spans {
 
 impl Kernel {
     pub(super) fn read(node: Node<'_>, folder: &Path) -> Result<Kernel> {
-        let node = node.table(&["cubin", "builtin", "name", "grid", "block", "shared_bytes", "args"])?;
+        let node = node.table(&[
+            "cubin",
+            "builtin",
+            "name",
+            "grid",
+            "block",
+            "shared_bytes",
+            "args",
+        ])?;
         let code = node.one_of(&["cubin", "builtin"])?;
-        let (name, grid, block) = (node.require("name")?, node.require("grid")?, node.require("block")?);
+        let (name, grid, block) = (
+            node.require("name")?,
+            node.require("grid")?,
+            node.require("block")?,
+        );
         let threads = dimensions(block, MAX_BLOCK)?;
         if threads.iter().product::<u32>() > MAX_BLOCK[0] {
             return Err(block.error(format!("a block has at most {} threads", MAX_BLOCK[0])));
@@ -52,14 +67,19 @@ impl Kernel {
         let shared_bytes = node.read("shared_bytes", |node| node.integer(0..=MAX_SHARED_BYTES))?;
         Ok(Kernel {
             code: match code.key {
-                "cubin" => Code::File { folder: folder.to_owned(), name: code.text()?.to_owned() },
+                "cubin" => Code::File {
+                    folder: folder.to_owned(),
+                    name: code.text()?.to_owned(),
+                },
                 _ => Code::Builtin(code.choice(builtin::CUBINS)?),
             },
             name: name.text()?.to_owned(),
             grid: dimensions(grid, MAX_GRID)?,
             block: threads,
             shared_bytes: shared_bytes.unwrap_or(0),
-            arguments: node.read("args", |args| argument::read_all(args, folder))?.unwrap_or_default(),
+            arguments: node
+                .read("args", |args| argument::read_all(args, folder))?
+                .unwrap_or_default(),
             spans: Spans {
                 code: code.span(),
                 name: name.span(),

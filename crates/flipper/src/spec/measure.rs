@@ -29,7 +29,11 @@ pub struct Measure {
 
 impl Default for Measure {
     fn default() -> Measure {
-        Measure { margin: Margin::Percent(0.5), seed: 0, timeout: Duration::from_secs(5) }
+        Measure {
+            margin: Margin::Percent(0.5),
+            seed: 0,
+            timeout: Duration::from_secs(5),
+        }
     }
 }
 
@@ -39,7 +43,9 @@ impl Measure {
         let default = Measure::default();
         Ok(Measure {
             margin: node.read("margin", margin)?.unwrap_or(default.margin),
-            seed: node.read("seed", |seed| seed.integer(0..=u64::MAX))?.unwrap_or(default.seed),
+            seed: node
+                .read("seed", |seed| seed.integer(0..=u64::MAX))?
+                .unwrap_or(default.seed),
             timeout: node.read("timeout", timeout)?.unwrap_or(default.timeout),
         })
     }
@@ -49,7 +55,9 @@ fn margin(node: Node<'_>) -> Result<Margin> {
     if node.entries().is_err() {
         return Err(node.expected("like { cycles = 5 } or { percent = 0.5 }"));
     }
-    let size = node.table(&["cycles", "percent"])?.one_of(&["cycles", "percent"])?;
+    let size = node
+        .table(&["cycles", "percent"])?
+        .one_of(&["cycles", "percent"])?;
     Ok(match size.key {
         "cycles" => Margin::Cycles(size.positive()?),
         _ => Margin::Percent(size.positive()?),
@@ -59,7 +67,10 @@ fn margin(node: Node<'_>) -> Result<Margin> {
 fn timeout(node: Node<'_>) -> Result<Duration> {
     let duration = match node.text() {
         Ok(text) => humantime::parse_duration(&text.to_lowercase()).ok(),
-        Err(_) => node.positive().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+        Err(_) => node
+            .positive()
+            .ok()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
     };
     duration
         .filter(|duration| TIMEOUTS.contains(duration))

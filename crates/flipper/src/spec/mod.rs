@@ -45,11 +45,19 @@ impl Spec {
 
     fn parse(source: Source, path: &Path) -> Result<Spec> {
         let document = source.parse()?;
-        let root = Node { source: &source, key: "the file", value: &document }
-            .table(&["name", "kernel", "measure", "mutation"])?;
+        let root = Node {
+            source: &source,
+            key: "the file",
+            value: &document,
+        }
+        .table(&["name", "kernel", "measure", "mutation"])?;
         let name = match root.read("name", Node::text)? {
             Some(name) => name.to_owned(),
-            None => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            None => path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
         };
         let folder = path.parent().unwrap_or(Path::new(""));
         let kernel = Kernel::read(root.require("kernel")?, folder)?;
@@ -59,22 +67,37 @@ impl Spec {
             mutations.push(Mutation::read(node)?);
         }
         drop(document);
-        Ok(Spec { source, name, kernel, measure, mutations })
+        Ok(Spec {
+            source,
+            name,
+            kernel,
+            measure,
+            mutations,
+        })
     }
 }
 
 fn embedded(wanted: &str) -> Result<&'static str> {
-    let found = builtin::EXPERIMENTS.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+    let found = builtin::EXPERIMENTS
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
     found.map(|&(_, text)| text).ok_or_else(|| {
         let names: Vec<&str> = builtin::EXPERIMENTS.iter().map(|&(name, _)| name).collect();
-        Error::usage(format!("there is no builtin:{wanted}; there is builtin:{}", names.join(", builtin:")))
+        Error::usage(format!(
+            "there is no builtin:{wanted}; there is builtin:{}",
+            names.join(", builtin:")
+        ))
     })
 }
 
 fn read(path: &Path) -> Result<String> {
     let bytes = read_bounded(path, MAX_FILE_BYTES)?;
-    String::from_utf8(bytes)
-        .map_err(|_| Error::file(path, "it is not UTF-8 text, which an experiment file must be"))
+    String::from_utf8(bytes).map_err(|_| {
+        Error::file(
+            path,
+            "it is not UTF-8 text, which an experiment file must be",
+        )
+    })
 }
 
 /// A whole file, unless it is longer than `limit`.
@@ -85,7 +108,9 @@ fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
         return Err(too_long());
     }
     let mut bytes = Vec::new();
-    file.take(limit + 1).read_to_end(&mut bytes).map_err(|error| Error::file(path, error))?;
+    file.take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Error::file(path, error))?;
     if bytes.len() as u64 > limit {
         return Err(too_long());
     }

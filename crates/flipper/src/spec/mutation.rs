@@ -28,24 +28,44 @@ pub struct Mutation {
     pub edit_span: Span,
 }
 
-const SCOPES: [(&str, Scope); 3] =
-    [("all", Scope::All), ("region", Scope::Region), ("site", Scope::Site)];
+const SCOPES: [(&str, Scope); 3] = [
+    ("all", Scope::All),
+    ("region", Scope::Region),
+    ("site", Scope::Site),
+];
 
 impl Mutation {
     pub(super) fn read(node: Node<'_>) -> Result<Mutation> {
-        let keys = ["name", "select", "set", "flip", "add", "scope", "arch", "expect", "assume_terminates"];
+        let keys = [
+            "name",
+            "select",
+            "set",
+            "flip",
+            "add",
+            "scope",
+            "arch",
+            "expect",
+            "assume_terminates",
+        ];
         let node = node.table(&keys)?;
-        let (select, edit) = (node.require("select")?, node.one_of(&["set", "flip", "add"])?);
+        let (select, edit) = (
+            node.require("select")?,
+            node.one_of(&["set", "flip", "add"])?,
+        );
         let expectations = Verdict::EXPECTABLE.map(|verdict| (verdict.name(), verdict));
         let reason = |node: Node<'_>| {
-            let reason = node.text().map_err(|_| node.expected("the reason why every launch ends"));
+            let reason = node
+                .text()
+                .map_err(|_| node.expected("the reason why every launch ends"));
             reason.map(str::to_owned)
         };
         Ok(Mutation {
             name: node.require("name")?.text()?.to_owned(),
             selector: read_selector(select)?,
             edit: read_edit(edit)?,
-            scope: node.read("scope", |scope| scope.choice(&SCOPES))?.unwrap_or(Scope::All),
+            scope: node
+                .read("scope", |scope| scope.choice(&SCOPES))?
+                .unwrap_or(Scope::All),
             arch: node.read("arch", Arch::read)?.unwrap_or_default(),
             expect: node.read("expect", |expect| expect.choice(&expectations))?,
             assume_terminates: node.read("assume_terminates", reason)?,
@@ -57,27 +77,43 @@ impl Mutation {
 
 fn read_selector(node: Node<'_>) -> Result<Selector> {
     let mut selector = Selector::default();
-    for condition in node.table(&["family", "opcode", "class", "at", "matches"])?.entries()? {
+    for condition in node
+        .table(&["family", "opcode", "class", "at", "matches"])?
+        .entries()?
+    {
         for item in condition.some_items()? {
             let value = match item.integer(0..=u32::MAX) {
                 Ok(offset) => format!("{offset:#x}"),
                 Err(_) => item.word()?,
             };
-            selector.require(condition.key, &value).map_err(|cause| item.error(cause))?;
+            selector
+                .require(condition.key, &value)
+                .map_err(|cause| item.error(cause))?;
         }
     }
     Ok(selector)
 }
 
 fn read_edit(node: Node<'_>) -> Result<Edit> {
-    let whole = |node: Node<'_>| node.integer(i64::MIN..=i64::MAX).map_err(|_| node.expected("a whole number"));
+    let whole = |node: Node<'_>| {
+        node.integer(i64::MIN..=i64::MAX)
+            .map_err(|_| node.expected("a whole number"))
+    };
     if node.key == "flip" {
         let bits: Result<Vec<i64>> = node.some_items()?.into_iter().map(whole).collect();
         return Edit::flip(bits?).map_err(|cause| node.error(cause));
     }
     let fields = node.entries()?.into_iter();
     Ok(match node.key {
-        "set" => Edit::Set(fields.map(|f| Ok((f.key.to_owned(), f.word()?))).collect::<Result<_>>()?),
-        _ => Edit::Add(fields.map(|f| Ok((f.key.to_owned(), whole(f)?))).collect::<Result<_>>()?),
+        "set" => Edit::Set(
+            fields
+                .map(|f| Ok((f.key.to_owned(), f.word()?)))
+                .collect::<Result<_>>()?,
+        ),
+        _ => Edit::Add(
+            fields
+                .map(|f| Ok((f.key.to_owned(), whole(f)?)))
+                .collect::<Result<_>>()?,
+        ),
     })
 }

@@ -10,13 +10,29 @@ use crate::plan::Backend;
 
 /// Every load of both arms held exactly the code that was loaded.
 pub fn delivered(trial: &Trial) -> Piece {
-    if let Some((_, stop)) = trial.stop.as_ref().filter(|(_, stop)| stop.kind == StopKind::Unreadable) {
-        return Piece::new(false, format!("reading the code back failed: {}", stop.cause));
+    if let Some((_, stop)) = trial
+        .stop
+        .as_ref()
+        .filter(|(_, stop)| stop.kind == StopKind::Unreadable)
+    {
+        return Piece::new(
+            false,
+            format!("reading the code back failed: {}", stop.cause),
+        );
     }
-    let surprises = trial.loads.iter().filter(|load| load.code != ReadBack::Intact);
-    let detail = match surprises.min_by_key(|load| load.arm == Arm::Original).map(|load| &load.code) {
+    let surprises = trial
+        .loads
+        .iter()
+        .filter(|load| load.code != ReadBack::Intact);
+    let detail = match surprises
+        .min_by_key(|load| load.arm == Arm::Original)
+        .map(|load| &load.code)
+    {
         Some(ReadBack::Restored(offsets)) => {
-            format!("the driver restored the original bits at {}", wording::offsets(offsets))
+            format!(
+                "the driver restored the original bits at {}",
+                wording::offsets(offsets)
+            )
         }
         Some(ReadBack::Different { words, first }) => format!(
             "the code read back is not what was loaded: {} from {first:#x} on",
@@ -24,7 +40,15 @@ pub fn delivered(trial: &Trial) -> Piece {
         ),
         Some(ReadBack::Unread(cause)) => format!("the code could not be read back: {cause}"),
         _ if trial.loads.is_empty() => "no load ended".into(),
-        _ => return Piece::new(true, format!("the code was read back intact on all {} loads", trial.loads.len())),
+        _ => {
+            return Piece::new(
+                true,
+                format!(
+                    "the code was read back intact on all {} loads",
+                    trial.loads.len()
+                ),
+            );
+        }
     };
     Piece::new(false, detail)
 }
@@ -36,7 +60,9 @@ pub fn covers(site: &SiteResult) -> bool {
 
 /// Some patched instruction ran, within the code that is timed.
 pub fn reached(sites: &[SiteResult]) -> Piece {
-    let by_model = sites.iter().filter(|site| covers(site) && site.shown_by == Some(Backend::Model));
+    let by_model = sites
+        .iter()
+        .filter(|site| covers(site) && site.shown_by == Some(Backend::Model));
     let by_model: Vec<u32> = by_model.map(|site| site.site.offset).collect();
     let mut detail = wording::reach(sites);
     if !by_model.is_empty() {
@@ -54,14 +80,20 @@ pub fn detects(timing: &Timing, margin: f64) -> bool {
 pub fn sensitive(planted: Option<&Result<Timing, String>>, margin: f64, unit: &str) -> Piece {
     let detail = match planted {
         Some(Ok(timing)) if detects(timing, margin) => {
-            return Piece::new(true, format!("a planted {} was detected", shift(timing, unit)));
+            return Piece::new(
+                true,
+                format!("a planted {} was detected", shift(timing, unit)),
+            );
         }
         Some(Ok(timing)) if timing.estimate > margin => format!(
             "the smallest slowdown that could be planted, {}, is over the margin of {}",
             shift(timing, unit),
             amount(margin)
         ),
-        Some(Ok(timing)) => format!("a planted slowdown went undetected, at {}", shift(timing, unit)),
+        Some(Ok(timing)) => format!(
+            "a planted slowdown went undetected, at {}",
+            shift(timing, unit)
+        ),
         Some(Err(cause)) => format!("the planted slowdown did not run: {cause}"),
         None => "no slowdown could be planted between the kernel's clock reads".into(),
     };
@@ -76,8 +108,13 @@ pub fn quiet(timing: Option<&Timing>, compares: bool, unit: &str) -> Piece {
         Some(timing) => Piece::new(
             timing.conclusion == Conclusion::Equivalent,
             match timing.conclusion {
-                Conclusion::Equivalent => format!("the original against itself gave {}", shift(timing, unit)),
-                _ => format!("the original could not be shown equal to itself, at {}", shift(timing, unit)),
+                Conclusion::Equivalent => {
+                    format!("the original against itself gave {}", shift(timing, unit))
+                }
+                _ => format!(
+                    "the original could not be shown equal to itself, at {}",
+                    shift(timing, unit)
+                ),
             },
         ),
         None => Piece::new(false, "the original was not compared with itself"),
@@ -92,10 +129,16 @@ pub fn equivalent(trial: &Trial, timing: Option<&Timing>, margin: f64, unit: &st
         None => "the timing test was not completed".into(),
         Some(timing) => match timing.conclusion {
             Conclusion::Equivalent => {
-                return Piece::new(true, format!("{}, within ±{}", shift(timing, unit), amount(margin)));
+                return Piece::new(
+                    true,
+                    format!("{}, within ±{}", shift(timing, unit), amount(margin)),
+                );
             }
             Conclusion::Effect if timing.p_shift > timing.threshold => {
-                format!("the spread of launch times changed, with the median at {}", shift(timing, unit))
+                format!(
+                    "the spread of launch times changed, with the median at {}",
+                    shift(timing, unit)
+                )
             }
             Conclusion::Effect => shift(timing, unit),
             Conclusion::Undecided => format!(

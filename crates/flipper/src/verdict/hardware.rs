@@ -20,11 +20,20 @@ pub fn judge(
     stand_in: bool,
 ) {
     let (margin, unit) = (standing.margin, standing.experiment.unit());
-    for (site, &ran) in result.sites.iter_mut().zip(probes).filter(|(_, ran)| ran.is_some()) {
+    for (site, &ran) in result
+        .sites
+        .iter_mut()
+        .zip(probes)
+        .filter(|(_, ran)| ran.is_some())
+    {
         (site.ran, site.shown_by) = (ran, Some(Backend::Gpu));
     }
     result.timing = trial.timing(margin, plan.comparisons);
-    result.differences = trial.differences(Arm::Mutant).into_iter().cloned().collect();
+    result.differences = trial
+        .differences(Arm::Mutant)
+        .into_iter()
+        .cloned()
+        .collect();
     let evidence = Evidence {
         delivered: evidence::delivered(trial),
         reached: evidence::reached(&result.sites),
@@ -33,15 +42,36 @@ pub fn judge(
         equivalent: evidence::equivalent(trial, result.timing.as_ref(), margin, unit),
     };
 
-    let differs = |role| result.differences.iter().any(|d| standing.experiment.role(&d.buffer) == Some(role));
-    let slower = result.timing.as_ref().filter(|timing| timing.conclusion == Conclusion::Effect);
-    let channels = [("output", differs(Observe::Output)), ("mask", differs(Observe::Mask)), ("time", slower.is_some())];
-    let channels: Vec<&str> = channels.into_iter().filter_map(|(name, shown)| shown.then_some(name)).collect();
+    let differs = |role| {
+        result
+            .differences
+            .iter()
+            .any(|d| standing.experiment.role(&d.buffer) == Some(role))
+    };
+    let slower = result
+        .timing
+        .as_ref()
+        .filter(|timing| timing.conclusion == Conclusion::Effect);
+    let channels = [
+        ("output", differs(Observe::Output)),
+        ("mask", differs(Observe::Mask)),
+        ("time", slower.is_some()),
+    ];
+    let channels: Vec<&str> = channels
+        .into_iter()
+        .filter_map(|(name, shown)| shown.then_some(name))
+        .collect();
     let mut mutant_loads = trial.loads.iter().filter(|load| load.arm == Arm::Mutant);
     let launches = mutant_loads.clone().map(|load| load.times.len() + 1).sum();
-    let undone = mutant_loads.all(|load| matches!(&load.code, ReadBack::Restored(at) if at.len() == result.sites.len()));
-    let missing = evidence.pieces().into_iter().filter(|(_, piece)| !piece.holds);
-    let missing: Vec<String> = missing.map(|(name, piece)| format!("not {name}: {}", piece.detail)).collect();
+    let undone = mutant_loads
+        .all(|load| matches!(&load.code, ReadBack::Restored(at) if at.len() == result.sites.len()));
+    let missing = evidence
+        .pieces()
+        .into_iter()
+        .filter(|(_, piece)| !piece.holds);
+    let missing: Vec<String> = missing
+        .map(|(name, piece)| format!("not {name}: {}", piece.detail))
+        .collect();
 
     (result.verdict, result.reason) = match trial.failure(Arm::Mutant) {
         Some(stop) if stop.kind == StopKind::Hang => (Verdict::Hang, stop.cause.clone()),
@@ -59,14 +89,32 @@ pub fn judge(
             (Verdict::Effect, reason)
         }
         None if !missing.is_empty() => (Verdict::Inconclusive, missing.join("; ")),
-        None if stand_in => (Verdict::Inconclusive, "all five pieces hold, but a stand-in driver is not hardware".into()),
+        None if stand_in => (
+            Verdict::Inconclusive,
+            "all five pieces hold, but a stand-in driver is not hardware".into(),
+        ),
         None => {
             let sites = |covered| {
-                let sites = result.sites.iter().filter(|site| evidence::covers(site) == covered);
+                let sites = result
+                    .sites
+                    .iter()
+                    .filter(|site| evidence::covers(site) == covered);
                 sites.map(|site| site.site.offset).collect()
             };
-            result.bound = Some(Bound { margin, unit, launches, covers: sites(true), leaves_out: sites(false) });
-            (Verdict::NoEffect, format!("{}; {}", evidence.equivalent.detail, evidence.reached.detail))
+            result.bound = Some(Bound {
+                margin,
+                unit,
+                launches,
+                covers: sites(true),
+                leaves_out: sites(false),
+            });
+            (
+                Verdict::NoEffect,
+                format!(
+                    "{}; {}",
+                    evidence.equivalent.detail, evidence.reached.detail
+                ),
+            )
         }
     };
     result.evidence = Some(evidence);
@@ -76,7 +124,10 @@ pub fn judge(
 pub fn disagreement(result: &MutantResult) -> Option<String> {
     let forecast = result.model.as_ref()?;
     let reach = result.sites.iter().find(|site| {
-        let in_model = site.coverage.as_ref().map(|coverage| site.site.ran_in(coverage));
+        let in_model = site
+            .coverage
+            .as_ref()
+            .map(|coverage| site.site.ran_in(coverage));
         site.shown_by == Some(Backend::Gpu) && in_model.is_some_and(|ran| Some(ran) != site.ran)
     });
     let seen = match result.verdict {
@@ -87,9 +138,15 @@ pub fn disagreement(result: &MutantResult) -> Option<String> {
         _ => return None,
     };
     // What only some schedules do, the GPU is free not to.
-    let free = forecast.schedule_dependent && matches!(seen, Verdict::PredictedSame | Verdict::PredictedEffect);
+    let free = forecast.schedule_dependent
+        && matches!(seen, Verdict::PredictedSame | Verdict::PredictedEffect);
     if seen != forecast.verdict && forecast.verdict != Verdict::Unmodelled && !free {
         return Some(format!("the model said {}", forecast.verdict.name()));
     }
-    reach.map(|site| format!("the model is wrong about whether {:#x} runs", site.site.offset))
+    reach.map(|site| {
+        format!(
+            "the model is wrong about whether {:#x} runs",
+            site.site.offset
+        )
+    })
 }

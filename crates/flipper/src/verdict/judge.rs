@@ -33,15 +33,24 @@ impl<'a> Judge<'a> {
     }
 
     pub fn take(&mut self, record: Record) -> Result<()> {
-        let Plan { backend, comparisons, .. } = *self.plan;
+        let Plan {
+            backend,
+            comparisons,
+            ..
+        } = *self.plan;
         match record {
             Record::Environment(environment) => self.environments.push(environment),
             Record::Baseline(baseline) => {
                 let clock_khz = self.environments.first().map_or(0, |e| e.device.clock_khz);
-                self.standing(baseline.experiment)?.take_baseline(&baseline, backend, clock_khz);
+                self.standing(baseline.experiment)?
+                    .take_baseline(&baseline, backend, clock_khz);
             }
-            Record::Quiet { experiment, trial } => self.standing(experiment)?.take_quiet(&trial, comparisons),
-            Record::Planted { experiment, trial, .. } => self.standing(experiment)?.take_planted(&trial, comparisons),
+            Record::Quiet { experiment, trial } => {
+                self.standing(experiment)?.take_quiet(&trial, comparisons)
+            }
+            Record::Planted {
+                experiment, trial, ..
+            } => self.standing(experiment)?.take_planted(&trial, comparisons),
             Record::Recheck { experiment, trial } => {
                 let standing = self.standing(experiment)?;
                 let was_void = standing.void.is_some();
@@ -49,7 +58,11 @@ impl<'a> Judge<'a> {
                 self.unsound |= !was_void && self.is_void(experiment);
             }
             Record::Mutant(observed) => {
-                let mutant = self.plan.mutants.get(observed.id).ok_or_else(|| unplanned("mutant", observed.id))?;
+                let mutant = self
+                    .plan
+                    .mutants
+                    .get(observed.id)
+                    .ok_or_else(|| unplanned("mutant", observed.id))?;
                 let standing = self.standing(mutant.experiment)?;
                 if let Some(trial) = &observed.trial {
                     standing.check_original(trial, Arm::Original);
@@ -76,7 +89,8 @@ impl<'a> Judge<'a> {
 
     /// Why this mutant must not be launched, if it must not.
     pub fn withheld(&self, mutant: &Mutant, prediction: Option<&Prediction>) -> Option<String> {
-        safety::withheld(mutant, prediction, &self.standings[mutant.experiment]).filter(|_| !self.plan.allow_unsafe)
+        safety::withheld(mutant, prediction, &self.standings[mutant.experiment])
+            .filter(|_| !self.plan.allow_unsafe)
     }
 
     /// Whether the verdict will turn on which sites ran. Probes also need the padding delivered.
@@ -89,10 +103,17 @@ impl<'a> Judge<'a> {
 
     pub fn finish(self) -> Results {
         let (plan, stand_in) = (self.plan, self.is_stand_in());
-        let results = plan.mutants.iter().zip(self.mutants).map(|(mutant, result)| {
-            let void = self.standings.get(mutant.experiment).and_then(|standing| standing.void.as_ref());
-            settle(mutant, result, void, plan.backend)
-        });
+        let results = plan
+            .mutants
+            .iter()
+            .zip(self.mutants)
+            .map(|(mutant, result)| {
+                let void = self
+                    .standings
+                    .get(mutant.experiment)
+                    .and_then(|standing| standing.void.as_ref());
+                settle(mutant, result, void, plan.backend)
+            });
         let mutants: Vec<MutantResult> = results.collect();
         let mut results = Results {
             format: plan.format,
@@ -109,21 +130,31 @@ impl<'a> Judge<'a> {
     }
 
     fn standing(&mut self, experiment: usize) -> Result<&mut Standing<'a>> {
-        self.standings.get_mut(experiment).ok_or_else(|| unplanned("experiment", experiment))
+        self.standings
+            .get_mut(experiment)
+            .ok_or_else(|| unplanned("experiment", experiment))
     }
 
     /// Anything but a known real device is taken for no hardware.
     fn is_stand_in(&self) -> bool {
-        self.environments.first().is_none_or(|environment| environment.device.name.starts_with(STAND_IN))
+        self.environments
+            .first()
+            .is_none_or(|environment| environment.device.name.starts_with(STAND_IN))
     }
 
     fn judge(&self, mutant: &Mutant, observed: &Observed) -> MutantResult {
         let standing = &self.standings[mutant.experiment];
         let mut result = MutantResult::bare(mutant, Verdict::Unmodelled, String::new());
-        result.model = observed.model.as_ref().map(|prediction| forecast(mutant, prediction));
+        result.model = observed
+            .model
+            .as_ref()
+            .map(|prediction| forecast(mutant, prediction));
         let trusted = self.plan.backend == Backend::Model || standing.model_agrees;
         if let Some(prediction) = observed.model.as_ref().filter(|_| trusted) {
-            let complete = prediction.runs.first().is_some_and(|run| run.end == Ending::Finished);
+            let complete = prediction
+                .runs
+                .first()
+                .is_some_and(|run| run.end == Ending::Finished);
             for (site, coverage) in result.sites.iter_mut().zip(&prediction.coverage) {
                 if complete || coverage.issued > 0 {
                     site.cover(coverage);
@@ -132,7 +163,14 @@ impl<'a> Judge<'a> {
         }
         match (&observed.trial, &result.model) {
             (Some(trial), _) => {
-                hardware::judge(&mut result, trial, &observed.probes, standing, self.plan, self.is_stand_in());
+                hardware::judge(
+                    &mut result,
+                    trial,
+                    &observed.probes,
+                    standing,
+                    self.plan,
+                    self.is_stand_in(),
+                );
                 let disagreement = hardware::disagreement(&result);
                 if let Some(forecast) = &mut result.model {
                     forecast.disagreement = disagreement;
@@ -140,14 +178,18 @@ impl<'a> Judge<'a> {
             }
             (None, _) if self.plan.backend == Backend::Gpu => {
                 result.verdict = Verdict::Withheld;
-                result.reason = self.withheld(mutant, observed.model.as_ref()).unwrap_or("it was not launched".into());
+                result.reason = self
+                    .withheld(mutant, observed.model.as_ref())
+                    .unwrap_or("it was not launched".into());
             }
             (None, Some(forecast)) => {
                 result.verdict = forecast.verdict;
                 result.reason = format!("{}; {}", forecast.reason, wording::reach(&result.sites));
             }
             (None, None) => {
-                if let Some(Ending::Unmodelled(cause)) = standing.model.as_ref().map(|model| &model.end) {
+                if let Some(Ending::Unmodelled(cause)) =
+                    standing.model.as_ref().map(|model| &model.end)
+                {
                     result.reason = format!("the model cannot run the original: {cause}");
                 }
             }
@@ -161,14 +203,25 @@ fn unplanned(what: &str, number: usize) -> Error {
 }
 
 /// A mutant's last word, now that all of its experiment is known.
-fn settle(mutant: &Mutant, result: Option<MutantResult>, void: Option<&String>, backend: Backend) -> MutantResult {
-    let open = if backend == Backend::Gpu { Verdict::Inconclusive } else { Verdict::Unmodelled };
+fn settle(
+    mutant: &Mutant,
+    result: Option<MutantResult>,
+    void: Option<&String>,
+    backend: Backend,
+) -> MutantResult {
+    let open = if backend == Backend::Gpu {
+        Verdict::Inconclusive
+    } else {
+        Verdict::Unmodelled
+    };
     let mut result = match (&mutant.skipped, result) {
         (Some(why), _) => return MutantResult::bare(mutant, Verdict::Skipped, why.clone()),
         (None, Some(result)) => result,
         (None, None) => MutantResult::bare(mutant, open, "the run stopped before it".into()),
     };
-    if let Some(why) = void.filter(|_| [Verdict::Effect, Verdict::NoEffect, open].contains(&result.verdict)) {
+    if let Some(why) =
+        void.filter(|_| [Verdict::Effect, Verdict::NoEffect, open].contains(&result.verdict))
+    {
         (result.verdict, result.reason) = (open, format!("the run is void: {why}"));
         (result.bound, result.channels) = (None, Vec::new());
     }
@@ -182,15 +235,29 @@ fn exit(results: &Results) -> Exit {
     let any = |test: &dyn Fn(&MutantResult) -> bool| results.mutants.iter().any(test);
     // The sensitivity control matters only to a mutant that would otherwise have shown no effect.
     let lacks_control = |mutant: &MutantResult| {
-        let evidence = mutant.evidence.as_ref().filter(|_| mutant.verdict == Verdict::Inconclusive);
-        evidence.is_some_and(|e| e.pieces().iter().all(|(name, piece)| piece.holds == (*name != "sensitive")))
+        let evidence = mutant
+            .evidence
+            .as_ref()
+            .filter(|_| mutant.verdict == Verdict::Inconclusive);
+        evidence.is_some_and(|e| {
+            e.pieces()
+                .iter()
+                .all(|(name, piece)| piece.holds == (*name != "sensitive"))
+        })
     };
-    if results.experiments.iter().any(|experiment| experiment.void.is_some()) || any(&lacks_control) {
+    if results
+        .experiments
+        .iter()
+        .any(|experiment| experiment.void.is_some())
+        || any(&lacks_control)
+    {
         Exit::Void
     } else if any(&|mutant| mutant.met == Some(false)) {
         Exit::Contradicted
     } else if results.backend == Backend::Gpu
-        && any(&|mutant| mutant.expect.is_some() && mutant.met.is_none() && mutant.verdict != Verdict::Skipped)
+        && any(&|mutant| {
+            mutant.expect.is_some() && mutant.met.is_none() && mutant.verdict != Verdict::Skipped
+        })
     {
         Exit::Inconclusive
     } else {

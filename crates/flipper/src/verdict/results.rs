@@ -123,7 +123,10 @@ pub struct SiteResult {
 
 impl Piece {
     pub fn new(holds: bool, detail: impl Into<String>) -> Piece {
-        Piece { holds, detail: detail.into() }
+        Piece {
+            holds,
+            detail: detail.into(),
+        }
     }
 }
 
@@ -142,7 +145,13 @@ impl Evidence {
 impl MutantResult {
     /// A result with no measurement behind it.
     pub fn bare(mutant: &Mutant, verdict: Verdict, reason: String) -> MutantResult {
-        let site = |site: &Site| SiteResult { site: site.clone(), ran: None, shown_by: None, split: None, coverage: None };
+        let site = |site: &Site| SiteResult {
+            site: site.clone(),
+            ran: None,
+            shown_by: None,
+            split: None,
+            coverage: None,
+        };
         MutantResult {
             id: mutant.id,
             experiment: mutant.experiment,
@@ -185,5 +194,8 @@ impl SiteResult {
 pub fn was_split(sites: &[SiteResult]) -> Option<bool> {
     let ran = || sites.iter().filter(|site| site.ran == Some(true));
     let joins = ran().any(SiteResult::is_join);
-    ran().filter(|site| site.is_join() == joins).filter_map(|site| site.split).max()
+    ran()
+        .filter(|site| site.is_join() == joins)
+        .filter_map(|site| site.split)
+        .max()
 }

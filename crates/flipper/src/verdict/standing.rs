@@ -22,7 +22,16 @@ pub struct Standing<'a> {
 
 impl<'a> Standing<'a> {
     pub fn new(experiment: &'a Experiment) -> Standing<'a> {
-        Standing { experiment, void: None, time: None, margin: 0.0, quiet: None, planted: None, model: None, model_agrees: false }
+        Standing {
+            experiment,
+            void: None,
+            time: None,
+            margin: 0.0,
+            quiet: None,
+            planted: None,
+            model: None,
+            model_agrees: false,
+        }
     }
 
     /// Whether there is any buffer to compare.
@@ -41,17 +50,30 @@ impl<'a> Standing<'a> {
             (None, Ending::Hang(cause)) if backend == Backend::Gpu => self.fail(format!(
                 "the original was not launched, as it hangs in the model: {cause}"
             )),
-            (None, Ending::Hang(cause)) => self.fail(format!("the original hangs in the model: {cause}")),
-            (None, Ending::Fault(cause)) => self.fail(format!("the original faults in the model: {cause}")),
+            (None, Ending::Hang(cause)) => {
+                self.fail(format!("the original hangs in the model: {cause}"))
+            }
+            (None, Ending::Fault(cause)) => {
+                self.fail(format!("the original faults in the model: {cause}"))
+            }
             (None, Ending::Finished | Ending::Unmodelled(_)) => {}
         }
         self.check_writes(baseline);
         let role = |buffer: &str| self.experiment.role(buffer);
-        self.model_agrees = baseline.model_differences.as_ref().is_some_and(|differences| {
-            // Masks are the scheduler's choice, so they count only where there is nothing else.
-            let counts = |buffer| role(buffer) == Some(Observe::Output) || !self.experiment.observes(Observe::Output);
-            self.compares() && !differences.iter().any(|difference| counts(&difference.buffer))
-        });
+        self.model_agrees = baseline
+            .model_differences
+            .as_ref()
+            .is_some_and(|differences| {
+                // Masks are the scheduler's choice, so they count only where there is nothing else.
+                let counts = |buffer| {
+                    role(buffer) == Some(Observe::Output)
+                        || !self.experiment.observes(Observe::Output)
+                };
+                self.compares()
+                    && !differences
+                        .iter()
+                        .any(|difference| counts(&difference.buffer))
+            });
         self.model = Some(model);
     }
 
@@ -59,15 +81,27 @@ impl<'a> Standing<'a> {
         self.check_original(trial, Arm::Original);
         self.check_original(trial, Arm::Mutant);
         self.quiet = trial.timing(self.margin, comparisons);
-        if let Some(timing) = self.quiet.as_ref().filter(|timing| timing.conclusion == Conclusion::Effect) {
+        if let Some(timing) = self
+            .quiet
+            .as_ref()
+            .filter(|timing| timing.conclusion == Conclusion::Effect)
+        {
             let shift = wording::shift(timing, self.experiment.unit());
-            self.fail(format!("the original against itself showed an effect: {shift}"));
+            self.fail(format!(
+                "the original against itself showed an effect: {shift}"
+            ));
         }
     }
 
     pub fn take_planted(&mut self, trial: &Trial, comparisons: usize) {
         self.check_original(trial, Arm::Original);
-        let stopped = || trial.stop.as_ref().map(|(_, stop)| stop.cause.clone()).unwrap_or_default();
+        let stopped = || {
+            trial
+                .stop
+                .as_ref()
+                .map(|(_, stop)| stop.cause.clone())
+                .unwrap_or_default()
+        };
         self.planted = Some(trial.timing(self.margin, comparisons).ok_or_else(stopped));
     }
 
@@ -86,13 +120,28 @@ impl<'a> Standing<'a> {
     }
 
     fn check_writes(&mut self, baseline: &Baseline) {
-        let is_compared = |role: Option<Observe>| matches!(role, Some(Observe::Output | Observe::Mask));
-        let compared = self.experiment.arguments.iter().filter(|argument| is_compared(argument.observe));
-        let unwritten = baseline.unwritten.iter().filter(|u| is_compared(self.experiment.role(&u.buffer)));
+        let is_compared =
+            |role: Option<Observe>| matches!(role, Some(Observe::Output | Observe::Mask));
+        let compared = self
+            .experiment
+            .arguments
+            .iter()
+            .filter(|argument| is_compared(argument.observe));
+        let unwritten = baseline
+            .unwritten
+            .iter()
+            .filter(|u| is_compared(self.experiment.role(&u.buffer)));
         if self.compares() && unwritten.count() == compared.count() {
             self.fail("the original writes nothing: every output and mask is as it started".into());
-        } else if let Some(unwritten) = baseline.unwritten.iter().find(|unwritten| !unwritten.filled) {
-            self.fail(format!("the original writes nothing to `{}`", unwritten.buffer));
+        } else if let Some(unwritten) = baseline
+            .unwritten
+            .iter()
+            .find(|unwritten| !unwritten.filled)
+        {
+            self.fail(format!(
+                "the original writes nothing to `{}`",
+                unwritten.buffer
+            ));
         }
     }
 
@@ -118,25 +167,41 @@ impl<'a> Standing<'a> {
 
 fn in_model(baseline: &Baseline) -> BaselineInModel {
     let runs = &baseline.model.runs;
-    let chosen = runs.iter().find(|run| run.end == Ending::Finished).or(runs.first());
-    let end = chosen.map_or(Ending::Unmodelled("it was not run".into()), |run| run.end.clone());
-    let schedule_dependence = runs.iter().filter(|_| end == Ending::Finished).find_map(|run| {
-        let how = match &run.end {
-            Ending::Hang(cause) | Ending::Fault(cause) | Ending::Unmodelled(cause) => cause.clone(),
-            Ending::Finished if run.differences.is_empty() => return None,
-            Ending::Finished => wording::differences(&run.differences),
-        };
-        Some(format!("under schedule `{}`, {how}", run.schedule))
+    let chosen = runs
+        .iter()
+        .find(|run| run.end == Ending::Finished)
+        .or(runs.first());
+    let end = chosen.map_or(Ending::Unmodelled("it was not run".into()), |run| {
+        run.end.clone()
     });
-    let gpu_finished = baseline.trial.as_ref().map(|trial| trial.failure(Arm::Original).is_none());
+    let schedule_dependence = runs
+        .iter()
+        .filter(|_| end == Ending::Finished)
+        .find_map(|run| {
+            let how = match &run.end {
+                Ending::Hang(cause) | Ending::Fault(cause) | Ending::Unmodelled(cause) => {
+                    cause.clone()
+                }
+                Ending::Finished if run.differences.is_empty() => return None,
+                Ending::Finished => wording::differences(&run.differences),
+            };
+            Some(format!("under schedule `{}`, {how}", run.schedule))
+        });
+    let gpu_finished = baseline
+        .trial
+        .as_ref()
+        .map(|trial| trial.failure(Arm::Original).is_none());
     let disagreement = match (&end, gpu_finished, &baseline.model_differences) {
         (Ending::Hang(cause) | Ending::Fault(cause), Some(true), _) => {
             Some(format!("the GPU finished, but in the model {cause}"))
         }
-        (Ending::Finished, Some(false), _) => Some("the model finished, and the GPU did not".into()),
-        (_, _, Some(differences)) if !differences.is_empty() => {
-            Some(format!("in the model {}", wording::differences(differences)))
+        (Ending::Finished, Some(false), _) => {
+            Some("the model finished, and the GPU did not".into())
         }
+        (_, _, Some(differences)) if !differences.is_empty() => Some(format!(
+            "in the model {}",
+            wording::differences(differences)
+        )),
         _ => None,
     };
     BaselineInModel {

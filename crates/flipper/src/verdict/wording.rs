@@ -7,7 +7,11 @@ use crate::buffer::Difference;
 
 /// A number with at most one decimal, or with two significant digits if it is small.
 pub fn amount(value: f64) -> String {
-    let decimals = if value == 0.0 { 0.0 } else { (1.0 - value.abs().log10().floor()).clamp(1.0, 9.0) };
+    let decimals = if value == 0.0 {
+        0.0
+    } else {
+        (1.0 - value.abs().log10().floor()).clamp(1.0, 9.0)
+    };
     let scale = 10f64.powf(decimals);
     ((value * scale).round() / scale + 0.0).to_string()
 }
@@ -28,17 +32,33 @@ pub fn shift(timing: &Timing, unit: &str) -> String {
 }
 
 pub fn differences<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> String {
-    let each = differences.into_iter().map(|Difference { buffer, count, first, original, found }| {
-        let others = if *count > 1 { format!(", and {} more differ", count - 1) } else { String::new() };
-        format!("{buffer}[{first}] is {found}, not {original}{others}")
-    });
+    let each = differences.into_iter().map(
+        |Difference {
+             buffer,
+             count,
+             first,
+             original,
+             found,
+         }| {
+            let others = if *count > 1 {
+                format!(", and {} more differ", count - 1)
+            } else {
+                String::new()
+            };
+            format!("{buffer}[{first}] is {found}, not {original}{others}")
+        },
+    );
     each.collect::<Vec<_>>().join("; ")
 }
 
 /// The first few offsets.
 pub fn offsets(offsets: &[u32]) -> String {
     const SHOWN: usize = 6;
-    let shown: Vec<String> = offsets.iter().take(SHOWN).map(|offset| format!("{offset:#x}")).collect();
+    let shown: Vec<String> = offsets
+        .iter()
+        .take(SHOWN)
+        .map(|offset| format!("{offset:#x}"))
+        .collect();
     match offsets.len().saturating_sub(SHOWN) {
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
@@ -48,7 +68,11 @@ pub fn offsets(offsets: &[u32]) -> String {
 /// Which sites ran, and whether the warp was split there.
 pub fn reach(sites: &[SiteResult]) -> String {
     let at = |keep: &dyn Fn(&SiteResult) -> bool| -> Vec<u32> {
-        sites.iter().filter(|site| keep(site)).map(|site| site.site.offset).collect()
+        sites
+            .iter()
+            .filter(|site| keep(site))
+            .map(|site| site.site.offset)
+            .collect()
     };
     let ran: Vec<&SiteResult> = sites.iter().filter(|site| site.ran == Some(true)).collect();
     let mut text = match (ran.len(), sites.len()) {
@@ -59,13 +83,16 @@ pub fn reach(sites: &[SiteResult]) -> String {
     text += match (was_split(sites), ran.iter().any(|site| site.is_join())) {
         (Some(true), _) => " with the warp split",
         (Some(false), true) => ", but never had lanes to rejoin",
-        (Some(false), false) => " with the warp whole",
+        (Some(false), false) => ", entered by the whole warp",
         (None, _) => "",
     };
     for (what, offsets) in [
         ("never ran", at(&|site| site.ran == Some(false))),
         ("not known to run", at(&|site| site.ran.is_none())),
-        ("outside the timed code", at(&|site| site.ran == Some(true) && !site.site.timed)),
+        (
+            "outside the timed code",
+            at(&|site| site.ran == Some(true) && !site.site.timed),
+        ),
     ] {
         if !offsets.is_empty() {
             text += &format!("; {what}: {}", self::offsets(&offsets));

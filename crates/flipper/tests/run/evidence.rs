@@ -9,7 +9,11 @@ use crate::*;
 fn lacking(mutant: &Value) -> Vec<&str> {
     let pieces = mutant["evidence"].as_object().unwrap();
     assert_eq!(pieces.len(), 5);
-    pieces.iter().filter(|(_, piece)| piece["holds"] == false).map(|(name, _)| name.as_str()).collect()
+    pieces
+        .iter()
+        .filter(|(_, piece)| piece["holds"] == false)
+        .map(|(name, _)| name.as_str())
+        .collect()
 }
 
 fn harmless(at: &str) -> String {
@@ -18,42 +22,81 @@ fn harmless(at: &str) -> String {
 
 #[test]
 fn a_harmless_flip_has_all_five_pieces_but_a_stand_in_is_not_hardware() {
-    let results = Lab::new(Script::default()).run(&(TWO_WAY.to_owned() + &harmless("0x80, 0x280")), "").json(4);
+    let results = Lab::new(Script::default())
+        .run(&(TWO_WAY.to_owned() + &harmless("0x80, 0x280")), "")
+        .json(4);
     let mutant = &results["mutants"][0];
-    assert_eq!((verdicts(&results), lacking(mutant)), (vec!["inconclusive"], vec![]));
+    assert_eq!(
+        (verdicts(&results), lacking(mutant)),
+        (vec!["inconclusive"], vec![])
+    );
     says(&mutant["reason"], "not hardware");
-    assert_eq!((&mutant["sites"][1]["shown_by"], &mutant["sites"][1]["split"]), (&"gpu".into(), &true.into()));
+    assert_eq!(
+        (
+            &mutant["sites"][1]["shown_by"],
+            &mutant["sites"][1]["split"]
+        ),
+        (&"gpu".into(), &true.into())
+    );
     assert_eq!(results["experiments"][0]["planted"]["estimate"], 4.0);
 }
 
 #[test]
 fn every_blackwell_class_change_is_delivered_and_reached_with_lanes_to_rejoin() {
-    let lab = Lab::new(Script { sm: Some(120), ..Script::default() });
+    let lab = Lab::new(Script {
+        sm: Some(120),
+        ..Script::default()
+    });
     let results = lab.flipper("run builtin:barrier-class --json").json(4);
     let mutants = results["mutants"].as_array().unwrap();
     for mutant in &mutants[..14] {
         assert_eq!(lacking(mutant), [""; 0], "{mutant}");
-        says(&mutant["evidence"]["reached"]["detail"], "with the warp split");
+        says(
+            &mutant["evidence"]["reached"]["detail"],
+            "with the warp split",
+        );
     }
-    assert_eq!((&mutants[14]["verdict"], &mutants[14]["channels"][0]), (&"effect".into(), &"mask".into()));
+    assert_eq!(
+        (&mutants[14]["verdict"], &mutants[14]["channels"][0]),
+        (&"effect".into(), &"mask".into())
+    );
 }
 
 #[test]
 fn a_driver_that_restores_the_bits_is_caught() {
     let lab = Lab::mistreating(FLIPPED, Action::Replace(FLIPPED ^ 1 << 73));
     // The BSSY's flip survives, as it does in NVIDIA's linker.
-    let results = lab.run(&[TWO_WAY, &harmless("0x280"), &harmless("0x80, 0x280"), &harmless("0x80")].concat(), "").json(4);
+    let results = lab
+        .run(
+            &[
+                TWO_WAY,
+                &harmless("0x280"),
+                &harmless("0x80, 0x280"),
+                &harmless("0x80"),
+            ]
+            .concat(),
+            "",
+        )
+        .json(4);
     assert_eq!(verdicts(&results), ["inconclusive"; 3]);
     for mutant in &results["mutants"].as_array().unwrap()[..2] {
         assert_eq!(lacking(mutant), ["delivered"]);
-        says(&mutant["reason"], "the driver restored the original bits at 0x280");
+        says(
+            &mutant["reason"],
+            "the driver restored the original bits at 0x280",
+        );
     }
     assert_eq!(lacking(&results["mutants"][2]), [""; 0]);
 }
 
 #[test]
 fn code_that_cannot_be_read_back_is_not_delivered_but_an_effect_still_shows() {
-    let results = Lab::new(Script { moves_code: true, ..Script::default() }).run(&two_mutants(), "").json(0);
+    let results = Lab::new(Script {
+        moves_code: true,
+        ..Script::default()
+    })
+    .run(&two_mutants(), "")
+    .json(0);
     assert_eq!(verdicts(&results), ["inconclusive", "effect"]);
     assert_eq!(lacking(&results["mutants"][0]), ["delivered"]);
     says(&results["mutants"][0]["reason"], "could not be read back");
@@ -61,7 +104,12 @@ fn code_that_cannot_be_read_back_is_not_delivered_but_an_effect_still_shows() {
 
 #[test]
 fn a_driver_that_runs_a_cached_original_hides_nothing() {
-    let results = Lab::new(Script { caches: true, ..Script::default() }).run(&two_mutants(), "").json(0);
+    let results = Lab::new(Script {
+        caches: true,
+        ..Script::default()
+    })
+    .run(&two_mutants(), "")
+    .json(0);
     assert_eq!(verdicts(&results), ["inconclusive"; 2]);
     assert_eq!(lacking(&results["mutants"][1]), ["delivered", "sensitive"]);
 }
@@ -70,13 +118,39 @@ fn a_driver_that_runs_a_cached_original_hides_nothing() {
 fn a_site_that_never_ran_is_not_reached() {
     // No lane is odd, so the branch with the barrier at 0xe0 is never taken.
     let text = TWO_WAY.replace("\"iota\"", "[0, 2]");
-    let text = [text, harmless("0xe0"), harmless("0x1a0"), harmless("0x80, 0xe0"), harmless("0x280")].concat();
+    let text = [
+        text,
+        harmless("0xe0"),
+        harmless("0x1a0"),
+        harmless("0x80, 0xe0"),
+        harmless("0x280"),
+    ]
+    .concat();
     let results = Lab::new(Script::default()).run(&text, "").json(4);
     let mutants = &results["mutants"];
-    assert_eq!([lacking(&mutants[0]), lacking(&mutants[1]), lacking(&mutants[2])], [&["reached"][..], &["reached"], &[]]);
-    assert_eq!((&mutants[0]["sites"][0]["shown_by"], &mutants[1]["sites"][0]["shown_by"]), (&"gpu".into(), &"model".into()));
-    says(&mutants[2]["evidence"]["reached"]["detail"], "never ran: 0xe0");
-    says(&mutants[3]["evidence"]["reached"]["detail"], "never had lanes to rejoin");
+    assert_eq!(
+        [
+            lacking(&mutants[0]),
+            lacking(&mutants[1]),
+            lacking(&mutants[2])
+        ],
+        [&["reached"][..], &["reached"], &[]]
+    );
+    assert_eq!(
+        (
+            &mutants[0]["sites"][0]["shown_by"],
+            &mutants[1]["sites"][0]["shown_by"]
+        ),
+        (&"gpu".into(), &"model".into())
+    );
+    says(
+        &mutants[2]["evidence"]["reached"]["detail"],
+        "never ran: 0xe0",
+    );
+    says(
+        &mutants[3]["evidence"]["reached"]["detail"],
+        "never had lanes to rejoin",
+    );
 }
 
 #[test]
@@ -84,7 +158,10 @@ fn a_site_outside_the_kernels_clock_reads_is_not_covered() {
     let text = TWO_WAY.to_owned() + &mutation("0x460", "add = { stall = 9 }");
     let results = Lab::new(Script::default()).run(&text, "").json(0);
     assert_eq!(lacking(&results["mutants"][0]), ["reached"]);
-    says(&results["mutants"][0]["reason"], "outside the timed code: 0x460");
+    says(
+        &results["mutants"][0]["reason"],
+        "outside the timed code: 0x460",
+    );
 }
 
 #[test]
@@ -92,14 +169,18 @@ fn a_kernel_that_writes_nothing_voids_the_run() {
     // The first store is the mask's, and an EXIT in its place ends the kernel before any.
     const STORE: u128 = 0x0001f400_0c101906_00000007_04007986;
     const EXIT: u128 = 0x000fea00_03800000_00000000_0000794d;
-    let results = Lab::mistreating(STORE, Action::Replace(EXIT)).run(&two_mutants(), "").json(5);
+    let results = Lab::mistreating(STORE, Action::Replace(EXIT))
+        .run(&two_mutants(), "")
+        .json(5);
     assert_eq!(verdicts(&results), ["inconclusive"; 2]);
     says(&results["mutants"][0]["reason"], "writes nothing");
 }
 
 #[test]
 fn with_no_output_observed_the_original_is_not_quiet() {
-    let text = two_mutants().replace(", observe = \"output\"", "").replace(", observe = \"mask\"", "");
+    let text = two_mutants()
+        .replace(", observe = \"output\"", "")
+        .replace(", observe = \"mask\"", "");
     let results = Lab::new(Script::default()).run(&text, "").json(0);
     assert_eq!(verdicts(&results), ["inconclusive", "effect"]);
     assert_eq!(lacking(&results["mutants"][0]), ["quiet"]);
@@ -109,10 +190,18 @@ fn with_no_output_observed_the_original_is_not_quiet() {
 fn events_time_a_kernel_with_no_cycles_buffer_and_a_blind_clock_fails_the_control() {
     let text = two_mutants().replace(", observe = \"cycles\"", "");
     let results = Lab::new(Script::default()).run(&text, "").json(0);
-    assert_eq!((verdicts(&results), lacking(&results["mutants"][0])), (vec!["inconclusive", "effect"], vec![]));
+    assert_eq!(
+        (verdicts(&results), lacking(&results["mutants"][0])),
+        (vec!["inconclusive", "effect"], vec![])
+    );
     assert_eq!(results["experiments"][0]["unit"], "ns");
 
-    let results = Lab::new(Script { blind_events: true, ..Script::default() }).run(&text, "").json(5);
+    let results = Lab::new(Script {
+        blind_events: true,
+        ..Script::default()
+    })
+    .run(&text, "")
+    .json(5);
     assert_eq!(lacking(&results["mutants"][1]), ["sensitive"]);
 }
 
@@ -120,9 +209,20 @@ fn events_time_a_kernel_with_no_cycles_buffer_and_a_blind_clock_fails_the_contro
 fn a_contradicted_expectation_exits_3_and_names_the_channels() {
     let edit = "flip = [32]\nassume_terminates = \"counted loops\"\nexpect = \"no-effect\"";
     let lab = Lab::new(Script::default());
-    let results = lab.run(&(TWO_WAY.to_owned() + &mutation("0xa0", edit)), "--out bundle").json(3);
-    assert_eq!(results["mutants"][0]["channels"], serde_json::json!(["output", "time"]));
-    assert_ne!(lab.npy("bundle/mutants/0/out.npy"), lab.npy("bundle/baseline/out.npy"));
+    let results = lab
+        .run(
+            &(TWO_WAY.to_owned() + &mutation("0xa0", edit)),
+            "--out bundle",
+        )
+        .json(3);
+    assert_eq!(
+        results["mutants"][0]["channels"],
+        serde_json::json!(["output", "time"])
+    );
+    assert_ne!(
+        lab.npy("bundle/mutants/0/out.npy"),
+        lab.npy("bundle/baseline/out.npy")
+    );
 }
 
 #[test]
@@ -130,12 +230,18 @@ fn what_might_not_end_is_withheld_unless_allowed() {
     let text = [
         TWO_WAY,
         // The last loop's back edge, made unconditional. No reason outweighs a predicted hang.
-        &mutation("0x3a0", "set = { guard = \"PT\" }\nassume_terminates = \"it does not\""),
+        &mutation(
+            "0x3a0",
+            "set = { guard = \"PT\" }\nassume_terminates = \"it does not\"",
+        ),
         // A store moved 8 MB on.
         &mutation("0x460", "flip = [62]"),
         // A shorter stall, which the model cannot judge, without and with a reason.
         &mutation("0x360", "add = { stall = -1 }"),
-        &mutation("0x360", "add = { stall = -1 }\nassume_terminates = \"no counter is involved\""),
+        &mutation(
+            "0x360",
+            "add = { stall = -1 }\nassume_terminates = \"no counter is involved\"",
+        ),
         // A changed constant, which the model runs to the end.
         &mutation("0x340", "flip = [33]"),
     ]
@@ -143,16 +249,24 @@ fn what_might_not_end_is_withheld_unless_allowed() {
     .replace("[measure]", "[measure]\ntimeout = 3");
     let lab = Lab::new(Script::default());
     let results = lab.run(&text, "").json(0);
-    assert_eq!(verdicts(&results), ["withheld", "withheld", "withheld", "effect", "effect"]);
+    assert_eq!(
+        verdicts(&results),
+        ["withheld", "withheld", "withheld", "effect", "effect"]
+    );
     says(&results["mutants"][0]["reason"], "predicts a hang");
     says(&results["mutants"][1]["reason"], "predicts a fault");
-    assert_eq!(verdicts(&lab.run(&text, "--allow-unsafe").json(0)), ["hang", "fault", "effect", "effect", "effect"]);
+    assert_eq!(
+        verdicts(&lab.run(&text, "--allow-unsafe").json(0)),
+        ["hang", "fault", "effect", "effect", "effect"]
+    );
 }
 
 #[test]
 fn a_kernel_beyond_the_model_still_runs_under_the_safety_rules() {
     let text = two_mutants() + &mutation("0x340", "flip = [33]");
-    let results = Lab::new(Script::default()).run(&text, "--model-budget 10").json(0);
+    let results = Lab::new(Script::default())
+        .run(&text, "--model-budget 10")
+        .json(0);
     assert_eq!(verdicts(&results), ["inconclusive", "effect", "withheld"]);
     assert_eq!(lacking(&results["mutants"][0]), [""; 0]);
     assert!(results["mutants"][0]["sites"][0]["split"].is_null());
@@ -162,7 +276,12 @@ fn a_kernel_beyond_the_model_still_runs_under_the_safety_rules() {
 fn a_disagreement_between_model_and_gpu_is_recorded() {
     let edit = "flip = [32]\nassume_terminates = \"every lane agrees\"";
     let uniform = 0x000fea00_0383ffff_fffffffd_00e88947;
-    let results = Lab::mistreating(uniform, Action::Scribble(0)).run(&(TWO_WAY.to_owned() + &mutation("0x3a0", edit)), "").json(0);
+    let results = Lab::mistreating(uniform, Action::Scribble(0))
+        .run(&(TWO_WAY.to_owned() + &mutation("0x3a0", edit)), "")
+        .json(0);
     assert_eq!(verdicts(&results), ["effect"]);
-    says(&results["mutants"][0]["model"]["disagreement"], "the model said predicted-same");
+    says(
+        &results["mutants"][0]["model"]["disagreement"],
+        "the model said predicted-same",
+    );
 }

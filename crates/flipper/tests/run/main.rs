@@ -36,11 +36,15 @@ margin = { cycles = 5 }
 
 /// A mutation for sm_90 of the instructions at these offsets.
 fn mutation(at: &str, rest: &str) -> String {
-    format!("\n[[mutation]]\nname = \"at {at}\"\narch = \"sm_90\"\nselect = {{ at = [{at}] }}\n{rest}\n")
+    format!(
+        "\n[[mutation]]\nname = \"at {at}\"\narch = \"sm_90\"\nselect = {{ at = [{at}] }}\n{rest}\n"
+    )
 }
 
 fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
 }
 
 struct Outcome {
@@ -67,7 +71,9 @@ impl Outcome {
 
 fn verdicts(results: &Value) -> Vec<&str> {
     let mutants = results["mutants"].as_array().unwrap().iter();
-    mutants.map(|mutant| mutant["verdict"].as_str().unwrap()).collect()
+    mutants
+        .map(|mutant| mutant["verdict"].as_str().unwrap())
+        .collect()
 }
 
 #[track_caller]
@@ -84,11 +90,19 @@ struct Lab {
 
 impl Lab {
     fn new(script: Script) -> Lab {
-        let lab = Lab { folder: TempDir::new().unwrap(), script: Some(script) };
-        for file in fs::read_dir(repository("experiments/reference")).unwrap().map(Result::unwrap) {
+        let lab = Lab {
+            folder: TempDir::new().unwrap(),
+            script: Some(script),
+        };
+        for file in fs::read_dir(repository("experiments/reference"))
+            .unwrap()
+            .map(Result::unwrap)
+        {
             fs::copy(file.path(), lab.folder.path().join(file.file_name())).unwrap();
         }
-        let library = std::env::current_exe().unwrap().with_file_name("libflipper_standin.so");
+        let library = std::env::current_exe()
+            .unwrap()
+            .with_file_name("libflipper_standin.so");
         assert!(library.exists(), "{library:?}");
         fs::create_dir(lab.path("driver")).unwrap();
         std::os::unix::fs::symlink(library, lab.path("driver/libcuda.so")).unwrap();
@@ -96,12 +110,18 @@ impl Lab {
     }
 
     fn without_gpu() -> Lab {
-        Lab::new(Script { init: 100, ..Script::default() })
+        Lab::new(Script {
+            init: 100,
+            ..Script::default()
+        })
     }
 
     /// A driver that mistreats every image with this word.
     fn mistreating(word: u128, action: Action) -> Lab {
-        Lab::new(Script { rules: vec![(word, action)], ..Script::default() })
+        Lab::new(Script {
+            rules: vec![(word, action)],
+            ..Script::default()
+        })
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -117,23 +137,37 @@ impl Lab {
     }
 
     fn add_sample(&self, name: &str) {
-        fs::copy(repository("crates/flipper-cubin/tests/samples").join(name), self.path(name)).unwrap();
+        fs::copy(
+            repository("crates/flipper-cubin/tests/samples").join(name),
+            self.path(name),
+        )
+        .unwrap();
     }
 
     fn command(&self, words: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_flipper"));
-        command.args(words.split_whitespace()).current_dir(self.folder.path());
+        command
+            .args(words.split_whitespace())
+            .current_dir(self.folder.path());
         if let Some(script) = &self.script {
             command.env("LD_LIBRARY_PATH", self.path("driver"));
-            command.env(flipper_standin::VARIABLE, serde_json::to_string(script).unwrap());
+            command.env(
+                flipper_standin::VARIABLE,
+                serde_json::to_string(script).unwrap(),
+            );
         }
         command
     }
 
     fn flipper(&self, words: &str) -> Outcome {
         let output = self.command(words).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome { code: output.status.code().unwrap(), stdout, stderr }
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Outcome {
+            code: output.status.code().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     /// Runs an experiment with this text.
@@ -144,6 +178,9 @@ impl Lab {
 
     /// The elements of a `uint32` array.
     fn npy(&self, name: &str) -> Vec<u32> {
-        npyz::NpyFile::new(&self.read(name)[..]).unwrap().into_vec().unwrap()
+        npyz::NpyFile::new(&self.read(name)[..])
+            .unwrap()
+            .into_vec()
+            .unwrap()
     }
 }

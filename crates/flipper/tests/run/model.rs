@@ -15,15 +15,32 @@ fn the_first_command_says_first_and_last_that_it_is_a_model() {
 #[test]
 fn on_every_target_each_region_diverges_and_the_control_bites() {
     for sm in [90, 100, 103, 110, 120, 121] {
-        let results = Lab::without_gpu().flipper(&format!("run builtin:barrier-class --json --arch sm_{sm}")).json(0);
+        let results = Lab::without_gpu()
+            .flipper(&format!("run builtin:barrier-class --json --arch sm_{sm}"))
+            .json(0);
         assert_eq!(results["backend"], "model");
-        let ran = results["mutants"].as_array().unwrap().iter().filter(|mutant| mutant["verdict"] != "skipped");
+        let ran = results["mutants"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|mutant| mutant["verdict"] != "skipped");
         let ran: Vec<&Value> = ran.collect();
         let (control, flips) = ran.split_last().unwrap();
-        assert_eq!((flips.len(), &control["verdict"]), (14, &"predicted-effect".into()), "sm_{sm}");
+        assert_eq!(
+            (flips.len(), &control["verdict"]),
+            (14, &"predicted-effect".into()),
+            "sm_{sm}"
+        );
         for flip in flips {
             assert_eq!(flip["verdict"], "unmodelled");
-            assert!(flip["sites"].as_array().unwrap().iter().all(|site| site["ran"] == true), "{flip}");
+            assert!(
+                flip["sites"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .all(|site| site["ran"] == true),
+                "{flip}"
+            );
             says(&flip["reason"], "with the warp split");
             assert!(flip["timing"].is_null() && flip["met"].is_null());
         }
@@ -33,13 +50,33 @@ fn on_every_target_each_region_diverges_and_the_control_bites() {
 #[test]
 fn the_reference_kernels_give_the_outputs_and_masks_that_an_h100_gave() {
     for (name, crc, expected) in [
-        ("two_way", 0xe6a6454c, &["unmodelled", "unmodelled", "unmodelled", "predicted-same", "predicted-effect"][..]),
-        ("nested_break", 0xfc09f11d, &["skipped", "skipped", "unmodelled", "predicted-effect"]),
+        (
+            "two_way",
+            0xe6a6454c,
+            &[
+                "unmodelled",
+                "unmodelled",
+                "unmodelled",
+                "predicted-same",
+                "predicted-effect",
+            ][..],
+        ),
+        (
+            "nested_break",
+            0xfc09f11d,
+            &["skipped", "skipped", "unmodelled", "predicted-effect"],
+        ),
     ] {
         let lab = Lab::without_gpu();
-        let results = lab.flipper(&format!("run {name}.toml --json --arch sm_90 --out bundle")).json(0);
+        let results = lab
+            .flipper(&format!("run {name}.toml --json --arch sm_90 --out bundle"))
+            .json(0);
         assert_eq!(verdicts(&results), expected);
-        let out: Vec<u8> = lab.npy("bundle/baseline/out.npy").iter().flat_map(|word| word.to_le_bytes()).collect();
+        let out: Vec<u8> = lab
+            .npy("bundle/baseline/out.npy")
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .collect();
         assert_eq!(crc32fast::hash(&out), crc);
         assert_eq!(lab.npy("bundle/baseline/mask.npy")[..32], [u32::MAX; 32]);
         assert!(!lab.path("bundle/baseline/cycles.npy").exists());
@@ -61,7 +98,15 @@ fn hangs_and_faults_are_explained_and_no_expectation_is_judged() {
 
 #[test]
 fn an_unsound_experiment_is_void_in_the_model_too() {
-    let results = Lab::without_gpu().run(&TWO_WAY.replace("len = 32, observe = \"output\"", "len = 16, observe = \"output\""), "").json(5);
+    let results = Lab::without_gpu()
+        .run(
+            &TWO_WAY.replace(
+                "len = 32, observe = \"output\"",
+                "len = 16, observe = \"output\"",
+            ),
+            "",
+        )
+        .json(5);
     says(&results["experiments"][0]["void"], "faults in the model");
     says(&results["experiments"][0]["void"], "out");
 }
@@ -74,10 +119,25 @@ fn scopes_share_the_sites_out() {
         ("region", "[[128,640],[224,416],[704,944]]"),
         ("site", "[[128],[224],[416],[640],[704],[944]]"),
     ] {
-        let mutation = format!("[[mutation]]\nname = 'm'\nselect = {{ family = 'barrier' }}\nflip = [72]\nscope = '{scope}'");
-        let plan = lab.run(&(TWO_WAY.to_owned() + &mutation), "--dry-run --arch sm_90").json(0);
-        let offsets = |mutant: &Value| Value::from_iter(mutant["sites"].as_array().unwrap().iter().map(|site| site["offset"].clone()));
-        assert_eq!(Value::from_iter(plan["mutants"].as_array().unwrap().iter().map(offsets)).to_string(), expected);
+        let mutation = format!(
+            "[[mutation]]\nname = 'm'\nselect = {{ family = 'barrier' }}\nflip = [72]\nscope = '{scope}'"
+        );
+        let plan = lab
+            .run(&(TWO_WAY.to_owned() + &mutation), "--dry-run --arch sm_90")
+            .json(0);
+        let offsets = |mutant: &Value| {
+            Value::from_iter(
+                mutant["sites"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|site| site["offset"].clone()),
+            )
+        };
+        assert_eq!(
+            Value::from_iter(plan["mutants"].as_array().unwrap().iter().map(offsets)).to_string(),
+            expected
+        );
     }
 }
 
@@ -85,7 +145,10 @@ fn scopes_share_the_sites_out() {
 fn a_dry_run_shows_each_word_and_writes_nothing() {
     let lab = Lab::without_gpu();
     let listing = lab.flipper("run nested_break.toml --dry-run").stdout;
-    assert!(listing.contains("- 000fea00038001000000000000017941  BSYNC.RELIABLE B1"), "{listing}");
+    assert!(
+        listing.contains("- 000fea00038001000000000000017941  BSYNC.RELIABLE B1"),
+        "{listing}"
+    );
     assert!(listing.contains("+ 000fea00038000000000000000017941  BSYNC B1"));
     assert!(!lab.path("flipper-runs").exists());
 }
@@ -93,26 +156,47 @@ fn a_dry_run_shows_each_word_and_writes_nothing() {
 #[test]
 fn a_kernel_is_found_inside_any_container() {
     let lab = Lab::without_gpu();
-    for file in ["lz4.fatbin", "zstd.fatbin", "four-targets.fatbin", "host.o", "archive.a"] {
+    for file in [
+        "lz4.fatbin",
+        "zstd.fatbin",
+        "four-targets.fatbin",
+        "host.o",
+        "archive.a",
+    ] {
         lab.add_sample(file);
-        let kernel = format!("[kernel]\ncubin = '{file}'\nname = 'KERNEL'\ngrid = 1\nblock = 32\nargs = ARGS");
+        let kernel = format!("[kernel]\ncubin = '{file}'\nname = 'noargs'\ngrid = 1\nblock = 32");
         let results = lab.run(&kernel, "").json(0);
-        assert_eq!(results["experiments"][0]["model"]["end"], "finished", "{file}");
+        assert_eq!(
+            results["experiments"][0]["model"]["end"], "finished",
+            "{file}"
+        );
     }
 }
 
 #[test]
 fn trace_shows_where_the_mutant_parts_from_the_original() {
     let lab = Lab::without_gpu();
-    let trace = lab.flipper("trace nested_break.toml --arch sm_90 --mutant 3 --json").json(0);
+    let trace = lab
+        .flipper("trace nested_break.toml --arch sm_90 --mutant 3 --json")
+        .json(0);
     let rejoins = |side: &str| {
         let stretches = trace[side]["stretches"].as_array().unwrap().windows(2);
-        stretches.filter(|pair| pair[0]["then"] == "rejoin").map(|pair| pair[1]["lanes"].clone()).collect::<Vec<_>>()
+        stretches
+            .filter(|pair| pair[0]["then"] == "rejoin")
+            .map(|pair| pair[1]["lanes"].clone())
+            .collect::<Vec<_>>()
     };
     assert_eq!(rejoins("original"), ["a2a22a2a", "ffffffff"]);
     assert_eq!(rejoins("mutant"), ["ffffffff"]);
-    let shown = lab.flipper("trace nested_break.toml --arch sm_90 --mutant 3").stdout;
-    assert!(shown.contains("▐▐▐▐▐▐▐▐▐▐▐▐▐▐▐▐") && shown.contains('≠'), "{shown}");
-    lab.flipper("trace nested_break.toml --warp 1").fails(2, &["warps 0 to 0"]);
-    lab.flipper("trace nested_break.toml --mutant bit").fails(2, &["did you mean `bit 72`"]);
+    let shown = lab
+        .flipper("trace nested_break.toml --arch sm_90 --mutant 3")
+        .stdout;
+    assert!(
+        shown.contains("▐▐▐▐▐▐▐▐▐▐▐▐▐▐▐▐") && shown.contains('≠'),
+        "{shown}"
+    );
+    lab.flipper("trace nested_break.toml --warp 1")
+        .fails(2, &["warps 0 to 0"]);
+    lab.flipper("trace nested_break.toml --mutant bit")
+        .fails(2, &["did you mean `bit 72`"]);
 }
