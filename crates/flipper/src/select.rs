@@ -124,6 +124,11 @@ impl Selector {
         if !placed || (self.opcodes.is_empty() && self.matches.is_none()) {
             return placed;
         }
+        // Most words of a library are not worth printing just to learn that they are no BSSY.
+        let is_control = |name: &String| Opcode::ALL.iter().any(|opcode| opcode.name() == name);
+        if control.is_none() && !self.opcodes.is_empty() && self.opcodes.iter().all(is_control) {
+            return false;
+        }
         listing::decoded(table, word, offset).is_some_and(|text| {
             (self.opcodes.is_empty()
                 || self

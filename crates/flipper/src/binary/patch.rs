@@ -53,8 +53,20 @@ impl Patch<'_> {
         let failed = |error: io::Error| Error::file(output, error);
         let copy = copy_beside(input.path, output).map_err(failed)?;
         let wanted = |group: &&[Entry]| group.iter().any(|entry| self.scope.takes_cubin(entry));
-        let groups: Vec<&[Entry]> = input.container.groups().filter(wanted).collect();
+        let (groups, passed): (Vec<_>, Vec<_>) = input.container.groups().partition(wanted);
         let mut report = Report::default();
+        let gpu = self.scope.gpu.or(self.scope.arch);
+        let unpatched = passed
+            .iter()
+            .filter_map(|group| group.iter().find(|entry| rivals::serves(entry, gpu)));
+        if let (unpatched @ [first, ..], []) =
+            (&Vec::from_iter(unpatched)[..], &self.scope.sites[..])
+        {
+            report.warn(format!(
+                "{} of the fatbins hold no cubin to patch but other code that the GPU can load, such as {first}",
+                unpatched.len()
+            ));
+        }
         let work = |unpacker: &mut Unpacker, group: &&[Entry]| self.fatbin(input, unpacker, group);
         parallel::in_order(&groups, work, |(part, splice)| {
             report.add(part);

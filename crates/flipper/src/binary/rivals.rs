@@ -28,17 +28,14 @@ impl Patched {
         fates: &mut [Fate],
     ) -> Result<()> {
         for (entry, fate) in group.iter().zip(fates) {
-            let (Fate::Keep, Some(target)) = (&fate, entry.target) else {
+            if !matches!(fate, Fate::Keep) || !self.gpus.iter().any(|&gpu| serves(entry, Some(gpu)))
+            {
                 continue;
-            };
-            let is_rival = match entry.kind {
-                Kind::Ptx | Kind::Lto => self.gpus.iter().any(|gpu| target.sm <= gpu.sm),
-                Kind::Cubin if self.gpus.iter().any(|&gpu| target.runs_on(gpu)) => {
-                    let code = input.cubin(unpacker, entry)?.code();
-                    let code = code.map_err(|error| input.fault(entry, error))?;
-                    code.iter().any(|code| self.functions.contains(code.name))
-                }
-                _ => false,
+            }
+            let is_rival = entry.kind != Kind::Cubin || {
+                let code = input.cubin(unpacker, entry)?.code();
+                let code = code.map_err(|error| input.fault(entry, error))?;
+                code.iter().any(|code| self.functions.contains(code.name))
             };
             if is_rival {
                 *fate = Fate::Remove;
@@ -64,4 +61,13 @@ pub fn preferred(group: &[Entry], fates: &[Fate]) -> Vec<Target> {
     };
     let kept = cubins().filter(|&(target, fate)| matches!(fate, Fate::Keep) && outranks(target));
     kept.map(|(target, _)| target).collect()
+}
+
+/// Whether the driver could get code for `gpu`, or for any GPU, out of this entry.
+pub fn serves(entry: &Entry, gpu: Option<Target>) -> bool {
+    match (entry.kind, entry.target) {
+        (Kind::Ptx | Kind::Lto, Some(target)) => gpu.is_none_or(|gpu| target.sm <= gpu.sm),
+        (Kind::Cubin, Some(target)) => gpu.is_none_or(|gpu| target.runs_on(gpu)),
+        _ => false,
+    }
 }

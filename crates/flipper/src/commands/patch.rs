@@ -92,7 +92,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         ))?;
     }
     for warning in &report.warnings {
-        eprintln!("warning: {warning}");
+        eprintln!("warning: {}", printable(warning));
     }
     Ok(Exit::Done)
 }

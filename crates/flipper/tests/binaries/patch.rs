@@ -213,3 +213,15 @@ fn code_that_no_table_lists_is_patched_too() {
     assert!(column(&report["changes"], "place").contains(&&json!("unlisted data")));
     flipper("scan --deep --select class=reliable", &[&output]).expect(2, "no instruction matches");
 }
+
+#[test]
+fn a_fatbin_that_has_only_ptx_to_offer_draws_a_warning() {
+    let scratch = Scratch::new();
+    let both = [
+        read(&sample("ptx-only.fatbin")),
+        read(&sample("zstd.fatbin")),
+    ]
+    .concat();
+    patch(UNCLASS, &scratch.write("in", both), &scratch.path("out"))
+        .expect(0, "such as PTX 1 (sm_120)");
+}
