@@ -59,7 +59,9 @@ impl Nvdisasm {
     pub fn disassemble(&self, target: Target, words: &[Word]) -> Result<Vec<Option<String>>> {
         let file = tempfile::NamedTempFile::new().map_err(Error::failed)?;
         let arch = target.to_string().replace("sm_", "SM");
-        let mut asked: Vec<Option<Word>> = words.iter().copied().map(Some).collect();
+        // nvdisasm refuses a word whose low half is zero without saying where it is.
+        let askable = |&word: &Word| (word.0 as u64 != 0).then_some(word);
+        let mut asked: Vec<Option<Word>> = words.iter().map(askable).collect();
         loop {
             let bytes = asked.iter().flat_map(|word| word.unwrap_or(NOP).to_bytes());
             std::fs::write(&file, bytes.collect::<Vec<u8>>())
