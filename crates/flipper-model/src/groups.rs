@@ -151,13 +151,15 @@ impl Groups {
     }
 
     /// The lanes that a barrier with these members need not wait for: those that have yielded,
-    /// and those that one of its members is waiting for elsewhere.
-    fn excused(&self, members: u32) -> u32 {
+    /// and those that one of its members is waiting for at a meeting for which `counts` holds.
+    fn excused(&self, members: u32, counts: impl Fn(Meeting) -> bool) -> u32 {
         self.parked
             .iter()
             .fold(0, |excused, group| match group.state {
                 State::Yielded => excused | group.lanes,
-                State::Sync(_, mask) if group.lanes & members != 0 => excused | mask | group.lanes,
+                State::Sync(meeting, mask) if counts(meeting) && group.lanes & members != 0 => {
+                    excused | mask | group.lanes
+                }
                 _ => excused,
             })
     }
@@ -212,20 +214,32 @@ impl Groups {
         let stopped = self.parked.last().copied();
         let is_ready = |group: &Group| group.state == State::Ready;
         let released = self.release(|_, _| 0, coverage);
-        if schedule.eager || !self.parked.iter().any(is_ready) {
-            self.release(Groups::excused, coverage);
+        let gives_way =
+            |meeting| schedule.eager && matches!(meeting, Meeting::Plain | Meeting::Exclusive);
+        if schedule.eager {
+            self.release(
+                |groups, members| groups.excused(members, gives_way),
+                coverage,
+            );
         }
-        // Lanes of one region share its uniform registers, so the region must finish first.
-        let preferred = match stopped {
-            Some(group) if !released && self.parked.contains(&group) => match group.state {
-                State::Barrier(_) => {
-                    self.last(|g| is_ready(g) && g.lanes & self.missing(group) != 0)
+        if !self.parked.iter().any(is_ready) {
+            self.release(
+                |groups, members| groups.excused(members, |_| true),
+                coverage,
+            );
+        }
+        let preferred = stopped
+            .filter(|group| !released && self.parked.contains(group))
+            .and_then(|group| match group.state {
+                State::Sync(meeting, _) if gives_way(meeting) => {
+                    self.parked.iter().position(is_ready)
                 }
-                State::Sync(..) if schedule.eager => self.parked.iter().position(is_ready),
-                _ => None,
-            },
-            _ => None,
-        };
+                // The lanes of a region may share uniform registers, so the region finishes first.
+                _ => {
+                    let missing = self.missing(group);
+                    self.last(|other| is_ready(other) && other.lanes & missing != 0)
+                }
+            });
         let index = preferred
             .or_else(|| self.last(is_ready))
             .or_else(|| self.last(|group| group.state == State::Yielded));

@@ -20,15 +20,33 @@ pub struct Schedule {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Side {
+    /// The one with fewer lanes, or else the one that falls through.
+    Smaller,
+    /// The other one.
+    Larger,
     FallThrough,
     Taken,
 }
 
+impl Side {
+    /// Whether the lanes that take a branch go before those that stay.
+    pub(crate) fn is_taken(self, taken: u32, staying: u32) -> bool {
+        match self {
+            _ if staying == 0 => true,
+            Side::Smaller => taken.count_ones() < staying.count_ones(),
+            Side::Larger => taken.count_ones() >= staying.count_ones(),
+            Side::FallThrough => false,
+            Side::Taken => true,
+        }
+    }
+}
+
+/// What a Hopper GPU was seen to do within a warp.
 const HOPPER: Schedule = Schedule {
     name: "hopper",
-    first: Side::FallThrough,
+    first: Side::Smaller,
     eager: true,
-    patience: 64,
+    patience: 1,
     turn: 64,
     reversed: false,
 };
@@ -39,20 +57,21 @@ impl Schedule {
         HOPPER,
         Schedule {
             name: "patient",
+            first: Side::FallThrough,
             eager: false,
+            patience: 64,
             ..HOPPER
         },
         Schedule {
             name: "reversed",
-            first: Side::Taken,
+            first: Side::Larger,
             eager: false,
             reversed: true,
             ..HOPPER
         },
         Schedule {
-            name: "restless",
+            name: "lockstep",
             first: Side::Taken,
-            patience: 1,
             turn: 1,
             ..HOPPER
         },

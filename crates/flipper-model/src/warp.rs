@@ -21,9 +21,19 @@ pub(crate) struct Warp {
     pub counted: bool,
     /// The result of the last BAR.RED.
     pub reduction: u32,
-    /// The lanes between a WARPSYNC.COLLECTIVE and its end, and where each goes then.
-    collective: (u32, Lanes),
+    collective: Collective,
     pub registers: Registers,
+}
+
+/// The lanes that have come to a WARPSYNC.COLLECTIVE.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Collective {
+    /// Those that have yet to execute the ENDCOLLECTIVE.
+    inside: u32,
+    /// Those that came last.
+    last: u32,
+    /// Where each goes from there.
+    ends: Lanes,
 }
 
 /// What a run records of every instruction.
@@ -61,7 +71,7 @@ impl Warp {
             arrival: None,
             counted: false,
             reduction: 0,
-            collective: (0, [0; 32]),
+            collective: Collective::default(),
             registers: Registers::new(&program.allocation),
         }
     }
@@ -88,7 +98,7 @@ impl Warp {
                 Next::Jump(target, taken) => {
                     jumps -= u32::from(target <= pc);
                     let mut sides = [(pc + 1, lanes & !taken), (target, taken)];
-                    if schedule.first == Side::Taken || taken == lanes {
+                    if schedule.first.is_taken(taken, lanes & !taken) {
                         sides.reverse();
                     }
                     self.groups.park(sides[1].0, sides[1].1, State::Ready);
@@ -154,7 +164,7 @@ impl Warp {
         enabled: u32,
         context: &mut Context<'_>,
     ) -> Result<Next, End> {
-        let (pc, groups) = (group.pc, &mut self.groups);
+        let (pc, groups, schedule) = (group.pc, &mut self.groups, &context.options.schedule);
         match control {
             Control::Branch { target, mode } => {
                 let taken = self.taken(mode, group.lanes, enabled);
@@ -171,7 +181,12 @@ impl Warp {
                     let place = base.wrapping_add(values.wide(lane) as i64);
                     targets[lane] = index(place, context.program)?;
                 }
-                return Ok(self.scatter(targets, enabled, context));
+                return Ok(self.scatter(
+                    targets,
+                    enabled,
+                    1 << lanes::first(enabled),
+                    schedule.first,
+                ));
             }
             Control::Enter(barrier) => {
                 lanes::blend(groups.barrier(*barrier), &[enabled; 32], enabled)
@@ -194,8 +209,9 @@ impl Warp {
             Control::Sync { meeting, mask, end } => {
                 if let Some(end) = end {
                     let end = index(*end, context.program)?;
-                    self.collective.0 |= enabled;
-                    lanes::blend(&mut self.collective.1, &[end; 32], enabled);
+                    self.collective.inside |= enabled;
+                    self.collective.last = enabled;
+                    lanes::blend(&mut self.collective.ends, &[end; 32], enabled);
                 }
                 let masks = self.registers.read(mask).words();
                 for (mask, part) in lanes::partition(masks, enabled) {
@@ -207,18 +223,15 @@ impl Warp {
                 return Ok(Next::Stopped);
             }
             Control::EndCollective => {
-                if enabled & !self.collective.0 != 0 {
+                if enabled & !self.collective.inside != 0 {
                     return Err(End::Unmodelled("no collective section is open".into()));
                 }
-                self.collective.0 &= !enabled;
-                return Ok(self.scatter(self.collective.1, enabled, context));
+                self.collective.inside &= !enabled;
+                let Collective { ends, last, .. } = self.collective;
+                return Ok(self.scatter(ends, enabled, last, schedule.first));
             }
             Control::Yield { forced } => {
-                let patience = if *forced {
-                    1
-                } else {
-                    context.options.schedule.patience
-                };
+                let patience = if *forced { 1 } else { schedule.patience };
                 if groups.should_yield(patience) {
                     groups.park(pc + 1, enabled, State::Yielded);
                     return Ok(Next::Stopped);
@@ -246,29 +259,30 @@ impl Warp {
         Ok(Next::Continue)
     }
 
-    /// The lanes that take a branch. In every mode but the plain one, all or none do.
+    /// The lanes that take a branch.
     fn taken(&self, mode: &Mode, active: u32, enabled: u32) -> u32 {
-        let converged = |mask| {
-            let mask = self.registers.read(mask).word(0) | active;
-            mask & self.groups.live & !enabled == 0
+        let converged = |mask| self.registers.read(mask).word(0) & self.groups.live & !enabled == 0;
+        let all = match mode {
+            _ if enabled == 0 => false,
+            Mode::PerLane => return enabled,
+            Mode::Split => return enabled & lanes::all_if(enabled != self.groups.live),
+            Mode::All(condition) => enabled & self.registers.test(*condition) == active,
+            Mode::Any(condition) => enabled & self.registers.test(*condition) != 0,
+            Mode::Converged(mask) => converged(mask),
+            Mode::Diverged(mask) => !converged(mask),
         };
-        active
-            & lanes::all_if(match mode {
-                Mode::PerLane => return enabled,
-                Mode::All(condition) => enabled & self.registers.test(*condition) == active,
-                Mode::Any(condition) => enabled & self.registers.test(*condition) != 0,
-                Mode::Converged(mask) => converged(mask),
-                Mode::Diverged(mask) => !converged(mask),
-            })
+        active & lanes::all_if(all)
     }
 
-    /// Sends each lane to its own instruction.
-    fn scatter(&mut self, targets: Lanes, enabled: u32, context: &Context<'_>) -> Next {
+    /// Sends each lane to its own instruction. Hopper runs the lanes of `leaders` first, and then
+    /// the smaller groups.
+    fn scatter(&mut self, targets: Lanes, enabled: u32, leaders: u32, first: Side) -> Next {
         let mut parts: Vec<_> = lanes::partition(targets, enabled).collect();
         if let [(target, _)] = parts[..] {
             return Next::Jump(target, enabled);
         }
-        if context.options.schedule.first == Side::FallThrough {
+        parts.sort_by_key(|(_, lanes)| (lanes & leaders == 0, lanes.count_ones()));
+        if matches!(first, Side::Smaller | Side::FallThrough) {
             parts.reverse();
         }
         for (target, lanes) in parts {

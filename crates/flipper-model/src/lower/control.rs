@@ -57,17 +57,20 @@ pub(crate) enum Control {
     },
 }
 
-/// When a branch is taken.
+/// When a branch is taken. None is if it is enabled for no lane. Except in `PerLane` and `Split`,
+/// all active lanes go or none does.
 pub(crate) enum Mode {
     PerLane,
     /// `.U`: if it is enabled for all active lanes.
     All(Condition),
     /// `.U.ANY`: if it is enabled for any.
     Any(Condition),
-    /// `.CONV`: if all live lanes of the mask are active, and it is enabled for all active lanes.
+    /// `.CONV`: if it is enabled for all live lanes of the mask.
     Converged(Input),
-    /// `.DIV`: whenever `.CONV` would not be.
+    /// `.DIV` with a mask: if it is not.
     Diverged(Input),
+    /// `.DIV` with no mask: as `PerLane`, unless it is enabled for all live lanes.
+    Split,
 }
 
 pub(crate) struct Bar {
@@ -191,8 +194,10 @@ fn mode(o: &mut Operands<'_>) -> Option<Mode> {
         Mode::All(condition)
     } else if o.has("CONV") {
         Mode::Converged(mask(o, masked)?)
+    } else if o.has("DIV") && masked {
+        Mode::Diverged(o.word()?)
     } else if o.has("DIV") {
-        Mode::Diverged(mask(o, masked)?)
+        Mode::Split
     } else {
         Mode::PerLane
     })

@@ -73,7 +73,8 @@ pub(super) fn find_alike(o: &mut Operands<'_>) -> Option<Execute> {
 }
 
 pub(super) fn reduce(o: &mut Operands<'_>) -> Option<Execute> {
-    let operations: [(&str, fn(u32, u32) -> u32); 5] = [
+    type Operation = fn(u32, u32) -> u32;
+    let operations: [(&str, Operation); 5] = [
         ("OR", |a, b| a | b),
         ("XOR", |a, b| a ^ b),
         ("SUM", u32::wrapping_add),

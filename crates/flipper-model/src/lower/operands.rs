@@ -200,7 +200,8 @@ impl<'a> Operands<'a> {
 
     /// A pair of halves, with how far down each of the two is to be shifted.
     pub fn pair(&mut self) -> Option<(Input, [u32; 2])> {
-        let input = self.float(F16)?;
+        let mut input = self.float(F16)?;
+        input.flip ^= u64::from(self.part == "H0_NH1") << 31;
         let shifts = match self.part {
             "H0_H0" => [0, 0],
             "H1_H1" => [16, 16],

@@ -191,7 +191,9 @@ pub(super) const ROWS: &[Row] = &[
     ]),
     row("HMUL2", 0x032, ANY_B, &[BF16, FTZ, SAT, D, HALF_A, HALF_B]),
     row("HFMA2", 0x031, ANY_BC, &[
-        BF16, FTZ, SAT, D, HALF_A, Source(Slot::B, F16Pair, Signs::Swizzle), Source(Slot::C, F16Pair, Signs::Swizzle),
+        BF16, FTZ, SAT, D, HALF_A,
+        If(86, &[Source(Slot::B, F16Pair, Signs::Pair), Select(86, 87, "#,H0_NH1")], &[Source(Slot::B, F16Pair, Signs::Swizzle)]),
+        Source(Slot::C, F16Pair, Signs::Swizzle),
     ]),
     row("HFMA2", 0x035, ANY_BC, &[
         Always("MMA"), BF16, FTZ, SAT, D, Source(Slot::A, F16Pair, Signs::Pair),
