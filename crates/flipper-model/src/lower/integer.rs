@@ -117,9 +117,10 @@ pub(super) fn extreme(o: &mut Operands<'_>) -> Option<Execute> {
     if o.has("RELU") && !kind.signed {
         return None;
     }
-    // The decoder admits only PT here.
+    // The decoder admits only PT for the predicates before or after the destination.
     let _ = (o.flag(), o.flag());
-    let (to, a) = (o.outputs(kind.words())?, o.integer(kind.words())?);
+    let (to, _, _) = (o.outputs(kind.words())?, o.flag(), o.flag());
+    let a = o.integer(kind.words())?;
     let (b, factor, c) = match o.instruction.name {
         "VIADDMNMX" => signed_term(o).and_then(|(b, factor)| Some((b, Some(factor), o.word()?)))?,
         "VIMNMX3" => (o.word()?, None, o.word()?),

@@ -205,6 +205,7 @@ impl<'a> Operands<'a> {
         let shifts = match self.part {
             "H0_H0" => [0, 0],
             "H1_H1" => [16, 16],
+            "H0_NH1" => [16, 0],
             _ => [0, 16],
         };
         Some((input, shifts))

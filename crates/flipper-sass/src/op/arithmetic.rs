@@ -8,9 +8,10 @@ const D: Part = Reg(16);
 const A: Part = Reg(24);
 /// Integer sources whose immediates are signed, and sources that are plain bits.
 const INT_B: Part = Source(Slot::B, Signed, Signs::None);
-const INT_C: Part = Source(Slot::C, Signed, Signs::None);
+
 const BITS_B: Part = Source(Slot::B, Unsigned, Signs::None);
 const BITS_C: Part = Source(Slot::C, Unsigned, Signs::None);
+const MINUS_B: Part = Source(Slot::B, Unsigned, Signs::Minus);
 const NOT_B: Part = Source(Slot::B, Unsigned, Signs::Not);
 const TERM_A: Part = Source(Slot::A, Signed, Signs::Carry);
 const TERM_B: Part = Source(Slot::B, Signed, Signs::Carry);
@@ -67,10 +68,14 @@ const FROM_INTEGER: Part = If(
     &[Choice(84, 86, "S8,S16,,S64")],
     &[Choice(84, 86, "U8,U16,U32,U64")],
 );
+/// A byte or a half comes from a part of a register, and never from an immediate.
 const INTEGER_PART: Part = If(
     85,
     &[],
-    &[If(84, &[Select(60, 62, ",H1")], &[Select(60, 62, BYTE)])],
+    &[
+        Choice(9, 12, "#,,#,#,#,#,"),
+        If(84, &[Select(60, 62, ",H1")], &[Select(60, 62, BYTE)]),
+    ],
 );
 /// Refuses a 64-bit result.
 const NARROW: Part = Choice(75, 77, ",,");
@@ -80,7 +85,8 @@ const TO_F64: Part = Fixed(75, 78, 3);
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
-    row("MOV", 0x002, ANY_B, &[On(SM12X, &[Flag(80, "64")], &[]), D, BITS_B, Fixed(72, 76, 15)]),
+    row("MOV", 0x002, ANY_B, &[D, BITS_B, Fixed(72, 76, 15)]),
+    row("MOV", 0x002, REGISTER_B, &[Choice(80, 81, "#,64"), D, BITS_B, Fixed(72, 76, 15)]).on(SM12X),
     one("MOV", 0x402, &[Always("64"), D, Immediate(24, 88, Unsigned)]).on(SM12X),
     one("MOV", 0x882, &[D, BITS_B]).uniform(),
     one("MOV", 0xc82 + U, &[On(SM12X, &[Flag(80, "64")], &[]), D, BITS_B]).uniform(),
@@ -118,9 +124,9 @@ pub(super) const ROWS: &[Row] = &[
         .uniform().on(SM12X),
     row("IADD", 0x035, ANY_B, &[Flag(73, "64"), D, MAYBE_OUT, TERM_A, TERM_B, CARRY]).on(SM12X),
     row("VIADD", 0x036, ANY_B, &[
-        On(SM12X, &[Choice(73, 76, ",16x2,S32,S16x2,U8x4,S8x4"), Flag(80, "ISAT")], &[Flag(73, "16x2")]), D,
-        Source(Slot::A, Unsigned, Signs::Minus), Source(Slot::B, Unsigned, Signs::Minus),
-    ]).twin(0x049, SM12X),
+        On(SM12X, &[Choice(73, 76, "32,16x2,S32,S16x2,U8x4,S8x4"), Flag(80, "ISAT")], &[Flag(73, "16x2")]), D,
+        On(SM12X, &[If(72, &[Source(Slot::A, Unsigned, Signs::Minus), BITS_B], &[A, MINUS_B])], &[A, MINUS_B]),
+    ]).twin(0x049, SM12X).on(BEFORE_SM110.and(SM12X)),
     row("LEA", 0x011, ANY_B, &[LEA, Ignored(64, 72), SHIFT, CARRY])
         .twin(0x091, ALL),
     row("LEA", 0x011, ANY_B, &[HIGH, LEA, Ignored(64, 72), SHIFT, CARRY, Choice(73, 74, "#,SX32")]).twin(0x091, ALL),
@@ -136,18 +142,20 @@ pub(super) const ROWS: &[Row] = &[
     row("VABSDIFF", 0x014, ANY_BC, &[SIGNED, D, NO_OUT, A, BITS_B, BITS_C]).on(BEFORE_SM12X),
     row("VABSDIFF4", 0x015, ANY_BC, &[Choice(73, 74, "U8,"), Flag(75, "ACC"), D, NO_OUT, A, BITS_B, BITS_C])
         .on(BEFORE_SM12X),
-    row("VIMNMX", 0x048, ANY_B, &[PACKED, RELU, D, Fixed(81, 87, 63), A, INT_B, In(87)]).on(BEFORE_SM110),
+    row("VIMNMX", 0x048, ANY_B, &[
+        PACKED, RELU, D, Fixed(81, 87, 63), On(SM10X, &[Out(81), Out(84)], &[]), A, INT_B, In(87),
+    ]).on(BEFORE_SM110),
     row("VIMNMX", 0x048, ANY_B, &[
         Choice(72, 75, "U32,S32,U16x2,S16x2,U8x4,S8x4"), RELU, D, Fixed(81, 87, 63), A, INT_B, In(87),
     ]).twin(0x04a, ALL).on(SM12X),
-    row("VIMNMX3", 0x00f, ANY_B, &[PACKED, RELU, D, A, INT_B, INT_C, In(87)]).on(BEFORE_SM110),
-    row("VIADDMNMX", 0x046, ANY_BC, &[PACKED, RELU, D, A, Source(Slot::B, Unsigned, Signs::Minus), BITS_C, In(87)])
+    row("VIMNMX3", 0x00f, ANY_B, &[PACKED, RELU, D, A, BITS_B, BITS_C, In(87)]).on(BEFORE_SM110),
+    row("VIADDMNMX", 0x046, ANY_BC, &[PACKED, RELU, D, A, MINUS_B, BITS_C, In(87)])
         .on(BEFORE_SM110),
-    row("IMNMX", 0x017, ANY_B, &[SIGNED, D, A, INT_B, In(87)]).on(BEFORE_SM12X),
+    row("IMNMX", 0x017, ANY_B, &[SIGNED, D, A, INT_B, In(87)]).on(SM90),
     row("IMNMX", 0x017, ANY_B, &[
-        Choice(73, 75, "U32,,U64,S64"), Fixed(81, 87, 63), Fixed(77, 81, 15),
+        On(SM12X, &[Choice(73, 75, "U32,,U64,S64")], &[SIGNED]), Fixed(81, 87, 63), Fixed(77, 81, 15),
         Out(81), Out(84), D, A, INT_B, In(87), In(77),
-    ]).twin(0x085, ALL).on(SM12X),
+    ]).twin(0x085, SM12X).on(BLACKWELL),
 
     row("LOP3", 0x012, ANY_B, &[
         Always("LUT"), Flag(80, "PAND"), MAYBE_OUT, D, A, BITS_B, BITS_C, Immediate(72, 80, Unsigned), In(87),
@@ -210,7 +218,7 @@ pub(super) const ROWS: &[Row] = &[
     row("F2F", 0x110, ANY_B, &[FTZ, TO_F64, Always("F64"), Choice(84, 87, "#,#,F32"), D, F32_B]),
     row("F2F", 0x110, REGISTER_B, &[TO_F64, Always("F64"), Choice(84, 87, "#,F16,#,#,BF16"), D, F32_B, Select(60, 61, ",H1")]),
     row("F2FP", 0x03e, ANY_B, &[
-        Flag(75, "RELU"), Choice(76, 77, "F16,BF16"), Always("F32"), Always("PACK_AB"), Flag(80, "RZ"),
+        Flag(75, "RELU"), Choice(76, 77, "F16,BF16"), Always("F32"), Always("PACK_AB"), Choice(79, 81, ",#,#,RZ"),
         D, A, Source(Slot::B, F32, Signs::None), Fixed(64, 72, 255),
     ]),
     row("FRND", 0x107, ANY_B, &[FTZ, Fixed(75, 78, 2), Fixed(84, 87, 2), TO_WHOLE, D, F32_B]).twin(0x05d, SM12X),

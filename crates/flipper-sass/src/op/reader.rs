@@ -1,6 +1,6 @@
 //! Reads a word as a row describes it.
 
-use super::row::{Chips, Part, Row, Signs, Slot};
+use super::row::{Chips, Part, Row, SM90, Signs, Slot};
 use super::system::SPECIAL_REGISTERS;
 use super::{Instruction, Notation, Operand, Predicate, Register, Sign, Value};
 use crate::{Bits, Field, Form, Offset, Word};
@@ -116,7 +116,7 @@ impl Reader {
             Part::Special => {
                 let number = self.take(72, 80);
                 let (_, name) = SPECIAL_REGISTERS.iter().find(|(n, _)| *n == number)?;
-                Operand::Named(name)
+                (self.chip != SM90 || *name != "SR_CgaSize").then_some(Operand::Named(name))?
             }
             Part::Barrier(at) => Operand::Barrier(self.take(at, at + 4) as u8),
             Part::Address(start, end) => Operand::Address {

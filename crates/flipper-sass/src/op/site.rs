@@ -26,7 +26,7 @@ pub(super) fn instruction(
     instruction.modifiers = MODIFIERS
         .iter()
         .filter_map(|(field, names)| names.get(control.value(field)? as usize).copied())
-        .filter(|name| !name.is_empty())
+        .filter(|&name| !name.is_empty() && (name != "ANY" || control.is_uniform_branch()))
         .collect();
     if let Some(bits) = control.value("predicate") {
         let predicate = Predicate::from_bits(bits, false);

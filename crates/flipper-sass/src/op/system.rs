@@ -89,7 +89,7 @@ pub(super) const ROWS: &[Row] = &[
     one("BRX", 0x949, &[WHEN, A, Optional(&Distance)]),
     one("BRX", 0x958 + U, &[WHEN, UniformReg(24), Optional(&Distance)]).spelled("BRXU"),
     one("CALL", 0x944, &[Always("REL"), NO_DEPTH, WHEN, Target]),
-    one("CALL", 0x344, &[Always("REL"), NO_DEPTH, WHEN, A, Target]),
+    one("CALL", 0x344, &[Always("REL"), Choice(86, 87, "#,NOINC"), WHEN, A, Target]),
     one("CALL", 0x343, &[Always("ABS"), NO_DEPTH, WHEN, A]),
     one("RET", 0x950, &[Choice(85, 86, "REL,ABS"), Flag(86, "NODEC"), WHEN, A, If(85, &[Distance], &[Target])]),
 ];

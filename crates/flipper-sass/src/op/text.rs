@@ -108,7 +108,12 @@ impl Display for Operand {
                 };
                 let bar = if absolute { "|" } else { "" };
                 let dot = if part.is_empty() { "" } else { "." };
-                write!(f, "{sign}{bar}{value}{bar}{dot}{part}")
+                match value {
+                    Value::Register(Register { uniform: true, .. }) => {
+                        write!(f, "{sign}{bar}{value}{dot}{part}{bar}")
+                    }
+                    _ => write!(f, "{sign}{bar}{value}{bar}{dot}{part}"),
+                }
             }
             Operand::Predicate(predicate) => predicate.fmt(f),
             Operand::Named(name) => f.write_str(name),
