@@ -125,8 +125,7 @@ impl Selector {
             return placed;
         }
         // Most words of a library are not worth printing just to learn that they are no BSSY.
-        let is_control = |name: &String| Opcode::ALL.iter().any(|opcode| opcode.name() == name);
-        if control.is_none() && !self.opcodes.is_empty() && self.opcodes.iter().all(is_control) {
+        if control.is_none() && self.names_only_control() {
             return false;
         }
         listing::decoded(table, word, offset).is_some_and(|text| {
@@ -140,6 +139,25 @@ impl Selector {
                     .as_ref()
                     .is_none_or(|regex| regex.is_match(&text))
         })
+    }
+
+    /// How many instructions of a code section might meet the conditions, but cannot be decoded.
+    pub fn undecided(&self, table: &Table, code: &[u8]) -> usize {
+        let reads_text = self.matches.is_some() || !self.opcodes.is_empty();
+        if !reads_text || self.family.is_some() || self.class.is_some() || self.names_only_control()
+        {
+            return 0;
+        }
+        let placed =
+            Word::all(code).filter(|(offset, _)| self.at.is_empty() || self.at.contains(offset));
+        placed
+            .filter(|&(offset, word)| listing::decoded(table, word, offset).is_none())
+            .count()
+    }
+
+    fn names_only_control(&self) -> bool {
+        let is_control = |name: &String| Opcode::ALL.iter().any(|opcode| opcode.name() == name);
+        !self.opcodes.is_empty() && self.opcodes.iter().all(is_control)
     }
 
     /// The selected instructions of one code section.

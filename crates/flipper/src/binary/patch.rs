@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use super::Input;
 use super::diff::Change;
 use super::rivals::{self, Patched};
-use super::scope::Scope;
+use super::scope::{Scope, undecided_warning};
 use super::site::{Function, SiteId};
 use crate::edit::Edit;
 use crate::error::{Error, Result};
@@ -43,6 +43,8 @@ pub struct Report {
     pub warnings: BTreeSet<String>,
     #[serde(skip)]
     kernels: usize,
+    #[serde(skip)]
+    undecided: usize,
 }
 
 impl Patch<'_> {
@@ -88,6 +90,7 @@ impl Patch<'_> {
             ))
             .within(input.path.display()));
         }
+        report.warnings.extend(undecided_warning(report.undecided));
         if report.changes.is_empty() {
             report.warn("the edit changes nothing, so the copy is identical");
         }
@@ -193,6 +196,7 @@ impl Patch<'_> {
         let sections = cubin.code().map_err(|error| input.fault(entry, error))?;
         for code in sections.iter().filter(|code| self.scope.takes_kernel(code)) {
             report.kernels += 1;
+            report.undecided += self.scope.undecided(&table, code);
             let sites = self.scope.words(entry, &table, code);
             if sites.is_empty() {
                 continue;
@@ -244,6 +248,7 @@ impl Report {
         self.evicted.extend(part.evicted);
         self.warnings.extend(part.warnings);
         self.kernels += part.kernels;
+        self.undecided += part.undecided;
     }
 }
 

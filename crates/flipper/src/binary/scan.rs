@@ -23,6 +23,8 @@ pub struct Tally {
     pub functions: usize,
     pub instructions: usize,
     pub illegal: usize,
+    /// Instructions that the selector could not judge.
+    pub undecided: usize,
     /// Whether the table is checked for this chip, and not borrowed from its family.
     pub validated: bool,
     #[serde(skip)]
@@ -140,6 +142,7 @@ fn read(
             .for_each(|(name, count)| findings.tally.count(name, *count)),
         None => {
             for code in &sections {
+                findings.tally.undecided += scope.undecided(&table, code);
                 let function = || Function::new(entry, target, code);
                 findings.read_sites(table, function, scope.words(entry, &table, code), listing);
             }
@@ -236,6 +239,7 @@ impl Census {
         sum.functions += part.functions;
         sum.instructions += part.instructions;
         sum.illegal += part.illegal;
+        sum.undecided += part.undecided;
         sum.validated = part.validated;
         for (name, count) in part.counts {
             sum.count(&name, count);

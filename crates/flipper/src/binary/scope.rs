@@ -29,6 +29,11 @@ pub struct Scope {
     pub sites: Vec<SiteId>,
 }
 
+/// Says that a selection may be short by `count` instructions.
+pub fn undecided_warning(count: usize) -> Option<String> {
+    (count > 0).then(|| format!("{count} instructions that flipper cannot decode were not held against `opcode` or `matches`"))
+}
+
 impl Scope {
     /// Whether the entry is a cubin that the conditions allow.
     pub fn takes_cubin(&self, entry: &Entry) -> bool {
@@ -69,6 +74,13 @@ impl Scope {
                 }
         });
         chosen.collect()
+    }
+
+    /// How many instructions of one code section the selector cannot judge.
+    pub fn undecided(&self, table: &Table, code: &Code<'_>) -> usize {
+        self.select
+            .as_ref()
+            .map_or(0, |select| select.undecided(table, code.bytes))
     }
 
     /// An error unless the file has a cubin that the conditions allow.

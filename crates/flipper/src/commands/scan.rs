@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::binary::Input;
 use crate::binary::names::printable;
 use crate::binary::scan::{Census, Sites, Skipped, Tally, scan};
-use crate::binary::scope::Scope;
+use crate::binary::scope::{Scope, undecided_warning};
 use crate::error::{Error, Exit, Result};
 use crate::output;
 
@@ -254,5 +254,11 @@ fn warnings(census: &Census) -> Vec<String> {
             site.id, site.function
         )
     });
-    skipped.chain(borrowed).chain(illegal).collect()
+    let undecided = undecided_warning(census.targets.values().map(|tally| tally.undecided).sum());
+    let undecided = undecided.map(|warning| format!("warning: {warning}"));
+    skipped
+        .chain(undecided)
+        .chain(borrowed)
+        .chain(illegal)
+        .collect()
 }

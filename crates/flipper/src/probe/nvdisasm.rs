@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-use flipper_sass::{Offset, Target, Word};
+use flipper_sass::{Bits, Offset, Target, Word};
 use regex::Regex;
 
 use crate::error::{Error, Result};
@@ -59,8 +59,8 @@ impl Nvdisasm {
     pub fn disassemble(&self, target: Target, words: &[Word]) -> Result<Vec<Option<String>>> {
         let file = tempfile::NamedTempFile::new().map_err(Error::failed)?;
         let arch = target.to_string().replace("sm_", "SM");
-        // nvdisasm refuses a word whose low half is zero without saying where it is.
-        let askable = |&word: &Word| (word.0 as u64 != 0).then_some(word);
+        // nvdisasm refuses a word whose bits 0..63 are zero without saying where it is.
+        let askable = |&word: &Word| (word.get(Bits::new(0, 63)) != 0).then_some(word);
         let mut asked: Vec<Option<Word>> = words.iter().map(askable).collect();
         loop {
             let bytes = asked.iter().flat_map(|word| word.unwrap_or(NOP).to_bytes());

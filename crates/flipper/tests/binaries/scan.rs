@@ -162,3 +162,16 @@ fn a_deep_scan_finds_code_among_other_data() {
         totals("scan --json", &cubin)
     );
 }
+
+#[test]
+fn a_selection_by_text_says_how_much_it_could_not_read() {
+    let scratch = Scratch::new();
+    let mut bytes = read(&sample(SM_120));
+    let cubin = flipper_cubin::Cubin::parse(&bytes).unwrap();
+    let first = cubin.kernel("plain").unwrap().unwrap().file_offset;
+    bytes[first..first + 2].fill(0);
+    let file = scratch.write("unknown-opcode", bytes);
+    flipper("scan --kernel plain --select opcode=EXIT", &[&file])
+        .expect(0, "warning: 1 instructions that flipper cannot decode");
+    assert_eq!(flipper("scan --select opcode=BRA", &[&file]).stderr, "");
+}
