@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
+use std::sync::Arc;
 
 use flipper_cubin::{Code, Cubin, Entry, Kind, Unpacker};
 use flipper_sass::{Bit, Field, Offset, Table, Target, Word};
@@ -19,7 +20,7 @@ use crate::{listing, parallel};
 pub struct Change {
     pub id: SiteId,
     #[serde(flatten)]
-    pub function: Function,
+    pub function: Arc<Function>,
     pub offset: u32,
     pub before: Instruction,
     pub after: Instruction,
@@ -51,7 +52,7 @@ pub struct Diff {
 
 impl Change {
     pub fn new(
-        function: &Function,
+        function: &Arc<Function>,
         table: &Table,
         offset: Offset,
         before: Word,
@@ -205,7 +206,7 @@ impl Diff {
                 .extend(names.map(|name| format!("{entry}: {name} is only in the {side} file")));
         }
         for (old, new) in pairs.iter().filter(|(old, new)| old.bytes != new.bytes) {
-            let function = Function::new(entry, target, old);
+            let function = Arc::new(Function::new(entry, target, old));
             let (sizes, name) = ((old.bytes.len(), new.bytes.len()), &function.kernel);
             let known = self.changes.len();
             if let Some(table) = Table::for_target(target).filter(|_| sizes.0 == sizes.1) {

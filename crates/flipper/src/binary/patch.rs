@@ -5,6 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::sync::Arc;
 
 use flipper_cubin::{Entry, Fate, Splice, Unpacker};
 use flipper_sass::{Table, Target, Word};
@@ -201,7 +202,7 @@ impl Patch<'_> {
             if sites.is_empty() {
                 continue;
             }
-            let function = Function::new(entry, target, code);
+            let function = Arc::new(Function::new(entry, target, code));
             for (offset, before) in sites {
                 report.selected.push(function.id(offset));
                 let after = self.edit.apply(&table, before, offset).map_err(|reason| {

@@ -66,8 +66,9 @@ pub fn preferred(group: &[Entry], fates: &[Fate]) -> Vec<Target> {
 /// Whether the driver could get code for `gpu`, or for any GPU, out of this entry.
 pub fn serves(entry: &Entry, gpu: Option<Target>) -> bool {
     match (entry.kind, entry.target) {
-        (Kind::Ptx | Kind::Lto, Some(target)) => gpu.is_none_or(|gpu| target.sm <= gpu.sm),
         (Kind::Cubin, Some(target)) => gpu.is_none_or(|gpu| target.runs_on(gpu)),
-        _ => false,
+        // PTX, and any other kind that the driver might compile.
+        (_, Some(target)) => gpu.is_none_or(|gpu| target.sm <= gpu.sm),
+        (_, None) => false,
     }
 }

@@ -63,7 +63,7 @@ pub fn target_name(target: Target) -> String {
 }
 
 /// A code section, as reports name it.
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(PartialEq, Serialize)]
 pub struct Function {
     pub target: String,
     pub cubin: usize,

@@ -175,3 +175,13 @@ fn a_selection_by_text_says_how_much_it_could_not_read() {
         .expect(0, "warning: 1 instructions that flipper cannot decode");
     assert_eq!(flipper("scan --select opcode=BRA", &[&file]).stderr, "");
 }
+
+#[test]
+fn pascal_is_counted_as_nvdisasm_12_8_lists_it() {
+    let file = sample("ptxas12.9-sm_60.cubin");
+    assert_eq!(
+        flipper("scan --json", &[&file]).json()["totals"]["sm_60"],
+        json!({"BRK": 68, "PBK": 2, "SSY": 7, "SYNC": 16})
+    );
+    flipper("scan --sites", &[&file]).expect(1, "counted but not listed");
+}
