@@ -213,6 +213,17 @@ impl Table {
         Some(Table { target, row })
     }
 
+    /// A table that decodes nothing, for code that is only launched.
+    pub fn opaque(target: Target) -> Table {
+        Table {
+            target,
+            row: &Row {
+                sms: &[],
+                forms: &[],
+            },
+        }
+    }
+
     /// The table of every chip that has one.
     pub fn all() -> impl Iterator<Item = Table> {
         ROWS.iter().flat_map(|row| {

@@ -6,6 +6,7 @@ mod binary;
 mod buffer;
 mod builtin;
 mod bundle;
+mod campaign;
 mod commands;
 mod edit;
 mod error;

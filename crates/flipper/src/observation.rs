@@ -122,7 +122,10 @@ pub struct Prediction {
 pub struct Predicted {
     pub schedule: String,
     pub end: Ending,
+    /// Warp instructions, and the sum of their active lanes.
     pub steps: u64,
+    #[serde(default)]
+    pub lanes: u64,
     /// From the original under the same schedule.
     pub differences: Vec<Difference>,
 }

@@ -10,6 +10,7 @@ use crate::error::{Exit, Result};
 use crate::observation::{Ending, Environment};
 use crate::output::{self, line};
 use crate::plan::{Backend, Plan};
+use crate::spec::case_label;
 use crate::verdict::{
     ExperimentResult, MutantResult, Results, Verdict, amount, count, offsets, shift,
 };
@@ -43,19 +44,39 @@ pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
         .environment
         .as_ref()
         .map_or("the CPU model".into(), machine);
-    for (index, experiment) in results.experiments.iter().enumerate() {
-        line(format!(
-            "{}: `{}` for {}, on {place}",
-            experiment.name, experiment.kernel, experiment.target
-        ))?;
-        line(original(experiment))?;
-        let own: Vec<&MutantResult> = results
+    let own = |index: usize| -> Vec<&MutantResult> {
+        results
             .mutants
             .iter()
             .filter(|mutant| mutant.experiment == index)
-            .collect();
-        mutants(&own, results.backend)?;
-        line("")?;
+            .collect()
+    };
+    let numbered: Vec<(usize, &ExperimentResult)> =
+        results.experiments.iter().enumerate().collect();
+    for cases in numbered.chunk_by(|(_, a), (_, b)| a.name == b.name && !b.case.is_empty()) {
+        let (_, first) = cases[0];
+        let kernel = if first.case.contains_key("kernel") {
+            "code".into()
+        } else {
+            format!("`{}`", first.kernel)
+        };
+        line(format!(
+            "{}: {kernel} for {}, on {place}",
+            first.name, first.target
+        ))?;
+        for &(index, experiment) in cases {
+            let label = if experiment.case.is_empty() {
+                String::new()
+            } else {
+                case_label(&experiment.case) + ": "
+            };
+            line(format!("{label}{}", original(experiment)))?;
+            let own = own(index);
+            mutants(&own, results.backend)?;
+            if !own.is_empty() || index == cases[cases.len() - 1].0 {
+                line("")?;
+            }
+        }
     }
     line(tally(results))?;
     line(format!("Bundle: {}", bundle.display()))?;
@@ -90,11 +111,10 @@ fn original(experiment: &ExperimentResult) -> String {
             _ => "The original was not run.".into(),
         };
     };
-    let mut text = format!(
-        "The original takes {} {unit}; the margin is {}.",
-        amount(time),
-        amount(margin)
-    );
+    let mut text = format!("The original takes {} {unit}.", amount(time));
+    if experiment.quiet.is_some() {
+        text += &format!(" The margin is {}.", amount(margin));
+    }
     for (control, timing) in [
         ("Against itself", &experiment.quiet),
         ("Planted", &experiment.planted),

@@ -12,7 +12,8 @@ const POISON: [u8; 2] = [0xf5, 0x7f];
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fill {
     Zero,
-    Iota,
+    /// Each element's index, modulo this.
+    Iota(usize),
     Random,
     Poison,
     /// These bytes, repeated as far as needed.
@@ -37,7 +38,9 @@ impl Fill {
             Fill::Zero => vec![0; len * size],
             Fill::Poison => repeated(&POISON),
             Fill::Pattern(pattern) => repeated(pattern),
-            Fill::Iota => each(&mut |index| element.bits(Number::Integer(index as i128))),
+            Fill::Iota(modulo) => {
+                each(&mut |index| element.bits(Number::Integer((index % modulo) as i128)))
+            }
             Fill::Random => {
                 let key = Sha256::new()
                     .chain_update(seed.to_le_bytes())

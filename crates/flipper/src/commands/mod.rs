@@ -9,7 +9,7 @@ mod report;
 mod run;
 mod scan;
 mod trace;
-mod worker;
+pub mod worker;
 
 use std::process::ExitCode;
 

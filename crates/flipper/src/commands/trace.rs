@@ -25,6 +25,9 @@ pub struct Args {
     /// A mutant's number in the table of `run`, or a mutation's name [default: the first]
     #[arg(long, visible_alias = "mutation", value_name = "N|NAME")]
     mutant: Option<String>,
+    /// The case of a sweep, counting from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    case: usize,
     /// Use the code for this architecture
     #[arg(long, value_name = "SM")]
     arch: Option<Target>,
@@ -79,7 +82,10 @@ fn schedule(name: &str) -> Result<Schedule, String> {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let spec = Spec::load(&args.experiment)?;
+    let cases = Spec::load_all(&[&args.experiment])?;
+    let last = cases.len() - 1;
+    let spec = cases.into_iter().nth(args.case);
+    let spec = spec.ok_or_else(|| Error::usage(format!("the experiment has cases 0 to {last}")))?;
     let blocks: u128 = spec
         .kernel
         .grid

@@ -14,7 +14,9 @@ const SCRATCH: u64 = 0x7123_4567_8000;
 const CODE: u64 = 0x7f00_1234_5600;
 
 fn with_subjects(test: impl Fn(&Subject<'_>)) {
-    let spec = Spec::load("builtin:barrier-class".as_ref()).unwrap();
+    let spec = Spec::load_all(&["builtin:barrier-class"])
+        .unwrap()
+        .remove(0);
     for sm in TARGETS {
         let wanted = Wanted {
             arch: Some(Target::new(sm)),

@@ -4,7 +4,7 @@
 //! next cubin of the same size lands in the same place. That is observed and not promised, which is
 //! why every read-back compares the whole kernel.
 
-use flipper_sass::{Offset, Word};
+use flipper_sass::{Offset, Table, Word};
 
 use super::{Instrumented, emit};
 use crate::plan::Subject;
@@ -20,8 +20,9 @@ pub struct Twin {
 }
 
 impl Twin {
-    /// A twin that stores to `scratch`, if the kernel is long enough to hold one.
+    /// A twin that stores to `scratch`, if the kernel is long and new enough to hold one.
     pub fn new(subject: &Subject<'_>, scratch: u64) -> Option<Twin> {
+        Table::for_target(subject.table.target())?;
         let [low, high] = emit::constant(2, scratch);
         let store = emit::store(&subject.table, 2, 0, emit::ALWAYS, 0);
         let mut offsets = Word::all(subject.kernel.code).map(|(offset, _)| offset);

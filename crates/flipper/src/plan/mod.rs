@@ -5,6 +5,8 @@ mod site;
 mod subject;
 mod target;
 
+use std::collections::BTreeSet;
+
 use flipper_stats::{LAUNCHES, LOOKS};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -15,7 +17,7 @@ pub use target::{Binary, Wanted};
 
 use crate::buffer::{Element, Tolerance};
 use crate::error::Result;
-use crate::spec::{Margin, Observe};
+use crate::spec::{Case, Margin, Observe};
 use crate::verdict::Verdict;
 
 /// The version of the bundle format.
@@ -52,9 +54,12 @@ pub struct Plan {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Experiment {
     pub name: String,
-    /// The experiment file's name, and its text.
+    /// Its values from `[sweep]`.
+    #[serde(default)]
+    pub case: Case,
+    /// The experiment file's name, and its text unless the case before has it.
     pub file: String,
-    pub text: String,
+    pub text: Option<String>,
     /// Where the cubin came from.
     pub cubin: String,
     pub sha256: String,
@@ -111,6 +116,17 @@ impl Plan {
                 mutants::expand(subject, experiment, mutation, &mut mutants)?;
             }
         }
+        let mut experiments: Vec<Experiment> = subjects.iter().map(Subject::describe).collect();
+        for (index, pair) in subjects.windows(2).enumerate() {
+            if std::sync::Arc::ptr_eq(&pair[0].spec.source, &pair[1].spec.source) {
+                experiments[index + 1].text = None;
+            }
+        }
+        let controlled: BTreeSet<usize> = mutants
+            .iter()
+            .filter(|m| m.skipped.is_none())
+            .map(|m| m.experiment)
+            .collect();
         let applying = mutants
             .iter()
             .filter(|mutant| mutant.skipped.is_none())
@@ -123,8 +139,8 @@ impl Plan {
             model_budget,
             launches: LAUNCHES,
             looks: LOOKS.to_vec(),
-            comparisons: applying + CONTROLS * subjects.len(),
-            experiments: subjects.iter().map(Subject::describe).collect(),
+            comparisons: applying + CONTROLS * controlled.len(),
+            experiments,
             mutants,
         })
     }

@@ -36,13 +36,21 @@ impl<'a> Subject<'a> {
             .kernel(&spec.kernel.name)
             .map_err(|error| damaged(error.to_string()))?;
         let kernel = kernel.ok_or_else(|| damaged("the kernel is missing".into()))?;
-        let table = Table::for_target(cubin.target()).ok_or_else(|| {
-            let message = format!(
-                "flipper runs code for sm_75 to sm_121, and this is for {}",
-                cubin.target()
-            );
-            spec.source.error(&spec.kernel.spans.code, message)
-        })?;
+        // Older code cannot be patched, but an original can still be launched and timed.
+        let unpatched = spec
+            .mutations
+            .iter()
+            .all(|mutation| !mutation.arch.includes(cubin.target()));
+        let opaque = || unpatched.then(|| Table::opaque(cubin.target()));
+        let table = Table::for_target(cubin.target())
+            .or_else(opaque)
+            .ok_or_else(|| {
+                let message = format!(
+                    "flipper patches code for sm_75 to sm_121, and this is for {}",
+                    cubin.target()
+                );
+                spec.source.error(&spec.kernel.spans.code, message)
+            })?;
         check_shape(spec, &kernel)?;
         check_arguments(spec, &kernel)?;
         if cubin.is_relocatable() {
@@ -51,7 +59,7 @@ impl<'a> Subject<'a> {
                 binary.origin
             );
         }
-        if !table.is_validated() {
+        if !table.is_validated() && !unpatched {
             eprintln!(
                 "warning: {} is read by its family's tables, which are not validated for it",
                 table.target()
@@ -163,7 +171,8 @@ impl<'a> Subject<'a> {
         Experiment {
             name: name.clone(),
             file: source.name.clone(),
-            text: source.text.clone(),
+            text: Some(source.text.clone()),
+            case: self.spec.case.clone(),
             cubin: self.binary.origin.clone(),
             sha256: sha256(&self.binary.bytes),
             target: self.table.target().to_string(),

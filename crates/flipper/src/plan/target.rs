@@ -1,6 +1,7 @@
 //! Choosing an experiment's architecture, and finding its cubin.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use flipper_cubin::{Container, Cubin, Kind};
 use flipper_sass::{Table, Target};
@@ -27,6 +28,21 @@ pub struct Binary {
 }
 
 impl Binary {
+    /// Each case's cubin. Successive cases of one kernel share theirs.
+    pub fn find_all(specs: &[Spec], wanted: Wanted) -> Result<Vec<Arc<Binary>>> {
+        let mut binaries = Vec::new();
+        let alike = |a: &Spec, b: &Spec| {
+            Arc::ptr_eq(&a.source, &b.source) && a.kernel.name == b.kernel.name
+        };
+        for cases in specs.chunk_by(alike) {
+            binaries.extend(std::iter::repeat_n(
+                Arc::new(Binary::find(&cases[0], wanted)?),
+                cases.len(),
+            ));
+        }
+        Ok(binaries)
+    }
+
     pub fn find(spec: &Spec, wanted: Wanted) -> Result<Binary> {
         if let (Some(arch), Some(gpu)) = (wanted.arch, wanted.gpu)
             && !arch.runs_on(gpu)

@@ -166,7 +166,7 @@ impl<'a> Bench<'a> {
 
     fn locate(&mut self) -> Result<()> {
         self.address = match Twin::new(self.subject, self.gpu.scratch()?) {
-            None => Err("the kernel is too short to report its own address".into()),
+            None => Err("the kernel is too short or too old to report its own address".into()),
             Some(twin) => match self.launch_once(&twin.instrumented)? {
                 Ok(launch) => twin
                     .address(launch.scratch)

@@ -78,7 +78,14 @@ impl<'a> Model<'a> {
                     ..Options::default()
                 },
             );
-            let end = ending(run.end);
+            let end = match run.end {
+                // Where an original's lanes were when the budget ran out tells nobody anything.
+                End::OutOfBudget(_) => Ending::Unmodelled(format!(
+                    "it is longer than the --model-budget of {} warp instructions",
+                    self.budget
+                )),
+                end => ending(end),
+            };
             let mut differences = Vec::new();
             if end == Ending::Finished {
                 differences.extend(
@@ -99,6 +106,7 @@ impl<'a> Model<'a> {
                 schedule: schedule.to_string(),
                 end,
                 steps: run.steps,
+                lanes: run.coverage.values().map(|seen| seen.lanes).sum(),
                 differences,
             });
             if give_up {
@@ -160,6 +168,7 @@ impl<'a> Model<'a> {
                 schedule: schedule.to_string(),
                 end,
                 steps: run.steps,
+                lanes: run.coverage.values().map(|seen| seen.lanes).sum(),
                 differences,
             });
         }

@@ -9,9 +9,9 @@ use super::read_bounded;
 use crate::buffer::{ELEMENTS, Element, Fill, Tolerance, npy};
 use crate::error::{Error, Result};
 
-/// The most memory that an experiment's buffers may take together.
-const MAX_BUFFER_BYTES: usize = 2 << 30;
-const BUFFER_KEYS: [&str; 5] = ["len", "fill", "file", "observe", "tolerance"];
+/// The most memory that the buffers of all of a file's cases may take together.
+pub(super) const MAX_BUFFER_BYTES: usize = 2 << 30;
+const BUFFER_KEYS: [&str; 6] = ["len", "fill", "modulo", "file", "observe", "tolerance"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -37,9 +37,9 @@ pub struct Argument {
     pub span: Span,
 }
 
-pub(super) fn read_all(list: Node<'_>, folder: &Path) -> Result<Vec<Argument>> {
+/// Takes the buffers' sizes out of `room`.
+pub(super) fn read_all(list: Node<'_>, folder: &Path, room: &mut usize) -> Result<Vec<Argument>> {
     let mut arguments: Vec<Argument> = Vec::new();
-    let mut bytes = 0;
     for node in list.items() {
         let argument = read(node, folder)?;
         if arguments
@@ -53,13 +53,14 @@ pub(super) fn read_all(list: Node<'_>, folder: &Path) -> Result<Vec<Argument>> {
             return Err(node.error("only one buffer can hold the cycles"));
         }
         if let Data::Buffer { len, .. } = argument.data {
-            bytes += len * argument.element.size();
-        }
-        if bytes > MAX_BUFFER_BYTES {
-            let limit = MAX_BUFFER_BYTES >> 30;
-            return Err(node.error(format!(
-                "the buffers together are over the limit of {limit} GiB"
-            )));
+            *room = room
+                .checked_sub(len * argument.element.size())
+                .ok_or_else(|| {
+                    node.error(format!(
+                        "the buffers together are over the limit of {} GiB",
+                        MAX_BUFFER_BYTES >> 30
+                    ))
+                })?;
         }
         arguments.push(argument);
     }
@@ -142,6 +143,12 @@ fn buffer(
     folder: &Path,
 ) -> Result<Data> {
     let read_len = |len: Node<'_>| len.integer(1..=MAX_BUFFER_BYTES / element.size());
+    let modulo = node.read("modulo", |modulo| match node.get("fill").map(Node::text) {
+        Some(Ok(fill)) if fill.trim().eq_ignore_ascii_case("iota") => {
+            modulo.integer(1..=usize::MAX)
+        }
+        _ => Err(modulo.error("`modulo` goes with fill = \"iota\"")),
+    })?;
     if node.get("fill").or(node.get("file")).is_none() {
         let poisoned = matches!(observe, Some(Observe::Output | Observe::Mask));
         let fill = if poisoned { Fill::Poison } else { Fill::Zero };
@@ -156,7 +163,7 @@ fn buffer(
         (_, Ok(_)) => {
             let fills = [
                 ("zero", &Fill::Zero),
-                ("iota", &Fill::Iota),
+                ("iota", &Fill::Iota(modulo.unwrap_or(usize::MAX))),
                 ("random", &Fill::Random),
             ];
             contents.choice(&fills)?.clone()

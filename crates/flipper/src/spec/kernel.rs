@@ -27,6 +27,8 @@ pub struct Kernel {
     pub code: Code,
     pub name: String,
     pub grid: [u32; 3],
+    /// Whether `grid` counts blocks for each multiprocessor, until [`Kernel::fit`].
+    per_sm: bool,
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub arguments: Vec<Argument>,
@@ -44,7 +46,14 @@ pub struct Spans {
 }
 
 impl Kernel {
-    pub(super) fn read(node: Node<'_>, folder: &Path) -> Result<Kernel> {
+    /// Sizes a `per_sm` grid for a GPU.
+    pub fn fit(&mut self, multiprocessors: u32) {
+        if std::mem::take(&mut self.per_sm) {
+            self.grid[0] = self.grid[0].saturating_mul(multiprocessors);
+        }
+    }
+
+    pub(super) fn read(node: Node<'_>, folder: &Path, room: &mut usize) -> Result<Kernel> {
         let node = node.table(&[
             "cubin",
             "builtin",
@@ -65,6 +74,7 @@ impl Kernel {
             return Err(block.error(format!("a block has at most {} threads", MAX_BLOCK[0])));
         }
         let shared_bytes = node.read("shared_bytes", |node| node.integer(0..=MAX_SHARED_BYTES))?;
+        let per_sm = grid.entries().is_ok();
         Ok(Kernel {
             code: match code.key {
                 "cubin" => Code::File {
@@ -74,11 +84,21 @@ impl Kernel {
                 _ => Code::Builtin(code.choice(builtin::CUBINS)?),
             },
             name: name.text()?.to_owned(),
-            grid: dimensions(grid, MAX_GRID)?,
+            grid: match per_sm {
+                true => [
+                    grid.table(&["per_sm"])?
+                        .require("per_sm")?
+                        .integer(1..=1 << 20)?,
+                    1,
+                    1,
+                ],
+                false => dimensions(grid, MAX_GRID)?,
+            },
+            per_sm,
             block: threads,
             shared_bytes: shared_bytes.unwrap_or(0),
             arguments: node
-                .read("args", |args| argument::read_all(args, folder))?
+                .read("args", |args| argument::read_all(args, folder, room))?
                 .unwrap_or_default(),
             spans: Spans {
                 code: code.span(),

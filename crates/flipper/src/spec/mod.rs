@@ -6,16 +6,19 @@ mod document;
 mod kernel;
 mod measure;
 mod mutation;
+mod sweep;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 pub use argument::{Argument, Data, Observe};
 pub use document::Source;
 pub use kernel::{Code, Kernel};
 pub use measure::{Margin, Measure};
 pub use mutation::{Mutation, Scope};
+pub use sweep::{Case, case_label};
 
 use crate::builtin;
 use crate::error::{Error, Result};
@@ -23,34 +26,42 @@ use document::Node;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// One case of an experiment file.
 #[derive(Debug)]
 pub struct Spec {
-    pub source: Source,
+    pub source: Arc<Source>,
     pub name: String,
+    pub case: Case,
     pub kernel: Kernel,
     pub measure: Measure,
     pub mutations: Vec<Mutation>,
 }
 
 impl Spec {
-    /// Reads a file, or `builtin:NAME`.
-    pub fn load(path: &Path) -> Result<Spec> {
-        let name = path.display().to_string();
-        let text = match name.strip_prefix("builtin:") {
-            Some(wanted) => embedded(wanted)?.to_owned(),
-            None => read(path)?,
-        };
-        Spec::parse(Source { name, text }, path)
+    /// Reads every case of some files, or of `builtin:NAME`.
+    pub fn load_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Spec>> {
+        let mut specs = Vec::new();
+        for path in paths.iter().map(AsRef::as_ref) {
+            let name = path.display().to_string();
+            let text = match name.strip_prefix("builtin:") {
+                Some(wanted) => embedded(wanted)?.to_owned(),
+                None => read(path)?,
+            };
+            specs.extend(Spec::parse(Source { name, text }, path)?);
+        }
+        Ok(specs)
     }
 
-    fn parse(source: Source, path: &Path) -> Result<Spec> {
+    /// Reads every case of a text that lies at `path`.
+    pub fn parse(source: Source, path: &Path) -> Result<Vec<Spec>> {
+        let source = Arc::new(source);
         let document = source.parse()?;
         let root = Node {
             source: &source,
             key: "the file",
             value: &document,
         }
-        .table(&["name", "kernel", "measure", "mutation"])?;
+        .table(&["name", "kernel", "measure", "mutation", "sweep"])?;
         let name = match root.read("name", Node::text)? {
             Some(name) => name.to_owned(),
             None => path
@@ -60,20 +71,27 @@ impl Spec {
                 .into_owned(),
         };
         let folder = path.parent().unwrap_or(Path::new(""));
-        let kernel = Kernel::read(root.require("kernel")?, folder)?;
-        let measure = root.read("measure", Measure::read)?.unwrap_or_default();
-        let mut mutations: Vec<Mutation> = Vec::new();
-        for node in root.get("mutation").map(Node::items).unwrap_or_default() {
-            mutations.push(Mutation::read(node)?);
-        }
-        drop(document);
-        Ok(Spec {
-            source,
-            name,
-            kernel,
-            measure,
-            mutations,
-        })
+        let mut room = argument::MAX_BUFFER_BYTES;
+        let cases = sweep::cases(root)?.map(|(case, document)| {
+            let root = Node {
+                source: &source,
+                key: root.key,
+                value: &document,
+            };
+            let mutations = root.get("mutation").map(Node::items).unwrap_or_default();
+            Ok(Spec {
+                source: source.clone(),
+                name: name.clone(),
+                case,
+                kernel: Kernel::read(root.require("kernel")?, folder, &mut room)?,
+                measure: root.read("measure", Measure::read)?.unwrap_or_default(),
+                mutations: mutations
+                    .into_iter()
+                    .map(Mutation::read)
+                    .collect::<Result<_>>()?,
+            })
+        });
+        cases.collect()
     }
 }
 

@@ -47,6 +47,8 @@ pub fn notes(results: &Results, environments: &[Environment], stand_in: bool) ->
             ));
         }
     }
+    // The cases of a sweep tend to share their limits.
+    notes.dedup();
     match environments.first() {
         Some(_) if stand_in => {
             notes.push("The driver is a stand-in. Nothing here is a hardware result.".into())

@@ -8,6 +8,7 @@ use crate::buffer::Difference;
 use crate::error::Exit;
 use crate::observation::{Coverage, Ending, Environment};
 use crate::plan::{Backend, Mutant, Site};
+use crate::spec::Case;
 
 #[derive(Debug, Serialize)]
 pub struct Results {
@@ -25,6 +26,7 @@ pub struct Results {
 #[derive(Debug, Serialize)]
 pub struct ExperimentResult {
     pub name: String,
+    pub case: Case,
     pub kernel: String,
     pub target: String,
     /// Why nothing measured here can be relied on.
@@ -44,6 +46,8 @@ pub struct BaselineInModel {
     /// `finished` if it did under any schedule.
     pub end: Ending,
     pub instructions: u64,
+    /// The mean number of lanes that an instruction was issued for.
+    pub active_lanes: f64,
     pub approximate: bool,
     /// How other schedules' results differ.
     pub schedule_dependence: Option<String>,

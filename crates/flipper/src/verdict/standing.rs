@@ -152,6 +152,7 @@ impl<'a> Standing<'a> {
     pub fn result(self) -> ExperimentResult {
         ExperimentResult {
             name: self.experiment.name.clone(),
+            case: self.experiment.case.clone(),
             kernel: self.experiment.kernel.clone(),
             target: self.experiment.target.clone(),
             void: self.void,
@@ -207,6 +208,7 @@ fn in_model(baseline: &Baseline) -> BaselineInModel {
     BaselineInModel {
         end,
         instructions: chosen.map_or(0, |run| run.steps),
+        active_lanes: chosen.map_or(0.0, |run| run.lanes as f64 / run.steps.max(1) as f64),
         approximate: baseline.model.approximate,
         schedule_dependence,
         disagreement,

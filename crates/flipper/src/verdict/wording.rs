@@ -28,6 +28,11 @@ pub fn count(number: usize, noun: &str) -> String {
 /// Such as `+200 cycles [+199.5, +201]`.
 pub fn shift(timing: &Timing, unit: &str) -> String {
     let [low, high] = timing.interval.map(signed);
+    let unit = if timing.estimate.abs() == 1.0 {
+        unit.replace("cycles", "cycle")
+    } else {
+        unit.into()
+    };
     format!("{} {unit} [{low}, {high}]", signed(timing.estimate))
 }
 

@@ -200,3 +200,35 @@ fn trace_shows_where_the_mutant_parts_from_the_original() {
     lab.flipper("trace nested_break.toml --mutant bit")
         .fails(2, &["did you mean `bit 72`"]);
 }
+
+#[test]
+fn a_sweep_runs_every_combination() {
+    let lab = Lab::without_gpu();
+    let sweep = "[sweep]\nkernel = ['k_way', 'k_way_flat']\nin.modulo = [1, 4]\nn = [500]\ngrid = [{ per_sm = 1 }]";
+    let results = lab
+        .run(&(TWO_WAY.to_owned() + sweep), "--out bundle")
+        .json(0);
+    let cases = results["experiments"].as_array().unwrap();
+    let lanes = cases
+        .iter()
+        .map(|case| case["model"]["active_lanes"].as_f64().unwrap().round());
+    assert_eq!(lanes.collect::<Vec<_>>(), [32.0, 8.0, 32.0, 32.0]);
+    assert_eq!(
+        (&cases[1]["case"]["in.modulo"], &cases[2]["kernel"]),
+        (&4.into(), &"k_way_flat".into())
+    );
+    assert_eq!(
+        lab.npy("bundle/baseline/1/out.npy"),
+        lab.npy("bundle/baseline/3/out.npy")
+    );
+
+    for (sweep, message) in [
+        ("blok = [1]", "did you mean `block`"),
+        ("n = 5", "a list of values"),
+        ("n = [1, -7]", "-7 does not fit"),
+        ("in.size = [1]", "unknown key `size`"),
+    ] {
+        lab.run(&format!("{TWO_WAY}[sweep]\n{sweep}"), "")
+            .fails(2, &[message, sweep]);
+    }
+}
