@@ -138,9 +138,21 @@ pub fn read_plan(folder: &Path) -> Result<Plan> {
 
 /// Works a bundle's verdicts out again from its raw observations.
 pub fn rejudge(folder: &Path, plan: &Plan) -> Result<Results> {
+    let mut judge = Judge::new(plan);
+    if !replay(folder, |record| judge.take(record))? {
+        eprintln!(
+            "warning: {}: the last line is cut short, and is left out",
+            folder.join(OBSERVATIONS).display()
+        );
+    }
+    Ok(judge.finish())
+}
+
+/// Hands over a bundle's observations one at a time, and says whether the last line was whole.
+pub fn replay(folder: &Path, mut take: impl FnMut(Record) -> Result<()>) -> Result<bool> {
     let path = folder.join(OBSERVATIONS);
     let mut reader = BufReader::new(File::open(&path).map_err(|error| Error::file(&path, error))?);
-    let (mut judge, mut line) = (Judge::new(plan), Vec::new());
+    let mut line = Vec::new();
     for number in 1.. {
         line.clear();
         if reader
@@ -151,19 +163,13 @@ pub fn rejudge(folder: &Path, plan: &Plan) -> Result<Results> {
             break;
         }
         let taken = match serde_json::from_slice(&line) {
-            Ok(record) => judge.take(record),
-            Err(error) if error.is_eof() && !line.ends_with(b"\n") => {
-                eprintln!(
-                    "warning: {}: the last line is cut short, and is left out",
-                    path.display()
-                );
-                break;
-            }
+            Ok(record) => take(record),
+            Err(error) if error.is_eof() && !line.ends_with(b"\n") => return Ok(false),
             Err(error) => Err(Error::failed(error)),
         };
         taken.map_err(|error| error.within(format!("{}, line {number}", path.display())))?;
     }
-    Ok(judge.finish())
+    Ok(true)
 }
 
 /// A folder named for the time, which no other run has.

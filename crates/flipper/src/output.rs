@@ -37,16 +37,18 @@ pub fn document(as_json: bool, key: &str, text: &str) -> Result<()> {
     }
 }
 
-/// Prints rows of CSV. A cell that a spreadsheet would take for a formula gets a `'` before it.
+/// A CSV cell. One that a spreadsheet would take for a formula gets a `'` before it.
+pub fn as_text(mut cell: String) -> String {
+    if cell.starts_with(|first: char| "=+-@".contains(first) || first.is_whitespace()) {
+        cell.insert(0, '\'');
+    }
+    cell
+}
+
+/// Prints rows of CSV, each cell [`as_text`].
 pub fn csv(
     rows: impl IntoIterator<Item = impl IntoIterator<Item = impl Into<String>>>,
 ) -> Result<()> {
-    let as_text = |mut cell: String| {
-        if cell.starts_with(|first: char| "=+-@".contains(first) || first.is_whitespace()) {
-            cell.insert(0, '\'');
-        }
-        cell
-    };
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
         let cells = row.into_iter().map(|cell| as_text(cell.into()));

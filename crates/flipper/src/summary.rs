@@ -214,7 +214,12 @@ fn tally(results: &Results) -> String {
     } else {
         counts.join(", ")
     };
-    let outcome = match results.exit {
+    format!("{counts}.{}", outcome(results))
+}
+
+/// What became of the expectations: a space and a sentence, or nothing.
+pub fn outcome(results: &Results) -> &'static str {
+    match results.exit {
         Exit::Void => " The baseline or a control failed, so the run is void.",
         Exit::Contradicted => " An expectation was contradicted.",
         Exit::Inconclusive => " An expectation was left open.",
@@ -222,8 +227,7 @@ fn tally(results: &Results) -> String {
             " Every expectation held."
         }
         _ => "",
-    };
-    format!("{counts}.{outcome}")
+    }
 }
 
 /// Every word that the plan changes, before and after.
