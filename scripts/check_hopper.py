@@ -51,7 +51,9 @@ EXPECTED: dict[str, tuple[Figures, dict[str, Figures]]] = {
         NESTED,
         {
             "bit 72": NESTED,
-            "inner join off": Figures(NESTED.out_crc, 29037, FULL, [0x22222222, 0x80800808]),
+            "inner join off": Figures(
+                NESTED.out_crc, 29037, FULL, [0x22222222, 0x80800808]
+            ),
         },
     ),
     "partial_sync": (
@@ -78,11 +80,24 @@ def buffers_agree(folder: Path, figures: Figures) -> bool:
     )
 
 
-def run(flipper: str, experiment: str, seed: int, out: Path) -> tuple[dict[str, Any], float]:
-    command = [flipper, "run", experiment, "--json", "--backend", "gpu", "--arch", "sm_90"]
+def run(
+    flipper: str, experiment: str, seed: int, out: Path
+) -> tuple[dict[str, Any], float]:
+    command = [
+        flipper,
+        "run",
+        experiment,
+        "--json",
+        "--backend",
+        "gpu",
+        "--arch",
+        "sm_90",
+    ]
     start = time.monotonic()
     done = subprocess.run(
-        [*command, "--seed", str(seed), "--out", str(out)], capture_output=True, check=False
+        [*command, "--seed", str(seed), "--out", str(out)],
+        capture_output=True,
+        check=False,
     )
     if not done.stdout:
         sys.exit(done.stderr.decode())
@@ -106,9 +121,13 @@ def findings(name: str, results: dict[str, Any], bundle: Path) -> list[str]:
         detail = f"{mutant['mutation']}: {mutant['reason']}"
         kept = bundle / "mutants" / str(mutant["id"])
         if verdict != ("no-effect" if figures == original else "effect"):
-            kind = {"no-effect": "false null", "effect": "false effect"}.get(verdict, verdict)
+            kind = {"no-effect": "false null", "effect": "false effect"}.get(
+                verdict, verdict
+            )
             found.append(f"{kind}: {detail}")
-        elif abs(mutant["timing"]["estimate"] - (figures.cycles - original.cycles)) > 1.5 or (
+        elif abs(
+            mutant["timing"]["estimate"] - (figures.cycles - original.cycles)
+        ) > 1.5 or (
             not buffers_agree(kept if kept.exists() else bundle / "baseline", figures)
         ):
             found.append(f"other figures: {detail}")
@@ -122,9 +141,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=20, help="use seeds 1 to this")
     args = parser.parse_args()
 
-    results, seconds = run(args.flipper, "builtin:barrier-class", 1, args.out / "barrier-class")
+    results, seconds = run(
+        args.flipper, "builtin:barrier-class", 1, args.out / "barrier-class"
+    )
     environment = results["environment"]
-    print(f"{environment['device']['name']}, driver {environment['telemetry']['driver_release']}")
+    print(
+        f"{environment['device']['name']}, driver {environment['telemetry']['driver_release']}"
+    )
     print(f"barrier-class: exit {results['exit']} in {seconds:.2f} s")
     failed = results["exit"] != 0
     runs: Counter[str] = Counter()
@@ -132,7 +155,9 @@ def main() -> None:
         times = []
         for seed in range(1, args.seeds + 1):
             bundle = args.out / f"{name}-{seed}"
-            results, seconds = run(args.flipper, str(REFERENCE / f"{name}.toml"), seed, bundle)
+            results, seconds = run(
+                args.flipper, str(REFERENCE / f"{name}.toml"), seed, bundle
+            )
             times.append(seconds)
             found = findings(name, results, bundle)
             runs.update({finding.split(":")[0] for finding in found} or {"agreeing"})
@@ -141,7 +166,9 @@ def main() -> None:
         print(f"{name}: {min(times):.2f} to {max(times):.2f} s")
     print(f"Of {len(EXPECTED) * args.seeds} runs: {dict(runs)}")
     allowed = runs["false effect"] <= 0.05 * len(EXPECTED) * args.seeds
-    sys.exit(int(failed or not allowed or not set(runs) <= {"agreeing", "false effect"}))
+    sys.exit(
+        int(failed or not allowed or not set(runs) <= {"agreeing", "false effect"})
+    )
 
 
 if __name__ == "__main__":
