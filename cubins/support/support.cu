@@ -12,3 +12,16 @@ extern "C" __global__ void wait(unsigned cycles) {
 #pragma unroll 1
   for (unsigned turn = 0; turn < cycles && clock64() - start < cycles; turn++) {}
 }
+
+// Reports what a launch left in `working`, and restores it for the next. `record` is host memory
+// and `shadow` the GPU's copy of it, so only words that have changed cross the bus.
+extern "C" __global__ void settle(uint4* record, uint4* shadow, uint4* working,
+                                  const uint4* pristine, unsigned long long words) {
+  unsigned word = blockIdx.x * blockDim.x + threadIdx.x;
+  if (word >= words) return;
+  uint4 left = working[word], known = shadow[word];
+  working[word] = pristine[word];
+  if ((left.x ^ known.x) | (left.y ^ known.y) | (left.z ^ known.z) | (left.w ^ known.w)) {
+    record[word] = shadow[word] = left;
+  }
+}

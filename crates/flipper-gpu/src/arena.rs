@@ -10,6 +10,8 @@ use crate::{Clock, Job, Snapshot};
 const GUARD_BYTES: usize = 4096;
 const GUARD: u8 = 0xdb;
 const ALIGNMENT: usize = 256;
+/// The unit in which the worker's kernels move memory.
+pub const WORD_BYTES: usize = 16;
 const SCRATCH_BYTES: usize = 8;
 /// An input up to this size is copied back with its guards, which is quicker than two copies.
 const SMALL_BYTES: usize = 64 << 10;
@@ -21,7 +23,7 @@ pub struct Arena {
     pub offsets: Vec<usize>,
     /// The parts to copy back after a launch. Laid end to end they make a *record*.
     pub watched: Vec<Range<usize>>,
-    /// Where each buffer lies in a record; empty if it is left out.
+    /// Where each buffer lies in a record, or its last few bytes if it is left out.
     recorded: Vec<Range<usize>>,
     pub record_bytes: usize,
 }
@@ -36,8 +38,8 @@ impl Arena {
             let in_record = start - left_out;
             if !buffer.observed && buffer.initial.len() > SMALL_BYTES {
                 watched.push(watched_from..start);
-                watched_from = end;
-                left_out += buffer.initial.len();
+                watched_from = end - end % WORD_BYTES;
+                left_out += watched_from - start;
             }
             offsets.push(start);
             recorded.push(in_record..end - left_out);
@@ -160,7 +162,7 @@ mod tests {
             arguments: Vec::new(),
             buffers: vec![
                 buffer("a", 5, true),
-                buffer("big", 100_000, false),
+                buffer("big", 100_003, false),
                 buffer("c", 7, true),
             ],
             clock: Clock::Events,
@@ -198,8 +200,8 @@ mod tests {
             (arena.offsets[0] + 5, "it wrote byte 5 of `a`, which has 5"),
             (arena.offsets[1] - 1, "it wrote 1 bytes before `big`"),
             (
-                arena.offsets[1] + 100_000,
-                "it wrote byte 100000 of `big`, which has 100000",
+                arena.offsets[1] + 100_003,
+                "it wrote byte 100003 of `big`, which has 100003",
             ),
             (
                 arena.offsets[2] + 4000,

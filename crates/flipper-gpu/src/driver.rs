@@ -106,6 +106,13 @@ pub struct Pinned {
     length: usize,
 }
 
+impl Pinned {
+    /// Where kernels find it: under unified addressing, where the host does.
+    pub fn address(&mut self) -> u64 {
+        self.start as u64
+    }
+}
+
 /// The launch geometry of one kernel.
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -256,18 +263,18 @@ impl Driver {
         )
     }
 
-    /// Waits for all queued work, and gives what the downloads left in `memory`.
+    /// Waits for all queued work, and gives what it left in `memory`.
     pub fn collect<'a>(&self, memory: &'a Pinned) -> Result<&'a [u8]> {
         self.synchronize()?;
         // SAFETY: the memory is initialised, no copy is in flight, and the borrow bars a new one.
         Ok(unsafe { std::slice::from_raw_parts(memory.start, memory.length) })
     }
 
-    /// Loads a cubin whose bounds the caller has checked.
+    /// Loads a cubin whose bounds the caller has checked, and which starts an allocation: the
+    /// driver reads the ELF in place.
     pub fn load(&self, image: &[u8]) -> Result<Module> {
         let mut module = null_mut();
-        // The driver reads the ELF in place, so it gets an allocation's alignment.
-        let image = image.to_vec();
+
         call!(self, cuModuleLoadData(&mut module, image.as_ptr())).map(|()| Module(module))
     }
 

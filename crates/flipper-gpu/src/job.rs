@@ -62,13 +62,18 @@ pub enum Clock {
     },
 }
 
-/// One fresh load of a cubin, and its launches.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// Instruction words to write into an image, each with its position in the file.
+pub type Patch = Vec<(usize, [u8; 16])>;
+
+/// A series of fresh loads, each with its launches. The worker goes through it without waiting.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Load<'a> {
     /// A bare cubin whose bounds have been checked: the driver takes no length.
     #[serde(with = "serde_bytes")]
     pub image: &'a [u8],
-    /// How many times to launch it.
+    /// What to change in it for each load.
+    pub patches: Vec<Patch>,
+    /// How many times to launch each.
     pub launches: usize,
     /// The fewest registers that the driver must give each thread, or the image is not launched.
     pub registers: u32,

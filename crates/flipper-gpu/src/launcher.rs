@@ -1,13 +1,14 @@
 //! Loads an image, launches it on restored buffers, and reads its code back.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use serde_bytes::ByteBuf;
 
-use crate::arena::Arena;
+use crate::arena::{Arena, WORD_BYTES};
 use crate::driver::{Driver, Event, Failure, Function, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
-use crate::{Argument, Clock, Error, Job, Load, Snapshot, Stop, StopKind};
+use crate::{Argument, Clock, Error, Job, Load, Patch, Snapshot, Stop, StopKind};
 
 /// The most launches that are queued before the host waits, and the most memory for their records.
 const BATCH: usize = 16;
@@ -40,6 +41,7 @@ const SUPPORT: [(u16, &[u8]); 6] = [
 pub struct Support {
     copy: Function,
     wait: Function,
+    settle: Function,
     events: Vec<[Event; 2]>,
     chunk: u64,
     chunk_on_host: Pinned,
@@ -53,7 +55,9 @@ pub struct Launcher {
     working: u64,
     pristine: u64,
     arguments: Vec<Vec<u8>>,
+    /// A record for each launch of a batch, and the GPU's copy of them.
     records: Pinned,
+    shadow: u64,
     batch: usize,
     last_sent: Option<Snapshot>,
 }
@@ -68,7 +72,7 @@ impl Support {
                     "flipper runs on sm_75 to sm_121, and this GPU is sm_{sm}"
                 ))
             })?;
-        let module = driver.load(image).map_err(|failure| {
+        let module = driver.load(&Vec::from(*image)).map_err(|failure| {
             Error::Failed(format!(
                 "the driver refuses flipper's own kernels, which need release 580 or later: {failure}"
             ))
@@ -77,6 +81,7 @@ impl Support {
         Ok(Support {
             copy: driver.function(&module, "copy")?,
             wait: driver.function(&module, "wait")?,
+            settle: driver.function(&module, "settle")?,
             events: (0..BATCH).map(pair).collect::<Result<_, Failure>>()?,
             chunk: driver.allocate(CHUNK_BYTES)?,
             chunk_on_host: driver.pin(CHUNK_BYTES)?,
@@ -88,9 +93,9 @@ impl Support {
         let mut code = Vec::with_capacity(length);
         while code.len() < length {
             let bytes = CHUNK_BYTES.min(length - code.len());
-            let words = bytes as u64 / 16;
+            let words = (bytes / WORD_BYTES) as u64;
             let arguments = [self.chunk, address + code.len() as u64, words].map(u64::to_le_bytes);
-            driver.queue_launch(self.copy, line(words.div_ceil(128) as u32, 128), &arguments)?;
+            driver.queue_launch(self.copy, threads(words), &arguments)?;
             driver.queue_download(&mut self.chunk_on_host, 0, self.chunk, bytes)?;
             code.extend(&driver.collect(&self.chunk_on_host)?[..bytes]);
         }
@@ -98,10 +103,12 @@ impl Support {
     }
 }
 
-fn line(blocks: u32, threads: u32) -> Shape {
+/// A launch with at least so many threads.
+fn threads(count: u64) -> Shape {
+    let block = count.min(256);
     Shape {
-        grid: [blocks, 1, 1],
-        block: [threads, 1, 1],
+        grid: [count.div_ceil(block) as u32, 1, 1],
+        block: [block as u32, 1, 1],
         shared_bytes: 0,
     }
 }
@@ -135,6 +142,7 @@ impl Launcher {
             driver.allocate(arena.length)?,
         );
         driver.upload(pristine, &arena.initial(&job))?;
+        driver.queue_copy(working, pristine, arena.length)?;
         let arguments = job.arguments.iter().map(|argument| match argument {
             Argument::Value(bytes) => bytes.clone(),
             Argument::Buffer(index) => (working + arena.offsets[*index] as u64)
@@ -142,7 +150,11 @@ impl Launcher {
                 .into(),
         });
         let batch = (BATCH_BYTES / arena.record_bytes).clamp(1, BATCH);
+        let shadow = driver.allocate(batch * arena.record_bytes)?;
+        driver.upload(shadow, &vec![0; batch * arena.record_bytes])?;
+        driver.synchronize()?;
         Ok(Launcher {
+            shadow,
             arguments: arguments.collect(),
             records: driver.pin(batch * arena.record_bytes)?,
             job,
@@ -158,6 +170,7 @@ impl Launcher {
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         driver.free(self.working)?;
         driver.free(self.pristine)?;
+        driver.free(self.shadow)?;
         driver.unpin(self.records)
     }
 
@@ -165,12 +178,42 @@ impl Launcher {
         self.working
     }
 
+    /// Serves a series of loads, and tells the supervisor of each.
+    pub fn series(
+        &mut self,
+        driver: &Driver,
+        support: &mut Support,
+        load: &Load<'_>,
+        tell: impl Fn(&Reply),
+    ) -> Result<Reply, Reply> {
+        let mut image = load.image.to_vec();
+        let mut quick: HashMap<&Patch, bool> = HashMap::new();
+        for patch in &load.patches {
+            for (at, word) in patch {
+                image[*at..][..WORD_BYTES].copy_from_slice(word);
+            }
+            let patched = Load {
+                image: &image,
+                patches: Vec::new(),
+                ..*load
+            };
+            let quick = quick.entry(patch).or_default();
+            tell(&self.load(driver, support, patched, quick, || tell(&Reply::Launching))?);
+            for (at, _) in patch {
+                image[*at..][..WORD_BYTES].copy_from_slice(&load.image[*at..][..WORD_BYTES]);
+            }
+        }
+        Ok(Reply::Done)
+    }
+
     /// Serves one load. `launching` is called before each wait that the job's deadline covers.
-    pub fn load(
+    /// `quick` says whether this image's launches have been seen to be short.
+    fn load(
         &mut self,
         driver: &Driver,
         support: &mut Support,
         load: Load<'_>,
+        quick: &mut bool,
         launching: impl Fn(),
     ) -> Result<Reply, Reply> {
         let rejected = blame(StopKind::Rejected);
@@ -189,9 +232,9 @@ impl Launcher {
         }
 
         let mut observed = Vec::with_capacity(load.launches);
-        let mut quick = false;
+
         while observed.len() < load.launches {
-            let count = if quick {
+            let count = if *quick {
                 self.batch.min(load.launches - observed.len())
             } else {
                 1
@@ -203,7 +246,7 @@ impl Launcher {
                     .map_err(blame(StopKind::Fault))?;
             }
             self.collect(driver, support, count, &mut observed)?;
-            quick |= start.elapsed() < QUICK;
+            *quick |= start.elapsed() < QUICK;
         }
 
         let code = load
@@ -231,10 +274,9 @@ impl Launcher {
             ..
         } = self.job;
         let events = Some(&support.events[slot]).filter(|_| clock == Clock::Events);
-        driver.queue_copy(self.working, self.pristine, self.arena.length)?;
         if let Some([start, _]) = events {
             // With the GPU kept busy, the events time the kernel and not the host's calls.
-            driver.queue_launch(support.wait, line(1, 1), &[HEAD_START_CYCLES.to_le_bytes()])?;
+            driver.queue_launch(support.wait, threads(1), &[HEAD_START_CYCLES.to_le_bytes()])?;
             driver.queue_event(start)?;
         }
         driver.queue_launch(
@@ -249,11 +291,31 @@ impl Launcher {
         if let Some([_, end]) = events {
             driver.queue_event(end)?;
         }
-        let mut at = slot * self.arena.record_bytes;
+        let (mut at, mut restored) = ((slot * self.arena.record_bytes) as u64, 0);
         for range in &self.arena.watched {
-            let from = self.working + range.start as u64;
-            driver.queue_download(&mut self.records, at, from, range.len())?;
-            at += range.len();
+            let [working, pristine] =
+                [self.working, self.pristine].map(|base| move |at: usize| base + at as u64);
+            if restored < range.start {
+                driver.queue_copy(
+                    working(restored),
+                    pristine(restored),
+                    range.start - restored,
+                )?;
+            }
+            let words = (range.len() / WORD_BYTES) as u64;
+            let arguments = [
+                self.records.address() + at,
+                self.shadow + at,
+                working(range.start),
+                pristine(range.start),
+                words,
+            ];
+            driver.queue_launch(
+                support.settle,
+                threads(words),
+                &arguments.map(u64::to_le_bytes),
+            )?;
+            (at, restored) = (at + range.len() as u64, range.end);
         }
         Ok(())
     }

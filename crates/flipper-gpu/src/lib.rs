@@ -13,7 +13,9 @@ mod supervisor;
 mod worker;
 
 pub use device::{Device, Telemetry};
-pub use job::{Argument, Buffer, Clock, Job, Launch, Load, Loaded, Snapshot, Stop, StopKind};
+pub use job::{
+    Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind,
+};
 pub use protocol::Error;
 pub use supervisor::Gpu;
 pub use worker::serve;

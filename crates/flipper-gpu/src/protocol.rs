@@ -45,6 +45,8 @@ pub enum Reply {
     /// A launch starts now, and has the job's timeout to end in.
     Launching,
     Loaded(Vec<Observed>, Option<ByteBuf>),
+    /// The series of loads is over.
+    Done,
     Stopped(Stop),
     Telemetry(Option<Telemetry>),
     Error(Error),

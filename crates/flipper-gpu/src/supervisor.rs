@@ -85,18 +85,23 @@ impl Gpu {
         worker.scratch.ok_or_else(out_of_order)
     }
 
-    /// Loads an image afresh and launches it. After a [`Stop`], the next call has a new worker.
-    pub fn load(&mut self, load: Load<'_>) -> Result<Result<Loaded, Stop>, Error> {
+    /// Makes each load in turn and hands it to `each`, as far as the first that stops.
+    /// After a [`Stop`], the next call has a new worker.
+    pub fn load(
+        &mut self,
+        load: Load<'_>,
+        each: impl FnMut(Loaded),
+    ) -> Result<Option<Stop>, Error> {
         self.scratch()?;
         let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
-        let outcome = worker.load(load, job.timeout)?;
-        match outcome {
-            Ok(_) => self.worker = Some(worker),
-            Err(_) => drop(worker.stop()?),
+        let stop = worker.load(load, job.timeout, each)?;
+        match stop {
+            None => self.worker = Some(worker),
+            Some(_) => drop(worker.stop()?),
         }
-        Ok(outcome)
+        Ok(stop)
     }
 
     fn worker(&mut self) -> Result<&mut Worker, Error> {
@@ -173,33 +178,42 @@ impl Worker {
         }
     }
 
-    fn load(&mut self, load: Load<'_>, timeout: Duration) -> Result<Result<Loaded, Stop>, Error> {
+    fn load(
+        &mut self,
+        load: Load<'_>,
+        timeout: Duration,
+        mut each: impl FnMut(Loaded),
+    ) -> Result<Option<Stop>, Error> {
         let mut reply = self.request(&Request::Load(load));
         let mut launched = false;
-        while let Ok(Reply::Launching) = reply {
-            launched = true;
-            reply = self.receive(timeout);
+        loop {
+            launched = match reply {
+                Ok(Reply::Launching) => true,
+                Ok(Reply::Loaded(observed, code)) => {
+                    let launches = observed.into_iter().map(|launch| {
+                        if let Some(buffers) = launch.buffers {
+                            self.last_buffers = Arc::new(buffers);
+                        }
+                        let buffers = self.last_buffers.clone();
+                        Launch {
+                            time: launch.time,
+                            scratch: launch.scratch,
+                            buffers,
+                        }
+                    });
+                    each(Loaded {
+                        launches: launches.collect(),
+                        code: code.map(|code| code.into_vec()),
+                    });
+                    false
+                }
+                _ => break,
+            };
+            reply = self.receive(if launched { timeout } else { DRIVER_DEADLINE });
         }
         let (kind, cause) = match reply {
-            Ok(Reply::Loaded(observed, code)) => {
-                let launches = observed.into_iter().map(|launch| {
-                    if let Some(buffers) = launch.buffers {
-                        self.last_buffers = Arc::new(buffers);
-                    }
-                    let buffers = self.last_buffers.clone();
-                    Launch {
-                        time: launch.time,
-                        scratch: launch.scratch,
-                        buffers,
-                    }
-                });
-                let code = code.map(|code| code.into_vec());
-                return Ok(Ok(Loaded {
-                    launches: launches.collect(),
-                    code,
-                }));
-            }
-            Ok(Reply::Stopped(stop)) => return Ok(Err(stop)),
+            Ok(Reply::Done) => return Ok(None),
+            Ok(Reply::Stopped(stop)) => return Ok(Some(stop)),
             Ok(Reply::Error(error)) => return Err(error),
             Ok(_) => return Err(out_of_order()),
             Err(error) if launched && is_timeout(&error) => (
@@ -210,7 +224,7 @@ impl Worker {
             Err(error) if is_timeout(&error) => return Err(Error::Failed(self.lost(&error)?)),
             Err(error) => (StopKind::Rejected, self.lost(&error)?),
         };
-        Ok(Err(Stop::new(kind, cause)))
+        Ok(Some(Stop::new(kind, cause)))
     }
 
     /// Says what became of a worker that gave no reply.

@@ -67,8 +67,8 @@ impl Worker {
             }
             (Request::Load(load), Some(launcher)) => {
                 // If the supervisor has gone, sending the reply will say so.
-                let launching = || drop(send(stream, &Reply::Launching));
-                launcher.load(&self.driver, &mut self.support, load, launching)
+                let tell = |reply: &Reply| drop(send(stream, reply));
+                launcher.series(&self.driver, &mut self.support, &load, tell)
             }
             (Request::Load(_) | Request::Open(_), _) => Err(Reply::Error(Error::Failed(
                 "a request came out of order".into(),

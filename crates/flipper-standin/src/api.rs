@@ -63,7 +63,7 @@ entry_points! { machine;
         }
     }
     fn cuDriverGetVersion(version: &mut i32) { *version = 13_000 }
-    fn cuDeviceGetCount(count: &mut i32) { *count = 1 }
+    fn cuDeviceGetCount(count: &mut i32) { *count = 1 + machine.script.more_gpus }
     fn cuDeviceGet(device: &mut i32, number: i32) { *device = number }
     fn cuDeviceGetName(name: *mut c_char, _length: i32, _device: i32) {
         let own = c"flipper stand-in";
@@ -121,6 +121,16 @@ entry_points! { machine;
         for (index, param) in machine.functions[&function].params.iter().enumerate() {
             params.resize(param.offset as usize, 0);
             params.extend(slice::from_raw_parts(*arguments.add(index), param.size as usize));
+        }
+        if machine.functions[&function].name == "settle" {
+            // The worker's own kernel writes to host memory, which the model cannot reach.
+            let [record, _, working, pristine, words] =
+                [0, 1, 2, 3, 4].map(|index| (*arguments.add(index)).cast::<u64>().read_unaligned());
+            let initial = machine.bytes(pristine, 16 * words as usize)?.to_vec();
+            let left = machine.bytes(working, initial.len())?;
+            (record as *mut u8).copy_from(left.as_ptr(), left.len());
+            left.copy_from_slice(&initial);
+            return Ok(());
         }
         machine.launch(function, &Launch { grid: [x, y, z], block: [i, j, k], shared_bytes, params })?
     }

@@ -30,6 +30,7 @@ pub struct Function {
     code: Vec<u8>,
     address: u64,
     actions: Vec<Action>,
+    pub name: String,
     pub params: Vec<Param>,
     pub registers: u32,
 }
@@ -167,6 +168,7 @@ impl Machine {
                 code,
                 address,
                 actions,
+                name: name.into(),
                 params: kernel.params,
                 registers,
             },

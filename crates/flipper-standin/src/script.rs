@@ -12,6 +12,8 @@ pub const VARIABLE: &str = "FLIPPER_STANDIN";
 pub struct Script {
     /// Another architecture.
     pub sm: Option<u16>,
+    /// How many GPUs there are besides the first.
+    pub more_gpus: i32,
     /// What `cuInit` returns.
     pub init: i32,
     /// Whether the GPU is shared through MPS.

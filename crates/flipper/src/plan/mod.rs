@@ -7,6 +7,7 @@ mod target;
 
 use std::collections::BTreeSet;
 
+use flipper_sass::{Offset, Word};
 use flipper_stats::{LAUNCHES, LOOKS};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -149,6 +150,15 @@ impl Plan {
     pub fn applying(&self, experiment: usize) -> impl Iterator<Item = &Mutant> {
         let applies = move |m: &&Mutant| m.experiment == experiment && m.skipped.is_none();
         self.mutants.iter().filter(applies)
+    }
+}
+
+impl Mutant {
+    pub fn words(&self) -> Vec<(Offset, Word)> {
+        self.sites
+            .iter()
+            .map(|site| (Offset(site.offset), site.after))
+            .collect()
     }
 }
 

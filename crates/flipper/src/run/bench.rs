@@ -4,15 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use flipper_gpu::{Gpu, Launch, Load, Snapshot, Stop, StopKind};
-use flipper_sass::Word;
+use flipper_sass::{Offset, Word};
 use flipper_stats::{Arm, Conclusion, LAUNCHES, LOOKS, block_order};
 
+use crate::buffer::Difference;
 use crate::error::Result;
 use crate::instrument::{Instrumented, Prober, Twin};
 use crate::observation::{ReadBack, Sample, Trial};
 use crate::plan::{Site, Subject};
 
 const BASELINE_LOADS: usize = 8;
+
+/// The words that a copy of the kernel has in place of the original's.
+type Words = [(Offset, Word)];
 
 pub struct Bench<'a> {
     gpu: &'a mut Gpu,
@@ -89,17 +93,19 @@ impl<'a> Bench<'a> {
         self.original(1).map(Some)
     }
 
-    /// Loads the original and `changed` in blocks, until the timing test concludes or runs out.
-    /// Each comparison of a run needs its own `number`, which with the seed orders its loads.
-    pub fn compare(&mut self, changed: &[u8], number: u64, test: Test) -> Result<Trial> {
+    /// Loads the original and its `changed` copy in blocks, until the timing test concludes or runs
+    /// out. Each comparison of a run needs its own `number`, which with the seed orders its loads.
+    pub fn compare(&mut self, changed: &Words, number: u64, test: Test) -> Result<Trial> {
         let mut trial = Trial::default();
         self.deviant = None;
         for look in LOOKS {
             self.extend(&mut trial, changed, number, look)?;
-            let concluded = trial
-                .timing(test.margin, test.comparisons)
-                .is_none_or(|t| t.conclusion != Conclusion::Undecided);
-            if concluded || trial.loads.iter().any(|load| !load.differences.is_empty()) {
+            let timing = trial.timing(test.margin, test.comparisons);
+            let concluded = timing.is_none_or(|timing| timing.conclusion != Conclusion::Undecided);
+            if concluded
+                || trial.stop.is_some()
+                || trial.loads.iter().any(|load| !load.differences.is_empty())
+            {
                 break;
             }
         }
@@ -110,24 +116,37 @@ impl<'a> Bench<'a> {
     pub fn extend(
         &mut self,
         trial: &mut Trial,
-        changed: &[u8],
+        changed: &Words,
         number: u64,
         blocks: usize,
     ) -> Result<()> {
-        let subject = self.subject;
-        for block in trial.loads.len() / 4..blocks {
-            for arm in block_order(subject.spec.measure.seed, number, block) {
-                let image = if arm == Arm::Original {
-                    &subject.binary.bytes
-                } else {
-                    changed
-                };
-                if !self.sample(trial, image, arm)? {
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
+        let seed = self.subject.spec.measure.seed;
+        let arms =
+            (trial.loads.len() / 4..blocks).flat_map(|block| block_order(seed, number, block));
+        let series: Vec<_> = arms
+            .map(|arm| (arm, if arm == Arm::Mutant { changed } else { &[] }))
+            .collect();
+        self.series(trial, &series, LAUNCHES)
+    }
+
+    /// Launches each mutant once, untimed, as far as the first that stops.
+    pub fn screen(&mut self, mutants: &[Vec<(Offset, Word)>]) -> Result<Vec<Trial>> {
+        let series: Vec<_> = mutants
+            .iter()
+            .map(|words| (Arm::Mutant, &words[..]))
+            .collect();
+        let mut all = Trial::default();
+        self.series(&mut all, &series, 0)?;
+        let ended = all.loads.into_iter().map(|load| Trial {
+            loads: vec![load],
+            stop: None,
+        });
+        Ok(ended
+            .chain(all.stop.map(|stop| Trial {
+                loads: Vec::new(),
+                stop: Some(stop),
+            }))
+            .collect())
     }
 
     /// For each site, whether it runs in the mutant; `None` where no probe can tell.
@@ -158,9 +177,7 @@ impl<'a> Bench<'a> {
 
     fn original(&mut self, loads: usize) -> Result<Trial> {
         let mut trial = Trial::default();
-        while trial.loads.len() < loads
-            && self.sample(&mut trial, &self.subject.binary.bytes, Arm::Original)?
-        {}
+        self.series(&mut trial, &vec![(Arm::Original, &[][..]); loads], LAUNCHES)?;
         Ok(trial)
     }
 
@@ -171,92 +188,122 @@ impl<'a> Bench<'a> {
                 Ok(launch) => twin
                     .address(launch.scratch)
                     .ok_or("a copy patched to report its address reported none".into()),
-                Err(stop) => Err(format!(
-                    "a copy patched to report its address failed: {}",
-                    stop.cause
+                Err(cause) => Err(format!(
+                    "a copy patched to report its address failed: {cause}"
                 )),
             },
         };
         Ok(())
     }
 
-    fn launch_once(&mut self, instrumented: &Instrumented) -> Result<Result<Launch, Stop>> {
+    fn launch_once(&mut self, instrumented: &Instrumented) -> Result<Result<Launch, String>> {
         let Instrumented { image, registers } = instrumented;
-        let loaded = self.gpu.load(Load {
+        let load = Load {
             image,
+            patches: vec![Vec::new()],
             launches: 1,
             registers: *registers,
             read_back: None,
-        })?;
-        self.shaken |= loaded.is_err();
-        Ok(loaded.map(|mut loaded| loaded.launches.remove(0)))
+        };
+        let mut launch = None;
+        let stop = self
+            .gpu
+            .load(load, |mut loaded| launch = loaded.launches.pop())?;
+        self.shaken |= stop.is_some();
+        Ok(launch.ok_or_else(|| stop.map(|stop| stop.cause).unwrap_or_default()))
     }
 
-    /// Adds one load to the trial, and says whether it ended well.
-    fn sample(&mut self, trial: &mut Trial, image: &[u8], arm: Arm) -> Result<bool> {
-        let read_back = self
-            .address
-            .as_ref()
-            .ok()
-            .map(|&address| (address, self.subject.kernel.code.len()));
-        let loaded = match self.gpu.load(Load {
-            image,
-            launches: 1 + LAUNCHES,
+    /// Adds loads to the trial, each with a warm-up and so many timed launches.
+    fn series(&mut self, trial: &mut Trial, series: &[(Arm, &Words)], timed: usize) -> Result<()> {
+        let Bench {
+            gpu,
+            subject,
+            reference,
+            deviant,
+            ..
+        } = self;
+        let kernel = &subject.kernel;
+        let address = if timed == 0 {
+            Err("screening does not read it".into())
+        } else {
+            self.address.clone()
+        };
+        let patch = |words: &Words| {
+            words
+                .iter()
+                .map(|(at, word)| (kernel.file_offset + at.0 as usize, word.to_bytes()))
+                .collect()
+        };
+        let load = Load {
+            image: &subject.binary.bytes,
+            patches: series.iter().map(|(_, words)| patch(words)).collect(),
+            launches: 1 + timed,
             registers: 0,
-            read_back,
-        })? {
-            Ok(loaded) => loaded,
-            Err(stop) => {
-                self.shaken = true;
-                trial.stop = Some((arm, stop));
-                return Ok(false);
+            read_back: address
+                .as_ref()
+                .ok()
+                .map(|&address| (address, kernel.code.len())),
+        };
+        let mut planned = series.iter();
+        // Launches with the same buffers share them, so most need no comparing.
+        let mut last: Option<(Arc<Snapshot>, Vec<Difference>)> = None;
+        let stop = gpu.load(load, |loaded| {
+            let Some(&(arm, words)) = planned.next() else {
+                return;
+            };
+            let mut first = Vec::new();
+            for Launch { buffers, .. } in &loaded.launches {
+                let reference = reference.get_or_insert_with(|| buffers.clone());
+                last.take_if(|(known, _)| !Arc::ptr_eq(known, buffers));
+                let (_, differences) = last.get_or_insert_with(|| {
+                    (buffers.clone(), subject.differences(reference, buffers))
+                });
+                if !differences.is_empty() {
+                    deviant.get_or_insert_with(|| buffers.clone());
+                    first.clone_from(differences);
+                    break;
+                }
             }
-        };
-        let mut distinct: Vec<&Arc<Snapshot>> = loaded
-            .launches
-            .iter()
-            .map(|launch| &launch.buffers)
-            .collect();
-        distinct.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        self.reference.get_or_insert_with(|| distinct[0].clone());
-        let mut compared = distinct
-            .into_iter()
-            .map(|buffers| (buffers, self.differences(buffers)));
-        let differing = compared.find(|(_, differences)| !differences.is_empty());
-        let differences = differing.map_or_else(Vec::new, |(buffers, differences)| {
-            self.deviant.get_or_insert_with(|| buffers.clone());
-            differences
-        });
-        let code = match (&loaded.code, &self.address) {
-            (Some(found), _) => read_back_state(self.subject, self.subject.code(image), found),
-            (None, cause) => ReadBack::Unread(cause.clone().err().unwrap_or_default()),
-        };
-        let times = loaded.launches[1..]
-            .iter()
-            .map(|launch| launch.time)
-            .collect();
-        trial.loads.push(Sample {
-            arm,
-            times,
-            code,
-            differences,
-        });
-        Ok(true)
+            let code = match &loaded.code {
+                Some(found) => read_back_state(subject, words, found),
+                None => ReadBack::Unread(address.clone().err().unwrap_or_default()),
+            };
+            let times = loaded
+                .launches
+                .iter()
+                .skip(1)
+                .map(|launch| launch.time)
+                .collect();
+            trial.loads.push(Sample {
+                arm,
+                times,
+                code,
+                differences: first,
+            });
+        })?;
+        self.shaken |= stop.is_some();
+        trial.stop = planned.next().map(|&(arm, _)| arm).zip(stop);
+        Ok(())
     }
 
-    fn differences(&self, buffers: &Snapshot) -> Vec<crate::buffer::Difference> {
+    fn differences(&self, buffers: &Snapshot) -> Vec<Difference> {
         self.reference().map_or_else(Vec::new, |reference| {
             self.subject.differences(reference, buffers)
         })
     }
 }
 
-fn read_back_state(subject: &Subject<'_>, loaded: &[u8], found: &[u8]) -> ReadBack {
+fn read_back_state(subject: &Subject<'_>, words: &Words, found: &[u8]) -> ReadBack {
+    let mut loaded = subject.kernel.code.to_vec();
+    for (offset, word) in words {
+        loaded[offset.0 as usize..][..Word::BYTES].copy_from_slice(&word.to_bytes());
+    }
     if loaded == found {
         return ReadBack::Intact;
     }
     let (mut restored, mut different) = (Vec::new(), Vec::new());
-    for ((offset, loaded), (_, original)) in Word::all(loaded).zip(Word::all(subject.kernel.code)) {
+    for ((offset, loaded), (_, original)) in Word::all(&loaded).zip(Word::all(subject.kernel.code))
+    {
         match Word::at(found, offset) {
             Some(found) if found == loaded => {}
             _ if loaded == original && subject.is_relocated(offset) => {}

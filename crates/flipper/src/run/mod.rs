@@ -159,7 +159,7 @@ impl Campaign<'_, '_> {
     fn controls(&mut self, experiment: usize, plant: &Plant, bench: &mut Bench<'_>) -> Result<()> {
         let number = FIRST_CONTROL + CONTROL_NUMBERS * experiment as u64;
         let test = self.test(experiment);
-        let trial = bench.compare(&bench.subject.binary.bytes, number, test)?;
+        let trial = bench.compare(&[], number, test)?;
         self.record(Record::Quiet { experiment, trial })?;
         if self.judge.is_void(experiment) {
             return Ok(());
@@ -193,7 +193,11 @@ impl Campaign<'_, '_> {
         }) else {
             return self.record(Record::Mutant(observed));
         };
-        let trial = bench.compare(&image, mutant.id as u64, self.test(mutant.experiment))?;
+        let trial = bench.compare(
+            &mutant.words(),
+            mutant.id as u64,
+            self.test(mutant.experiment),
+        )?;
         if let Some(buffers) = &bench.deviant {
             self.bundle.keep_buffers(
                 self.plan,

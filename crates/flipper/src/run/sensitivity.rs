@@ -32,8 +32,7 @@ pub fn control(
     // The stalls that have proved too few to detect, and too many to count.
     let (mut few, mut many) = (0, plant.largest() + 1);
     for attempt in 1..=ATTEMPTS {
-        let image = bench.subject.with_words(plant.words(stalls));
-        let trial = bench.compare(&image, number + attempt, test)?;
+        let trial = bench.compare(&plant.words(stalls), number + attempt, test)?;
         let timing = trial.timing(test.margin, test.comparisons);
         records.push(record(plant, experiment, stalls, trial));
         match timing {
@@ -75,8 +74,8 @@ fn calibrate(
     while low + 1 < high {
         let stalls = low.midpoint(high).min(4 * low.max(1));
         let mut trial = Trial::default();
-        let image = bench.subject.with_words(plant.words(stalls));
-        bench.extend(&mut trial, &image, number, CALIBRATION_BLOCKS)?;
+
+        bench.extend(&mut trial, &plant.words(stalls), number, CALIBRATION_BLOCKS)?;
         if trial.stop.is_some() {
             return Ok(Err((stalls, trial)));
         }
