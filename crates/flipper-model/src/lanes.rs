@@ -37,6 +37,15 @@ pub(crate) fn contains(mask: u32, lane: usize) -> bool {
     mask & BITS[lane] != 0
 }
 
+#[inline]
+pub(crate) fn compute(value: impl Fn(usize) -> u32) -> Lanes {
+    let mut values = [0; 32];
+    for (lane, slot) in values.iter_mut().enumerate() {
+        *slot = value(lane);
+    }
+    values
+}
+
 /// The mask of the lanes that pass a test.
 #[inline]
 pub(crate) fn such_that(test: impl Fn(usize) -> bool) -> u32 {

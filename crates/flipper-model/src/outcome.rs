@@ -91,7 +91,11 @@ impl Coverage {
         self.issued += 1;
         self.enabled += u64::from(enabled != 0);
         self.split += u64::from(active != live);
-        self.lanes += u64::from(active.count_ones());
+        self.lanes += if active == u32::MAX {
+            32
+        } else {
+            active.count_ones().into()
+        };
         if self.masks.len() < Coverage::MAX_MASKS && self.masks.iter().all(|&m| m != active) {
             self.masks.push(active);
         }

@@ -107,7 +107,7 @@ impl Values<'_> {
     }
 
     pub fn words(&self) -> Lanes {
-        std::array::from_fn(|lane| self.word(lane))
+        lanes::compute(|lane| self.word(lane))
     }
 }
 

@@ -5,9 +5,9 @@ use flipper_sass::{Offset, Word};
 use crate::block::Arrival;
 use crate::groups::{Group, Groups, Meeting, State};
 use crate::lanes::{self, EVERY_LANE, Lanes};
-use crate::lower::{Action, Context, Control, Mode};
+use crate::lower::{Action, Context, Control, Mode, Op};
 use crate::registers::Registers;
-use crate::schedule::Side;
+
 use crate::{Coverage, End, Program, Run, Step};
 
 /// All that decides what a warp does next, besides memory and the clock.
@@ -87,9 +87,16 @@ impl Warp {
             };
             let control = self.straight(&mut group, context, record);
             self.running = Some(group);
-            let Some((control, enabled)) = control? else {
+            let Some(Op {
+                guard,
+                stall,
+                action: Action::Control(control, when),
+            }) = control?
+            else {
                 break;
             };
+            *context.clock += u64::from(*stall);
+            let enabled = group.lanes & self.registers.test(*guard) & self.registers.test(*when);
             let Group { pc, lanes, .. } = group;
             let state = State::Ready;
             let go = |pc, lanes| Some(Group { pc, lanes, state });
@@ -117,15 +124,15 @@ impl Warp {
         Ok(Pause::Preempted)
     }
 
-    /// Issues instructions up to the next control instruction, and gives that with the lanes for
-    /// which it is enabled. `None` if the budget ran out first.
+    /// Issues instructions up to the next control instruction, and gives that for the caller to
+    /// execute. `None` if the budget ran out first.
     #[inline]
     fn straight<'a>(
         &mut self,
         group: &mut Group,
         context: &mut Context<'a>,
         record: &mut Record,
-    ) -> Result<Option<(&'a Control, u32)>, End> {
+    ) -> Result<Option<&'a Op>, End> {
         let (program, active) = (context.program, group.lanes);
         while record.steps < context.options.budget {
             let index = group.pc as usize;
@@ -143,10 +150,7 @@ impl Warp {
                 });
             }
             match &op.action {
-                Action::Control(control, when) => {
-                    *context.clock += u64::from(op.stall);
-                    return Ok(Some((control, enabled & self.registers.test(*when))));
-                }
+                Action::Control(..) => return Ok(Some(op)),
                 _ if enabled == 0 => {}
                 Action::PerLane(execute) => execute(&mut self.registers, context, enabled)?,
                 Action::Uniform(execute) => execute(&mut self.registers, context, EVERY_LANE)?,
@@ -181,12 +185,9 @@ impl Warp {
                     let place = base.wrapping_add(values.wide(lane) as i64);
                     targets[lane] = index(place, context.program)?;
                 }
-                return Ok(self.scatter(
-                    targets,
-                    enabled,
-                    1 << lanes::first(enabled),
-                    schedule.first,
-                ));
+                return Ok(self.scatter(targets, enabled, |lanes, rest| {
+                    !schedule.first.is_taken(rest, lanes)
+                }));
             }
             Control::Enter(barrier) => {
                 lanes::blend(groups.barrier(*barrier), &[enabled; 32], enabled)
@@ -228,7 +229,9 @@ impl Warp {
                 }
                 self.collective.inside &= !enabled;
                 let Collective { ends, last, .. } = self.collective;
-                return Ok(self.scatter(ends, enabled, last, schedule.first));
+                return Ok(self.scatter(ends, enabled, |lanes, _| {
+                    (lanes & last != 0) != schedule.reversed
+                }));
             }
             Control::Yield { forced } => {
                 let patience = if *forced { 1 } else { schedule.patience };
@@ -274,18 +277,26 @@ impl Warp {
         active & lanes::all_if(all)
     }
 
-    /// Sends each lane to its own instruction. Hopper runs the lanes of `leaders` first, and then
-    /// the smaller groups.
-    fn scatter(&mut self, targets: Lanes, enabled: u32, leaders: u32, first: Side) -> Next {
-        let mut parts: Vec<_> = lanes::partition(targets, enabled).collect();
-        if let [(target, _)] = parts[..] {
-            return Next::Jump(target, enabled);
+    /// Sends each lane to its own instruction. The lanes that agree with the lowest split from
+    /// the rest, again and again, and `goes_first` says each time whether they lead.
+    fn scatter(
+        &mut self,
+        targets: Lanes,
+        enabled: u32,
+        goes_first: impl Fn(u32, u32) -> bool,
+    ) -> Next {
+        let (mut rest, mut leaders) = (enabled, Vec::new());
+        for (target, lanes) in lanes::partition(targets, enabled) {
+            rest &= !lanes;
+            if lanes == enabled {
+                return Next::Jump(target, enabled);
+            } else if goes_first(lanes, rest) {
+                leaders.push((target, lanes));
+            } else {
+                self.groups.park(target, lanes, State::Ready);
+            }
         }
-        parts.sort_by_key(|(_, lanes)| (lanes & leaders == 0, lanes.count_ones()));
-        if matches!(first, Side::Smaller | Side::FallThrough) {
-            parts.reverse();
-        }
-        for (target, lanes) in parts {
+        for (target, lanes) in leaders.into_iter().rev() {
             self.groups.park(target, lanes, State::Ready);
         }
         Next::Stopped
@@ -293,20 +304,25 @@ impl Warp {
 
     /// Where each group of lanes is, and what it waits for.
     pub fn describe(&self, program: &Program) -> String {
-        let groups = self.running.iter().chain(self.groups.parked());
-        let texts = groups.map(|&group| {
-            let (lanes, place) = (group.lanes, program.describe(group.pc));
-            match (group.state, self.groups.missing(group)) {
-                _ if self.running == Some(group) => format!("lanes {lanes:08x} run at {place}"),
-                (State::Ready | State::Yielded, _) => {
-                    format!("lanes {lanes:08x} are set aside at {place}")
+        let mut places: Vec<(u32, String)> = Vec::new();
+        for &group in self.running.iter().chain(self.groups.parked()) {
+            let place = program.describe(group.pc);
+            let text = match (group.state, self.groups.missing(group), self.arrival) {
+                _ if self.running == Some(group) => format!("run at {place}"),
+                (State::Ready | State::Yielded, ..) => format!("are set aside at {place}"),
+                (_, 0, Some(Arrival { barrier, .. })) => {
+                    format!("wait at {place} for more warps at barrier {barrier}")
                 }
-                (_, 0) => format!("lanes {lanes:08x} wait at {place}"),
-                (_, missing) => {
-                    format!("lanes {lanes:08x} wait at {place} for lanes {missing:08x}")
-                }
+                (_, missing, _) => format!("wait at {place} for lanes {missing:08x}"),
+            };
+            match places.iter_mut().find(|(_, other)| *other == text) {
+                Some((lanes, _)) => *lanes |= group.lanes,
+                None => places.push((group.lanes, text)),
             }
-        });
+        }
+        let texts = places
+            .iter()
+            .map(|(lanes, text)| format!("lanes {lanes:08x} {text}"));
         texts.collect::<Vec<_>>().join(", ")
     }
 }

@@ -5,7 +5,7 @@ use flipper_sass::op::Operand;
 use super::lanewise::{INTEGERS, Integer, U32, pure};
 use super::{Execute, Operands};
 use crate::End;
-use crate::float::{F32, F64, Rounding};
+use crate::float::{BF16, F16, F32, F64, Format, Rounding};
 use crate::lanes;
 use crate::registers::{Input, Registers, Row, Source};
 use crate::spaces::Space;
@@ -144,8 +144,18 @@ const FLOAT_UPDATES: &[(&str, Update)] = &[
         let [old, a] = [old, a].map(|bits| F32.value(F32.flush(bits, true)));
         F32.flush(F32.fused([old, 1.0, a], Rounding::Nearest), true)
     }),
+    ("F16x2.RN", |_, old, a, _| add_pairs(F16, old, a)),
+    ("BF16x2.RN", |_, old, a, _| add_pairs(BF16, old, a)),
     ("F64.RN", |_, old, a, _| F64.bits(F64.value(old) + F64.value(a), Rounding::Nearest)),
 ];
+
+fn add_pairs(format: Format, a: u64, b: u64) -> u64 {
+    let half = |shift: u32| {
+        let [a, b] = [a, b].map(|bits| format.value(bits >> shift));
+        format.fused([a, 1.0, b], Rounding::Nearest) << shift
+    };
+    half(0) | half(16)
+}
 
 /// `CAST.SPIN` gives whether it stored, and the others the old value. The predicate of a generic
 /// atomic says whether the memory supports it; where it does not, compiled code falls back to a loop.

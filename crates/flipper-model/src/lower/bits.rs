@@ -80,13 +80,8 @@ pub(super) fn shift(o: &mut Operands<'_>) -> Option<Execute> {
     let kind = o.pick(INTEGERS)?;
     let (left, wrap) = (o.has("L"), o.has("W"));
     let half = if o.has("HI") { 32 } else { 0 };
-    let limit = move |count: u32| {
-        if wrap {
-            count % kind.bits
-        } else {
-            count.min(kind.bits)
-        }
-    };
+    let (keep, most) = (if wrap { kind.bits - 1 } else { u32::MAX }, kind.bits);
+    let limit = move |count: u32| (count & keep).min(most);
     let fixed = match o.instruction.operands.get(2)? {
         Operand::Data {
             value: Value::Immediate(count, _),
@@ -111,6 +106,14 @@ pub(super) fn shift(o: &mut Operands<'_>) -> Option<Execute> {
             (high as i32 >> (n - 32)) as u32
         }),
         Some(n @ 32..64) => words(to, inputs, move |[_, _, high]| high >> (n - 32)),
+        None if most == 32 && left && half == 0 => words(to, inputs, move |[low, count, _]| {
+            low.unbounded_shl(count & keep)
+        }),
+        None if most == 32 && !left && half == 32 && !kind.signed => {
+            words(to, inputs, move |[_, count, high]| {
+                high.unbounded_shr(count & keep)
+            })
+        }
         _ => words(to, inputs, move |[low, count, high]| {
             let (value, count) = (u64::from(high) << 32 | u64::from(low), limit(count));
             let shifted = match (left, kind.signed) {

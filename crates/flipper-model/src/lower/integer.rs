@@ -97,7 +97,7 @@ fn signed_term(o: &mut Operands<'_>) -> Option<(Input, i128)> {
 }
 
 pub(super) fn packed_add(o: &mut Operands<'_>) -> Option<Execute> {
-    if o.instruction.modifiers.is_empty() {
+    if matches!(o.instruction.modifiers[..], [] | ["32"]) {
         return add(o);
     }
     let (kind, saturate) = (o.pick(INTEGERS).unwrap_or(U32), o.has("ISAT"));

@@ -24,12 +24,21 @@ pub(super) fn words<const N: usize>(
     inputs: [Input; N],
     function: impl Fn([u32; N]) -> u32 + Send + Sync + 'static,
 ) -> Option<Execute> {
+    if inputs
+        .iter()
+        .any(|input| input.flip != 0 || input.keep != u64::MAX)
+    {
+        return pure(move |registers, mask| {
+            let values: [_; N] = array::from_fn(|index| registers.read(&inputs[index]));
+            let results =
+                lanes::compute(|lane| function(array::from_fn(|index| values[index].word(lane))));
+            registers.write(to, &results, mask);
+        });
+    }
+    let sources = inputs.map(|input| input.low);
     pure(move |registers, mask| {
-        let values: [_; N] = array::from_fn(|index| registers.read(&inputs[index]));
-        let mut results = [0; 32];
-        for (lane, result) in results.iter_mut().enumerate() {
-            *result = function(array::from_fn(|index| values[index].word(lane)));
-        }
+        let values: [_; N] = array::from_fn(|index| registers.source(&sources[index]));
+        let results = lanes::compute(|lane| function(array::from_fn(|index| values[index][lane])));
         registers.write(to, &results, mask);
     })
 }

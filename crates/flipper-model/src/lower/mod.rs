@@ -115,7 +115,7 @@ fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
         "IDP" => integer::dot_product(o)?,
         "VABSDIFF" | "VABSDIFF4" => integer::difference(o)?,
         "ISETP" => predicate::compare_integers(o)?,
-        "FSETP" | "FSET" | "DSETP" | "HSETP2" => predicate::compare_floats(o)?,
+        "FSETP" | "FSET" | "DSETP" | "HSET2" | "HSETP2" => predicate::compare_floats(o)?,
         "PLOP3" => predicate::logic(o)?,
         "P2R" => predicate::pack(o)?,
         "R2P" => predicate::unpack(o)?,

@@ -7,7 +7,7 @@ use flipper_sass::op::Predicate;
 use super::bits::truth_table;
 use super::lanewise::{INTEGERS, S32, general, pure};
 use super::{Execute, Operands};
-use crate::float::{F32, F64};
+use crate::float::{F32, F64, Rounding};
 use crate::lanes::{self, all_if};
 use crate::registers::{Condition, Flag, Row};
 
@@ -75,16 +75,16 @@ fn outcome(a: f64, b: f64) -> u8 {
 
 pub(super) fn compare_floats(o: &mut Operands<'_>) -> Option<Execute> {
     let (name, flush, combine) = (o.instruction.name, o.has("FTZ"), combiner(o)?);
-    let to = if name == "FSET" {
+    let to = if !name.contains('P') {
         o.outputs(1)?
     } else {
         [Row::SINK; 2]
     };
     let flags = [o.flag(), o.flag()];
-    let pairs = name == "HSETP2";
+    let pairs = name.starts_with('H');
     let format = match name {
         "DSETP" => F64,
-        "HSETP2" => o.half_format(),
+        _ if pairs => o.half_format(),
         _ => F32,
     };
     let mut source = || {
@@ -95,6 +95,12 @@ pub(super) fn compare_floats(o: &mut Operands<'_>) -> Option<Execute> {
         }
     };
     let ((a, of_a), (b, of_b)) = (source()?, source()?);
+    let one = if o.has("BF") {
+        format.bits(1.0, Rounding::Nearest)
+    } else {
+        0xffff
+    };
+    let truths = [one, if pairs { one << 16 } else { 0 }];
     let least = o.pick(&[("MIN", true), ("MAX", false)]);
     let test = o.pick(TESTS).unwrap_or(0);
     general(
@@ -115,7 +121,10 @@ pub(super) fn compare_floats(o: &mut Operands<'_>) -> Option<Execute> {
                 None => [half(0), !half(0)],
             };
             let holds = holds.map(|holds| combine(holds.into(), other.into()) != 0);
-            (if holds[0] { 1f32.to_bits().into() } else { 0 }, holds)
+            (
+                truths[0] * u64::from(holds[0]) + truths[1] * u64::from(holds[1]),
+                holds,
+            )
         },
     )
 }

@@ -46,12 +46,13 @@ fn fused(o: &Operands<'_>) -> impl Fn(Format, [u64; 3]) -> u64 + use<> {
         ("M4", 4.0),
         ("M8", 8.0),
     ];
-    let scale = o.pick(&scales).unwrap_or(1.0);
+    let (scale, rectify) = (o.pick(&scales).unwrap_or(1.0), o.has("RELU"));
     #[inline(always)]
     move |format, sources| {
         let [a, b, c] = sources.map(|bits| format.value(format.flush(bits, flush)));
         let bits = format.flush(format.fused([a * scale, b, c], rounding), flush);
         match format.value(bits) {
+            value if rectify && value <= 0.0 => 0,
             _ if !saturate => bits,
             value if value > 0.0 => format.bits(value.min(1.0), rounding),
             _ => 0,

@@ -1,15 +1,38 @@
 //! Loading, patching and launching kernels.
 
 use std::path::Path;
+use std::process::Command;
 
 use flipper_cubin::Cubin;
 use flipper_model::{Launch, Memory, Options, Program, Run, Schedule};
 use flipper_sass::{Offset, Word};
 
+pub const TARGETS: [u16; 6] = [90, 100, 103, 110, 120, 121];
+
 /// Reads a file, named from the crate's folder.
 pub fn read(path: &str) -> Vec<u8> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     std::fs::read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+/// Compiles a source file with the corpus's flags.
+pub fn compile(path: &str, sm: u16) -> Vec<u8> {
+    let cubin = tempfile::NamedTempFile::new().unwrap();
+    let status = Command::new("nvcc")
+        .args([
+            "-cubin",
+            "-std=c++17",
+            "-fmad=false",
+            &format!("-arch=sm_{sm}"),
+            path,
+            "-o",
+        ])
+        .arg(cubin.path())
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .status()
+        .expect("nvcc should be on PATH");
+    assert!(status.success());
+    std::fs::read(cubin).unwrap()
 }
 
 pub fn words(bytes: &[u8]) -> Vec<u32> {

@@ -3,7 +3,7 @@
 use flipper_model::{End, Schedule};
 use serde::Deserialize;
 
-use crate::common::{Case, program, read, under, words};
+use crate::common::{Case, compile, program, read, under, words};
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -58,14 +58,29 @@ fn judge(
     (out != recorded && !run.approximate).then(|| "inexact, but not called approximate".into())
 }
 
-fn replay(target: &str) {
-    let manifest: Manifest = serde_json::from_slice(&read("tests/corpus/manifest.json")).unwrap();
+fn manifest() -> Manifest {
+    serde_json::from_slice(&read("tests/corpus/manifest.json")).unwrap()
+}
+
+fn stored(module: &str, sm: u16) -> Vec<u8> {
+    read(&format!("tests/corpus/cubins/{module}.sm_{sm}.cubin"))
+}
+
+/// Every cubin of the corpus.
+pub fn images() -> Vec<Vec<u8>> {
+    let modules = manifest().modules;
+    modules
+        .iter()
+        .flat_map(|module| [90, 100, 120].map(|sm| stored(&module.name, sm)))
+        .collect()
+}
+
+/// Runs every kernel of the cubin that `build` gives for each module's name.
+fn replay(build: impl Fn(&str) -> Vec<u8>) {
+    let manifest = manifest();
     let (mut kernels, mut failures) = (0, Vec::new());
     for module in &manifest.modules {
-        let image = read(&format!(
-            "tests/corpus/cubins/{}.{target}.cubin",
-            module.name
-        ));
+        let image = build(&module.name);
         let recordings = words(&read(&format!(
             "tests/corpus/recordings/{}.bin",
             module.name
@@ -110,15 +125,23 @@ fn replay(target: &str) {
 
 #[test]
 fn sm_90_builds_write_what_hopper_wrote() {
-    replay("sm_90");
+    replay(|module| stored(module, 90));
 }
 
 #[test]
 fn sm_100_builds_write_the_same() {
-    replay("sm_100");
+    replay(|module| stored(module, 100));
 }
 
 #[test]
 fn sm_120_builds_write_the_same() {
-    replay("sm_120");
+    replay(|module| stored(module, 120));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn builds_for_the_other_targets_write_the_same() {
+    for sm in [103, 110, 121] {
+        replay(|module| compile(&format!("tests/corpus/kernels/{module}.cu"), sm));
+    }
 }

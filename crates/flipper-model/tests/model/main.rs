@@ -2,4 +2,8 @@
 
 mod common;
 mod corpus;
+mod endings;
+mod nvdisasm;
+mod probes;
 mod reference;
+mod robustness;

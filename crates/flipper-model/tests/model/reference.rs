@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use flipper_model::{End, Options, Program, Schedule};
 use flipper_sass::Offset;
 
-use crate::common::{Case, bytes, flipped, program, reference_cubin, under};
+use crate::common::{Case, bytes, flipped, patched, program, reference_cubin, under};
 
 /// The CRC-32 of `out`, the values in `mask[0..32]`, and those other than 0 in `mask[32..64]`.
 type Observed = (u32, Vec<u32>, Vec<u32>);
@@ -120,8 +120,30 @@ fn the_clock_counts_each_stall_once_for_each_issue() {
                 word
             }
         };
-        let program = crate::common::patched(&image, "two_way", edit);
+        let program = patched(&image, "two_way", edit);
         Case::reference(200).run(&program, &Options::default()).1[3][0]
     };
     assert_eq!(ticks(1) - ticks(0), 200);
+}
+
+#[test]
+fn instrumentation_can_store_the_address_of_the_code() {
+    let always = |code: u128| 0x000f_c200 << 96 | 0x7000 | code;
+    let lepc = always(0x34e) | 2 << 16;
+    // `STG.E.64 [R4], R2`, with no descriptor. R4 points into `cycles` there.
+    let store = always(0x386) | 4 << 24 | 2 << 32 | 0x10_0b << 72;
+    let edit = |offset, word| match offset {
+        0x440 => lepc,
+        0x450 => store,
+        0x460 => always(0x918),
+        _ => word,
+    };
+    let options = Options {
+        code_address: 0x1234_5678_0000,
+        ..Options::default()
+    };
+    let program = patched(&reference_cubin(90), "two_way", edit);
+    let (run, buffers) = Case::reference(1).run(&program, &options);
+    assert_eq!(run.end, End::Finished);
+    assert_eq!(buffers[3][..2], [0x5678_0440, 0x1234]);
 }

@@ -54,6 +54,9 @@ const SAT: Part = Flag(77, "SAT");
 const ROUND: Part = Choice(78, 80, ",RM,RP,RZ");
 const TO_WHOLE: Part = Choice(78, 80, ",FLOOR,CEIL,TRUNC");
 const BF16: Part = Flag(85, "BF16_V2");
+const CLAMP: Part = If(79, &[Always("RELU")], &[SAT]);
+const RELU_WHEN: Part = If(79, &[Fixed(87, 91, 7)], &[]);
+const HALF_TEST: Part = Group(&[TEST, FTZ, Choice(69, 71, "AND,OR,XOR")]);
 const HALF_OF_C: Part = Select(72, 73, ",H1");
 const BYTE: &str = ",B1,B2,B3";
 /// Bits 75..77 and 72 of F2I.
@@ -199,18 +202,17 @@ pub(super) const ROWS: &[Row] = &[
     ]),
     row("HMUL2", 0x032, ANY_B, &[BF16, FTZ, SAT, D, HALF_A, HALF_B]),
     row("HFMA2", 0x031, ANY_BC, &[
-        BF16, FTZ, SAT, D, HALF_A,
+        BF16, FTZ, CLAMP, D, HALF_A,
         If(86, &[Source(Slot::B, F16Pair, Signs::Pair), Select(86, 87, "#,H0_NH1")], &[Source(Slot::B, F16Pair, Signs::Swizzle)]),
-        Source(Slot::C, F16Pair, Signs::Swizzle),
+        Source(Slot::C, F16Pair, Signs::Swizzle), RELU_WHEN,
     ]),
     row("HFMA2", 0x035, ANY_BC, &[
-        Always("MMA"), BF16, FTZ, SAT, D, Source(Slot::A, F16Pair, Signs::Pair),
-        Source(Slot::B, F16Pair, Signs::Pair), Source(Slot::C, F16Pair, Signs::Pair),
+        Always("MMA"), BF16, FTZ, CLAMP, D, Source(Slot::A, F16Pair, Signs::Pair),
+        Source(Slot::B, F16Pair, Signs::Pair), Source(Slot::C, F16Pair, Signs::Pair), RELU_WHEN,
     ]).on(SM90),
     row("HMNMX2", 0x040, ANY_B, &[BF16, FTZ, Flag(81, "NAN"), D, HALF_A, HALF_B, In(87)]),
-    row("HSETP2", 0x034, ANY_C, &[
-        Flag(65, "BF16_V2"), TEST, FTZ, Choice(69, 71, "AND,OR,XOR"), Out(81), Out(84), HALF_A, HALF_B, In(87),
-    ]),
+    row("HSET2", 0x033, ANY_C, &[Flag(65, "BF16_V2"), Flag(71, "BF"), HALF_TEST, D, HALF_A, HALF_B, In(87)]),
+    row("HSETP2", 0x034, ANY_C, &[Flag(65, "BF16_V2"), HALF_TEST, Out(81), Out(84), HALF_A, HALF_B, In(87)]),
 
     row("F2F", 0x104, ANY_B, &[FTZ, Choice(75, 78, "#,F16,#,#,BF16"), Choice(84, 87, "#,#,F32"), ROUND, D, F32_B])
         .twin(0x05b, SM12X),
@@ -222,6 +224,7 @@ pub(super) const ROWS: &[Row] = &[
         D, A, Source(Slot::B, F32, Signs::None), Fixed(64, 72, 255),
     ]),
     row("FRND", 0x107, ANY_B, &[FTZ, Fixed(75, 78, 2), Fixed(84, 87, 2), TO_WHOLE, D, F32_B]).twin(0x05d, SM12X),
+    row("FRND", 0x107, REGISTER_B, &[Choice(75, 78, "#,F16"), Fixed(84, 87, 1), TO_WHOLE, D, F32_B, Select(60, 61, ",H1")]),
     row("FRND", 0x113, ANY_B, &[Always("F64"), TO_F64, FROM_F64, TO_WHOLE, D, F64_B]),
     row("F2I", 0x105, ANY_B, &[FTZ, TO_INTEGER, Fixed(84, 87, 2), TO_WHOLE, Flag(77, "NTZ"), D, F32_B, NARROW])
         .twin(0x05c, SM12X),

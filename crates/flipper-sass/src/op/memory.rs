@@ -33,7 +33,11 @@ const INTEGER: Part = Choice(73, 76, ",S32,64,S64");
 const FLOAT: Part = Group(&[
     Always("ADD"),
     CACHE,
-    Choice(73, 77, "#,#,#,#,#,#,#,#,#,F32.FTZ.RN,#,#,#,#,#,F64.RN"),
+    Choice(
+        73,
+        77,
+        "F16x2.RN,#,#,BF16x2.RN,#,#,#,#,#,F32.FTZ.RN,#,#,#,#,#,F64.RN",
+    ),
     ORDER,
 ]);
 const SWAP_SIZE: Part = Choice(73, 76, ",S32,64");
@@ -107,7 +111,7 @@ pub(super) const ROWS: &[Row] = &[
     one("ATOMS", 0x58d, &[Choice(87, 89, "#,#,#,CAST.SPIN"), SWAP_SIZE, Out(81), AT, DATA, Reg(64)]).on(BLACKWELL),
     one("QSPC", 0x3aa, &[E, Choice(73, 75, "G,L,S,D"), Out(81), D, Fixed(16, 24, 255), AT]),
 
-    one("MEMBAR", 0x992, &[Choice(79, 80, "SC,ALL"), Choice(76, 79, "CTA,SM,GPU,SYS")]),
+    one("MEMBAR", 0x992, &[Choice(79, 80, "SC,ALL"), Choice(76, 79, "CTA,SM,GPU,SYS,#,VC")]),
     one("CCTL", 0x98f, &[Fixed(87, 91, 4), Always("IVALL"), Fixed(24, 32, 255)]),
     one("CCTL", 0x98f, &[E, Choice(87, 91, "PF1,PF2"), Address(32, 64)]),
     one("ERRBAR", 0x9ab, &[]),

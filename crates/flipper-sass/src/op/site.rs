@@ -21,6 +21,9 @@ pub(super) fn instruction(
     if let Some(reason) = control.illegal() {
         return Err(Unknown::Illegal(reason));
     }
+    if control.is_uniform_branch() && control.value("not-tid0") == Some(1) {
+        return Err(Unknown::Form("BRA"));
+    }
     let guard = Predicate::from_bits(Field::GUARD.get(word), false);
     let mut instruction = Instruction::new(control.opcode().name(), guard);
     instruction.modifiers = MODIFIERS
