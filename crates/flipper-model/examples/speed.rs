@@ -7,17 +7,16 @@ use std::time::Instant;
 use flipper_cubin::Cubin;
 use flipper_model::{End, Launch, Memory, Options, Program, run};
 
-const REPEATS: usize = 7;
+const REPEATS: usize = 25;
 
-/// The median of the times that `work` takes, in seconds, and what it gave.
-fn median<T>(mut work: impl FnMut() -> T) -> (f64, T) {
-    let mut timed = [(); REPEATS].map(|()| {
+/// The least time that `work` takes, in seconds, and what it gave.
+fn fastest<T>(mut work: impl FnMut() -> T) -> (f64, T) {
+    let times = [(); REPEATS].map(|()| {
         let start = Instant::now();
         black_box(work());
         start.elapsed().as_secs_f64()
     });
-    timed.sort_by(f64::total_cmp);
-    (timed[REPEATS / 2], work())
+    (times.into_iter().fold(f64::INFINITY, f64::min), work())
 }
 
 /// Runs a reference kernel with `n` trips of its loop, and gives the warp instructions issued.
@@ -51,13 +50,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         let image = std::fs::read(format!("{root}/../../experiments/reference/{target}.cubin"))?;
         let cubin = Cubin::parse(&image)?;
         for (name, shape, n) in [
-            ("k_way_flat", "converged", 2_000_000),
-            ("k_way", "32 paths", 50_000),
+            ("k_way_flat", "converged", 200_000),
+            ("k_way", "32 paths", 5_000),
         ] {
             let kernel = cubin.kernel(name)?.ok_or("a reference kernel is missing")?;
             let program = Program::new(&cubin, &kernel);
-            let (seconds, steps) = median(|| launch(&program, n));
-            let (start_up, _) = median(|| launch(&Program::new(&cubin, &kernel), 1));
+            let (seconds, steps) = fastest(|| launch(&program, n));
+            let (start_up, _) = fastest(|| launch(&Program::new(&cubin, &kernel), 1));
             println!(
                 "{target} {name} ({shape}, {} words): {:.0} million warp instructions a second; \
                  {:.0} microseconds to decode and run one trip",

@@ -111,9 +111,7 @@ impl Block {
             };
             if self.state.warps[number].groups.live != 0 && !self.state.warps[number].counted {
                 self.turn(number, device).map_err(|end| {
-                    let warp = &self.state.warps[number];
-                    let group = warp.running.or(warp.groups.parked().last().copied());
-                    let place = device.program.describe(group.map_or(0, |group| group.pc));
+                    let place = device.program.describe(self.state.warps[number].pc);
                     end.at(&format!("block {}, warp {number}, at {place}", self.index))
                 })?;
             }

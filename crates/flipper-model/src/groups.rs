@@ -69,6 +69,7 @@ impl Groups {
         &self.parked
     }
 
+    #[inline]
     pub fn park(&mut self, pc: u32, lanes: u32, state: State) {
         let group = Group { pc, lanes, state };
         match state {

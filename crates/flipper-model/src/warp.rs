@@ -13,7 +13,10 @@ use crate::{Coverage, End, Program, Run, Step};
 /// All that decides what a warp does next, besides memory and the clock.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Warp {
-    pub running: Option<Group>,
+    /// The index of the next instruction of the running lanes. After an error, the one at fault.
+    pub pc: u32,
+    /// The running lanes, if any.
+    active: u32,
     pub groups: Groups,
     /// The barrier that the lanes at a BAR named, with their votes.
     pub arrival: Option<Arrival>,
@@ -66,7 +69,8 @@ enum Next {
 impl Warp {
     pub fn new(program: &Program, live: u32) -> Warp {
         Warp {
-            running: None,
+            pc: 0,
+            active: 0,
             groups: Groups::new(live),
             arrival: None,
             counted: false,
@@ -76,50 +80,49 @@ impl Warp {
         }
     }
 
-    /// Runs for one turn. After an error, `running` is at the instruction that caused it.
+    /// Runs for one turn.
     pub fn turn(&mut self, context: &mut Context<'_>, record: &mut Record) -> Result<Pause, End> {
         let schedule = context.options.schedule;
         let mut jumps = schedule.turn;
         while jumps > 0 {
-            let next = || self.groups.next(&schedule, &mut record.coverage);
-            let Some(mut group) = self.running.or_else(next) else {
-                return Ok(Pause::Idle);
-            };
-            let control = self.straight(&mut group, context, record);
-            self.running = Some(group);
+            if self.active == 0 {
+                let Some(group) = self.groups.next(&schedule, &mut record.coverage) else {
+                    return Ok(Pause::Idle);
+                };
+                (self.pc, self.active) = (group.pc, group.lanes);
+            }
             let Some(Op {
                 guard,
                 stall,
                 action: Action::Control(control, when),
-            }) = control?
+            }) = self.straight(context, record)?
             else {
                 break;
             };
             *context.clock += u64::from(*stall);
-            let enabled = group.lanes & self.registers.test(*guard) & self.registers.test(*when);
-            let Group { pc, lanes, .. } = group;
-            let state = State::Ready;
-            let go = |pc, lanes| Some(Group { pc, lanes, state });
-            self.running = match self.control(control, group, enabled, context)? {
-                Next::Continue | Next::Jump(_, 0) => go(pc + 1, lanes),
+            let (pc, active) = (self.pc, self.active);
+            let enabled = active & self.registers.test(*guard) & self.registers.test(*when);
+            match self.control(control, enabled, context)? {
+                Next::Continue => self.pc += 1,
                 Next::Jump(target, taken) => {
                     jumps -= u32::from(target <= pc);
-                    let mut sides = [(pc + 1, lanes & !taken), (target, taken)];
-                    if schedule.first.is_taken(taken, lanes & !taken) {
-                        sides.reverse();
+                    let (mut first, mut second) = ((pc + 1, active & !taken), (target, taken));
+                    if schedule.first.is_taken(taken, active & !taken) {
+                        (first, second) = (second, first);
                     }
-                    self.groups.park(sides[1].0, sides[1].1, State::Ready);
-                    go(sides[0].0, sides[0].1)
+                    (self.pc, self.active) = first;
+                    self.groups.park(second.0, second.1, State::Ready);
                 }
                 Next::Stopped => {
                     jumps -= u32::from(matches!(control, Control::Jump { .. }));
-                    go(pc + 1, lanes & !enabled).filter(|rest| rest.lanes != 0)
+                    self.active &= !enabled;
+                    self.pc += u32::from(self.active != 0);
                 }
                 Next::Arrived(arrival) => {
-                    self.running = go(pc + 1, lanes);
+                    self.pc += 1;
                     return Ok(Pause::Arrived(arrival));
                 }
-            };
+            }
         }
         Ok(Pause::Preempted)
     }
@@ -129,13 +132,13 @@ impl Warp {
     #[inline]
     fn straight<'a>(
         &mut self,
-        group: &mut Group,
+
         context: &mut Context<'a>,
         record: &mut Record,
     ) -> Result<Option<&'a Op>, End> {
-        let (program, active) = (context.program, group.lanes);
+        let (program, active) = (context.program, self.active);
         while record.steps < context.options.budget {
-            let index = group.pc as usize;
+            let index = self.pc as usize;
             let Some(op) = program.ops.get(index) else {
                 return Err(End::Fault("the warp ran past the end of the code".into()));
             };
@@ -156,7 +159,7 @@ impl Warp {
                 Action::Uniform(execute) => execute(&mut self.registers, context, EVERY_LANE)?,
             }
             *context.clock += u64::from(op.stall);
-            group.pc += 1;
+            self.pc += 1;
         }
         Ok(None)
     }
@@ -164,14 +167,13 @@ impl Warp {
     fn control(
         &mut self,
         control: &Control,
-        group: Group,
         enabled: u32,
         context: &mut Context<'_>,
     ) -> Result<Next, End> {
-        let (pc, groups, schedule) = (group.pc, &mut self.groups, &context.options.schedule);
+        let (pc, groups, schedule) = (self.pc, &mut self.groups, &context.options.schedule);
         match control {
             Control::Branch { target, mode } => {
-                let taken = self.taken(mode, group.lanes, enabled);
+                let taken = self.taken(mode, enabled);
                 if taken != 0 {
                     return Ok(Next::Jump(index(*target, context.program)?, taken));
                 }
@@ -216,7 +218,7 @@ impl Warp {
                 }
                 let masks = self.registers.read(mask).words();
                 for (mask, part) in lanes::partition(masks, enabled) {
-                    if part == group.lanes && mask & groups.live & !part == 0 {
+                    if part == self.active && mask & groups.live & !part == 0 {
                         return Ok(Next::Continue);
                     }
                     groups.park(pc, part, State::Sync(*meeting, mask));
@@ -263,7 +265,8 @@ impl Warp {
     }
 
     /// The lanes that take a branch.
-    fn taken(&self, mode: &Mode, active: u32, enabled: u32) -> u32 {
+    fn taken(&self, mode: &Mode, enabled: u32) -> u32 {
+        let active = self.active;
         let converged = |mask| self.registers.read(mask).word(0) & self.groups.live & !enabled == 0;
         let all = match mode {
             _ if enabled == 0 => false,
@@ -305,10 +308,15 @@ impl Warp {
     /// Where each group of lanes is, and what it waits for.
     pub fn describe(&self, program: &Program) -> String {
         let mut places: Vec<(u32, String)> = Vec::new();
-        for &group in self.running.iter().chain(self.groups.parked()) {
+        let running = (self.active != 0).then_some(Group {
+            pc: self.pc,
+            lanes: self.active,
+            state: State::Ready,
+        });
+        for &group in running.iter().chain(self.groups.parked()) {
             let place = program.describe(group.pc);
             let text = match (group.state, self.groups.missing(group), self.arrival) {
-                _ if self.running == Some(group) => format!("run at {place}"),
+                _ if running == Some(group) => format!("run at {place}"),
                 (State::Ready | State::Yielded, ..) => format!("are set aside at {place}"),
                 (_, 0, Some(Arrival { barrier, .. })) => {
                     format!("wait at {place} for more warps at barrier {barrier}")

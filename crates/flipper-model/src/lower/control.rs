@@ -103,6 +103,15 @@ impl Bar {
 }
 
 pub(super) fn lower(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
+    let counts_depth = match o.instruction.name {
+        "CALL" => !o.has("NOINC"),
+        "RET" => !o.has("NODEC"),
+        name => name == "BRA" && (o.has("INC") || o.has("DEC")),
+    };
+    if counts_depth {
+        o.problem = "it changes the hardware's count of call depth, whose effect is not known";
+        return None;
+    }
     let when = o.condition().unwrap_or(Condition::ALWAYS);
     let control = match o.instruction.name {
         "BSSY" => Control::Enter(barrier(o)?),

@@ -4,7 +4,7 @@ use flipper_sass::Offset;
 use flipper_sass::op::Operand;
 
 use super::{Context, Execute, Operands};
-use crate::driver::SHARED_WINDOW;
+use crate::driver::{SHARED_WINDOW, STACK_TOP};
 use crate::launch::coordinates;
 
 pub(super) fn read(o: &mut Operands<'_>) -> Option<Execute> {
@@ -39,6 +39,7 @@ pub(super) fn read(o: &mut Operands<'_>) -> Option<Execute> {
         "SR_CLOCKLO" | "SR_GLOBALTIMERLO" => |context, _| clock(context),
         "SR_CLOCKHI" | "SR_GLOBALTIMERHI" => |context, _| clock(context) >> 32,
         "SR_SWINHI" => |_, _| SHARED_WINDOW.into(),
+        "SR_LMEMHIOFF" => |context, _| u64::from(STACK_TOP) - context.spaces.stack_bytes as u64,
         "SRZ" | "SR_CgaCtaId" | "SR_CgaSize" => |_, _| 0,
         _ => {
             o.problem = "its value depends on where the hardware puts the block";

@@ -155,6 +155,15 @@ fn an_unknown_bit_of_a_known_instruction_is_not_ignored() {
 }
 
 #[test]
+fn a_branch_that_counts_call_depth_is_not_taken_for_a_plain_one() {
+    let end = end(
+        &two_way_with(0xa0, |word| word ^ 1 << 86),
+        &Case::reference(2),
+    );
+    assert_says(&end, "unmodelled", &["BRA.DEC", "call depth"]);
+}
+
+#[test]
 fn an_illegal_class_is_not_run() {
     let end = end(
         &flipped(&reference_cubin(120), "two_way", &[0x80], 72),

@@ -14,6 +14,7 @@ pub(super) const SPECIAL_REGISTERS: &[(u64, &str)] = &[
     (38, "SR_CTAID.Y"),
     (39, "SR_CTAID.Z"),
     (47, "SR_SWINHI"),
+    (55, "SR_LMEMHIOFF"),
     (56, "SR_EQMASK"),
     (57, "SR_LTMASK"),
     (58, "SR_LEMASK"),
