@@ -158,7 +158,7 @@ pub(super) const ROWS: &[Row] = &[
     row("IMNMX", 0x017, ANY_B, &[
         On(SM12X, &[Choice(73, 75, "U32,,U64,S64")], &[SIGNED]), Fixed(81, 87, 63), Fixed(77, 81, 15),
         Out(81), Out(84), D, A, INT_B, In(87), In(77),
-    ]).twin(0x085, SM12X).on(BLACKWELL),
+    ]).twin(0x085, SM12X).on(SM110.and(SM12X)),
 
     row("LOP3", 0x012, ANY_B, &[
         Always("LUT"), Flag(80, "PAND"), MAYBE_OUT, D, A, BITS_B, BITS_C, Immediate(72, 80, Unsigned), In(87),
