@@ -1,5 +1,6 @@
 //! From experiments to a bundle and its results: the path that every command that runs takes.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
@@ -9,7 +10,8 @@ use flipper_sass::Target;
 use crate::bundle::Bundle;
 use crate::commands::worker;
 use crate::error::{Error, Result};
-use crate::plan::{Backend, Binary, Plan, Subject, Wanted};
+use crate::observation::Environment;
+use crate::plan::{Backend, Binary, Plan, Shard, Subject, Wanted};
 use crate::run;
 use crate::spec::Spec;
 use crate::verdict::{Judge, Results};
@@ -30,9 +32,9 @@ pub struct Options {
     /// Use the code for this architecture [default: the GPU's]
     #[arg(long, value_name = "SM")]
     pub arch: Option<Target>,
-    /// Use this GPU
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub device: u32,
+    /// Use this GPU, several such as 0,1,3, or all [default: 0]
+    #[arg(long, value_name = "N", value_parser = devices)]
+    pub device: Option<Devices>,
     /// Use this seed in place of the experiment's
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -52,9 +54,45 @@ pub enum Choice {
     Model,
 }
 
-/// A GPU, or the model, ready to run experiments.
+/// What large campaigns add.
+#[derive(Clone, Default, clap::Args)]
+pub struct Scale {
+    /// Go on with the unfinished bundle at --out, or start it
+    #[arg(long, requires = "out")]
+    pub resume: bool,
+    /// Run only every N-th mutant, starting with number I
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Launch each mutant once and compare outputs and masks; time only those that differ
+    #[arg(long)]
+    pub screen: bool,
+    /// When screening, give this mutant or mutation the whole test anyway
+    #[arg(long, value_name = "N|NAME", requires = "screen")]
+    pub time: Vec<String>,
+}
+
+/// GPUs by number; none means all.
+#[derive(Clone)]
+pub struct Devices(Vec<u32>);
+
+fn devices(text: &str) -> Result<Devices, &'static str> {
+    if text.eq_ignore_ascii_case("all") {
+        return Ok(Devices(Vec::new()));
+    }
+    let numbers: Result<BTreeSet<u32>, _> = text
+        .split(',')
+        .map(|number| number.trim().parse())
+        .collect();
+    numbers
+        .map(|numbers| Devices(numbers.into_iter().collect()))
+        .map_err(|_| "write a number, several such as 0,1,3, or all")
+}
+
+/// GPUs, or the model, ready to run experiments.
 pub struct Campaign {
     options: Options,
+    scale: Scale,
+    /// The first GPU.
     pub gpu: Option<Gpu>,
 }
 
@@ -68,10 +106,18 @@ pub struct Finished {
 impl Campaign {
     /// Checks `--out` and chooses the backend.
     pub fn open(options: Options) -> Result<Campaign> {
-        if let Some(out) = &options.out {
+        Campaign::open_at(options, Scale::default())
+    }
+
+    pub fn open_at(options: Options, scale: Scale) -> Result<Campaign> {
+        if let Some(out) = options.out.as_ref().filter(|_| !scale.resume) {
             Bundle::check_free(out)?;
         }
-        let opened = (options.backend != Choice::Model).then(|| worker::open(options.device));
+        let first = options
+            .device
+            .as_ref()
+            .and_then(|devices| devices.0.first().copied());
+        let opened = (options.backend != Choice::Model).then(|| worker::open(first.unwrap_or(0)));
         let gpu = match opened {
             Some(Err(flipper_gpu::Error::Absent(why))) if options.backend == Choice::Auto => {
                 eprintln!(
@@ -81,7 +127,11 @@ impl Campaign {
             }
             opened => opened.transpose()?,
         };
-        Ok(Campaign { options, gpu })
+        Ok(Campaign {
+            options,
+            scale,
+            gpu,
+        })
     }
 
     pub fn device(&self) -> Option<&Device> {
@@ -95,15 +145,19 @@ impl Campaign {
 
     pub fn run(&mut self, specs: Vec<Spec>) -> Result<Finished> {
         self.with_plan(specs, |campaign, plan, subjects| {
-            let mut bundle = Bundle::create(campaign.options.out.as_deref(), &plan, subjects)?;
             let mut judge = Judge::new(&plan);
-            let done = run::execute(
-                &plan,
-                subjects,
-                campaign.gpu.as_mut(),
-                &mut bundle,
-                &mut judge,
-            );
+            let others = campaign.other_gpus()?;
+            let bundle = campaign.bundle(&plan, &mut judge)?;
+            let done = match bundle.is_finished() {
+                true => Ok(()),
+                false => run::execute(
+                    &plan,
+                    subjects,
+                    (campaign.gpu.as_mut(), others),
+                    &bundle,
+                    &mut judge,
+                ),
+            };
             done.map_err(|error| Error {
                 message: format!(
                     "{error}\nWhat had been measured is in {}",
@@ -119,6 +173,46 @@ impl Campaign {
                 folder: bundle.folder,
             })
         })
+    }
+
+    /// Opens the GPUs besides the first, which must be of its kind.
+    fn other_gpus(&mut self) -> Result<Vec<Gpu>> {
+        let (Some(first), Some(Devices(numbers))) = (&mut self.gpu, &self.options.device) else {
+            return Ok(Vec::new());
+        };
+        let numbers = if numbers.is_empty() {
+            (0..first.device().count).collect()
+        } else {
+            numbers.clone()
+        };
+        let open = |&number: &u32| {
+            let mut gpu = worker::open(number)?;
+            match Environment::of(first)?.mismatch(&Environment::of(&mut gpu)?) {
+                Some(what) => Err(Error::usage(format!(
+                    "GPU {number} is unlike GPU {}: {what}",
+                    numbers[0]
+                ))),
+                None => Ok(gpu),
+            }
+        };
+        numbers[1..].iter().map(open).collect()
+    }
+
+    fn bundle(&mut self, plan: &Plan, judge: &mut Judge<'_>) -> Result<Bundle> {
+        let out = self.options.out.as_deref();
+        let Some(folder) = out.filter(|_| self.scale.resume) else {
+            return Bundle::create(out, plan);
+        };
+        let bundle = Bundle::resume(folder, plan, judge)?;
+        if let (Some(then), Some(gpu)) = (judge.environment(), &mut self.gpu)
+            && let Some(what) = then.mismatch(&Environment::of(gpu)?)
+        {
+            return Err(Error::usage(format!(
+                "{}: it cannot be resumed here: {what}",
+                folder.display()
+            )));
+        }
+        Ok(bundle)
     }
 
     fn with_plan<T>(
@@ -152,12 +246,22 @@ impl Campaign {
             Some(_) => (Backend::Gpu, SCREENING_BUDGET),
             None => (Backend::Model, MODEL_BUDGET),
         };
-        let plan = Plan::new(
+        let mut plan = Plan::new(
             &subjects,
             backend,
             allow_unsafe,
             model_budget.unwrap_or(budget),
         )?;
+        (plan.screen, plan.shard) = (self.scale.screen, self.scale.shard);
+        for name in &self.scale.time {
+            let picked = plan
+                .mutants
+                .iter_mut()
+                .filter(|mutant| mutant.is_called(name));
+            if picked.map(|mutant| mutant.picked = true).count() == 0 {
+                return Err(Error::usage(format!("--time: there is no mutant `{name}`")));
+            }
+        }
         then(self, plan, &subjects)
     }
 }

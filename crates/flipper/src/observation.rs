@@ -1,6 +1,6 @@
 //! Raw observations: the lines of a bundle's `observations.jsonl`.
 
-use flipper_gpu::{Device, Stop, StopKind, Telemetry};
+use flipper_gpu::{Device, Gpu, Stop, StopKind, Telemetry};
 use flipper_stats::{Arm, Block, Timing, decide, median};
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,10 @@ use crate::buffer::Difference;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "record", rename_all = "kebab-case")]
 pub enum Record {
+    /// The records that follow are this stint's: one GPU's, within one process.
+    Stint {
+        number: usize,
+    },
     /// The GPU's state, before the first launch and after the last.
     Environment(Environment),
     Baseline(Baseline),
@@ -69,6 +73,9 @@ pub struct Observed {
     pub trial: Option<Trial>,
     /// For each site, whether a probe on the GPU saw it run. Empty if none was needed.
     pub probes: Vec<Option<bool>>,
+    /// Whether its trial is one untimed launch.
+    #[serde(default)]
+    pub screened: bool,
 }
 
 /// Successive loads. In a comparison, each four make a block.
@@ -152,6 +159,49 @@ pub struct Coverage {
     pub joined: u64,
     /// The first few lane masks that it ran with, in hex.
     pub masks: Vec<String>,
+}
+
+impl Environment {
+    pub fn of(gpu: &mut Gpu) -> Result<Environment, flipper_gpu::Error> {
+        Ok(Environment {
+            time: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+            telemetry: gpu.telemetry()?,
+            device: gpu.device().clone(),
+        })
+    }
+
+    /// Why two GPUs' results do not belong in one campaign, if they do not.
+    pub fn mismatch(&self, other: &Environment) -> Option<String> {
+        let [a, b] = [self, other].map(
+            |Environment {
+                 device, telemetry, ..
+             }| {
+                let release = telemetry
+                    .as_ref()
+                    .map_or("unknown", |telemetry| &telemetry.driver_release);
+                [
+                    ("GPU", format!("{} (sm_{})", device.name, device.sm)),
+                    ("driver release", release.to_owned()),
+                    ("CUDA level", device.cuda.clone()),
+                    ("driver file", device.driver_file.clone()),
+                ]
+            },
+        );
+        let ((what, first), (_, second)) = a.into_iter().zip(b).find(|(a, b)| a != b)?;
+        Some(format!("the {what} is {second}, not {first}"))
+    }
+}
+
+impl Observed {
+    pub fn new(id: usize, model: Option<Prediction>, trial: Option<Trial>) -> Observed {
+        Observed {
+            id,
+            model,
+            trial,
+            probes: Vec::new(),
+            screened: false,
+        }
+    }
 }
 
 impl Trial {

@@ -3,6 +3,7 @@
 mod completions;
 mod diff;
 mod doctor;
+mod merge;
 mod patch;
 mod probe;
 mod report;
@@ -36,6 +37,8 @@ enum Command {
     Trace(trace::Args),
     /// Work a bundle's verdicts out again from its raw samples
     Report(report::Args),
+    /// Join the shards of a campaign into one bundle
+    Merge(merge::Args),
     /// List and count the control instructions in a cubin, fatbin, library or archive
     Scan(scan::Args),
     /// Write a copy of a file with chosen instructions changed
@@ -58,6 +61,7 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Run(args) => run::run(args, json),
         Command::Trace(args) => trace::run(args, json),
         Command::Report(args) => report::run(args, json),
+        Command::Merge(args) => merge::run(args, json),
         Command::Doctor => doctor::run(json),
         Command::Scan(args) => scan::run(args, json),
         Command::Patch(args) => patch::run(args, json),

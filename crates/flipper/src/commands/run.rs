@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::campaign::{Campaign, Choice, Options};
+use crate::campaign::{Campaign, Choice, Options, Scale};
 use crate::error::{Exit, Result};
 use crate::spec::Spec;
 use crate::{output, summary};
@@ -14,6 +14,8 @@ pub struct Args {
     experiments: Vec<PathBuf>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    scale: Scale,
     /// Show each word before and after, and launch nothing
     #[arg(long)]
     dry_run: bool,
@@ -23,6 +25,7 @@ pub fn run(
     Args {
         experiments,
         mut options,
+        scale,
         dry_run,
     }: Args,
     json: bool,
@@ -34,7 +37,7 @@ pub fn run(
         if options.backend == Choice::Auto && options.arch.is_some() {
             options.backend = Choice::Model;
         }
-        let plan = Campaign::open(options)?.plan(specs)?;
+        let plan = Campaign::open_at(options, scale)?.plan(specs)?;
         if json {
             output::json(&plan)
         } else {
@@ -42,7 +45,7 @@ pub fn run(
         }?;
         return Ok(Exit::Done);
     }
-    let finished = Campaign::open(options)?.run(specs)?;
+    let finished = Campaign::open_at(options, scale)?.run(specs)?;
     summary::results(&finished.results, &finished.folder, json)?;
     Ok(finished.results.exit)
 }

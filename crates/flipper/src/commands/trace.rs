@@ -161,9 +161,7 @@ fn choose<'a>(plan: &'a Plan, wanted: Option<&str>) -> Result<Option<&'a Mutant>
     let Some(wanted) = wanted else {
         return Ok(plan.applying(0).next());
     };
-    let named = |mutant: &&Mutant| {
-        mutant.mutation.eq_ignore_ascii_case(wanted) || wanted.parse() == Ok(mutant.id)
-    };
+    let named = |mutant: &&Mutant| mutant.is_called(wanted);
     match plan
         .mutants
         .iter()

@@ -1,6 +1,7 @@
 //! The plan: all that is fixed before the first launch. It is the bundle's `plan.json`.
 
 mod mutants;
+mod share;
 mod site;
 mod subject;
 mod target;
@@ -12,6 +13,7 @@ use flipper_stats::{LAUNCHES, LOOKS};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub use share::Shard;
 pub use site::{Change, Site};
 pub use subject::Subject;
 pub use target::{Binary, Wanted};
@@ -40,6 +42,11 @@ pub struct Plan {
     pub flipper: String,
     pub backend: Backend,
     pub allow_unsafe: bool,
+    /// Whether mutants are only launched once, unless they differ or are picked.
+    #[serde(default)]
+    pub screen: bool,
+    /// The part of the plan that this run carries out.
+    pub shard: Option<Shard>,
     /// How many warp instructions the model may spend on one launch.
     pub model_budget: u64,
     /// Timed launches in each load, after one warm-up.
@@ -97,6 +104,9 @@ pub struct Mutant {
     pub mutation: String,
     pub expect: Option<Verdict>,
     pub assume_terminates: Option<String>,
+    /// Whether it is timed in a screening run, even if its results are the same.
+    #[serde(default)]
+    pub picked: bool,
     /// Why it does not apply to this target.
     pub skipped: Option<String>,
     /// Of the patched cubin.
@@ -137,6 +147,8 @@ impl Plan {
             flipper: env!("CARGO_PKG_VERSION").to_owned(),
             backend,
             allow_unsafe,
+            screen: false,
+            shard: None,
             model_budget,
             launches: LAUNCHES,
             looks: LOOKS.to_vec(),
@@ -154,6 +166,19 @@ impl Plan {
 }
 
 impl Mutant {
+    /// Whether `name` is its number or its mutation's name.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.mutation.eq_ignore_ascii_case(name) || name.parse() == Ok(self.id)
+    }
+
+    /// Whether it only changes classes and lengthens stalls, which cannot keep a kernel from ending.
+    pub fn is_harmless(&self) -> bool {
+        self.sites
+            .iter()
+            .flat_map(|site| &site.changes)
+            .all(|change| matches!(change, Change::Class | Change::Stall))
+    }
+
     pub fn words(&self) -> Vec<(Offset, Word)> {
         self.sites
             .iter()

@@ -20,6 +20,7 @@ pub fn expand(
             experiment,
             mutation: mutation.name.clone(),
             expect: mutation.expect,
+            picked: false,
             assume_terminates: mutation.assume_terminates.clone(),
             sha256: skipped.is_none().then(|| sha256(&subject.patched(&sites))),
             skipped,

@@ -126,27 +126,33 @@ impl<'a> Bench<'a> {
         let series: Vec<_> = arms
             .map(|arm| (arm, if arm == Arm::Mutant { changed } else { &[] }))
             .collect();
-        self.series(trial, &series, LAUNCHES)
+        trial.stop = self.series(&series, LAUNCHES, |load| trial.loads.push(load))?;
+        Ok(())
     }
 
     /// Launches each mutant once, untimed, as far as the first that stops.
-    pub fn screen(&mut self, mutants: &[Vec<(Offset, Word)>]) -> Result<Vec<Trial>> {
+    pub fn screen(
+        &mut self,
+        mutants: &[Vec<(Offset, Word)>],
+        mut each: impl FnMut(Trial),
+    ) -> Result<()> {
         let series: Vec<_> = mutants
             .iter()
             .map(|words| (Arm::Mutant, &words[..]))
             .collect();
-        let mut all = Trial::default();
-        self.series(&mut all, &series, 0)?;
-        let ended = all.loads.into_iter().map(|load| Trial {
-            loads: vec![load],
-            stop: None,
-        });
-        Ok(ended
-            .chain(all.stop.map(|stop| Trial {
+        let stop = self.series(&series, 0, |load| {
+            each(Trial {
+                loads: vec![load],
+                stop: None,
+            })
+        })?;
+        if stop.is_some() {
+            each(Trial {
                 loads: Vec::new(),
-                stop: Some(stop),
-            }))
-            .collect())
+                stop,
+            });
+        }
+        Ok(())
     }
 
     /// For each site, whether it runs in the mutant; `None` where no probe can tell.
@@ -177,7 +183,8 @@ impl<'a> Bench<'a> {
 
     fn original(&mut self, loads: usize) -> Result<Trial> {
         let mut trial = Trial::default();
-        self.series(&mut trial, &vec![(Arm::Original, &[][..]); loads], LAUNCHES)?;
+        let series = vec![(Arm::Original, &[][..]); loads];
+        trial.stop = self.series(&series, LAUNCHES, |load| trial.loads.push(load))?;
         Ok(trial)
     }
 
@@ -213,8 +220,13 @@ impl<'a> Bench<'a> {
         Ok(launch.ok_or_else(|| stop.map(|stop| stop.cause).unwrap_or_default()))
     }
 
-    /// Adds loads to the trial, each with a warm-up and so many timed launches.
-    fn series(&mut self, trial: &mut Trial, series: &[(Arm, &Words)], timed: usize) -> Result<()> {
+    /// Makes loads, each with a warm-up and so many timed launches, as far as one that stops.
+    fn series(
+        &mut self,
+        series: &[(Arm, &Words)],
+        timed: usize,
+        mut each: impl FnMut(Sample),
+    ) -> Result<Option<(Arm, Stop)>> {
         let Bench {
             gpu,
             subject,
@@ -274,7 +286,7 @@ impl<'a> Bench<'a> {
                 .skip(1)
                 .map(|launch| launch.time)
                 .collect();
-            trial.loads.push(Sample {
+            each(Sample {
                 arm,
                 times,
                 code,
@@ -282,8 +294,7 @@ impl<'a> Bench<'a> {
             });
         })?;
         self.shaken |= stop.is_some();
-        trial.stop = planned.next().map(|&(arm, _)| arm).zip(stop);
-        Ok(())
+        Ok(planned.next().map(|&(arm, _)| arm).zip(stop))
     }
 
     fn differences(&self, buffers: &Snapshot) -> Vec<Difference> {

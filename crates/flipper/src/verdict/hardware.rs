@@ -150,3 +150,12 @@ pub fn disagreement(result: &MutantResult) -> Option<String> {
         )
     })
 }
+
+/// Whether the verdict will turn on which sites ran. Probes also need the padding delivered.
+pub fn needs_probes(trial: &Trial, margin: f64, comparisons: usize) -> bool {
+    trial
+        .timing(margin, comparisons)
+        .is_some_and(|timing| timing.conclusion != Conclusion::Effect)
+        && trial.differences(Arm::Mutant).is_empty()
+        && evidence::delivered(trial).holds
+}

@@ -1,13 +1,15 @@
 //! Takes observations in the order they were made, and gives the run's results.
 
-use flipper_stats::{Arm, Conclusion};
+use std::collections::BTreeMap;
+
+use flipper_stats::Arm;
 
 use super::forecast::forecast;
-use super::results::{MutantResult, Results};
+use super::results::{ExperimentResult, MutantResult, Results};
 use super::standing::Standing;
-use super::{Verdict, evidence, hardware, notes, safety, wording};
+use super::{Verdict, hardware, notes, safety, wording};
 use crate::error::{Error, Exit, Result};
-use crate::observation::{Ending, Environment, Observed, Prediction, Record, Trial};
+use crate::observation::{Ending, Environment, Observed, Prediction, Record};
 use crate::plan::{Backend, Mutant, Plan};
 
 /// How the driver of flipper's own tests names its device.
@@ -15,8 +17,12 @@ const STAND_IN: &str = "flipper stand-in";
 
 pub struct Judge<'a> {
     plan: &'a Plan,
+    /// Whose records are coming, and how many stints there have been.
+    stint: usize,
+    stints: usize,
     environments: Vec<Environment>,
-    standings: Vec<Standing<'a>>,
+    /// By experiment, then stint.
+    standings: BTreeMap<(usize, usize), Standing<'a>>,
     mutants: Vec<Option<MutantResult>>,
     unsound: bool,
 }
@@ -25,8 +31,10 @@ impl<'a> Judge<'a> {
     pub fn new(plan: &'a Plan) -> Judge<'a> {
         Judge {
             plan,
+            stint: 0,
+            stints: 0,
             environments: Vec::new(),
-            standings: plan.experiments.iter().map(Standing::new).collect(),
+            standings: BTreeMap::new(),
             mutants: plan.mutants.iter().map(|_| None).collect(),
             unsound: false,
         }
@@ -39,9 +47,12 @@ impl<'a> Judge<'a> {
             ..
         } = *self.plan;
         match record {
+            Record::Stint { number } => {
+                (self.stint, self.stints) = (number, self.stints.max(number.saturating_add(1)))
+            }
             Record::Environment(environment) => self.environments.push(environment),
             Record::Baseline(baseline) => {
-                let clock_khz = self.environments.first().map_or(0, |e| e.device.clock_khz);
+                let clock_khz = self.environment().map_or(0, |first| first.device.clock_khz);
                 self.standing(baseline.experiment)?
                     .take_baseline(&baseline, backend, clock_khz);
             }
@@ -53,9 +64,9 @@ impl<'a> Judge<'a> {
             } => self.standing(experiment)?.take_planted(&trial, comparisons),
             Record::Recheck { experiment, trial } => {
                 let standing = self.standing(experiment)?;
-                let was_void = standing.void.is_some();
                 standing.check_original(&trial, Arm::Original);
-                self.unsound |= !was_void && self.is_void(experiment);
+                self.unsound |= trial.failure(Arm::Original).is_some()
+                    || !trial.differences(Arm::Original).is_empty();
             }
             Record::Mutant(observed) => {
                 let mutant = self
@@ -63,18 +74,54 @@ impl<'a> Judge<'a> {
                     .mutants
                     .get(observed.id)
                     .ok_or_else(|| unplanned("mutant", observed.id))?;
+                if self.mutants[observed.id].is_some() {
+                    return Err(Error::failed(format!(
+                        "mutant {} is recorded twice",
+                        observed.id
+                    )));
+                }
+                let (plan, stand_in) = (self.plan, self.is_stand_in());
                 let standing = self.standing(mutant.experiment)?;
                 if let Some(trial) = &observed.trial {
                     standing.check_original(trial, Arm::Original);
                 }
-                self.mutants[observed.id] = Some(self.judge(mutant, &observed));
+                self.mutants[observed.id] =
+                    Some(judge(plan, standing, mutant, &observed, stand_in));
             }
         }
         Ok(())
     }
 
-    pub fn is_void(&self, experiment: usize) -> bool {
-        self.standings[experiment].void.is_some()
+    pub fn stints(&self) -> usize {
+        self.stints
+    }
+
+    /// The GPU and driver that the run began with.
+    pub fn environment(&self) -> Option<&Environment> {
+        self.environments.first()
+    }
+
+    /// This run's mutants that have no record yet.
+    pub fn unseen(&self) -> impl Iterator<Item = &'a Mutant> {
+        let mutants = self.plan.mutants.iter().zip(&self.mutants);
+        let unseen =
+            mutants.filter(|(mutant, result)| result.is_none() && mutant.skipped.is_none());
+        unseen
+            .map(|(mutant, _)| mutant)
+            .filter(|mutant| self.plan.owns(mutant.id))
+    }
+
+    /// Whether an experiment without mutants is this run's, and has yet to be run.
+    pub fn lacks_baseline(&self, experiment: usize) -> bool {
+        self.plan.owns(experiment)
+            && self.of(experiment).next().is_none()
+            && self.plan.applying(experiment).next().is_none()
+    }
+
+    /// Why the experiment is void, in any stint.
+    pub fn void(&self, experiment: usize) -> Option<&String> {
+        self.of(experiment)
+            .find_map(|standing| standing.void.as_ref())
     }
 
     /// Whether the original stopped working after a fault or a hang. Nothing more may be launched.
@@ -82,120 +129,149 @@ impl<'a> Judge<'a> {
         self.unsound
     }
 
-    /// An experiment's margin, once its baseline is in.
-    pub fn margin(&self, experiment: usize) -> f64 {
-        self.standings[experiment].margin
+    /// An experiment's margin, once a stint has its baseline.
+    pub fn margin(&self, stint: usize, experiment: usize) -> f64 {
+        self.standings[&(experiment, stint)].margin
     }
 
-    /// Why this mutant must not be launched, if it must not.
-    pub fn withheld(&self, mutant: &Mutant, prediction: Option<&Prediction>) -> Option<String> {
-        safety::withheld(mutant, prediction, &self.standings[mutant.experiment])
-            .filter(|_| !self.plan.allow_unsafe)
+    /// Why a stint that has its baseline must not launch this mutant, if it must not.
+    pub fn withheld(
+        &self,
+        stint: usize,
+        mutant: &Mutant,
+        prediction: Option<&Prediction>,
+    ) -> Option<String> {
+        let standing = &self.standings[&(mutant.experiment, stint)];
+        safety::withheld(mutant, prediction, standing).filter(|_| !self.plan.allow_unsafe)
     }
 
-    /// Whether the verdict will turn on which sites ran. Probes also need the padding delivered.
-    pub fn needs_probes(&self, mutant: &Mutant, trial: &Trial) -> bool {
-        let timing = trial.timing(self.margin(mutant.experiment), self.plan.comparisons);
-        timing.is_some_and(|timing| timing.conclusion != Conclusion::Effect)
-            && trial.differences(Arm::Mutant).is_empty()
-            && evidence::delivered(trial).holds
-    }
-
-    pub fn finish(self) -> Results {
-        let (plan, stand_in) = (self.plan, self.is_stand_in());
-        let results = plan
+    pub fn finish(mut self) -> Results {
+        let plan = self.plan;
+        let own = plan
             .mutants
             .iter()
-            .zip(self.mutants)
-            .map(|(mutant, result)| {
-                let void = self
-                    .standings
-                    .get(mutant.experiment)
-                    .and_then(|standing| standing.void.as_ref());
-                settle(mutant, result, void, plan.backend)
+            .zip(std::mem::take(&mut self.mutants))
+            .filter(|(mutant, _)| plan.owns(mutant.id));
+        let mutants = own.map(|(mutant, result)| {
+            settle(mutant, result, self.void(mutant.experiment), plan.backend)
+        });
+        let experiments = plan
+            .experiments
+            .iter()
+            .enumerate()
+            .map(|(index, experiment)| {
+                // The figures are those of the first stint that got as far as its controls.
+                let shown = self
+                    .of(index)
+                    .find(|standing| standing.planted.is_some())
+                    .or(self.of(index).next());
+                let result = shown.unwrap_or(&Standing::new(experiment)).result();
+                ExperimentResult {
+                    void: self.void(index).cloned(),
+                    ..result
+                }
             });
-        let mutants: Vec<MutantResult> = results.collect();
         let mut results = Results {
             format: plan.format,
             backend: plan.backend,
-            environment: self.environments.first().cloned(),
+            shard: plan.shard,
+            environment: self.environment().cloned(),
             exit: Exit::Done,
             notes: Vec::new(),
-            experiments: self.standings.into_iter().map(Standing::result).collect(),
-            mutants,
+            experiments: experiments.collect(),
+            mutants: mutants.collect(),
         };
         results.exit = exit(&results);
-        results.notes = notes::notes(&results, &self.environments, stand_in);
+        results.notes = notes::notes(&results, plan, &self.environments, self.is_stand_in());
         results
     }
 
-    fn standing(&mut self, experiment: usize) -> Result<&mut Standing<'a>> {
+    fn of(&self, experiment: usize) -> impl Iterator<Item = &Standing<'a>> {
         self.standings
-            .get_mut(experiment)
-            .ok_or_else(|| unplanned("experiment", experiment))
+            .range((experiment, 0)..=(experiment, usize::MAX))
+            .map(|(_, standing)| standing)
+    }
+
+    fn standing(&mut self, index: usize) -> Result<&mut Standing<'a>> {
+        let experiment = self
+            .plan
+            .experiments
+            .get(index)
+            .ok_or_else(|| unplanned("experiment", index))?;
+        Ok(self
+            .standings
+            .entry((index, self.stint))
+            .or_insert_with(|| Standing::new(experiment)))
     }
 
     /// Anything but a known real device is taken for no hardware.
     fn is_stand_in(&self) -> bool {
-        self.environments
-            .first()
-            .is_none_or(|environment| environment.device.name.starts_with(STAND_IN))
+        self.environment()
+            .is_none_or(|first| first.device.name.starts_with(STAND_IN))
     }
+}
 
-    fn judge(&self, mutant: &Mutant, observed: &Observed) -> MutantResult {
-        let standing = &self.standings[mutant.experiment];
-        let mut result = MutantResult::bare(mutant, Verdict::Unmodelled, String::new());
-        result.model = observed
-            .model
-            .as_ref()
-            .map(|prediction| forecast(mutant, prediction));
-        let trusted = self.plan.backend == Backend::Model || standing.model_agrees;
-        if let Some(prediction) = observed.model.as_ref().filter(|_| trusted) {
-            let complete = prediction
-                .runs
-                .first()
-                .is_some_and(|run| run.end == Ending::Finished);
-            for (site, coverage) in result.sites.iter_mut().zip(&prediction.coverage) {
-                if complete || coverage.issued > 0 {
-                    site.cover(coverage);
-                }
+fn judge(
+    plan: &Plan,
+    standing: &Standing<'_>,
+    mutant: &Mutant,
+    observed: &Observed,
+    stand_in: bool,
+) -> MutantResult {
+    let mut result = MutantResult::bare(mutant, Verdict::Unmodelled, String::new());
+    result.model = observed
+        .model
+        .as_ref()
+        .map(|prediction| forecast(mutant, prediction));
+    let trusted = plan.backend == Backend::Model || standing.model_agrees;
+    if let Some(prediction) = observed.model.as_ref().filter(|_| trusted) {
+        let complete = prediction
+            .runs
+            .first()
+            .is_some_and(|run| run.end == Ending::Finished);
+        for (site, coverage) in result.sites.iter_mut().zip(&prediction.coverage) {
+            if complete || coverage.issued > 0 {
+                site.cover(coverage);
             }
         }
-        match (&observed.trial, &result.model) {
-            (Some(trial), _) => {
-                hardware::judge(
-                    &mut result,
-                    trial,
-                    &observed.probes,
-                    standing,
-                    self.plan,
-                    self.is_stand_in(),
-                );
-                let disagreement = hardware::disagreement(&result);
-                if let Some(forecast) = &mut result.model {
-                    forecast.disagreement = disagreement;
-                }
-            }
-            (None, _) if self.plan.backend == Backend::Gpu => {
-                result.verdict = Verdict::Withheld;
-                result.reason = self
-                    .withheld(mutant, observed.model.as_ref())
-                    .unwrap_or("it was not launched".into());
-            }
-            (None, Some(forecast)) => {
-                result.verdict = forecast.verdict;
-                result.reason = format!("{}; {}", forecast.reason, wording::reach(&result.sites));
-            }
-            (None, None) => {
-                if let Some(Ending::Unmodelled(cause)) =
-                    standing.model.as_ref().map(|model| &model.end)
-                {
-                    result.reason = format!("the model cannot run the original: {cause}");
-                }
-            }
-        }
-        result
     }
+    match (&observed.trial, &result.model) {
+        (Some(trial), _) if observed.screened && trial.stop.is_none() => {
+            result.verdict = Verdict::Inconclusive;
+            result.reason =
+                "screened only: one untimed launch gave the same outputs and masks".into();
+        }
+        (Some(trial), _) => {
+            hardware::judge(
+                &mut result,
+                trial,
+                &observed.probes,
+                standing,
+                plan,
+                stand_in,
+            );
+            let disagreement = hardware::disagreement(&result);
+            if let Some(forecast) = &mut result.model {
+                forecast.disagreement = disagreement;
+            }
+        }
+        (None, _) if plan.backend == Backend::Gpu => {
+            result.verdict = Verdict::Withheld;
+            result.reason = safety::withheld(mutant, observed.model.as_ref(), standing)
+                .unwrap_or("it was not launched".into());
+        }
+        (None, Some(forecast)) => {
+            result.verdict = forecast.verdict;
+            result.reason = format!("{}; {}", forecast.reason, wording::reach(&result.sites));
+        }
+        (None, None) => {
+            if let Some(Ending::Unmodelled(cause)) = standing.model.as_ref().map(|model| &model.end)
+            {
+                result.reason = format!("the model cannot run the original: {cause}");
+            }
+        }
+    }
+    result
 }
 
 fn unplanned(what: &str, number: usize) -> Error {

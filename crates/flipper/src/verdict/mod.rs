@@ -13,6 +13,7 @@ mod wording;
 use serde::{Deserialize, Serialize};
 
 pub use evidence::detects;
+pub use hardware::needs_probes;
 pub use judge::Judge;
 pub use results::{ExperimentResult, MutantResult, Results};
 pub use wording::{amount, count, offsets, shift};

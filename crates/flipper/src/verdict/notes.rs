@@ -6,9 +6,14 @@ use super::Verdict;
 use super::results::{MutantResult, Results, was_split};
 use super::wording::count;
 use crate::observation::{Ending, Environment};
-use crate::plan::{Backend, Change};
+use crate::plan::{Backend, Change, Plan, Shard};
 
-pub fn notes(results: &Results, environments: &[Environment], stand_in: bool) -> Vec<String> {
+pub fn notes(
+    results: &Results,
+    plan: &Plan,
+    environments: &[Environment],
+    stand_in: bool,
+) -> Vec<String> {
     let mut notes = Vec::new();
     for experiment in &results.experiments {
         let (name, Some(model)) = (&experiment.name, &experiment.model) else {
@@ -49,6 +54,14 @@ pub fn notes(results: &Results, environments: &[Environment], stand_in: bool) ->
     }
     // The cases of a sweep tend to share their limits.
     notes.dedup();
+    if let Some(Shard { index, count }) = plan.shard {
+        notes.push(format!(
+            "This is shard {index} of {count}; `flipper merge` joins them."
+        ));
+    }
+    if plan.screen && plan.backend == Backend::Gpu {
+        notes.push("Screening cannot show that there is no effect. Only mutants that differed or were picked with --time were timed.".into());
+    }
     match environments.first() {
         Some(_) if stand_in => {
             notes.push("The driver is a stand-in. Nothing here is a hardware result.".into())

@@ -7,13 +7,14 @@ use super::Verdict;
 use crate::buffer::Difference;
 use crate::error::Exit;
 use crate::observation::{Coverage, Ending, Environment};
-use crate::plan::{Backend, Mutant, Site};
+use crate::plan::{Backend, Mutant, Shard, Site};
 use crate::spec::Case;
 
 #[derive(Debug, Serialize)]
 pub struct Results {
     pub format: u32,
     pub backend: Backend,
+    pub shard: Option<Shard>,
     /// As it was before the first launch.
     pub environment: Option<Environment>,
     pub exit: Exit,
@@ -41,7 +42,7 @@ pub struct ExperimentResult {
     pub model: Option<BaselineInModel>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct BaselineInModel {
     /// `finished` if it did under any schedule.
     pub end: Ending,

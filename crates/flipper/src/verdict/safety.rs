@@ -37,9 +37,9 @@ pub fn withheld(
         .as_ref()
         .is_some_and(|model| model.approximate);
     let doubt = match () {
-        () if mutant.assume_terminates.is_some() => return None,
+        () if mutant.assume_terminates.is_some() || mutant.is_harmless() => return None,
         () if changes(Change::Unmodelled) => "the model ignores some of the changed bits",
-        () if !changes(Change::Modelled) => return None,
+
         () if !finished => "the model could not run it to the end",
         () if !standing.model_agrees && !approximate => {
             "the model does not give the GPU's outputs for the original"

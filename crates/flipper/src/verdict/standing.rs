@@ -149,19 +149,19 @@ impl<'a> Standing<'a> {
         self.void.get_or_insert(reason);
     }
 
-    pub fn result(self) -> ExperimentResult {
+    pub fn result(&self) -> ExperimentResult {
         ExperimentResult {
             name: self.experiment.name.clone(),
             case: self.experiment.case.clone(),
             kernel: self.experiment.kernel.clone(),
             target: self.experiment.target.clone(),
-            void: self.void,
+            void: self.void.clone(),
             time: self.time,
             margin: self.time.map(|_| self.margin),
             unit: self.time.map(|_| self.experiment.unit()),
-            quiet: self.quiet,
-            planted: self.planted.and_then(Result::ok),
-            model: self.model,
+            quiet: self.quiet.clone(),
+            planted: self.planted.clone().and_then(Result::ok),
+            model: self.model.clone(),
         }
     }
 }

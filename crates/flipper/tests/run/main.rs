@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod bundle;
+mod campaign;
 mod evidence;
 mod gpu;
 mod loader;
