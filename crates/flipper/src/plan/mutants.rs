@@ -83,6 +83,12 @@ fn groups(subject: &Subject<'_>, mutation: &Mutation) -> Result<Vec<Vec<Offset>>
     let (table, code, selector) = (&subject.table, subject.kernel.code, &mutation.selector);
     let place = format!("`{}` for {}", subject.kernel.name, table.target());
     let selected = selector.sites(table, code);
+    if let undecided @ 1.. = selector.undecided(table, code) {
+        eprintln!(
+            "warning: mutation `{}`: flipper cannot decode {undecided} instructions of {place}, so they are not selected",
+            mutation.name
+        );
+    }
     if let Some(&missed) = selector
         .offsets()
         .iter()
