@@ -1,14 +1,19 @@
 #!/usr/bin/env bash
-# Rebuilds cubins/ byte for byte, with its manifest. Needs nvcc 13.0.88 on PATH (scripts/install-tools.sh).
+# Rebuilds cubins/ byte for byte, with its manifest. Needs nvcc 13.0.88 on PATH and, for
+# sm_61, the wheel of NVRTC 12.9.86 (scripts/install-tools.sh).
 # With --check it writes nothing, and fails if the result differs from what is committed.
 set -euo pipefail
 cd "$(dirname "$0")/../cubins"
 
 toolkit=13.0.88
 flags=(-std=c++17 -cubin)
+patchable="75 80 90 100 103 110 120 121"
 declare -A targets=(
-  [barriers]="90 100 103 110 120 121"
-  [support]="75 80 90 100 110 120"
+  [barriers]=$patchable
+  [costs]="61 $patchable"
+  [flips]=$patchable
+  [questions]=$patchable
+  [support]="61 75 80 90 100 110 120"
 )
 
 nvcc --version | grep -qF "V$toolkit" || { echo "nvcc $toolkit is not on PATH" >&2; exit 1; }
@@ -19,12 +24,17 @@ for name in "${!targets[@]}"; do
   mkdir "$built/$name"
   cp "$name/$name.cu" "$built/$name/"
   for sm in ${targets[$name]}; do
-    nvcc "${flags[@]}" -arch="sm_$sm" -o "$built/$name/sm_$sm.cubin" "$name/$name.cu"
+    cubin=$built/$name/sm_$sm.cubin
+    if ((sm < 75)); then
+      ../scripts/nvrtc_cubin.py "$name/$name.cu" "$cubin" -std=c++17 -arch="sm_$sm"
+    else
+      nvcc "${flags[@]}" -arch="sm_$sm" -o "$cubin" "$name/$name.cu"
+    fi
   done
 done
 (
   cd "$built"
-  echo "# nvcc $toolkit ${flags[*]} -arch=sm_NN. Verify with: sha256sum -c MANIFEST"
+  echo "# nvcc $toolkit ${flags[*]} -arch=sm_NN; NVRTC 12.9.86 for sm_61. Verify with: sha256sum -c MANIFEST"
   find . -name '*.cu' -o -name '*.cubin' | cut -c3- | LC_ALL=C sort | xargs sha256sum
 ) >"$built/MANIFEST"
 

@@ -28,7 +28,8 @@ const HARDWARE: [i32; 3] = [214, 220, 226];
 const LAUNCH_REFUSED: [i32; 5] = [1, 200, 209, 701, 912];
 
 /// The kernels of `support.cu`, for each major architecture.
-const SUPPORT: [(u16, &[u8]); 6] = [
+const SUPPORT: [(u16, &[u8]); 7] = [
+    (6, include_bytes!("../cubins/sm_61.cubin")),
     (7, include_bytes!("../cubins/sm_75.cubin")),
     (8, include_bytes!("../cubins/sm_80.cubin")),
     (9, include_bytes!("../cubins/sm_90.cubin")),
@@ -69,7 +70,7 @@ impl Support {
             .find(|(major, _)| *major == sm / 10)
             .ok_or_else(|| {
                 Error::Failed(format!(
-                    "flipper runs on sm_75 to sm_121, and this GPU is sm_{sm}"
+                    "flipper runs on sm_61 and on sm_75 to sm_121, and this GPU is sm_{sm}"
                 ))
             })?;
         let module = driver.load(&Vec::from(*image)).map_err(|failure| {

@@ -2,11 +2,39 @@
 //!
 //! `embedded/` links to the repository's `experiments/` and `cubins/`, so that a package holds them.
 
+macro_rules! experiment {
+    ($name:literal) => {
+        ($name, include_str!(concat!("../embedded/", $name, ".toml")))
+    };
+}
+
 /// Each experiment's name and text.
-pub const EXPERIMENTS: &[(&str, &str)] = &[(
-    "barrier-class",
-    include_str!("../embedded/barrier-class.toml"),
-)];
+pub const EXPERIMENTS: &[(&str, &str)] = &[
+    experiment!("cost-laws"),
+    experiment!("predication"),
+    experiment!("occupancy"),
+    experiment!("barrier-class"),
+    experiment!("class-kernel"),
+    experiment!("class-warps"),
+    experiment!("class-load"),
+    experiment!("class-breaks"),
+    experiment!("class-calls"),
+    experiment!("branch-uniform"),
+    experiment!("branch-divergent"),
+    experiment!("branch-back"),
+    experiment!("branch-warps"),
+    experiment!("branch-load"),
+    experiment!("warp-sync"),
+    experiment!("warp-sync-collective"),
+    experiment!("warp-sync-warps"),
+    experiment!("warp-sync-load"),
+    experiment!("half-warp"),
+    experiment!("needless-barriers"),
+    experiment!("constant-count"),
+    experiment!("syncwarp-cost"),
+    experiment!("coalesced-threads"),
+    experiment!("block-barriers"),
+];
 
 /// A cubin for each of several architectures.
 pub type Cubins = &'static [(u16, &'static [u8])];
@@ -18,4 +46,9 @@ macro_rules! cubins {
 }
 
 /// Each folder of `cubins/` that an experiment can name.
-pub const CUBINS: &[(&str, Cubins)] = &[cubins!("barriers": 90 100 103 110 120 121)];
+pub const CUBINS: &[(&str, Cubins)] = &[
+    cubins!("barriers": 75 80 90 100 103 110 120 121),
+    cubins!("costs": 61 75 80 90 100 103 110 120 121),
+    cubins!("flips": 75 80 90 100 103 110 120 121),
+    cubins!("questions": 75 80 90 100 103 110 120 121),
+];

@@ -122,10 +122,10 @@ fn a_driver_that_is_there_but_failing_is_an_error_and_not_the_model() {
     })
     .fails(1, &["MPS"]);
     failing(Script {
-        sm: Some(61),
+        sm: Some(52),
         ..Script::default()
     })
-    .fails(1, &["sm_61"]);
+    .fails(1, &["this GPU is sm_52"]);
     let lab = Lab::new(Script::default());
     lab.run(TWO_WAY, "--device 3").fails(2, &["no GPU 3"]);
     Lab::without_gpu()
