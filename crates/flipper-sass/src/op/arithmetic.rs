@@ -154,11 +154,11 @@ pub(super) const ROWS: &[Row] = &[
     row("VIMNMX3", 0x00f, ANY_B, &[PACKED, RELU, D, A, BITS_B, BITS_C, In(87)]).on(BEFORE_SM110),
     row("VIADDMNMX", 0x046, ANY_BC, &[PACKED, RELU, D, A, MINUS_B, BITS_C, In(87)])
         .on(BEFORE_SM110),
-    row("IMNMX", 0x017, ANY_B, &[SIGNED, D, A, INT_B, In(87)]).on(SM90),
+    row("IMNMX", 0x017, ANY_B, &[SIGNED, Fixed(77, 87, 0x3ff), D, A, INT_B, In(87)]).on(SM110),
     row("IMNMX", 0x017, ANY_B, &[
-        On(SM12X, &[Choice(73, 75, "U32,,U64,S64")], &[SIGNED]), Fixed(81, 87, 63), Fixed(77, 81, 15),
+        Choice(73, 75, "U32,,U64,S64"), Fixed(77, 87, 0x3ff),
         Out(81), Out(84), D, A, INT_B, In(87), In(77),
-    ]).twin(0x085, SM12X).on(SM110.and(SM12X)),
+    ]).twin(0x085, SM12X).on(SM12X),
 
     row("LOP3", 0x012, ANY_B, &[
         Always("LUT"), Flag(80, "PAND"), MAYBE_OUT, D, A, BITS_B, BITS_C, Immediate(72, 80, Unsigned), In(87),
