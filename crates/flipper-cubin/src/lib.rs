@@ -11,6 +11,7 @@ mod fatbin;
 mod host;
 mod info;
 mod kernel;
+mod mercury;
 mod search;
 mod section;
 mod source;

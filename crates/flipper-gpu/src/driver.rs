@@ -152,7 +152,7 @@ impl Driver {
         Err(Error::Absent("no NVIDIA driver was found".into()))
     }
 
-    fn check(&self, call: &'static str, code: i32) -> Result<()> {
+    pub fn check(&self, call: &'static str, code: i32) -> Result<()> {
         if code == 0 {
             return Ok(());
         }

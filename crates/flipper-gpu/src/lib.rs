@@ -4,6 +4,7 @@
 //! touches the driver: it starts a worker, which calls [`serve`], and replaces it after any error.
 
 mod arena;
+mod compiler;
 mod device;
 mod driver;
 mod job;

@@ -34,6 +34,7 @@ pub enum Request<'a> {
     #[serde(borrow)]
     Load(Load<'a>),
     Telemetry,
+    Compile(&'a str),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +50,7 @@ pub enum Reply {
     Done,
     Stopped(Stop),
     Telemetry(Option<Telemetry>),
+    Compiled(ByteBuf),
     Error(Error),
 }
 

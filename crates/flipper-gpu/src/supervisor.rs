@@ -62,6 +62,17 @@ impl Gpu {
         }
     }
 
+    /// Has the driver compile PTX for this GPU, and gives the cubin. Nothing is launched.
+    pub fn compile(&mut self, ptx: &str) -> Result<Vec<u8>, Error> {
+        match self.worker()?.ask(&Request::Compile(ptx)) {
+            Ok(Reply::Compiled(cubin)) => Ok(cubin.into_vec()),
+            other => {
+                self.worker = None;
+                Err(other.err().unwrap_or_else(out_of_order))
+            }
+        }
+    }
+
     /// Sets the job for the loads that follow.
     pub fn prepare(&mut self, job: Job) {
         self.job = Some(job);

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use crate::compiler::compile;
 use crate::driver::Driver;
 use crate::launcher::{Launcher, Support};
 use crate::protocol::{Reply, Request, receive, send};
@@ -57,6 +58,9 @@ impl Worker {
     fn answer(&mut self, request: Request<'_>, stream: &UnixStream) -> Result<Reply, Reply> {
         match (request, &mut self.launcher) {
             (Request::Telemetry, _) => Ok(Reply::Telemetry(self.device.telemetry())),
+            (Request::Compile(ptx), _) => compile(&self.driver, ptx)
+                .map(|cubin| Reply::Compiled(cubin.into()))
+                .map_err(Reply::Error),
             (Request::Prepare(job), slot) => {
                 let closed = slot.take().map_or(Ok(()), |old| old.close(&self.driver));
                 let launcher = closed.and_then(|()| Launcher::new(&self.driver, job.into_owned()));

@@ -9,6 +9,8 @@ use flipper_model::Launch;
 
 use crate::machine::{Machine, Outcome};
 
+const JIT_COMPILER_NOT_FOUND: i32 = 221;
+
 thread_local! {
     /// The worker has one thread.
     static MACHINE: RefCell<Machine> = RefCell::new(Machine::new());
@@ -134,6 +136,17 @@ entry_points! { machine;
         }
         machine.launch(function, &Launch { grid: [x, y, z], block: [i, j, k], shared_bytes, params })?
     }
+    fn cuLinkCreate_v2(_count: u32, _options: u64, _values: u64, state: &mut u64) { *state = 1 }
+    fn cuLinkAddData_v2(
+        _state: u64, _kind: i32, _data: u64, _length: usize, _name: u64,
+        _count: u32, _options: u64, _values: u64
+    ) {}
+    fn cuLinkComplete(_state: u64, cubin: &mut *const u8, length: &mut usize) {
+        let path = machine.script.compiled.as_ref().ok_or(JIT_COMPILER_NOT_FOUND)?;
+        let bytes = std::fs::read(path).expect("the test's cubin").leak();
+        (*cubin, *length) = (bytes.as_ptr(), bytes.len())
+    }
+    fn cuLinkDestroy(_state: u64) {}
     fn cuEventCreate(event: &mut usize, _flags: u32) {
         *event = machine.events.len();
         machine.events.push(0)

@@ -159,8 +159,17 @@ impl Machine {
             return Err(*code);
         }
         let address = module + kernel.file_offset as u64;
-        let program = Program::new(&cubin, &kernel);
-        let (code, registers) = (kernel.code.to_vec(), kernel.registers);
+        let as_run = |(_, word): (_, Word)| {
+            let mut rules = self.script.rules.iter();
+            match rules.find(|(trigger, _)| *trigger == word.0) {
+                Some((_, Action::RunAs(other))) => other.to_le_bytes(),
+                _ => word.to_bytes(),
+            }
+        };
+        let code: Vec<u8> = Word::all(kernel.code).flat_map(as_run).collect();
+        let mut running = kernel.clone();
+        running.code = &code;
+        let (program, registers) = (Program::new(&cubin, &running), kernel.registers);
         self.functions.insert(
             address,
             Function {
@@ -232,7 +241,7 @@ impl Machine {
                     let first = pointers.clone().next().ok_or(INVALID_VALUE)?;
                     self.bytes(first.wrapping_add_signed(distance), 1)?[0] = self.launches;
                 }
-                Action::Refuse(_) | Action::Crash | Action::Replace(_) => {}
+                Action::Refuse(_) | Action::Crash | Action::Replace(_) | Action::RunAs(_) => {}
             }
         }
         if self

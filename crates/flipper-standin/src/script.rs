@@ -9,6 +9,7 @@ pub const VARIABLE: &str = "FLIPPER_STANDIN";
 
 /// The default is a healthy sm_90 GPU.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Script {
     /// Another architecture.
     pub sm: Option<u16>,
@@ -24,6 +25,8 @@ pub struct Script {
     pub caches: bool,
     /// Whether events give every launch the same time.
     pub blind_events: bool,
+    /// The cubin that it gives for any PTX. Without one it has no compiler.
+    pub compiled: Option<PathBuf>,
     /// What to do with a kernel that holds this instruction word.
     pub rules: Vec<(u128, Action)>,
 }
@@ -43,6 +46,8 @@ pub enum Action {
     Crash,
     /// The word is silently replaced by this one at load.
     Replace(u128),
+    /// The word runs as this one, and is read back as it was loaded.
+    RunAs(u128),
     /// The launch also writes the byte at this distance from its first argument, with a value
     /// that changes from launch to launch.
     Scribble(i64),

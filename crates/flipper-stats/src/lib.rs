@@ -17,11 +17,13 @@
 //! ```
 
 mod block;
+mod contrast;
 mod decision;
 mod order;
 mod rank;
 
 pub use block::{Block, LAUNCHES};
+pub use contrast::{Contrast, Movement, contrast};
 pub use decision::{Conclusion, LOOKS, Timing, decide};
 pub use order::{Arm, block_order};
 pub use rank::median;
