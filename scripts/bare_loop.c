@@ -2,22 +2,13 @@
 // with no supervision, guards, read-back, statistics or files. Each load has one longer stall.
 //
 //     bare_loop CUBIN WORD_POSITION LOADS LAUNCHES
-//
-// It prints the seconds that the loop took, without the start of CUDA.
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define FIND(name) int (*name)() = dlsym(driver, #name)
 #define CHECK(call) do { int code = call; if (code) { fprintf(stderr, #call ": %d\n", code); exit(1); } } while (0)
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 int main(int argc, char** argv) {
   static _Alignas(16) unsigned char image[1 << 20];
@@ -41,7 +32,6 @@ int main(int argc, char** argv) {
   uint64_t in = out + 128, mask = out + 256, cycles = out + 512;
   void* arguments[] = {&out, &in, &mask, &cycles, &n};
 
-  double start = now();
   for (long load = 0; load < loads; load++) {
     // The stall count starts at bit 105.
     image[position + 13] += 2;
@@ -56,6 +46,5 @@ int main(int argc, char** argv) {
     CHECK(cuModuleUnload(module));
     image[position + 13] -= 2;
   }
-  printf("%f\n", now() - start);
   return result[64] != 0xffffffff;
 }

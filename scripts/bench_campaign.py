@@ -2,8 +2,8 @@
 """Times flipper's campaigns beside a process for each mutant and a bare driver loop, on one GPU.
 
 The kernel is the reference two_way for sm_90. Every mutant is different, and safe: it only
-lengthens stalls. flipper's times are those of the whole command, with the start of CUDA, the
-bundle and the report; the bare loop's leave the start out. It needs a C compiler.
+lengthens stalls. Every time is that of a whole command: with the start of CUDA, and for flipper
+with the plan, the bundle and the report. It needs a C compiler.
 """
 
 import argparse
@@ -116,14 +116,11 @@ def main() -> None:
 
         def bare(loads: int, launches: int) -> float:
             numbers = [cubin.read_bytes().index(WORD), loads, launches]
-            return float(
-                subprocess.check_output([str(peer), str(cubin), *map(str, numbers)])
-            )
+            start = time.monotonic()
+            subprocess.run([str(peer), str(cubin), *map(str, numbers)], check=True)
+            return time.monotonic() - start
 
-        start = time.monotonic()
-        for _ in range(5):
-            bare(1, 1)
-        process = 5 / (time.monotonic() - start)
+        process = 5 / sum(bare(1, 1) for _ in range(5))
         print(f"a process for each mutant: {process:.2f} a second")
         loop = args.screened / bare(args.screened, 1)
         print(f"bare loop, one launch: {loop:.0f} a second")

@@ -83,11 +83,12 @@ impl Change {
             _ if CLASS_BITS.contains(bit) && is_barrier(before) && is_barrier(after) => {
                 Change::Class
             }
-            // The model has no use for the address that a BSSY names. Hardware may have.
+            // The model has no use for the address that a BSSY names, and does not know what
+            // hardware makes of two regions on one barrier.
             _ if is_barrier(before)
                 && table
                     .fields(before)
-                    .any(|f| f.name == "target" && f.bits.contains(bit)) =>
+                    .any(|f| ["target", "barrier"].contains(&f.name) && f.bits.contains(bit)) =>
             {
                 Change::Unmodelled
             }
@@ -137,6 +138,7 @@ mod tests {
             (bsync, &[40], &[Unmodelled]),
             (bsync, &[116], &[Unmodelled]),
             (bssy, &[40], &[Unmodelled]),
+            (bssy, &[16], &[Unmodelled]),
             (branch, &[72], &[Modelled]),
             (imad, &[107], &[Stall]),
             (imad, &[105], &[Unmodelled]),

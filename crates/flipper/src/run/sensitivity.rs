@@ -10,10 +10,11 @@ use crate::verdict::detects;
 
 /// The share of the margin to aim for, which leaves room for the error of a quick measurement.
 const AIM: f64 = 0.8;
-const CALIBRATION_BLOCKS: usize = 3;
-const ATTEMPTS: u64 = 3;
+/// A quick measurement takes so many blocks, going on only while they are too scattered.
+const CALIBRATION_BLOCKS: [usize; 3] = [3, 9, 24];
+const ATTEMPTS: u64 = 5;
 
-/// Runs the control until it passes, at most three times. Comparison numbers start at `number`.
+/// Runs the control until it passes, at most five times. Comparison numbers start at `number`.
 pub fn control(
     bench: &mut Bench<'_>,
     plant: &Plant,
@@ -35,12 +36,20 @@ pub fn control(
         let trial = bench.compare(&plant.words(stalls), number + attempt, test)?;
         let timing = trial.timing(test.margin, test.comparisons);
         records.push(record(plant, experiment, stalls, trial));
-        match timing {
-            Some(timing) if timing.estimate > test.margin => many = stalls,
-            Some(timing) if !detects(&timing, test.margin) => few = stalls,
-            _ => break,
+        let Some(timing) = timing.filter(|timing| !detects(timing, test.margin)) else {
+            break;
+        };
+        if timing.estimate > test.margin {
+            many = stalls
+        } else {
+            few = stalls
         }
-        stalls = few.midpoint(many).min(2 * stalls);
+        let scaled =
+            stalls as f64 * (AIM * test.margin / timing.estimate.max(0.0)).clamp(0.25, 4.0);
+        stalls = match scaled as u64 {
+            scaled if few < scaled && scaled < many => scaled,
+            _ => few.midpoint(many).min(2 * stalls),
+        };
         if stalls == few {
             break;
         }
@@ -73,19 +82,23 @@ fn calibrate(
     let (mut low, mut cost_of_low, mut high) = (0, 0.0, plant.largest() + 1);
     while low + 1 < high {
         let stalls = low.midpoint(high).min(4 * low.max(1));
-        let mut trial = Trial::default();
+        let (mut trial, mut costs) = (Trial::default(), Vec::new());
+        for blocks in CALIBRATION_BLOCKS {
+            bench.extend(&mut trial, &plant.words(stalls), number, blocks)?;
+            if trial.stop.is_some() {
+                return Ok(Err((stalls, trial)));
+            }
+            costs = trial.blocks().iter().map(Block::difference).collect();
 
-        bench.extend(&mut trial, &plant.words(stalls), number, CALIBRATION_BLOCKS)?;
-        if trial.stop.is_some() {
-            return Ok(Err((stalls, trial)));
-        }
-        match median(
-            &trial
-                .blocks()
+            let centre = median(&costs);
+            if costs
                 .iter()
-                .map(Block::difference)
-                .collect::<Vec<_>>(),
-        ) {
+                .all(|cost| 2.0 * (cost - centre).abs() <= (aim - centre).abs().max(aim / 4.0))
+            {
+                break;
+            }
+        }
+        match median(&costs) {
             cost if cost <= aim => (low, cost_of_low) = (stalls, cost),
             _ => high = stalls,
         }
