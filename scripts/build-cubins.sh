@@ -32,10 +32,12 @@ for name in "${!targets[@]}"; do
     fi
   done
 done
+mkdir "$built/ptx"
+for name in barriers flips; do nvcc -std=c++17 -ptx -arch=compute_75 -o "$built/ptx/$name.ptx" "$name/$name.cu"; done
 (
   cd "$built"
   echo "# nvcc $toolkit ${flags[*]} -arch=sm_NN; NVRTC 12.9.86 for sm_61. Verify with: sha256sum -c MANIFEST"
-  find . -name '*.cu' -o -name '*.cubin' | cut -c3- | LC_ALL=C sort | xargs sha256sum
+  find . -name '*.cu' -o -name '*.cubin' -o -name '*.ptx' | cut -c3- | LC_ALL=C sort | xargs sha256sum
 ) >"$built/MANIFEST"
 
 if [[ ${1-} == --check ]]; then

@@ -73,7 +73,7 @@ pub struct Scale {
 
 /// GPUs by number; none means all.
 #[derive(Clone)]
-pub struct Devices(Vec<u32>);
+pub struct Devices(pub Vec<u32>);
 
 fn devices(text: &str) -> Result<Devices, &'static str> {
     if text.eq_ignore_ascii_case("all") {

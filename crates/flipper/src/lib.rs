@@ -2,6 +2,7 @@
 //!
 //! The interface is the command line; see the README.
 
+mod audit;
 mod binary;
 mod buffer;
 mod builtin;

@@ -136,11 +136,7 @@ impl Bundle {
         subject: &Subject<'_>,
         buffers: &[impl AsRef<[u8]>],
     ) -> Result<()> {
-        let folder = PathBuf::from(match (mutant, plan.experiments.len()) {
-            (Some(id), _) => format!("mutants/{id}"),
-            (None, 1) => "baseline".into(),
-            (None, _) => format!("baseline/{experiment}"),
-        });
+        let folder = buffers_folder(plan, experiment, mutant);
         for (argument, bytes) in subject.buffers.iter().zip(buffers) {
             // The model's clock is no measurement, so its cycles are not kept.
             if argument.is_compared()
@@ -200,6 +196,15 @@ impl Bundle {
         };
         write().map_err(|error| Error::file(&path, error))
     }
+}
+
+/// Where in a bundle an original's buffers are, or a mutant's.
+pub fn buffers_folder(plan: &Plan, experiment: usize, mutant: Option<usize>) -> PathBuf {
+    PathBuf::from(match (mutant, plan.experiments.len()) {
+        (Some(id), _) => format!("mutants/{id}"),
+        (None, 1) => "baseline".into(),
+        (None, _) => format!("baseline/{experiment}"),
+    })
 }
 
 /// Reads a bundle's plan.

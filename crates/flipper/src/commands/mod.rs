@@ -1,5 +1,7 @@
 //! The command line. Each command is one file, with its `Args` and a `run(args, json)`.
 
+mod audit;
+mod compare;
 mod completions;
 mod diff;
 mod doctor;
@@ -39,6 +41,10 @@ enum Command {
     Report(report::Args),
     /// Join the shards of a campaign into one bundle
     Merge(merge::Args),
+    /// Run the standard suite on this driver, and report drift from an earlier audit
+    Audit(audit::Args),
+    /// Report drift between bundles, or its history across many
+    Compare(compare::Args),
     /// List and count the control instructions in a cubin, fatbin, library or archive
     Scan(scan::Args),
     /// Write a copy of a file with chosen instructions changed
@@ -62,6 +68,8 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Trace(args) => trace::run(args, json),
         Command::Report(args) => report::run(args, json),
         Command::Merge(args) => merge::run(args, json),
+        Command::Audit(args) => audit::run(args, json),
+        Command::Compare(args) => compare::run(args, json),
         Command::Doctor => doctor::run(json),
         Command::Scan(args) => scan::run(args, json),
         Command::Patch(args) => patch::run(args, json),

@@ -16,7 +16,7 @@ pub use evidence::detects;
 pub use hardware::needs_probes;
 pub use judge::Judge;
 pub use results::{ExperimentResult, MutantResult, Results};
-pub use wording::{amount, count, offsets, shift};
+pub use wording::{amount, count, differences, offsets, shift, signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

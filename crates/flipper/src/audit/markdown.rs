@@ -1,0 +1,79 @@
+//! An audit's `summary.md`. Whatever flipper did not write itself goes in a code span.
+
+use super::text::ROWS;
+use super::{Audit, Comparison};
+
+pub fn render(audit: &Audit<'_>) -> String {
+    let reading = audit.reading;
+    let mut lines = vec![
+        "# Driver audit\n".into(),
+        format!("**{}**\n", audit.headline()),
+    ];
+    let fact = |(name, value): (&str, String)| format!("- {name}: {}", span(&value));
+    lines.extend(reading.facts().into_iter().map(fact));
+    let remark = |text: &str| format!("- {}", span(text));
+    match &audit.comparison {
+        Some(comparison) => {
+            lines.push(format!("\n## Against {}\n", span(&comparison.baseline)));
+            lines.extend(findings(comparison));
+            lines.extend(comparison.remarks().map(|text| remark(&text)));
+        }
+        None => {
+            lines.push("\n## Verdicts\n".into());
+            for (index, experiment) in reading.results.experiments.iter().enumerate() {
+                if let Some(why) = &experiment.void {
+                    lines.push(item("void", &reading.label(index, None), why));
+                }
+                for mutant in reading.plan.applying(index) {
+                    let result = &reading.results.mutants[mutant.id];
+                    let mut verdict = result.verdict.name().to_owned();
+                    if let Some(expected) = result.expect.filter(|_| result.met != Some(true)) {
+                        verdict += &format!(", expected {}", expected.name());
+                    }
+                    lines.push(item(
+                        &verdict,
+                        &reading.label(index, Some(mutant.id)),
+                        &result.reason,
+                    ));
+                }
+            }
+            lines.extend(reading.results.notes.iter().map(|text| remark(text)));
+        }
+    }
+    if let Some((arm, headline)) = audit.mercury.as_ref().zip(audit.mercury_headline()) {
+        lines.push(format!("\n## Without Mercury sections\n\n{headline}\n"));
+        lines.extend(findings(arm));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn findings(comparison: &Comparison) -> Vec<String> {
+    let findings = comparison.findings();
+    let shown = findings.iter().take(ROWS).map(|check| {
+        let title = format!("{}, {}", check.finding.status.name(), check.kind_name());
+        item(&title, &check.subject, &check.finding.detail)
+    });
+    let more = findings.len().saturating_sub(ROWS);
+    shown
+        .chain((more > 0).then(|| format!("- and {more} more")))
+        .collect()
+}
+
+fn item(title: &str, subject: &str, detail: &str) -> String {
+    format!("- **{title}** {}: {}", span(subject), span(detail))
+}
+
+/// A code span on one line, fenced with more backticks than the text has in a row.
+fn span(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest + 1);
+    let padding = if longest > 0 || text.is_empty() {
+        " "
+    } else {
+        ""
+    };
+    format!(
+        "{fence}{padding}{}{padding}{fence}",
+        text.replace(char::is_control, " ")
+    )
+}
