@@ -159,6 +159,8 @@ mod tests {
             grid: [1; 3],
             block: [1; 3],
             shared_bytes: 0,
+            cluster: None,
+            variables: Vec::new(),
             arguments: Vec::new(),
             buffers: vec![
                 buffer("a", 5, true),

@@ -79,6 +79,7 @@ driver! {
     cuModuleLoadData(*mut Handle, *const u8);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuModuleGetGlobal_v2(*mut u64, *mut usize, Handle, *const c_char);
     cuFuncGetAttribute(*mut i32, i32, Handle);
     cuFuncSetAttribute(Handle, i32, i32);
     cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const u8, *const Handle);
@@ -289,6 +290,33 @@ impl Driver {
             cuModuleGetFunction(&mut function, module.0, name.as_ptr())
         )?;
         Ok(Function(function))
+    }
+
+    /// The address of a module's variable.
+    pub fn variable(&self, module: &Module, name: &str) -> Result<u64> {
+        let (mut address, name) = (0, CString::new(name).unwrap_or_default());
+        call!(
+            self,
+            cuModuleGetGlobal_v2(&mut address, null_mut(), module.0, name.as_ptr())
+        )?;
+        Ok(address)
+    }
+
+    pub fn require_cluster(&self, function: Function, [x, y, z]: [u32; 3]) -> Result<()> {
+        use sys::CUfunction_attribute::*;
+        [
+            (CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+            (CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, x),
+            (CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT, y),
+            (CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, z),
+        ]
+        .into_iter()
+        .try_for_each(|(key, value)| {
+            call!(
+                self,
+                cuFuncSetAttribute(function.0, key as i32, value as i32)
+            )
+        })
     }
 
     pub fn registers(&self, function: Function) -> Result<u32> {

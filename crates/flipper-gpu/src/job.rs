@@ -17,6 +17,10 @@ pub struct Job {
     pub block: [u32; 3],
     /// Dynamic shared memory.
     pub shared_bytes: u32,
+    /// Blocks in a cluster, for a kernel that does not fix that itself.
+    pub cluster: Option<[u32; 3]>,
+    /// The module's variables that are reset before every launch.
+    pub variables: Vec<Variable>,
     /// The kernel's arguments, in order.
     pub arguments: Vec<Argument>,
     /// The buffers that the arguments point at.
@@ -29,11 +33,33 @@ pub struct Job {
 
 /// One argument of a kernel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Argument {
-    /// These bytes.
-    Value(Vec<u8>),
-    /// The address of this one of [`Job::buffers`].
-    Buffer(usize),
+pub struct Argument {
+    /// Its bytes, with room for the addresses.
+    pub bytes: Vec<u8>,
+    /// Each place in `bytes` that takes an address, and which of [`Job::buffers`] it points at.
+    pub pointers: Vec<(usize, usize)>,
+}
+
+impl Argument {
+    /// Its bytes, given where each buffer lies.
+    pub fn resolve(&self, address: impl Fn(usize) -> u64) -> Vec<u8> {
+        let mut bytes = self.bytes.clone();
+        for &(offset, buffer) in &self.pointers {
+            bytes[offset..][..8].copy_from_slice(&address(buffer).to_le_bytes());
+        }
+        bytes
+    }
+}
+
+/// A `__device__` or `__constant__` variable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variable {
+    /// Its mangled name.
+    pub name: String,
+    /// Its size in bytes.
+    pub size: usize,
+    /// Which of [`Job::buffers`] stands for it. With none, it starts as the module was loaded.
+    pub buffer: Option<usize>,
 }
 
 /// Device memory, restored before every launch.

@@ -8,7 +8,8 @@ use serde_bytes::ByteBuf;
 use crate::arena::{Arena, WORD_BYTES};
 use crate::driver::{Driver, Event, Failure, Function, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
-use crate::{Argument, Clock, Error, Job, Load, Patch, Snapshot, Stop, StopKind};
+use crate::variables::{self, Transfers};
+use crate::{Clock, Error, Job, Load, Patch, Snapshot, Stop, StopKind};
 
 /// The most launches that are queued before the host waits, and the most memory for their records.
 const BATCH: usize = 16;
@@ -59,6 +60,7 @@ pub struct Launcher {
     /// A record for each launch of a batch, and the GPU's copy of them.
     records: Pinned,
     shadow: u64,
+    transfers: Transfers,
     batch: usize,
     last_sent: Option<Snapshot>,
 }
@@ -140,16 +142,15 @@ impl Launcher {
         let arena = Arena::new(&job);
         let (working, pristine) = (
             driver.allocate(arena.length)?,
-            driver.allocate(arena.length)?,
+            driver.allocate(arena.length + variables::saved_bytes(&job))?,
         );
         driver.upload(pristine, &arena.initial(&job))?;
         driver.queue_copy(working, pristine, arena.length)?;
-        let arguments = job.arguments.iter().map(|argument| match argument {
-            Argument::Value(bytes) => bytes.clone(),
-            Argument::Buffer(index) => (working + arena.offsets[*index] as u64)
-                .to_le_bytes()
-                .into(),
-        });
+        let address = |index: usize| working + arena.offsets[index] as u64;
+        let arguments = job
+            .arguments
+            .iter()
+            .map(|argument| argument.resolve(address));
         let batch = (BATCH_BYTES / arena.record_bytes).clamp(1, BATCH);
         let shadow = driver.allocate(batch * arena.record_bytes)?;
         driver.upload(shadow, &vec![0; batch * arena.record_bytes])?;
@@ -157,6 +158,7 @@ impl Launcher {
         Ok(Launcher {
             shadow,
             arguments: arguments.collect(),
+            transfers: Transfers::default(),
             records: driver.pin(batch * arena.record_bytes)?,
             job,
             arena,
@@ -227,6 +229,14 @@ impl Launcher {
                 .allow_shared(function, self.job.shared_bytes)
                 .map_err(&rejected)?;
         }
+        if let Some(cluster) = self.job.cluster {
+            driver
+                .require_cluster(function, cluster)
+                .map_err(&rejected)?;
+        }
+        let memory = [self.working, self.pristine];
+        self.transfers =
+            Transfers::new(driver, &module, &self.job, &self.arena, memory).map_err(&rejected)?;
         if load.registers > 0 && driver.registers(function).map_err(&rejected)? < load.registers {
             let cause = format!("the driver gave it fewer than {} registers", load.registers);
             return Err(Reply::Stopped(Stop::new(StopKind::Rejected, cause)));
@@ -275,6 +285,7 @@ impl Launcher {
             ..
         } = self.job;
         let events = Some(&support.events[slot]).filter(|_| clock == Clock::Events);
+        variables::queue(driver, &self.transfers.before)?;
         if let Some([start, _]) = events {
             // With the GPU kept busy, the events time the kernel and not the host's calls.
             driver.queue_launch(support.wait, threads(1), &[HEAD_START_CYCLES.to_le_bytes()])?;
@@ -292,6 +303,7 @@ impl Launcher {
         if let Some([_, end]) = events {
             driver.queue_event(end)?;
         }
+        variables::queue(driver, &self.transfers.after)?;
         let (mut at, mut restored) = ((slot * self.arena.record_bytes) as u64, 0);
         for range in &self.arena.watched {
             let [working, pristine] =

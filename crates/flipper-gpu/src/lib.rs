@@ -11,11 +11,12 @@ mod job;
 mod launcher;
 mod protocol;
 mod supervisor;
+mod variables;
 mod worker;
 
 pub use device::{Device, Telemetry};
 pub use job::{
-    Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind,
+    Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind, Variable,
 };
 pub use protocol::Error;
 pub use supervisor::Gpu;

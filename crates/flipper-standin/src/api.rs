@@ -111,6 +111,9 @@ entry_points! { machine;
     fn cuModuleGetFunction(function: &mut u64, module: u64, name: *const c_char) {
         *function = machine.function(module, &CStr::from_ptr(name).to_string_lossy())?
     }
+    fn cuModuleGetGlobal_v2(address: &mut u64, _size: *mut usize, _module: u64, name: *const c_char) {
+        *address = machine.variable(&CStr::from_ptr(name).to_string_lossy())?
+    }
     fn cuFuncGetAttribute(value: &mut u32, _attribute: i32, function: u64) {
         *value = machine.functions[&function].registers
     }

@@ -6,5 +6,6 @@
 mod api;
 mod machine;
 mod script;
+mod variables;
 
 pub use script::{Action, Script, VARIABLE};

@@ -7,6 +7,7 @@ use flipper_cubin::{Cubin, Param};
 use flipper_model::{End, Launch, Memory, Options, Program};
 use flipper_sass::{Field, Target, Word};
 
+use crate::variables::{self, VARIABLES};
 use crate::{Action, Script, VARIABLE};
 
 pub type Outcome<T = ()> = Result<T, i32>;
@@ -20,10 +21,10 @@ const ILLEGAL_INSTRUCTION: i32 = 715;
 
 const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
-const SPACING: u64 = 1 << 32;
+pub const SPACING: u64 = 1 << 32;
 
 /// Allocations by address.
-type Allocations = BTreeMap<u64, Vec<u8>>;
+pub type Allocations = BTreeMap<u64, Vec<u8>>;
 
 pub struct Function {
     program: Program,
@@ -57,6 +58,8 @@ pub struct Machine {
     pub functions: BTreeMap<u64, Function>,
     memory: Allocations,
     modules: BTreeMap<u64, Vec<u8>>,
+    /// The variables of the kernel that was last looked up.
+    variables: Vec<(String, u64)>,
     /// How many images were ever loaded.
     loads: u64,
     first_image: Option<Vec<u8>>,
@@ -138,7 +141,13 @@ impl Machine {
         Ok(module)
     }
 
+    pub fn variable(&self, name: &str) -> Outcome<u64> {
+        let found = self.variables.iter().find(|(known, _)| known == name);
+        found.map(|&(_, address)| address).ok_or(NOT_FOUND)
+    }
+
     pub fn unload(&mut self, module: u64) -> Outcome {
+        self.memory.retain(|&address, _| address >= DATA);
         self.functions
             .retain(|address, _| address - address % SPACING != module);
         self.modules.remove(&module).map(drop).ok_or(INVALID_VALUE)
@@ -159,6 +168,7 @@ impl Machine {
             return Err(*code);
         }
         let address = module + kernel.file_offset as u64;
+        self.variables = variables::map(&cubin, name, &mut self.memory);
         let as_run = |(_, word): (_, Word)| {
             let mut rules = self.script.rules.iter();
             match rules.find(|(trigger, _)| *trigger == word.0) {
@@ -196,7 +206,11 @@ impl Machine {
             .0
             .iter()
             .map(|bytes| u64::from_le_bytes(*bytes));
-        let memory = pointers.clone().filter_map(|pointer| {
+        let sections = self
+            .memory
+            .range(VARIABLES..DATA)
+            .map(|(&address, _)| address);
+        let memory = pointers.clone().chain(sections).filter_map(|pointer| {
             let base = pointer - pointer % SPACING;
             Some((
                 base,
@@ -210,10 +224,11 @@ impl Machine {
             params: launch.params.clone(),
             memory: memory.collect(),
         };
+        let image = &self.modules[&(function.address - function.address % SPACING)];
         let (end, memory, cycles) = self
             .known
             .entry(input)
-            .or_insert_with_key(|input| run(function, launch, input));
+            .or_insert_with_key(|input| run(function, image, launch, input));
         self.memory.extend(
             memory
                 .clone()
@@ -264,7 +279,12 @@ fn first_free(taken: &Allocations, mut address: u64) -> u64 {
 }
 
 /// How the launch ends, the memory after it, and the sum of its stalls.
-fn run(function: &Function, launch: &Launch, input: &Input) -> (End, Allocations, u64) {
+fn run(
+    function: &Function,
+    image: &[u8],
+    launch: &Launch,
+    input: &Input,
+) -> (End, Allocations, u64) {
     let mut memory = Memory::default();
     for (&address, bytes) in &input.memory {
         memory.map("an allocation", address, bytes.clone());
@@ -274,7 +294,9 @@ fn run(function: &Function, launch: &Launch, input: &Input) -> (End, Allocations
         code_address: function.address,
         ..Options::default()
     };
-    let run = flipper_model::run(&function.program, launch, &mut memory, &options);
+    let changed = variables::with_constants(image, &function.name, &input.memory);
+    let program = changed.as_ref().unwrap_or(&function.program);
+    let run = flipper_model::run(program, launch, &mut memory, &options);
     let stall = |offset| Word::at(&function.code, offset).map_or(0, |word| Field::STALL.get(word));
     let cycles = run
         .coverage

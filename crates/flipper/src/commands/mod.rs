@@ -5,6 +5,7 @@ mod compare;
 mod completions;
 mod diff;
 mod doctor;
+mod init;
 mod merge;
 mod patch;
 mod probe;
@@ -35,6 +36,8 @@ struct Cli {
 enum Command {
     /// Run experiments: patch a kernel, and test the original beside each mutant
     Run(run::Args),
+    /// Write a first experiment file for a kernel: source, compiled code or a Triton cache entry
+    Init(init::Args),
     /// Show a warp splitting and rejoining in the CPU model, the original beside a mutant
     Trace(trace::Args),
     /// Work a bundle's verdicts out again from its raw samples
@@ -65,6 +68,7 @@ enum Command {
 fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
     match command {
         Command::Run(args) => run::run(args, json),
+        Command::Init(args) => init::run(args, json),
         Command::Trace(args) => trace::run(args, json),
         Command::Report(args) => report::run(args, json),
         Command::Merge(args) => merge::run(args, json),

@@ -1,5 +1,7 @@
 //! The plan: all that is fixed before the first launch. It is the bundle's `plan.json`.
 
+mod globals;
+mod job;
 mod mutants;
 mod share;
 mod site;
@@ -13,10 +15,11 @@ use flipper_stats::{LAUNCHES, LOOKS};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub use globals::Global;
 pub use share::Shard;
 pub use site::{Change, Site};
 pub use subject::Subject;
-pub use target::{Binary, Wanted};
+pub use target::{Binary, Wanted, preference};
 
 use crate::buffer::{Element, Tolerance};
 use crate::error::Result;
@@ -70,12 +73,18 @@ pub struct Experiment {
     pub text: Option<String>,
     /// Where the cubin came from.
     pub cubin: String,
+    /// What compiled its `source`, such as `nvcc 13.0.88`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<String>,
     pub sha256: String,
     pub target: String,
     pub kernel: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub shared_bytes: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<[u32; 3]>,
+    /// Every scalar and buffer, those in structs and the globals included.
     pub arguments: Vec<Argument>,
     pub margin: Margin,
     pub seed: u64,

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 
 use flipper_cubin::{Cubin, Kernel};
-use flipper_gpu::{Buffer, Clock, Job};
+use flipper_gpu::{Clock, Job};
 use flipper_sass::{Flow, Offset, Table, Word};
 
-use super::{Argument, Binary, Experiment, Site, sha256};
+use super::{Argument, Binary, Experiment, Global, Site, job, sha256};
 use crate::buffer::{Difference, difference};
 use crate::error::{Error, Result};
 use crate::instrument;
 use crate::spec::{self, Data, Observe, Spec};
 
 const REGISTERS_PER_BLOCK: u32 = 64 << 10;
-const POINTER_BYTES: usize = 8;
+/// The first architecture with clusters.
+const CLUSTER_SM: u16 = 90;
 
 pub struct Subject<'a> {
     pub spec: &'a Spec,
@@ -22,6 +23,7 @@ pub struct Subject<'a> {
     pub table: Table,
     pub flow: Flow,
     pub job: Job,
+    pub globals: Vec<Global<'a>>,
     /// The argument behind each of the job's buffers.
     pub buffers: Vec<&'a spec::Argument>,
     /// The instructions between the kernel's clock reads, when it keeps its own time.
@@ -33,7 +35,7 @@ impl<'a> Subject<'a> {
         let damaged = |cause: String| Error::failed(cause).within(&binary.origin);
         let cubin = Cubin::parse(&binary.bytes).map_err(|error| damaged(error.to_string()))?;
         let kernel = cubin
-            .kernel(&spec.kernel.name)
+            .kernel(&binary.kernel)
             .map_err(|error| damaged(error.to_string()))?;
         let kernel = kernel.ok_or_else(|| damaged("the kernel is missing".into()))?;
         // Older code cannot be patched, but an original can still be launched and timed.
@@ -51,7 +53,7 @@ impl<'a> Subject<'a> {
                 );
                 spec.source.error(&spec.kernel.spans.code, message)
             })?;
-        check_shape(spec, &kernel)?;
+        check_shape(spec, &kernel, cubin.target().sm)?;
         check_arguments(spec, &kernel)?;
         if cubin.is_relocatable() {
             eprintln!(
@@ -66,7 +68,10 @@ impl<'a> Subject<'a> {
             );
         }
         let flow = Flow::new(&table, kernel.code, &kernel.indirect_branches);
-        let (job, buffers) = job(spec);
+        let globals = Global::all(&cubin, &kernel).map_err(damaged)?;
+        let (mut job, buffers) = job::build(spec, kernel.name, &globals, &binary.bytes)?;
+        // The driver refuses to be told a size that the kernel fixes.
+        job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
         let window = (job.clock != Clock::Events)
             .then(|| flow.between(&instrument::clock_reads(kernel.code)));
         Ok(Subject {
@@ -76,6 +81,7 @@ impl<'a> Subject<'a> {
             table,
             flow,
             job,
+            globals,
             buffers,
             window,
         })
@@ -147,27 +153,27 @@ impl<'a> Subject<'a> {
             measure,
             ..
         } = self.spec;
-        let arguments =
-            kernel
-                .arguments
+        let arguments = kernel.arguments.iter().map(|argument| {
+            let buffer = self
+                .job
+                .buffers
                 .iter()
-                .zip(&self.job.arguments)
-                .map(|(argument, passed)| {
-                    let (bytes, is_buffer) = match passed {
-                        flipper_gpu::Argument::Value(bytes) => (bytes, false),
-                        flipper_gpu::Argument::Buffer(index) => {
-                            (&self.job.buffers[*index].initial, true)
-                        }
-                    };
-                    Argument {
-                        name: argument.name.clone(),
-                        element: argument.element,
-                        len: is_buffer.then_some(bytes.len() / argument.element.size()),
-                        observe: argument.observe,
-                        tolerance: argument.tolerance,
-                        sha256: sha256(bytes),
-                    }
-                });
+                .find(|buffer| buffer.name == argument.name);
+            let (bytes, len) = match &argument.data {
+                Data::Scalar(bytes) => (&bytes[..], None),
+                Data::Buffer { len, .. } => {
+                    (buffer.map_or(&[][..], |buffer| &buffer.initial), Some(*len))
+                }
+            };
+            Argument {
+                name: argument.name.clone(),
+                element: argument.element,
+                len,
+                observe: argument.observe,
+                tolerance: argument.tolerance,
+                sha256: sha256(bytes),
+            }
+        });
         Experiment {
             name: name.clone(),
             file: source.name.clone(),
@@ -176,7 +182,9 @@ impl<'a> Subject<'a> {
             cubin: self.binary.origin.clone(),
             sha256: sha256(&self.binary.bytes),
             target: self.table.target().to_string(),
-            kernel: kernel.name.clone(),
+            compiler: self.binary.compiler.clone(),
+            cluster: kernel.cluster.or(self.kernel.cluster),
+            kernel: self.kernel.name.to_owned(),
             grid: kernel.grid,
             block: kernel.block,
             shared_bytes: kernel.shared_bytes,
@@ -188,44 +196,8 @@ impl<'a> Subject<'a> {
     }
 }
 
-fn job(spec: &Spec) -> (Job, Vec<&spec::Argument>) {
-    let mut job = Job {
-        kernel: spec.kernel.name.clone(),
-        grid: spec.kernel.grid,
-        block: spec.kernel.block,
-        shared_bytes: spec.kernel.shared_bytes,
-        arguments: Vec::new(),
-        buffers: Vec::new(),
-        clock: Clock::Events,
-        timeout: spec.measure.timeout,
-    };
-    let mut buffers = Vec::new();
-    for argument in &spec.kernel.arguments {
-        let index = buffers.len();
-        if argument.observe == Some(Observe::Cycles) {
-            job.clock = Clock::Buffer {
-                index,
-                width: argument.element.size(),
-            };
-        }
-        job.arguments.push(match &argument.data {
-            Data::Scalar(bytes) => flipper_gpu::Argument::Value(bytes.clone()),
-            Data::Buffer { len, fill } => {
-                buffers.push(argument);
-                job.buffers.push(Buffer {
-                    name: argument.name.clone(),
-                    initial: fill.bytes(argument.element, *len, spec.measure.seed, &argument.name),
-                    observed: argument.observe.is_some(),
-                });
-                flipper_gpu::Argument::Buffer(index)
-            }
-        });
-    }
-    (job, buffers)
-}
-
 fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
-    let (name, given) = (kernel.name, &spec.kernel.arguments);
+    let (name, given) = (kernel.name, &spec.kernel.parameters);
     if given.len() != kernel.params.len() {
         let sizes: Vec<String> = kernel
             .params
@@ -245,10 +217,7 @@ fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
         return Err(spec.source.error(&spec.kernel.spans.arguments, message));
     }
     for (argument, param) in given.iter().zip(&kernel.params) {
-        let (size, what) = match &argument.data {
-            Data::Scalar(bytes) => (bytes.len(), format!("this {} value", argument.element)),
-            Data::Buffer { .. } => (POINTER_BYTES, "a buffer's address".into()),
-        };
+        let (size, what) = (argument.size, &argument.what);
         if size != param.size as usize {
             let message = format!(
                 "argument `{}` of `{name}` takes {} bytes, but {what} has {size}",
@@ -260,11 +229,12 @@ fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
     Ok(())
 }
 
-fn check_shape(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
+fn check_shape(spec: &Spec, kernel: &Kernel<'_>, sm: u16) -> Result<()> {
     let spec::Kernel {
         name,
         grid,
         block,
+        cluster,
         spans,
         ..
     } = &spec.kernel;
@@ -281,7 +251,7 @@ fn check_shape(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
         .as_ref()
         .map_or(u32::MAX, threads)
         .min(for_registers);
-    let (span, message) = match (kernel.required_block, kernel.cluster) {
+    let (span, message) = match (kernel.required_block, kernel.cluster.or(*cluster)) {
         (Some(required), _) if required != *block => (
             &spans.block,
             format!("`{name}` must be launched with block = {required:?}"),
@@ -289,6 +259,14 @@ fn check_shape(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
         _ if threads(block) > most => (
             &spans.block,
             format!("`{name}` allows at most {most} threads in a block"),
+        ),
+        _ if cluster.is_some() && sm < CLUSTER_SM => (
+            &spans.cluster,
+            format!("clusters came with sm_{CLUSTER_SM}, and this code is for sm_{sm}"),
+        ),
+        (_, Some(fixed)) if cluster.is_some_and(|given| given != fixed) => (
+            &spans.cluster,
+            format!("`{name}` was compiled for clusters of {fixed:?} blocks"),
         ),
         (_, Some(cluster)) if (0..3).any(|axis| !grid[axis].is_multiple_of(cluster[axis])) => (
             &spans.grid,
@@ -298,7 +276,7 @@ fn check_shape(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
         ),
         (_, None) if kernel.explicit_cluster => (
             &spans.name,
-            format!("`{name}` needs a cluster size; compile it with `__cluster_dims__`"),
+            format!("`{name}` needs a cluster size; give `cluster`"),
         ),
         _ => return Ok(()),
     };

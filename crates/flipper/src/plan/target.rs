@@ -1,11 +1,14 @@
 //! Choosing an experiment's architecture, and finding its cubin.
 
+use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
 use flipper_cubin::{Container, Cubin, Kind};
 use flipper_sass::{Table, Target};
 
+use crate::binary::names::Pattern;
+use crate::compile::Compiled;
 use crate::error::{Error, Result, nearest};
 use crate::spec::{Code, Spec};
 
@@ -25,6 +28,10 @@ pub struct Binary {
     /// Its file, and its place there.
     pub origin: String,
     pub bytes: Vec<u8>,
+    /// The kernel's mangled name.
+    pub kernel: String,
+    /// What compiled it from `source`.
+    pub compiler: Option<String>,
 }
 
 impl Binary {
@@ -56,7 +63,8 @@ impl Binary {
             None => model_target(spec)?,
         };
         let spans = &spec.kernel.spans;
-        let (origin, container) = open(spec, target)?;
+        let compiled = OnceCell::new();
+        let (origin, container) = open(spec, target, &compiled)?;
         let mut names: Vec<String> = Vec::new();
         let mut images = container.cubins_for(target).peekable();
         if images.peek().is_none() {
@@ -67,14 +75,17 @@ impl Binary {
             let damaged = |error| Error::failed(error).within(&origin);
             let image = image.map_err(damaged)?;
             let kernels = Cubin::parse(&image.bytes).map_err(damaged)?.kernel_names();
-            if kernels.contains(&spec.kernel.name.as_str()) {
+            let kernel = choose(&kernels, &spec.kernel.name, container.is_bare_cubin());
+            if let Some(kernel) = kernel.map_err(|cause| spec.source.error(&spans.name, cause))? {
                 let origin = match container.is_bare_cubin() {
                     true => origin,
                     false => format!("{origin}, {}", image.entry),
                 };
                 return Ok(Binary {
                     origin,
+                    kernel,
                     bytes: image.bytes,
+                    compiler: compiled.get().map(|compiled| compiled.compiler.clone()),
                 });
             }
             names.extend(kernels.into_iter().map(str::to_owned));
@@ -86,12 +97,44 @@ impl Binary {
     }
 }
 
-fn open(spec: &Spec, target: Target) -> Result<(String, Container<'static>)> {
+/// The kernel with this mangled name. Where `kernels` is all there are, its C++ name will do.
+fn choose(kernels: &[&str], wanted: &str, complete: bool) -> Result<Option<String>, String> {
+    if kernels.contains(&wanted) {
+        return Ok(Some(wanted.to_owned()));
+    }
+    let pattern = wanted.parse::<Pattern>().ok().filter(|_| complete);
+    let fits = |name: &&str| {
+        pattern
+            .as_ref()
+            .is_some_and(|pattern| pattern.matches(name))
+    };
+    match &kernels.iter().copied().filter(fits).collect::<Vec<_>>()[..] {
+        [] => Ok(None),
+        [only] => Ok(Some((*only).to_owned())),
+        several => Err(format!(
+            "`{wanted}` could be any of `{}`",
+            several.join("`, `")
+        )),
+    }
+}
+
+/// The code and what to call it. Compiled source is left in `compiled`.
+fn open<'a>(
+    spec: &Spec,
+    target: Target,
+    compiled: &'a OnceCell<Compiled>,
+) -> Result<(String, Container<'a>)> {
     match &spec.kernel.code {
         Code::File { folder, name } => {
             let path = file(folder, name, target);
             let container = Container::open(&path).map_err(|error| Error::file(&path, error))?;
             Ok((path.display().to_string(), container))
+        }
+        Code::Source(recipe) => {
+            let fresh = recipe.compile(target)?;
+            let container = Container::parse(&compiled.get_or_init(|| fresh).cubin);
+            let container = container.map_err(|error| Error::file(&recipe.path, error))?;
+            Ok((recipe.path.display().to_string(), container))
         }
         Code::Builtin(cubins) => {
             let fitting = cubins
@@ -122,14 +165,19 @@ fn model_target(spec: &Spec) -> Result<Target> {
     let first = Target::new(PREFERRED[0]);
     let mut offered: Vec<Target> = match &spec.kernel.code {
         Code::Builtin(cubins) => cubins.iter().map(|&(sm, _)| Target::new(sm)).collect(),
+        Code::Source(recipe) => match recipe.only_target() {
+            Some(target) => vec![target],
+            None => Table::all().map(|table| table.target()).collect(),
+        },
         Code::File { folder, name } if name.contains("{arch}") => {
             let targets = Table::all().map(|table| table.target());
             targets
                 .filter(|&target| file(folder, name, target).exists())
                 .collect()
         }
-        Code::File { .. } => {
-            let (_, container) = open(spec, first)?;
+        Code::File { folder, name } => {
+            let path = folder.join(name);
+            let container = Container::open(&path).map_err(|error| Error::file(&path, error))?;
             let cubins = container
                 .entries()
                 .iter()
@@ -142,14 +190,18 @@ fn model_target(spec: &Spec) -> Result<Target> {
             .mutations
             .iter()
             .any(|mutation| mutation.arch.includes(target));
-        let rank = PREFERRED.iter().position(|&sm| sm == target.sm);
-        (
-            !applies,
-            rank.unwrap_or(PREFERRED.len()),
-            std::cmp::Reverse(target.sm),
-        )
+        (!applies, preference(target))
     });
     Ok(offered.first().copied().unwrap_or(first))
+}
+
+/// A key that sorts the architectures that the model knows best first.
+pub fn preference(target: Target) -> impl Ord {
+    let rank = PREFERRED.iter().position(|&sm| sm == target.sm);
+    (
+        rank.unwrap_or(PREFERRED.len()),
+        std::cmp::Reverse(target.sm),
+    )
 }
 
 fn unknown_kernel(origin: &str, wanted: &str, names: &[String]) -> String {

@@ -5,6 +5,7 @@ mod ledger;
 mod predict;
 mod sensitivity;
 mod stint;
+mod variables;
 
 use std::thread;
 

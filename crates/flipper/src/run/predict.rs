@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use flipper_cubin::Cubin;
-use flipper_gpu::Argument;
 use flipper_model::{End, Launch, Memory, Options, Program, Run, Schedule};
 use flipper_sass::Offset;
 
+use super::variables;
 use crate::error::{Error, Result};
 use crate::observation::{Coverage, Ending, Predicted, Prediction};
 use crate::plan::{Site, Subject};
@@ -41,10 +41,7 @@ impl<'a> Model<'a> {
         let mut params = vec![0; subject.kernel.param_bytes as usize];
         for (argument, param) in job.arguments.iter().zip(&subject.kernel.params) {
             let place = &mut params[param.offset as usize..][..param.size as usize];
-            match argument {
-                Argument::Value(bytes) => place.copy_from_slice(bytes),
-                Argument::Buffer(index) => place.copy_from_slice(&address(*index).to_le_bytes()),
-            }
+            place.copy_from_slice(&argument.resolve(address));
         }
         let launch = Launch {
             grid: job.grid,
@@ -177,7 +174,8 @@ impl<'a> Model<'a> {
 
     /// Decodes the kernel of a patched copy of the cubin.
     pub fn program(&self, image: &[u8]) -> Result<Program> {
-        let cubin = Cubin::parse(image).map_err(Error::failed)?;
+        let image = variables::with_constants(self.subject, image);
+        let cubin = Cubin::parse(&image).map_err(Error::failed)?;
         let kernel = cubin
             .kernel(self.subject.kernel.name)
             .map_err(Error::failed)?;
@@ -194,7 +192,14 @@ impl<'a> Model<'a> {
         for (index, buffer) in buffers.clone() {
             memory.map(&buffer.name, address(index), buffer.initial.clone());
         }
-        let run = flipper_model::run(program, &self.launch, &mut memory, &options);
+        let run = variables::run(
+            self.subject,
+            program,
+            &self.launch,
+            &mut memory,
+            &options,
+            address,
+        );
         let after = buffers.map(|(index, buffer)| {
             memory
                 .bytes(address(index))

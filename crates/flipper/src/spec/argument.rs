@@ -1,17 +1,29 @@
-//! One entry of `args`.
+//! One scalar or buffer.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::document::{Node, Span};
+use super::document::{Node, Source, Span};
 use super::read_bounded;
 use crate::buffer::{ELEMENTS, Element, Fill, Tolerance, npy};
 use crate::error::{Error, Result};
 
 /// The most memory that the buffers of all of a file's cases may take together.
 pub(super) const MAX_BUFFER_BYTES: usize = 2 << 30;
-const BUFFER_KEYS: [&str; 6] = ["len", "fill", "modulo", "file", "observe", "tolerance"];
+pub(super) const KEYS: [&str; 9] = [
+    "name",
+    "type",
+    "value",
+    "len",
+    "fill",
+    "modulo",
+    "file",
+    "observe",
+    "tolerance",
+];
+const BUFFER_KEYS: &[&str] = KEYS.split_at(3).1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -27,54 +39,75 @@ pub enum Data {
     Buffer { len: usize, fill: Fill },
 }
 
+/// A scalar or a buffer: a whole argument, a field of one, or a variable of the module.
 #[derive(Clone, Debug)]
 pub struct Argument {
+    /// A field's is like `params.out`.
     pub name: String,
     pub element: Element,
     pub data: Data,
     pub observe: Option<Observe>,
     pub tolerance: Option<Tolerance>,
+    pub place: Place,
     pub span: Span,
 }
 
-/// Takes the buffers' sizes out of `room`.
-pub(super) fn read_all(list: Node<'_>, folder: &Path, room: &mut usize) -> Result<Vec<Argument>> {
-    let mut arguments: Vec<Argument> = Vec::new();
-    for node in list.items() {
-        let argument = read(node, folder)?;
-        if arguments
-            .iter()
-            .any(|other| other.name.eq_ignore_ascii_case(&argument.name))
-        {
-            return Err(node.error(format!("two arguments are called `{}`", argument.name)));
-        }
-        let is_clock = |argument: &Argument| argument.observe == Some(Observe::Cycles);
-        if is_clock(&argument) && arguments.iter().any(is_clock) {
-            return Err(node.error("only one buffer can hold the cycles"));
-        }
-        if let Data::Buffer { len, .. } = argument.data {
-            *room = room
-                .checked_sub(len * argument.element.size())
-                .ok_or_else(|| {
-                    node.error(format!(
-                        "the buffers together are over the limit of {} GiB",
-                        MAX_BUFFER_BYTES >> 30
-                    ))
-                })?;
-        }
-        arguments.push(argument);
-    }
-    Ok(arguments)
+/// Where a scalar's bytes or a buffer's address go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// So many bytes into one of the kernel's parameters.
+    Parameter { index: usize, offset: usize },
+    /// The variable of that name is the scalar or buffer. Unless `is_set`, it starts as compiled.
+    Global { is_set: bool },
 }
 
-fn read(node: Node<'_>, folder: &Path) -> Result<Argument> {
-    let node = node.table(&[&["name", "type", "value"][..], &BUFFER_KEYS].concat())?;
+/// Checks the arguments against each other, and takes the buffers' sizes out of `room`.
+pub(super) fn check_all(source: &Source, arguments: &[Argument], room: &mut usize) -> Result<()> {
+    let (mut names, mut has_clock) = (HashSet::new(), false);
+    for argument in arguments {
+        let error = |message: String| source.error(&argument.span, message);
+        if !names.insert(argument.name.to_lowercase()) {
+            return Err(error(format!(
+                "two arguments are called `{}`",
+                argument.name
+            )));
+        }
+        if argument.observe == Some(Observe::Cycles) && std::mem::replace(&mut has_clock, true) {
+            return Err(error("only one buffer can hold the cycles".into()));
+        }
+        if let Data::Buffer { .. } = argument.data {
+            *room = room.checked_sub(argument.size()).ok_or_else(|| {
+                error(format!(
+                    "the buffers together are over the limit of {} GiB",
+                    MAX_BUFFER_BYTES >> 30
+                ))
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// An entry's name, after those of the structs that it lies in.
+pub(super) fn read_name(node: Node<'_>, prefix: &str) -> Result<String> {
     let name = node.require("name")?;
     // The name becomes a file's in the bundle.
     let plain = |c: char| c.is_alphanumeric() || "_-".contains(c);
-    if !name.text()?.chars().all(plain) || name.text()?.len() > 200 {
+    if !name.text()?.chars().all(plain) || prefix.len() + name.text()?.len() > 200 {
         return Err(name.expected("up to 200 letters, digits, `_` and `-`"));
     }
+    Ok(format!("{prefix}{}", name.text()?))
+}
+
+/// One entry of `globals`.
+pub(super) fn read_global(node: Node<'_>, folder: &Path) -> Result<Argument> {
+    let node = node.table(&KEYS)?;
+    let is_set = ["value", "fill", "file"]
+        .iter()
+        .any(|key| node.get(key).is_some());
+    read(node, read_name(node, "")?, Place::Global { is_set }, folder)
+}
+
+pub(super) fn read(node: Node<'_>, name: String, place: Place, folder: &Path) -> Result<Argument> {
     let element = node.require("type")?.choice(&ELEMENTS)?;
     let roles = [
         ("output", Observe::Output),
@@ -106,7 +139,8 @@ fn read(node: Node<'_>, folder: &Path) -> Result<Argument> {
         _ => Err(tolerance.error("only an `output` buffer can have a tolerance")),
     })?;
     Ok(Argument {
-        name: name.text()?.to_owned(),
+        name,
+        place,
         element,
         data,
         observe,
@@ -222,6 +256,14 @@ fn read_tolerance(node: Node<'_>) -> Result<Tolerance> {
 }
 
 impl Argument {
+    /// How many bytes the scalar or the buffer has.
+    pub fn size(&self) -> usize {
+        match &self.data {
+            Data::Scalar(bytes) => bytes.len(),
+            Data::Buffer { len, .. } => len * self.element.size(),
+        }
+    }
+
     /// Whether a mutant must leave this buffer as the original does.
     pub fn is_compared(&self) -> bool {
         matches!(self.observe, Some(Observe::Output | Observe::Mask))

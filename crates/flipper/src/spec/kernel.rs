@@ -4,11 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::argument::{self, Argument};
 use super::document::{Node, Span};
+use super::parameter::{self, Parameter};
 use crate::builtin::{self, Cubins};
+use crate::compile::{self, Recipe};
 use crate::error::Result;
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+const MAX_CLUSTER: u32 = 16;
 const MAX_SHARED_BYTES: u32 = 227 << 10;
 
 /// Where the machine code comes from.
@@ -20,6 +23,7 @@ pub enum Code {
         name: String,
     },
     Builtin(Cubins),
+    Source(Recipe),
 }
 
 #[derive(Debug)]
@@ -31,6 +35,9 @@ pub struct Kernel {
     per_sm: bool,
     pub block: [u32; 3],
     pub shared_bytes: u32,
+    pub cluster: Option<[u32; 3]>,
+    pub parameters: Vec<Parameter>,
+    /// Every scalar and buffer of the parameters, and then the globals.
     pub arguments: Vec<Argument>,
     pub spans: Spans,
 }
@@ -42,6 +49,7 @@ pub struct Spans {
     pub name: Span,
     pub grid: Span,
     pub block: Span,
+    pub cluster: Span,
     pub arguments: Span,
 }
 
@@ -57,13 +65,25 @@ impl Kernel {
         let node = node.table(&[
             "cubin",
             "builtin",
+            "source",
+            "compiler",
+            "flags",
+            "include",
             "name",
             "grid",
             "block",
             "shared_bytes",
+            "cluster",
             "args",
+            "globals",
         ])?;
-        let code = node.one_of(&["cubin", "builtin"])?;
+        let code = node.one_of(&["cubin", "builtin", "source"])?;
+        let stray = ["compiler", "flags", "include"]
+            .iter()
+            .find_map(|key| node.get(key));
+        if let Some(stray) = stray.filter(|_| code.key != "source") {
+            return Err(stray.error(format!("`{}` goes with `source`", stray.key)));
+        }
         let (name, grid, block) = (
             node.require("name")?,
             node.require("grid")?,
@@ -75,12 +95,21 @@ impl Kernel {
         }
         let shared_bytes = node.read("shared_bytes", |node| node.integer(0..=MAX_SHARED_BYTES))?;
         let per_sm = grid.entries().is_ok();
+        let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
+        for (index, entry) in list(node, "args").into_iter().enumerate() {
+            parameters.push(parameter::read(entry, index, "", folder, &mut arguments)?);
+        }
+        for entry in list(node, "globals") {
+            arguments.push(argument::read_global(entry, folder)?);
+        }
+        argument::check_all(node.source, &arguments, room)?;
         Ok(Kernel {
             code: match code.key {
                 "cubin" => Code::File {
                     folder: folder.to_owned(),
                     name: code.text()?.to_owned(),
                 },
+                "source" => Code::Source(recipe(node, code, folder)?),
                 _ => Code::Builtin(code.choice(builtin::CUBINS)?),
             },
             name: name.text()?.to_owned(),
@@ -97,18 +126,52 @@ impl Kernel {
             per_sm,
             block: threads,
             shared_bytes: shared_bytes.unwrap_or(0),
-            arguments: node
-                .read("args", |args| argument::read_all(args, folder, room))?
-                .unwrap_or_default(),
+            cluster: node.read("cluster", cluster)?,
+            parameters,
+            arguments,
             spans: Spans {
                 code: code.span(),
                 name: name.span(),
                 grid: grid.span(),
                 block: block.span(),
+                cluster: node.get("cluster").unwrap_or(name).span(),
                 arguments: node.get("args").unwrap_or(node).span(),
             },
         })
     }
+}
+
+fn list<'a>(node: Node<'a>, key: &'a str) -> Vec<Node<'a>> {
+    node.get(key).map(Node::items).unwrap_or_default()
+}
+
+fn recipe(node: Node<'_>, source: Node<'_>, folder: &Path) -> Result<Recipe> {
+    let mut recipe = Recipe::new(folder.join(source.text()?))
+        .ok_or_else(|| source.expected("a .cu or .ptx file; for compiled code, use `cubin`"))?;
+    if let Some(compiler) = node.get("compiler") {
+        let tools: Vec<_> = recipe
+            .tools
+            .iter()
+            .map(|&tool| (tool.name(), tool))
+            .collect();
+        recipe.tools = vec![compiler.choice(&tools)?];
+    }
+    for flag in list(node, "flags") {
+        compile::check_flag(flag.text()?).map_err(|cause| flag.error(cause))?;
+        recipe.flags.push(flag.text()?.to_owned());
+    }
+    for include in list(node, "include") {
+        recipe.include.push(folder.join(include.text()?));
+    }
+    Ok(recipe)
+}
+
+fn cluster(node: Node<'_>) -> Result<[u32; 3]> {
+    let sizes = dimensions(node, [MAX_CLUSTER; 3])?;
+    if sizes.iter().product::<u32>() > MAX_CLUSTER {
+        return Err(node.error(format!("a cluster has at most {MAX_CLUSTER} blocks")));
+    }
+    Ok(sizes)
 }
 
 fn dimensions(node: Node<'_>, largest: [u32; 3]) -> Result<[u32; 3]> {

@@ -6,6 +6,7 @@ mod document;
 mod kernel;
 mod measure;
 mod mutation;
+mod parameter;
 mod sweep;
 
 use std::fs::File;
@@ -13,11 +14,12 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use argument::{Argument, Data, Observe};
+pub use argument::{Argument, Data, Observe, Place};
 pub use document::Source;
 pub use kernel::{Code, Kernel};
 pub use measure::{Margin, Measure};
 pub use mutation::{Mutation, Scope};
+pub use parameter::POINTER_BYTES;
 pub use sweep::{Case, case_label};
 
 use crate::builtin;
@@ -119,7 +121,7 @@ fn read(path: &Path) -> Result<String> {
 }
 
 /// A whole file, unless it is longer than `limit`.
-fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
+pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let too_long = || Error::file(path, format!("it is over the limit of {} MiB", limit >> 20));
     let file = File::open(path).map_err(|error| Error::file(path, error))?;
     if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {

@@ -10,21 +10,25 @@ use crate::error::{Result, nearest};
 
 const MAX_CASES: usize = 4096;
 /// Each key that sweeps the `[kernel]` table, and the key that it replaces there.
-const KERNEL_KEYS: [(&str, &str); 4] = [
+const KERNEL_KEYS: [(&str, &str); 5] = [
     ("kernel", "name"),
     ("grid", "grid"),
     ("block", "block"),
     ("shared_bytes", "shared_bytes"),
+    ("cluster", "cluster"),
 ];
 
 /// The values that make one case, by their keys in `[sweep]`.
 pub type Case = Map<String, Value>;
 
+/// A list's key, and an index into the list.
+type Step = (&'static str, usize);
+
 /// One key of `[sweep]`.
 struct Axis<'a> {
     label: String,
-    /// The argument whose key it replaces, or none for the kernel's.
-    argument: Option<usize>,
+    /// The way from `[kernel]` to the table whose key it replaces.
+    path: Vec<Step>,
     key: &'a str,
     values: Vec<Node<'a>>,
 }
@@ -57,72 +61,88 @@ pub(super) fn cases<'a>(
 }
 
 fn axes<'a>(sweep: Node<'a>, root: Node<'a>) -> Result<Vec<Axis<'a>>> {
-    let arguments = root
-        .require("kernel")?
-        .get("args")
-        .map(Node::items)
-        .unwrap_or_default();
-    let names: Vec<&str> = arguments
-        .iter()
-        .map(|a| a.require("name")?.text())
-        .collect::<Result<_>>()?;
     let mut axes = Vec::new();
     for entry in sweep.entries()? {
-        let mut add = |label: String, argument, key, list: Node<'a>| -> Result<()> {
-            if !list.value.get_ref().is_array() {
-                return Err(list.expected("a list of values"));
-            }
-            axes.push(Axis {
-                label,
-                argument,
-                key,
-                values: list.some_items()?,
-            });
-            Ok(())
-        };
-        let of_kernel = KERNEL_KEYS.iter().find(|(name, _)| *name == entry.key);
-        match (
-            of_kernel,
-            names.iter().position(|name| *name == entry.key),
-            entry.entries(),
-        ) {
-            (_, Some(index), Ok(keys)) => {
-                for list in keys {
-                    add(
-                        format!("{}.{}", entry.key, list.key),
-                        Some(index),
-                        list.key,
-                        list,
-                    )?;
-                }
-            }
-            (Some((_, key)), ..) => add(entry.key.into(), None, key, entry)?,
-            (None, Some(index), Err(_)) => {
-                let given = ["value", "file"]
-                    .into_iter()
-                    .find(|key| arguments[index].get(key).is_some());
-                add(
-                    entry.key.into(),
-                    Some(index),
-                    given.unwrap_or("fill"),
-                    entry,
-                )?;
-            }
-            (None, None, _) => {
-                let known = names
-                    .iter()
-                    .copied()
-                    .chain(KERNEL_KEYS.map(|(name, _)| name));
-                let near = nearest(entry.key, known).unwrap_or_default();
-                return Err(entry.error(format!(
-                    "there is no `{}` to sweep; did you mean `{near}`?",
-                    entry.key
-                )));
-            }
-        }
+        add(
+            &mut axes,
+            entry,
+            entry.key.into(),
+            root.require("kernel")?,
+            &[],
+        )?;
     }
     axes.sort_by_key(|axis| axis.values[0].span().start);
     Ok(axes)
+}
+
+/// Adds the axes of an entry that names something in `parent`: the kernel or a struct, at `path`.
+fn add<'a>(
+    axes: &mut Vec<Axis<'a>>,
+    entry: Node<'a>,
+    label: String,
+    parent: Node<'a>,
+    path: &[Step],
+) -> Result<()> {
+    let mut members = Vec::new();
+    for list in ["args", "globals", "fields"] {
+        let items = parent.get(list).map(Node::items).unwrap_or_default();
+        for (index, item) in items.into_iter().enumerate() {
+            members.push((
+                item.require("name")?.text()?,
+                item,
+                [path, &[(list, index)]].concat(),
+            ));
+        }
+    }
+    let own_keys = if path.is_empty() {
+        &KERNEL_KEYS[..]
+    } else {
+        &[]
+    };
+    match (
+        own_keys.iter().find(|(name, _)| *name == entry.key),
+        members.iter().find(|(name, ..)| *name == entry.key),
+        entry.entries(),
+    ) {
+        (_, Some((_, member, path)), Ok(entries)) => {
+            for inner in entries {
+                let label = format!("{label}.{}", inner.key);
+                match member.get("fields") {
+                    Some(_) => add(axes, inner, label, *member, path)?,
+                    None => axes.push(axis(label, path, inner.key, inner)?),
+                }
+            }
+        }
+        (Some((_, key)), ..) => axes.push(axis(label, path, key, entry)?),
+        (None, Some((_, member, path)), Err(_)) => {
+            let given = ["value", "file", "fields"]
+                .into_iter()
+                .find(|key| member.get(key).is_some());
+            axes.push(axis(label, path, given.unwrap_or("fill"), entry)?);
+        }
+        (None, None, _) => {
+            let names = members.iter().map(|&(name, ..)| name);
+            let known = names.chain(own_keys.iter().map(|&(name, _)| name));
+            let near = nearest(entry.key, known).unwrap_or_default();
+            return Err(entry.error(format!(
+                "there is no `{}` to sweep; did you mean `{near}`?",
+                entry.key
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn axis<'a>(label: String, path: &[Step], key: &'a str, list: Node<'a>) -> Result<Axis<'a>> {
+    if !list.value.get_ref().is_array() {
+        return Err(list.expected("a list of values"));
+    }
+    Ok(Axis {
+        label,
+        path: path.to_vec(),
+        key,
+        values: list.some_items()?,
+    })
 }
 
 /// The value keeps its span, so a complaint about it points into `[sweep]`.
@@ -138,8 +158,8 @@ fn replace<'a>(
         Some(table.get_mut(key)?.get_mut())
     }
     let mut place = child(document.get_mut(), "kernel")?;
-    if let Some(index) = axis.argument {
-        place = match child(place, "args")? {
+    for &(list, index) in &axis.path {
+        place = match child(place, list)? {
             DeValue::Array(arguments) => arguments.get_mut(index)?.get_mut(),
             only => only,
         };

@@ -1,0 +1,59 @@
+//! Keeps what one launch leaves in a module's variables out of the next.
+
+use crate::Job;
+use crate::arena::Arena;
+use crate::driver::{Driver, Failure, Module};
+
+/// One copy within the GPU's memory: to where, from where, and how many bytes.
+type Transfer = (u64, u64, usize);
+
+/// The copies around each launch of one loaded module.
+#[derive(Default)]
+pub struct Transfers {
+    pub before: Vec<Transfer>,
+    pub after: Vec<Transfer>,
+}
+
+/// How much room the variables that no buffer stands for take, after the pristine arena.
+pub fn saved_bytes(job: &Job) -> usize {
+    let saved = job
+        .variables
+        .iter()
+        .filter(|variable| variable.buffer.is_none());
+    saved.map(|variable| variable.size).sum()
+}
+
+impl Transfers {
+    /// Saves the variables of a module that has just been loaded, as they may hold addresses.
+    pub fn new(
+        driver: &Driver,
+        module: &Module,
+        job: &Job,
+        arena: &Arena,
+        [working, pristine]: [u64; 2],
+    ) -> Result<Transfers, Failure> {
+        let mut transfers = Transfers::default();
+        let mut saved = pristine + arena.length as u64;
+        for variable in &job.variables {
+            let (address, size) = (driver.variable(module, &variable.name)?, variable.size);
+            if let Some(index) = variable.buffer {
+                let offset = arena.offsets[index] as u64;
+                transfers.before.push((address, pristine + offset, size));
+                if job.buffers[index].observed {
+                    transfers.after.push((working + offset, address, size));
+                }
+            } else {
+                driver.queue_copy(saved, address, size)?;
+                transfers.before.push((address, saved, size));
+                saved += size as u64;
+            }
+        }
+        Ok(transfers)
+    }
+}
+
+pub fn queue(driver: &Driver, transfers: &[Transfer]) -> Result<(), Failure> {
+    transfers
+        .iter()
+        .try_for_each(|&(to, from, size)| driver.queue_copy(to, from, size))
+}

@@ -1,0 +1,130 @@
+//! From an experiment's arguments and globals to the memory of a launch.
+
+use flipper_gpu::{Argument, Buffer, Clock, Job, Variable};
+
+use super::Global;
+use crate::error::{Result, nearest};
+use crate::spec::{self, Data, Observe, Place, Spec};
+
+/// The most bytes of variables that are reset before a launch.
+const MAX_GLOBAL_BYTES: usize = 2 << 30;
+
+/// The job, and the argument behind each of its buffers.
+pub fn build<'a>(
+    spec: &'a Spec,
+    kernel: &str,
+    globals: &[Global<'_>],
+    cubin: &[u8],
+) -> Result<(Job, Vec<&'a spec::Argument>)> {
+    let blank = |size| Argument {
+        bytes: vec![0; size],
+        pointers: Vec::new(),
+    };
+    let parameters = spec.kernel.parameters.iter();
+    let mut job = Job {
+        kernel: kernel.to_owned(),
+        grid: spec.kernel.grid,
+        block: spec.kernel.block,
+        shared_bytes: spec.kernel.shared_bytes,
+        cluster: spec.kernel.cluster,
+        variables: Vec::new(),
+        arguments: parameters.map(|parameter| blank(parameter.size)).collect(),
+        buffers: Vec::new(),
+        clock: Clock::Events,
+        timeout: spec.measure.timeout,
+    };
+    if globals
+        .iter()
+        .fold(0, |all, global| global.size.saturating_add(all))
+        > MAX_GLOBAL_BYTES
+    {
+        let limit = MAX_GLOBAL_BYTES >> 30;
+        let message = format!("the module's variables are over the limit of {limit} GiB");
+        return Err(spec.source.error(&spec.kernel.spans.code, message));
+    }
+    let mut buffers = Vec::new();
+    for argument in &spec.kernel.arguments {
+        let number = buffers.len();
+        let mut initial = match &argument.data {
+            Data::Scalar(bytes) => bytes.clone(),
+            Data::Buffer { len, fill } => {
+                fill.bytes(argument.element, *len, spec.measure.seed, &argument.name)
+            }
+        };
+        match (argument.place, &argument.data) {
+            (Place::Parameter { index, offset }, Data::Scalar(bytes)) => {
+                job.arguments[index].bytes[offset..][..bytes.len()].copy_from_slice(bytes);
+                continue;
+            }
+            (Place::Parameter { index, offset }, _) => {
+                job.arguments[index].pointers.push((offset, number))
+            }
+            (Place::Global { is_set }, _) => {
+                let global = find(argument, globals)
+                    .map_err(|cause| spec.source.error(&argument.span, cause))?;
+                if !is_set {
+                    initial = global.compiled(cubin);
+                }
+                job.variables.push(variable(global, Some(number)));
+            }
+        }
+        if argument.observe == Some(Observe::Cycles) {
+            job.clock = Clock::Buffer {
+                index: number,
+                width: argument.element.size(),
+            };
+        }
+        buffers.push(argument);
+        job.buffers.push(Buffer {
+            name: argument.name.clone(),
+            initial,
+            observed: argument.observe.is_some(),
+        });
+    }
+    let is_named =
+        |global: &Global<'_>| job.variables.iter().any(|named| named.name == global.name);
+    let others = globals
+        .iter()
+        .filter(|global| !global.is_constant && !is_named(global));
+    let others: Vec<Variable> = others.map(|global| variable(global, None)).collect();
+    job.variables.extend(others);
+    Ok((job, buffers))
+}
+
+fn variable(global: &Global<'_>, buffer: Option<usize>) -> Variable {
+    Variable {
+        name: global.name.to_owned(),
+        size: global.size,
+        buffer,
+    }
+}
+
+fn find<'g, 'a>(
+    argument: &spec::Argument,
+    globals: &'g [Global<'a>],
+) -> Result<&'g Global<'a>, String> {
+    let (name, size) = (&argument.name, argument.size());
+    let Some(global) = globals.iter().find(|global| global.name == name) else {
+        return Err(
+            match nearest(name, globals.iter().map(|global| global.name)) {
+                Some(near) => {
+                    format!("the module has no variable `{name}`; did you mean `{near}`?")
+                }
+                None => format!("the module has no variable `{name}`, nor any other"),
+            },
+        );
+    };
+    Err(match () {
+        () if global.size != size => format!(
+            "the variable `{name}` has {} bytes, but this has {size}",
+            global.size
+        ),
+        () if global.holds_address => {
+            format!("`{name}` holds an address, which changes from load to load")
+        }
+        () if global.is_constant && argument.observe.is_some() => {
+            format!("`{name}` is `__constant__`, so there is nothing to observe")
+        }
+        () => return Ok(global),
+    })
+}
