@@ -167,6 +167,7 @@ impl Campaign {
             })?;
             let results = judge.finish();
             bundle.finish(&results)?;
+            crate::report::write_or_warn(&bundle.folder, &plan, &results);
             Ok(Finished {
                 plan,
                 results,

@@ -80,6 +80,10 @@ pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
     }
     line(tally(results))?;
     line(format!("Bundle: {}", bundle.display()))?;
+    let page = bundle.join(crate::report::PAGE);
+    if page.is_file() {
+        line(format!("Report: {}", page.display()))?;
+    }
     results.notes.iter().try_for_each(line)
 }
 

@@ -21,6 +21,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let (plan, merged) = bundle::merge(&args.shards, args.out.as_deref())?;
     let results = bundle::rejudge(&merged.folder, &plan)?;
     merged.finish(&results)?;
+    crate::report::write_or_warn(&merged.folder, &plan, &results);
     summary::results(&results, &merged.folder, json)?;
     Ok(results.exit)
 }

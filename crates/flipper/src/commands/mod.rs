@@ -40,7 +40,7 @@ enum Command {
     Init(init::Args),
     /// Show a warp splitting and rejoining in the CPU model, the original beside a mutant
     Trace(trace::Args),
-    /// Work a bundle's verdicts out again from its raw samples
+    /// Work a bundle's verdicts out again, and write its HTML report, plots and samples
     Report(report::Args),
     /// Join the shards of a campaign into one bundle
     Merge(merge::Args),

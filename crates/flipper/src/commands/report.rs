@@ -1,9 +1,9 @@
-//! `flipper report`: a bundle's verdicts, worked out again with no GPU.
+//! `flipper report`: a bundle's verdicts and its page, worked out again with no GPU.
 
 use std::path::PathBuf;
 
 use crate::error::{Exit, Result};
-use crate::{bundle, summary};
+use crate::{bundle, report, summary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,6 +14,9 @@ pub struct Args {
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let plan = bundle::read_plan(&args.bundle)?;
-    summary::results(&bundle::rejudge(&args.bundle, &plan)?, &args.bundle, json)?;
-    Ok(Exit::Done)
+    let results = bundle::rejudge(&args.bundle, &plan)?;
+    // A bundle that cannot be written to still gives its verdicts.
+    let written = report::write(&args.bundle, &plan, &results);
+    summary::results(&results, &args.bundle, json)?;
+    written.map(|()| Exit::Done)
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use evidence::detects;
 pub use hardware::needs_probes;
 pub use judge::Judge;
-pub use results::{ExperimentResult, MutantResult, Results};
+pub use results::{ExperimentResult, MutantResult, Results, SiteResult, was_split};
 pub use wording::{amount, count, differences, offsets, shift, signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

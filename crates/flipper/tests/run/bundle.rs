@@ -6,7 +6,7 @@ use crate::loader::two_mutants;
 use crate::*;
 
 /// A lab with a copy of a released bundle's plan and observations in `bundle`.
-fn with_fixture(name: &str) -> Lab {
+pub fn with_fixture(name: &str) -> Lab {
     let lab = Lab::without_gpu();
     fs::create_dir(lab.path("bundle")).unwrap();
     for file in ["plan.json", "observations.jsonl", "verdicts.json"] {

@@ -7,6 +7,7 @@ mod evidence;
 mod gpu;
 mod loader;
 mod model;
+mod report;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,144 @@
+//! What the run shows and what it does not: the first thing on the page.
+
+use maud::{Markup, html};
+
+use super::outline::tally;
+use super::text::{self, Tone, prose};
+use crate::error::Exit;
+use crate::plan::Backend;
+use crate::summary::outcome;
+use crate::verdict::{MutantResult, Results, Verdict, amount, count, was_split};
+
+/// How many limits, or void experiments, are listed.
+const LISTED: usize = 12;
+
+pub fn section(results: &Results) -> Markup {
+    let tone = match results.exit {
+        Exit::Void | Exit::Contradicted => Tone::Bad,
+        Exit::Inconclusive => Tone::Open,
+        _ if results.mutants.iter().any(|mutant| mutant.met.is_some()) => Tone::Same,
+        _ => Tone::Plain,
+    };
+    let voids = results.experiments.iter();
+    let voids: Vec<_> = voids.filter_map(|e| Some((e, e.void.as_ref()?))).collect();
+    // The notes end with those that bear on the whole run.
+    let notes = results.notes.iter().rev().take(LISTED);
+    let limits: Vec<String> = notes.cloned().chain(bounds(results)).collect();
+    html! {
+        section #conclusion style={ "border-color:" (tone.colour()) } {
+            p.headline { (headline(results)) }
+            p { (text::counts(&tally(&results.mutants))) (outcome(results)) }
+            @if !voids.is_empty() {
+                ul.void { @for (experiment, why) in voids.iter().take(LISTED) {
+                    li { b { (text::title(experiment)) } " is void: " (prose(why)) "." }
+                } }
+                (text::rest(voids.len(), LISTED, "verdicts.json"))
+            }
+            @if !limits.is_empty() {
+                h2 { "Limits" }
+                ul { @for limit in &limits { li { (prose(limit)) } } }
+                (text::rest(results.notes.len(), LISTED, "verdicts.json"))
+            }
+        }
+    }
+}
+
+fn headline(results: &Results) -> String {
+    let mut counts = tally(&results.mutants);
+    let skipped = counts.remove(&Verdict::Skipped).is_some();
+    let parts: Vec<String> = counts
+        .iter()
+        .map(|(&verdict, &number)| format!("{number} {}", deed(verdict, number)))
+        .collect();
+    let mutants = count(counts.values().sum(), "mutant");
+    let found = match (&parts[..], counts.first_key_value()) {
+        ([_], Some((&verdict, 1))) => format!("The one mutant {}.", deed(verdict, 1)),
+        ([_], Some((&verdict, &all))) => format!("All {mutants} {}.", deed(verdict, all)),
+        ([most @ .., last], _) => format!("Of {mutants}, {} and {last}.", most.join(", ")),
+        _ if skipped => "Every mutation was skipped, so no change was tested.".into(),
+        _ => format!("No code was changed.{}", times(results).unwrap_or_default()),
+    };
+    match (results.exit, results.backend) {
+        (Exit::Void, _) => format!("This run is void. {found}"),
+        (_, Backend::Model) => format!("Predicted by the CPU model, not measured. {found}"),
+        (_, Backend::Gpu) => found,
+    }
+}
+
+/// The range of the originals' times, if they share a unit.
+fn times(results: &Results) -> Option<String> {
+    let sound = results.experiments.iter().filter(|e| e.void.is_none());
+    let mut times: Vec<_> = sound.filter_map(|e| e.time.zip(e.unit)).collect();
+    times.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (&(least, unit), &(most, _)) = (times.first()?, times.last()?);
+    let range = match times.len() {
+        1 => format!("{} {unit}", amount(least)),
+        cases => format!(
+            "{} to {} {unit} in {cases} cases",
+            amount(least),
+            amount(most)
+        ),
+    };
+    let alike = times.iter().all(|&(_, other)| other == unit);
+    alike.then(|| format!(" The original took {range}."))
+}
+
+/// What this many mutants with the verdict did.
+fn deed(verdict: Verdict, number: usize) -> String {
+    let were = if number == 1 { "was" } else { "were" };
+    match verdict {
+        Verdict::Effect => "had an effect".into(),
+        Verdict::NoEffect => "had no effect".into(),
+        Verdict::Fault => "faulted".into(),
+        Verdict::Hang => "hung".into(),
+        Verdict::PredictedSame => "would give the same results".into(),
+        Verdict::PredictedEffect => "would change the results".into(),
+        Verdict::PredictedFault => "would fault".into(),
+        Verdict::PredictedHang => "would hang".into(),
+        _ => format!("{were} {}", verdict.name()),
+    }
+}
+
+/// What the run's `no-effect` verdicts claim, and where they prove less.
+fn bounds(results: &Results) -> Vec<String> {
+    let mutants = results.mutants.iter();
+    let nulls: Vec<_> = mutants
+        .filter_map(|mutant| Some((mutant, mutant.bound.as_ref()?)))
+        .collect();
+    let Some((_, first)) = nulls.first() else {
+        return Vec::new();
+    };
+    let shared = nulls
+        .iter()
+        .all(|(_, b)| (b.margin, b.unit) == (first.margin, first.unit));
+    let margin = match shared {
+        true => format!("±{} {}", amount(first.margin), first.unit),
+        false => "its experiment's margin".into(),
+    };
+    let mut limits = vec![format!(
+        "`no-effect` means the same observed outputs and masks, and a typical time within {margin}, \
+         for the kernel, inputs, GPU and driver that were tested."
+    )];
+    let unsplit = |mutant: &MutantResult| was_split(&mutant.sites) == Some(false);
+    for (number, what) in [
+        (
+            nulls
+                .iter()
+                .filter(|(_, b)| !b.leaves_out.is_empty())
+                .count(),
+            "only some of the patched sites are covered",
+        ),
+        (
+            nulls.iter().filter(|(mutant, _)| unsplit(mutant)).count(),
+            "the warp was never split at the patched sites",
+        ),
+    ] {
+        if number > 0 {
+            limits.push(format!(
+                "In {}, {what}.",
+                count(number, "`no-effect` verdict")
+            ));
+        }
+    }
+    limits
+}

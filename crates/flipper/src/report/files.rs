@@ -1,0 +1,73 @@
+//! Writing the report's files, each whole or not at all.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use maud::{Markup, html};
+
+use super::plot::Figure;
+use crate::error::{Error, Result};
+
+const PLOTS: &str = "plots";
+
+/// Has `fill` write a new file, which then takes the place of `path`.
+pub fn replace<T>(path: &Path, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(Path::new("")))
+        .map_err(|error| Error::file(path, error))?;
+    let value = fill(file.as_file_mut()).map_err(|error| error.within(path.display()))?;
+    file.persist(path)
+        .map_err(|error| Error::file(path, error.error))?;
+    Ok(value)
+}
+
+/// The SVG documents of the page's figures, by file name.
+#[derive(Default)]
+pub struct Plots(BTreeMap<String, String>);
+
+impl Plots {
+    /// Keeps a figure for `plots/NAME.svg`, and gives it as the page shows it.
+    pub fn add(&mut self, name: &str, figure: &Figure) -> Markup {
+        let name = format!("{name}.svg");
+        let link = format!("{PLOTS}/{name}");
+        let document = signature(&name) + &figure.document().into_string();
+        self.0.insert(name, document);
+        html! { figure { (figure.inline()) a.file href=(link) { "SVG" } } }
+    }
+
+    /// Writes the plots, and removes those of an earlier report that this one lacks.
+    pub fn write(&self, bundle: &Path) -> Result<()> {
+        let folder = bundle.join(PLOTS);
+        let failed = |error| Error::file(&folder, error);
+        fs::create_dir_all(&folder).map_err(failed)?;
+        for entry in fs::read_dir(&folder).map_err(failed)? {
+            let entry = entry.map_err(failed)?;
+            let (path, name) = (entry.path(), entry.file_name());
+            let name = name.to_string_lossy();
+            if !self.0.contains_key(&*name) && path.is_file() && is_signed(&path, &name) {
+                fs::remove_file(&path).map_err(|error| Error::file(&path, error))?;
+            }
+        }
+        self.0.iter().try_for_each(|(name, document)| {
+            replace(&folder.join(name), |file| {
+                file.write_all(document.as_bytes()).map_err(Error::failed)
+            })
+        })
+    }
+}
+
+/// A plot's first line. It has the file's name, so that a copy under another name is the user's.
+fn signature(name: &str) -> String {
+    format!("<!-- {name}, written by flipper report -->\n")
+}
+
+fn is_signed(path: &Path, name: &str) -> bool {
+    let signature = signature(name).into_bytes();
+    let mut start = vec![0; signature.len()];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == signature
+}

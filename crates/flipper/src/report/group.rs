@@ -1,0 +1,120 @@
+//! The section for one experiment, or for all the cases of one sweep.
+
+use std::collections::HashMap;
+
+use maud::{Markup, html};
+
+use super::files::Plots;
+use super::outline::{Attention, Group, tally};
+use super::plot::{effects, histogram, sweep};
+use super::samples::Of;
+use super::{Report, masks, mutant, setup, text};
+use crate::verdict::{MutantResult, Verdict};
+
+/// How many mutations the table lists.
+const MUTATIONS: usize = 100;
+/// How many mutants that need attention start unfolded.
+const UNFOLDED: usize = 2;
+
+pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Markup {
+    let (results, number) = (report.results, group.cases.start);
+    let cases = &results.experiments[group.cases.clone()];
+    let ran = group.mutants.iter();
+    let ran = ran.filter(|m| m.verdict != Verdict::Skipped).count();
+    let summarised = ran > effects::ROWS || ran > group.detailed.len() || cases.len() > 1;
+    html! {
+        div.plots { @for (name, figure) in sweep::figures(results, cases) {
+            (plots.add(&format!("sweep-{number}-{name}"), &figure))
+        } }
+        @if let Some(figure) = effects::overview(results, group) {
+            (plots.add(&format!("overview-{number}"), &figure))
+        }
+        @if let Some(figure) = effects::forest(results, group) {
+            (plots.add(&format!("effects-{number}"), &figure))
+        }
+        @if summarised && ran > 0 {
+            h3 { "Mutations" }
+            (mutations(group.mutants.iter().copied()))
+        }
+        @if ran > 0 {
+            h3 { "Mutants" }
+            @for (place, result) in group.detailed.iter().enumerate() {
+                @let open = place < UNFOLDED && (ran <= UNFOLDED || Attention::of(result) < Attention::Calm);
+                (mutant::details(report, result, open, plots))
+            }
+            (text::rest(ran, group.detailed.len(), "verdicts.json"))
+        }
+        @if !(summarised && ran > 0) && ran < group.mutants.len() {
+            h3 { "Skipped" }
+            (mutations(group.mutants.iter().copied().filter(|m| m.verdict == Verdict::Skipped)))
+        }
+        h3 { "The original" }
+        details open[cases.len() == 1] {
+            summary { "Time, controls and lane masks" }
+            (setup::cases(report, group))
+            (original(report, number, plots))
+        }
+        details {
+            summary { "Kernel, arguments and experiment file" }
+            (setup::experiment(report, number))
+        }
+    }
+}
+
+/// One row for each mutation, with its mutants' verdicts.
+fn mutations<'a>(mutants: impl Iterator<Item = &'a MutantResult>) -> Markup {
+    let mut by_name: HashMap<&str, Vec<&MutantResult>> = HashMap::new();
+    for mutant in mutants {
+        by_name.entry(&mutant.mutation).or_default().push(mutant);
+    }
+    let mut rows: Vec<_> = by_name.into_values().collect();
+    rows.sort_by_cached_key(|own| (own.iter().map(|m| Attention::of(m)).min(), own[0].id));
+    html! {
+        table { @for own in rows.iter().take(MUTATIONS) {
+            @let contradicted = own.iter().filter(|m| m.met == Some(false)).count();
+            tr {
+                td { (own[0].mutation) }
+                td { (text::counts(&tally(own.iter().copied()))) }
+                td.aside {
+                    @if own[0].verdict == Verdict::Skipped { (own[0].reason) }
+                    @else if let Some(expected) = own[0].expect { "expected " (expected.name()) }
+                    @if contradicted > 0 { "; " b.bad { (contradicted) " contradicted it" } }
+                }
+            }
+        } }
+        (text::rest(rows.len(), MUTATIONS, "verdicts.json"))
+    }
+}
+
+/// Pictures of one experiment's original.
+fn original(report: &Report<'_>, index: usize, plots: &mut Plots) -> Markup {
+    let experiment = &report.results.experiments[index];
+    let source = text::source(report.results, experiment);
+    let unit = report.plan.experiments[index].unit();
+    let mut draw = |of, name: &str, title, other| {
+        let times = report.samples.times.get(&of)?;
+        let figure = histogram::figure(title, ["original", other], times, unit, &source)?;
+        Some(plots.add(&format!("{name}-{index}"), &figure))
+    };
+    let first = draw(
+        Of::Quiet(index),
+        "quiet",
+        "The original against itself",
+        "original again",
+    )
+    .or_else(|| draw(Of::Baseline(index), "baseline", "The original", ""));
+    let planted = draw(
+        Of::Planted(index),
+        "planted",
+        "A planted slowdown",
+        "planted",
+    );
+    let masks = masks::original(report, index, plots);
+    html! {
+        @if !experiment.case.is_empty() && (first.is_some() || !masks.0.is_empty()) {
+            p.aside { "These pictures are of " (text::title(experiment)) "." }
+        }
+        div.plots { @for figure in [first, planted].into_iter().flatten() { (figure) } }
+        (masks)
+    }
+}

@@ -1,0 +1,59 @@
+//! A bundle's report: `report.html`, `plots/*.svg` and `samples.csv`.
+
+mod conclusion;
+mod files;
+mod group;
+mod masks;
+mod mutant;
+mod outline;
+mod page;
+mod plot;
+mod samples;
+mod scorecard;
+mod setup;
+mod text;
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::verdict::Results;
+
+/// The page's name in a bundle.
+pub const PAGE: &str = "report.html";
+
+/// All that the page is made from.
+struct Report<'a> {
+    folder: &'a Path,
+    plan: &'a Plan,
+    results: &'a Results,
+    groups: Vec<outline::Group<'a>>,
+    samples: samples::Samples,
+}
+
+/// Writes a bundle's report, in place of any earlier one. Call it again after adding `scorecard.json`.
+pub fn write(folder: &Path, plan: &Plan, results: &Results) -> Result<()> {
+    let scorecard = scorecard::read(folder)?;
+    let groups = outline::groups(results);
+    let report = Report {
+        samples: samples::export(folder, plan, &groups)?,
+        folder,
+        plan,
+        results,
+        groups,
+    };
+    let mut plots = files::Plots::default();
+    let page = page::page(&report, scorecard.as_ref(), &mut plots).into_string();
+    plots.write(folder)?;
+    files::replace(&folder.join(PAGE), |file| {
+        file.write_all(page.as_bytes()).map_err(Error::failed)
+    })
+}
+
+/// [`write`], after a run whose results and exit code must not be lost over it.
+pub fn write_or_warn(folder: &Path, plan: &Plan, results: &Results) {
+    if let Err(error) = write(folder, plan, results) {
+        eprintln!("warning: the results are saved, but their report is not: {error}");
+    }
+}

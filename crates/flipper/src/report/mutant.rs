@@ -1,0 +1,140 @@
+//! One mutant in full: its evidence, its times, its masks and its patched words.
+
+use flipper_sass::Word;
+use maud::{Markup, html};
+
+use super::files::Plots;
+use super::plot::{bits, histogram};
+use super::samples::Of;
+use super::text::{self, Tone, prose};
+use super::{Report, masks};
+use crate::plan::Backend;
+use crate::spec::case_label;
+use crate::verdict::{MutantResult, SiteResult, count, offsets};
+
+/// How many of a mutant's sites are drawn.
+const SITES: usize = 16;
+
+pub fn details(
+    report: &Report<'_>,
+    mutant: &MutantResult,
+    open: bool,
+    plots: &mut Plots,
+) -> Markup {
+    let experiment = &report.results.experiments[mutant.experiment];
+    let planned = report.plan.mutants.get(mutant.id);
+    let on_gpu = report.results.backend == Backend::Gpu;
+    let at: Vec<u32> = mutant.sites.iter().map(|site| site.site.offset).collect();
+    let times = report.samples.times.get(&Of::Mutant(mutant.id));
+    let distribution = times.and_then(|times| {
+        histogram::figure(
+            &format!("#{} {}", mutant.id, mutant.mutation),
+            ["original", "mutant"],
+            times,
+            report.plan.experiments[mutant.experiment].unit(),
+            &text::source(report.results, experiment),
+        )
+    });
+    html! {
+        details.mutant id={ "mutant-" (mutant.id) } open[open] {
+            summary {
+                span.name {
+                    span.aside { "#" (mutant.id) " " } (mutant.mutation) " "
+                    span.aside {
+                        @if at.len() > 3 { (count(at.len(), "site")) } @else { (offsets(&at)) }
+                        @if !experiment.case.is_empty() { " · " (case_label(&experiment.case)) }
+                    }
+                }
+                span.why.aside { (text::clip(&mutant.reason, 120)) }
+                @if let Some(expected) = mutant.expect.filter(|_| on_gpu && mutant.met != Some(true)) {
+                    b.bad { "expected " (expected.name()) }
+                }
+                (text::verdict(mutant.verdict))
+            }
+            p { (prose(&mutant.reason)) }
+            div.beside {
+                // Nothing measured in a void run is evidence.
+                @if let Some(evidence) = mutant.evidence.as_ref().filter(|_| experiment.void.is_none()) {
+                    table.evidence { @for (name, piece) in evidence.pieces() {
+                        tr {
+                            td { @if piece.holds { (Tone::Same.chip("yes")) } @else { (Tone::Changed.chip("no")) } }
+                            th { (name) }
+                            td { (prose(&piece.detail)) }
+                        }
+                    } }
+                }
+                @if let Some(figure) = &distribution { (plots.add(&format!("mutant-{}", mutant.id), figure)) }
+            }
+            (masks::mutant(report, mutant, plots))
+            @for result in mutant.sites.iter().take(SITES) { (site(result)) }
+            (text::rest(mutant.sites.len(), SITES, "plan.json"))
+            p.aside {
+                @if let Some(model) = mutant.model.as_ref().filter(|_| on_gpu) {
+                    "The CPU model said " (model.verdict.name()) ": " (prose(&model.reason)) ". "
+                }
+                @if let Some(why) = planned.and_then(|m| m.assume_terminates.as_ref()) {
+                    "Assumed to end, as " (why) ". "
+                }
+                @if let Some(sha256) = planned.and_then(|m| m.sha256.as_ref()) { "SHA-256 " code { (sha256) } }
+            }
+        }
+    }
+}
+
+fn site(result: &SiteResult) -> Markup {
+    let site = &result.site;
+    let changed = site.before.0 ^ site.after.0;
+    let numbers = site.before.differences(site.after);
+    let numbers: Vec<String> = numbers.map(|bit| bit.to_string()).collect();
+    let masks = result.coverage.iter().flat_map(|coverage| &coverage.masks);
+    let masks: Vec<u32> = masks
+        .filter_map(|mask| u32::from_str_radix(mask, 16).ok())
+        .collect();
+    html! {
+        div.site {
+            p {
+                b { (format!("{:#x}", site.offset)) } ", "
+                @if numbers.len() == 1 { "bit " } @else { "bits " } (numbers.join(", ")) ". "
+                span.aside { (reach(result)) }
+            }
+            pre {
+                "- " (hex(site.before, changed)) "  " (site.before_text) "\n"
+                "+ " (hex(site.after, changed)) "  " (site.after_text)
+            }
+            (bits::word(site.before, site.after).inline())
+            @if !masks.is_empty() { (bits::lanes(&masks).inline()) }
+        }
+    }
+}
+
+/// Whether a site ran, and what that rests on.
+fn reach(result: &SiteResult) -> String {
+    let ran = match (result.ran, result.shown_by) {
+        (None, _) => "It is not known to run.",
+        (Some(true), Some(Backend::Gpu)) => "It ran on the GPU.",
+        (Some(false), Some(Backend::Gpu)) => "It never ran on the GPU.",
+        (Some(true), _) => "It ran in the model.",
+        (Some(false), _) => "It never ran in the model.",
+    };
+    let mut text = ran.to_owned();
+    if !result.site.timed {
+        text += " It is outside the timed code.";
+    }
+    if let Some(coverage) = result.coverage.as_ref().filter(|c| c.issued > 0) {
+        text += &format!(
+            " The model issued it {}, {} with the warp split.",
+            count(coverage.issued as usize, "time"),
+            coverage.split
+        );
+    }
+    text
+}
+
+/// A word in hex, with the digits that hold a changed bit marked.
+fn hex(word: Word, changed: u128) -> Markup {
+    html! {
+        @for (index, digit) in format!("{:032x}", word.0).chars().enumerate() {
+            @if (changed >> (124 - 4 * index)) & 0xf == 0 { (digit) } @else { mark { (digit) } }
+        }
+    }
+}

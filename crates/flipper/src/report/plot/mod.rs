@@ -1,0 +1,177 @@
+//! Figures as SVG. They use attributes and no style sheet, so that any converter draws them alike.
+
+pub mod bits;
+pub mod effects;
+pub mod histogram;
+pub mod sweep;
+
+use maud::{Markup, html};
+
+use super::text::clip;
+
+const INK: &str = "#1c242b";
+const SOFT: &str = "#5f6b76";
+const GRID: &str = "#e4e8ec";
+const BLUE: &str = "#0072b2";
+const ORANGE: &str = "#d55e00";
+/// The widths of a figure that fills the page, and of one that leaves room for another.
+const WIDE: f64 = 940.0;
+const NARROW: f64 = 460.0;
+
+pub struct Figure {
+    /// What a screen reader calls it.
+    label: String,
+    size: [f64; 2],
+    body: Markup,
+}
+
+impl Figure {
+    /// A drawing that ends at `height`, with its title in the top 24 pixels and its source below it.
+    fn titled(title: &str, source: &str, [width, height]: [f64; 2], body: Markup) -> Figure {
+        let title = clip(title, (width / 8.0) as usize);
+        let body = html! {
+            rect width=(width) height=(height + 18.0) fill="#fff" {}
+            text x="0" y="14" font-size="13" font-weight="bold" { (title) }
+            (body)
+            g font-size="10" fill=(SOFT) { (label(0.0, height + 13.0, "start", source)) }
+        };
+        Figure {
+            label: title,
+            size: [width, height + 18.0],
+            body,
+        }
+    }
+
+    /// As part of a page.
+    pub fn inline(&self) -> Markup {
+        self.svg(None)
+    }
+
+    /// As a file of its own.
+    pub fn document(&self) -> Markup {
+        self.svg(Some("http://www.w3.org/2000/svg"))
+    }
+
+    fn svg(&self, namespace: Option<&str>) -> Markup {
+        let [width, height] = self.size;
+        html! {
+            svg xmlns=[namespace] role="img" aria-label=(self.label) width=(width) height=(height)
+                viewBox={ "0 0 " (width) " " (height) }
+                font-family="Helvetica, Arial, sans-serif" font-size="12" fill=(INK) { (self.body) }
+        }
+    }
+}
+
+/// A linear map from values to pixels.
+#[derive(Clone, Copy)]
+struct Scale {
+    values: [f64; 2],
+    pixels: [f64; 2],
+}
+
+impl Scale {
+    fn at(self, value: f64) -> f64 {
+        let ([low, high], [from, to]) = (self.values, self.pixels);
+        let share = if high > low {
+            (value - low) / (high - low)
+        } else {
+            0.5
+        };
+        round(from + share * (to - from))
+    }
+
+    /// At most `most + 1` round values, each with its pixel and its label.
+    fn ticks(self, most: u32) -> Vec<(f64, String)> {
+        let [low, high] = self.values;
+        let step = round_step((high - low) / f64::from(most));
+        let decimals = (-step.log10().floor()).clamp(0.0, 9.0) as usize;
+        let values = (0..=most).map(|n| ((low / step).ceil() + f64::from(n)) * step + 0.0);
+        values
+            .filter(|&value| value <= high + step * 1e-9)
+            .map(|value| (self.at(value), format!("{value:.decimals$}")))
+            .collect()
+    }
+}
+
+/// The least of 1, 2, 5, 10, 20 and so on, or their tenths, that is at least `least`.
+fn round_step(least: f64) -> f64 {
+    if !least.is_normal() {
+        return 1.0;
+    }
+    let power = 10f64.powf(least.log10().floor());
+    let mut steps = [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power);
+    steps.find(|&step| step >= least).unwrap_or(10.0 * power)
+}
+
+/// The least and the greatest.
+fn extent(values: impl IntoIterator<Item = f64>) -> [f64; 2] {
+    let widen = |[low, high]: [f64; 2], value: f64| [low.min(value), high.max(value)];
+    values.into_iter().fold([f64::MAX, f64::MIN], widen)
+}
+
+fn round(pixel: f64) -> f64 {
+    (pixel * 10.0).round() / 10.0
+}
+
+fn label(x: f64, y: f64, anchor: &str, text: &str) -> Markup {
+    html! { text x=(round(x)) y=(round(y)) text-anchor=(anchor) { (clip(text, 200)) } }
+}
+
+fn stroke(colour: &str, width: f64, path: &str) -> Markup {
+    html! { path d=(path) fill="none" stroke=(colour) stroke-width=(width) {} }
+}
+
+/// A horizontal axis at `y`. Its ticks and name take 36 pixels below that.
+fn x_axis([left, right]: [f64; 2], y: f64, ticks: &[(f64, String)], name: &str) -> Markup {
+    let marks: String = ticks.iter().map(|(x, _)| format!("M{x} {y}v4")).collect();
+    html! {
+        (stroke(SOFT, 1.0, &format!("M{left} {y}H{right}{marks}")))
+        @for (x, text) in ticks { (label(*x, y + 16.0, "middle", text)) }
+        (label(left.midpoint(right), y + 32.0, "middle", name))
+    }
+}
+
+/// Grid lines from `left` to `right`, with their values and the axis's name on the left.
+fn y_axis([left, right]: [f64; 2], scale: Scale, ticks: &[(f64, String)], name: &str) -> Markup {
+    let lines: String = ticks
+        .iter()
+        .map(|(y, _)| format!("M{left} {y}H{right}"))
+        .collect();
+    let middle = scale.pixels[0].midpoint(scale.pixels[1]);
+    html! {
+        (stroke(GRID, 1.0, &lines))
+        @for (y, text) in ticks { (label(left - 6.0, y + 4.0, "end", text)) }
+        g transform="rotate(-90)" { (label(-middle, 11.0, "middle", name)) }
+    }
+}
+
+/// One entry of a legend.
+fn key(x: f64, y: f64, colour: &str, text: &str) -> Markup {
+    html! {
+        rect x=(x) y=(y - 9.0) width="10" height="10" fill=(colour) {}
+        (label(x + 15.0, y, "start", text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Scale;
+
+    #[test]
+    fn ticks_are_round_and_inside_the_range() {
+        let labels = |values| {
+            let ticks = Scale {
+                values,
+                pixels: [0.0, 100.0],
+            }
+            .ticks(5);
+            ticks.into_iter().map(|(_, text)| text).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            labels([2541.5, 2551.0]),
+            ["2542", "2544", "2546", "2548", "2550"]
+        );
+        assert_eq!(labels([-0.05, 0.3]), ["0.0", "0.1", "0.2", "0.3"]);
+        assert_eq!(labels([7.0, 7.0]), ["7"]);
+    }
+}

@@ -1,0 +1,114 @@
+//! Small pieces of wording and markup that the page's parts share.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+
+use crate::plan::Backend;
+use crate::spec::case_label;
+use crate::summary::machine;
+use crate::verdict::{ExperimentResult, Results, Verdict};
+
+/// What a colour says, on the page and in plots. Words always say it too.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Plain,
+    Same,
+    Open,
+    Changed,
+    Bad,
+}
+
+impl Tone {
+    pub fn of(verdict: Verdict) -> Tone {
+        match verdict {
+            Verdict::NoEffect => Tone::Same,
+            Verdict::Effect | Verdict::PredictedEffect => Tone::Changed,
+            Verdict::Inconclusive | Verdict::Withheld => Tone::Open,
+            Verdict::PredictedSame | Verdict::Unmodelled | Verdict::Skipped => Tone::Plain,
+            Verdict::Fault
+            | Verdict::Hang
+            | Verdict::Rejected
+            | Verdict::PredictedFault
+            | Verdict::PredictedHang => Tone::Bad,
+        }
+    }
+
+    pub fn colour(self) -> &'static str {
+        match self {
+            Tone::Plain => "#5f6b76",
+            Tone::Same => "#00785a",
+            Tone::Open => "#8a6d00",
+            Tone::Changed => "#c45000",
+            Tone::Bad => "#b3123f",
+        }
+    }
+
+    pub fn chip(self, text: &str) -> Markup {
+        html! { span.chip style={ "color:" (self.colour()) } { (text) } }
+    }
+}
+
+pub fn verdict(verdict: Verdict) -> Markup {
+    Tone::of(verdict).chip(verdict.name())
+}
+
+pub fn counts(counts: &BTreeMap<Verdict, usize>) -> Markup {
+    html! {
+        @for (&verdict, number) in counts {
+            (Tone::of(verdict).chip(&format!("{number} {}", verdict.name()))) " "
+        }
+    }
+}
+
+/// A sentence whose backquoted parts are set as code.
+pub fn prose(text: &str) -> Markup {
+    let paired = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @if paired {
+            @for (index, part) in text.split('`').enumerate() {
+                @if index.is_multiple_of(2) { (part) } @else { code { (part) } }
+            }
+        } @else { (text) }
+    }
+}
+
+/// At most `length` characters on one line, all of which XML allows.
+pub fn clip(text: &str, length: usize) -> String {
+    let allowed = |c: char| match c {
+        '\u{fffe}' | '\u{ffff}' => ' ',
+        _ if c.is_control() => ' ',
+        _ => c,
+    };
+    let cut = text.chars().nth(length).is_some();
+    let kept = text.chars().take(length - usize::from(cut));
+    kept.map(allowed).chain(cut.then_some('…')).collect()
+}
+
+/// An experiment's name, with its case if it is one of a sweep.
+pub fn title(experiment: &ExperimentResult) -> String {
+    match experiment.case.is_empty() {
+        true => experiment.name.clone(),
+        false => format!("{} ({})", experiment.name, case_label(&experiment.case)),
+    }
+}
+
+/// Where the results come from.
+pub fn place(results: &Results) -> String {
+    match (&results.environment, results.backend) {
+        (Some(environment), _) => machine(environment),
+        (None, Backend::Model) => "CPU model: predictions, not hardware results".into(),
+        (None, Backend::Gpu) => "No GPU was recorded".into(),
+    }
+}
+
+/// The line under a plot, so that one taken from the page still says where it is from.
+pub fn source(results: &Results, experiment: &ExperimentResult) -> String {
+    let void = experiment.void.as_ref().map_or("", |_| "VOID RUN. ");
+    format!("{void}{}; {} code", place(results), experiment.target)
+}
+
+/// Says how many of `all` are left out, if any, and where they are.
+pub fn rest(all: usize, shown: usize, file: &str) -> Markup {
+    html! { @if all > shown { p.aside { (all - shown) " more in " code { (file) } "." } } }
+}

@@ -1,0 +1,217 @@
+//! The report: `report.html`, `plots/` and `samples.csv`.
+
+use serde_json::json;
+
+use crate::bundle::with_fixture;
+use crate::loader::two_mutants;
+use crate::*;
+
+fn text(lab: &Lab, name: &str) -> String {
+    String::from_utf8(lab.read(&format!("bundle/{name}"))).unwrap()
+}
+
+/// The page's first section.
+fn conclusion(lab: &Lab) -> String {
+    let page = text(lab, "report.html");
+    page[..page.find("</section>").unwrap()].into()
+}
+
+#[track_caller]
+fn has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in {text}");
+    }
+}
+
+fn samples(lab: &Lab) -> Vec<csv::StringRecord> {
+    let reader = csv::Reader::from_path(lab.path("bundle/samples.csv")).unwrap();
+    reader.into_records().map(Result::unwrap).collect()
+}
+
+#[test]
+fn a_real_bundle_leads_with_its_conclusion_and_shows_its_evidence() {
+    let lab = with_fixture("format-1");
+    let results = lab.flipper("report bundle --json").json(0);
+    has(
+        &conclusion(&lab),
+        &[
+            "Of 15 mutants, 1 had an effect and 14 had no effect.",
+            "not a Blackwell result",
+            "±5 cycles",
+            "NVIDIA H100",
+        ],
+    );
+    let page = text(&lab, "report.html");
+    for piece in results["mutants"][7]["evidence"]
+        .as_object()
+        .unwrap()
+        .values()
+    {
+        has(&page, &[piece["detail"].as_str().unwrap()]);
+    }
+    has(
+        &page,
+        &[
+            "<mark>7</mark>941  BSYNC B0",
+            "<mark>f</mark>941  @!PT BSYNC B0",
+        ],
+    );
+    assert!(!page.contains("http:") && !page.contains("<script"));
+    has(
+        &text(&lab, "plots/effects-0.svg"),
+        &["xmlns=", "+42 cycles [+41.5, +42.5]", "NVIDIA H100"],
+    );
+    has(
+        &text(&lab, "plots/mutant-21.svg"),
+        &["median 2546", "median 2588"],
+    );
+}
+
+#[test]
+fn the_csv_holds_every_launch_in_order() {
+    let lab = with_fixture("format-1");
+    lab.flipper("report bundle --json").json(0);
+    let mut rows = samples(&lab).into_iter();
+    for line in text(&lab, "observations.jsonl").lines() {
+        let record: Value = serde_json::from_str(line).unwrap();
+        for load in record["trial"]["loads"].as_array().into_iter().flatten() {
+            let row = rows.next().unwrap();
+            let times = row.iter().skip(12).map(|time| time.parse::<f64>().unwrap());
+            assert_eq!(Value::from_iter(times), load["times"]);
+            assert_eq!([&row[3], &row[10]], [&record["record"], &load["arm"]]);
+            assert_eq!(row[4].parse().ok(), record["id"].as_u64());
+        }
+    }
+    assert!(rows.next().is_none());
+}
+
+#[test]
+fn a_run_writes_the_report_that_the_command_writes() {
+    let lab = Lab::new(Script::default());
+    let joins_off = mutation(
+        "0x280",
+        "set = { guard = \"!PT\" }\nassume_terminates = \"it removes a wait\"",
+    );
+    lab.run(&(two_mutants() + &joins_off), "--out bundle")
+        .json(0);
+    has(&conclusion(&lab), &["Nothing here is a hardware result"]);
+    let files = ["report.html", "samples.csv", "plots/masks-0-2.svg"];
+    let written = files.map(|name| text(&lab, name));
+    lab.flipper("report bundle --json").json(0);
+    assert_eq!(files.map(|name| text(&lab, name)), written);
+}
+
+#[test]
+fn the_model_and_a_void_run_say_so_first() {
+    let lab = Lab::without_gpu();
+    lab.run(&two_mutants(), "--out bundle").json(0);
+    has(
+        &conclusion(&lab),
+        &["Predicted by the CPU model", "not hardware results"],
+    );
+    has(
+        &text(&lab, "plots/masks-0-2.svg"),
+        &["not hardware results"],
+    );
+    assert!(samples(&lab).is_empty());
+
+    let lab = with_fixture("format-1");
+    let unwritten = r#""unwritten":[{"buffer":"out","filled":false}]"#;
+    let spoiled = text(&lab, "observations.jsonl").replace(r#""unwritten":[]"#, unwritten);
+    lab.write("bundle/observations.jsonl", spoiled);
+    lab.flipper("report bundle --json").json(0);
+    has(&conclusion(&lab), &["This run is void.", "writes nothing"]);
+    let page = text(&lab, "report.html");
+    assert!(!page.contains("had no effect") && !page.contains(">yes<"));
+    has(&text(&lab, "plots/effects-0.svg"), &["VOID RUN"]);
+}
+
+#[test]
+fn a_sweep_has_a_series_for_each_combination_of_the_other_keys() {
+    let lab = Lab::new(Script::default());
+    let sweep = "[sweep]\nn = [1, 2, 4]\nin.modulo = [1, 2]\ngrid = [1]";
+    lab.run(&format!("{TWO_WAY}{sweep}"), "--out bundle")
+        .json(0);
+    for plot in ["time", "lanes"] {
+        let plot = text(&lab, &format!("plots/sweep-0-{plot}-0.svg"));
+        has(&plot, &["against n", ">in.modulo = 1<", ">in.modulo = 2<"]);
+        assert_eq!(plot.matches("h.1").count(), 6);
+    }
+    has(
+        &text(&lab, "plots/sweep-0-ratio-0.svg"),
+        &["in.modulo = 2 over in.modulo = 1"],
+    );
+}
+
+#[test]
+fn names_stay_text() {
+    let lab = Lab::new(Script::default());
+    let name = r#""=<b id=\"x\">&\u0001""#;
+    let file = format!(
+        "name = {name}\n{}",
+        two_mutants().replace("\"at 0x280\"", name)
+    );
+    lab.run(&file, "--out bundle").json(0);
+    for file in ["report.html", "plots/effects-0.svg", "plots/mutant-0.svg"] {
+        let file = text(&lab, file);
+        assert!(!file.contains("<b id"));
+        has(&file, &["=&lt;b id=&quot;x&quot;&gt;&amp;"]);
+    }
+    assert!(!text(&lab, "plots/effects-0.svg").contains('\u{1}'));
+    let row = samples(&lab)
+        .into_iter()
+        .find(|row| &row[4] == "0")
+        .unwrap();
+    assert_eq!([&row[1], &row[5]], ["'=<b id=\"x\">&\u{1}"; 2]);
+}
+
+#[test]
+fn a_scorecard_is_shown_and_a_damaged_one_is_named() {
+    let lab = with_fixture("format-1");
+    let claim = json!({"claim": "T(k) < 2k", "study": "31.9", "ours": "30.1", "status": "differs", "note": ""});
+    lab.write(
+        "bundle/scorecard.json",
+        json!({"claims": [claim]}).to_string(),
+    );
+    lab.flipper("report bundle --json").json(0);
+    let page = text(&lab, "report.html");
+    has(
+        &page[..page.find("<svg").unwrap()],
+        &["T(k) &lt; 2k", "30.1", "differs"],
+    );
+    lab.write("bundle/scorecard.json", "{");
+    lab.flipper("report bundle").fails(1, &["scorecard.json"]);
+    assert_eq!(text(&lab, "report.html"), page);
+}
+
+#[test]
+fn only_the_reports_own_files_are_replaced() {
+    let lab = with_fixture("format-1");
+    lab.flipper("report bundle --json").json(0);
+    let plot = text(&lab, "plots/mutant-21.svg");
+    lab.write("bundle/plots/figure-1.svg", &plot);
+    lab.write("bundle/observations.jsonl", "");
+    lab.flipper("report bundle --json").json(0);
+    assert_eq!(fs::read_dir(lab.path("bundle/plots")).unwrap().count(), 1);
+    assert_eq!(text(&lab, "plots/figure-1.svg"), plot);
+}
+
+#[test]
+fn among_thousands_of_mutants_the_one_that_needs_attention_is_shown() {
+    let lab = with_fixture("format-1");
+    let mut plan: Value = serde_json::from_str(&text(&lab, "plan.json")).unwrap();
+    let mutants = plan["mutants"].as_array_mut().unwrap();
+    for id in mutants.len()..3000 {
+        mutants.push(mutants[7].clone());
+        mutants[id]["id"] = id.into();
+    }
+    lab.write("bundle/plan.json", plan.to_string());
+    let moved = text(&lab, "observations.jsonl").replace("\"id\":21,", "\"id\":2999,");
+    lab.write("bundle/observations.jsonl", moved);
+    assert_eq!(lab.flipper("report bundle").code, 0);
+    let page = text(&lab, "report.html");
+    let first = page.split("<details").nth(1).unwrap();
+    has(first, &["id=\"mutant-2999\" open", "expected no-effect"]);
+    assert_eq!(page.matches("id=\"mutant-").count(), 200);
+    assert!(page.len() < 2_000_000, "{}", page.len());
+}
