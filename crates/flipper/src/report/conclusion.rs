@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::outline::tally;
+use super::outline::{Attention, Group, tally};
 use super::text::{self, Tone, prose};
 use crate::error::Exit;
 use crate::plan::Backend;
@@ -11,8 +11,10 @@ use crate::verdict::{MutantResult, Results, Verdict, amount, count, was_split};
 
 /// How many limits, or void experiments, are listed.
 const LISTED: usize = 12;
+/// How many mutants are named.
+const NAMED: usize = 5;
 
-pub fn section(results: &Results) -> Markup {
+pub fn section(results: &Results, groups: &[Group<'_>]) -> Markup {
     let tone = match results.exit {
         Exit::Void | Exit::Contradicted => Tone::Bad,
         Exit::Inconclusive => Tone::Open,
@@ -34,11 +36,46 @@ pub fn section(results: &Results) -> Markup {
                 } }
                 (text::rest(voids.len(), LISTED, "verdicts.json"))
             }
+            (surprises(results, groups))
             @if !limits.is_empty() {
                 h2 { "Limits" }
                 ul { @for limit in &limits { li { (prose(limit)) } } }
                 (text::rest(results.notes.len(), LISTED, "verdicts.json"))
             }
+        }
+    }
+}
+
+/// The mutants behind an exit code that is not 0, with links to them.
+fn surprises(results: &Results, groups: &[Group<'_>]) -> Markup {
+    let is_surprise = |mutant: &&MutantResult| {
+        let unmet = mutant.expect.is_some() && mutant.met != Some(true);
+        let blind = mutant.evidence.as_ref().is_some_and(|e| !e.sensitive.holds);
+        results.backend == Backend::Gpu
+            && mutant.verdict != Verdict::Skipped
+            && results.experiments[mutant.experiment].void.is_none()
+            && (unmet || (blind && mutant.verdict == Verdict::Inconclusive))
+    };
+    let all = groups
+        .iter()
+        .flat_map(|group| group.mutants.iter().copied());
+    let named = groups
+        .iter()
+        .flat_map(|group| group.detailed.iter().copied());
+    let mut named: Vec<_> = named.filter(is_surprise).collect();
+    named.sort_by_key(|mutant| (Attention::of(mutant), mutant.verdict));
+    named.truncate(NAMED);
+    html! {
+        @if !named.is_empty() {
+            ul { @for mutant in &named {
+                li {
+                    a href={ "#mutant-" (mutant.id) } { "#" (mutant.id) " " (mutant.mutation) }
+                    ": " b { (mutant.verdict.name()) }
+                    @if let Some(expected) = mutant.expect { ", expected " (expected.name()) }
+                    " " span.aside { (prose(&mutant.reason)) }
+                }
+            } }
+            (text::rest(all.filter(is_surprise).count(), named.len(), "verdicts.json"))
         }
     }
 }

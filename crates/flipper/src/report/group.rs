@@ -9,10 +9,11 @@ use super::outline::{Attention, Group, tally};
 use super::plot::{effects, histogram, sweep};
 use super::samples::Of;
 use super::{Report, masks, mutant, setup, text};
-use crate::verdict::{MutantResult, Verdict};
+use crate::verdict::{MutantResult, Verdict, count};
 
-/// How many mutations the table lists.
-const MUTATIONS: usize = 100;
+/// How many mutations the table lists, and how many of them before it folds.
+const MUTATIONS: usize = 256;
+const UNFOLDED_MUTATIONS: usize = 12;
 /// How many mutants that need attention start unfolded.
 const UNFOLDED: usize = 2;
 
@@ -22,9 +23,12 @@ pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Mar
     let ran = group.mutants.iter();
     let ran = ran.filter(|m| m.verdict != Verdict::Skipped).count();
     let summarised = ran > effects::ROWS || ran > group.detailed.len() || cases.len() > 1;
+    let sweeps = sweep::figures(results, cases);
+    // A sweep with no plot has nothing but its table to show.
+    let tabled = cases.len() == 1 || (sweeps.is_empty() && ran == 0);
     html! {
-        div.plots { @for (name, figure) in sweep::figures(results, cases) {
-            (plots.add(&format!("sweep-{number}-{name}"), &figure))
+        div.plots { @for (name, figure) in &sweeps {
+            (plots.add(&format!("sweep-{number}-{name}"), figure))
         } }
         @if let Some(figure) = effects::overview(results, group) {
             (plots.add(&format!("overview-{number}"), &figure))
@@ -49,7 +53,7 @@ pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Mar
             (mutations(group.mutants.iter().copied().filter(|m| m.verdict == Verdict::Skipped)))
         }
         h3 { "The original" }
-        details open[cases.len() == 1] {
+        details open[tabled] {
             summary { "Time, controls and lane masks" }
             (setup::cases(report, group))
             (original(report, number, plots))
@@ -69,20 +73,29 @@ fn mutations<'a>(mutants: impl Iterator<Item = &'a MutantResult>) -> Markup {
     }
     let mut rows: Vec<_> = by_name.into_values().collect();
     rows.sort_by_cached_key(|own| (own.iter().map(|m| Attention::of(m)).min(), own[0].id));
-    html! {
-        table { @for own in rows.iter().take(MUTATIONS) {
-            @let contradicted = own.iter().filter(|m| m.met == Some(false)).count();
-            tr {
-                td { (own[0].mutation) }
-                td { (text::counts(&tally(own.iter().copied()))) }
-                td.aside {
-                    @if own[0].verdict == Verdict::Skipped { (own[0].reason) }
-                    @else if let Some(expected) = own[0].expect { "expected " (expected.name()) }
-                    @if contradicted > 0 { "; " b.bad { (contradicted) " contradicted it" } }
-                }
+    let row = |own: &[&MutantResult]| {
+        let contradicted = own.iter().filter(|m| m.met == Some(false)).count();
+        html! { tr {
+            td { (own[0].mutation) }
+            td { (text::counts(&tally(own.iter().copied()))) }
+            td.aside {
+                @if own[0].verdict == Verdict::Skipped { (own[0].reason) }
+                @else if let Some(expected) = own[0].expect { "expected " (expected.name()) }
+                @if contradicted > 0 { " " b.bad { (contradicted) " contradicted" } }
             }
         } }
-        (text::rest(rows.len(), MUTATIONS, "verdicts.json"))
+    };
+    let listed = &rows[..rows.len().min(MUTATIONS)];
+    let (first, folded) = listed.split_at(listed.len().min(UNFOLDED_MUTATIONS));
+    html! {
+        table { @for own in first { (row(own)) } }
+        @if !folded.is_empty() {
+            details {
+                summary { (count(rows.len() - first.len(), "other mutation")) }
+                table { @for own in folded { (row(own)) } }
+                (text::rest(rows.len(), MUTATIONS, "verdicts.json"))
+            }
+        }
     }
 }
 

@@ -21,7 +21,8 @@ pub fn original(report: &Report<'_>, experiment: usize, plots: &mut Plots) -> Ma
         @for (number, argument) in buffers(report, experiment) {
             @if let Some(masks) = of_original(report, experiment, argument, 0) {
                 @let title = format!("Lane masks of the original, in {}", argument.name);
-                (plots.add(&format!("masks-{experiment}-{number}"), &bits::buffer(&title, &masks, None, &source)))
+                @let figure = bits::buffer(&title, &masks, None, &source);
+                (plots.add(&format!("masks-{experiment}-{number}"), &figure))
             }
         }
     }
@@ -46,7 +47,9 @@ pub fn mutant(report: &Report<'_>, mutant: &MutantResult, plots: &mut Plots) -> 
     };
     html! {
         @for (number, argument) in buffers(report, experiment) {
-            @if let Some(figure) = figure(argument) { (plots.add(&format!("mutant-{id}-masks-{number}"), &figure)) }
+            @if let Some(figure) = figure(argument) {
+                (plots.add(&format!("mutant-{id}-masks-{number}"), &figure))
+            }
         }
     }
 }

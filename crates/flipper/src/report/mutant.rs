@@ -1,6 +1,6 @@
 //! One mutant in full: its evidence, its times, its masks and its patched words.
 
-use flipper_sass::Word;
+use flipper_sass::{Table, Word};
 use maud::{Markup, html};
 
 use super::files::Plots;
@@ -25,6 +25,12 @@ pub fn details(
     let planned = report.plan.mutants.get(mutant.id);
     let on_gpu = report.results.backend == Backend::Gpu;
     let at: Vec<u32> = mutant.sites.iter().map(|site| site.site.offset).collect();
+    let table = experiment.target.parse().ok().and_then(Table::for_target);
+    // Nothing measured in a void run is evidence.
+    let evidence = mutant
+        .evidence
+        .as_ref()
+        .filter(|_| experiment.void.is_none());
     let times = report.samples.times.get(&Of::Mutant(mutant.id));
     let distribution = times.and_then(|times| {
         histogram::figure(
@@ -53,20 +59,23 @@ pub fn details(
             }
             p { (prose(&mutant.reason)) }
             div.beside {
-                // Nothing measured in a void run is evidence.
-                @if let Some(evidence) = mutant.evidence.as_ref().filter(|_| experiment.void.is_none()) {
+                @if let Some(evidence) = evidence {
                     table.evidence { @for (name, piece) in evidence.pieces() {
                         tr {
-                            td { @if piece.holds { (Tone::Same.chip("yes")) } @else { (Tone::Changed.chip("no")) } }
+                            td {
+                                @if piece.holds { (Tone::Same.chip("yes")) } @else { (Tone::Changed.chip("no")) }
+                            }
                             th { (name) }
                             td { (prose(&piece.detail)) }
                         }
                     } }
                 }
-                @if let Some(figure) = &distribution { (plots.add(&format!("mutant-{}", mutant.id), figure)) }
+                @if let Some(figure) = &distribution {
+                    (plots.add(&format!("mutant-{}", mutant.id), figure))
+                }
             }
             (masks::mutant(report, mutant, plots))
-            @for result in mutant.sites.iter().take(SITES) { (site(result)) }
+            @for result in mutant.sites.iter().take(SITES) { (site(result, table.as_ref())) }
             (text::rest(mutant.sites.len(), SITES, "plan.json"))
             p.aside {
                 @if let Some(model) = mutant.model.as_ref().filter(|_| on_gpu) {
@@ -75,17 +84,24 @@ pub fn details(
                 @if let Some(why) = planned.and_then(|m| m.assume_terminates.as_ref()) {
                     "Assumed to end, as " (why) ". "
                 }
-                @if let Some(sha256) = planned.and_then(|m| m.sha256.as_ref()) { "SHA-256 " code { (sha256) } }
+                @if let Some(sha256) = planned.and_then(|m| m.sha256.as_ref()) {
+                    "SHA-256 " code { (sha256) }
+                }
             }
         }
     }
 }
 
-fn site(result: &SiteResult) -> Markup {
+fn site(result: &SiteResult, table: Option<&Table>) -> Markup {
     let site = &result.site;
     let changed = site.before.0 ^ site.after.0;
     let numbers = site.before.differences(site.after);
     let numbers: Vec<String> = numbers.map(|bit| bit.to_string()).collect();
+    let fields = table
+        .into_iter()
+        .flat_map(|table| table.fields(site.before));
+    let fields = fields.filter(|field| field.bits.mask() & changed != 0);
+    let fields: Vec<&str> = fields.map(|field| field.name).collect();
     let masks = result.coverage.iter().flat_map(|coverage| &coverage.masks);
     let masks: Vec<u32> = masks
         .filter_map(|mask| u32::from_str_radix(mask, 16).ok())
@@ -94,7 +110,8 @@ fn site(result: &SiteResult) -> Markup {
         div.site {
             p {
                 b { (format!("{:#x}", site.offset)) } ", "
-                @if numbers.len() == 1 { "bit " } @else { "bits " } (numbers.join(", ")) ". "
+                @if numbers.len() == 1 { "bit " } @else { "bits " } (numbers.join(", "))
+                @if !fields.is_empty() { " (" (fields.join(", ")) ")" } ". "
                 span.aside { (reach(result)) }
             }
             pre {

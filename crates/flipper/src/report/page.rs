@@ -31,12 +31,14 @@ pub fn page(report: &Report<'_>, scorecard: Option<&Scorecard>, plots: &mut Plot
                 header {
                     p.aside {
                         b { "flipper report" } " · " (text::place(results))
-                        @if let Some(environment) = &results.environment { " · " (environment.time) }
+                        @if let Some(environment) = &results.environment {
+                            " · " (environment.time)
+                        }
                     }
                     h1 { (title) }
                 }
                 main {
-                    (conclusion::section(results))
+                    (conclusion::section(results, groups))
                     @if let Some(scorecard) = scorecard { (scorecard) }
                     @if groups.len() > 1 {
                         nav {
@@ -45,7 +47,9 @@ pub fn page(report: &Report<'_>, scorecard: Option<&Scorecard>, plots: &mut Plot
                                 tr {
                                     td { a href={ "#experiment-" (number) } { (name(group)) } }
                                     td { (count(group.cases.len(), "case")) }
-                                    td { (text::counts(&outline::tally(group.mutants.iter().copied()))) }
+                                    td {
+                                        (text::counts(&outline::tally(group.mutants.iter().copied())))
+                                    }
                                 }
                             } }
                         }

@@ -51,7 +51,9 @@ pub fn run(report: &Report<'_>) -> Markup {
             }
             @if !environments.is_empty() {
                 table {
-                    tr { th { "Time" } th { "GPU" } th { "SM clock, MHz" } th { "Memory clock, MHz" } th { "Throttling" } th { "Other programs" } }
+                    tr {
+                        th { "Time" } th { "GPU" } th { "SM clock, MHz" } th { "Memory clock, MHz" } th { "Throttling" } th { "Other programs" }
+                    }
                     @for environment in environments.iter().take(ROWS) {
                         @let state = environment.telemetry.as_ref();
                         @let throttling = state.and_then(|t| t.throttling.as_ref());
@@ -60,7 +62,9 @@ pub fn run(report: &Report<'_>) -> Markup {
                             td { (environment.device.number) }
                             td { (known(state.and_then(|t| t.sm_clock_mhz))) }
                             td { (known(state.and_then(|t| t.memory_clock_mhz))) }
-                            td { (known(throttling.map(|why| if why.is_empty() { "none".into() } else { why.join(", ") }))) }
+                            td {
+                                (known(throttling.map(|why| if why.is_empty() { "none".into() } else { why.join(", ") })))
+                            }
                             td { (known(state.and_then(|t| t.other_processes))) }
                         }
                     }
@@ -107,7 +111,9 @@ pub fn cases(report: &Report<'_>, group: &Group<'_>) -> Markup {
                         @if case.case.is_empty() { (case.kernel) } @else { (case_label(&case.case)) }
                         @if case.void.is_some() { " " (Tone::Bad.chip("void")) }
                     }
-                    @if timed { td { @if let Some(time) = case.time { (amount(time)) " " (unit) } } }
+                    @if timed {
+                        td { @if let Some(time) = case.time { (amount(time)) " " (unit) } }
+                    }
                     @if controlled {
                         td { @if let Some(margin) = case.margin { "±" (amount(margin)) } }
                         td { (control(&case.quiet)) }
@@ -117,7 +123,9 @@ pub fn cases(report: &Report<'_>, group: &Group<'_>) -> Markup {
                         Ending::Finished => {
                             (model.instructions) " warp instructions"
                             // Early bundles have no count of lanes.
-                            @if model.active_lanes > 0.0 { ", " (amount(model.active_lanes)) " lanes active" }
+                            @if model.active_lanes > 0.0 {
+                                ", " (amount(model.active_lanes)) " lanes active"
+                            }
                         }
                         Ending::Hang(cause) | Ending::Fault(cause) | Ending::Unmodelled(cause) => (text::prose(cause)),
                     } } }
@@ -162,7 +170,9 @@ pub fn experiment(report: &Report<'_>, index: usize) -> Markup {
                             Some(Observe::Cycles) => "cycles",
                             None => {}
                         }
-                        @if let Some(t) = argument.tolerance { ", within " (t.absolute) " + " (t.relative) " × |original|" }
+                        @if let Some(t) = argument.tolerance {
+                            ", within " (t.absolute) " + " (t.relative) " × |original|"
+                        }
                     }
                     td { code { (argument.sha256) } }
                 }

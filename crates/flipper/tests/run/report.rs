@@ -52,6 +52,7 @@ fn a_real_bundle_leads_with_its_conclusion_and_shows_its_evidence() {
     has(
         &page,
         &[
+            "bit 15 (guard)",
             "<mark>7</mark>941  BSYNC B0",
             "<mark>f</mark>941  @!PT BSYNC B0",
         ],
@@ -210,6 +211,7 @@ fn among_thousands_of_mutants_the_one_that_needs_attention_is_shown() {
     lab.write("bundle/observations.jsonl", moved);
     assert_eq!(lab.flipper("report bundle").code, 0);
     let page = text(&lab, "report.html");
+    has(&conclusion(&lab), &["href=\"#mutant-2999\""]);
     let first = page.split("<details").nth(1).unwrap();
     has(first, &["id=\"mutant-2999\" open", "expected no-effect"]);
     assert_eq!(page.matches("id=\"mutant-").count(), 200);

@@ -75,7 +75,9 @@ pub fn word(before: Word, after: Word) -> Figure {
         g font-size="10" fill=(SOFT) {
             (label(0.0, 11.0, "start", "before"))
             (label(0.0, 23.0, "start", "after"))
-            @for bit in (0..128).step_by(16).chain([127]) { (label(centre(127 - bit), 37.0, "middle", &bit.to_string())) }
+            @for bit in (0..128).step_by(16).chain([127]) {
+                (label(centre(127 - bit), 37.0, "middle", &bit.to_string()))
+            }
         }
     };
     Figure {
@@ -129,7 +131,9 @@ pub fn buffer(title: &str, masks: &Masks, original: Option<&Masks>, source: &str
     let body = html! {
         (grid([LEFT, top], [masks.lanes, columns], height, cell))
         g font-size="11" {
-            @for ((colour, text), x) in keys.take(if original.is_some() { 4 } else { 2 }) { (key(LEFT + x, 33.0, colour, text)) }
+            @for ((colour, text), x) in keys.take(if original.is_some() {
+                4 } else { 2 }) { (key(LEFT + x, 33.0, colour, text))
+            }
             @for lane in (0..masks.lanes).step_by(8) {
                 (label(LEFT - 5.0, top + height * lane as f64 + 6.0, "end", &lane.to_string()))
             }

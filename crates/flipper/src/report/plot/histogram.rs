@@ -105,7 +105,9 @@ pub fn figure(
             }
         }
         (stroke(SOFT, 0.7, &format!("M{} {middle}H{}", pixels[0], pixels[1])))
-        g font-size="11" fill=(SOFT) transform="rotate(-90)" { (label(-bottom.midpoint(middle - tall), 11.0, "middle", "launches")) }
+        g font-size="11" fill=(SOFT) transform="rotate(-90)" {
+            (label(-bottom.midpoint(middle - tall), 11.0, "middle", "launches"))
+        }
         (x_axis(pixels, bottom, &x.ticks(7), &name))
     };
     Some(Figure::titled(title, source, [NARROW, bottom + 36.0], body))

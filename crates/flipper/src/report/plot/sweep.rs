@@ -39,7 +39,13 @@ pub fn figures(results: &Results, cases: &[ExperimentResult]) -> Vec<(String, Fi
         };
         let mut add = |name: &str, title: &str, y_name: &str, source: &str, series: Vec<Series>| {
             if !series.is_empty() {
-                let title = format!("{title} against {x_name}");
+                let drawn = series.iter().take(COLOURS.len());
+                let drawn: usize = drawn.map(|(_, points)| points.len()).sum();
+                let all = cases.len() / if name == "ratio" { 2 } else { 1 };
+                let mut title = format!("{title} against {}", clip(&x_name, 16));
+                if drawn < all {
+                    title += &format!(" ({drawn} of {all} points)");
+                }
                 figures.push((
                     format!("{name}-{index}"),
                     lines(&title, [&x_name, y_name], &series, source),
@@ -53,7 +59,7 @@ pub fn figures(results: &Results, cases: &[ExperimentResult]) -> Vec<(String, Fi
         let ratio = Vec::from_iter(ratio(&times));
         add(
             "time",
-            "The original's time",
+            "Time",
             &format!("median time, {}", first.unit.unwrap_or_default()),
             &source,
             times,
@@ -168,23 +174,22 @@ fn lines(title: &str, [x_name, y_name]: [&str; 2], all: &[Series], source: &str)
     } else {
         1
     };
+    let place = |point: &[f64; 2]| format!("{} {}", x.at(point[0]), y.at(point[1]));
     let body = html! {
         (y_axis(pixels, y, &y.ticks(7), y_name))
         (x_axis(pixels, bottom, &x.ticks(8), &clip(x_name, 60)))
         @for (index, ((name, points), colour)) in series.iter().zip(COLOURS).enumerate() {
-            @let places = Vec::from_iter(points.iter().map(|point| format!("{} {}", x.at(point[0]), y.at(point[1]))));
+            @let places = Vec::from_iter(points.iter().map(place));
             (stroke(colour, 1.5, &format!("M{}", places.join("L"))))
-            g stroke-linecap="round" { (stroke(colour, 5.0, &format!("M{}h.1", places.join("h.1M")))) }
+            g stroke-linecap="round" {
+                (stroke(colour, 5.0, &format!("M{}h.1", places.join("h.1M"))))
+            }
             @if !name.is_empty() {
                 @let (row, column) = ((index / columns) as f64, (index % columns) as f64);
                 (key(column * NARROW / 2.0, bottom + 50.0 + 16.0 * row, colour, &clip(name, 72)))
             }
         }
     };
-    let title = match all.len() {
-        all if all > series.len() => format!("{title} ({} of {all} series)", series.len()),
-        _ => title.into(),
-    };
     let height = bottom + 38.0 + 16.0 * named.div_ceil(columns) as f64;
-    Figure::titled(&title, source, [NARROW, height], body)
+    Figure::titled(title, source, [NARROW, height], body)
 }
