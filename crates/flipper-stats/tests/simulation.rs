@@ -3,7 +3,9 @@
 use std::f64::consts::TAU;
 
 use flipper_stats::Conclusion::{Effect, Equivalent, Undecided};
-use flipper_stats::{Arm, Block, Conclusion, LAUNCHES, Timing, block_order, decide};
+use flipper_stats::{
+    Arm, Block, Conclusion, LAUNCHES, Movement, Timing, block_order, contrast, decide,
+};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -301,4 +303,73 @@ fn error_rate_table() {
     let study = Study::new(IdleByPosition, Shift(1.0), LARGE);
     let rate = study.with_rule(hasty).rate(Equivalent, RUNS);
     println!("1 cycle passes as equivalent with no wait for leaning signs: {rate}");
+}
+
+/// How often two runs of 24 blocks, whose effects differ by `change`, come out beyond the margin,
+/// within it and undecided. The later run has `later` noise, and all its times are 5 cycles longer.
+fn drift_counts(later: Noise, change: f64, comparisons: usize, runs: u64) -> [usize; 3] {
+    let differences = |noise, seed, effect, offset: f64| -> Vec<f64> {
+        let rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut gpu = Gpu {
+            noise,
+            rng,
+            loads: 0,
+            drift: 0.0,
+        };
+        // Audits share their seed, and so the order of their loads.
+        let blocks = (0..24).map(|block| {
+            let mut block = gpu.block(block_order(1, 0, block), Change::Shift(effect));
+            let loads = block.original.iter_mut().chain(&mut block.mutant);
+            loads.flatten().for_each(|time| *time += offset);
+            block.difference()
+        });
+        blocks.collect()
+    };
+    let movement = |run| {
+        let before = differences(Noise::Quiet, 2 * run, 20.0, 0.0);
+        let after = differences(later, 2 * run + 1, 20.0 + change, 5.0);
+        contrast(&before, &after, MARGIN, comparisons).movement
+    };
+    let movements: Vec<Movement> = (0..runs).map(movement).collect();
+    [Movement::Beyond, Movement::Within, Movement::Undecided]
+        .map(|wanted| movements.iter().filter(|&&found| found == wanted).count())
+}
+
+#[test]
+fn an_unchanged_effect_is_not_drift() {
+    for noise in [Noise::Quiet, Noise::Shared, Noise::Idle] {
+        assert_eq!(drift_counts(noise, 0.0, 1, 300), [0, 300, 0], "{noise:?}");
+    }
+    assert_eq!(drift_counts(Noise::Loud, 0.0, 100, 300)[0], 0);
+}
+
+#[test]
+fn drift_errors_are_bounded_at_the_tolerance() {
+    for change in [MARGIN, -MARGIN] {
+        let [beyond, within, _] = drift_counts(Noise::Quiet, change, 1, 1000);
+        assert!(beyond <= 10 && within <= 35, "{beyond} {within}");
+    }
+}
+
+#[test]
+fn twice_the_tolerance_is_drift() {
+    let [beyond, within, _] = drift_counts(Noise::Shared, 2.0 * MARGIN, 100, 300);
+    assert!(beyond >= 285 && within == 0, "{beyond} {within}");
+}
+
+/// Prints the table of `docs/audit.md`.
+#[test]
+#[ignore = "takes half a minute"]
+fn drift_rate_table() {
+    for noise in [Noise::Quiet, Noise::Shared, Noise::Loud] {
+        for change in [0.0, MARGIN, 2.0 * MARGIN] {
+            let [beyond, within, undecided] = drift_counts(noise, change, 100, 10_000);
+            println!("| {noise:?} | {change} | {beyond} | {within} | {undecided} |");
+            assert!(if change == 0.0 {
+                beyond <= 1
+            } else {
+                within <= 1000
+            });
+        }
+    }
 }

@@ -19,6 +19,8 @@ pub struct Comparison {
     pub summary: String,
     /// The kinds of check that found drift.
     pub drift: BTreeSet<Kind>,
+    /// The mutants that contradict their `expect`, and did not in the baseline.
+    pub contradicted: Vec<String>,
     pub mixed: Vec<Mixed>,
     /// How the machines and drivers differ, and the limits of the result.
     pub notes: Vec<String>,
@@ -29,7 +31,7 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
     let mixed = mixing.check(both.map(Reading::origin).each_ref())?;
     let (pairs, mut checks) = pairs(both);
     for &sides in &pairs {
-        let subject = both[0].label(sides[0].experiment, sides[0].mutant);
+        let subject = sides[0].label();
         let findings = rules::judge(sides, pairs.len())?.into_iter();
         checks.extend(findings.map(|(kind, finding)| finding.of(&subject, kind)));
     }
@@ -43,9 +45,18 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
     let drift: BTreeSet<Kind> = with(Status::Drift).filter_map(|check| check.kind).collect();
     let is_open =
         with(Status::Inconclusive).next().is_some() || with(Status::Same).next().is_none();
+    // An expectation that the baseline contradicts too is no news.
+    let is_contradicted = |sides: &&Sides<'_>| sides.map(Side::contradicts) == [false, true];
+    let contradicted = pairs.iter().filter(is_contradicted);
+    let contradicted: Vec<String> = contradicted.map(|[_, side]| side.label()).collect();
+    let lacks_control = both.map(|reading| reading.results.exit == Exit::Void);
     let exit = if pairs.iter().flatten().any(|side| side.void().is_some()) {
         Exit::Void
     } else if !drift.is_empty() {
+        Exit::Contradicted
+    } else if lacks_control[1] || (lacks_control[0] && is_open) {
+        Exit::Void
+    } else if !contradicted.is_empty() {
         Exit::Contradicted
     } else if is_open {
         Exit::Inconclusive
@@ -58,6 +69,7 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
         exit,
         summary: String::new(),
         drift,
+        contradicted,
         mixed,
         notes: notes(both),
         checks,
@@ -86,7 +98,7 @@ fn pairs(both: [&Reading; 2]) -> (Vec<Sides<'_>>, Vec<Check>) {
             [Some(before), Some(after)] => pairs.push([before, after]),
             _ => unmatched.extend(sides.into_iter().flatten().map(|side| {
                 let finding = Status::Unmatched.because(format!("only in {}", side.reading.bundle));
-                finding.of(&side.reading.label(side.experiment, side.mutant), None)
+                finding.of(&side.label(), None)
             })),
         }
     };
@@ -124,9 +136,10 @@ impl Comparison {
             .iter()
             .all(|check| check.finding.status == Status::Same);
         let mut outcome = match (self.exit, kinds.is_empty()) {
-            (Exit::Void, true) => "Void".into(),
+            (Exit::Void, true) => "Void, as an original or a control failed".into(),
             (Exit::Void, false) => format!("Void, with drift in {}", kinds.join(", ")),
             (_, false) => format!("Drift in {}", kinds.join(", ")),
+            (Exit::Contradicted, _) => "An expectation is newly contradicted".into(),
             (Exit::Done, _) if is_whole => "No drift".into(),
             (Exit::Done, _) => "No drift in the part that could be compared".into(),
             _ => "Inconclusive".to_owned(),
@@ -164,6 +177,11 @@ impl Comparison {
         self.mixed
             .iter()
             .map(Mixed::to_string)
+            .chain(
+                self.contradicted
+                    .iter()
+                    .map(|name| format!("Newly contradicted: {name}.")),
+            )
             .chain(self.notes.iter().cloned())
     }
 }

@@ -39,6 +39,15 @@ impl<'a> Side<'a> {
         }
     }
 
+    pub fn label(self) -> String {
+        self.reading.label(self.experiment, self.mutant)
+    }
+
+    pub fn contradicts(self) -> bool {
+        self.mutant
+            .is_some_and(|id| self.reading.results.mutants[id].met == Some(false))
+    }
+
     pub fn void(self) -> Option<String> {
         let why = self.reading.results.experiments[self.experiment]
             .void

@@ -11,17 +11,23 @@ use crate::plan::sha256;
 use crate::spec::{Code, Spec};
 
 /// The built-in experiments of the standard suite.
-const EXPERIMENTS: [&str; 7] = [
+const EXPERIMENTS: [&str; 8] = [
     "barrier-class",
     "class-breaks",
     "class-warps",
     "branch-uniform",
     "branch-divergent",
+    "branch-back",
     "branch-warps",
     "warp-sync",
 ];
 
-/// Their kernels, for the driver to compile.
+/// Larger blocks crowd the schedulers, and their times are too noisy for the sensitivity control.
+const LARGEST_BLOCK: u32 = 256;
+/// The model cannot vouch for this mutation, so without a stated reason it would only be withheld.
+const UNMODELLED: &str = "BRA to BRA.U.ANY";
+
+/// The suite's kernels, for the driver to compile.
 const PTX: [(&str, &str); 2] = [
     ("barriers", include_str!("../../embedded/ptx/barriers.ptx")),
     ("flips", include_str!("../../embedded/ptx/flips.ptx")),
@@ -29,10 +35,16 @@ const PTX: [(&str, &str); 2] = [
 
 /// The experiments in these files, or with none the standard suite.
 pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
-    match files {
-        [] => Spec::load_all(&EXPERIMENTS.map(|name| format!("builtin:{name}"))),
-        _ => Spec::load_all(files),
+    if !files.is_empty() {
+        return Spec::load_all(files);
     }
+    let mut specs = Spec::load_all(&EXPERIMENTS.map(|name| format!("builtin:{name}")))?;
+    specs.retain(|spec| spec.kernel.block[0] <= LARGEST_BLOCK);
+    for spec in &mut specs {
+        spec.mutations
+            .retain(|m| m.name != UNMODELLED || m.assume_terminates.is_some());
+    }
+    Ok(specs)
 }
 
 /// Has the driver compile each module, and keeps the cubins in the bundle.

@@ -1,8 +1,10 @@
 //! `run`, `trace`, `report` and `doctor`, run as a user runs them.
 
+mod audit;
 mod bad_input;
 mod bundle;
 mod campaign;
+mod compare;
 mod evidence;
 mod gpu;
 mod loader;

@@ -1,0 +1,157 @@
+//! `compare`, on the bundles of plain runs.
+
+use crate::audit::{FLIPPED, checks, experiment, slower};
+use crate::*;
+
+/// A lab that holds the bundle `a`.
+fn lab() -> Lab {
+    let lab = Lab::new(Script::default());
+    lab.run(&experiment(), "--out a").json(0);
+    lab
+}
+
+#[track_caller]
+fn compare(lab: &Lab, words: &str, code: i32) -> Value {
+    lab.flipper(&format!("compare {words} --json")).json(code)["comparisons"][0].take()
+}
+
+#[test]
+fn a_larger_suite_is_matched_by_content() {
+    let lab = lab();
+    let renamed = experiment().replace("at 0x280", "renamed");
+    let stall = mutation("0x150", "set = { stall = 11 }");
+    lab.write(
+        "exp.toml",
+        renamed.replace(TWO_WAY, &(TWO_WAY.to_owned() + &stall)),
+    );
+    lab.write("first.toml", TWO_WAY.replace("value = 20", "value = 3"));
+    lab.flipper("run first.toml exp.toml --out b --json")
+        .json(0);
+    let comparison = compare(&lab, "a b", 0);
+    says(
+        &comparison["summary"],
+        "in the part that could be compared. Checks: 2 unmatched, 10 same",
+    );
+    says(&checks(&comparison, "unmatched"), "at 0x150");
+}
+
+#[test]
+fn a_changed_verdict_alone_is_not_drift() {
+    let mut lab = lab();
+    lab.script = Lab::mistreating(FLIPPED, Action::RunAs(FLIPPED + (1 << 105))).script;
+    assert_eq!(
+        verdicts(&lab.run(&experiment(), "--out b").json(0)),
+        ["effect"]
+    );
+    says(
+        &checks(&compare(&lab, "a b", 0), "same"),
+        "the verdict went from inconclusive to effect",
+    );
+}
+
+#[test]
+fn only_a_newly_contradicted_expectation_counts() {
+    let mut lab = lab();
+    lab.script = Lab::mistreating(FLIPPED, Action::RunAs(FLIPPED + (1 << 105))).script;
+    lab.run(&(experiment() + "expect = \"no-effect\""), "--out b")
+        .json(3);
+    let comparison = compare(&lab, "a b", 3);
+    says(&comparison["contradicted"], "at 0x280");
+    assert_eq!(comparison["drift"], serde_json::json!([]));
+    says(&compare(&lab, "b b", 0)["summary"], "No drift. ");
+}
+
+#[test]
+fn unlike_bundles_are_refused_or_labelled() {
+    let lab = lab();
+    lab.run(&experiment(), "--out backends --backend model --arch sm_90")
+        .json(0);
+    lab.run(&experiment(), "--out gpus").json(0);
+    let records = String::from_utf8(lab.read("gpus/observations.jsonl")).unwrap();
+    lab.write("gpus/observations.jsonl", records.replace("GPU-0", "GPU-1"));
+    assert_eq!(
+        lab.flipper("patch sm_90.cubin --select at=0x3b0 --flip 72 -o other.cubin")
+            .code,
+        0
+    );
+    lab.run(&experiment().replace("{arch}", "other"), "--out cubins")
+        .json(0);
+    for (what, other) in [
+        ("backends", "gpus"),
+        ("gpus", "cubins"),
+        ("cubins", "backends"),
+    ] {
+        let refused = lab.flipper(&format!("compare a {what} --allow-mixed={other}"));
+        refused.fails(2, &[&format!("--allow-mixed={what}")]);
+        let comparison = compare(&lab, &format!("--allow-mixed a {what}"), 0);
+        says(&comparison["summary"], &format!("(MIXED {what})"));
+    }
+    let comparison = compare(&lab, "a backends --allow-mixed=backends", 0);
+    says(&checks(&comparison, "unmeasured"), "the model has no times");
+}
+
+#[test]
+fn a_history_shows_when_a_figure_moved() {
+    let mut lab = lab();
+    lab.run(&experiment(), "--out b").json(0);
+    lab.script = Lab::mistreating(FLIPPED, Action::RunAs(slower(FLIPPED))).script;
+    let shift =
+        lab.run(&experiment(), "--out c").json(0)["mutants"][0]["timing"]["estimate"].as_f64();
+    lab.script = None;
+    let history = lab.flipper("compare a b c");
+    assert_eq!(history.code, 3);
+    let words = history
+        .stdout
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
+    for part in [
+        &format!("effect 0 0 +{} drift", shift.unwrap()),
+        "No drift 2 c",
+        "Drift in effect",
+    ] {
+        assert!(words.contains(part), "no `{part}` in {words}");
+    }
+}
+
+#[test]
+fn a_run_that_stopped_or_only_screened_is_inconclusive() {
+    let lab = lab();
+    lab.run(&experiment(), "--out screened --screen").json(0);
+    says(
+        &checks(&compare(&lab, "a screened", 4), "inconclusive"),
+        "has no times",
+    );
+    lab.run(&experiment(), "--out b").json(0);
+    let records = String::from_utf8(lab.read("b/observations.jsonl")).unwrap();
+    lab.write(
+        "b/observations.jsonl",
+        records.split("{\"record\":\"mutant\"").next().unwrap(),
+    );
+    says(
+        &checks(&compare(&lab, "a b", 4), "inconclusive"),
+        "b stops before it",
+    );
+    lab.write("b/observations.jsonl", "");
+    says(&compare(&lab, "b b", 4)["summary"], "Inconclusive");
+}
+
+#[test]
+fn a_damaged_bundle_is_named() {
+    let lab = lab();
+    lab.write("a/baseline/out.npy", "junk");
+    lab.flipper("compare a a").fails(1, &["a/baseline/out.npy"]);
+    lab.write("a/audit.json", "{");
+    lab.flipper("compare a a").fails(1, &["a/audit.json"]);
+}
+
+#[test]
+fn the_first_format_still_compares() {
+    let lab = Lab::without_gpu();
+    std::os::unix::fs::symlink(
+        repository("crates/flipper/tests/fixtures/format-1"),
+        lab.path("old"),
+    )
+    .unwrap();
+    says(&compare(&lab, "old old", 0)["summary"], "No drift. ");
+}
