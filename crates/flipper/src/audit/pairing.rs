@@ -139,9 +139,18 @@ impl Origin<'_> {
 pub fn experiments(plans: [&Plan; 2]) -> Vec<Pair> {
     let launch = |e: &Experiment| {
         let arguments = e.arguments.iter();
-        let arguments = arguments.map(|a| (&a.name, a.element, a.len, a.observe, &a.sha256));
+        let arguments =
+            arguments.map(|a| (&a.name, a.element, a.len, a.observe, a.tolerance, &a.sha256));
         let arguments: Vec<_> = arguments.collect();
-        serde_json::json!([e.kernel, e.grid, e.block, e.shared_bytes, arguments]).to_string()
+        serde_json::json!([
+            e.kernel,
+            e.grid,
+            e.block,
+            e.cluster,
+            e.shared_bytes,
+            arguments
+        ])
+        .to_string()
     };
     let [a, b] = plans.map(|plan| plan.experiments.iter().enumerate().collect::<Vec<_>>());
     // Two experiments can share a kernel and launch, and then their names tell them apart.
