@@ -12,6 +12,7 @@ mod probe;
 mod report;
 mod run;
 mod scan;
+mod schema;
 mod trace;
 pub mod worker;
 
@@ -58,6 +59,8 @@ enum Command {
     Probe(probe::Args),
     /// Show what driver, GPUs and tools were found, and what can run
     Doctor,
+    /// Print the JSON Schema of experiment files, for editors
+    Schema,
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Serve a supervisor's requests to the GPU
@@ -79,6 +82,7 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Patch(args) => patch::run(args, json),
         Command::Diff(args) => diff::run(args, json),
         Command::Probe(args) => probe::run(args, json),
+        Command::Schema => schema::run(),
         Command::Completions(args) => completions::run(args, json),
         Command::Worker => worker::run(),
     }

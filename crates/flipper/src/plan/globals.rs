@@ -7,6 +7,9 @@ const USER_BANK: u8 = 3;
 /// How the compiler names sections, and string literals, which no kernel may write.
 const NOT_VARIABLES: [&str; 3] = [".", "$str", "__unnamed_"];
 
+/// The mangled namespaces of NVIDIA's C++ libraries, whose headers add dozens of empty objects.
+const LIBRARIES: [&str; 2] = ["4cuda3std", "6thrust"];
+
 pub struct Global<'a> {
     pub name: &'a str,
     pub size: usize,
@@ -38,6 +41,9 @@ impl<'a> Global<'a> {
                     .iter()
                     .any(|start| symbol.name.starts_with(start))
             {
+                continue;
+            }
+            if symbol.size == 1 && LIBRARIES.iter().any(|name| symbol.name.contains(name)) {
                 continue;
             }
             let data = &sections[section];

@@ -9,7 +9,9 @@ mod evidence;
 mod gpu;
 mod loader;
 mod model;
+mod own;
 mod report;
+mod schema;
 
 use std::fs;
 use std::path::{Path, PathBuf};
