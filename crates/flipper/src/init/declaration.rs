@@ -1,6 +1,8 @@
 //! What C++ or PTX says about a kernel's parameters. It is read loosely: whatever is understood
 //! is later held against the sizes in the cubin.
 
+use std::num::NonZeroU8;
+
 use regex::Regex;
 
 use crate::buffer::Element::{self, *};
@@ -196,9 +198,9 @@ fn declare(text: &str, source: &str, depth: usize) -> Declared {
         }
     } else if let Some((element, lanes)) = numbers {
         let alignment = element.size() * if lanes == 3 { 1 } else { lanes };
-        let count = length.map_or(Ok(1), str::parse::<u8>);
+        let count = length.map_or(Ok(NonZeroU8::MIN), str::parse);
         count.map_or(Kind::Unknown, |count| {
-            Kind::Scalar(element, lanes * usize::from(count), alignment.min(16))
+            Kind::Scalar(element, lanes * usize::from(count.get()), alignment.min(16))
         })
     } else {
         let fields = words

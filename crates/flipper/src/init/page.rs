@@ -250,10 +250,12 @@ impl Page {
                 is_const,
             } => {
                 let element = known.unwrap_or(Element::U32);
-                // Small integers are safe as indices and counts. An output may be read too, so it is filled.
-                let mut rest = match element.is_float() {
-                    true => format!("len = {LEN}, fill = \"random\""),
-                    false => format!("len = {LEN}, fill = \"iota\", modulo = {INTEGER}"),
+                // Small integers are safe as indices and counts. An output may be read too, so it
+                // is filled, but not with its indices, which a kernel might well write there.
+                let mut rest = match (element.is_float(), is_const) {
+                    (true, _) => format!("len = {LEN}, fill = \"random\""),
+                    (false, true) => format!("len = {LEN}, fill = \"iota\", modulo = {INTEGER}"),
+                    (false, false) => format!("len = {LEN}, fill = [3, 1, 4, 1, 5, 9, 2]"),
                 };
                 if !is_const {
                     rest += ", observe = \"output\"";
