@@ -115,7 +115,7 @@ pub enum ReadBack {
 }
 
 /// What the model made of one image.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Prediction {
     pub runs: Vec<Predicted>,
     /// Whether an instruction that the model only approximates may have reached memory.

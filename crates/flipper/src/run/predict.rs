@@ -7,6 +7,7 @@ use flipper_model::{End, Launch, Memory, Options, Program, Run, Schedule};
 use flipper_sass::Offset;
 
 use super::variables;
+use crate::buffer::Difference;
 use crate::error::{Error, Result};
 use crate::observation::{Coverage, Ending, Predicted, Prediction};
 use crate::plan::{Site, Subject};
@@ -61,11 +62,7 @@ impl<'a> Model<'a> {
     /// Runs the original under every schedule, or until the model finds it cannot.
     pub fn original(&mut self) -> Result<Prediction> {
         let program = self.program(&self.subject.binary.bytes)?;
-        let mut prediction = Prediction {
-            runs: Vec::new(),
-            approximate: false,
-            coverage: Vec::new(),
-        };
+        let mut prediction = Prediction::default();
         for schedule in Schedule::ALL {
             let (run, buffers) = self.run(
                 &program,
@@ -75,7 +72,7 @@ impl<'a> Model<'a> {
                     ..Options::default()
                 },
             );
-            let end = match run.end {
+            let end = match run.end.clone() {
                 // Where an original's lanes were when the budget ran out tells nobody anything.
                 End::OutOfBudget(_) => Ending::Unmodelled(format!(
                     "it is longer than the --model-budget of {} warp instructions",
@@ -98,14 +95,7 @@ impl<'a> Model<'a> {
                 self.runs.get_or_insert_with(|| runs.collect());
             }
             let give_up = matches!(end, Ending::Unmodelled(_)) && self.originals.is_empty();
-            prediction.approximate |= run.approximate;
-            prediction.runs.push(Predicted {
-                schedule: schedule.to_string(),
-                end,
-                steps: run.steps,
-                lanes: run.coverage.values().map(|seen| seen.lanes).sum(),
-                differences,
-            });
+            add(&mut prediction, schedule, &run, end, differences);
             if give_up {
                 break;
             }
@@ -128,18 +118,14 @@ impl<'a> Model<'a> {
             return Ok(None);
         }
         let program = self.program(image)?;
-        let mut prediction = Prediction {
-            runs: Vec::new(),
-            approximate: false,
-            coverage: Vec::new(),
-        };
-        for (schedule, steps, original) in &self.originals {
+        let mut prediction = Prediction::default();
+        for &(schedule, steps, ref original) in &self.originals {
             let runaway = (steps * RUNAWAY_FACTOR).max(RUNAWAY_STEPS);
             let budget = runaway.min(self.budget);
             let (run, buffers) = self.run(
                 &program,
                 Options {
-                    schedule: *schedule,
+                    schedule,
                     budget,
                     ..Options::default()
                 },
@@ -147,7 +133,7 @@ impl<'a> Model<'a> {
             if prediction.runs.is_empty() {
                 prediction.coverage = sites.iter().map(|site| coverage(&run, site)).collect();
             }
-            let end = match run.end {
+            let end = match run.end.clone() {
                 End::OutOfBudget(place) if budget == runaway => Ending::Hang(format!(
                     "it ran {} instructions to the original's {steps}: {place}",
                     run.steps
@@ -160,14 +146,7 @@ impl<'a> Model<'a> {
             } else {
                 Vec::new()
             };
-            prediction.approximate |= run.approximate;
-            prediction.runs.push(Predicted {
-                schedule: schedule.to_string(),
-                end,
-                steps: run.steps,
-                lanes: run.coverage.values().map(|seen| seen.lanes).sum(),
-                differences,
-            });
+            add(&mut prediction, schedule, &run, end, differences);
         }
         Ok(Some(prediction))
     }
@@ -209,6 +188,23 @@ impl<'a> Model<'a> {
         });
         (run, after.collect())
     }
+}
+
+fn add(
+    prediction: &mut Prediction,
+    schedule: Schedule,
+    run: &Run,
+    end: Ending,
+    differences: Vec<Difference>,
+) {
+    prediction.approximate |= run.approximate;
+    prediction.runs.push(Predicted {
+        schedule: schedule.to_string(),
+        end,
+        steps: run.steps,
+        lanes: run.coverage.values().map(|seen| seen.lanes).sum(),
+        differences,
+    });
 }
 
 pub fn ending(end: End) -> Ending {
