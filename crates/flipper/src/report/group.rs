@@ -26,6 +26,10 @@ pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Mar
     let sweeps = sweep::figures(results, cases);
     // A sweep with no plot has nothing but its table to show.
     let tabled = cases.len() == 1 || (sweeps.is_empty() && ran == 0);
+    let unfolds = |mutant| match report.groups.len() {
+        1 => ran <= UNFOLDED || Attention::of(mutant) < Attention::Calm,
+        _ => Attention::of(mutant) == Attention::Contradicted,
+    };
     html! {
         div.plots { @for (name, figure) in &sweeps {
             (plots.add(&format!("sweep-{number}-{name}"), figure))
@@ -43,7 +47,7 @@ pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Mar
         @if ran > 0 {
             h3 { "Mutants" }
             @for (place, result) in group.detailed.iter().enumerate() {
-                @let open = place < UNFOLDED && (ran <= UNFOLDED || Attention::of(result) < Attention::Calm);
+                @let open = place < UNFOLDED && unfolds(result);
                 (mutant::details(report, result, open, plots))
             }
             (text::rest(ran, group.detailed.len(), "verdicts.json"))

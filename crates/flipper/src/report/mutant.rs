@@ -12,8 +12,9 @@ use crate::plan::Backend;
 use crate::spec::case_label;
 use crate::verdict::{MutantResult, SiteResult, count, offsets};
 
-/// How many of a mutant's sites are drawn.
+/// How many of a mutant's sites are drawn, and how many of them before the list folds.
 const SITES: usize = 16;
+const UNFOLDED: usize = 3;
 
 pub fn details(
     report: &Report<'_>,
@@ -63,7 +64,8 @@ pub fn details(
                     table.evidence { @for (name, piece) in evidence.pieces() {
                         tr {
                             td {
-                                @if piece.holds { (Tone::Same.chip("yes")) } @else { (Tone::Changed.chip("no")) }
+                                @if piece.holds { (Tone::Same.chip("yes")) }
+                                @else { (Tone::Changed.chip("no")) }
                             }
                             th { (name) }
                             td { (prose(&piece.detail)) }
@@ -75,8 +77,7 @@ pub fn details(
                 }
             }
             (masks::mutant(report, mutant, plots))
-            @for result in mutant.sites.iter().take(SITES) { (site(result, table.as_ref())) }
-            (text::rest(mutant.sites.len(), SITES, "plan.json"))
+            (sites(&mutant.sites, table.as_ref()))
             p.aside {
                 @if let Some(model) = mutant.model.as_ref().filter(|_| on_gpu) {
                     "The CPU model said " (model.verdict.name()) ": " (prose(&model.reason)) ". "
@@ -87,6 +88,19 @@ pub fn details(
                 @if let Some(sha256) = planned.and_then(|m| m.sha256.as_ref()) {
                     "SHA-256 " code { (sha256) }
                 }
+            }
+        }
+    }
+}
+
+fn sites(sites: &[SiteResult], table: Option<&Table>) -> Markup {
+    html! {
+        @for result in sites.iter().take(UNFOLDED) { (site(result, table)) }
+        @if sites.len() > UNFOLDED {
+            details {
+                summary { (count(sites.len() - UNFOLDED, "other site")) }
+                @for result in sites.iter().take(SITES).skip(UNFOLDED) { (site(result, table)) }
+                (text::rest(sites.len(), SITES, "plan.json"))
             }
         }
     }

@@ -39,7 +39,8 @@ pub fn run(report: &Report<'_>) -> Markup {
                 (row("flipper", format!("{}, bundle format {}", plan.flipper, plan.format)))
                 @if plan.backend == Backend::Gpu {
                     (row("Timing", format!(
-                        "{} launches a load, four loads a block, tested after {:?} blocks; {} comparisons share the error rate",
+                        "{} launches a load, four loads a block, tested after {:?} blocks; \
+                         {} comparisons share the error rate",
                         plan.launches, plan.looks, plan.comparisons
                     )))
                     (row("Unsafe mutants", if plan.allow_unsafe { "allowed" } else { "withheld" }))
@@ -52,7 +53,8 @@ pub fn run(report: &Report<'_>) -> Markup {
             @if !environments.is_empty() {
                 table {
                     tr {
-                        th { "Time" } th { "GPU" } th { "SM clock, MHz" } th { "Memory clock, MHz" } th { "Throttling" } th { "Other programs" }
+                        th { "Time" } th { "GPU" } th { "SM clock, MHz" }
+                        th { "Memory clock, MHz" } th { "Throttling" } th { "Other programs" }
                     }
                     @for environment in environments.iter().take(ROWS) {
                         @let state = environment.telemetry.as_ref();
@@ -63,7 +65,8 @@ pub fn run(report: &Report<'_>) -> Markup {
                             td { (known(state.and_then(|t| t.sm_clock_mhz))) }
                             td { (known(state.and_then(|t| t.memory_clock_mhz))) }
                             td {
-                                (known(throttling.map(|why| if why.is_empty() { "none".into() } else { why.join(", ") })))
+                                @if throttling.is_some_and(Vec::is_empty) { "none" }
+                                @else { (known(throttling.map(|why| why.join(", ")))) }
                             }
                             td { (known(state.and_then(|t| t.other_processes))) }
                         }
@@ -105,7 +108,9 @@ pub fn cases(report: &Report<'_>, group: &Group<'_>) -> Markup {
             }
             @for case in cases.iter().take(ROWS) {
                 @let unit = case.unit.unwrap_or_default();
-                @let control = |timing: &Option<Timing>| timing.as_ref().map(|t| shift(t, unit)).unwrap_or_default();
+                @let control = |timing: &Option<Timing>| {
+                    timing.as_ref().map(|t| shift(t, unit)).unwrap_or_default()
+                };
                 tr {
                     td {
                         @if case.case.is_empty() { (case.kernel) } @else { (case_label(&case.case)) }
@@ -127,7 +132,9 @@ pub fn cases(report: &Report<'_>, group: &Group<'_>) -> Markup {
                                 ", " (amount(model.active_lanes)) " lanes active"
                             }
                         }
-                        Ending::Hang(cause) | Ending::Fault(cause) | Ending::Unmodelled(cause) => (text::prose(cause)),
+                        Ending::Hang(cause) | Ending::Fault(cause) | Ending::Unmodelled(cause) => {
+                            (text::prose(cause))
+                        }
                     } } }
                 }
             }
@@ -144,7 +151,9 @@ pub fn experiment(report: &Report<'_>, index: usize) -> Markup {
     html! {
         table.facts {
             @if !experiment.case.is_empty() { (row("First case", case_label(&experiment.case))) }
-            (row("Kernel", format!("{} for {}, from {}", experiment.kernel, experiment.target, experiment.cubin)))
+            (row("Kernel", format!(
+                "{} for {}, from {}", experiment.kernel, experiment.target, experiment.cubin
+            )))
             (row("SHA-256", &experiment.sha256))
             (row("Launch", format!(
                 "grid {:?}, block {:?}, {} bytes of dynamic shared memory, within {} s",

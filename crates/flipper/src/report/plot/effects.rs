@@ -158,7 +158,8 @@ pub fn forest(results: &Results, group: &Group<'_>) -> Option<Figure> {
                 (label(WIDE, y + 4.0, "end", verdict))
             }
         }
-        (x_axis(pixels, bottom, &ticks, &format!("mutant − original, {unit} (logarithmic beyond the margin)")))
+        @let name = format!("mutant − original, {unit} (logarithmic beyond the margin)");
+        (x_axis(pixels, bottom, &ticks, &name))
     };
     Some(Figure::titled(
         &title,
@@ -211,7 +212,8 @@ pub fn overview(results: &Results, group: &Group<'_>) -> Option<Figure> {
         (key(pixels[0], 33.0, BAND, "margin"))
         @for (index, &verdict) in verdicts.iter().enumerate() {
             (layer(verdict))
-            (key(pixels[0] + 100.0 * (index + 1) as f64, 33.0, Tone::of(verdict).colour(), verdict.name()))
+            @let left = pixels[0] + 100.0 * (index + 1) as f64;
+            (key(left, 33.0, Tone::of(verdict).colour(), verdict.name()))
         }
         (x_axis(pixels, bottom, &x.ticks(10), "mutant"))
     };

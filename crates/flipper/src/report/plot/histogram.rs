@@ -100,7 +100,8 @@ pub fn figure(
         @for (arm, (colour, direction)) in [(BLUE, -1.0), (ORANGE, 1.0)].into_iter().enumerate() {
             @if !times[arm].is_empty() {
                 (stroke(colour, round((pixels[1] - pixels[0]) / number - 1.0), &bars(arm, direction)))
-                @let text = format!("{}: median {}, n = {}", names[arm], amount(median(&times[arm])), times[arm].len());
+                @let typical = amount(median(&times[arm]));
+                @let text = format!("{}: median {typical}, n = {}", names[arm], times[arm].len());
                 g font-size="11" { (key(arm as f64 * NARROW / 2.0, 33.0, colour, &text)) }
             }
         }
