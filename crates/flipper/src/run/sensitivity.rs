@@ -39,13 +39,12 @@ pub fn control(
         let Some(timing) = timing.filter(|timing| !detects(timing, test.margin)) else {
             break;
         };
-        if timing.estimate > test.margin {
+        if timing.estimate.abs() > test.margin {
             many = stalls
         } else {
             few = stalls
         }
-        let scaled =
-            stalls as f64 * (AIM * test.margin / timing.estimate.max(0.0)).clamp(0.25, 4.0);
+        let scaled = stalls as f64 * (AIM * test.margin / timing.estimate.abs()).clamp(0.25, 4.0);
         stalls = match scaled as u64 {
             scaled if few < scaled && scaled < many => scaled,
             _ => few.midpoint(many).min(2 * stalls),
@@ -91,14 +90,13 @@ fn calibrate(
             costs = trial.blocks().iter().map(Block::difference).collect();
 
             let centre = median(&costs);
-            if costs
-                .iter()
-                .all(|cost| 2.0 * (cost - centre).abs() <= (aim - centre).abs().max(aim / 4.0))
-            {
+            if costs.iter().all(|cost| {
+                2.0 * (cost - centre).abs() <= (aim - centre.abs()).abs().max(aim / 4.0)
+            }) {
                 break;
             }
         }
-        match median(&costs) {
+        match median(&costs).abs() {
             cost if cost <= aim => (low, cost_of_low) = (stalls, cost),
             _ => high = stalls,
         }

@@ -59,7 +59,13 @@ pub fn covers(site: &SiteResult) -> bool {
 }
 
 /// Some patched instruction ran, within the code that is timed.
-pub fn reached(sites: &[SiteResult]) -> Piece {
+pub fn reached(sites: &[SiteResult], probed: bool) -> Piece {
+    if !probed && sites.iter().all(|site| site.ran.is_none()) {
+        return Piece::new(
+            false,
+            "only a delivered mutant that shows no difference is probed",
+        );
+    }
     let by_model = sites
         .iter()
         .filter(|site| covers(site) && site.shown_by == Some(Backend::Model));
@@ -71,9 +77,10 @@ pub fn reached(sites: &[SiteResult]) -> Piece {
     Piece::new(sites.iter().any(covers), detail)
 }
 
-/// Whether a timing test found a slowdown that is no larger than the margin.
+/// Whether a timing test found a shift that is no larger than the margin. Among many warps a longer
+/// stall can also save time, which shows as much.
 pub fn detects(timing: &Timing, margin: f64) -> bool {
-    timing.p_shift <= timing.threshold && 0.0 < timing.estimate && timing.estimate <= margin
+    timing.p_shift <= timing.threshold && timing.estimate != 0.0 && timing.estimate.abs() <= margin
 }
 
 /// A planted slowdown no larger than the margin was detected.
@@ -85,8 +92,8 @@ pub fn sensitive(planted: Option<&Result<Timing, String>>, margin: f64, unit: &s
                 format!("a planted {} was detected", shift(timing, unit)),
             );
         }
-        Some(Ok(timing)) if timing.estimate > margin => format!(
-            "the smallest slowdown that could be planted, {}, is over the margin of {}",
+        Some(Ok(timing)) if timing.estimate.abs() > margin => format!(
+            "the smallest change that could be planted, {}, is over the margin of {}",
             shift(timing, unit),
             amount(margin)
         ),

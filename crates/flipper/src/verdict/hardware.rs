@@ -36,7 +36,7 @@ pub fn judge(
         .collect();
     let evidence = Evidence {
         delivered: evidence::delivered(trial),
-        reached: evidence::reached(&result.sites),
+        reached: evidence::reached(&result.sites, !probes.is_empty()),
         sensitive: evidence::sensitive(standing.planted.as_ref(), margin, unit),
         quiet: evidence::quiet(standing.quiet.as_ref(), standing.compares(), unit),
         equivalent: evidence::equivalent(trial, result.timing.as_ref(), margin, unit),
