@@ -8,7 +8,14 @@ struct Buffers {
   uint32_t* mask;
   long long* cycles;
   uint32_t n;
+  const uint32_t* heap;
+  uint32_t words;
 };
+
+// Reads from a cache line somewhere in the heap, past the first-level cache.
+__device__ __forceinline__ uint32_t scattered(const Buffers& b, uint32_t key) {
+  return __ldcg(b.heap + __umulhi(key * 2654435761u, b.words));
+}
 
 // Each N gives different code, which the compiler cannot merge with another side's.
 template <int N> __device__ __forceinline__ uint32_t step(uint32_t v) {
@@ -59,13 +66,15 @@ struct Thread {
 };
 
 // A region of each barrier class, as in barriers.cu, for any number of warps.
-__device__ __forceinline__ void classes_body(Thread& t) {
+// With READS, one side of each region also waits for memory.
+template <bool READS> __device__ __forceinline__ void classes_body(Thread& t) {
   uint32_t n = t.b.n;
-  if (t.path & 1) t.v = loop<0>(t.v, n); else t.v = loop<1>(t.v, n);
+  auto read = [&] { return READS ? t.v + scattered(t.b, t.v + blockIdx.x) : t.v; };
+  if (t.path & 1) t.v = loop<0>(read(), n); else t.v = loop<1>(t.v, n);
   t.look(0);
   if (t.path & 2) {
     if (t.path & 4) {
-      t.v = loop<2>(t.v, n + (t.path & 1));
+      t.v = loop<2>(read(), n + (t.path & 1));
       if (t.path & 8) goto left;
     } else {
       t.v = loop<3>(t.v, n + (t.path & 1));
@@ -77,7 +86,7 @@ left:
   t.look(2);
   uint32_t upper = __ballot_sync(0xffffffff, t.path & 16);
   if (t.path & 16) {
-    t.v = loop<5>(t.v, n + (t.path & 3));
+    t.v = loop<5>(read(), n + (t.path & 3));
     __syncwarp(upper);
     t.look(3);
   }
@@ -129,7 +138,7 @@ __device__ __forceinline__ void breaks_body(Thread& t) {
       if (j == (t.path & 3)) break;
     }
     t.look(0);
-    t.v = loop<1>(t.v, 2);
+    t.v = loop<1>(t.v, 1 + (t.path & 1));
   }
 done:
   t.look(1);
@@ -151,9 +160,9 @@ __device__ __forceinline__ void exits_body(Thread& t) {
 }
 
 template <int N> __device__ __noinline__ uint32_t call(uint32_t v, uint32_t path, uint32_t n) {
-  if (path & 1) v = loop<N>(v, n);
+  if (path & 1) v = loop<N>(v, n + (path & 2));
   else if constexpr (N > 0) v = call<N - 1>(v, path >> 1, n);
-  else v = loop<6>(v, n);
+  else v = loop<6>(v, n + (path & 2));
   return step<N>(v) + __activemask();
 }
 
@@ -163,8 +172,8 @@ __device__ __forceinline__ void calls_body(Thread& t) {
   t.look(0);
 }
 
-// Odd lanes wait for a flag that even lanes set, and give up after 8 n turns. Their outputs do not
-// depend on how long they waited, but the time does.
+// Odd lanes wait for flags, half of which even lanes set, and give up after 8 n turns. Their outputs
+// do not depend on how long they waited, but the time does.
 __device__ __forceinline__ void spin_body(Thread& t) {
   __shared__ volatile uint32_t flags[1024];
   flags[threadIdx.x] = 0;
@@ -175,24 +184,20 @@ __device__ __forceinline__ void spin_body(Thread& t) {
     t.v = step<0>(t.v);
   } else {
     t.v = loop<1>(t.v, t.b.n + (t.path & 2));
-    flags[threadIdx.x ^ 1] = 1;
+    flags[threadIdx.x ^ 1] = t.path & 4;
     t.v = loop<2>(t.v, t.b.n);
   }
   t.look(0);
 }
 
-// Each lane reads from cache lines scattered over the heap, past the first-level cache.
-__device__ __forceinline__ uint32_t memory_load(const uint32_t* heap, uint32_t words) {
-  uint32_t at = blockIdx.x * blockDim.x + threadIdx.x, sum = 0;
+__device__ __forceinline__ uint32_t memory_load(const Buffers& b) {
+  uint32_t sum = 0;
 #pragma unroll
-  for (int i = 0; i < 8; i++) {
-    at = at * 2654435761u + 1;
-    sum += __ldcg(heap + __umulhi(at + sum, words));
-  }
+  for (int i = 0; i < 8; i++) sum += scattered(b, 8 * (blockIdx.x * blockDim.x + threadIdx.x) + i + sum);
   return sum;
 }
 
-__device__ __forceinline__ uint32_t tensor_load(const uint32_t*, uint32_t) {
+__device__ __forceinline__ uint32_t tensor_load(const Buffers&) {
   uint32_t low = 0, high = 0, small = 0x2c002c00;
 #pragma unroll
   for (int i = 0; i < 128; i++)
@@ -203,23 +208,26 @@ __device__ __forceinline__ uint32_t tensor_load(const uint32_t*, uint32_t) {
 
 #define PARAMETERS uint32_t* out, const uint32_t* in, uint32_t* mask, long long* cycles, uint32_t n
 #define RUN(body) \
-  Buffers buffers{out, in, mask, cycles, n}; \
   Thread thread(buffers); \
   body(thread); \
   thread.finish();
 #define KERNEL(name, body) \
-  extern "C" __global__ void name(PARAMETERS) { RUN(body) }
+  extern "C" __global__ void name(PARAMETERS) { \
+    Buffers buffers{out, in, mask, cycles, n}; \
+    RUN(body) \
+  }
 // The block's upper half of warps makes the load, so each scheduler has warps of both kinds.
 #define BESIDE(name, body, load) \
   extern "C" __global__ void name(PARAMETERS, const uint32_t* heap, uint32_t words) { \
+    Buffers buffers{out, in, mask, cycles, n, heap, words}; \
     if (__shfl_sync(0xffffffff, threadIdx.x, 0) >= blockDim.x / 2) { \
-      atomicAdd(out + threadIdx.x, load(heap, words)); \
+      atomicAdd(out + threadIdx.x, load(buffers)); \
       return; \
     } \
     RUN(body) \
   }
 
-KERNEL(classes, classes_body)
+KERNEL(classes, classes_body<false>)
 KERNEL(branch, branch_body)
 KERNEL(parameter_branch, parameter_body)
 KERNEL(warp_sync, sync_body)
@@ -228,8 +236,9 @@ KERNEL(nested_breaks, breaks_body)
 KERNEL(early_exits, exits_body)
 KERNEL(calls, calls_body)
 KERNEL(spin_wait, spin_body)
-BESIDE(classes_beside_memory, classes_body, memory_load)
-BESIDE(classes_beside_tensor, classes_body, tensor_load)
+BESIDE(classes_beside_memory, classes_body<false>, memory_load)
+BESIDE(classes_reading_memory, classes_body<true>, memory_load)
+BESIDE(classes_beside_tensor, classes_body<false>, tensor_load)
 BESIDE(branch_beside_memory, branch_body, memory_load)
 BESIDE(branch_beside_tensor, branch_body, tensor_load)
 BESIDE(sync_beside_memory, sync_body, memory_load)

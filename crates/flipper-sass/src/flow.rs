@@ -9,13 +9,15 @@ use crate::{Bits, Control, Field, Offset, Opcode, Table, Word};
 /// A call continues after itself: each function's barriers pair up within it.
 #[derive(Debug)]
 pub struct Flow {
-    controls: Vec<Option<Control>>,
-    successors: Vec<Vec<usize>>,
-    predecessors: Vec<Vec<usize>>,
+    pub(crate) controls: Vec<Option<Control>>,
+    pub(crate) successors: Vec<Vec<usize>>,
+    pub(crate) predecessors: Vec<Vec<usize>>,
     /// Each call's index, with its callee's where that is known.
     calls: Vec<(usize, Option<usize>)>,
     /// Whether lanes may leave the straight line at this instruction.
     transfers: Vec<bool>,
+    /// Whether the instruction is a NOP or a YIELD, which compute nothing.
+    pub(crate) idle: Vec<bool>,
 }
 
 /// A BSSY with the BREAKs and BSYNCs that act on the barrier it set up.
@@ -30,8 +32,10 @@ pub struct Region {
 
 /// The bits that name an instruction whatever the shape of its operands.
 const OPERATION: Bits = Bits::new(0, 9);
+const NOP: u64 = 0x118;
 const CALL_ABSOLUTE: u64 = 0x143;
 const CALL_RELATIVE: u64 = 0x144;
+const YIELD: u64 = 0x146;
 const BRX: u64 = 0x149;
 const JMP: u64 = 0x14a;
 const JMX: u64 = 0x14c;
@@ -56,6 +60,7 @@ impl Flow {
             predecessors: vec![Vec::new(); count],
             calls: Vec::new(),
             transfers: Vec::with_capacity(count),
+            idle: Vec::with_capacity(count),
         };
         for (offset, word) in Word::all(code) {
             let control = table.decode(word, offset);
@@ -86,6 +91,7 @@ impl Flow {
                 _ => (None, true),
             };
             flow.transfers.push(jumps.is_some());
+            flow.idle.push(matches!(word.get(OPERATION), NOP | YIELD));
             let mut successors = jumps.unwrap_or_default();
             successors.extend(index_of(offset.next().0.into()).filter(|_| falls));
             for &next in &successors {
@@ -216,7 +222,7 @@ fn callee(table: &Table, word: Word, offset: Offset) -> Option<i64> {
 }
 
 /// `starts` and all that `next` leads to from them.
-fn closure(starts: &[usize], next: impl Fn(usize) -> Vec<usize>) -> BTreeSet<usize> {
+pub(crate) fn closure(starts: &[usize], next: impl Fn(usize) -> Vec<usize>) -> BTreeSet<usize> {
     let mut seen = BTreeSet::new();
     let mut pending = starts.to_vec();
     while let Some(index) = pending.pop() {

@@ -9,6 +9,7 @@ const BLANK: u128 = 0x000f_ea00_0380_0000_0000_0000_0000_7000;
 #[derive(Clone, Copy)]
 enum I {
     Work,
+    Nop,
     Bssy(u128),
     Bsync(u128),
     Break(u128),
@@ -29,7 +30,8 @@ fn flow(program: &[I], indirect: &[(Offset, Vec<Offset>)]) -> Flow {
         Word(
             BLANK
                 ^ match *instruction {
-                    I::Work => 0x918,
+                    I::Work => 0x202,
+                    I::Nop => 0x918,
                     I::Bssy(barrier) => 0x945 | barrier << 16,
                     I::Bsync(barrier) => 0x941 | barrier << 16,
                     I::Break(barrier) => 0x942 | barrier << 16,
@@ -185,6 +187,81 @@ fn compiled_regions_end_where_their_bssy_says() {
                 barriers.filter(|c| c.opcode().is_barrier()).count()
             );
             assert!(name != "nested_break" || sizes == [2, 3]);
+        }
+    }
+}
+
+/// Each branch with its post-dominator, its join and whether that is late.
+fn reconvergence(program: &[I]) -> Vec<(usize, Option<usize>, Option<usize>, bool)> {
+    let found = flow(program, &[]).reconvergence().into_iter();
+    let index = |offset: Option<Offset>| offset.map(Offset::index);
+    found
+        .map(|r| {
+            (
+                r.branch.index(),
+                index(r.post_dominator),
+                index(r.join),
+                r.late,
+            )
+        })
+        .collect()
+}
+
+#[test]
+fn a_join_is_late_when_work_follows_the_post_dominator() {
+    use I::*;
+    let shared = [Bssy(0), If(5), If(4), Work, Work, Bsync(0), Exit];
+    assert_eq!(
+        reconvergence(&shared),
+        [(1, Some(5), Some(5), false), (2, Some(4), Some(5), true)]
+    );
+    let no_work = [Bssy(0), If(3), Work, Jump(4), Nop, Bsync(0), Exit];
+    assert_eq!(reconvergence(&no_work), [(1, Some(3), Some(5), false)]);
+    let endless = [Bssy(0), If(3), Work, Bsync(0), Jump(0)];
+    assert_eq!(reconvergence(&endless), [(1, Some(3), Some(3), false)]);
+    let later_region = [If(2), Work, Bssy(0), Work, Bsync(0), Exit];
+    assert_eq!(reconvergence(&later_region), [(0, Some(2), None, false)]);
+    assert_eq!(
+        reconvergence(&[If(2), Exit, Exit]),
+        [(0, None, None, false)]
+    );
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..Default::default()
+    })]
+
+    /// By the definition: without a post-dominator no exit can be reached.
+    #[test]
+    fn post_dominators_cut_every_path(steps in proptest::collection::vec((0..8, 0..12i128), 11)) {
+        let instruction = |&(kind, to)| match kind {
+            0 => I::Exit,
+            1 => I::Jump(to),
+            2..5 => I::If(to),
+            _ => I::Work,
+        };
+        let program: Vec<I> = steps.iter().map(instruction).chain([I::Exit]).collect();
+        let escapes = |from: usize, without: usize| {
+            let (mut pending, mut seen) = (vec![from], [false; 12]);
+            while let Some(at) = pending.pop() {
+                if at != without && !std::mem::replace(&mut seen[at], true) {
+                    match program[at] {
+                        I::Exit => return true,
+                        I::Jump(to) => pending.push(to as usize),
+                        I::If(to) => pending.extend([to as usize, at + 1]),
+                        _ => pending.push(at + 1),
+                    }
+                }
+            }
+            false
+        };
+        for (branch, found, ..) in reconvergence(&program).into_iter().filter(|r| escapes(r.0, 12)) {
+            let cuts = |&at: &usize| at != branch && !escapes(branch, at);
+            let all: Vec<usize> = (0..12).filter(cuts).collect();
+            let first = all.iter().find(|&&at| all.iter().all(|&other| !escapes(at, other)));
+            assert_eq!(found, first.copied());
         }
     }
 }

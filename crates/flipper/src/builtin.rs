@@ -36,6 +36,9 @@ pub const EXPERIMENTS: &[(&str, &str)] = &[
     experiment!("block-barriers"),
 ];
 
+/// Kept out of [`EXPERIMENTS`], as nobody knows that its mutants end.
+pub const MISMATCHED: (&str, &str) = experiment!("class-mismatch");
+
 /// A cubin for each of several architectures.
 pub type Cubins = &'static [(u16, &'static [u8])];
 

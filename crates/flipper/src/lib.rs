@@ -38,6 +38,7 @@ mod output;
 mod parallel;
 mod plan;
 mod probe;
+mod replicate;
 mod report;
 mod run;
 mod select;

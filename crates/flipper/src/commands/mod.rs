@@ -9,6 +9,7 @@ mod init;
 mod merge;
 mod patch;
 mod probe;
+mod replicate;
 mod report;
 mod run;
 mod scan;
@@ -39,6 +40,8 @@ enum Command {
     Run(run::Args),
     /// Write a first experiment file for a kernel: source, compiled code or a Triton cache entry
     Init(init::Args),
+    /// Test each claim of the study on this GPU, and print a scorecard
+    Replicate(replicate::Args),
     /// Show a warp splitting and rejoining in the CPU model, the original beside a mutant
     Trace(trace::Args),
     /// Work a bundle's verdicts out again, and write its HTML report, plots and samples
@@ -72,6 +75,7 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
     match command {
         Command::Run(args) => run::run(args, json),
         Command::Init(args) => init::run(args, json),
+        Command::Replicate(args) => replicate::run(args, json),
         Command::Trace(args) => trace::run(args, json),
         Command::Report(args) => report::run(args, json),
         Command::Merge(args) => merge::run(args, json),

@@ -10,6 +10,7 @@ mod gpu;
 mod loader;
 mod model;
 mod own;
+mod replicate;
 mod report;
 mod schema;
 

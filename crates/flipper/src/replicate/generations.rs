@@ -1,0 +1,126 @@
+//! The study's claims about how compiled code changed, held against a census.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::census::{Census, Item};
+use super::claim::{Claim, Status};
+
+/// Chips with convergence barriers, before Blackwell and from it on.
+const EARLIER: Range<u16> = 70..100;
+const BLACKWELL: Range<u16> = 100..u16::MAX;
+const AMPERE: Range<u16> = 80..89;
+const HOPPER: Range<u16> = 90..100;
+
+pub fn claims(census: &Census) -> Vec<Claim> {
+    let new = |id, claim, items| {
+        novelty(
+            Claim::new(id, claim, "only in Blackwell code"),
+            census,
+            items,
+        )
+    };
+    let earlier_predicates = total(census, EARLIER, &[Item::UniformPredicates]).unwrap_or(0);
+    let claims = [
+        (
+            new("classes-are-new", "Barrier classes are new in Blackwell", &[Item::Reliable, Item::Reconvergent]),
+            format!(
+                "Earlier encodings have no class field. Plain barriers remain: Blackwell code has {}.",
+                total(census, BLACKWELL, &[Item::Plain]).unwrap_or(0)
+            ),
+        ),
+        (
+            new("uniform-branch-is-new", "BRA.U is new in Blackwell", &[Item::UniformBranches]),
+            format!("Of the earlier ones, {earlier_predicates} test a uniform predicate."),
+        ),
+        (
+            new("partial-sync-is-new", "Partial-mask WARPSYNC is new in Blackwell", &[Item::PartialSyncs]),
+            "A mask in a register counts as partial.".into(),
+        ),
+        (
+            lateness(census),
+            "It holds if Blackwell's share is at most half of Ampere's. A uniform branch counts unless it is marked BRA.U, and the study's method is not known.".into(),
+        ),
+    ];
+    let source = match census.libraries.is_empty() {
+        true => "flipper's own kernels".into(),
+        false => census.libraries.join(", "),
+    };
+    let explain = |(claim, note): (Claim, String)| match claim.status {
+        Status::NotTestable => claim.note(format!("There is too little to compare in {source}.")),
+        _ => claim.note(format!("In {source}. {note}")),
+    };
+    claims.map(explain).into()
+}
+
+/// `None` if there is no code for these chips.
+fn total(census: &Census, chips: Range<u16>, items: &[Item]) -> Option<usize> {
+    let targets = census
+        .targets
+        .iter()
+        .filter(|(target, _)| chips.contains(&target.sm));
+    let each = targets.map(|(_, counts)| items.iter().map(|&item| counts.get(item)).sum());
+    each.reduce(|a: usize, b| a + b)
+}
+
+fn novelty(claim: Claim, census: &Census, items: &[Item]) -> Claim {
+    let (Some(earlier), Some(blackwell)) = (
+        total(census, EARLIER, items),
+        total(census, BLACKWELL, items),
+    ) else {
+        return claim;
+    };
+    let holders: Vec<String> = census
+        .targets
+        .iter()
+        .filter(|(target, counts)| {
+            EARLIER.contains(&target.sm) && items.iter().any(|&item| counts.get(item) > 0)
+        })
+        .map(|(target, _)| target.to_string())
+        .collect();
+    let (status, before) = match (earlier, blackwell) {
+        (0, 0) => (Status::NotTestable, "none before".into()),
+        (0, _) => (Status::Holds, "none before".into()),
+        _ => (
+            Status::Differs,
+            format!("{earlier} in {}", holders.join(", ")),
+        ),
+    };
+    claim
+        .found(status, format!("{blackwell} in Blackwell code, {before}"))
+        .figure("earlier", earlier as f64)
+        .figure("blackwell", blackwell as f64)
+}
+
+fn lateness(census: &Census) -> Claim {
+    let mut claim = Claim::new(
+        "late-reconvergence",
+        "Reconvergence later than the immediate post-dominator becomes rare",
+        "29 branches on Ampere, 7 on Hopper, 2 on Blackwell",
+    );
+    let mut texts = Vec::new();
+    let shares = [
+        ("ampere", AMPERE),
+        ("hopper", HOPPER),
+        ("blackwell", BLACKWELL),
+    ]
+    .map(|(name, chips)| {
+        // The first target with the most functions speaks for its generation.
+        let targets = census
+            .targets
+            .iter()
+            .filter(|(target, _)| chips.contains(&target.sm));
+        let (target, counts) =
+            targets.min_by_key(|(_, counts)| Reverse(counts.get(Item::Functions)))?;
+        let (late, rejoined) = (counts.get(Item::Late), counts.get(Item::Rejoined));
+        texts.push(format!("{late} of {rejoined} on {target}"));
+        claim.figures.insert(name.into(), late as f64);
+        (rejoined > 0).then(|| late as f64 / rejoined as f64)
+    });
+    let status = match shares {
+        [Some(ampere), _, Some(blackwell)] if ampere > 0.0 => Status::of(blackwell <= ampere / 2.0),
+        _ if texts.is_empty() => return claim,
+        _ => Status::NotTestable,
+    };
+    claim.found(status, texts.join(", "))
+}
