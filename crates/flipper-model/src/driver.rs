@@ -9,8 +9,8 @@ pub(crate) const LOCAL_WINDOW: u32 = 0x5100;
 /// Bank `n` starts at `n << BANK_SHIFT` in this window.
 pub(crate) const CONSTANT_WINDOW: u32 = 0x5200;
 pub(crate) const BANK_SHIFT: u32 = 20;
-/// Where the module's sections of variables are mapped, 2^32 bytes apart.
-pub(crate) const MODULE_GLOBALS: u64 = 0x6000_0000_0000;
+/// Where a run maps the module's data sections in its [`Memory`](crate::Memory), 2^32 bytes apart.
+pub const MODULE_GLOBALS: u64 = 0x6000_0000_0000;
 
 /// The first value of the stack pointer.
 pub(crate) const STACK_TOP: u32 = 0x00ff_fcc0;

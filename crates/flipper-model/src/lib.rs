@@ -19,6 +19,7 @@ mod schedule;
 mod spaces;
 mod warp;
 
+pub use driver::MODULE_GLOBALS;
 pub use grid::run;
 pub use launch::{Launch, Options};
 pub use memory::Memory;

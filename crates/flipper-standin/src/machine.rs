@@ -7,7 +7,7 @@ use flipper_cubin::{Cubin, Param};
 use flipper_model::{End, Launch, Memory, Options, Program};
 use flipper_sass::{Field, Target, Word};
 
-use crate::variables::{self, VARIABLES};
+use crate::variables;
 use crate::{Action, Script, VARIABLE};
 
 pub type Outcome<T = ()> = Result<T, i32>;
@@ -208,7 +208,7 @@ impl Machine {
             .map(|bytes| u64::from_le_bytes(*bytes));
         let sections = self
             .memory
-            .range(VARIABLES..DATA)
+            .range(flipper_model::MODULE_GLOBALS..DATA)
             .map(|(&address, _)| address);
         let memory = pointers.clone().chain(sections).filter_map(|pointer| {
             let base = pointer - pointer % SPACING;

@@ -1,18 +1,17 @@
 //! A module's variables. Each data section is an allocation, placed where the model looks for it.
 
 use flipper_cubin::{Cubin, Data};
-use flipper_model::Program;
+use flipper_model::{MODULE_GLOBALS, Program};
 
 use crate::machine::{Allocations, SPACING};
 
-pub const VARIABLES: u64 = 0x6000_0000_0000;
 /// The constant bank of `__constant__` variables.
 const USER_BANK: u8 = 3;
 
 fn sections<'a>(cubin: &Cubin<'a>, kernel: &str) -> Vec<(u64, Data<'a>)> {
     let kernel = cubin.kernel(kernel).ok().flatten();
     let data = kernel.and_then(|kernel| cubin.data(&kernel).ok());
-    (VARIABLES..)
+    (MODULE_GLOBALS..)
         .step_by(SPACING as usize)
         .zip(data.unwrap_or_default())
         .filter(|(_, data)| data.bank.is_none_or(|bank| bank == USER_BANK))

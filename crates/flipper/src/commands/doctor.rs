@@ -1,5 +1,6 @@
 //! `flipper doctor`: what was found on this machine, and what can run.
 
+use std::path::Path;
 use std::process::Command;
 
 use flipper_gpu::{Device, Error, Telemetry};
@@ -7,16 +8,22 @@ use flipper_sass::{Table, Target};
 use serde::Serialize;
 
 use super::worker;
-use crate::builtin;
 use crate::error::{Exit, Result};
 use crate::output::{self, line};
 use crate::plan::Backend;
+use crate::{builtin, compile};
 
-/// Each optional tool, and what it is for.
-const TOOLS: [(&str, &str); 3] = [
-    ("nvdisasm", "`flipper probe`"),
-    ("cuobjdump", "reading code by hand"),
-    ("nvcc", "building your own cubins"),
+/// Each compiler, and what it is for.
+const COMPILERS: [(compile::Tool, &str); 3] = [
+    (
+        compile::Tool::Nvcc,
+        "`source = \"kernel.cu\"`, for which nvrtc will also do",
+    ),
+    (
+        compile::Tool::Nvrtc,
+        "`source = \"kernel.cu\"`, for which nvcc will also do",
+    ),
+    (compile::Tool::Ptxas, "`source = \"kernel.ptx\"`"),
 ];
 
 #[derive(Serialize)]
@@ -43,21 +50,30 @@ struct Found {
 struct Tool {
     name: &'static str,
     needed_for: &'static str,
-    version: Option<String>,
+    /// Its version, or for a library its file.
+    found: Option<String>,
 }
 
 pub fn run(json: bool) -> Result<Exit> {
-    let tools = TOOLS.map(|(name, needed_for)| Tool {
-        name,
+    let nvdisasm = Tool {
+        name: "nvdisasm",
+        needed_for: "`flipper probe`",
+        found: version("nvdisasm".as_ref()),
+    };
+    let compilers = COMPILERS.map(|(tool, needed_for)| Tool {
+        name: tool.name(),
         needed_for,
-        version: version(name),
+        found: tool.find().and_then(|path| match tool {
+            compile::Tool::Nvrtc => Some(path.display().to_string()),
+            _ => version(&path),
+        }),
     });
     let mut findings = Findings {
         flipper: env!("CARGO_PKG_VERSION"),
         backend: None,
         problems: Vec::new(),
         gpus: Vec::new(),
-        tools: tools.into(),
+        tools: std::iter::once(nvdisasm).chain(compilers).collect(),
     };
     match examine(0) {
         Ok(first) => {
@@ -105,7 +121,7 @@ fn examine(number: u32) -> Result<Found, Error> {
 }
 
 /// NVIDIA's tools print a line like `Cuda compilation tools, release 13.0, V13.0.88`.
-fn version(tool: &str) -> Option<String> {
+fn version(tool: &Path) -> Option<String> {
     let output = Command::new(tool).arg("--version").output().ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
     Some(
@@ -149,14 +165,14 @@ fn show(findings: &Findings) -> Result<()> {
     for Tool {
         name,
         needed_for,
-        version,
+        found,
     } in &findings.tools
     {
         row(
             name,
-            &version
+            &found
                 .clone()
-                .unwrap_or_else(|| format!("not on PATH; it is only for {needed_for}")),
+                .unwrap_or_else(|| format!("not found; it is only for {needed_for}")),
         )?;
     }
     line(match findings.backend {

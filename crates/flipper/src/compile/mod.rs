@@ -34,6 +34,11 @@ pub enum Tool {
 }
 
 impl Tool {
+    /// Where it is installed.
+    pub fn find(self) -> Option<PathBuf> {
+        find::compiler(&[self]).ok().map(|compiler| compiler.path)
+    }
+
     pub fn name(self) -> &'static str {
         ["nvcc", "nvrtc", "ptxas"][self as usize]
     }

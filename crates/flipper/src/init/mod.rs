@@ -69,7 +69,7 @@ pub fn draft(request: &Request<'_>) -> Result<Page> {
                 "--flag and --include go with a .cu or .ptx file",
             ));
         }
-        None => Container::open(&path),
+        None => crate::plan::open_all(&path),
     };
     let container = container.map_err(damaged)?;
     let (bytes, mangled) =

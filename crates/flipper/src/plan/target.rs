@@ -127,7 +127,7 @@ fn open<'a>(
     match &spec.kernel.code {
         Code::File { folder, name } => {
             let path = file(folder, name, target);
-            let container = Container::open(&path).map_err(|error| Error::file(&path, error))?;
+            let container = open_all(&path).map_err(|error| Error::file(&path, error))?;
             Ok((path.display().to_string(), container))
         }
         Code::Source(recipe) => {
@@ -154,6 +154,11 @@ fn open<'a>(
             ))
         }
     }
+}
+
+/// A file of a known kind, with the code that it keeps among its data too, as cuRAND does.
+pub fn open_all(path: &Path) -> Result<Container<'static>, flipper_cubin::Error> {
+    Container::open(path).and_then(|_| Container::open_deep(path))
 }
 
 fn file(folder: &Path, name: &str, target: Target) -> std::path::PathBuf {

@@ -2,12 +2,9 @@
 
 use std::borrow::Cow;
 
-use flipper_model::{End, Launch, Memory, Options, Program, Run};
+use flipper_model::{End, Launch, MODULE_GLOBALS, Memory, Options, Program, Run};
 
 use crate::plan::{Global, Subject};
-
-/// Where the model maps a module's data sections, 2^32 bytes apart.
-const FIRST_SECTION: u64 = 0x6000_0000_0000;
 
 /// Each variable that the experiment names, with the index of its buffer.
 fn named<'s>(subject: &'s Subject<'_>) -> impl Iterator<Item = (&'s Global<'s>, usize)> {
@@ -66,7 +63,7 @@ pub fn run(
     let variables: Vec<_> = named(subject)
         .filter(|(global, _)| !global.is_constant)
         .collect();
-    let section = |global: &Global<'_>| FIRST_SECTION + ((global.section as u64) << 32);
+    let section = |global: &Global<'_>| MODULE_GLOBALS + ((global.section as u64) << 32);
     let range = |global: &Global<'_>| global.offset..global.offset + global.size;
     for &(global, buffer) in &variables {
         let mapped = idle(memory);
