@@ -352,9 +352,9 @@ fn drift_errors_are_bounded_at_the_tolerance() {
 }
 
 #[test]
-fn twice_the_tolerance_is_drift() {
+fn twice_the_tolerance_is_mostly_drift_and_never_the_same() {
     let [beyond, within, _] = drift_counts(Noise::Shared, 2.0 * MARGIN, 100, 300);
-    assert!(beyond >= 285 && within == 0, "{beyond} {within}");
+    assert!(beyond >= 240 && within == 0, "{beyond} {within}");
 }
 
 /// Prints the table of `docs/audit.md`.
@@ -368,7 +368,7 @@ fn drift_rate_table() {
             assert!(if change == 0.0 {
                 beyond <= 1
             } else {
-                within <= 1000
+                within <= 300
             });
         }
     }

@@ -22,10 +22,9 @@ const EXPERIMENTS: [&str; 8] = [
     "warp-sync",
 ];
 
-/// Larger blocks crowd the schedulers, and their times are too noisy for the sensitivity control.
-const LARGEST_BLOCK: u32 = 256;
-/// The model cannot vouch for this mutation, so without a stated reason it would only be withheld.
-const UNMODELLED: &str = "BRA to BRA.U.ANY";
+/// One warp for each scheduler. With more, an H100's times jump by more than a planted stall, and the
+/// sensitivity control passes on some cards and fails on others.
+const LARGEST_BLOCK: u32 = 128;
 
 /// The suite's kernels, for the driver to compile.
 const PTX: [(&str, &str); 2] = [
@@ -40,10 +39,6 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
     }
     let mut specs = Spec::load_all(&EXPERIMENTS.map(|name| format!("builtin:{name}")))?;
     specs.retain(|spec| spec.kernel.block[0] <= LARGEST_BLOCK);
-    for spec in &mut specs {
-        spec.mutations
-            .retain(|m| m.name != UNMODELLED || m.assume_terminates.is_some());
-    }
     Ok(specs)
 }
 
