@@ -19,7 +19,7 @@ pub use globals::Global;
 pub use share::Shard;
 pub use site::{Change, Site};
 pub use subject::Subject;
-pub use target::{Binary, Wanted, preference};
+pub use target::{Binary, Wanted, open_all, preference};
 
 use crate::buffer::{Element, Tolerance};
 use crate::error::Result;
