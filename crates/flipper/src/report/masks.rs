@@ -71,10 +71,7 @@ fn of_original(
     argument: &Argument,
     start: usize,
 ) -> Option<Masks> {
-    let folder = match report.plan.experiments.len() {
-        1 => "baseline".into(),
-        _ => format!("baseline/{experiment}"),
-    };
+    let folder = crate::bundle::buffers_folder(report.plan, experiment, None);
     read(&report.folder.join(folder), argument, start)
 }
 
