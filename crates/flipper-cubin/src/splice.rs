@@ -68,6 +68,17 @@ impl Container<'_> {
     /// # Panics
     /// If no entry is replaced, or the fates or a replacement have the wrong length.
     pub fn splice(&self, group: &[Entry], fates: &[Fate]) -> Result<Splice, Error> {
+        self.splice_as(group, fates, false)
+    }
+
+    /// Like [`Container::splice`]. With `evict_first`, cubins for other architectures are left out
+    /// before anything is compressed harder, which is much quicker and does for a single GPU.
+    pub fn splice_as(
+        &self,
+        group: &[Entry],
+        fates: &[Fate],
+        evict_first: bool,
+    ) -> Result<Splice, Error> {
         assert_eq!(group.len(), fates.len());
         let mut pieces = Vec::new();
         for (entry, fate) in group.iter().zip(fates) {
@@ -83,6 +94,9 @@ impl Container<'_> {
             offset,
             ..Splice::default()
         };
+        if evict_first {
+            evict(&mut pieces, room, &mut splice);
+        }
         self.make_room(&mut pieces, room, &mut splice)?;
         let spare = room - total(&pieces);
         let padded = pieces.iter().position(|piece| piece.replacement.is_some());
@@ -138,17 +152,22 @@ impl Container<'_> {
                 break;
             }
         }
-        while total(pieces) > room {
-            let Some(index) = most_distant(pieces) else {
-                return Err(Error::NoRoom {
-                    excess: total(pieces) - room,
-                });
-            };
-            let evicted = pieces.remove(index).entry;
-            splice.recompressed.retain(|entry| entry != evicted);
-            splice.evicted.push(evicted.clone());
+        evict(pieces, room, splice);
+        match total(pieces).saturating_sub(room) {
+            0 => Ok(()),
+            excess => Err(Error::NoRoom { excess }),
         }
-        Ok(())
+    }
+}
+
+/// Leaves out cubins for other architectures until the rest fit, or there are no more.
+fn evict(pieces: &mut Vec<Piece<'_>>, room: usize, splice: &mut Splice) {
+    while total(pieces) > room
+        && let Some(index) = most_distant(pieces)
+    {
+        let evicted = pieces.remove(index).entry;
+        splice.recompressed.retain(|entry| entry != evicted);
+        splice.evicted.push(evicted.clone());
     }
 }
 

@@ -46,6 +46,7 @@ mod spec;
 mod summary;
 mod trace;
 mod verdict;
+mod workload;
 
 #[doc(hidden)]
 pub use commands::main;

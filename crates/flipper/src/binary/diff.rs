@@ -24,6 +24,9 @@ pub struct Change {
     pub offset: u32,
     pub before: Instruction,
     pub after: Instruction,
+    /// The words of `before` and `after`.
+    #[serde(skip)]
+    pub words: [Word; 2],
     pub bits: Vec<u8>,
     /// The fields that hold those bits, as far as flipper knows them.
     pub fields: Vec<FieldChange>,
@@ -76,6 +79,7 @@ impl Change {
             offset: offset.0,
             before: instruction(before),
             after: instruction(after),
+            words: [before, after],
             bits: before.differences(after).map(Bit::number).collect(),
             fields: changed
                 .map(|field| FieldChange {

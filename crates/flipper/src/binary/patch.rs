@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flipper_cubin::{Entry, Fate, Splice, Unpacker};
-use flipper_sass::{Table, Target, Word};
+use flipper_sass::{Offset, Table, Target, Word};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
@@ -21,12 +21,26 @@ use crate::edit::Edit;
 use crate::error::{Error, Result};
 use crate::{listing, parallel};
 
+/// A way to change each selected word.
+pub trait Rewrite: Sync {
+    /// The new word, or why there can be none.
+    fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String>;
+}
+
+impl Rewrite for Edit {
+    fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String> {
+        self.apply(table, word, offset)
+    }
+}
+
 /// What to patch, and how.
 pub struct Patch<'a> {
     pub scope: &'a Scope,
-    pub edit: &'a Edit,
+    pub edit: &'a dyn Rewrite,
     /// Whether a file at the output's path may be replaced.
     pub overwrite: bool,
+    /// Whether to make room by leaving out other architectures before compressing harder.
+    pub evict_first: bool,
 }
 
 /// What a patch did.
@@ -51,6 +65,11 @@ pub struct Report {
 impl Patch<'_> {
     /// Writes a copy of `input` with the edit made, of the same size. It appears whole or not at all.
     pub fn write(&self, input: &Input<'_>, output: &Path) -> Result<Report> {
+        self.attempt(input, output)?
+    }
+
+    /// Like [`Patch::write`], but the error for selecting nothing is the inner one.
+    pub fn attempt(&self, input: &Input<'_>, output: &Path) -> Result<Result<Report>> {
         self.scope.require_cubin(input)?;
         self.check_output(input.path, output)?;
         let failed = |error: io::Error| Error::file(output, error);
@@ -78,7 +97,7 @@ impl Patch<'_> {
                 .map_err(failed)
         })?;
         if report.selected.is_empty() {
-            return Err(self.scope.nothing_matches(input, report.kernels));
+            return Ok(Err(self.scope.nothing_matches(input, report.kernels)));
         }
         if let Some(id) = self
             .scope
@@ -102,7 +121,7 @@ impl Patch<'_> {
             NamedTempFile::persist_noclobber
         };
         persist(copy, output).map_err(|error| failed(error.error))?;
-        Ok(report)
+        Ok(Ok(report))
     }
 
     fn check_output(&self, input: &Path, output: &Path) -> Result<()> {
@@ -166,7 +185,7 @@ impl Patch<'_> {
                 ));
             }
         }
-        let splice = input.container.splice(group, &fates);
+        let splice = input.container.splice_as(group, &fates, self.evict_first);
         let splice = splice.map_err(|error| input.fault(&group[first], error))?;
         report
             .recompressed
@@ -205,11 +224,14 @@ impl Patch<'_> {
             let function = Arc::new(Function::new(entry, target, code));
             for (offset, before) in sites {
                 report.selected.push(function.id(offset));
-                let after = self.edit.apply(&table, before, offset).map_err(|reason| {
-                    Error::usage(reason)
-                        .within(&function)
-                        .within(input.place(entry))
-                })?;
+                let after = self
+                    .edit
+                    .rewrite(&table, before, offset)
+                    .map_err(|reason| {
+                        Error::usage(reason)
+                            .within(&function)
+                            .within(input.place(entry))
+                    })?;
                 if after == before {
                     continue;
                 }

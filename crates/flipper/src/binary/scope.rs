@@ -27,6 +27,9 @@ pub struct Scope {
     /// Only the sites with these ids, as `scan --sites` prints them
     #[arg(long = "site", value_name = "ID", value_delimiter = ',')]
     pub sites: Vec<SiteId>,
+    /// Only the cubins with these numbers, which saves unpacking the rest.
+    #[arg(skip)]
+    pub cubins: Vec<usize>,
 }
 
 /// Says that a selection may be short by `count` instructions.
@@ -42,6 +45,7 @@ impl Scope {
             target.is_some_and(|target| [Suffix::None, target.suffix].contains(&arch.suffix))
         };
         entry.kind == Kind::Cubin
+            && (self.cubins.is_empty() || self.cubins.contains(&entry.number))
             && self.arch.is_none_or(built_for)
             && self
                 .gpu

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use merge::merge;
 
 use crate::buffer::npy;
 use crate::error::{Error, Result};
-use crate::observation::Record;
 use crate::plan::{FORMAT, Plan, Subject};
 use crate::verdict::{Judge, Results};
 
@@ -47,12 +47,17 @@ impl Bundle {
 
     /// Starts a bundle, with its plan.
     pub fn create(out: Option<&Path>, plan: &Plan) -> Result<Bundle> {
+        Bundle::create_as(out, PLAN, plan)
+    }
+
+    /// Starts a bundle whose plan has another name and shape.
+    pub fn create_as(out: Option<&Path>, name: &str, plan: &impl Serialize) -> Result<Bundle> {
         let folder = match out {
             Some(folder) => folder.to_owned(),
             None => new_folder().map_err(|error| Error::file(Path::new(RUNS), error))?,
         };
         let bundle = Bundle::open(folder, true)?;
-        bundle.keep_json(PLAN, plan)?;
+        bundle.keep_json(name, plan)?;
         Ok(bundle)
     }
 
@@ -104,7 +109,7 @@ impl Bundle {
         self.folder.join(VERDICTS).exists()
     }
 
-    pub fn append(&self, record: &Record) -> Result<()> {
+    pub fn append(&self, record: &impl Serialize) -> Result<()> {
         let mut line = serde_json::to_vec(record).map_err(Error::failed)?;
         line.push(b'\n');
         self.with_observations(|file| file.write_all(&line))
@@ -151,7 +156,7 @@ impl Bundle {
         Ok(())
     }
 
-    pub fn finish(&self, results: &Results) -> Result<()> {
+    pub fn finish(&self, results: &impl Serialize) -> Result<()> {
         self.with_observations(|file| file.sync_all())?;
         self.keep_json(VERDICTS, results)
     }
@@ -179,7 +184,7 @@ impl Bundle {
     }
 
     /// Adds a file, unless the bundle has it.
-    fn keep(&self, name: &Path, bytes: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
+    pub fn keep(&self, name: &Path, bytes: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
         let path = self.folder.join(name);
         if path.exists() {
             return Ok(());
@@ -240,13 +245,19 @@ pub fn rejudge(folder: &Path, plan: &Plan) -> Result<Results> {
 }
 
 /// Hands over a bundle's observations one at a time, and says whether the last line was whole.
-pub fn replay(folder: &Path, take: impl FnMut(Record) -> Result<()>) -> Result<bool> {
+pub fn replay<R: DeserializeOwned>(
+    folder: &Path,
+    take: impl FnMut(R) -> Result<()>,
+) -> Result<bool> {
     let whole = read_lines(folder, take)?;
     Ok(fs::metadata(folder.join(OBSERVATIONS)).is_ok_and(|file| file.len() == whole))
 }
 
 /// Hands over each observation, and gives the number of bytes that they took.
-fn read_lines(folder: &Path, mut take: impl FnMut(Record) -> Result<()>) -> Result<u64> {
+fn read_lines<R: DeserializeOwned>(
+    folder: &Path,
+    mut take: impl FnMut(R) -> Result<()>,
+) -> Result<u64> {
     let path = folder.join(OBSERVATIONS);
     let mut reader = BufReader::new(File::open(&path).map_err(|error| Error::file(&path, error))?);
     let (mut line, mut whole) = (Vec::new(), 0);

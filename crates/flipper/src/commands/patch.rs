@@ -76,6 +76,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let patch = Patch {
         scope: &args.scope,
         edit: &edit,
+        evict_first: false,
         overwrite: args.force,
     };
     let report = patch.write(&Input::open(&args.file)?, &args.out)?;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::campaign::{Campaign, Choice, Options, Scale};
 use crate::error::{Exit, Result};
 use crate::spec::Spec;
+use crate::workload::{self, Workload};
 use crate::{output, summary};
 
 #[derive(clap::Args)]
@@ -30,6 +31,9 @@ pub fn run(
     }: Args,
     json: bool,
 ) -> Result<Exit> {
+    if let Some(workload) = Workload::find(&experiments)? {
+        return workload::run(&workload, options, &scale, dry_run, json);
+    }
     let specs = Spec::load_all(&experiments)?;
     if dry_run {
         options.out = None;

@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 pub use globals::Global;
 pub use share::Shard;
-pub use site::{Change, Site};
+pub use site::{Change, Site, word};
 pub use subject::Subject;
 pub use target::{Binary, Wanted, open_all, preference};
 

@@ -67,7 +67,7 @@ impl Site {
 }
 
 impl Change {
-    fn of(table: &Table, offset: Offset, before: Word, after: Word) -> BTreeSet<Change> {
+    pub fn of(table: &Table, offset: Offset, before: Word, after: Word) -> BTreeSet<Change> {
         let is_barrier = |word| {
             table
                 .decode(word, offset)
@@ -100,7 +100,7 @@ impl Change {
 }
 
 /// A word as 32 hex digits.
-mod word {
+pub mod word {
     use flipper_sass::Word;
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};

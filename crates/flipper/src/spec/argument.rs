@@ -241,7 +241,7 @@ fn file(path: &Path, element: Element) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn read_tolerance(node: Node<'_>) -> Result<Tolerance> {
+pub fn read_tolerance(node: Node<'_>) -> Result<Tolerance> {
     if node.number().is_ok() {
         return Ok(Tolerance {
             absolute: node.positive()?,

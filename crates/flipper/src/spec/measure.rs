@@ -38,7 +38,7 @@ impl Default for Measure {
 }
 
 impl Measure {
-    pub(super) fn read(node: Node<'_>) -> Result<Measure> {
+    pub fn read(node: Node<'_>) -> Result<Measure> {
         let node = node.table(&["margin", "seed", "timeout"])?;
         let default = Measure::default();
         Ok(Measure {

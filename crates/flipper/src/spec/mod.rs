@@ -14,8 +14,8 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use argument::{Argument, Data, Observe, Place};
-pub use document::Source;
+pub use argument::{Argument, Data, Observe, Place, read_tolerance};
+pub use document::{Node, Source};
 pub use kernel::{Code, Kernel};
 pub use measure::{Margin, Measure};
 pub use mutation::{Mutation, Scope};
@@ -24,7 +24,6 @@ pub use sweep::{Case, case_label};
 
 use crate::builtin;
 use crate::error::{Error, Result};
-use document::Node;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -110,7 +109,7 @@ fn embedded(wanted: &str) -> Result<&'static str> {
     })
 }
 
-fn read(path: &Path) -> Result<String> {
+pub fn read(path: &Path) -> Result<String> {
     let bytes = read_bounded(path, MAX_FILE_BYTES)?;
     String::from_utf8(bytes).map_err(|_| {
         Error::file(

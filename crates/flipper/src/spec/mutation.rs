@@ -35,7 +35,7 @@ const SCOPES: [(&str, Scope); 3] = [
 ];
 
 impl Mutation {
-    pub(super) fn read(node: Node<'_>) -> Result<Mutation> {
+    pub fn read(node: Node<'_>) -> Result<Mutation> {
         let keys = [
             "name",
             "select",

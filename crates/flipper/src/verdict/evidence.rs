@@ -131,8 +131,15 @@ pub fn quiet(timing: Option<&Timing>, compares: bool, unit: &str) -> Piece {
 /// Outputs and masks agreed in every launch, and the times passed the equivalence test.
 pub fn equivalent(trial: &Trial, timing: Option<&Timing>, margin: f64, unit: &str) -> Piece {
     let differences = trial.differences(Arm::Mutant);
+    match differences.is_empty() {
+        true => equivalent_times(timing, margin, unit),
+        false => Piece::new(false, wording::differences(differences)),
+    }
+}
+
+/// The times passed the equivalence test.
+pub fn equivalent_times(timing: Option<&Timing>, margin: f64, unit: &str) -> Piece {
     let detail = match timing {
-        _ if !differences.is_empty() => wording::differences(differences),
         None => "the timing test was not completed".into(),
         Some(timing) => match timing.conclusion {
             Conclusion::Equivalent => {

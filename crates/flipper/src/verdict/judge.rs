@@ -13,7 +13,7 @@ use crate::observation::{Ending, Environment, Observed, Prediction, Record};
 use crate::plan::{Backend, Mutant, Plan};
 
 /// How the driver of flipper's own tests names its device.
-const STAND_IN: &str = "flipper stand-in";
+pub const STAND_IN: &str = "flipper stand-in";
 
 pub struct Judge<'a> {
     plan: &'a Plan,

@@ -12,10 +12,10 @@ mod wording;
 
 use serde::{Deserialize, Serialize};
 
-pub use evidence::detects;
+pub use evidence::{detects, equivalent_times, quiet, sensitive};
 pub use hardware::needs_probes;
-pub use judge::Judge;
-pub use results::{ExperimentResult, MutantResult, Results, SiteResult, was_split};
+pub use judge::{Judge, STAND_IN};
+pub use results::{Evidence, ExperimentResult, MutantResult, Piece, Results, SiteResult, was_split};
 pub use wording::{amount, count, differences, offsets, shift, signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod own;
 mod replicate;
 mod report;
 mod schema;
+mod workload;
 
 use std::fs;
 use std::path::{Path, PathBuf};
