@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 pub use evidence::{detects, equivalent_times, quiet, sensitive};
 pub use hardware::needs_probes;
 pub use judge::{Judge, STAND_IN};
-pub use results::{Evidence, ExperimentResult, MutantResult, Piece, Results, SiteResult, was_split};
+pub use results::{
+    Evidence, ExperimentResult, MutantResult, Piece, Results, SiteResult, was_split,
+};
 pub use wording::{amount, count, differences, offsets, shift, signed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
