@@ -38,7 +38,11 @@ pub fn mutant(report: &Report<'_>, mutant: &MutantResult, plots: &mut Plots) -> 
         let start = first - first % COLUMNS;
         let original = of_original(report, experiment, argument, start)?;
         let found = read(
-            &report.folder.join(format!("mutants/{id}")),
+            &report.folder.join(crate::bundle::buffers_folder(
+                report.plan,
+                experiment,
+                Some(id),
+            )),
             argument,
             start,
         )?;

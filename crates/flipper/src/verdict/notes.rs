@@ -54,6 +54,9 @@ pub fn notes(
     }
     // The cases of a sweep tend to share their limits.
     notes.dedup();
+    if !plan.mutants.is_empty() && plan.mutants.iter().all(|mutant| mutant.skipped.is_some()) {
+        notes.push("No mutation applies to this architecture, so nothing was tested.".into());
+    }
     if let Some(Shard { index, count }) = plan.shard {
         notes.push(format!(
             "This is shard {index} of {count}; `flipper merge` joins them."

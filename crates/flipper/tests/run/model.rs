@@ -112,6 +112,15 @@ fn an_unsound_experiment_is_void_in_the_model_too() {
 }
 
 #[test]
+fn a_run_that_skips_every_mutation_says_that_it_tested_nothing() {
+    let results = Lab::without_gpu()
+        .flipper("run two_way.toml --arch sm_120 --json")
+        .json(0);
+    assert_eq!(verdicts(&results), ["skipped"; 5]);
+    says(&results["notes"], "nothing was tested");
+}
+
+#[test]
 fn scopes_share_the_sites_out() {
     let lab = Lab::without_gpu();
     for (scope, expected) in [
