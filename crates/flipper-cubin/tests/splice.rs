@@ -81,6 +81,17 @@ fn the_most_distant_architecture_gives_way_when_nothing_else_does() {
 }
 
 #[test]
+fn evicting_first_compresses_nothing_harder() {
+    let bytes = fatbin_for(&[("zstd-best", 120), ("zstd", 90), ("zstd", 80)]);
+    let fates = [Fate::Replace(noisy(&noise(48))), Fate::Keep, Fate::Keep];
+    let container = Container::parse(&bytes).unwrap();
+    let splice = container
+        .splice_as(container.entries(), &fates, true)
+        .unwrap();
+    assert_eq!((splice.recompressed.len(), splice.evicted.len()), (0, 1));
+}
+
+#[test]
 fn a_fatbin_with_nothing_to_give_is_an_error() {
     let fates = [Fate::Replace(noisy(&noise(200))), Fate::Keep];
     let result = spliced(fatbin_for(&[("zstd-best", 120); 2]), &fates);

@@ -71,17 +71,21 @@ fn lab() -> Lab {
         "program.c -o program -Llib -lkernels -ldl -Wl,-rpath,$ORIGIN/lib",
         "program.c kernels.c neighbour.c -o whole -ldl",
     ] {
-        let mut compiler = Command::new("cc");
-        compiler.args(["-w", "-fPIC"]).args(words.split(' '));
-        assert!(
-            compiler
-                .current_dir(lab.path(""))
-                .status()
-                .unwrap()
-                .success()
-        );
+        compile(&lab, words);
     }
     lab
+}
+
+fn compile(lab: &Lab, words: &str) {
+    let mut compiler = Command::new("cc");
+    compiler.args(["-w", "-fPIC"]).args(words.split(' '));
+    assert!(
+        compiler
+            .current_dir(lab.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 fn in_mode(mode: &str) -> String {
@@ -285,6 +289,22 @@ fn a_program_that_holds_its_own_kernels_is_patched_and_timed_by_the_clock() {
     assert!(results["workload"]["time"].as_f64().unwrap() > 0.0);
     // By the clock the quiet control can fail by chance, so the verdict is not asked for.
     assert!(outcome.code == 5 || results["mutants"][0]["channels"][0] == "output");
+}
+
+#[test]
+fn a_library_in_which_nothing_matches_is_loaded_unpatched() {
+    let lab = lab();
+    let sample = "ptxas13.0-sm_90.cubin";
+    lab.add_sample(sample);
+    let source = String::from_utf8(lab.read("kernels.c")).unwrap();
+    lab.write("other.c", source.replace("sm_90.cubin", sample));
+    compile(&lab, "-shared other.c -Dkernels=other -o lib/libother.so");
+    let text = WORKLOAD.replace("libraries = [", "libraries = [\"lib/libother.so\", ");
+    let results = lab.run(&text, "--out b").json(0);
+    says(reason(&results), "all five pieces hold");
+    let plan: Value = serde_json::from_slice(&lab.read("b/workload.json")).unwrap();
+    let is_same = |at: usize| plan["libraries"][at]["sha256"] == plan["mutants"][0]["sha256"][at];
+    assert!(is_same(0) && !is_same(1));
 }
 
 #[test]
