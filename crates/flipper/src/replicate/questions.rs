@@ -118,7 +118,8 @@ fn coalesced(measured: &Measured<'_>) -> Option<String> {
         .cases("coalesced-threads")
         .pop()
         .filter(|case| !case.is_void())?;
-    let path = format!("baseline/{}/out.npy", case.index);
+    let path =
+        crate::bundle::buffers_folder(&measured.finished.plan, case.index, None).join("out.npy");
     let file = std::fs::read(measured.finished.folder.join(path)).ok()?;
     let out = npy::decode(Element::U32, &file).ok()?;
     let lanes = out.as_chunks().0.iter().take(32);
