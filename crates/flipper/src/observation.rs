@@ -74,7 +74,6 @@ pub struct Observed {
     /// For each site, whether a probe on the GPU saw it run. Empty if none was needed.
     pub probes: Vec<Option<bool>>,
     /// Whether its trial is one untimed launch.
-    #[serde(default)]
     pub screened: bool,
 }
 
@@ -131,7 +130,6 @@ pub struct Predicted {
     pub end: Ending,
     /// Warp instructions, and the sum of their active lanes.
     pub steps: u64,
-    #[serde(default)]
     pub lanes: u64,
     /// From the original under the same schedule.
     pub differences: Vec<Difference>,

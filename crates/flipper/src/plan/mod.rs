@@ -46,7 +46,6 @@ pub struct Plan {
     pub backend: Backend,
     pub allow_unsafe: bool,
     /// Whether mutants are only launched once, unless they differ or are picked.
-    #[serde(default)]
     pub screen: bool,
     /// The part of the plan that this run carries out.
     pub shard: Option<Shard>,
@@ -66,7 +65,6 @@ pub struct Plan {
 pub struct Experiment {
     pub name: String,
     /// Its values from `[sweep]`.
-    #[serde(default)]
     pub case: Case,
     /// The experiment file's name, and its text unless the case before has it.
     pub file: String,
@@ -114,7 +112,6 @@ pub struct Mutant {
     pub expect: Option<Verdict>,
     pub assume_terminates: Option<String>,
     /// Whether it is timed in a screening run, even if its results are the same.
-    #[serde(default)]
     pub picked: bool,
     /// Why it does not apply to this target.
     pub skipped: Option<String>,
