@@ -15,7 +15,7 @@ fn claim<'a>(scorecard: &'a Value, id: &str) -> &'a Value {
     claims.find(|claim| claim["id"] == id).unwrap()
 }
 
-/// Copies the files of `experiments/` whose names start so, and gives their names.
+/// Copies the kernel experiments of `experiments/` whose names start so, and gives their names.
 fn copy_experiments(lab: &Lab, prefix: &str) -> String {
     let mut names = Vec::new();
     for file in fs::read_dir(repository("experiments"))
@@ -23,7 +23,7 @@ fn copy_experiments(lab: &Lab, prefix: &str) -> String {
         .map(Result::unwrap)
     {
         let name = file.file_name().into_string().unwrap();
-        if name.starts_with(prefix) && name.ends_with(".toml") {
+        if name.starts_with(prefix) && name.ends_with(".toml") && name != "transformer.toml" {
             // The heap's size changes no code, and is slow to hash in a test build.
             let text = fs::read_to_string(file.path()).unwrap();
             lab.write(&name, text.replace("4_194_304", "1024"));

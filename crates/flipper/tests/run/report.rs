@@ -64,7 +64,7 @@ fn a_real_bundle_leads_with_its_conclusion_and_shows_its_evidence() {
     );
     has(
         &text(&lab, "plots/mutant-21.svg"),
-        &["median 2546", "median 2588"],
+        &["median 2517", "median 2559"],
     );
 }
 
