@@ -5,7 +5,8 @@ set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repository/target}
+# Not the repository's: cargo takes what was built there for a git checkout's, however stale.
+export CARGO_TARGET_DIR=$work/target
 
 check() {
   mkdir "$work/empty-$1"
@@ -19,7 +20,7 @@ git clone --quiet "$repository" "$work/clone"
 cargo install --quiet --locked --root "$work/git" --git "file://$work/clone" flipper
 check git
 
-(cd "$work/clone" && cargo package --quiet --workspace --exclude flipper-standin --no-verify --target-dir "$work/target")
+(cd "$work/clone" && cargo package --quiet --workspace --exclude flipper-standin --no-verify)
 rm -rf "$work/clone"
 patches=()
 for archive in "$work"/target/package/*.crate; do
