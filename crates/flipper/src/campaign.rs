@@ -158,13 +158,7 @@ impl Campaign {
                     &mut judge,
                 ),
             };
-            done.map_err(|error| Error {
-                message: format!(
-                    "{error}\nWhat had been measured is in {}",
-                    bundle.folder.display()
-                ),
-                ..error
-            })?;
+            done.map_err(|error| bundle.interrupted(error))?;
             let results = judge.finish();
             bundle.finish(&results)?;
             crate::report::write_or_warn(&bundle.folder, &plan, &results);

@@ -105,6 +105,15 @@ impl Bundle {
         })
     }
 
+    /// An error that ended a run, saying where its measurements are.
+    pub fn interrupted(&self, error: Error) -> Error {
+        let message = format!(
+            "{error}\nWhat had been measured is in {}",
+            self.folder.display()
+        );
+        Error { message, ..error }
+    }
+
     pub fn is_finished(&self) -> bool {
         self.folder.join(VERDICTS).exists()
     }

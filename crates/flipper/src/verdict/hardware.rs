@@ -65,58 +65,50 @@ pub fn judge(
     let launches = mutant_loads.clone().map(|load| load.times.len() + 1).sum();
     let undone = mutant_loads
         .all(|load| matches!(&load.code, ReadBack::Restored(at) if at.len() == result.sites.len()));
-    let missing = evidence
-        .pieces()
-        .into_iter()
-        .filter(|(_, piece)| !piece.holds);
-    let missing: Vec<String> = missing
-        .map(|(name, piece)| format!("not {name}: {}", piece.detail))
-        .collect();
 
-    (result.verdict, result.reason) = match trial.failure(Arm::Mutant) {
-        Some(stop) if stop.kind == StopKind::Hang => (Verdict::Hang, stop.cause.clone()),
-        Some(stop) if stop.kind == StopKind::Rejected => (Verdict::Rejected, stop.cause.clone()),
-        Some(stop) => (Verdict::Fault, stop.cause.clone()),
-        None if !channels.is_empty() && !undone => {
-            let mut reason = evidence.equivalent.detail.clone();
-            if let Some(timing) = slower.filter(|_| !result.differences.is_empty()) {
-                reason += &format!("; {}", wording::shift(timing, unit));
+    (result.verdict, result.reason) =
+        match (trial.failure(Arm::Mutant), evidence.shortfall(stand_in)) {
+            (Some(stop), _) if stop.kind == StopKind::Hang => (Verdict::Hang, stop.cause.clone()),
+            (Some(stop), _) if stop.kind == StopKind::Rejected => {
+                (Verdict::Rejected, stop.cause.clone())
             }
-            if !evidence.delivered.holds {
-                reason += &format!("; but {}", evidence.delivered.detail);
+            (Some(stop), _) => (Verdict::Fault, stop.cause.clone()),
+            _ if !channels.is_empty() && !undone => {
+                let mut reason = evidence.equivalent.detail.clone();
+                if let Some(timing) = slower.filter(|_| !result.differences.is_empty()) {
+                    reason += &format!("; {}", wording::shift(timing, unit));
+                }
+                if !evidence.delivered.holds {
+                    reason += &format!("; but {}", evidence.delivered.detail);
+                }
+                result.channels = channels;
+                (Verdict::Effect, reason)
             }
-            result.channels = channels;
-            (Verdict::Effect, reason)
-        }
-        None if !missing.is_empty() => (Verdict::Inconclusive, missing.join("; ")),
-        None if stand_in => (
-            Verdict::Inconclusive,
-            "all five pieces hold, but a stand-in driver is not hardware".into(),
-        ),
-        None => {
-            let sites = |covered| {
-                let sites = result
-                    .sites
-                    .iter()
-                    .filter(|site| evidence::covers(site) == covered);
-                sites.map(|site| site.site.offset).collect()
-            };
-            result.bound = Some(Bound {
-                margin,
-                unit,
-                launches,
-                covers: sites(true),
-                leaves_out: sites(false),
-            });
-            (
-                Verdict::NoEffect,
-                format!(
-                    "{}; {}",
-                    evidence.equivalent.detail, evidence.reached.detail
-                ),
-            )
-        }
-    };
+            (None, Some(why)) => (Verdict::Inconclusive, why),
+            (None, None) => {
+                let sites = |covered| {
+                    let sites = result
+                        .sites
+                        .iter()
+                        .filter(|site| evidence::covers(site) == covered);
+                    sites.map(|site| site.site.offset).collect()
+                };
+                result.bound = Some(Bound {
+                    margin,
+                    unit,
+                    launches,
+                    covers: sites(true),
+                    leaves_out: sites(false),
+                });
+                (
+                    Verdict::NoEffect,
+                    format!(
+                        "{}; {}",
+                        evidence.equivalent.detail, evidence.reached.detail
+                    ),
+                )
+            }
+        };
     result.evidence = Some(evidence);
 }
 

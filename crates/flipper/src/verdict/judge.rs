@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flipper_stats::Arm;
 
 use super::forecast::forecast;
-use super::results::{ExperimentResult, MutantResult, Results};
+use super::results::{Evidence, ExperimentResult, MutantResult, Results};
 use super::standing::Standing;
 use super::{Verdict, hardware, notes, safety, wording};
 use crate::error::{Error, Exit, Result};
@@ -13,7 +13,12 @@ use crate::observation::{Ending, Environment, Observed, Prediction, Record};
 use crate::plan::{Backend, Mutant, Plan};
 
 /// How the driver of flipper's own tests names its device.
-pub const STAND_IN: &str = "flipper stand-in";
+const STAND_IN: &str = "flipper stand-in";
+
+/// Anything but a known real device is taken for no hardware.
+pub fn is_stand_in(environment: Option<&Environment>) -> bool {
+    environment.is_none_or(|environment| environment.device.name.starts_with(STAND_IN))
+}
 
 pub struct Judge<'a> {
     plan: &'a Plan,
@@ -80,7 +85,7 @@ impl<'a> Judge<'a> {
                         observed.id
                     )));
                 }
-                let (plan, stand_in) = (self.plan, self.is_stand_in());
+                let (plan, stand_in) = (self.plan, is_stand_in(self.environment()));
                 let standing = self.standing(mutant.experiment)?;
                 if let Some(trial) = &observed.trial {
                     standing.check_original(trial, Arm::Original);
@@ -182,7 +187,12 @@ impl<'a> Judge<'a> {
             mutants: mutants.collect(),
         };
         results.exit = exit(&results);
-        results.notes = notes::notes(&results, plan, &self.environments, self.is_stand_in());
+        results.notes = notes::notes(
+            &results,
+            plan,
+            &self.environments,
+            is_stand_in(self.environment()),
+        );
         results
     }
 
@@ -202,12 +212,6 @@ impl<'a> Judge<'a> {
             .standings
             .entry((index, self.stint))
             .or_insert_with(|| Standing::new(experiment)))
-    }
-
-    /// Anything but a known real device is taken for no hardware.
-    fn is_stand_in(&self) -> bool {
-        self.environment()
-            .is_none_or(|first| first.device.name.starts_with(STAND_IN))
     }
 }
 
@@ -315,11 +319,7 @@ fn exit(results: &Results) -> Exit {
             .evidence
             .as_ref()
             .filter(|_| mutant.verdict == Verdict::Inconclusive);
-        evidence.is_some_and(|e| {
-            e.pieces()
-                .iter()
-                .all(|(name, piece)| piece.holds == (*name != "sensitive"))
-        })
+        evidence.is_some_and(Evidence::lacks_only_sensitivity)
     };
     if results
         .experiments

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use evidence::{detects, equivalent_times, quiet, sensitive};
 pub use hardware::needs_probes;
-pub use judge::{Judge, STAND_IN};
+pub use judge::{Judge, is_stand_in};
 pub use results::{
     Evidence, ExperimentResult, MutantResult, Piece, Results, SiteResult, was_split,
 };

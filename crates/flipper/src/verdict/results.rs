@@ -136,6 +136,25 @@ impl Piece {
 }
 
 impl Evidence {
+    /// Why this is not enough for `no-effect`, if it is not. Every `no-effect` passes through here.
+    pub fn shortfall(&self, stand_in: bool) -> Option<String> {
+        let missing = self.pieces().into_iter().filter(|(_, piece)| !piece.holds);
+        let missing: Vec<String> = missing
+            .map(|(name, piece)| format!("not {name}: {}", piece.detail))
+            .collect();
+        if !missing.is_empty() {
+            return Some(missing.join("; "));
+        }
+        stand_in.then(|| "all five pieces hold, but a stand-in driver is not hardware".into())
+    }
+
+    /// Whether the sensitivity control is all that keeps this from showing no effect.
+    pub fn lacks_only_sensitivity(&self) -> bool {
+        self.pieces()
+            .iter()
+            .all(|(name, piece)| piece.holds == (*name != "sensitive"))
+    }
+
     pub fn pieces(&self) -> [(&'static str, &Piece); 5] {
         [
             ("delivered", &self.delivered),

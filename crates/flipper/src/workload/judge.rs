@@ -9,7 +9,7 @@ use crate::binary::names::demangle;
 use crate::error::Exit;
 use crate::observation::Environment;
 use crate::plan::Backend;
-use crate::verdict::{self, Evidence, Piece, STAND_IN, Verdict, amount, count};
+use crate::verdict::{self, Evidence, Piece, Verdict, amount, count, is_stand_in};
 
 /// `verdicts.json`, and what `--json` prints.
 #[derive(Serialize)]
@@ -82,7 +82,7 @@ pub fn results<'a>(log: &'a Log<'a>) -> Results<'a> {
             "The budget of {budget} s ran out; raise `budget` to finish."
         ));
     }
-    if is_stand_in(log) {
+    if is_stand_in(log.environment.as_ref()) {
         notes.push("The driver is a stand-in. Nothing here is a hardware result.".into());
     } else {
         notes.push(format!(
@@ -108,11 +108,6 @@ pub fn results<'a>(log: &'a Log<'a>) -> Results<'a> {
         },
         mutants,
     }
-}
-
-fn is_stand_in(log: &Log<'_>) -> bool {
-    let environment = log.environment.as_ref();
-    environment.is_none_or(|it| it.device.name.starts_with(STAND_IN))
 }
 
 fn judge<'a>(log: &Log<'_>, mutant: &'a Mutant, void: Option<&str>) -> MutantResult<'a> {
@@ -191,13 +186,6 @@ fn weigh(log: &Log<'_>, mutant: &Mutant, result: &mut MutantResult<'_>) {
     let channels: Vec<&str> = channels
         .filter_map(|(name, shown)| shown.then_some(name))
         .collect();
-    let missing = evidence
-        .pieces()
-        .into_iter()
-        .filter(|(_, piece)| !piece.holds);
-    let missing: Vec<String> = missing
-        .map(|(name, it)| format!("not {name}: {}", it.detail))
-        .collect();
     let Evidence {
         delivered,
         reached,
@@ -211,11 +199,8 @@ fn weigh(log: &Log<'_>, mutant: &Mutant, result: &mut MutantResult<'_>) {
             Verdict::Effect,
             equivalent.detail.clone() + &doubt.unwrap_or_default(),
         )
-    } else if !missing.is_empty() {
-        (Verdict::Inconclusive, missing.join("; "))
-    } else if is_stand_in(log) {
-        let why = "all five pieces hold, but a stand-in driver is not hardware";
-        (Verdict::Inconclusive, why.into())
+    } else if let Some(why) = evidence.shortfall(is_stand_in(log.environment.as_ref())) {
+        (Verdict::Inconclusive, why)
     } else {
         let names = |covered| {
             let names = mutant
@@ -284,8 +269,11 @@ fn reached(log: &Log<'_>, mutant: &Mutant) -> Piece {
 fn exit(void: bool, mutants: &[MutantResult<'_>]) -> Exit {
     // The sensitivity control matters only to a mutant that would otherwise have shown no effect.
     let failed_control = |mutant: &MutantResult<'_>| {
-        let mut pieces = mutant.evidence.iter().flat_map(Evidence::pieces);
-        mutant.planted.is_some() && pieces.all(|(name, piece)| piece.holds == (name != "sensitive"))
+        mutant.planted.is_some()
+            && mutant
+                .evidence
+                .as_ref()
+                .is_some_and(Evidence::lacks_only_sensitivity)
     };
     let is_open = |it: &MutantResult<'_>| {
         it.expect.is_some() && it.met.is_none() && it.verdict != Verdict::Skipped

@@ -77,13 +77,7 @@ pub fn run(
     };
     let bundle = Bundle::create_as(options.out.as_deref(), PLAN, &plan)?;
     let log = run::execute(workload, &plan, &copies, &bundle, Environment::of(gpu)?);
-    let log = log.map_err(|error| Error {
-        message: format!(
-            "{error}\nWhat had been measured is in {}",
-            bundle.folder.display()
-        ),
-        ..error
-    })?;
+    let log = log.map_err(|error| bundle.interrupted(error))?;
     let results = judge::results(&log);
     bundle.finish(&results)?;
     summary::results(&results, &bundle.folder, json)?;
