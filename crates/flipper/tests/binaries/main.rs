@@ -1,5 +1,7 @@
 //! `scan`, `patch`, `diff`, `probe` and `completions`, run as a user runs them.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod patch;
 mod probe;
 mod scan;
@@ -10,13 +12,9 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-const SM_120: &str = "ptxas13.4-sm_120.cubin";
+use common::Outcome;
 
-struct Outcome {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
+const SM_120: &str = "ptxas13.4-sm_120.cubin";
 
 impl Outcome {
     #[track_caller]
@@ -33,14 +31,11 @@ impl Outcome {
 }
 
 fn run(program: &str, words: &str, files: &[&str]) -> Outcome {
-    let mut command = Command::new(program);
-    let output = command.args(words.split_whitespace()).args(files).output();
-    let output = output.unwrap_or_else(|error| panic!("{program}: {error}"));
-    Outcome {
-        code: output.status.code().unwrap(),
-        stdout: String::from_utf8(output.stdout).unwrap(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
+    Outcome::of(
+        Command::new(program)
+            .args(words.split_whitespace())
+            .args(files),
+    )
 }
 
 /// Runs flipper with `words`, split at spaces, and then `files`.

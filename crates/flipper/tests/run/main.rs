@@ -4,6 +4,8 @@ mod audit;
 mod bad_input;
 mod bundle;
 mod campaign;
+#[path = "../common/mod.rs"]
+mod common;
 mod compare;
 mod evidence;
 mod gpu;
@@ -22,6 +24,8 @@ use std::process::Command;
 use flipper_standin::{Action, Script};
 use serde_json::Value;
 use tempfile::TempDir;
+
+use common::Outcome;
 
 /// The reference `two_way` kernel with short loops, to which a test adds mutations.
 const TWO_WAY: &str = r#"
@@ -53,12 +57,6 @@ fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../..")
         .join(path)
-}
-
-struct Outcome {
-    code: i32,
-    stdout: String,
-    stderr: String,
 }
 
 impl Outcome {
@@ -168,14 +166,7 @@ impl Lab {
     }
 
     fn flipper(&self, words: &str) -> Outcome {
-        let output = self.command(words).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome {
-            code: output.status.code().unwrap(),
-            stdout,
-            stderr,
-        }
+        Outcome::of(&mut self.command(words))
     }
 
     /// Runs an experiment with this text.

@@ -32,14 +32,7 @@ fn compiling(lab: &Lab, words: &str, variables: &[(&str, PathBuf)]) -> Outcome {
     command
         .env("XDG_CACHE_HOME", lab.path("cubins"))
         .envs(variables.iter().cloned());
-    let output = command.output().unwrap();
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Outcome {
-        code: output.status.code().unwrap(),
-        stdout,
-        stderr,
-    }
+    Outcome::of(&mut command)
 }
 
 /// The expected values follow from `kernels.cu`, and an H100 gave them too.
