@@ -39,6 +39,20 @@ impl Plant {
         Plant { room }
     }
 
+    /// Up to `count` plants on the same instructions, each beginning at a later one. They are
+    /// spread over the half that runs least often.
+    pub fn other_starts(&self, count: usize) -> impl Iterator<Item = Plant> {
+        let step = (self.room.len() / (2 * count)).max(1);
+        (step..self.room.len())
+            .step_by(step)
+            .take(count)
+            .map(|start| {
+                let mut room = self.room.clone();
+                room.rotate_left(start);
+                Plant { room }
+            })
+    }
+
     /// The most stall cycles that can be added.
     pub fn largest(&self) -> u64 {
         self.room.iter().map(|&(_, _, room)| room).sum()

@@ -93,7 +93,7 @@ pub fn sensitive(planted: Option<&Result<Timing, String>>, margin: f64, unit: &s
             );
         }
         Some(Ok(timing)) if timing.estimate.abs() > margin => format!(
-            "the smallest change that could be planted, {}, is over the margin of {}",
+            "no change small enough could be planted: the last, {}, is over the margin of {}",
             shift(timing, unit),
             amount(margin)
         ),

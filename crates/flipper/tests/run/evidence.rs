@@ -206,6 +206,50 @@ fn events_time_a_kernel_with_no_cycles_buffer_and_a_blind_clock_fails_the_contro
 }
 
 #[test]
+fn a_first_stall_that_overshoots_gives_way_to_other_instructions() {
+    let text = TWO_WAY.to_owned() + &mutation("0x280", "flip = [73]");
+    let lab = Lab::new(Script::default());
+    lab.run(&text, "--out smooth").json(0);
+    let first = lab.records("smooth", "planted")[0]["offsets"][0].clone();
+
+    // Here any longer stall on that instruction costs more than the margin.
+    let image = lab.read("sm_90.cubin");
+    let cubin = flipper_cubin::Cubin::parse(&image).unwrap();
+    let code = cubin.kernel("two_way").unwrap().unwrap().code;
+    let word = u128::from_le_bytes(
+        code[first.as_u64().unwrap() as usize..][..16]
+            .try_into()
+            .unwrap(),
+    );
+    let rules = (1..=8).map(|more| (word + (more << 105), Action::RunAs(word + (8 << 105))));
+    let lab = Lab::new(Script {
+        rules: rules.collect(),
+        ..Script::default()
+    });
+    let results = lab.run(&text, "--out jumpy").json(0);
+    assert_eq!(lacking(&results["mutants"][0]), [""; 0]);
+    assert_eq!(results["experiments"][0]["planted"]["estimate"], 4.0);
+
+    let attempts = lab.records("jumpy", "planted");
+    let [overshot, found, confirmed] = &attempts[..] else {
+        panic!("{} attempts", attempts.len())
+    };
+    assert_eq!(overshot["offsets"], serde_json::json!([first]));
+    assert!(!found["offsets"].as_array().unwrap().contains(&first));
+    assert_eq!(found["offsets"], confirmed["offsets"]);
+}
+
+#[test]
+fn a_margin_under_every_stall_fails_the_control_from_every_start() {
+    let text = TWO_WAY.replace("cycles = 5", "cycles = 0.5") + &mutation("0x280", "flip = [73]");
+    let lab = Lab::new(Script::default());
+    let results = lab.run(&text, "--out bundle").json(5);
+    assert_eq!(lacking(&results["mutants"][0]), ["sensitive"]);
+    says(&results["mutants"][0]["reason"], "over the margin of 0.5");
+    assert_eq!(lab.records("bundle", "planted").len(), 9);
+}
+
+#[test]
 fn a_contradicted_expectation_exits_3_and_names_the_channels() {
     let edit = "flip = [32]\nassume_terminates = \"counted loops\"\nexpect = \"no-effect\"";
     let lab = Lab::new(Script::default());

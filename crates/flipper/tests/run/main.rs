@@ -142,6 +142,16 @@ impl Lab {
         fs::read(self.path(name)).unwrap()
     }
 
+    /// A bundle's observations of one kind.
+    fn records(&self, bundle: &str, kind: &str) -> Vec<Value> {
+        let lines = self.read(&format!("{bundle}/observations.jsonl"));
+        let records = serde_json::Deserializer::from_slice(&lines).into_iter::<Value>();
+        records
+            .map(Result::unwrap)
+            .filter(|record| record["record"] == kind)
+            .collect()
+    }
+
     fn add_sample(&self, name: &str) {
         fs::copy(
             repository("crates/flipper-cubin/tests/samples").join(name),
