@@ -19,8 +19,13 @@ extern "C" __global__ void settle(uint4* record, uint4* shadow, uint4* working,
                                   const uint4* pristine, unsigned long long words) {
   unsigned word = blockIdx.x * blockDim.x + threadIdx.x;
   if (word >= words) return;
-  uint4 left = working[word], known = shadow[word];
-  working[word] = pristine[word];
+  uint4 known = shadow[word], initial = pristine[word];
+#if __CUDA_ARCH__ >= 900
+  // It may have started before the launch's writes have landed.
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  uint4 left = working[word];
+  working[word] = initial;
   if ((left.x ^ known.x) | (left.y ^ known.y) | (left.z ^ known.z) | (left.w ^ known.w)) {
     record[word] = shadow[word] = left;
   }

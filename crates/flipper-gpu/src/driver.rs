@@ -75,7 +75,6 @@ driver! {
     cuMemFreeHost(*mut u8);
     cuMemcpyHtoD_v2(u64, *const u8, usize);
     cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle);
-    cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle);
     cuModuleLoadData(*mut Handle, *const u8);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
@@ -83,6 +82,7 @@ driver! {
     cuFuncGetAttribute(*mut i32, i32, Handle);
     cuFuncSetAttribute(Handle, i32, i32);
     cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const u8, *const Handle);
+    cuLaunchKernelEx(*const sys::CUlaunchConfig, Handle, *const *const u8, *const Handle);
     cuEventCreate(*mut Handle, u32);
     cuEventRecord(Handle, Handle);
     cuEventElapsedTime(*mut f32, Handle, Handle);
@@ -101,16 +101,24 @@ pub struct Module(Handle);
 pub struct Function(Handle);
 pub struct Event(Handle);
 
-/// Page-locked host memory, which copies can fill while the host goes on.
+/// Page-locked host memory, which kernels can fill while the host goes on.
 pub struct Pinned {
     start: *mut u8,
     length: usize,
+    lent: bool,
 }
 
 impl Pinned {
-    /// Where kernels find it: under unified addressing, where the host does.
-    pub fn address(&mut self) -> u64 {
+    /// Gives it to the GPU until [`Driver::reclaim`]. Kernels find it where the host does.
+    pub fn lend(&mut self) -> u64 {
+        self.lent = true;
         self.start as u64
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        assert!(!self.lent);
+        // SAFETY: the memory is initialised, no kernel has it, and the borrow bars lending it.
+        unsafe { std::slice::from_raw_parts(self.start, self.length) }
     }
 }
 
@@ -235,7 +243,11 @@ impl Driver {
         call!(self, cuMemAllocHost_v2(&mut start, length))?;
         // SAFETY: the driver has just allocated `length` bytes there.
         unsafe { start.write_bytes(0, length) };
-        Ok(Pinned { start, length })
+        Ok(Pinned {
+            start,
+            length,
+            lent: false,
+        })
     }
 
     pub fn unpin(&self, memory: Pinned) -> Result<()> {
@@ -250,25 +262,9 @@ impl Driver {
         call!(self, cuMemcpyDtoDAsync_v2(to, from, length, null_mut()))
     }
 
-    pub fn queue_download(
-        &self,
-        to: &mut Pinned,
-        at: usize,
-        from: u64,
-        length: usize,
-    ) -> Result<()> {
-        assert!(at + length <= to.length);
-        call!(
-            self,
-            cuMemcpyDtoHAsync_v2(to.start.add(at), from, length, null_mut())
-        )
-    }
-
-    /// Waits for all queued work, and gives what it left in `memory`.
-    pub fn collect<'a>(&self, memory: &'a Pinned) -> Result<&'a [u8]> {
-        self.synchronize()?;
-        // SAFETY: the memory is initialised, no copy is in flight, and the borrow bars a new one.
-        Ok(unsafe { std::slice::from_raw_parts(memory.start, memory.length) })
+    /// Waits for all queued work, so that `memory` can be read.
+    pub fn reclaim(&self, memory: &mut Pinned) -> Result<()> {
+        self.synchronize().map(|()| memory.lent = false)
     }
 
     /// Loads a cubin whose bounds the caller has checked, and which starts an allocation: the
@@ -361,6 +357,40 @@ impl Driver {
                 pointers.as_ptr(),
                 null()
             )
+        )
+    }
+
+    /// Queues a launch that may start before the last kernel's writes have landed. Its kernel must
+    /// wait for them with `griddepcontrol.wait`.
+    pub fn queue_dependent_launch(
+        &self,
+        function: Function,
+        shape: Shape,
+        arguments: &[impl AsRef<[u8]>],
+    ) -> Result<()> {
+        let pointers: Vec<*const u8> = arguments.iter().map(|a| a.as_ref().as_ptr()).collect();
+        let mut attribute = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue {
+                programmaticStreamSerializationAllowed: 1,
+            },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: shape.grid[0],
+            gridDimY: shape.grid[1],
+            gridDimZ: shape.grid[2],
+            blockDimX: shape.block[0],
+            blockDimY: shape.block[1],
+            blockDimZ: shape.block[2],
+            sharedMemBytes: shape.shared_bytes,
+            hStream: null_mut(),
+            attrs: &mut attribute,
+            numAttrs: 1,
+        };
+        call!(
+            self,
+            cuLaunchKernelEx(&config, function.0, pointers.as_ptr(), null())
         )
     }
 

@@ -1,140 +1,39 @@
-//! Loads an image, launches it on restored buffers, and reads its code back.
+//! Launches a loaded kernel on restored buffers, and gathers what it left.
 
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
-
-use serde_bytes::ByteBuf;
-
-use crate::arena::{Arena, WORD_BYTES};
-use crate::driver::{Driver, Event, Failure, Function, Pinned, Shape};
+use crate::arena::Arena;
+use crate::driver::{Driver, Failure, Function, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
+use crate::support::{BATCH, Support};
 use crate::variables::{self, Transfers};
-use crate::{Clock, Error, Job, Load, Patch, Snapshot, Stop, StopKind};
+use crate::{Clock, Job, Snapshot, Stop, StopKind};
 
-/// The most launches that are queued before the host waits, and the most memory for their records.
-const BATCH: usize = 16;
+/// The most memory for the records of a batch, unless one alone is larger.
 const BATCH_BYTES: usize = 64 << 20;
-/// Launches that take longer are not batched, so that each has the deadline to itself.
-const QUICK: Duration = Duration::from_millis(2);
 /// How many bytes of code are read back at a time.
-const CHUNK_BYTES: usize = 256 << 10;
-/// Long enough for the host to queue an event, a launch and another event behind it.
-const HEAD_START_CYCLES: u32 = 100_000;
-
-const OUT_OF_MEMORY: i32 = 2;
-const LAUNCH_TIMEOUT: i32 = 702;
-/// Uncorrectable memory and link errors.
-const HARDWARE: [i32; 3] = [214, 220, 226];
-/// A bad value, image or block size, no code for this GPU, and a bad cluster size.
-const LAUNCH_REFUSED: [i32; 5] = [1, 200, 209, 701, 912];
-
-/// The kernels of `support.cu`, for each major architecture.
-const SUPPORT: [(u16, &[u8]); 7] = [
-    (6, include_bytes!("../cubins/sm_61.cubin")),
-    (7, include_bytes!("../cubins/sm_75.cubin")),
-    (8, include_bytes!("../cubins/sm_80.cubin")),
-    (9, include_bytes!("../cubins/sm_90.cubin")),
-    (10, include_bytes!("../cubins/sm_100.cubin")),
-    (11, include_bytes!("../cubins/sm_110.cubin")),
-    (12, include_bytes!("../cubins/sm_120.cubin")),
-];
-
-/// What the worker sets up once, before any mutant, so that it never moves a mutant's code.
-pub struct Support {
-    copy: Function,
-    wait: Function,
-    settle: Function,
-    events: Vec<[Event; 2]>,
-    chunk: u64,
-    chunk_on_host: Pinned,
-}
+pub const CHUNK_BYTES: usize = 256 << 10;
 
 /// A job with its memory.
 pub struct Launcher {
-    job: Job,
+    pub job: Job,
     arena: Arena,
     /// The allocation that kernels work on, and the one that it is restored from.
     working: u64,
     pristine: u64,
     arguments: Vec<Vec<u8>>,
-    /// A record for each launch of a batch, and the GPU's copy of them.
-    records: Pinned,
-    shadow: u64,
+    /// One, or two if the host may read the first while the GPU fills the second.
+    trays: Vec<Tray>,
     transfers: Transfers,
-    batch: usize,
+    /// How many launches a tray has room for.
+    pub batch: usize,
     last_sent: Option<Snapshot>,
 }
 
-impl Support {
-    pub fn new(driver: &Driver, sm: u16) -> Result<Support, Error> {
-        let (_, image) = SUPPORT
-            .iter()
-            .find(|(major, _)| *major == sm / 10)
-            .ok_or_else(|| {
-                Error::Failed(format!(
-                    "flipper runs on sm_61 and on sm_75 to sm_121, and this GPU is sm_{sm}"
-                ))
-            })?;
-        let module = driver.load(&Vec::from(*image)).map_err(|failure| {
-            Error::Failed(format!(
-                "the driver refuses flipper's own kernels, which need release 580 or later: {failure}"
-            ))
-        })?;
-        let pair = |_| Ok([driver.event()?, driver.event()?]);
-        Ok(Support {
-            copy: driver.function(&module, "copy")?,
-            wait: driver.function(&module, "wait")?,
-            settle: driver.function(&module, "settle")?,
-            events: (0..BATCH).map(pair).collect::<Result<_, Failure>>()?,
-            chunk: driver.allocate(CHUNK_BYTES)?,
-            chunk_on_host: driver.pin(CHUNK_BYTES)?,
-        })
-    }
-
-    /// Reads code with a kernel, since the driver's own copies refuse code addresses.
-    fn read(&mut self, driver: &Driver, address: u64, length: usize) -> Result<Vec<u8>, Failure> {
-        let mut code = Vec::with_capacity(length);
-        while code.len() < length {
-            let bytes = CHUNK_BYTES.min(length - code.len());
-            let words = (bytes / WORD_BYTES) as u64;
-            let arguments = [self.chunk, address + code.len() as u64, words].map(u64::to_le_bytes);
-            driver.queue_launch(self.copy, threads(words), &arguments)?;
-            driver.queue_download(&mut self.chunk_on_host, 0, self.chunk, bytes)?;
-            code.extend(&driver.collect(&self.chunk_on_host)?[..bytes]);
-        }
-        Ok(code)
-    }
-}
-
-/// A launch with at least so many threads.
-fn threads(count: u64) -> Shape {
-    let block = count.min(256);
-    Shape {
-        grid: [count.div_ceil(block) as u32, 1, 1],
-        block: [block as u32, 1, 1],
-        shared_bytes: 0,
-    }
-}
-
-/// Lays a failed call at the image's door, unless its code points elsewhere.
-fn blame(kind: StopKind) -> impl Fn(Failure) -> Reply {
-    move |failure| {
-        let kind = match (kind, failure.code) {
-            (_, code) if HARDWARE.contains(&code) => {
-                let message = format!("the GPU reports a hardware error: {failure}");
-                return Reply::Error(Error::Failed(message));
-            }
-            (_, OUT_OF_MEMORY) => return Reply::Error(failure.into()),
-            (StopKind::Fault, LAUNCH_TIMEOUT) => StopKind::Hang,
-            (StopKind::Fault, code)
-                if failure.call == "cuLaunchKernel" && LAUNCH_REFUSED.contains(&code) =>
-            {
-                StopKind::Rejected
-            }
-            _ => kind,
-        };
-        Reply::Stopped(Stop::new(kind, failure))
-    }
+/// Where the GPU leaves a batch's results.
+struct Tray {
+    /// A record for each launch, and then a chunk of code.
+    host: Pinned,
+    /// The GPU's copy of the records.
+    shadow: u64,
 }
 
 impl Launcher {
@@ -151,15 +50,26 @@ impl Launcher {
             .arguments
             .iter()
             .map(|argument| argument.resolve(address));
-        let batch = (BATCH_BYTES / arena.record_bytes).clamp(1, BATCH);
-        let shadow = driver.allocate(batch * arena.record_bytes)?;
-        driver.upload(shadow, &vec![0; batch * arena.record_bytes])?;
+        let room = BATCH_BYTES / arena.record_bytes;
+        let batch = room.clamp(1, BATCH);
+        let tray = |_| {
+            let bytes = batch * arena.record_bytes;
+            let shadow = driver.allocate(bytes)?;
+            driver.upload(shadow, &vec![0; bytes])?;
+            let host = driver.pin(bytes + CHUNK_BYTES)?;
+            Ok(Tray { host, shadow })
+        };
+        // After a fault no event can be read, not even the last load's. And a second module's
+        // variables would lie elsewhere.
+        let overlaps = room >= 2 * BATCH && job.clock != Clock::Events && job.variables.is_empty();
+        let trays = (0..=usize::from(overlaps))
+            .map(tray)
+            .collect::<Result<_, Failure>>()?;
         driver.synchronize()?;
         Ok(Launcher {
-            shadow,
             arguments: arguments.collect(),
             transfers: Transfers::default(),
-            records: driver.pin(batch * arena.record_bytes)?,
+            trays,
             job,
             arena,
             working,
@@ -173,141 +83,67 @@ impl Launcher {
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         driver.free(self.working)?;
         driver.free(self.pristine)?;
-        driver.free(self.shadow)?;
-        driver.unpin(self.records)
+        self.trays.into_iter().try_for_each(|tray| {
+            driver.free(tray.shadow)?;
+            driver.unpin(tray.host)
+        })
     }
 
     pub fn scratch(&self) -> u64 {
         self.working
     }
 
-    /// Serves a series of loads, and tells the supervisor of each.
-    pub fn series(
-        &mut self,
-        driver: &Driver,
-        support: &mut Support,
-        load: &Load<'_>,
-        tell: impl Fn(&Reply),
-    ) -> Result<Reply, Reply> {
-        let mut image = load.image.to_vec();
-        let mut quick: HashMap<&Patch, bool> = HashMap::new();
-        for patch in &load.patches {
-            for (at, word) in patch {
-                image[*at..][..WORD_BYTES].copy_from_slice(word);
-            }
-            let patched = Load {
-                image: &image,
-                patches: Vec::new(),
-                ..*load
-            };
-            let quick = quick.entry(patch).or_default();
-            tell(&self.load(driver, support, patched, quick, || tell(&Reply::Launching))?);
-            for (at, _) in patch {
-                image[*at..][..WORD_BYTES].copy_from_slice(&load.image[*at..][..WORD_BYTES]);
-            }
-        }
-        Ok(Reply::Done)
+    /// Whether there is a tray 1 besides tray 0.
+    pub fn can_overlap(&self) -> bool {
+        self.trays.len() > 1
     }
 
-    /// Serves one load. `launching` is called before each wait that the job's deadline covers.
-    /// `quick` says whether this image's launches have been seen to be short.
-    fn load(
-        &mut self,
-        driver: &Driver,
-        support: &mut Support,
-        load: Load<'_>,
-        quick: &mut bool,
-        launching: impl Fn(),
-    ) -> Result<Reply, Reply> {
-        let rejected = blame(StopKind::Rejected);
-        let module = driver.load(load.image).map_err(&rejected)?;
-        let function = driver
-            .function(&module, &self.job.kernel)
-            .map_err(&rejected)?;
+    /// Finds the job's kernel in a module, and readies it and the module's variables.
+    pub fn function(&mut self, driver: &Driver, module: &Module) -> Result<Function, Failure> {
+        let function = driver.function(module, &self.job.kernel)?;
         if self.job.shared_bytes > 0 {
-            driver
-                .allow_shared(function, self.job.shared_bytes)
-                .map_err(&rejected)?;
+            driver.allow_shared(function, self.job.shared_bytes)?;
         }
         if let Some(cluster) = self.job.cluster {
-            driver
-                .require_cluster(function, cluster)
-                .map_err(&rejected)?;
+            driver.require_cluster(function, cluster)?;
         }
         let memory = [self.working, self.pristine];
-        self.transfers =
-            Transfers::new(driver, &module, &self.job, &self.arena, memory).map_err(&rejected)?;
-        if load.registers > 0 && driver.registers(function).map_err(&rejected)? < load.registers {
-            let cause = format!("the driver gave it fewer than {} registers", load.registers);
-            return Err(Reply::Stopped(Stop::new(StopKind::Rejected, cause)));
-        }
-
-        let mut observed = Vec::with_capacity(load.launches);
-
-        while observed.len() < load.launches {
-            let count = if *quick {
-                self.batch.min(load.launches - observed.len())
-            } else {
-                1
-            };
-            launching();
-            let start = Instant::now();
-            for slot in 0..count {
-                self.queue(driver, support, function, slot)
-                    .map_err(blame(StopKind::Fault))?;
-            }
-            self.collect(driver, support, count, &mut observed)?;
-            *quick |= start.elapsed() < QUICK;
-        }
-
-        let code = load
-            .read_back
-            .map(|(address, length)| support.read(driver, address, length));
-        let code = code.transpose().map_err(blame(StopKind::Unreadable))?;
-        driver
-            .unload(module)
-            .map_err(|failure| Reply::Error(failure.into()))?;
-        Ok(Reply::Loaded(observed, code.map(ByteBuf::from)))
+        self.transfers = Transfers::new(driver, module, &self.job, &self.arena, memory)?;
+        Ok(function)
     }
 
-    fn queue(
+    /// Queues one launch, whose record goes to `slot` of `tray`.
+    pub fn queue(
         &mut self,
         driver: &Driver,
         support: &Support,
         function: Function,
-        slot: usize,
+        (tray, slot): (usize, usize),
     ) -> Result<(), Failure> {
-        let Job {
-            grid,
-            block,
-            shared_bytes,
-            clock,
-            ..
-        } = self.job;
-        let events = Some(&support.events[slot]).filter(|_| clock == Clock::Events);
+        let shape = Shape {
+            grid: self.job.grid,
+            block: self.job.block,
+            shared_bytes: self.job.shared_bytes,
+        };
+        let events = Some(&support.events[slot]).filter(|_| self.job.clock == Clock::Events);
         variables::queue(driver, &self.transfers.before)?;
         if let Some([start, _]) = events {
-            // With the GPU kept busy, the events time the kernel and not the host's calls.
-            driver.queue_launch(support.wait, threads(1), &[HEAD_START_CYCLES.to_le_bytes()])?;
+            support.queue_wait(driver)?;
             driver.queue_event(start)?;
         }
-        driver.queue_launch(
-            function,
-            Shape {
-                grid,
-                block,
-                shared_bytes,
-            },
-            &self.arguments,
-        )?;
+        driver.queue_launch(function, shape, &self.arguments)?;
         if let Some([_, end]) = events {
             driver.queue_event(end)?;
         }
         variables::queue(driver, &self.transfers.after)?;
-        let (mut at, mut restored) = ((slot * self.arena.record_bytes) as u64, 0);
+
+        let mut after_kernel = events.is_none() && self.transfers.after.is_empty();
+        let Tray { host, shadow } = &mut self.trays[tray];
+        let [record, shadow, working, pristine] =
+            [host.lend(), *shadow, self.working, self.pristine]
+                .map(|base| move |at: usize| base + at as u64);
+        let (mut at, mut restored) = (slot * self.arena.record_bytes, 0);
         for range in &self.arena.watched {
-            let [working, pristine] =
-                [self.working, self.pristine].map(|base| move |at: usize| base + at as u64);
             if restored < range.start {
                 driver.queue_copy(
                     working(restored),
@@ -315,40 +151,56 @@ impl Launcher {
                     range.start - restored,
                 )?;
             }
-            let words = (range.len() / WORD_BYTES) as u64;
-            let arguments = [
-                self.records.address() + at,
-                self.shadow + at,
+            let addresses = [
+                record(at),
+                shadow(at),
                 working(range.start),
                 pristine(range.start),
-                words,
             ];
-            driver.queue_launch(
-                support.settle,
-                threads(words),
-                &arguments.map(u64::to_le_bytes),
-            )?;
-            (at, restored) = (at + range.len() as u64, range.end);
+            support.queue_settle(driver, addresses, range.len(), after_kernel)?;
+            (at, restored, after_kernel) = (at + range.len(), range.end, false);
         }
         Ok(())
     }
 
-    fn collect(
+    /// Queues the reading of at most a chunk of code into `tray`.
+    pub fn queue_read(
         &mut self,
         driver: &Driver,
         support: &Support,
+        tray: usize,
+        (address, bytes): (u64, usize),
+    ) -> Result<(), Failure> {
+        assert!(bytes <= CHUNK_BYTES);
+        let to = self.trays[tray].host.lend() + self.code_offset() as u64;
+        support.queue_copy(driver, to, address, bytes)
+    }
+
+    /// Waits for all queued work, after which `tray` can be read.
+    pub fn wait(&mut self, driver: &Driver, tray: usize) -> Result<(), Failure> {
+        driver.reclaim(&mut self.trays[tray].host)
+    }
+
+    pub fn code(&self, tray: usize, bytes: usize) -> &[u8] {
+        &self.trays[tray].host.bytes()[self.code_offset()..][..bytes]
+    }
+
+    fn code_offset(&self) -> usize {
+        self.batch * self.arena.record_bytes
+    }
+
+    /// Checks the guards of the first `count` launches in `tray`, and says what each did.
+    pub fn observe(
+        &mut self,
+        driver: &Driver,
+        support: &Support,
+        tray: usize,
         count: usize,
-        observed: &mut Vec<Observed>,
-    ) -> Result<(), Reply> {
+    ) -> Result<Vec<Observed>, Reply> {
         let (job, arena) = (&self.job, &self.arena);
-        let records = driver
-            .collect(&self.records)
-            .map_err(blame(StopKind::Fault))?;
-        for (record, events) in records
-            .chunks(arena.record_bytes)
-            .zip(&support.events)
-            .take(count)
-        {
+        let records = self.trays[tray].host.bytes().chunks(arena.record_bytes);
+        let mut observed = Vec::with_capacity(count);
+        for (record, events) in records.zip(&support.events).take(count) {
             if let Some(overrun) = arena.overrun(job, record) {
                 return Err(Reply::Stopped(Stop::new(StopKind::Fault, overrun)));
             }
@@ -370,6 +222,6 @@ impl Launcher {
                 buffers,
             });
         }
-        Ok(())
+        Ok(observed)
     }
 }

@@ -10,7 +10,9 @@ mod driver;
 mod job;
 mod launcher;
 mod protocol;
+mod series;
 mod supervisor;
+mod support;
 mod variables;
 mod worker;
 

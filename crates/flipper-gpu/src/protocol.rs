@@ -31,8 +31,11 @@ pub enum Error {
 pub enum Request<'a> {
     Open(u32),
     Prepare(std::borrow::Cow<'a, Job>),
-    #[serde(borrow)]
-    Load(Load<'a>),
+    Load {
+        #[serde(borrow)]
+        load: Load<'a>,
+        overlap: bool,
+    },
     Telemetry,
     Compile(&'a str),
 }

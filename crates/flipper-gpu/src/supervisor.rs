@@ -25,6 +25,7 @@ pub struct Gpu {
     command: fn() -> Command,
     device: Device,
     job: Option<Job>,
+    overlap: bool,
     worker: Option<Worker>,
 }
 
@@ -45,6 +46,7 @@ impl Gpu {
             command,
             device,
             job: None,
+            overlap: false,
             worker: Some(worker),
         })
     }
@@ -75,10 +77,16 @@ impl Gpu {
 
     /// Sets the job for the loads that follow.
     pub fn prepare(&mut self, job: Job) {
-        self.job = Some(job);
+        (self.job, self.overlap) = (Some(job), false);
         if let Some(worker) = &mut self.worker {
             worker.scratch = None;
         }
+    }
+
+    /// Lets the worker load an image again while the last is still running, until the next job.
+    /// That is quicker, but with some drivers it moves the code.
+    pub fn overlap_loads(&mut self, overlap: bool) {
+        self.overlap = overlap;
     }
 
     /// The address of 8 bytes that instrumented code may write. It can change after a [`Stop`].
@@ -107,7 +115,8 @@ impl Gpu {
         let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
-        let stop = worker.load(load, job.timeout, each)?;
+        let overlap = self.overlap;
+        let stop = worker.load(&Request::Load { load, overlap }, job.timeout, each)?;
         match stop {
             None => self.worker = Some(worker),
             Some(_) => drop(worker.stop()?),
@@ -153,6 +162,8 @@ impl Worker {
             .env_remove("CUDA_FORCE_PTX_JIT")
             .env_remove("CUDA_FORCE_JIT")
             .env_remove("CUDA_DEVICE_WAITS_ON_EXCEPTION")
+            // With this, a hang would come before the word that a launch has begun.
+            .env_remove("CUDA_LAUNCH_BLOCKING")
             .env("CUDA_CACHE_DISABLE", "1")
             .spawn()
             .map_err(failed)?;
@@ -191,11 +202,11 @@ impl Worker {
 
     fn load(
         &mut self,
-        load: Load<'_>,
+        request: &Request<'_>,
         timeout: Duration,
         mut each: impl FnMut(Loaded),
     ) -> Result<Option<Stop>, Error> {
-        let mut reply = self.request(&Request::Load(load));
+        let mut reply = self.request(request);
         let mut launched = false;
         loop {
             launched = match reply {

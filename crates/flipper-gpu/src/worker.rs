@@ -8,8 +8,10 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::compiler::compile;
 use crate::driver::Driver;
-use crate::launcher::{Launcher, Support};
+use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
+use crate::series::Series;
+use crate::support::Support;
 use crate::{Device, Error};
 
 struct Worker {
@@ -69,12 +71,12 @@ impl Worker {
                     scratch: slot.insert(launcher).scratch(),
                 })
             }
-            (Request::Load(load), Some(launcher)) => {
+            (Request::Load { load, overlap }, Some(launcher)) => {
                 // If the supervisor has gone, sending the reply will say so.
                 let tell = |reply: &Reply| drop(send(stream, reply));
-                launcher.series(&self.driver, &mut self.support, &load, tell)
+                Series::new(&self.driver, &self.support, launcher, &load, &tell).serve(overlap)
             }
-            (Request::Load(_) | Request::Open(_), _) => Err(Reply::Error(Error::Failed(
+            (Request::Load { .. } | Request::Open(_), _) => Err(Reply::Error(Error::Failed(
                 "a request came out of order".into(),
             ))),
         }

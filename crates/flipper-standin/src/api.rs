@@ -48,6 +48,63 @@ unsafe fn elf_length(image: *const u8) -> usize {
     (field(32, 8) + field(54, 2) * field(56, 2)).max(field(40, 8) + field(58, 2) * field(60, 2))
 }
 
+fn wait(machine: &Machine) {
+    if machine.hung {
+        loop {
+            std::thread::park();
+        }
+    }
+}
+
+/// Runs a kernel. Two of the worker's own write to host memory, which the model cannot reach.
+unsafe fn launch(
+    machine: &mut Machine,
+    function: u64,
+    (grid, block, shared_bytes): ([u32; 3], [u32; 3], u32),
+    arguments: *const *const u8,
+) -> Outcome {
+    let mut params = Vec::new();
+    for (index, param) in machine.functions[&function].params.iter().enumerate() {
+        params.resize(param.offset as usize, 0);
+        // SAFETY: the caller passes a value for each of the kernel's parameters.
+        params.extend(unsafe { slice::from_raw_parts(*arguments.add(index), param.size as usize) });
+    }
+    let values: Vec<u64> = params
+        .as_chunks()
+        .0
+        .iter()
+        .map(|it| u64::from_le_bytes(*it))
+        .collect();
+    let mut launch = Launch {
+        grid,
+        block,
+        shared_bytes,
+        params,
+    };
+    let (host, bytes) = match (machine.functions[&function].name.as_str(), &values[..]) {
+        ("settle", &[record, _, working, pristine, words]) => {
+            let initial = machine.bytes(pristine, 16 * words as usize)?.to_vec();
+            let left = machine.bytes(working, initial.len())?;
+            let bytes = left.to_vec();
+            left.copy_from_slice(&initial);
+            (record, bytes)
+        }
+        ("copy", &[to, _, words]) => {
+            let length = 16 * words as usize;
+            let staging = machine.allocate(length);
+            launch.params[..8].copy_from_slice(&staging.to_le_bytes());
+            machine.launch(function, &launch)?;
+            let bytes = machine.bytes(staging, length)?.to_vec();
+            machine.free(staging)?;
+            (to, bytes)
+        }
+        _ => return machine.launch(function, &launch),
+    };
+    // SAFETY: the worker gives these kernels host memory with room for so many words.
+    unsafe { (host as *mut u8).copy_from(bytes.as_ptr(), bytes.len()) };
+    Ok(())
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn cuGetErrorName(code: i32, name: &mut *const c_char) -> i32 {
     *name = match code {
@@ -83,13 +140,7 @@ entry_points! { machine;
     }
     fn cuDevicePrimaryCtxRetain(context: &mut u64, _device: i32) { *context = 1 }
     fn cuCtxSetCurrent(_context: u64) {}
-    fn cuCtxSynchronize() {
-        if machine.hung {
-            loop {
-                std::thread::park();
-            }
-        }
-    }
+    fn cuCtxSynchronize() { wait(machine) }
     fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = machine.allocate(length) }
     fn cuMemFree_v2(address: u64) { machine.free(address)? }
     fn cuMemAllocHost_v2(start: &mut *mut u8, length: usize) { *start = vec![0; length].leak().as_mut_ptr() }
@@ -105,6 +156,8 @@ entry_points! { machine;
         to.copy_from(machine.bytes(from, length)?.as_ptr(), length)
     }
     fn cuModuleLoadData(module: &mut u64, image: *const u8) {
+        // A real driver waits for running kernels here too.
+        wait(machine);
         *module = machine.load(slice::from_raw_parts(image, elf_length(image)))?
     }
     fn cuModuleUnload(module: u64) { machine.unload(module)? }
@@ -122,22 +175,11 @@ entry_points! { machine;
         function: u64, x: u32, y: u32, z: u32, i: u32, j: u32, k: u32, shared_bytes: u32,
         _stream: u64, arguments: *const *const u8, _extra: u64
     ) {
-        let mut params = Vec::new();
-        for (index, param) in machine.functions[&function].params.iter().enumerate() {
-            params.resize(param.offset as usize, 0);
-            params.extend(slice::from_raw_parts(*arguments.add(index), param.size as usize));
-        }
-        if machine.functions[&function].name == "settle" {
-            // The worker's own kernel writes to host memory, which the model cannot reach.
-            let [record, _, working, pristine, words] =
-                [0, 1, 2, 3, 4].map(|index| (*arguments.add(index)).cast::<u64>().read_unaligned());
-            let initial = machine.bytes(pristine, 16 * words as usize)?.to_vec();
-            let left = machine.bytes(working, initial.len())?;
-            (record as *mut u8).copy_from(left.as_ptr(), left.len());
-            left.copy_from_slice(&initial);
-            return Ok(());
-        }
-        machine.launch(function, &Launch { grid: [x, y, z], block: [i, j, k], shared_bytes, params })?
+        launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
+    }
+    fn cuLaunchKernelEx(config: &[u32; 7], function: u64, arguments: *const *const u8, _extra: u64) {
+        let [x, y, z, i, j, k, shared_bytes] = *config;
+        launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
     }
     fn cuLinkCreate_v2(_count: u32, _options: u64, _values: u64, state: &mut u64) { *state = 1 }
     fn cuLinkAddData_v2(

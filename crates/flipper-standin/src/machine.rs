@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
+use std::io::Write;
 
 use flipper_cubin::{Cubin, Param};
 use flipper_model::{End, Launch, Memory, Options, Program};
@@ -57,6 +58,10 @@ pub struct Machine {
     pub events: Vec<u64>,
     pub functions: BTreeMap<u64, Function>,
     memory: Allocations,
+    /// Each module's image, by its handle, until it is given an address.
+    parsed: HashMap<u64, Vec<u8>>,
+    addresses: HashMap<u64, u64>,
+    /// The images that have an address.
     modules: BTreeMap<u64, Vec<u8>>,
     /// The variables of the kernel that was last looked up.
     variables: Vec<(String, u64)>,
@@ -64,6 +69,8 @@ pub struct Machine {
     loads: u64,
     first_image: Option<Vec<u8>>,
     launches: u8,
+    /// How many launches were of a kernel that a rule applies to.
+    mistreated: u32,
     /// Tests launch the same thing thousands of times.
     known: HashMap<Input, (End, Allocations, u64)>,
 }
@@ -130,15 +137,34 @@ impl Machine {
                 }
             }
         }
-        let skipped = if self.script.moves_code {
-            self.loads
-        } else {
-            0
-        };
-        let module = first_free(&self.modules, CODE + skipped * SPACING);
         self.loads += 1;
-        self.modules.insert(module, image);
-        Ok(module)
+        // One is the worker's own.
+        if let Some(sign) = self
+            .script
+            .overlap_sign
+            .as_ref()
+            .filter(|_| self.modules.len() > 1)
+        {
+            let file = fs::File::options().create(true).append(true).open(sign);
+            file.and_then(|mut file| file.write_all(b"."))
+                .expect("the test's folder");
+        }
+        self.parsed.insert(self.loads, image);
+        if self.script.eager {
+            self.place(self.loads)?;
+        }
+        Ok(self.loads)
+    }
+
+    /// The address of a module.
+    fn place(&mut self, handle: u64) -> Outcome<u64> {
+        if let Some(image) = self.parsed.remove(&handle) {
+            let skipped = if self.script.moves_code { handle } else { 0 };
+            let address = first_free(&self.modules, CODE + skipped * SPACING);
+            self.modules.insert(address, image);
+            self.addresses.insert(handle, address);
+        }
+        self.addresses.get(&handle).copied().ok_or(INVALID_VALUE)
     }
 
     pub fn variable(&self, name: &str) -> Outcome<u64> {
@@ -146,7 +172,9 @@ impl Machine {
         found.map(|&(_, address)| address).ok_or(NOT_FOUND)
     }
 
-    pub fn unload(&mut self, module: u64) -> Outcome {
+    pub fn unload(&mut self, handle: u64) -> Outcome {
+        let module = self.place(handle)?;
+        self.addresses.remove(&handle);
         self.memory.retain(|&address, _| address >= DATA);
         self.functions
             .retain(|address, _| address - address % SPACING != module);
@@ -154,7 +182,8 @@ impl Machine {
     }
 
     /// A function's handle is its address: a module lies in memory as it does in its file.
-    pub fn function(&mut self, module: u64, name: &str) -> Outcome<u64> {
+    pub fn function(&mut self, handle: u64, name: &str) -> Outcome<u64> {
+        let module = self.place(handle)?;
         let cubin = Cubin::parse(self.modules.get(&module).ok_or(INVALID_VALUE)?)
             .map_err(|_| INVALID_IMAGE)?;
         let kernel = cubin.kernel(name).ok().flatten().ok_or(NOT_FOUND)?;
@@ -247,7 +276,12 @@ impl Machine {
             End::Deadlock(_) | End::Runaway(_) | End::OutOfBudget(_) => self.hung = true,
         }
         self.launches = self.launches.wrapping_add(1);
+        self.mistreated += u32::from(!function.actions.is_empty());
         for action in function.actions.clone() {
+            let action = match action {
+                Action::InLaunch(number, action) if number == self.mistreated => *action,
+                action => action,
+            };
             match action {
                 Action::Fail(code) => self.sticky = code,
                 Action::Wreck(path) => fs::write(path, "").expect("the test's folder"),
@@ -256,7 +290,11 @@ impl Machine {
                     let first = pointers.clone().next().ok_or(INVALID_VALUE)?;
                     self.bytes(first.wrapping_add_signed(distance), 1)?[0] = self.launches;
                 }
-                Action::Refuse(_) | Action::Crash | Action::Replace(_) | Action::RunAs(_) => {}
+                Action::Refuse(_)
+                | Action::Crash
+                | Action::Replace(_)
+                | Action::RunAs(_)
+                | Action::InLaunch(..) => {}
             }
         }
         if self

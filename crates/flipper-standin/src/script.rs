@@ -21,6 +21,10 @@ pub struct Script {
     pub mps: bool,
     /// Whether each module gets an address that none had before.
     pub moves_code: bool,
+    /// Whether code gets its address when the module is loaded, and not when a kernel is looked up.
+    pub eager: bool,
+    /// A file that gains a byte whenever an image is loaded while another is running.
+    pub overlap_sign: Option<PathBuf>,
     /// Whether every load runs the first image that was loaded, whatever it is given.
     pub caches: bool,
     /// Whether events give every launch the same time.
@@ -51,4 +55,6 @@ pub enum Action {
     /// The launch also writes the byte at this distance from its first argument, with a value
     /// that changes from launch to launch.
     Scribble(i64),
+    /// This, in the worker's launch of such a kernel with this number, from 1.
+    InLaunch(u32, Box<Action>),
 }

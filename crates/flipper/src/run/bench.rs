@@ -14,6 +14,8 @@ use crate::observation::{ReadBack, Sample, Trial};
 use crate::plan::{Site, Subject};
 
 const BASELINE_LOADS: usize = 8;
+/// Of so many loads, the last two are made while another is running.
+const OVERLAP_TRIALS: usize = 4;
 
 /// The words that a copy of the kernel has in place of the original's.
 type Words = [(Offset, Word)];
@@ -171,7 +173,7 @@ impl<'a> Bench<'a> {
             // One stop is enough: the next probe would meet the same.
             if !seen.contains_key(&witness) && !self.shaken {
                 let probe = prober.probe(witness, self.gpu.scratch()?);
-                let launch = self.launch_once(&probe)?.ok();
+                let launch = self.launch(&probe, 1)?.unwrap_or_default().pop();
                 // A probe that changes the results is not the mutant, and speaks for nothing.
                 let faithful = launch.filter(|launch| self.differences(&launch.buffers).is_empty());
                 seen.insert(witness, faithful.map(|launch| launch.scratch != 0));
@@ -188,36 +190,56 @@ impl<'a> Bench<'a> {
         Ok(trial)
     }
 
+    /// Finds the kernel's address, and lets loads overlap if that leaves the kernel there.
     fn locate(&mut self) -> Result<()> {
-        self.address = match Twin::new(self.subject, self.gpu.scratch()?) {
-            None => Err("the kernel is too short or too old to report its own address".into()),
-            Some(twin) => match self.launch_once(&twin.instrumented)? {
-                Ok(launch) => twin
-                    .address(launch.scratch)
-                    .ok_or("a copy patched to report its address reported none".into()),
-                Err(cause) => Err(format!(
+        let Some(twin) = Twin::new(self.subject, self.gpu.scratch()?) else {
+            self.address =
+                Err("the kernel is too short or too old to report its own address".into());
+            return Ok(());
+        };
+        self.gpu.overlap_loads(true);
+        let mut launches = self.launch(&twin.instrumented, OVERLAP_TRIALS)?;
+        let moves =
+            |launches: &Vec<Launch>| launches.iter().any(|it| it.scratch != launches[0].scratch);
+        if launches.as_ref().is_ok_and(moves) {
+            self.gpu.overlap_loads(false);
+            launches = self.launch(&twin.instrumented, 1)?;
+        }
+        self.address = match launches {
+            Ok(launches) => launches
+                .first()
+                .and_then(|launch| twin.address(launch.scratch))
+                .ok_or("a copy patched to report its address reported none".into()),
+            Err(cause) => {
+                self.gpu.overlap_loads(false);
+                Err(format!(
                     "a copy patched to report its address failed: {cause}"
-                )),
-            },
+                ))
+            }
         };
         Ok(())
     }
 
-    fn launch_once(&mut self, instrumented: &Instrumented) -> Result<Result<Launch, String>> {
+    /// Launches an image once in each of so many loads, or says why that stopped.
+    fn launch(
+        &mut self,
+        instrumented: &Instrumented,
+        loads: usize,
+    ) -> Result<Result<Vec<Launch>, String>> {
         let Instrumented { image, registers } = instrumented;
         let load = Load {
             image,
-            patches: vec![Vec::new()],
+            patches: vec![Vec::new(); loads],
             launches: 1,
             registers: *registers,
             read_back: None,
         };
-        let mut launch = None;
+        let mut launches = Vec::new();
         let stop = self
             .gpu
-            .load(load, |mut loaded| launch = loaded.launches.pop())?;
+            .load(load, |loaded| launches.extend(loaded.launches))?;
         self.shaken |= stop.is_some();
-        Ok(launch.ok_or_else(|| stop.map(|stop| stop.cause).unwrap_or_default()))
+        Ok(stop.map_or(Ok(launches), |stop| Err(stop.cause)))
     }
 
     /// Makes loads, each with a warm-up and so many timed launches, as far as one that stops.

@@ -68,6 +68,56 @@ fn a_hang_is_ended_at_the_deadline() {
     );
 }
 
+/// Overlapped loads are reported late, and a failure in one surfaces while the next is being loaded.
+#[test]
+fn a_rare_failure_in_an_overlapped_load_is_laid_at_that_load() {
+    // In the first and last launch of the mutant's loads 2, 3 and 4, and in its very last.
+    for launch in [17, 32, 33, 48, 49, 64, 48 * 16] {
+        for (action, verdict, reason) in [
+            (Action::Fail(700), "fault", "700"),
+            (Action::Scribble(128), "fault", "byte 128 of `out`"),
+            (Action::Scribble(1), "effect", "out[0]"),
+            (Action::Hang, "hang", "within 2s"),
+        ] {
+            if verdict == "hang" && launch != 33 {
+                continue;
+            }
+            let lab = Lab::mistreating(FLIPPED, Action::InLaunch(launch, Box::new(action)));
+            let text = TWO_WAY.replace("[measure]", "[measure]\ntimeout = \"2s\"")
+                + &mutation("0x280", "flip = [73]");
+            let results = lab.run(&text, "--out bundle").json(0);
+            assert_eq!(verdicts(&results), [verdict], "launch {launch}");
+            says(&results["mutants"][0]["reason"], reason);
+
+            let record = lab.records("bundle", "mutant").remove(0);
+            let loads = record["trial"]["loads"].as_array().unwrap().iter();
+            let clean = loads
+                .filter(|load| load["arm"] == "mutant")
+                .take_while(|load| load["differences"].is_null());
+            assert_eq!(clean.count() as u32, (launch - 1) / 16, "{verdict}");
+        }
+    }
+}
+
+#[test]
+fn code_is_delivered_whether_or_not_overlapping_loads_moves_it() {
+    for eager in [false, true] {
+        let folder = TempDir::new().unwrap();
+        let sign = folder.path().join("overlapped");
+        let lab = Lab::new(Script {
+            eager,
+            overlap_sign: Some(sign.clone()),
+            ..Script::default()
+        });
+        let results = lab.run(&two_mutants(), "").json(0);
+        for mutant in results["mutants"].as_array().unwrap() {
+            assert_eq!(mutant["evidence"]["delivered"]["holds"], true, "{mutant}");
+        }
+        // The twin's loads overlap twice, to find out.
+        assert_eq!(lab.read(sign.to_str().unwrap()).len() > 2, !eager);
+    }
+}
+
 #[test]
 fn nothing_more_is_launched_once_the_original_fails_its_recheck() {
     let folder = TempDir::new().unwrap();

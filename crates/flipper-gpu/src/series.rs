@@ -1,0 +1,234 @@
+//! The worker's way through a series of loads.
+//!
+//! An image's first load goes step by step, so that whatever fails is laid at the right door.
+//! Its later loads may overlap: while the GPU runs one, the host checks and reports the one before,
+//! and has the driver parse the next. Only one kernel's code is ever launched or read at a time.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use serde_bytes::ByteBuf;
+
+use crate::arena::WORD_BYTES;
+use crate::driver::{Driver, Failure, Function, Module};
+use crate::launcher::{CHUNK_BYTES, Launcher};
+use crate::protocol::Reply;
+use crate::support::Support;
+use crate::{Error, Load, Patch, Stop, StopKind};
+
+/// Launches that take longer are not batched, so that each has the deadline to itself.
+const QUICK: Duration = Duration::from_millis(2);
+/// An overlapped load has one launch's deadline, which must be this many times what a load took.
+const DEADLINE_ROOM: u32 = 20;
+
+const OUT_OF_MEMORY: i32 = 2;
+const LAUNCH_TIMEOUT: i32 = 702;
+/// Uncorrectable memory and link errors.
+const HARDWARE: [i32; 3] = [214, 220, 226];
+/// A bad value, image or block size, no code for this GPU, and a bad cluster size.
+const LAUNCH_REFUSED: [i32; 5] = [1, 200, 209, 701, 912];
+
+pub struct Series<'a> {
+    driver: &'a Driver,
+    support: &'a Support,
+    launcher: &'a mut Launcher,
+    load: &'a Load<'a>,
+    tell: &'a dyn Fn(&Reply),
+    /// The image, and the patch that it holds.
+    image: Vec<u8>,
+    applied: &'a [(usize, [u8; WORD_BYTES])],
+    /// The patches whose launches have been seen to be short.
+    quick: HashSet<&'a Patch>,
+    /// The next load's module, if it was loaded ahead.
+    ahead: Option<Module>,
+    /// The tray of a load that has ended, and that the supervisor has not heard of.
+    unreported: Option<usize>,
+}
+
+impl<'a> Series<'a> {
+    /// `tell` sends the supervisor each load's result, and word of each wait that has a deadline.
+    pub fn new(
+        driver: &'a Driver,
+        support: &'a Support,
+        launcher: &'a mut Launcher,
+        load: &'a Load<'a>,
+        tell: &'a dyn Fn(&Reply),
+    ) -> Series<'a> {
+        Series {
+            driver,
+            support,
+            launcher,
+            load,
+            tell,
+            image: load.image.to_vec(),
+            applied: &[],
+            quick: HashSet::new(),
+            ahead: None,
+            unreported: None,
+        }
+    }
+
+    pub fn serve(mut self, overlap: bool) -> Result<Reply, Reply> {
+        let load = self.load;
+        let overlap = overlap
+            && self.launcher.can_overlap()
+            && load.launches <= self.launcher.batch
+            && load.read_back.is_none_or(|(_, bytes)| bytes <= CHUNK_BYTES);
+        let mut proven = HashSet::new();
+        for (index, patch) in load.patches.iter().enumerate() {
+            if proven.contains(patch) {
+                let next = load.patches.get(index + 1);
+                self.overlapped(patch, next.filter(|next| proven.contains(next)))?;
+                continue;
+            }
+            self.report()?;
+            let start = Instant::now();
+            self.step_by_step(patch)?;
+            if overlap && start.elapsed() < self.launcher.job.timeout / DEADLINE_ROOM {
+                proven.insert(patch);
+            }
+        }
+        self.report().map(|()| Reply::Done)
+    }
+
+    fn step_by_step(&mut self, patch: &'a Patch) -> Result<(), Reply> {
+        let (driver, support, launches) = (self.driver, self.support, self.load.launches);
+        let (module, function) = self.open(patch)?;
+        let mut observed = Vec::with_capacity(launches);
+        while observed.len() < launches {
+            let count = match self.quick.contains(patch) {
+                true => self.launcher.batch.min(launches - observed.len()),
+                false => 1,
+            };
+            (self.tell)(&Reply::Launching);
+            let start = Instant::now();
+            self.queue(function, 0, count)?;
+            self.launcher
+                .wait(driver, 0)
+                .map_err(blame(StopKind::Fault))?;
+            observed.extend(self.launcher.observe(driver, support, 0, count)?);
+            if start.elapsed() < QUICK {
+                self.quick.insert(patch);
+            }
+        }
+        let code = self.load.read_back.map(|place| self.read(place));
+        let code = code.transpose().map_err(blame(StopKind::Unreadable))?;
+        self.unload(module)?;
+        (self.tell)(&Reply::Loaded(observed, code));
+        Ok(())
+    }
+
+    fn overlapped(&mut self, patch: &'a Patch, next: Option<&'a Patch>) -> Result<(), Reply> {
+        let (driver, support) = (self.driver, self.support);
+        let tray = usize::from(self.unreported == Some(0));
+        let queued = self.open(patch).and_then(|(module, function)| {
+            self.queue(function, tray, self.load.launches)?;
+            if let Some(place) = self.load.read_back {
+                let read = self.launcher.queue_read(driver, support, tray, place);
+                read.map_err(blame(StopKind::Fault))?;
+            }
+            Ok(module)
+        });
+        // The supervisor blames the first load that it has not heard of.
+        self.report()?;
+        let module = queued?;
+        (self.tell)(&Reply::Launching);
+        // An error here may be the running kernel's. If it is not, it will come again in its turn.
+        self.ahead = next.and_then(|next| self.load_module(next).ok());
+        self.launcher
+            .wait(driver, tray)
+            .map_err(blame(StopKind::Fault))?;
+        self.unreported = Some(tray);
+        self.unload(module)
+    }
+
+    fn report(&mut self) -> Result<(), Reply> {
+        if let Some(tray) = self.unreported.take() {
+            let Load {
+                launches,
+                read_back,
+                ..
+            } = *self.load;
+            let observed = self
+                .launcher
+                .observe(self.driver, self.support, tray, launches)?;
+            let code = read_back.map(|(_, bytes)| ByteBuf::from(self.launcher.code(tray, bytes)));
+            (self.tell)(&Reply::Loaded(observed, code));
+        }
+        Ok(())
+    }
+
+    fn load_module(&mut self, patch: &'a Patch) -> Result<Module, Failure> {
+        for (at, _) in std::mem::replace(&mut self.applied, patch) {
+            self.image[*at..][..WORD_BYTES].copy_from_slice(&self.load.image[*at..][..WORD_BYTES]);
+        }
+        for (at, word) in patch {
+            self.image[*at..][..WORD_BYTES].copy_from_slice(word);
+        }
+        self.driver.load(&self.image)
+    }
+
+    fn open(&mut self, patch: &'a Patch) -> Result<(Module, Function), Reply> {
+        let (driver, registers, rejected) =
+            (self.driver, self.load.registers, blame(StopKind::Rejected));
+        let module = match self.ahead.take() {
+            Some(module) => module,
+            None => self.load_module(patch).map_err(&rejected)?,
+        };
+        let function = self.launcher.function(driver, &module).map_err(&rejected)?;
+        if registers > 0 && driver.registers(function).map_err(&rejected)? < registers {
+            let cause = format!("the driver gave it fewer than {registers} registers");
+            return Err(Reply::Stopped(Stop::new(StopKind::Rejected, cause)));
+        }
+        Ok((module, function))
+    }
+
+    fn queue(&mut self, function: Function, tray: usize, count: usize) -> Result<(), Reply> {
+        (0..count)
+            .try_for_each(|slot| {
+                self.launcher
+                    .queue(self.driver, self.support, function, (tray, slot))
+            })
+            .map_err(blame(StopKind::Fault))
+    }
+
+    fn read(&mut self, (address, length): (u64, usize)) -> Result<ByteBuf, Failure> {
+        let mut code = ByteBuf::with_capacity(length);
+        while code.len() < length {
+            let bytes = CHUNK_BYTES.min(length - code.len());
+            let place = (address + code.len() as u64, bytes);
+            self.launcher
+                .queue_read(self.driver, self.support, 0, place)?;
+            self.launcher.wait(self.driver, 0)?;
+            code.extend(self.launcher.code(0, bytes));
+        }
+        Ok(code)
+    }
+
+    fn unload(&self, module: Module) -> Result<(), Reply> {
+        self.driver
+            .unload(module)
+            .map_err(|failure| Reply::Error(failure.into()))
+    }
+}
+
+/// Lays a failed call at the image's door, unless its code points elsewhere.
+fn blame(kind: StopKind) -> impl Fn(Failure) -> Reply {
+    move |failure| {
+        let kind = match (kind, failure.code) {
+            (_, code) if HARDWARE.contains(&code) => {
+                let message = format!("the GPU reports a hardware error: {failure}");
+                return Reply::Error(Error::Failed(message));
+            }
+            (_, OUT_OF_MEMORY) => return Reply::Error(failure.into()),
+            (StopKind::Fault, LAUNCH_TIMEOUT) => StopKind::Hang,
+            (StopKind::Fault, code)
+                if failure.call == "cuLaunchKernel" && LAUNCH_REFUSED.contains(&code) =>
+            {
+                StopKind::Rejected
+            }
+            _ => kind,
+        };
+        Reply::Stopped(Stop::new(kind, failure))
+    }
+}

@@ -1,0 +1,104 @@
+//! The worker's own kernels, from `support.cu`.
+
+use crate::Error;
+use crate::arena::WORD_BYTES;
+use crate::driver::{Driver, Event, Failure, Function, Shape};
+
+/// The most launches that are queued before the host waits.
+pub const BATCH: usize = 16;
+/// Long enough for the host to queue an event, a launch and another event behind it.
+const HEAD_START_CYCLES: u32 = 100_000;
+/// The first architecture on which a kernel can start before the last one's writes have landed.
+const FIRST_TO_START_EARLY: u16 = 90;
+
+/// The cubin for each major architecture.
+const CUBINS: [(u16, &[u8]); 7] = [
+    (6, include_bytes!("../cubins/sm_61.cubin")),
+    (7, include_bytes!("../cubins/sm_75.cubin")),
+    (8, include_bytes!("../cubins/sm_80.cubin")),
+    (9, include_bytes!("../cubins/sm_90.cubin")),
+    (10, include_bytes!("../cubins/sm_100.cubin")),
+    (11, include_bytes!("../cubins/sm_110.cubin")),
+    (12, include_bytes!("../cubins/sm_120.cubin")),
+];
+
+/// What the worker sets up once, before any mutant, so that it never moves a mutant's code.
+pub struct Support {
+    copy: Function,
+    wait: Function,
+    settle: Function,
+    starts_early: bool,
+    /// A start and an end for each launch of a batch.
+    pub events: Vec<[Event; 2]>,
+}
+
+impl Support {
+    pub fn new(driver: &Driver, sm: u16) -> Result<Support, Error> {
+        let (_, image) = CUBINS
+            .iter()
+            .find(|(major, _)| *major == sm / 10)
+            .ok_or_else(|| {
+                Error::Failed(format!(
+                    "flipper runs on sm_61 and on sm_75 to sm_121, and this GPU is sm_{sm}"
+                ))
+            })?;
+        let module = driver.load(&Vec::from(*image)).map_err(|failure| {
+            Error::Failed(format!(
+                "the driver refuses flipper's own kernels, which need release 580 or later: {failure}"
+            ))
+        })?;
+        let pair = |_| Ok([driver.event()?, driver.event()?]);
+        Ok(Support {
+            copy: driver.function(&module, "copy")?,
+            wait: driver.function(&module, "wait")?,
+            settle: driver.function(&module, "settle")?,
+            starts_early: sm >= FIRST_TO_START_EARLY,
+            events: (0..BATCH).map(pair).collect::<Result<_, Failure>>()?,
+        })
+    }
+
+    /// Copies with a kernel, since the driver's own copies refuse code addresses.
+    pub fn queue_copy(
+        &self,
+        driver: &Driver,
+        to: u64,
+        from: u64,
+        bytes: usize,
+    ) -> Result<(), Failure> {
+        let words = (bytes / WORD_BYTES) as u64;
+        let arguments = [to, from, words].map(u64::to_le_bytes);
+        driver.queue_launch(self.copy, threads(words), &arguments)
+    }
+
+    /// Keeps the GPU busy, so that events time the next kernel and not the host's calls.
+    pub fn queue_wait(&self, driver: &Driver) -> Result<(), Failure> {
+        driver.queue_launch(self.wait, threads(1), &[HEAD_START_CYCLES.to_le_bytes()])
+    }
+
+    /// Records and restores memory. The addresses are of the record, its shadow, the memory and
+    /// its pristine copy. Straight `after_kernel`, it can start as that kernel exits.
+    pub fn queue_settle(
+        &self,
+        driver: &Driver,
+        [record, shadow, working, pristine]: [u64; 4],
+        bytes: usize,
+        after_kernel: bool,
+    ) -> Result<(), Failure> {
+        let words = (bytes / WORD_BYTES) as u64;
+        let arguments = [record, shadow, working, pristine, words].map(u64::to_le_bytes);
+        match after_kernel && self.starts_early {
+            true => driver.queue_dependent_launch(self.settle, threads(words), &arguments),
+            false => driver.queue_launch(self.settle, threads(words), &arguments),
+        }
+    }
+}
+
+/// A launch with at least so many threads.
+fn threads(count: u64) -> Shape {
+    let block = count.min(256);
+    Shape {
+        grid: [count.div_ceil(block) as u32, 1, 1],
+        block: [block as u32, 1, 1],
+        shared_bytes: 0,
+    }
+}
