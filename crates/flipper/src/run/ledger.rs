@@ -74,8 +74,9 @@ impl<'a, 'p> Ledger<'a, 'p> {
         !shared.stopped && !shared.judge.gpu_is_unsound() && shared.judge.void(experiment).is_none()
     }
 
-    pub fn has_pending(&self, experiment: usize) -> bool {
-        !self.lock().pending[experiment].is_empty()
+    /// How many mutants nobody has taken.
+    pub fn pending(&self, experiment: usize) -> usize {
+        self.lock().pending[experiment].len()
     }
 
     /// Takes up to `most` mutants from the queue.

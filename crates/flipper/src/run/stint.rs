@@ -1,5 +1,9 @@
 //! One GPU's share of a run, or the model's. A mutant is judged by its own stint's controls.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc;
+use std::thread;
+
 use flipper_gpu::Gpu;
 
 use super::bench::{Bench, Test};
@@ -19,6 +23,10 @@ const FIRST_CONTROL: u64 = 1 << 32;
 const CONTROL_NUMBERS: u64 = 16;
 /// How many mutants the worker is given to screen at a time.
 const SCREENING_BATCH: usize = 512;
+/// For full tests a GPU takes at most so many at a time, and at most one of so many shares of those
+/// left, so that several GPUs end together.
+const TESTING_BATCH: usize = 32;
+const SHARES: usize = 16;
 
 /// A stint's work on one experiment.
 struct Work<'a, 'l, 'p> {
@@ -27,7 +35,7 @@ struct Work<'a, 'l, 'p> {
     experiment: usize,
     subject: &'a Subject<'a>,
     model: Model<'a>,
-    controlled: bool,
+    controlled: AtomicBool,
 }
 
 /// The `leading` stint also takes the experiments without mutants, so that their times compare.
@@ -44,7 +52,7 @@ pub fn run(
     };
     note_environment(gpu.as_deref_mut())?;
     for (experiment, subject) in subjects.iter().enumerate() {
-        let is_due = ledger.has_pending(experiment)
+        let is_due = ledger.pending(experiment) > 0
             || (leading && ledger.ask(|judge| judge.lacks_baseline(experiment)));
         if is_due && ledger.is_open(experiment) {
             let model = Model::new(subject, ledger.plan.model_budget);
@@ -54,7 +62,7 @@ pub fn run(
                 experiment,
                 subject,
                 model,
-                controlled: false,
+                controlled: AtomicBool::new(false),
             };
             work.run(gpu.as_deref_mut().map(|gpu| Bench::new(gpu, subject)))?;
         }
@@ -68,16 +76,45 @@ impl Work<'_, '_, '_> {
         self.baseline(bench.as_mut())?;
         let screening = self.ledger.plan.screen && bench.is_some();
         while self.is_open() {
-            let mutants = self
-                .ledger
-                .claim(self.experiment, if screening { SCREENING_BATCH } else { 1 });
-            match (&mut bench, &mutants[..]) {
-                (_, []) => break,
-                (Some(bench), _) if screening => self.screen(&mutants, bench)?,
-                (bench, [mutant, ..]) => self.test(mutant, None, bench.as_mut())?,
+            let most = match &bench {
+                Some(_) if screening => SCREENING_BATCH,
+                Some(_) => (self.ledger.pending(self.experiment) / SHARES).clamp(1, TESTING_BATCH),
+                None => 1,
+            };
+            let mutants = self.ledger.claim(self.experiment, most);
+            match &mut bench {
+                _ if mutants.is_empty() => break,
+                Some(bench) if screening => self.screen(&mutants, bench)?,
+                Some(bench) => self.test_each(&mutants, bench)?,
+                None => self.test(mutants[0], self.predict(mutants[0])?, None, None)?,
             }
         }
         Ok(())
+    }
+
+    /// Tests mutants in turn, with the model running ahead so that the GPU need not wait for it.
+    fn test_each(&self, mutants: &[&Mutant], bench: &mut Bench<'_>) -> Result<()> {
+        thread::scope(|scope| {
+            let (sender, predictions) = mpsc::sync_channel(0);
+            scope.spawn(move || {
+                mutants
+                    .iter()
+                    .try_for_each(|mutant| sender.send(self.predict(mutant)).ok())
+            });
+            for (mutant, model) in mutants
+                .iter()
+                .zip(predictions)
+                .take_while(|_| self.is_open())
+            {
+                self.test(mutant, model?, None, Some(bench))?;
+            }
+            Ok(())
+        })
+    }
+
+    fn predict(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
+        self.model
+            .mutant(&self.subject.patched(&mutant.sites), &mutant.sites)
     }
 
     fn baseline(&mut self, bench: Option<&mut Bench<'_>>) -> Result<()> {
@@ -127,8 +164,8 @@ impl Work<'_, '_, '_> {
     }
 
     /// Runs the controls before the first mutant that is timed.
-    fn control(&mut self, bench: &mut Bench<'_>) -> Result<()> {
-        if std::mem::replace(&mut self.controlled, true) {
+    fn control(&self, bench: &mut Bench<'_>) -> Result<()> {
+        if self.controlled.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
         self.say("controls");
@@ -150,13 +187,12 @@ impl Work<'_, '_, '_> {
 
     /// The whole procedure for one mutant. `screened` is a launch in which it has already differed.
     fn test(
-        &mut self,
+        &self,
         mutant: &Mutant,
+        model: Option<Prediction>,
         screened: Option<Trial>,
         bench: Option<&mut Bench<'_>>,
     ) -> Result<()> {
-        let image = self.subject.patched(&mutant.sites);
-        let model = self.model.mutant(&image, &mutant.sites)?;
         let Some(bench) = bench.filter(|_| self.may_launch(mutant, model.as_ref())) else {
             return self.record(Record::Mutant(Observed::new(mutant.id, model, None)));
         };
@@ -181,7 +217,7 @@ impl Work<'_, '_, '_> {
                 .extend(screened.into_iter().flat_map(|screened| screened.loads)),
         }
         let probes = match crate::verdict::needs_probes(&trial, test.margin, test.comparisons) {
-            true => bench.probe(&image, &mutant.sites)?,
+            true => bench.probe(&self.subject.patched(&mutant.sites), &mutant.sites)?,
             false => Vec::new(),
         };
         self.record(Record::Mutant(Observed {
@@ -192,7 +228,7 @@ impl Work<'_, '_, '_> {
     }
 
     /// Launches each mutant once, and then tests those that differed or were picked.
-    fn screen(&mut self, mutants: &[&Mutant], bench: &mut Bench<'_>) -> Result<()> {
+    fn screen(&self, mutants: &[&Mutant], bench: &mut Bench<'_>) -> Result<()> {
         self.say("screening");
         let (mut queue, mut to_test) = (Vec::new(), Vec::new());
         for &mutant in mutants {
@@ -203,9 +239,7 @@ impl Work<'_, '_, '_> {
             // The model could only repeat its run of the original.
             let model = match mutant.is_harmless() {
                 true => None,
-                false => self
-                    .model
-                    .mutant(&self.subject.patched(&mutant.sites), &mutant.sites)?,
+                false => self.predict(mutant)?,
             };
             match self.may_launch(mutant, model.as_ref()) {
                 true => queue.push((mutant, model)),
@@ -238,7 +272,7 @@ impl Work<'_, '_, '_> {
         }
         for (mutant, screened) in to_test {
             if self.is_open() {
-                self.test(mutant, screened, Some(bench))?;
+                self.test(mutant, self.predict(mutant)?, screened, Some(bench))?;
             }
         }
         Ok(())

@@ -27,14 +27,6 @@ fn content(mut results: Value) -> Value {
     results
 }
 
-fn records(lab: &Lab, folder: &str, kind: &str) -> Vec<Value> {
-    let text = String::from_utf8(lab.read(&format!("{folder}/observations.jsonl"))).unwrap();
-    let records = text
-        .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap());
-    records.filter(|record| record["record"] == kind).collect()
-}
-
 #[test]
 fn a_campaign_killed_at_twenty_random_moments_equals_an_uninterrupted_one() {
     let lab = Lab::without_gpu();
@@ -66,10 +58,10 @@ fn a_campaign_killed_at_twenty_random_moments_equals_an_uninterrupted_one() {
         child.wait().unwrap();
     }
     assert_eq!(content(lab.flipper(&resume).json(0)), whole);
-    assert!(records(&lab, "killed", "stint").len() > 1);
+    assert!(lab.records("killed", "stint").len() > 1);
     assert_eq!(
-        records(&lab, "killed", "mutant"),
-        records(&lab, "whole", "mutant")
+        lab.records("killed", "mutant"),
+        lab.records("whole", "mutant")
     );
     let images = |folder| fs::read_dir(lab.path(folder)).unwrap().count();
     assert_eq!(images("killed/images"), images("whole/images"));
@@ -124,8 +116,8 @@ fn after_a_full_disk_the_rest_runs_with_fresh_controls_but_not_under_another_pla
     assert_eq!(resumed["mutants"], whole["mutants"]);
     assert_eq!(
         (
-            records(&lab, "bundle", "quiet").len(),
-            records(&lab, "bundle", "mutant").len()
+            lab.records("bundle", "quiet").len(),
+            lab.records("bundle", "mutant").len()
         ),
         (2, 2)
     );
@@ -203,14 +195,15 @@ fn each_gpu_runs_its_own_controls() {
         lab.run(&text, "--device all --out bundle").json(0)["mutants"],
         one["mutants"]
     );
-    let gpus = records(&lab, "bundle", "environment")
+    let gpus = lab
+        .records("bundle", "environment")
         .into_iter()
         .map(|record| record["device"]["number"].to_string());
     assert_eq!(gpus.collect::<std::collections::BTreeSet<_>>().len(), 2);
     assert_eq!(
         (
-            records(&lab, "bundle", "planted").len(),
-            records(&lab, "bundle", "mutant").len()
+            lab.records("bundle", "planted").len(),
+            lab.records("bundle", "mutant").len()
         ),
         (2, 6)
     );
