@@ -30,3 +30,14 @@ extern "C" __global__ void settle(uint4* record, uint4* shadow, uint4* working,
     record[word] = shadow[word] = left;
   }
 }
+
+// Poisons shared memory, which otherwise holds what the last launch left. A block takes all that
+// it may have, so that each multiprocessor gets one.
+extern "C" __global__ void scrub(unsigned words) {
+  extern __shared__ uint4 shared[];
+  const unsigned poison = 0x7ff57ff5;
+#pragma unroll 1
+  for (unsigned word = threadIdx.x; word < words; word += blockDim.x) {
+    shared[word] = make_uint4(poison, poison, poison, poison);
+  }
+}

@@ -105,6 +105,12 @@ impl Device {
         })
     }
 
+    /// The most shared memory that a block can ask for.
+    pub(crate) fn most_shared_bytes(&self, driver: &Driver) -> Result<u32, Error> {
+        let attribute = Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+        Ok(driver.device_attribute(driver.device(self.number)?, attribute as i32)?)
+    }
+
     /// Asks NVML, if the machine has it.
     pub(crate) fn telemetry(&self) -> Option<Telemetry> {
         let nvml = Nvml::builder()

@@ -23,6 +23,7 @@ pub struct Launcher {
     /// One, or two if the host may read the first while the GPU fills the second.
     trays: Vec<Tray>,
     transfers: Transfers,
+    uses_shared: bool,
     /// How many launches a tray has room for.
     pub batch: usize,
     last_sent: Option<Snapshot>,
@@ -69,6 +70,7 @@ impl Launcher {
         Ok(Launcher {
             arguments: arguments.collect(),
             transfers: Transfers::default(),
+            uses_shared: false,
             trays,
             job,
             arena,
@@ -107,6 +109,7 @@ impl Launcher {
         if let Some(cluster) = self.job.cluster {
             driver.require_cluster(function, cluster)?;
         }
+        self.uses_shared = self.job.shared_bytes > 0 || driver.static_shared_bytes(function)? > 0;
         let memory = [self.working, self.pristine];
         self.transfers = Transfers::new(driver, module, &self.job, &self.arena, memory)?;
         Ok(function)
@@ -127,6 +130,9 @@ impl Launcher {
         };
         let events = Some(&support.events[slot]).filter(|_| self.job.clock == Clock::Events);
         variables::queue(driver, &self.transfers.before)?;
+        if self.uses_shared {
+            support.queue_scrub(driver)?;
+        }
         if let Some([start, _]) = events {
             support.queue_wait(driver)?;
             driver.queue_event(start)?;

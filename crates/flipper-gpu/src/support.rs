@@ -1,8 +1,8 @@
 //! The worker's own kernels, from `support.cu`.
 
-use crate::Error;
 use crate::arena::WORD_BYTES;
 use crate::driver::{Driver, Event, Failure, Function, Shape};
+use crate::{Device, Error};
 
 /// The most launches that are queued before the host waits.
 pub const BATCH: usize = 16;
@@ -27,13 +27,15 @@ pub struct Support {
     copy: Function,
     wait: Function,
     settle: Function,
+    scrub: (Function, Shape),
     starts_early: bool,
     /// A start and an end for each launch of a batch.
     pub events: Vec<[Event; 2]>,
 }
 
 impl Support {
-    pub fn new(driver: &Driver, sm: u16) -> Result<Support, Error> {
+    pub fn new(driver: &Driver, device: &Device) -> Result<Support, Error> {
+        let sm = device.sm;
         let (_, image) = CUBINS
             .iter()
             .find(|(major, _)| *major == sm / 10)
@@ -47,11 +49,19 @@ impl Support {
                 "the driver refuses flipper's own kernels, which need release 580 or later: {failure}"
             ))
         })?;
+        let scrub = driver.function(&module, "scrub")?;
+        let everywhere = Shape {
+            grid: [device.multiprocessors, 1, 1],
+            block: [1024, 1, 1],
+            shared_bytes: device.most_shared_bytes(driver)?,
+        };
+        driver.allow_shared(scrub, everywhere.shared_bytes)?;
         let pair = |_| Ok([driver.event()?, driver.event()?]);
         Ok(Support {
             copy: driver.function(&module, "copy")?,
             wait: driver.function(&module, "wait")?,
             settle: driver.function(&module, "settle")?,
+            scrub: (scrub, everywhere),
             starts_early: sm >= FIRST_TO_START_EARLY,
             events: (0..BATCH).map(pair).collect::<Result<_, Failure>>()?,
         })
@@ -73,6 +83,13 @@ impl Support {
     /// Keeps the GPU busy, so that events time the next kernel and not the host's calls.
     pub fn queue_wait(&self, driver: &Driver) -> Result<(), Failure> {
         driver.queue_launch(self.wait, threads(1), &[HEAD_START_CYCLES.to_le_bytes()])
+    }
+
+    /// Poisons every multiprocessor's shared memory.
+    pub fn queue_scrub(&self, driver: &Driver) -> Result<(), Failure> {
+        let (scrub, shape) = self.scrub;
+        let words = shape.shared_bytes / WORD_BYTES as u32;
+        driver.queue_launch(scrub, shape, &[words.to_le_bytes()])
     }
 
     /// Records and restores memory. The addresses are of the record, its shadow, the memory and

@@ -47,7 +47,7 @@ impl Worker {
     fn open(number: u32) -> Result<Worker, Error> {
         let driver = Driver::open()?;
         let device = Device::open(&driver, number)?;
-        let support = Support::new(&driver, device.sm)?;
+        let support = Support::new(&driver, &device)?;
         Ok(Worker {
             driver,
             device,

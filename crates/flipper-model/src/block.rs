@@ -87,7 +87,7 @@ impl Block {
             .collect();
         Block {
             index,
-            shared: vec![0; driver::shared_bytes(device.program, device.launch) as usize],
+            shared: poisoned(driver::shared_bytes(device.program, device.launch) as usize),
             private: vec![(Vec::new(), 0); warps.len()],
             state: BlockState {
                 barriers: [None; 16],
@@ -212,4 +212,11 @@ impl Block {
         }
         format!("block {}, {}", self.index, parts.join("; "))
     }
+}
+
+/// Shared memory as flipper's worker leaves it before a launch.
+fn poisoned(bytes: usize) -> Vec<u8> {
+    let mut shared = [0xf5, 0x7f].repeat(bytes.div_ceil(2));
+    shared.truncate(bytes);
+    shared
 }

@@ -134,6 +134,7 @@ entry_points! { machine;
             13 => 1_000_000,
             75 => i32::from(machine.sm() / 10),
             76 => i32::from(machine.sm() % 10),
+            97 => 48 << 10,
             133 => machine.script.mps.into(),
             _ => 1,
         }
@@ -167,8 +168,9 @@ entry_points! { machine;
     fn cuModuleGetGlobal_v2(address: &mut u64, _size: *mut usize, _module: u64, name: *const c_char) {
         *address = machine.variable(&CStr::from_ptr(name).to_string_lossy())?
     }
-    fn cuFuncGetAttribute(value: &mut u32, _attribute: i32, function: u64) {
-        *value = machine.functions[&function].registers
+    fn cuFuncGetAttribute(value: &mut u32, attribute: i32, function: u64) {
+        let function = &machine.functions[&function];
+        *value = if attribute == 1 { function.shared_bytes } else { function.registers }
     }
     fn cuFuncSetAttribute(_function: u64, _attribute: i32, _value: i32) {}
     fn cuLaunchKernel(

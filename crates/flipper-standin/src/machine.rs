@@ -35,6 +35,7 @@ pub struct Function {
     pub name: String,
     pub params: Vec<Param>,
     pub registers: u32,
+    pub shared_bytes: u32,
 }
 
 /// All that a launch's result depends on.
@@ -69,6 +70,8 @@ pub struct Machine {
     loads: u64,
     first_image: Option<Vec<u8>>,
     launches: u8,
+    /// Whether shared memory holds what a launch left there.
+    stale_shared: bool,
     /// How many launches were of a kernel that a rule applies to.
     mistreated: u32,
     /// Tests launch the same thing thousands of times.
@@ -208,6 +211,7 @@ impl Machine {
         let code: Vec<u8> = Word::all(kernel.code).flat_map(as_run).collect();
         let mut running = kernel.clone();
         running.code = &code;
+        let reserved = if self.sm() >= 90 { 1024 } else { 0 };
         let (program, registers) = (Program::new(&cubin, &running), kernel.registers);
         self.functions.insert(
             address,
@@ -219,6 +223,7 @@ impl Machine {
                 name: name.into(),
                 params: kernel.params,
                 registers,
+                shared_bytes: kernel.shared_bytes.saturating_sub(reserved),
             },
         );
         Ok(address)
@@ -229,6 +234,16 @@ impl Machine {
             return Ok(());
         }
         let function = self.functions.get(&function).ok_or(INVALID_VALUE)?;
+        // The model cannot carry shared memory from one launch to the next, so this insists that
+        // nothing would be carried.
+        if function.shared_bytes + launch.shared_bytes > 0 {
+            let scrubs = function.name == "scrub";
+            assert!(
+                scrubs || !self.stale_shared,
+                "shared memory was not scrubbed"
+            );
+            self.stale_shared = !scrubs;
+        }
         let pointers = launch
             .params
             .as_chunks()

@@ -1,0 +1,203 @@
+//! The CUDA driver calls that the worker makes.
+//!
+//! cudarc finds the library. The calls are resolved here, because its `CUresult` is a closed enum
+//! that a newer driver's codes do not fit, and its bindings panic on a missing symbol.
+#![allow(unsafe_code)]
+
+use std::error::Error as _;
+use std::ffi::{CStr, c_char, c_void};
+use std::fmt;
+use std::ptr::{null, null_mut};
+
+use cudarc::driver::sys;
+
+use crate::Error;
+
+type Handle = *mut c_void;
+
+/// A driver call that returned an error.
+#[derive(Debug)]
+pub struct Failure {
+    pub call: &'static str,
+    pub code: i32,
+    name: Option<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name.as_deref().unwrap_or("unknown to this driver");
+        write!(f, "{} returned error {} ({name})", self.call, self.code)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Error {
+        Error::Failed(failure.to_string())
+    }
+}
+
+type Result<T, E = Failure> = std::result::Result<T, E>;
+
+macro_rules! driver {
+    ($($name:ident($($argument:ty),*);)*) => {
+        /// The driver's entry points, with the signatures of `cuda.h`.
+        #[allow(non_snake_case)]
+        pub struct Driver {
+            $($name: unsafe extern "C" fn($($argument),*) -> i32,)*
+        }
+
+        fn resolve(library: &libloading::Library) -> Result<Driver, Error> {
+            Ok(Driver {
+                // SAFETY: the field's type is the symbol's, and the library is never unloaded.
+                $($name: *unsafe { library.get(stringify!($name)) }.map_err(|error| {
+                    Error::Failed(format!("the driver lacks {}: {}", stringify!($name), cause(&error)))
+                })?,)*
+            })
+        }
+    };
+}
+
+driver! {
+    cuInit(u32);
+    cuGetErrorName(i32, *mut *const c_char);
+    cuDriverGetVersion(*mut i32);
+    cuDeviceGetCount(*mut i32);
+    cuDeviceGet(*mut i32, i32);
+    cuDeviceGetName(*mut u8, i32, i32);
+    cuDeviceGetUuid_v2(*mut [u8; 16], i32);
+    cuDeviceGetAttribute(*mut i32, i32, i32);
+    cuDevicePrimaryCtxRetain(*mut Handle, i32);
+    cuCtxSetCurrent(Handle);
+    cuCtxSynchronize();
+    cuMemAlloc_v2(*mut u64, usize);
+    cuMemFree_v2(u64);
+    cuMemAllocHost_v2(*mut *mut u8, usize);
+    cuMemFreeHost(*mut u8);
+    cuMemcpyHtoD_v2(u64, *const u8, usize);
+    cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle);
+    cuModuleLoadData(*mut Handle, *const u8);
+    cuModuleUnload(Handle);
+    cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuModuleGetGlobal_v2(*mut u64, *mut usize, Handle, *const c_char);
+    cuFuncGetAttribute(*mut i32, i32, Handle);
+    cuFuncSetAttribute(Handle, i32, i32);
+    cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const u8, *const Handle);
+    cuLaunchKernelEx(*const sys::CUlaunchConfig, Handle, *const *const u8, *const Handle);
+    cuEventCreate(*mut Handle, u32);
+    cuEventRecord(Handle, Handle);
+    cuEventElapsedTime(*mut f32, Handle, Handle);
+}
+
+/// Makes a call. Every pointer passed must be valid for what `cuda.h` says the call does with it.
+macro_rules! call {
+    ($driver:expr, $name:ident($($argument:expr),*)) => {
+        // SAFETY: each caller passes locals, slices with their lengths, or the driver's handles.
+        $driver.check(stringify!($name), unsafe { ($driver.$name)($($argument),*) })
+    };
+}
+
+mod kernels;
+mod memory;
+
+pub use kernels::{Event, Function, Module, Shape};
+pub use memory::Pinned;
+
+/// What the dynamic loader said.
+fn cause(error: &libloading::Error) -> String {
+    error
+        .source()
+        .map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+impl Driver {
+    /// Finds the library and every call, so that nothing is found missing in mid-run.
+    pub fn open() -> Result<Driver, Error> {
+        // SAFETY: loading the driver runs its initialisers, which is what a CUDA program does.
+        if unsafe { sys::is_culib_present() } {
+            // SAFETY: as above, and it does not panic when the library is present.
+            return resolve(unsafe { sys::culib() });
+        }
+        // cudarc does not say why it found none, and a broken driver must not pass for no driver.
+        for name in ["libcuda.so", "libcuda.so.1"] {
+            // SAFETY: as above.
+            let failure = unsafe { libloading::Library::new(name) }.err();
+            let missing = format!("{name}: cannot open shared object file");
+            if let Some(cause) = failure
+                .as_ref()
+                .map(cause)
+                .filter(|c| !c.starts_with(&missing))
+            {
+                return Err(Error::Failed(format!("the driver does not load: {cause}")));
+            }
+        }
+        Err(Error::Absent("no NVIDIA driver was found".into()))
+    }
+
+    pub fn check(&self, call: &'static str, code: i32) -> Result<()> {
+        if code == 0 {
+            return Ok(());
+        }
+        let mut name = null();
+        // SAFETY: on success the driver points `name` at a static C string.
+        let name = unsafe {
+            let known = (self.cuGetErrorName)(code, &mut name) == 0 && !name.is_null();
+            known.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        };
+        Err(Failure { call, code, name })
+    }
+
+    /// An address inside the library's code.
+    pub fn code_address(&self) -> usize {
+        self.cuInit as usize
+    }
+
+    pub fn init(&self) -> Result<()> {
+        call!(self, cuInit(0))
+    }
+
+    pub fn version(&self) -> Result<i32> {
+        let mut version = 0;
+        call!(self, cuDriverGetVersion(&mut version)).map(|()| version)
+    }
+
+    pub fn device_count(&self) -> Result<u32> {
+        let mut count = 0;
+        call!(self, cuDeviceGetCount(&mut count)).map(|()| count as u32)
+    }
+
+    pub fn device(&self, number: u32) -> Result<i32> {
+        let mut device = 0;
+        call!(self, cuDeviceGet(&mut device, number as i32)).map(|()| device)
+    }
+
+    pub fn device_name(&self, device: i32) -> Result<String> {
+        let mut name = [0; 256];
+        call!(
+            self,
+            cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, device)
+        )?;
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+        Ok(name.to_string_lossy().into_owned())
+    }
+
+    pub fn device_uuid(&self, device: i32) -> Result<[u8; 16]> {
+        let mut uuid = [0; 16];
+        call!(self, cuDeviceGetUuid_v2(&mut uuid, device)).map(|()| uuid)
+    }
+
+    pub fn device_attribute(&self, device: i32, attribute: i32) -> Result<u32> {
+        let mut value = 0;
+        call!(self, cuDeviceGetAttribute(&mut value, attribute, device)).map(|()| value as u32)
+    }
+
+    /// Makes the device's primary context this thread's, for the rest of the process.
+    pub fn enter(&self, device: i32) -> Result<()> {
+        let mut context = null_mut();
+        call!(self, cuDevicePrimaryCtxRetain(&mut context, device))?;
+        call!(self, cuCtxSetCurrent(context))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        call!(self, cuCtxSynchronize())
+    }
+}
