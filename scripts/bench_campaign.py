@@ -101,7 +101,10 @@ def main() -> None:
         "--screened", type=int, default=10_000, help="mutants to screen"
     )
     parser.add_argument(
-        "--judged", type=int, default=300, help="mutants for full verdicts"
+        "--judged", type=int, default=1000, help="mutants for full verdicts"
+    )
+    parser.add_argument(
+        "--long", type=int, help="then so many full verdicts, with no peer"
     )
     args = parser.parse_args()
 
@@ -136,6 +139,8 @@ def main() -> None:
         same = bare(loads, 16)
         print(f"bare loop, the same {loads} loads of 16 launches: {same:.2f} s")
         print(f"  flipper is {same / seconds:.2f} times as fast")
+        if args.long:
+            flipper(args.flipper, folder, args.long, [])
 
 
 if __name__ == "__main__":

@@ -211,6 +211,19 @@ fn each_gpu_runs_its_own_controls() {
 }
 
 #[test]
+fn the_model_runs_ahead_of_the_gpu_without_mixing_mutants_up() {
+    // None is launched, which keeps this quick: nothing vouches for a scheduling bit.
+    let each = "[[mutation]]\nname = 'wait'\nselect.matches = '.'\nflip = [116]\nscope = 'site'";
+    let text = TWO_WAY.replace("{arch}", "sm_90") + each;
+    let [ahead, alone] = [Lab::new(Script::default()), Lab::without_gpu()].map(|lab| {
+        lab.run(&text, "--out bundle").json(0);
+        lab.records("bundle", "mutant")
+    });
+    assert!(ahead.len() > 64);
+    assert_eq!(ahead, alone);
+}
+
+#[test]
 fn screening_times_only_what_differs_or_is_picked() {
     let text = two_mutants()
         + &mutation("0x340", "flip = [33]")
