@@ -65,11 +65,17 @@ pub struct Observed {
     pub buffers: Option<Snapshot>,
 }
 
-pub fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> {
-    let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
-    let length = frame.len() as u64 - 8;
-    frame[..8].copy_from_slice(&length.to_le_bytes());
-    stream.write_all(&frame)
+/// Sends messages in one write, which wakes the reader once.
+pub fn send(mut stream: impl Write, messages: &[impl Serialize]) -> io::Result<()> {
+    let mut frames = Vec::new();
+    for message in messages {
+        frames.extend([0; 8]);
+        let start = frames.len();
+        frames = postcard::to_extend(message, frames).map_err(io::Error::other)?;
+        let length = (frames.len() - start) as u64;
+        frames[start - 8..start].copy_from_slice(&length.to_le_bytes());
+    }
+    stream.write_all(&frames)
 }
 
 pub fn receive<'a, T: Deserialize<'a>>(

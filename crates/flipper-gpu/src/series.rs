@@ -33,7 +33,7 @@ pub struct Series<'a> {
     support: &'a Support,
     launcher: &'a mut Launcher,
     load: &'a Load<'a>,
-    tell: &'a dyn Fn(&Reply),
+    tell: &'a dyn Fn(&[Reply]),
     /// The image, and the patch that it holds.
     image: Vec<u8>,
     applied: &'a [(usize, [u8; WORD_BYTES])],
@@ -52,7 +52,7 @@ impl<'a> Series<'a> {
         support: &'a Support,
         launcher: &'a mut Launcher,
         load: &'a Load<'a>,
-        tell: &'a dyn Fn(&Reply),
+        tell: &'a dyn Fn(&[Reply]),
     ) -> Series<'a> {
         Series {
             driver,
@@ -81,14 +81,14 @@ impl<'a> Series<'a> {
                 self.overlapped(patch, next.filter(|next| proven.contains(next)))?;
                 continue;
             }
-            self.report()?;
+            self.report(None)?;
             let start = Instant::now();
             self.step_by_step(patch)?;
             if overlap && start.elapsed() < self.launcher.job.timeout / DEADLINE_ROOM {
                 proven.insert(patch);
             }
         }
-        self.report().map(|()| Reply::Done)
+        self.report(None).map(|()| Reply::Done)
     }
 
     fn step_by_step(&mut self, patch: &'a Patch) -> Result<(), Reply> {
@@ -100,7 +100,7 @@ impl<'a> Series<'a> {
                 true => self.launcher.batch.min(launches - observed.len()),
                 false => 1,
             };
-            (self.tell)(&Reply::Launching);
+            (self.tell)(&[Reply::Launching]);
             let start = Instant::now();
             self.queue(function, 0, count)?;
             self.launcher
@@ -114,7 +114,7 @@ impl<'a> Series<'a> {
         let code = self.load.read_back.map(|place| self.read(place));
         let code = code.transpose().map_err(blame(StopKind::Unreadable))?;
         self.unload(module)?;
-        (self.tell)(&Reply::Loaded(observed, code));
+        (self.tell)(&[Reply::Loaded(observed, code)]);
         Ok(())
     }
 
@@ -130,9 +130,8 @@ impl<'a> Series<'a> {
             Ok(module)
         });
         // The supervisor blames the first load that it has not heard of.
-        self.report()?;
+        self.report(Some(Reply::Launching))?;
         let module = queued?;
-        (self.tell)(&Reply::Launching);
         // An error here may be the running kernel's. If it is not, it will come again in its turn.
         self.ahead = next.and_then(|next| self.load_module(next).ok());
         self.launcher
@@ -142,7 +141,9 @@ impl<'a> Series<'a> {
         self.unload(module)
     }
 
-    fn report(&mut self) -> Result<(), Reply> {
+    /// Tells of the load that is still unreported, if any, and `then` this.
+    fn report(&mut self, then: Option<Reply>) -> Result<(), Reply> {
+        let mut replies = Vec::new();
         if let Some(tray) = self.unreported.take() {
             let Load {
                 launches,
@@ -153,8 +154,10 @@ impl<'a> Series<'a> {
                 .launcher
                 .observe(self.driver, self.support, tray, launches)?;
             let code = read_back.map(|(_, bytes)| ByteBuf::from(self.launcher.code(tray, bytes)));
-            (self.tell)(&Reply::Loaded(observed, code));
+            replies.push(Reply::Loaded(observed, code));
         }
+        replies.extend(then);
+        (self.tell)(&replies);
         Ok(())
     }
 

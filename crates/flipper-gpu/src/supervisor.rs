@@ -188,7 +188,7 @@ impl Worker {
     }
 
     fn request(&mut self, request: &Request<'_>) -> io::Result<Reply> {
-        send(self.stream.get_ref(), request)?;
+        send(self.stream.get_ref(), &[request])?;
         self.receive(DRIVER_DEADLINE)
     }
 

@@ -32,13 +32,13 @@ pub fn serve() -> io::Result<()> {
     };
     let mut worker = match Worker::open(number) {
         Ok(worker) => worker,
-        Err(error) => return send(&stream, &Reply::Error(error)),
+        Err(error) => return send(&stream, &[Reply::Error(error)]),
     };
-    send(&stream, &Reply::Opened(worker.device.clone()))?;
+    send(&stream, &[Reply::Opened(worker.device.clone())])?;
     loop {
         match worker.answer(receive(&mut reader, &mut frame)?, &stream) {
-            Ok(reply) => send(&stream, &reply)?,
-            Err(last) => return send(&stream, &last),
+            Ok(reply) => send(&stream, &[reply])?,
+            Err(last) => return send(&stream, &[last]),
         }
     }
 }
@@ -73,7 +73,7 @@ impl Worker {
             }
             (Request::Load { load, overlap }, Some(launcher)) => {
                 // If the supervisor has gone, sending the reply will say so.
-                let tell = |reply: &Reply| drop(send(stream, reply));
+                let tell = |replies: &[Reply]| drop(send(stream, replies));
                 Series::new(&self.driver, &self.support, launcher, &load, &tell).serve(overlap)
             }
             (Request::Load { .. } | Request::Open(_), _) => Err(Reply::Error(Error::Failed(

@@ -127,12 +127,7 @@ impl Plan {
         allow_unsafe: bool,
         model_budget: u64,
     ) -> Result<Plan> {
-        let mut mutants = Vec::new();
-        for (experiment, subject) in subjects.iter().enumerate() {
-            for mutation in &subject.spec.mutations {
-                mutants::expand(subject, experiment, mutation, &mut mutants)?;
-            }
-        }
+        let mutants = mutants::all(subjects)?;
         let mut experiments: Vec<Experiment> = subjects.iter().map(Subject::describe).collect();
         for (index, pair) in subjects.windows(2).enumerate() {
             if std::sync::Arc::ptr_eq(&pair[0].spec.source, &pair[1].spec.source) {

@@ -4,11 +4,35 @@ use flipper_sass::{Offset, Word};
 
 use super::{Mutant, Site, Subject, sha256};
 use crate::error::Result;
-use crate::listing;
 use crate::spec::{Mutation, Scope};
+use crate::{listing, parallel};
+
+/// How many mutations a thread expands at a time.
+const CHUNK: usize = 64;
+
+/// Every experiment's mutants, in the order of their mutations.
+pub fn all(subjects: &[Subject<'_>]) -> Result<Vec<Mutant>> {
+    let mutations: Vec<_> = (subjects.iter().enumerate())
+        .flat_map(|(index, subject)| subject.spec.mutations.iter().map(move |it| (index, it)))
+        .collect();
+    let work = |(): &mut (), chunk: &&[(usize, &Mutation)]| {
+        let mut mutants = Vec::new();
+        for &(experiment, mutation) in *chunk {
+            expand(&subjects[experiment], experiment, mutation, &mut mutants)?;
+        }
+        Ok(mutants)
+    };
+    let mut all = Vec::new();
+    parallel::in_order(&Vec::from_iter(mutations.chunks(CHUNK)), work, |mutants| {
+        let numbered = (all.len()..).zip(mutants);
+        all.extend(numbered.map(|(id, mutant)| Mutant { id, ..mutant }));
+        Ok(())
+    })?;
+    Ok(all)
+}
 
 /// Adds the mutants of one mutation.
-pub fn expand(
+fn expand(
     subject: &Subject<'_>,
     experiment: usize,
     mutation: &Mutation,

@@ -60,7 +60,10 @@ impl Workload {
                 name: path.display().to_string(),
                 text: spec::read(path)?,
             };
-            if source.parse()?.get_ref().get("workload").is_none() {
+            // Most files can be passed over unparsed, which counts when they are long.
+            if !source.text.contains("workload")
+                || source.parse()?.get_ref().get("workload").is_none()
+            {
                 continue;
             }
             if paths.len() > 1 {
