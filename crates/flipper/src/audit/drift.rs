@@ -124,7 +124,11 @@ fn notes(both: [&Reading; 2]) -> Vec<String> {
                 .find(|(other, is)| other == name && is != was)?;
             Some(format!("{name}: was {was}, is {is}."))
         });
-    changed.chain(limits(both)).collect()
+    let [was, is] = both.map(|reading| &reading.plan.flipper);
+    let release = (was != is).then(|| {
+        format!("flipper: was {was}, is {is}. That alone can move a cost; audit both drivers with one release to rule it out.")
+    });
+    changed.chain(release).chain(limits(both)).collect()
 }
 
 impl Comparison {

@@ -16,6 +16,21 @@ fn compare(lab: &Lab, words: &str, code: i32) -> Value {
 }
 
 #[test]
+fn another_release_of_flipper_is_compared_and_named() {
+    let lab = lab();
+    lab.run(&experiment(), "--out b").json(0);
+    assert!(
+        !compare(&lab, "a b", 0)["notes"]
+            .to_string()
+            .contains("flipper: was")
+    );
+    let mut plan: Value = serde_json::from_slice(&lab.read("a/plan.json")).unwrap();
+    plan["flipper"] = "0.1.0".into();
+    lab.write("a/plan.json", plan.to_string());
+    says(&compare(&lab, "a b", 0)["notes"], "flipper: was 0.1.0");
+}
+
+#[test]
 fn a_larger_suite_is_matched_by_content() {
     let lab = lab();
     let renamed = experiment().replace("at 0x280", "renamed");
