@@ -22,8 +22,8 @@ const EXPERIMENTS: [&str; 8] = [
     "warp-sync",
 ];
 
-/// One warp for each scheduler. With more, an H100's times jump by more than a planted stall, and the
-/// sensitivity control passes on some cards and fails on others.
+/// One warp for each scheduler. With more, an H100's times jump by tens of cycles from load to load,
+/// which would hide drift.
 const LARGEST_BLOCK: u32 = 128;
 
 /// The suite's kernels, for the driver to compile.
