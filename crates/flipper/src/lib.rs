@@ -35,6 +35,7 @@ mod library;
 mod listing;
 mod observation;
 mod output;
+mod pair;
 mod parallel;
 mod plan;
 mod probe;

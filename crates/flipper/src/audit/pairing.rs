@@ -1,6 +1,6 @@
 //! Finding each experiment's and mutant's counterpart in another bundle, and refusing unlike bundles.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
 
@@ -9,6 +9,7 @@ use flipper_gpu::Device;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
+use crate::pair::pair;
 use crate::plan::{Backend, Experiment, Mutant, Plan};
 
 /// A difference between bundles that could pass for a driver's doing.
@@ -154,7 +155,7 @@ pub fn experiments(plans: [&Plan; 2]) -> Vec<Pair> {
     };
     let [a, b] = plans.map(|plan| plan.experiments.iter().enumerate().collect::<Vec<_>>());
     // Two experiments can share a kernel and launch, and then their names tell them apart.
-    pair(a, b, 4, |round, e| {
+    in_rounds(a, b, 4, |round, e| {
         (
             launch(e),
             (round < 2).then_some(&e.sha256),
@@ -169,7 +170,7 @@ pub fn mutants(plans: [&Plan; 2], [i, j]: [usize; 2]) -> Vec<Pair> {
     let same_cubin = plans[0].experiments[i].sha256 == plans[1].experiments[j].sha256;
     let [a, b] = [(plans[0], i), (plans[1], j)]
         .map(|(plan, index)| plan.applying(index).map(|m| (m.id, m)).collect::<Vec<_>>());
-    pair(a, b, 1, |_, mutant: &Mutant| match same_cubin {
+    in_rounds(a, b, 1, |_, mutant: &Mutant| match same_cubin {
         true => Ok(Vec::from_iter(
             mutant.sites.iter().map(|site| (site.offset, site.after.0)),
         )),
@@ -178,7 +179,7 @@ pub fn mutants(plans: [&Plan; 2], [i, j]: [usize; 2]) -> Vec<Pair> {
 }
 
 /// Pairs items with equal keys one to one, in order. Each round has a looser key.
-fn pair<T: Copy, K: Hash + Eq>(
+fn in_rounds<T: Copy, K: Hash + Eq>(
     mut a: Vec<(usize, T)>,
     mut b: Vec<(usize, T)>,
     rounds: usize,
@@ -186,22 +187,9 @@ fn pair<T: Copy, K: Hash + Eq>(
 ) -> Vec<Pair> {
     let mut pairs = Vec::new();
     for round in 0..rounds {
-        let mut waiting: HashMap<K, VecDeque<(usize, T)>> = HashMap::new();
-        for item in b {
-            waiting
-                .entry(key(round, item.1))
-                .or_default()
-                .push_back(item);
-        }
-        a.retain(|&(index, item)| {
-            let found = waiting
-                .get_mut(&key(round, item))
-                .and_then(VecDeque::pop_front);
-            pairs.extend(found.map(|(other, _)| [Some(index), Some(other)]));
-            found.is_none()
-        });
-        b = waiting.into_values().flatten().collect();
-        b.sort_by_key(|&(index, _)| index);
+        let found;
+        (found, a, b) = pair(a, b, |&(_, item)| key(round, item));
+        pairs.extend(found.iter().map(|&((i, _), (j, _))| [Some(i), Some(j)]));
     }
     pairs.extend(a.iter().map(|&(index, _)| [Some(index), None]));
     pairs.sort();

@@ -1,8 +1,6 @@
 //! The instructions and fields in which two files differ.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use flipper_cubin::{Code, Cubin, Entry, Kind, Unpacker};
@@ -13,6 +11,7 @@ use super::Input;
 use super::names::demangle;
 use super::site::{Function, SiteId};
 use crate::error::Result;
+use crate::pair::pair;
 use crate::{listing, parallel};
 
 /// One instruction, before and after.
@@ -244,28 +243,4 @@ fn without_code(cubin: &Cubin<'_>, code: &[Code<'_>]) -> Vec<u8> {
             .map_or(0, |last| last + 1),
     );
     bytes
-}
-
-/// Pairs the n-th item of `a` that has a key with the n-th of `b`, and gives the rest of each.
-fn pair<T, K: Eq + Hash>(
-    a: Vec<T>,
-    b: Vec<T>,
-    key: impl Fn(&T) -> K,
-) -> (Vec<(T, T)>, Vec<T>, Vec<T>) {
-    let mut waiting: HashMap<K, Vec<usize>> = HashMap::new();
-    for (index, item) in b.iter().enumerate().rev() {
-        waiting.entry(key(item)).or_default().push(index);
-    }
-    let mut b: Vec<Option<T>> = b.into_iter().map(Some).collect();
-    let (mut pairs, mut only_a) = (Vec::new(), Vec::new());
-    for item in a {
-        match waiting
-            .get_mut(&key(&item))
-            .and_then(|places| b[places.pop()?].take())
-        {
-            Some(other) => pairs.push((item, other)),
-            None => only_a.push(item),
-        }
-    }
-    (pairs, only_a, b.into_iter().flatten().collect())
 }
