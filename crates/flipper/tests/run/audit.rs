@@ -315,10 +315,7 @@ fn nvidias_tools_read_the_same_code_without_mercury() {
 #[test]
 #[ignore = "needs a GPU"]
 fn on_gpu_two_audits_of_one_driver_agree() {
-    let lab = Lab {
-        script: None,
-        ..Lab::without_gpu()
-    };
+    let lab = Lab::with_own_driver();
     lab.flipper("audit --out base");
     let audit = lab.flipper("audit --baseline base --json").json(0);
     says(

@@ -5,10 +5,7 @@ use crate::*;
 #[test]
 #[ignore = "needs a Hopper GPU"]
 fn on_gpu_the_reference_experiments_meet_their_expectations() {
-    let lab = Lab {
-        script: None,
-        ..Lab::without_gpu()
-    };
+    let lab = Lab::with_own_driver();
     for file in [
         "two_way.toml",
         "nested_break.toml",
@@ -38,10 +35,7 @@ extern "C" __global__ void handover(unsigned* out, unsigned turns) {
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn on_gpu_the_last_launchs_shared_memory_does_not_hide_a_missing_barrier() {
-    let lab = Lab {
-        script: None,
-        ..Lab::without_gpu()
-    };
+    let lab = Lab::with_own_driver();
     lab.write("handover.cu", HANDOVER);
     let text = r#"
         [kernel]
