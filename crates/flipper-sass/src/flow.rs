@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::hold::OPERATION;
 use crate::{Bits, Control, Field, Offset, Opcode, Table, Word};
 
 /// The control-flow graph of one code section, an instruction to a node.
@@ -9,11 +10,14 @@ use crate::{Bits, Control, Field, Offset, Opcode, Table, Word};
 /// A call continues after itself: each function's barriers pair up within it.
 #[derive(Debug)]
 pub struct Flow {
+    pub(crate) words: Vec<Word>,
     pub(crate) controls: Vec<Option<Control>>,
     pub(crate) successors: Vec<Vec<usize>>,
     pub(crate) predecessors: Vec<Vec<usize>>,
     /// Each call's index, with its callee's where that is known.
     calls: Vec<(usize, Option<usize>)>,
+    /// The calls and jumps that may lead to code that the graph lacks.
+    pub(crate) unseen: BTreeSet<usize>,
     /// Whether lanes may leave the straight line at this instruction.
     transfers: Vec<bool>,
     /// Whether the instruction is a NOP or a YIELD, which compute nothing.
@@ -30,8 +34,6 @@ pub struct Region {
     pub members: Vec<Offset>,
 }
 
-/// The bits that name an instruction whatever the shape of its operands.
-const OPERATION: Bits = Bits::new(0, 9);
 const NOP: u64 = 0x118;
 const CALL_ABSOLUTE: u64 = 0x143;
 const CALL_RELATIVE: u64 = 0x144;
@@ -55,6 +57,8 @@ impl Flow {
             (offset.is_aligned() && offset.index() < count).then_some(offset.index())
         };
         let mut flow = Flow {
+            words: Word::all(code).map(|(_, word)| word).collect(),
+            unseen: BTreeSet::new(),
             controls: Vec::with_capacity(count),
             successors: Vec::with_capacity(count),
             predecessors: vec![Vec::new(); count],
@@ -90,6 +94,12 @@ impl Flow {
                 }
                 _ => (None, true),
             };
+            let is_unseen = match word.get(OPERATION) {
+                EXIT | RET | KILL => false,
+                CALL_ABSOLUTE | CALL_RELATIVE => flow.callee_of(offset.index()).is_none(),
+                _ => jumps.as_ref().is_some_and(Vec::is_empty),
+            };
+            flow.unseen.extend(is_unseen.then_some(offset.index()));
             flow.transfers.push(jumps.is_some());
             flow.idle.push(matches!(word.get(OPERATION), NOP | YIELD));
             let mut successors = jumps.unwrap_or_default();
@@ -177,17 +187,7 @@ impl Flow {
             closure(&first, |index| edges[index].clone())
         };
         let mut inside = &from_marks(&self.successors) & &from_marks(&self.predecessors);
-        let called: Vec<usize> = inside
-            .iter()
-            .filter_map(|&index| self.callee_of(index))
-            .collect();
-        inside.append(&mut closure(&called, |index| {
-            self.successors[index]
-                .iter()
-                .copied()
-                .chain(self.callee_of(index))
-                .collect()
-        }));
+        inside.append(&mut self.called_from(&inside));
         inside.into_iter().map(Offset::of_index).collect()
     }
 
@@ -200,6 +200,19 @@ impl Flow {
             }
         }
         inside
+    }
+
+    /// The instructions of the functions that `callers` call, and of those that they call in turn.
+    pub(crate) fn called_from(&self, callers: &BTreeSet<usize>) -> BTreeSet<usize> {
+        let callees = callers.iter().filter_map(|&index| self.callee_of(index));
+        closure(&callees.collect::<Vec<_>>(), |index| {
+            let onward = self.successors[index].iter().copied();
+            onward.chain(self.callee_of(index)).collect()
+        })
+    }
+
+    pub(crate) fn returns(&self, index: usize) -> bool {
+        self.words[index].get(OPERATION) == RET
     }
 
     fn callee_of(&self, index: usize) -> Option<usize> {

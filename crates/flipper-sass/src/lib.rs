@@ -1,9 +1,11 @@
 //! NVIDIA SASS instruction words, their fields and their control flow.
 
+mod contents;
 mod control;
 mod field;
 mod flow;
 mod histogram;
+mod hold;
 pub mod op;
 pub mod pascal;
 mod reconvergence;
@@ -11,10 +13,12 @@ mod table;
 mod target;
 mod word;
 
+pub use contents::Contents;
 pub use control::{Class, Control, Opcode, illegal_stall};
 pub use field::{Field, legal_stalls};
 pub use flow::{Flow, Region};
 pub use histogram::Histogram;
+pub use hold::{Hold, Holds};
 pub use reconvergence::Reconvergence;
 pub use table::{CLASS_BITS, Form, Table};
 pub use target::{Suffix, Target, TargetError};
