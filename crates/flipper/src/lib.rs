@@ -19,36 +19,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod audit;
-mod binary;
-mod buffer;
-mod builtin;
-mod bundle;
-mod campaign;
-mod commands;
-mod compile;
-mod edit;
-mod error;
-mod init;
-mod instrument;
-mod library;
-mod listing;
-mod observation;
-mod output;
-mod pair;
-mod parallel;
-mod plan;
-mod probe;
-mod replicate;
-mod report;
-mod run;
-mod select;
-mod spec;
-mod summary;
-mod trace;
-mod verdict;
-mod workload;
+// From the top down: a module imports only from those after it. `tests/layers.rs` holds that.
+mod cli;
 
+mod api;
+
+mod study;
+
+mod report;
+
+mod engine;
+
+mod bundle;
+
+mod judge;
+
+mod plan;
+
+mod spec;
+
+mod code;
+
+mod types;
+
+pub use api::{Error, Mutant, Outcome, Run, serve_if_worker};
 #[doc(hidden)]
-pub use commands::main;
-pub use library::{Error, Mutant, Outcome, Run, serve_if_worker};
+pub use cli::main;

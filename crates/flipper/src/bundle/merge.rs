@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Bundle, VERDICTS, read_plan, replay};
-use crate::error::{Error, Result};
-use crate::observation::{Environment, Record};
+use crate::judge::record::{Environment, Record};
 use crate::plan::Plan;
+use crate::types::error::{Error, Result};
 
 /// Checks that `folders` are every shard of one plan, once each and finished, and joins them.
 pub fn merge(folders: &[PathBuf], out: Option<&Path>) -> Result<(Plan, Bundle)> {

@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 
 pub use merge::merge;
 
-use crate::buffer::npy;
-use crate::error::{Error, Result};
+use crate::judge::{Judge, Results};
 use crate::plan::{FORMAT, Plan, Subject};
-use crate::verdict::{Judge, Results};
+use crate::types::buffer::npy;
+use crate::types::error::{Error, Result};
 
 const PLAN: &str = "plan.json";
 const OBSERVATIONS: &str = "observations.jsonl";

@@ -3,8 +3,8 @@
 use flipper_gpu::{Argument, Buffer, Clock, Job, Variable};
 
 use super::Global;
-use crate::error::{Result, nearest};
 use crate::spec::{self, Data, Observe, Place, Spec};
+use crate::types::error::{Result, nearest};
 
 /// The most bytes of variables that are reset before a launch.
 const MAX_GLOBAL_BYTES: usize = 2 << 30;

@@ -1,5 +1,6 @@
 //! The plan: all that is fixed before the first launch. It is the bundle's `plan.json`.
 
+pub mod copies;
 mod globals;
 mod job;
 mod mutants;
@@ -7,13 +8,13 @@ mod share;
 mod site;
 mod subject;
 mod target;
+pub mod workload;
 
 use std::collections::BTreeSet;
 
 use flipper_sass::{Offset, Word};
 use flipper_stats::{LAUNCHES, LOOKS};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 pub use globals::Global;
 pub use share::Shard;
@@ -21,10 +22,10 @@ pub use site::{Change, Site, word};
 pub use subject::Subject;
 pub use target::{Binary, Wanted, open_all, preference};
 
-use crate::buffer::{Element, Tolerance};
-use crate::error::Result;
 use crate::spec::{Case, Margin, Observe};
-use crate::verdict::Verdict;
+use crate::types::Verdict;
+use crate::types::buffer::{Element, Tolerance};
+use crate::types::error::Result;
 
 /// The version of the bundle format.
 pub const FORMAT: u32 = 1;
@@ -220,8 +221,4 @@ impl Experiment {
             Margin::Cycles(cycles) => cycles * 1e6 / f64::from(clock_khz.max(1)),
         }
     }
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }

@@ -2,10 +2,12 @@
 
 use flipper_sass::{Offset, Word};
 
-use super::{Mutant, Site, Subject, sha256};
-use crate::error::Result;
+use super::{Mutant, Site, Subject};
+use crate::code::listing;
 use crate::spec::{Mutation, Scope};
-use crate::{listing, parallel};
+use crate::types::error::Result;
+use crate::types::file::sha256;
+use crate::types::parallel;
 
 /// How many mutations a thread expands at a time.
 const CHUNK: usize = 64;

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use flipper_sass::{CLASS_BITS, Field, Offset, Opcode, Table, Word, op};
 use serde::{Deserialize, Serialize};
 
-use crate::listing;
-use crate::observation::Coverage;
+use crate::code::listing;
+use crate::judge::record::Coverage;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Site {

@@ -6,11 +6,12 @@ use flipper_cubin::{Cubin, Kernel};
 use flipper_gpu::{Clock, Job};
 use flipper_sass::{Flow, Offset, Table, Word};
 
-use super::{Argument, Binary, Experiment, Global, Site, job, sha256};
-use crate::buffer::{Difference, difference};
-use crate::error::{Error, Result};
-use crate::instrument;
+use super::{Argument, Binary, Experiment, Global, Site, job};
+use crate::code::clock;
 use crate::spec::{self, Data, Observe, Spec};
+use crate::types::buffer::{Difference, difference};
+use crate::types::error::{Error, Result};
+use crate::types::file::sha256;
 
 const REGISTERS_PER_BLOCK: u32 = 64 << 10;
 /// The first architecture with clusters.
@@ -72,8 +73,7 @@ impl<'a> Subject<'a> {
         let (mut job, buffers) = job::build(spec, kernel.name, &globals, &binary.bytes)?;
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
-        let window = (job.clock != Clock::Events)
-            .then(|| flow.between(&instrument::clock_reads(kernel.code)));
+        let window = (job.clock != Clock::Events).then(|| flow.between(&clock::reads(kernel.code)));
         Ok(Subject {
             spec,
             binary,

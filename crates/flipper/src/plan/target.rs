@@ -7,10 +7,10 @@ use std::sync::Arc;
 use flipper_cubin::{Container, Cubin, Kind};
 use flipper_sass::{Table, Target};
 
-use crate::binary::names::Pattern;
-use crate::compile::Compiled;
-use crate::error::{Error, Result, nearest};
+use crate::code::compile::Compiled;
+use crate::code::names::Pattern;
 use crate::spec::{Code, Spec};
+use crate::types::error::{Error, Result, nearest};
 
 /// The model's choice of architectures, best first.
 const PREFERRED: [u16; 6] = [120, 100, 103, 110, 121, 90];

@@ -4,10 +4,12 @@ use maud::{Markup, html};
 
 use super::outline::{Attention, Group, tally};
 use super::text::{self, Tone, prose};
-use crate::error::Exit;
+use crate::cli::summary::outcome;
+use crate::judge::{MutantResult, Results, was_split};
 use crate::plan::Backend;
-use crate::summary::outcome;
-use crate::verdict::{MutantResult, Results, Verdict, amount, count, was_split};
+use crate::types::Verdict;
+use crate::types::error::Exit;
+use crate::types::text::{amount, count};
 
 /// How many limits, or void experiments, are listed.
 const LISTED: usize = 12;

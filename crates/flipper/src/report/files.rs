@@ -9,7 +9,7 @@ use std::path::Path;
 use maud::{Markup, html};
 
 use super::plot::Figure;
-use crate::error::{Error, Result};
+use crate::types::error::{Error, Result};
 
 const PLOTS: &str = "plots";
 

@@ -9,7 +9,9 @@ use super::outline::{Attention, Group, tally};
 use super::plot::{effects, histogram, sweep};
 use super::samples::Of;
 use super::{Report, masks, mutant, setup, text};
-use crate::verdict::{MutantResult, Verdict, count};
+use crate::judge::MutantResult;
+use crate::types::Verdict;
+use crate::types::text::count;
 
 /// How many mutations the table lists, and how many of them before it folds.
 const MUTATIONS: usize = 256;

@@ -10,9 +10,9 @@ use npyz::NpyHeader;
 use super::files::Plots;
 use super::plot::bits::{self, COLUMNS, Masks};
 use super::{Report, text};
+use crate::judge::MutantResult;
 use crate::plan::Argument;
 use crate::spec::Observe;
-use crate::verdict::MutantResult;
 
 /// The start of each of the original's mask buffers.
 pub fn original(report: &Report<'_>, experiment: usize, plots: &mut Plots) -> Markup {

@@ -16,9 +16,9 @@ mod text;
 use std::io::Write;
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use crate::judge::Results;
 use crate::plan::Plan;
-use crate::verdict::Results;
+use crate::types::error::{Error, Result};
 
 /// The page's name in a bundle.
 pub const PAGE: &str = "report.html";

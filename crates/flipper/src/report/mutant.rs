@@ -8,9 +8,10 @@ use super::plot::{bits, histogram};
 use super::samples::Of;
 use super::text::{self, Tone, prose};
 use super::{Report, masks};
+use crate::judge::{MutantResult, SiteResult};
 use crate::plan::Backend;
 use crate::spec::case_label;
-use crate::verdict::{MutantResult, SiteResult, count, offsets};
+use crate::types::text::{count, offsets};
 
 /// How many of a mutant's sites are drawn, and how many of them before the list folds.
 const SITES: usize = 16;

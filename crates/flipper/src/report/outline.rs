@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::verdict::{MutantResult, Results, Verdict};
+use crate::judge::{MutantResult, Results};
+use crate::types::Verdict;
 
 /// How many mutants the page shows in full.
 const DETAILED: usize = 200;

@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::files::Plots;
 use super::scorecard::Scorecard;
 use super::{Report, conclusion, group, outline, samples, setup, text};
-use crate::verdict::count;
+use crate::types::text::count;
 
 /// Even if some text did become markup, the browser would run and fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";

@@ -10,11 +10,11 @@ use flipper_stats::{Arm, LAUNCHES, median};
 use super::files;
 use super::outline::Group;
 use crate::bundle;
-use crate::error::{Error, Result};
-use crate::observation::{Environment, Record, Trial};
-use crate::output::as_text;
+use crate::judge::record::{Environment, Record, Trial};
 use crate::plan::Plan;
 use crate::spec::case_label;
+use crate::types::error::{Error, Result};
+use crate::types::text::as_text;
 
 pub const FILE: &str = "samples.csv";
 const COLUMNS: [&str; 12] = [

@@ -8,7 +8,7 @@ use maud::{Markup, Render, html};
 use serde::Deserialize;
 
 use super::text::{Tone, prose};
-use crate::error::{Error, Result};
+use crate::types::error::{Error, Result};
 
 #[derive(Deserialize)]
 pub struct Scorecard {

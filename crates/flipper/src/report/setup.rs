@@ -9,10 +9,11 @@ use maud::{Markup, html};
 use super::Report;
 use super::outline::Group;
 use super::text::{self, Tone};
-use crate::observation::{Ending, Environment};
+use crate::judge::record::{Ending, Environment};
+use crate::judge::shift;
 use crate::plan::Backend;
 use crate::spec::{Margin, Observe, case_label};
-use crate::verdict::{amount, shift};
+use crate::types::text::amount;
 
 /// How many cases of a sweep, or states of a GPU, are listed.
 const ROWS: usize = 256;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
+use crate::cli::summary::machine;
+use crate::judge::{ExperimentResult, Results};
 use crate::plan::Backend;
 use crate::spec::case_label;
-use crate::summary::machine;
-use crate::verdict::{ExperimentResult, Results, Verdict};
+use crate::types::Verdict;
 
 /// What a colour says, on the page and in plots. Words always say it too.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

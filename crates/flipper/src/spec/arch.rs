@@ -5,7 +5,7 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use flipper_sass::Target;
 
 use super::document::Node;
-use crate::error::Result;
+use crate::types::error::Result;
 
 const COMPARISONS: [(&str, &[Ordering]); 8] = [
     (">=", &[Greater, Equal]),

@@ -6,9 +6,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Node, Source, Span};
-use super::read_bounded;
-use crate::buffer::{ELEMENTS, Element, Fill, Tolerance, npy};
-use crate::error::{Error, Result};
+use crate::types::buffer::{ELEMENTS, Element, Fill, Tolerance, npy};
+use crate::types::error::{Error, Result};
+use crate::types::file::read_bounded;
 
 /// The most memory that the buffers of all of a file's cases may take together.
 pub(super) const MAX_BUFFER_BYTES: usize = 2 << 30;

@@ -7,8 +7,8 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::buffer::Number;
-use crate::error::{Error, Result, nearest};
+use crate::types::buffer::Number;
+use crate::types::error::{Error, Result, nearest};
 
 /// An experiment file's text, and what to call it.
 #[derive(Clone, Debug)]

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::argument::{self, Argument};
 use super::document::{Node, Span};
 use super::parameter::{self, Parameter};
-use crate::builtin::{self, Cubins};
-use crate::compile::{self, Recipe};
-use crate::error::Result;
+use crate::code::builtin::{self, Cubins};
+use crate::code::compile::{self, Recipe};
+use crate::types::error::Result;
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];

@@ -8,9 +8,8 @@ mod measure;
 mod mutation;
 mod parameter;
 mod sweep;
+pub mod workload;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,8 +21,9 @@ pub use mutation::{Mutation, Scope};
 pub use parameter::POINTER_BYTES;
 pub use sweep::{Case, case_label};
 
-use crate::builtin;
-use crate::error::{Error, Result};
+use crate::code::builtin;
+use crate::types::error::{Error, Result};
+use crate::types::file::read_bounded;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -117,21 +117,4 @@ pub fn read(path: &Path) -> Result<String> {
             "it is not UTF-8 text, which an experiment file must be",
         )
     })
-}
-
-/// A whole file, unless it is longer than `limit`.
-pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let too_long = || Error::file(path, format!("it is over the limit of {} MiB", limit >> 20));
-    let file = File::open(path).map_err(|error| Error::file(path, error))?;
-    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
-        return Err(too_long());
-    }
-    let mut bytes = Vec::new();
-    file.take(limit + 1)
-        .read_to_end(&mut bytes)
-        .map_err(|error| Error::file(path, error))?;
-    if bytes.len() as u64 > limit {
-        return Err(too_long());
-    }
-    Ok(bytes)
 }

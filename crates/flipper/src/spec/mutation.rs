@@ -2,10 +2,10 @@
 
 use super::arch::Arch;
 use super::document::{Node, Span};
-use crate::edit::Edit;
-use crate::error::Result;
-use crate::select::Selector;
-use crate::verdict::Verdict;
+use crate::code::edit::Edit;
+use crate::code::select::Selector;
+use crate::types::Verdict;
+use crate::types::error::Result;
 
 /// How the selected instructions are shared out among mutants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::argument::{self, Argument, Data, Place};
 use super::document::{Node, Span};
-use crate::error::Result;
+use crate::types::error::Result;
 
 pub const POINTER_BYTES: usize = 8;
 const MAX_ALIGNMENT: usize = 256;

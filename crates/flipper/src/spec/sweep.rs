@@ -5,8 +5,8 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use super::document::Node;
-use crate::buffer::Number;
-use crate::error::{Result, nearest};
+use crate::types::buffer::Number;
+use crate::types::error::{Result, nearest};
 
 const MAX_CASES: usize = 4096;
 /// Each key that sweeps the `[kernel]` table, and the key that it replaces there.

@@ -6,10 +6,12 @@ use flipper_stats::Timing;
 use maud::{Markup, html};
 
 use super::{Figure, GRID, SOFT, Scale, WIDE, extent, key, label, stroke, x_axis, y_axis};
+use crate::judge::{ExperimentResult, MutantResult, Results, shift};
 use crate::report::outline::{Attention, Group};
 use crate::report::text::{self, Tone, clip};
 use crate::spec::case_label;
-use crate::verdict::{ExperimentResult, MutantResult, Results, Verdict, amount, count, shift};
+use crate::types::Verdict;
+use crate::types::text::{amount, count};
 
 /// How many mutants get a row each.
 pub const ROWS: usize = 40;

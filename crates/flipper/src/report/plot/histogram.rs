@@ -4,7 +4,7 @@ use flipper_stats::median;
 use maud::html;
 
 use super::{BLUE, Figure, NARROW, ORANGE, SOFT, Scale, extent, key, label, round, stroke, x_axis};
-use crate::verdict::{amount, count};
+use crate::types::text::{amount, count};
 
 const BINS: f64 = 60.0;
 /// At each end, this share of an arm's launches may lie off the axis.

@@ -6,10 +6,10 @@ use maud::html;
 use serde_json::Value;
 
 use super::{BLUE, Figure, NARROW, ORANGE, Scale, extent, key, stroke, x_axis, y_axis};
-use crate::observation::Ending;
+use crate::judge::record::Ending;
+use crate::judge::{ExperimentResult, Results};
 use crate::report::text::{self, clip};
 use crate::spec::case_label;
-use crate::verdict::{ExperimentResult, Results};
 
 /// One for each series; further series are left out. Okabe and Ito's colours come first.
 const COLOURS: [&str; 12] = [

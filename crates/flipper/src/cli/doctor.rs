@@ -1,0 +1,187 @@
+//! `flipper doctor`: what was found on this machine, and what can run.
+
+use std::path::Path;
+use std::process::Command;
+
+use flipper_gpu::{Device, Error, Telemetry};
+use flipper_sass::{Table, Target};
+use serde::Serialize;
+
+use super::worker;
+use crate::cli::output::{self, line};
+use crate::code::builtin;
+use crate::code::compile;
+use crate::plan::Backend;
+use crate::types::error::{Exit, Result};
+
+/// Each compiler, and what it is for.
+const COMPILERS: [(compile::Tool, &str); 3] = [
+    (
+        compile::Tool::Nvcc,
+        "`source = \"kernel.cu\"`, for which nvrtc will also do",
+    ),
+    (
+        compile::Tool::Nvrtc,
+        "`source = \"kernel.cu\"`, for which nvcc will also do",
+    ),
+    (compile::Tool::Ptxas, "`source = \"kernel.ptx\"`"),
+];
+
+#[derive(Serialize)]
+struct Findings {
+    flipper: &'static str,
+    /// What `run` would use; `None` if the driver is there but fails.
+    backend: Option<Backend>,
+    /// Why GPU 0, or another, cannot be used.
+    problems: Vec<String>,
+    gpus: Vec<Found>,
+    tools: Vec<Tool>,
+}
+
+#[derive(Serialize)]
+struct Found {
+    #[serde(flatten)]
+    device: Device,
+    telemetry: Option<Telemetry>,
+    has_barrier_classes: bool,
+    runs_builtins: bool,
+}
+
+#[derive(Serialize)]
+struct Tool {
+    name: &'static str,
+    needed_for: &'static str,
+    /// Its version, or for a library its file.
+    found: Option<String>,
+}
+
+pub fn run(json: bool) -> Result<Exit> {
+    let nvdisasm = Tool {
+        name: "nvdisasm",
+        needed_for: "`flipper probe`",
+        found: version("nvdisasm".as_ref()),
+    };
+    let compilers = COMPILERS.map(|(tool, needed_for)| Tool {
+        name: tool.name(),
+        needed_for,
+        found: tool.find().and_then(|path| match tool {
+            compile::Tool::Nvrtc => Some(path.display().to_string()),
+            _ => version(&path),
+        }),
+    });
+    let mut findings = Findings {
+        flipper: env!("CARGO_PKG_VERSION"),
+        backend: None,
+        problems: Vec::new(),
+        gpus: Vec::new(),
+        tools: std::iter::once(nvdisasm).chain(compilers).collect(),
+    };
+    match examine(0) {
+        Ok(first) => {
+            let count = first.device.count;
+            findings.backend = Some(Backend::Gpu);
+            findings.gpus.push(first);
+            for number in 1..count {
+                match examine(number) {
+                    Ok(found) => findings.gpus.push(found),
+                    Err(error) => findings.problems.push(format!("GPU {number}: {error}")),
+                }
+            }
+        }
+        Err(error) => {
+            findings.backend = matches!(error, Error::Absent(_)).then_some(Backend::Model);
+            findings.problems.push(error.to_string());
+        }
+    }
+    if json {
+        output::json(&findings)
+    } else {
+        show(&findings)
+    }?;
+    Ok(if findings.backend.is_some() {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
+}
+
+fn examine(number: u32) -> Result<Found, Error> {
+    let mut gpu = worker::open(number)?;
+    let target = Target::new(gpu.device().sm);
+    let fits = |cubins: builtin::Cubins| {
+        cubins
+            .iter()
+            .any(|&(sm, _)| Target::new(sm).runs_on(target))
+    };
+    Ok(Found {
+        telemetry: gpu.telemetry()?,
+        device: gpu.device().clone(),
+        has_barrier_classes: Table::for_target(target).is_some_and(|table| table.has_classes()),
+        runs_builtins: builtin::CUBINS.iter().all(|&(_, cubins)| fits(cubins)),
+    })
+}
+
+/// NVIDIA's tools print a line like `Cuda compilation tools, release 13.0, V13.0.88`.
+fn version(tool: &Path) -> Option<String> {
+    let output = Command::new(tool).arg("--version").output().ok()?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    Some(
+        text.lines()
+            .find_map(|line| line.rsplit_once(", V"))
+            .map_or("unknown", |(_, version)| version)
+            .to_owned(),
+    )
+}
+
+fn show(findings: &Findings) -> Result<()> {
+    let row = |label: &str, text: &str| line(format!("{label:<10} {text}"));
+    row("flipper", findings.flipper)?;
+    if let Some(Found {
+        device, telemetry, ..
+    }) = findings.gpus.first()
+    {
+        let release = telemetry
+            .as_ref()
+            .map_or("unknown release (no NVML)", |t| &t.driver_release);
+        row(
+            "driver",
+            &format!("{release}, CUDA {}, {}", device.cuda, device.driver_file),
+        )?;
+    }
+    for gpu in &findings.gpus {
+        let fit = match (gpu.has_barrier_classes, gpu.runs_builtins) {
+            (true, _) => "has barrier classes",
+            (false, true) => "has no barrier classes, so it serves as a negative control",
+            (false, false) => "has no barrier classes, and runs only your own cubins",
+        };
+        row(
+            &format!("GPU {}", gpu.device.number),
+            &format!("{} (sm_{}) {fit}", gpu.device.name, gpu.device.sm),
+        )?;
+    }
+    findings
+        .problems
+        .iter()
+        .try_for_each(|problem| row("no GPU", problem))?;
+    for Tool {
+        name,
+        needed_for,
+        found,
+    } in &findings.tools
+    {
+        row(
+            name,
+            &found
+                .clone()
+                .unwrap_or_else(|| format!("not found; it is only for {needed_for}")),
+        )?;
+    }
+    line(match findings.backend {
+        Some(Backend::Gpu) => "\n`flipper run` uses the GPU.",
+        Some(Backend::Model) => {
+            "\n`flipper run` uses the CPU model, which predicts but cannot show `no-effect`."
+        }
+        None => "\n`flipper run` fails until the driver is mended; `--backend model` works.",
+    })?;
+    line("`scan`, `patch`, `diff`, `trace` and `report` need no GPU and no toolkit.")
+}

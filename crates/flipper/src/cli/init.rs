@@ -1,0 +1,81 @@
+//! `flipper init`: a first experiment file for a kernel.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use flipper_sass::Target;
+use serde::Serialize;
+
+use super::worker;
+use crate::cli::output;
+use crate::code::compile;
+use crate::study::init::{self, Page, Request};
+use crate::types::error::{Error, Exit, Result};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A .cu or .ptx file, a cubin, fatbin or library, or Triton's cache or one of its entries
+    file: PathBuf,
+    /// The kernel, if there are several; `*` stands for any text
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Write this new file [default: print it]
+    #[arg(short, long, value_name = "EXP.toml")]
+    out: Option<PathBuf>,
+    /// Use the code for this architecture [default: the GPU's, or else the model's choice]
+    #[arg(long, value_name = "SM")]
+    arch: Option<Target>,
+    /// Give the compiler this flag, as in --flag=-DN=4
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    flag: Vec<String>,
+    /// Look for headers in this folder
+    #[arg(short = 'I', long, value_name = "DIR")]
+    include: Vec<PathBuf>,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    #[derive(Serialize)]
+    struct Written<'a> {
+        file: Option<String>,
+        #[serde(flatten)]
+        page: &'a Page,
+    }
+    let out = args.out.as_deref();
+    if let Some(out) = out.filter(|out| fs::symlink_metadata(out).is_ok()) {
+        return Err(
+            Error::usage("it exists already, and `init` never overwrites").within(out.display()),
+        );
+    }
+    args.flag
+        .iter()
+        .try_for_each(|flag| compile::check_flag(flag))
+        .map_err(Error::usage)?;
+    let gpu = args.arch.is_none().then(|| worker::open(0).ok()).flatten();
+    let page = init::draft(&Request {
+        file: &args.file,
+        kernel: args.kernel.as_deref(),
+        arch: args.arch,
+        gpu: gpu.map(|gpu| Target::new(gpu.device().sm)),
+        flags: args.flag,
+        include: args.include,
+        folder: out.and_then(Path::parent).unwrap_or(Path::new("")),
+    })?;
+    if let Some(out) = out {
+        let written =
+            File::create_new(out).and_then(|mut file| file.write_all(page.text.as_bytes()));
+        written.map_err(|error| Error::file(out, error))?;
+    }
+    let file = out.map(|out| out.display().to_string());
+    match (json, file) {
+        (true, file) => output::json(&Written { file, page: &page }),
+        (false, None) => output::text(&page.text),
+        (false, Some(file)) => output::line(format!(
+            "Wrote {file}, from the code for {}. Check the lines marked GUESS: {}.\n\
+             `flipper run --backend model {file}` then tries it without a GPU.",
+            page.target,
+            page.guesses.join(", ")
+        )),
+    }?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,27 @@
+//! `flipper merge`: one bundle from the shards of a campaign.
+
+use std::path::PathBuf;
+
+use crate::bundle::{self, Bundle};
+use crate::cli::summary;
+use crate::types::error::{Exit, Result};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Every shard's bundle
+    #[arg(required = true, value_name = "DIR")]
+    shards: Vec<PathBuf>,
+    /// Write the bundle to this new or empty folder [default: flipper-runs/TIME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    args.out.as_deref().map(Bundle::check_free).transpose()?;
+    let (plan, merged) = bundle::merge(&args.shards, args.out.as_deref())?;
+    let results = bundle::rejudge(&merged.folder, &plan)?;
+    merged.finish(&results)?;
+    crate::report::write_or_warn(&merged.folder, &plan, &results);
+    summary::results(&results, &merged.folder, json)?;
+    Ok(results.exit)
+}

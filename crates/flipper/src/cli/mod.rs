@@ -1,0 +1,104 @@
+//! The command line. Each command is one file, with its `Args` and a `run(args, json)`.
+
+mod audit;
+mod compare;
+mod completions;
+mod diff;
+mod doctor;
+mod init;
+mod merge;
+pub mod output;
+mod patch;
+mod probe;
+mod replicate;
+mod report;
+mod run;
+mod scan;
+mod schema;
+pub mod summary;
+mod trace;
+pub mod worker;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::types::error::{Exit, Result};
+
+/// Flip bits in NVIDIA machine code and test for a runtime effect.
+#[derive(Parser)]
+#[command(name = "flipper", version)]
+struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run experiments: patch a kernel, and test the original beside each mutant
+    Run(run::Args),
+    /// Write a first experiment file for a kernel: source, compiled code or a Triton cache entry
+    Init(init::Args),
+    /// Test each claim of the study on this GPU, and print a scorecard
+    Replicate(replicate::Args),
+    /// Show a warp splitting and rejoining in the CPU model, the original beside a mutant
+    Trace(trace::Args),
+    /// Work a bundle's verdicts out again, and write its HTML report, plots and samples
+    Report(report::Args),
+    /// Join the shards of a campaign into one bundle
+    Merge(merge::Args),
+    /// Run the standard suite on this driver, and report drift from an earlier audit
+    Audit(audit::Args),
+    /// Report drift between bundles, or its history across many
+    Compare(compare::Args),
+    /// List and count the control instructions in a cubin, fatbin, library or archive
+    Scan(scan::Args),
+    /// Write a copy of a file with chosen instructions changed
+    Patch(patch::Args),
+    /// Show the instructions and fields in which two files differ
+    Diff(diff::Args),
+    /// Map what each bit of an encoding means to the installed nvdisasm
+    Probe(probe::Args),
+    /// Show what driver, GPUs and tools were found, and what can run
+    Doctor,
+    /// Print the JSON Schema of experiment files, for editors
+    Schema,
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+    /// Serve a supervisor's requests to the GPU
+    #[command(hide = true)]
+    Worker,
+}
+
+fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
+    match command {
+        Command::Run(args) => run::run(args, json),
+        Command::Init(args) => init::run(args, json),
+        Command::Replicate(args) => replicate::run(args, json),
+        Command::Trace(args) => trace::run(args, json),
+        Command::Report(args) => report::run(args, json),
+        Command::Merge(args) => merge::run(args, json),
+        Command::Audit(args) => audit::run(args, json),
+        Command::Compare(args) => compare::run(args, json),
+        Command::Doctor => doctor::run(json),
+        Command::Scan(args) => scan::run(args, json),
+        Command::Patch(args) => patch::run(args, json),
+        Command::Diff(args) => diff::run(args, json),
+        Command::Probe(args) => probe::run(args, json),
+        Command::Schema => schema::run(),
+        Command::Completions(args) => completions::run(args, json),
+        Command::Worker => worker::run(),
+    }
+}
+
+/// Runs the `flipper` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        error.exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,61 @@
+//! Writing results to stdout.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use comfy_table::{ContentArrangement, Table, presets};
+use serde::Serialize;
+
+use crate::types::error::{Error, Result};
+use crate::types::text::as_text;
+
+/// Prints a line.
+pub fn line(line: impl Display) -> Result<()> {
+    text(format!("{line}\n"))
+}
+
+/// Prints a text as it is. A reader that has left, as `head` does, is no error.
+pub fn text(text: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().lock().write_all(text.as_ref()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::failed(error).within("stdout"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints one JSON document.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    line(serde_json::to_string_pretty(value).map_err(Error::failed)?)
+}
+
+/// Prints a text, or with `as_json` an object that holds it under `key`.
+pub fn document(as_json: bool, key: &str, text: &str) -> Result<()> {
+    if as_json {
+        json(&serde_json::json!({ key: text }))
+    } else {
+        line(text)
+    }
+}
+
+/// Prints rows of CSV, each cell [`as_text`].
+pub fn csv(
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = impl Into<String>>>,
+) -> Result<()> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows {
+        let cells = row.into_iter().map(|cell| as_text(cell.into()));
+        writer.write_record(cells).map_err(Error::failed)?;
+    }
+    text(writer.into_inner().map_err(Error::failed)?)
+}
+
+/// An empty table in flipper's style.
+pub fn table(header: &[&str]) -> Table {
+    let mut table = Table::new();
+    table
+        .load_preset(presets::NOTHING)
+        .set_content_arrangement(ContentArrangement::Dynamic)
+        .set_header(header);
+    table
+}

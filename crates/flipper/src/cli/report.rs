@@ -1,0 +1,27 @@
+//! `flipper report`: a bundle's verdicts and its page, worked out again with no GPU.
+
+use std::path::PathBuf;
+
+use crate::bundle;
+use crate::cli::summary;
+use crate::report;
+use crate::types::error::{Exit, Result};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A bundle's folder
+    #[arg(value_name = "DIR")]
+    bundle: PathBuf,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    if crate::engine::workload::is_bundle(&args.bundle) {
+        return crate::engine::workload::report(&args.bundle, json);
+    }
+    let plan = bundle::read_plan(&args.bundle)?;
+    let results = bundle::rejudge(&args.bundle, &plan)?;
+    // A bundle that cannot be written to still gives its verdicts.
+    let written = report::write(&args.bundle, &plan, &results);
+    summary::results(&results, &args.bundle, json)?;
+    written.map(|()| Exit::Done)
+}

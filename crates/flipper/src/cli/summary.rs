@@ -1,0 +1,290 @@
+//! A run's results, and a plan, for a person to read.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, Width};
+use serde::Serialize;
+
+use crate::cli::output::{self, line};
+use crate::judge::record::{Ending, Environment};
+use crate::judge::{ExperimentResult, MutantResult, Results, shift};
+use crate::plan::{Backend, Plan};
+use crate::spec::case_label;
+use crate::types::Verdict;
+use crate::types::error::{Exit, Result};
+use crate::types::text::{amount, count, offsets};
+
+/// An experiment with more mutants shows only those that need attention, and at most so many.
+const ROWS: usize = 50;
+
+pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
+    #[derive(Serialize)]
+    struct WithBundle<'a> {
+        bundle: String,
+        #[serde(flatten)]
+        results: &'a Results,
+    }
+    if json {
+        output::json(&WithBundle {
+            bundle: bundle.display().to_string(),
+            results,
+        })?;
+        results.notes.iter().for_each(|note| eprintln!("{note}"));
+        let mut voids = results
+            .experiments
+            .iter()
+            .filter_map(|experiment| experiment.void.as_ref());
+        voids
+            .by_ref()
+            .for_each(|why| eprintln!("The run is void: {why}."));
+        return Ok(());
+    }
+    let place = results
+        .environment
+        .as_ref()
+        .map_or("the CPU model".into(), machine);
+    let own = |index: usize| -> Vec<&MutantResult> {
+        results
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.experiment == index)
+            .collect()
+    };
+    let numbered: Vec<(usize, &ExperimentResult)> =
+        results.experiments.iter().enumerate().collect();
+    for cases in numbered.chunk_by(|(_, a), (_, b)| a.name == b.name && !b.case.is_empty()) {
+        let (_, first) = cases[0];
+        let kernel = if first.case.contains_key("kernel") {
+            "code".into()
+        } else {
+            format!("`{}`", first.kernel)
+        };
+        line(format!(
+            "{}: {kernel} for {}, on {place}",
+            first.name, first.target
+        ))?;
+        for &(index, experiment) in cases {
+            let label = if experiment.case.is_empty() {
+                String::new()
+            } else {
+                case_label(&experiment.case) + ": "
+            };
+            line(format!("{label}{}", original(experiment)))?;
+            let own = own(index);
+            mutants(&own, results.backend)?;
+            if !own.is_empty() || index == cases[cases.len() - 1].0 {
+                line("")?;
+            }
+        }
+    }
+    line(tally(results))?;
+    line(format!("Bundle: {}", bundle.display()))?;
+    let page = bundle.join(crate::report::PAGE);
+    if page.is_file() {
+        line(format!("Report: {}", page.display()))?;
+    }
+    results.notes.iter().try_for_each(line)
+}
+
+pub fn machine(environment: &Environment) -> String {
+    let device = &environment.device;
+    let release = environment
+        .telemetry
+        .as_ref()
+        .map_or("of unknown release", |t| &t.driver_release);
+    format!("{} (sm_{}), driver {release}", device.name, device.sm)
+}
+
+fn original(experiment: &ExperimentResult) -> String {
+    if let Some(why) = &experiment.void {
+        return format!("VOID: {why}.");
+    }
+    let (Some(time), Some(margin), Some(unit)) =
+        (experiment.time, experiment.margin, experiment.unit)
+    else {
+        return match experiment
+            .model
+            .as_ref()
+            .map(|model| (&model.end, model.instructions))
+        {
+            Some((Ending::Finished, steps)) => {
+                format!("The original finishes after {steps} warp instructions.")
+            }
+            Some((Ending::Unmodelled(_), _)) => "The original is unmodelled.".into(),
+            _ => "The original was not run.".into(),
+        };
+    };
+    let mut text = format!("The original takes {} {unit}.", amount(time));
+    if experiment.quiet.is_some() {
+        text += &format!(" The margin is {}.", amount(margin));
+    }
+    for (control, timing) in [
+        ("Against itself", &experiment.quiet),
+        ("Planted", &experiment.planted),
+    ] {
+        if let Some(timing) = timing {
+            text += &format!(" {control}: {}.", shift(timing, unit));
+        }
+    }
+    text
+}
+
+fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
+    let (skipped, mut shown): (Vec<&MutantResult>, Vec<_>) =
+        mutants.iter().partition(|m| m.verdict == Verdict::Skipped);
+    let all = shown.len();
+    if all > ROWS {
+        let calm = [
+            Verdict::NoEffect,
+            Verdict::PredictedSame,
+            Verdict::Unmodelled,
+        ];
+        shown.retain(|mutant| {
+            mutant.met == Some(false) || (mutant.met.is_none() && !calm.contains(&mutant.verdict))
+        });
+        shown.sort_by_key(|mutant| mutant.met != Some(false));
+        shown.truncate(ROWS);
+    }
+    if !shown.is_empty() {
+        let mut table = output::table(&["#", "mutation", "at", "verdict", "why"]);
+        for mutant in &shown {
+            let at: Vec<u32> = mutant.sites.iter().map(|site| site.site.offset).collect();
+            let at = if at.len() > 3 {
+                count(at.len(), "site")
+            } else {
+                offsets(&at)
+            };
+            table.add_row([
+                mutant.id.into(),
+                (&mutant.mutation).into(),
+                at.into(),
+                verdict(mutant, backend),
+                (&mutant.reason).into(),
+            ]);
+        }
+        table.set_content_arrangement(ContentArrangement::Dynamic);
+        table.set_constraints([
+            ColumnConstraint::ContentWidth,
+            ColumnConstraint::UpperBoundary(Width::Percentage(30)),
+            ColumnConstraint::UpperBoundary(Width::Percentage(20)),
+            ColumnConstraint::ContentWidth,
+        ]);
+        line(format!("\n{}", table.trim_fmt()))?;
+    }
+    if shown.len() < all {
+        line(format!("{} more are in verdicts.json.", all - shown.len()))?;
+    }
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for mutant in skipped {
+        by_reason
+            .entry(&mutant.reason)
+            .or_default()
+            .push(&mutant.mutation);
+    }
+    by_reason
+        .into_iter()
+        .try_for_each(|(reason, names)| line(format!("skipped ({reason}): {}", names.join("; "))))
+}
+
+fn verdict(mutant: &MutantResult, backend: Backend) -> Cell {
+    let name = mutant.verdict.name();
+    match (
+        mutant.met,
+        mutant.expect.filter(|_| backend == Backend::Gpu),
+    ) {
+        (Some(true), _) => Cell::new(format!("{name} ✓")).fg(Color::Green),
+        (Some(false), Some(expected)) => {
+            Cell::new(format!("{name} ✗\nexpected {}", expected.name())).fg(Color::Red)
+        }
+        (_, Some(expected)) => {
+            Cell::new(format!("{name} ?\nexpected {}", expected.name())).fg(Color::Yellow)
+        }
+        (_, None) => Cell::new(name),
+    }
+}
+
+fn tally(results: &Results) -> String {
+    let mut counts: BTreeMap<Verdict, usize> = BTreeMap::new();
+    for mutant in &results.mutants {
+        *counts.entry(mutant.verdict).or_default() += 1;
+    }
+    let counts: Vec<String> = counts
+        .iter()
+        .map(|(verdict, number)| format!("{number} {}", verdict.name()))
+        .collect();
+    let counts = if counts.is_empty() {
+        "No mutants".into()
+    } else {
+        counts.join(", ")
+    };
+    format!("{counts}.{}", outcome(results))
+}
+
+/// What became of the expectations: a space and a sentence, or nothing.
+pub fn outcome(results: &Results) -> &'static str {
+    match results.exit {
+        Exit::Void => " The baseline or a control failed, so the run is void.",
+        Exit::Contradicted => " An expectation was contradicted.",
+        Exit::Inconclusive => " An expectation was left open.",
+        _ if results.mutants.iter().any(|mutant| mutant.met.is_some()) => {
+            " Every expectation held."
+        }
+        _ => "",
+    }
+}
+
+/// Every word that the plan changes, before and after.
+pub fn plan(plan: &Plan) -> Result<()> {
+    for (index, experiment) in plan.experiments.iter().enumerate() {
+        line(format!(
+            "{}: `{}` for {}, from {}",
+            experiment.name, experiment.kernel, experiment.target, experiment.cubin
+        ))?;
+        for mutant in plan
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.experiment == index)
+        {
+            let skipped = mutant
+                .skipped
+                .as_ref()
+                .map(|why| format!(": skipped, as {why}"));
+            line(format!(
+                "\n{} {}{}",
+                mutant.id,
+                mutant.mutation,
+                skipped.unwrap_or_default()
+            ))?;
+            for site in &mutant.sites {
+                let bits: Vec<String> = site
+                    .before
+                    .differences(site.after)
+                    .map(|bit| bit.to_string())
+                    .collect();
+                let untimed = if site.timed {
+                    ""
+                } else {
+                    ", outside the timed code"
+                };
+                line(format!(
+                    "  {:#x}, bit {}{untimed}",
+                    site.offset,
+                    bits.join(", ")
+                ))?;
+                line(format!("    - {}  {}", site.before, site.before_text))?;
+                line(format!("    + {}  {}", site.after, site.after_text))?;
+            }
+        }
+        line("")?;
+    }
+    let applying = plan
+        .mutants
+        .iter()
+        .filter(|mutant| mutant.skipped.is_none())
+        .count();
+    line(format!(
+        "{} planned. Nothing was launched or written.",
+        count(applying, "mutant")
+    ))
+}

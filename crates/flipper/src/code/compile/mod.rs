@@ -1,0 +1,223 @@
+//! Compiling `source = "kernel.cu"` or `"kernel.ptx"` with whichever compiler the machine has.
+
+mod cache;
+mod find;
+mod headers;
+mod nvrtc;
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use flipper_sass::{Suffix, Target};
+
+use crate::types::error::{Error, Result};
+use crate::types::file::read_bounded;
+use cache::Key;
+use find::Compiler;
+use nvrtc::Nvrtc;
+
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
+/// What nvcc and ptxas read besides their command lines.
+const ENVIRONMENT: [&str; 4] = [
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "PTXAS_FLAGS",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Nvcc,
+    Nvrtc,
+    Ptxas,
+}
+
+impl Tool {
+    /// Where it is installed.
+    pub fn find(self) -> Option<PathBuf> {
+        find::compiler(&[self]).ok().map(|compiler| compiler.path)
+    }
+
+    pub fn name(self) -> &'static str {
+        ["nvcc", "nvrtc", "ptxas"][self as usize]
+    }
+}
+
+/// A source file, and how to compile it.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub path: PathBuf,
+    /// The compilers that will do, best first.
+    pub tools: Vec<Tool>,
+    pub flags: Vec<String>,
+    pub include: Vec<PathBuf>,
+}
+
+pub struct Compiled {
+    pub cubin: Vec<u8>,
+    /// Such as `nvcc 13.0.88`.
+    pub compiler: String,
+}
+
+/// Refuses a flag that names a file, of whose changes the cache would not learn.
+pub fn check_flag(flag: &str) -> Result<(), &'static str> {
+    let bare = flag.trim_start_matches('-');
+    let reads_file = ["I", "include", "pre-include"]
+        .iter()
+        .any(|start| bare.starts_with(start))
+        || ["optf", "options-file"]
+            .iter()
+            .any(|name| flag.contains(name));
+    match reads_file {
+        true => Err("flags cannot name files; list the folders of headers in `include`"),
+        false => Ok(()),
+    }
+}
+
+impl Recipe {
+    /// `None` unless the name ends in `.cu` or `.ptx`.
+    pub fn new(path: PathBuf) -> Option<Recipe> {
+        let tools = match path.extension()?.to_ascii_lowercase().to_str()? {
+            "cu" => vec![Tool::Nvcc, Tool::Nvrtc],
+            "ptx" => vec![Tool::Ptxas],
+            _ => return None,
+        };
+        Some(Recipe {
+            path,
+            tools,
+            flags: Vec::new(),
+            include: Vec::new(),
+        })
+    }
+
+    pub fn is_ptx(&self) -> bool {
+        self.tools == [Tool::Ptxas]
+    }
+
+    pub fn text(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&read_bounded(&self.path, MAX_SOURCE_BYTES)?).into_owned())
+    }
+
+    /// The target that PTX is tied to, as by `.target sm_90a`.
+    pub fn only_target(&self) -> Option<Target> {
+        let text = self.text().ok().filter(|_| self.is_ptx())?;
+        let line = text
+            .lines()
+            .find_map(|line| line.trim().strip_prefix(".target"))?;
+        let target: Target = line.split([',', '/']).next()?.parse().ok()?;
+        (target.suffix != Suffix::None).then_some(target)
+    }
+
+    /// The cubin for `target`, from the cache if nothing that went into it has changed.
+    pub fn compile(&self, target: Target) -> Result<Compiled> {
+        self.text()?;
+        let target = self
+            .only_target()
+            .filter(|only| only.sm == target.sm)
+            .unwrap_or(target);
+        let compiler =
+            find::compiler(&self.tools).map_err(|cause| Error::file(&self.path, cause))?;
+        let compiled = match compiler.tool {
+            Tool::Nvrtc => self.with_library(&compiler, target),
+            Tool::Nvcc | Tool::Ptxas => self.with_program(&compiler, target),
+        };
+        compiled.map_err(|cause| {
+            let tool = compiler.path.display();
+            Error::file(
+                &self.path,
+                format!(
+                    "{tool} could not compile it for {target}:\n{}",
+                    cause.trim_end()
+                ),
+            )
+        })
+    }
+
+    /// The part of the key that does not depend on the source.
+    fn key(&self, compiler: &Compiler, version: &str, target: Target) -> Key {
+        let file = fs::metadata(&compiler.path)
+            .ok()
+            .map(|file| (file.len(), file.modified().ok()));
+        let environment = ENVIRONMENT.map(std::env::var_os);
+        Key::default().and(format!(
+            "{:?}",
+            (compiler, file, version, target, self, environment)
+        ))
+    }
+
+    fn with_program(&self, compiler: &Compiler, target: Target) -> Result<Compiled, String> {
+        let command = || Command::new(&compiler.path);
+        let banner = String::from_utf8_lossy(&output(command().arg("--version"))?).into_owned();
+        let version = banner.lines().find_map(|line| line.rsplit_once(", V"));
+        let version = version.ok_or("it does not give its version")?.1;
+        // A name that starts with `-` would be taken for a flag.
+        let source = path::absolute(&self.path).map_err(|error| error.to_string())?;
+        let compile = |step: &[&str]| {
+            let mut command = command();
+            command.arg(format!("-arch={target}")).args(&self.flags);
+            if compiler.tool == Tool::Nvcc {
+                command
+                    .args(["-x", "cu"])
+                    .args(step)
+                    .args(self.include.iter().map(|folder| include(folder)));
+            }
+            command.arg(&source);
+            command
+        };
+        let key = || {
+            // The preprocessor's output holds every header, however it was found.
+            let text = match compiler.tool {
+                Tool::Nvcc => output(&mut compile(&["-E"])).ok()?,
+                _ => fs::read(&source).ok()?,
+            };
+            Some(self.key(compiler, version, target).and(text))
+        };
+        let cubin = cache::get_or_make(key, || {
+            let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+            let path = folder.path().join("kernel.cubin");
+            output(compile(&["-cubin"]).arg("-o").arg(&path))?;
+            fs::read(&path).map_err(|error| format!("it wrote no cubin: {error}"))
+        })?;
+        Ok(Compiled {
+            cubin,
+            compiler: format!("{} {version}", compiler.tool.name()),
+        })
+    }
+
+    fn with_library(&self, compiler: &Compiler, target: Target) -> Result<Compiled, String> {
+        let nvrtc = Nvrtc::open(&compiler.path)?;
+        let (major, minor) = nvrtc.version();
+        let version = format!("nvrtc {major}.{minor}");
+        let source = path::absolute(&self.path).map_err(|error| error.to_string())?;
+        let mut folders: Vec<PathBuf> = source.parent().map(Path::to_owned).into_iter().collect();
+        folders.extend(self.include.iter().cloned().chain(compiler.headers()));
+        let key = || headers::add_all(self.key(compiler, &version, target), &source, &folders);
+        let cubin = cache::get_or_make(key, || {
+            let mut options = vec![format!("-arch={target}")];
+            options.extend(folders.iter().map(|folder| include(folder)));
+            options.extend(self.flags.iter().cloned());
+            let text = self.text().map_err(|error| error.message)?;
+            nvrtc.compile(&source.display().to_string(), &text, options)
+        })?;
+        Ok(Compiled {
+            cubin,
+            compiler: version,
+        })
+    }
+}
+
+fn include(folder: &Path) -> String {
+    format!("-I{}", folder.display())
+}
+
+/// What a compiler printed. Its warnings are passed on, and its errors returned.
+fn output(command: &mut Command) -> Result<Vec<u8>, String> {
+    let output = command.output().map_err(|error| error.to_string())?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    if !output.status.success() {
+        return Err(format!("{said}{}", String::from_utf8_lossy(&output.stdout)));
+    }
+    eprint!("{said}");
+    Ok(output.stdout)
+}

@@ -1,0 +1,55 @@
+//! A file of GPU code, opened for scanning, patching or comparing.
+
+use std::path::Path;
+
+use flipper_cubin::{Container, Cubin, Entry, Unpacker};
+
+use crate::types::error::{Error, Result};
+
+/// A file of GPU code. Its errors name it.
+pub struct Input<'a> {
+    pub path: &'a Path,
+    pub container: Container<'static>,
+}
+
+impl<'a> Input<'a> {
+    /// Lists all GPU code in the file, also that which a program keeps among its ordinary data.
+    pub fn open(path: &'a Path) -> Result<Input<'a>> {
+        Input::new(path, Container::open_deep(path))
+    }
+
+    /// Lists only what the file's tables name, as cuobjdump does. It reads nothing but headers.
+    pub fn open_listed(path: &'a Path) -> Result<Input<'a>> {
+        Input::new(path, Container::open(path))
+    }
+
+    fn new(
+        path: &'a Path,
+        container: Result<Container<'static>, flipper_cubin::Error>,
+    ) -> Result<Input<'a>> {
+        let container = container.map_err(|error| Error::file(path, error))?;
+        Ok(Input { path, container })
+    }
+
+    /// Unpacks and parses one cubin.
+    pub fn cubin<'u>(&'u self, unpacker: &'u mut Unpacker, entry: &Entry) -> Result<Cubin<'u>> {
+        let cubin = unpacker
+            .unpack(&self.container, entry)
+            .and_then(Cubin::parse);
+        cubin.map_err(|error| self.fault(entry, error))
+    }
+
+    /// The error for a fault in one entry.
+    pub fn fault(&self, entry: &Entry, cause: impl std::fmt::Display) -> Error {
+        Error::failed(cause).within(self.place(entry))
+    }
+
+    /// The file's name, and the entry's unless it is the whole file.
+    pub fn place(&self, entry: &Entry) -> String {
+        if self.container.is_bare_cubin() {
+            self.path.display().to_string()
+        } else {
+            format!("{}: {entry}", self.path.display())
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Machine code: finding, choosing, changing, comparing and compiling it.
+
+pub mod builtin;
+pub mod clock;
+pub mod compile;
+pub mod diff;
+pub mod edit;
+pub mod encoding;
+pub mod filter;
+mod input;
+pub mod listing;
+pub mod names;
+mod other_copies;
+pub mod patch;
+pub mod scan;
+pub mod select;
+pub mod site;
+
+pub use input::Input;

@@ -1,0 +1,292 @@
+//! Writing a patched copy of a cubin, or of a file that holds cubins.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use flipper_cubin::{Entry, Fate, Splice, Unpacker};
+use flipper_sass::{Offset, Table, Target, Word};
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::Input;
+use super::diff::Change;
+use super::filter::{Filter, undecided_warning};
+use super::other_copies::{self, Patched};
+use super::site::{Function, SiteId};
+use crate::code::edit::Edit;
+use crate::code::listing;
+use crate::types::error::{Error, Result};
+use crate::types::parallel;
+
+/// A way to change each selected word.
+pub trait Rewrite: Sync {
+    /// The new word, or why there can be none.
+    fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String>;
+}
+
+impl Rewrite for Edit {
+    fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String> {
+        self.apply(table, word, offset)
+    }
+}
+
+/// What to patch, and how.
+pub struct Patch<'a> {
+    pub filter: &'a Filter,
+    pub edit: &'a dyn Rewrite,
+    /// Whether a file at the output's path may be replaced.
+    pub overwrite: bool,
+    /// Whether to make room by leaving out other architectures before compressing harder.
+    pub evict_first: bool,
+}
+
+/// What a patch did.
+#[derive(Default, Serialize)]
+pub struct Report {
+    /// The selected instructions. Those that held the new value already are not among the changes.
+    pub selected: Vec<SiteId>,
+    pub changes: Vec<Change>,
+    /// Entries that the driver could have loaded in place of a patched cubin.
+    pub removed: Vec<String>,
+    /// Entries that were compressed harder to make room.
+    pub recompressed: Vec<String>,
+    /// Cubins for other architectures that were left out to make room.
+    pub evicted: Vec<String>,
+    pub warnings: BTreeSet<String>,
+    #[serde(skip)]
+    kernels: usize,
+    #[serde(skip)]
+    undecided: usize,
+}
+
+impl Patch<'_> {
+    /// Writes a copy of `input` with the edit made, of the same size. It appears whole or not at all.
+    pub fn write(&self, input: &Input<'_>, output: &Path) -> Result<Report> {
+        self.attempt(input, output)?
+    }
+
+    /// Like [`Patch::write`], but the error for selecting nothing is the inner one.
+    pub fn attempt(&self, input: &Input<'_>, output: &Path) -> Result<Result<Report>> {
+        self.filter.require_cubin(input)?;
+        self.check_output(input.path, output)?;
+        let failed = |error: io::Error| Error::file(output, error);
+        let copy = copy_beside(input.path, output).map_err(failed)?;
+        let wanted = |group: &&[Entry]| group.iter().any(|entry| self.filter.takes_cubin(entry));
+        let (groups, passed): (Vec<_>, Vec<_>) = input.container.groups().partition(wanted);
+        let mut report = Report::default();
+        let gpu = self.filter.gpu.or(self.filter.arch);
+        let unpatched = passed
+            .iter()
+            .filter_map(|group| group.iter().find(|entry| other_copies::serves(entry, gpu)));
+        if let (unpatched @ [first, ..], []) =
+            (&Vec::from_iter(unpatched)[..], &self.filter.sites[..])
+        {
+            report.warn(format!(
+                "{} of the fatbins hold no cubin to patch but other code that the GPU can load, such as {first}",
+                unpatched.len()
+            ));
+        }
+        let work = |unpacker: &mut Unpacker, group: &&[Entry]| self.fatbin(input, unpacker, group);
+        parallel::in_order(&groups, work, |(part, splice)| {
+            report.add(part);
+            copy.as_file()
+                .write_all_at(&splice.bytes, splice.offset)
+                .map_err(failed)
+        })?;
+        if report.selected.is_empty() {
+            return Ok(Err(self.filter.nothing_matches(input, report.kernels)));
+        }
+        if let Some(id) = self
+            .filter
+            .sites
+            .iter()
+            .find(|id| !report.selected.contains(id))
+        {
+            return Err(Error::usage(format!(
+                "site {id} is not there, or does not meet the other conditions"
+            ))
+            .within(input.path.display()));
+        }
+        report.warnings.extend(undecided_warning(report.undecided));
+        if report.changes.is_empty() {
+            report.warn("the edit changes nothing, so the copy is identical");
+        }
+        copy.as_file().sync_all().map_err(failed)?;
+        let persist = if self.overwrite {
+            NamedTempFile::persist
+        } else {
+            NamedTempFile::persist_noclobber
+        };
+        persist(copy, output).map_err(|error| failed(error.error))?;
+        Ok(Ok(report))
+    }
+
+    fn check_output(&self, input: &Path, output: &Path) -> Result<()> {
+        let Ok(existing) = fs::metadata(output) else {
+            return Ok(());
+        };
+        let identity = |file: &fs::Metadata| (file.dev(), file.ino());
+        let problem = if fs::metadata(input).is_ok_and(|it| identity(&it) == identity(&existing)) {
+            "it is the input, which is never changed"
+        } else if !existing.is_file() {
+            "it is a directory, pipe or device"
+        } else if !self.overwrite {
+            "it exists; pass --force to replace it"
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(problem).within(output.display()))
+    }
+
+    fn fatbin(
+        &self,
+        input: &Input<'_>,
+        unpacker: &mut Unpacker,
+        group: &[Entry],
+    ) -> Result<(Report, Splice)> {
+        let mut report = Report::default();
+        let mut fates = vec![Fate::Keep; group.len()];
+        let mut patched = Patched::default();
+        for (entry, fate) in group.iter().zip(&mut fates) {
+            if self.filter.takes_cubin(entry)
+                && let Some(bytes) = self.cubin(input, unpacker, entry, &mut report)?
+            {
+                *fate = Fate::Replace(bytes);
+                patched.gpus.extend(self.filter.gpu.or(entry.target));
+            }
+        }
+        let Some(first) = fates
+            .iter()
+            .position(|fate| matches!(fate, Fate::Replace(_)))
+        else {
+            return Ok((report, Splice::default()));
+        };
+        patched.functions.extend(
+            report
+                .changes
+                .iter()
+                .map(|change| change.function.mangled.clone()),
+        );
+        patched.remove_rivals(input, unpacker, group, &mut fates)?;
+        let removed = group
+            .iter()
+            .zip(&fates)
+            .filter(|(_, fate)| matches!(fate, Fate::Remove));
+        report
+            .removed
+            .extend(removed.map(|(entry, _)| entry.to_string()));
+        if self.filter.gpu.is_none() {
+            for Target { sm, .. } in other_copies::preferred(group, &fates) {
+                report.warn(format!(
+                    "an sm_{sm} GPU loads its own cubins, which are not patched; `--gpu sm_{sm}` patches for it"
+                ));
+            }
+        }
+        let splice = input.container.splice_as(group, &fates, self.evict_first);
+        let splice = splice.map_err(|error| input.fault(&group[first], error))?;
+        report
+            .recompressed
+            .extend(splice.recompressed.iter().map(Entry::to_string));
+        report
+            .evicted
+            .extend(splice.evicted.iter().map(Entry::to_string));
+        Ok((report, splice))
+    }
+
+    /// The cubin's patched bytes, if the edit changes any.
+    fn cubin(
+        &self,
+        input: &Input<'_>,
+        unpacker: &mut Unpacker,
+        entry: &Entry,
+        report: &mut Report,
+    ) -> Result<Option<Vec<u8>>> {
+        let cubin = input.cubin(unpacker, entry)?;
+        let target = cubin.target();
+        let table = Table::for_target(target).ok_or_else(|| {
+            input.fault(
+                entry,
+                format!("flipper cannot patch {target} code; choose other code with --arch"),
+            )
+        })?;
+        let mut image = None;
+        let sections = cubin.code().map_err(|error| input.fault(entry, error))?;
+        for code in sections
+            .iter()
+            .filter(|code| self.filter.takes_kernel(code))
+        {
+            report.kernels += 1;
+            report.undecided += self.filter.undecided(&table, code);
+            let sites = self.filter.words(entry, &table, code);
+            if sites.is_empty() {
+                continue;
+            }
+            let function = Arc::new(Function::new(entry, target, code));
+            for (offset, before) in sites {
+                report.selected.push(function.id(offset));
+                let after = self
+                    .edit
+                    .rewrite(&table, before, offset)
+                    .map_err(|reason| {
+                        Error::usage(reason)
+                            .within(&function)
+                            .within(input.place(entry))
+                    })?;
+                if after == before {
+                    continue;
+                }
+                let image = image.get_or_insert_with(|| cubin.bytes().to_vec());
+                image[code.file_offset + offset.0 as usize..][..Word::BYTES]
+                    .copy_from_slice(&after.to_bytes());
+                report
+                    .changes
+                    .push(Change::new(&function, &table, offset, before, after));
+                if listing::decoded(&table, after, offset).is_none() {
+                    report.warn("flipper cannot tell whether some of the new words are legal; check them with nvdisasm");
+                }
+            }
+        }
+        if image.is_some() && cubin.is_relocatable() {
+            report.warn("relocatable code was patched, and linking can undo the patch; patch the linked file instead");
+        }
+        if image.is_some() && !table.is_validated() {
+            report.warn(format!(
+                "{target} is unvalidated, and was patched by its family's table"
+            ));
+        }
+        Ok(image)
+    }
+}
+
+impl Report {
+    fn warn(&mut self, warning: impl Into<String>) {
+        self.warnings.insert(warning.into());
+    }
+
+    fn add(&mut self, part: Report) {
+        self.selected.extend(part.selected);
+        self.changes.extend(part.changes);
+        self.removed.extend(part.removed);
+        self.recompressed.extend(part.recompressed);
+        self.evicted.extend(part.evicted);
+        self.warnings.extend(part.warnings);
+        self.kernels += part.kernels;
+        self.undecided += part.undecided;
+    }
+}
+
+/// A copy of `input` in the directory of `output`, from where a rename can put it in place.
+fn copy_beside(input: &Path, output: &Path) -> io::Result<NamedTempFile> {
+    let mut source = File::open(input)?;
+    let mode = source.metadata()?.mode() & 0o777 | 0o200;
+    let mut copy = tempfile::Builder::new()
+        .prefix(".flipper-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(output.parent().unwrap_or(output))?;
+    io::copy(&mut source, copy.as_file_mut())?;
+    Ok(copy)
+}

@@ -1,0 +1,288 @@
+//! Choosing instructions: the `select` of an experiment file and of `--select`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use flipper_sass::{Class, Control, Offset, Opcode, Table, Word};
+use regex::Regex;
+
+use crate::code::listing;
+
+/// The kinds of site. Every control instruction belongs to exactly one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Barrier,
+    Branch,
+    UniformBranch,
+    WarpSync,
+}
+
+const FAMILIES: [(&str, Family); 4] = [
+    ("barrier", Family::Barrier),
+    ("branch", Family::Branch),
+    ("uniform-branch", Family::UniformBranch),
+    ("warp-sync", Family::WarpSync),
+];
+
+const CLASSES: [(&str, Class); 3] = [
+    ("plain", Class::Plain),
+    ("reliable", Class::Reliable),
+    ("reconvergent", Class::Reconvergent),
+];
+
+impl Family {
+    pub fn of(control: &Control) -> Family {
+        match control.opcode() {
+            Opcode::Bssy | Opcode::Bsync | Opcode::Break => Family::Barrier,
+            Opcode::Bra if control.is_uniform_branch() => Family::UniformBranch,
+            Opcode::Bra => Family::Branch,
+            Opcode::Warpsync => Family::WarpSync,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        FAMILIES[self as usize].0
+    }
+}
+
+/// Conditions that an instruction must all meet. With none, it selects every control instruction.
+#[derive(Clone, Debug, Default)]
+pub struct Selector {
+    family: Option<Family>,
+    class: Option<Class>,
+    opcodes: Vec<String>,
+    at: Vec<Offset>,
+    matches: Option<Regex>,
+    /// The conditions as they were given, for messages.
+    given: Vec<String>,
+}
+
+impl Selector {
+    /// Adds a condition. A second `at` or `opcode` is an alternative to the first.
+    pub fn require(&mut self, key: &str, value: &str) -> Result<(), String> {
+        let repeated = match key.trim().to_ascii_lowercase().as_str() {
+            "family" => self
+                .family
+                .replace(named(&FAMILIES, "family", value)?)
+                .is_some(),
+            "class" => self
+                .class
+                .replace(named(&CLASSES, "class", value)?)
+                .is_some(),
+            "matches" => self
+                .matches
+                .replace(Regex::new(value).map_err(|error| error.to_string())?)
+                .is_some(),
+            "opcode" if value.split(',').any(|name| name.trim().is_empty()) => {
+                return Err("an opcode is empty".into());
+            }
+            "opcode" if value.contains('.') => {
+                return Err(format!(
+                    "opcode `{value}` has a modifier; leave it out, and use `class`, `family` or `matches`"
+                ));
+            }
+            "opcode" => {
+                self.opcodes.extend(
+                    value
+                        .split(',')
+                        .map(|name| name.trim().to_ascii_uppercase()),
+                );
+                false
+            }
+            "at" => {
+                for text in value.split(',') {
+                    self.at.push(offset(text)?);
+                }
+                false
+            }
+            _ => {
+                return Err(format!(
+                    "`{key}` is not one of family, opcode, class, at and matches"
+                ));
+            }
+        };
+        if repeated {
+            return Err(format!("`{key}` is given twice"));
+        }
+        self.given.push(format!("{key}={value}"));
+        Ok(())
+    }
+
+    /// Whether the instruction meets every condition.
+    pub fn accepts(&self, table: &Table, word: Word, offset: Offset) -> bool {
+        let control = table.decode(word, offset);
+        if self.given.is_empty() {
+            return control.is_some();
+        }
+        let placed = (self.at.is_empty() || self.at.contains(&offset))
+            && self
+                .family
+                .is_none_or(|family| control.as_ref().map(Family::of) == Some(family))
+            && self
+                .class
+                .is_none_or(|class| control.and_then(|control| control.class()) == Some(class));
+        if !placed || (self.opcodes.is_empty() && self.matches.is_none()) {
+            return placed;
+        }
+        // Most words of a library are not worth printing just to learn that they are no BSSY.
+        if control.is_none() && self.names_only_control() {
+            return false;
+        }
+        listing::decoded(table, word, offset).is_some_and(|text| {
+            (self.opcodes.is_empty()
+                || self
+                    .opcodes
+                    .iter()
+                    .any(|name| name == listing::opcode(&text)))
+                && self
+                    .matches
+                    .as_ref()
+                    .is_none_or(|regex| regex.is_match(&text))
+        })
+    }
+
+    /// How many instructions of a code section might meet the conditions, but cannot be decoded.
+    pub fn undecided(&self, table: &Table, code: &[u8]) -> usize {
+        let reads_text = self.matches.is_some() || !self.opcodes.is_empty();
+        if !reads_text || self.family.is_some() || self.class.is_some() || self.names_only_control()
+        {
+            return 0;
+        }
+        let placed =
+            Word::all(code).filter(|(offset, _)| self.at.is_empty() || self.at.contains(offset));
+        placed
+            .filter(|&(offset, word)| listing::decoded(table, word, offset).is_none())
+            .count()
+    }
+
+    fn names_only_control(&self) -> bool {
+        let is_control = |name: &String| Opcode::ALL.iter().any(|opcode| opcode.name() == name);
+        !self.opcodes.is_empty() && self.opcodes.iter().all(is_control)
+    }
+
+    /// The selected instructions of one code section.
+    pub fn sites(&self, table: &Table, code: &[u8]) -> Vec<Offset> {
+        let selected = Word::all(code).filter(|&(offset, word)| self.accepts(table, word, offset));
+        selected.map(|(offset, _)| offset).collect()
+    }
+
+    /// The offsets that `at` names.
+    pub fn offsets(&self) -> &[Offset] {
+        &self.at
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.given.join(","))
+    }
+}
+
+/// Reads `k=v,k=v`.
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Selector, String> {
+        let mut selector = Selector::default();
+        for (key, value) in pairs(text)? {
+            selector.require(&key, &value)?;
+        }
+        Ok(selector)
+    }
+}
+
+/// Splits `k=v,k=v`. A part with no `=` continues the value before it, as in `at=0x10,0x20`.
+pub fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
+    let mut pairs: Vec<(String, String)> = Vec::new();
+    for part in text.split(',') {
+        match (part.split_once('='), pairs.last_mut()) {
+            (Some((key, value)), _) => pairs.push((key.trim().to_owned(), value.to_owned())),
+            (None, Some((_, value))) => *value += &format!(",{part}"),
+            (None, None) => return Err(format!("`{part}` is not of the form key=value")),
+        }
+    }
+    Ok(pairs)
+}
+
+/// Reads a decimal or `0x` number.
+pub fn number(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+/// Reads the offset of an instruction.
+pub fn offset(text: &str) -> Result<Offset, String> {
+    let offset = number(text)
+        .and_then(|value| u32::try_from(value).ok())
+        .map(Offset);
+    offset.filter(|offset| offset.is_aligned()).ok_or_else(|| {
+        format!("`{text}` is not the offset of an instruction, which is a multiple of 0x10")
+    })
+}
+
+fn named<T: Copy>(choices: &[(&str, T)], what: &str, text: &str) -> Result<T, String> {
+    let found = choices
+        .iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
+    found.map(|&(_, value)| value).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
+        format!("`{text}` is not a {what}; choose from {}", names.join(", "))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use flipper_cubin::Cubin;
+
+    use super::*;
+
+    /// The offsets that `text` selects in the sm_120 `nested_break`.
+    fn selected(text: &str) -> Vec<u32> {
+        let cubin = Cubin::parse(include_bytes!(
+            "../../../../experiments/reference/sm_120.cubin"
+        ))
+        .unwrap();
+        let code = cubin.kernel("nested_break").unwrap().unwrap().code;
+        let table = Table::for_target(cubin.target()).unwrap();
+        let sites = text.parse::<Selector>().unwrap().sites(&table, code);
+        sites.into_iter().map(|offset| offset.0).collect()
+    }
+
+    #[test]
+    fn every_condition_must_hold() {
+        assert_eq!(
+            selected("family=barrier"),
+            [0x90, 0xe0, 0x1d0, 0x2c0, 0x380]
+        );
+        assert_eq!(selected("class=RELIABLE"), [0xe0, 0x1d0, 0x2c0]);
+        assert_eq!(selected("class=reliable,opcode=bssy,bsync"), [0xe0, 0x2c0]);
+        assert_eq!(selected("family=uniform-branch"), [0x3e0, 0x460]);
+        assert_eq!(selected("family=warp-sync"), [0x390]);
+        assert_eq!(selected("at=0x0,144"), [0, 0x90]);
+        assert_eq!(selected("at=0x0,0x90,family=barrier"), [0x90]);
+        assert_eq!(selected(r"matches=^BSSY\S* B1, 0x[0-9a-f]{1,3}$"), [0xe0]);
+        assert_eq!(selected("family=branch,class=plain"), [0; 0]);
+    }
+
+    #[test]
+    fn a_bad_condition_is_explained() {
+        for (text, reason) in [
+            ("barrier", "key=value"),
+            ("kind=barrier", "not one of"),
+            ("family=barriers", "choose from barrier"),
+            ("class=plain,class=reliable", "twice"),
+            ("opcode=BSSY.RELIABLE", "modifier"),
+            ("opcode=", "empty"),
+            ("at=0x18", "multiple of 0x10"),
+            ("matches=(", "unclosed"),
+        ] {
+            assert!(
+                text.parse::<Selector>().unwrap_err().contains(reason),
+                "{text}"
+            );
+        }
+    }
+}

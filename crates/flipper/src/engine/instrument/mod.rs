@@ -1,0 +1,19 @@
+//! The copies of a kernel that flipper makes to check its own evidence.
+
+mod emit;
+mod plant;
+mod probe;
+mod twin;
+
+pub use plant::Plant;
+pub use probe::Prober;
+pub use twin::Twin;
+
+/// A cubin to launch, with the registers that its added code needs.
+pub struct Instrumented {
+    pub image: Vec<u8>,
+    pub registers: u32,
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,251 @@
+//! Running programs under deadlines, each in a process group that never outlives its run.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
+
+use super::log::Failure;
+use crate::types::error::{Error, Result};
+use crate::types::text::printable;
+
+/// What a program that takes turns prints before and after its timed part.
+const READY: &str = "flipper: ready";
+const DONE: &str = "flipper: done";
+const MAX_STDOUT_BYTES: u64 = 64 << 20;
+const STDERR_TAIL_BYTES: u64 = 300;
+/// How long a killed process may take to go.
+const GRACE: Duration = Duration::from_secs(20);
+
+pub struct Ended {
+    pub failure: Option<Failure>,
+    /// Without the lines that mark a turn.
+    pub stdout: Vec<u8>,
+    /// Of its turn, or else of the whole run.
+    pub elapsed: Duration,
+}
+
+/// Starts the commands together. With `turns`, each then does its timed part while all the others
+/// wait. Start-up, the turn and the exit each have `timeout`. `None` means that `end` came first.
+pub fn wave(
+    commands: Vec<Command>,
+    turns: bool,
+    timeout: Duration,
+    end: Instant,
+) -> Result<Option<Vec<Ended>>> {
+    let started = commands
+        .into_iter()
+        .map(|it| Process::start(it, turns, timeout, end));
+    let mut all: Vec<Process> = started.collect::<Result<_>>()?;
+    if turns {
+        all.iter_mut().try_for_each(|it| it.expect(READY))?;
+        all.iter_mut().try_for_each(Process::take_turn)?;
+        for process in &mut all {
+            (process.child.stdin, process.since) = (None, Instant::now());
+        }
+    }
+    let ended: Vec<Ended> = all.iter_mut().map(Process::finish).collect::<Result<_>>()?;
+    let is_cut = Instant::now() >= end && ended.iter().any(|it| it.failure.is_some());
+    Ok((!is_cut).then_some(ended))
+}
+
+struct Process {
+    child: Child,
+    marks: Receiver<(&'static str, Instant)>,
+    stdout: Receiver<io::Result<Vec<u8>>>,
+    exit: Receiver<Instant>,
+    stderr: File,
+    /// When its present stage began.
+    since: Instant,
+    timeout: Duration,
+    end: Instant,
+    turn: Option<Duration>,
+    /// What it failed to do in time, and the mark that it left out.
+    late: Option<String>,
+    unmarked: Option<&'static str>,
+    exited: Option<Instant>,
+    reaped: bool,
+}
+
+impl Process {
+    fn start(
+        mut command: Command,
+        turns: bool,
+        timeout: Duration,
+        end: Instant,
+    ) -> Result<Process> {
+        let program = command.get_program().display().to_string();
+        let failed = |error| Error::failed(format!("cannot start `{program}`: {error}"));
+        let stderr = tempfile::tempfile().map_err(failed)?;
+        let (pipe, writer) = io::pipe().map_err(failed)?;
+        command
+            .stdin(if turns { Stdio::piped() } else { Stdio::null() })
+            .stdout(writer)
+            .stderr(stderr.try_clone().map_err(failed)?)
+            .process_group(0);
+        #[allow(unsafe_code)]
+        // SAFETY: the closure makes one system call. Without it Ctrl-C, which reaches only
+        // flipper's own group, would leave the program on the GPU.
+        unsafe {
+            command.pre_exec(|| {
+                Ok(process::set_parent_process_death_signal(Some(
+                    Signal::KILL,
+                ))?)
+            });
+        }
+        let since = Instant::now();
+        let child = command.spawn().map_err(failed)?;
+        let ((mark, marks), (send_stdout, stdout)) = (mpsc::channel(), mpsc::channel());
+        thread::spawn(move || send_stdout.send(read(pipe, mark)));
+        let (pid, (send_exit, exit)) = (Pid::from_child(&child), mpsc::channel());
+        thread::spawn(move || {
+            // It stays a zombie, so that no other group can get its number before it is killed.
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            process::waitid(WaitId::Pid(pid), options).ok();
+            send_exit.send(Instant::now())
+        });
+        Ok(Process {
+            child,
+            marks,
+            stdout,
+            exit,
+            stderr,
+            since,
+            timeout,
+            end,
+            turn: None,
+            late: None,
+            unmarked: None,
+            exited: None,
+            reaped: false,
+        })
+    }
+
+    fn left(&self) -> Duration {
+        let deadline = self.end.min(self.since + self.timeout);
+        deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// Waits for a mark, and stops the process if it gives none.
+    fn expect(&mut self, wanted: &'static str) -> Result<()> {
+        match self.marks.recv_timeout(self.left()) {
+            Ok((mark, at)) if mark == wanted && at >= self.since => {
+                self.turn = Some(at - self.since);
+                return Ok(());
+            }
+            Ok(_) => self.unmarked = Some(wanted),
+            Err(RecvTimeoutError::Timeout) => self.late = Some(format!("print `{wanted}`")),
+            Err(RecvTimeoutError::Disconnected) => {
+                self.unmarked = Some(wanted);
+                self.exited = self.exit.recv_timeout(self.left()).ok();
+            }
+        }
+        self.stop()
+    }
+
+    fn take_turn(&mut self) -> Result<()> {
+        let Some(stdin) = self.child.stdin.as_mut().filter(|_| !self.reaped) else {
+            return Ok(());
+        };
+        self.since = Instant::now();
+        // A program that has gone shows as one that leaves out its mark.
+        stdin.write_all(b"\n").ok();
+        self.expect(DONE)
+    }
+
+    /// Kills the whole group, and waits until its leader has gone.
+    fn stop(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.reaped, true) {
+            return Ok(());
+        }
+        process::kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
+        if self.exited.is_none() && self.exit.recv_timeout(GRACE).is_err() {
+            return Err(Error::failed(format!(
+                "process {} was killed but has not gone; the GPU may need attention",
+                self.child.id()
+            )));
+        }
+        self.child.wait().map(drop).map_err(Error::failed)
+    }
+
+    fn finish(&mut self) -> Result<Ended> {
+        if !self.reaped {
+            self.exited = self.exit.recv_timeout(self.left()).ok();
+            self.late = self.exited.is_none().then(|| "end".into());
+            self.stop()?;
+        }
+        let status = self.child.wait().map_err(Error::failed)?;
+        let stdout = self.stdout.recv_timeout(GRACE).unwrap_or_else(|_| {
+            Err(io::Error::other(
+                "a process outside its group holds it open",
+            ))
+        });
+        let cause = match (&self.late, &stdout, self.unmarked) {
+            (Some(late), ..) => {
+                let timeout = humantime::format_duration(self.timeout);
+                Some(format!("it did not {late} within {timeout}"))
+            }
+            (_, Err(error), _) => Some(format!("its stdout could not be read: {error}")),
+            _ if self.exited.is_some() && !status.success() => {
+                Some(format!("it ended with {status}{}", self.last_words()))
+            }
+            (.., Some(mark)) => Some(format!("it did not print `{mark}` at its turn")),
+            _ => None,
+        };
+        let whole = self
+            .exited
+            .map(|at| at.saturating_duration_since(self.since));
+        Ok(Ended {
+            failure: cause.map(|cause| Failure {
+                hang: self.late.is_some(),
+                cause,
+            }),
+            stdout: stdout.unwrap_or_default(),
+            elapsed: self.turn.or(whole).unwrap_or_default(),
+        })
+    }
+
+    /// The end of stderr.
+    fn last_words(&self) -> String {
+        let (mut file, mut tail) = (&self.stderr, Vec::new());
+        let length = file.metadata().map_or(0, |it| it.len());
+        let start = SeekFrom::Start(length.saturating_sub(STDERR_TAIL_BYTES));
+        file.seek(start)
+            .and_then(|_| file.read_to_end(&mut tail))
+            .ok();
+        match String::from_utf8_lossy(&tail).trim() {
+            "" => String::new(),
+            text => format!(": {}", printable(text)),
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.stop().ok();
+    }
+}
+
+fn read(pipe: impl Read, marks: Sender<(&'static str, Instant)>) -> io::Result<Vec<u8>> {
+    let mut pipe = BufReader::new(pipe.take(MAX_STDOUT_BYTES + 1));
+    let mut text = Vec::new();
+    loop {
+        let start = text.len();
+        if pipe.read_until(b'\n', &mut text)? == 0 {
+            return match pipe.get_ref().limit() {
+                0 => Err(io::Error::other("it is over the limit of 64 MiB")),
+                _ => Ok(text),
+            };
+        }
+        let line = text[start..].trim_ascii();
+        if let Some(mark) = [READY, DONE].into_iter().find(|it| it.as_bytes() == line) {
+            marks.send((mark, Instant::now())).ok();
+            text.truncate(start);
+        }
+    }
+}

@@ -1,0 +1,382 @@
+//! The order of a workload's runs: tracing, calibration, then rounds until each comparison ends.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use flipper_stats::{Conclusion, LOOKS};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use tempfile::TempDir;
+
+use super::loaded::{self, Route};
+use super::log::{Failure, Log, Plant, Record, Run, Stage, Variant};
+use super::outputs;
+use super::process::{self, Ended};
+use crate::bundle::Bundle;
+use crate::code::filter::Filter;
+use crate::judge::detects;
+use crate::judge::record::Environment;
+use crate::plan::copies::{Copies, Slowdown};
+use crate::plan::workload::Plan;
+use crate::spec::workload::Workload;
+use crate::types::error::{Error, Result};
+use crate::types::parallel;
+use crate::types::text::count;
+
+/// The slowdowns whose cost is measured, as shares of the most that can be planted.
+const LADDER: [f64; 4] = [1.0 / 64.0, 1.0 / 16.0, 1.0 / 4.0, 1.0];
+const CALIBRATION_ROUNDS: usize = 2;
+/// The share of the margin to aim for, which leaves room for the error of a quick measurement.
+const AIM: f64 = 0.7;
+const ATTEMPTS: usize = 3;
+/// The folder of a run's outputs, within that of its evidence.
+const OUT: &str = "out";
+
+type Kernels = BTreeSet<String>;
+
+struct Runner<'a> {
+    workload: &'a Workload,
+    copies: &'a Copies,
+    bundle: &'a Bundle,
+    route: Route<'a>,
+    log: Log<'a>,
+    /// The outputs of the original's first run.
+    baseline: Option<Vec<Vec<u8>>>,
+    order: ChaCha8Rng,
+    start: Instant,
+}
+
+/// Makes every run, within the budget.
+pub fn execute<'a>(
+    workload: &'a Workload,
+    plan: &'a Plan,
+    copies: &'a Copies,
+    bundle: &'a Bundle,
+    environment: Environment,
+) -> Result<Log<'a>> {
+    let mut runner = Runner {
+        workload,
+        copies,
+        bundle,
+        route: Route::new(workload, copies, environment.device.uuid.clone())?,
+        log: Log::new(plan),
+        baseline: None,
+        order: ChaCha8Rng::seed_from_u64(plan.seed),
+        start: Instant::now(),
+    };
+    runner.record(Record::Environment(environment))?;
+    let mutants = runner.trace()?;
+    let plants = runner.calibrate(&mutants)?;
+    runner.compare(&mutants, plants)?;
+    Ok(runner.log)
+}
+
+impl Runner<'_> {
+    /// Traces the original and each mutant once, and gives the mutants that are worth timing.
+    fn trace(&mut self) -> Result<Vec<usize>> {
+        let mutants = self.log.plan.mutants.iter();
+        let mut ids: Vec<usize> = mutants
+            .filter(|it| it.unrun.is_none())
+            .map(|it| it.id)
+            .collect();
+        let variants = ids.iter().map(|&id| Variant::Mutant(id));
+        let variants = [Variant::Original].into_iter().chain(variants);
+        self.perform("tracing", variants.map(|it| (it, Stage::Trace)).collect())?;
+        ids.retain(|&id| {
+            let trace = self.log.trace(Variant::Mutant(id));
+            !trace.is_ok_and(|trace| trace.patched.is_empty())
+        });
+        Ok(ids)
+    }
+
+    /// Times the original, and plants a slowdown within the margin in each set of launched kernels.
+    fn calibrate(&mut self, mutants: &[usize]) -> Result<Vec<usize>> {
+        let open = mutants
+            .iter()
+            .filter(|&&id| !self.log.is_spent(Variant::Mutant(id)));
+        let sets = open
+            .map(|&id| self.log.launched(id))
+            .filter(|it| !it.is_empty());
+        let sets: BTreeSet<Kernels> = sets.collect();
+        let rungs = sets
+            .iter()
+            .flat_map(|set| LADDER.map(|share| (set.clone(), share)));
+        let rungs = self.plant(rungs.collect())?;
+        let variants: Vec<Variant> = rungs.iter().map(|&it| Variant::Plant(it)).collect();
+        let rounds =
+            (0..CALIBRATION_ROUNDS).flat_map(|_| self.round(&variants, Stage::Calibration));
+        let rounds = rounds.collect();
+        self.perform("calibrating", rounds)?;
+        variants
+            .iter()
+            .try_for_each(|&it| self.copies.discard(it))?;
+        let chosen = sets.into_iter().zip(variants.chunks(LADDER.len()));
+        let chosen = chosen.filter_map(|(set, ladder)| Some((set, self.share(ladder)?)));
+        self.plant(chosen.collect())
+    }
+
+    /// The share that should cost what is aimed for. It has to be measured: a stall in a loop
+    /// counts many times, and one that other warps fill not at all.
+    fn share(&self, ladder: &[Variant]) -> Option<f64> {
+        let (original, aim) = (
+            self.log.calibrated(Variant::Original)?,
+            AIM * self.log.margin()?,
+        );
+        let mut points = vec![(0.0, 0.0)];
+        for (share, &rung) in LADDER.into_iter().zip(ladder) {
+            points.push((share, (self.log.calibrated(rung)? - original).max(0.0)));
+        }
+        let below = points.iter().rposition(|&(_, cost)| cost <= aim)?;
+        let (low, cost) = points[below];
+        Some(points.get(below + 1).map_or(low, |&(high, dearer)| {
+            low + (high - low) * (aim - cost) / (dearer - cost)
+        }))
+    }
+
+    /// Runs rounds from look to look, each with the comparisons that have not ended.
+    fn compare(&mut self, mutants: &[usize], mut plants: Vec<usize>) -> Result<()> {
+        let (mut first, mut attempts) = (0, vec![1; plants.len()]);
+        while self.goes_on() {
+            let mutated = mutants.iter().map(|&id| Variant::Mutant(id));
+            let planted = plants.iter().filter(|&&it| self.is_needed(it, mutants));
+            let open = mutated.chain(planted.map(|&it| Variant::Plant(it)));
+            let open = open
+                .chain([Variant::Twin])
+                .filter(|&it| !self.log.is_settled(it));
+            let open: Vec<Variant> = open.collect();
+            if open.is_empty() {
+                break;
+            }
+            let rounds =
+                (first..first + LOOKS[0]).flat_map(|it| self.round(&open, Stage::Round(it)));
+            let rounds = rounds.collect();
+            first += LOOKS[0];
+            self.perform(&format!("comparing, to round {first}"), rounds)?;
+            for (plant, attempts) in plants.iter_mut().zip(&mut attempts) {
+                if *attempts < ATTEMPTS
+                    && self.is_needed(*plant, mutants)
+                    && let Some(next) = self.correction(*plant)
+                    && let [next] = self.plant(vec![next])?[..]
+                {
+                    self.copies.discard(Variant::Plant(*plant))?;
+                    (*plant, *attempts) = (next, *attempts + 1);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a mutant of the plant's kernels might yet be `no-effect`.
+    fn is_needed(&self, plant: usize, mutants: &[usize]) -> bool {
+        mutants.iter().any(|&id| {
+            let timing = self.log.timing(Variant::Mutant(id));
+            self.log.launched(id) == self.log.plants[plant].kernels
+                && !self.log.is_spent(Variant::Mutant(id))
+                && timing.is_none_or(|timing| timing.conclusion != Conclusion::Effect)
+        })
+    }
+
+    /// Another slowdown to try, after one that proved too large or too small.
+    fn correction(&self, plant: usize) -> Option<(Kernels, f64)> {
+        let (timing, margin) = (self.log.timing(Variant::Plant(plant))?, self.log.margin()?);
+        let Plant { kernels, share, .. } = &self.log.plants[plant];
+        let factor = (AIM * margin / timing.estimate.max(0.0)).min(4.0);
+        let next = (share * factor).min(1.0);
+        let failed = self.log.is_settled(Variant::Plant(plant)) && !detects(&timing, margin);
+        (failed && next != *share).then(|| (kernels.clone(), next))
+    }
+
+    /// The original and these variants in a random order, and then in reverse. The original and
+    /// any one of them thus run ABBA or BAAB, by a fair coin.
+    fn round(&mut self, variants: &[Variant], stage: Stage) -> Vec<(Variant, Stage)> {
+        let mut order = [&[Variant::Original], variants].concat();
+        order.shuffle(&mut self.order);
+        let both_ways = order.iter().chain(order.iter().rev());
+        both_ways.map(|&variant| (variant, stage)).collect()
+    }
+
+    /// Writes the copies for some slowdowns, and gives their numbers.
+    fn plant(&mut self, wanted: Vec<(Kernels, f64)>) -> Result<Vec<usize>> {
+        if !self.goes_on() {
+            return Ok(Vec::new());
+        }
+        let (plan, copies) = (self.log.plan, self.copies);
+        let numbered: Vec<_> = (self.log.plants.len()..).zip(wanted).collect();
+        parallel::in_order(
+            &numbered,
+            |(), (number, (kernels, share))| write_plant(plan, copies, *number, kernels, *share),
+            |plant| self.record(Record::Plant(plant)),
+        )?;
+        Ok(numbered.iter().map(|(number, _)| *number).collect())
+    }
+
+    fn goes_on(&self) -> bool {
+        !self.log.out_of_time
+            && self.log.void().is_none()
+            && self.log.undelivered(Variant::Original).is_none()
+    }
+
+    fn record(&mut self, record: Record) -> Result<()> {
+        self.bundle.append(&record)?;
+        self.log.take(record);
+        Ok(())
+    }
+
+    /// Makes these runs in order, leaving out those of a variant that is spent.
+    fn perform(&mut self, what: &str, mut queue: VecDeque<(Variant, Stage)>) -> Result<()> {
+        if self.goes_on() {
+            let (runs, used) = (count(queue.len(), "run"), self.start.elapsed().as_secs());
+            let budget = self.workload.budget.as_secs();
+            eprintln!("{used} s of {budget} s: {what}, {runs}");
+        }
+        while self.goes_on() && !queue.is_empty() {
+            let size = queue.len().min(self.workload.together.unwrap_or(1));
+            let wave: Vec<_> = queue.drain(..size).collect();
+            self.wave(&wave)?;
+            if wave.iter().any(|&(it, _)| self.log.failure(it).is_some()) && self.goes_on() {
+                self.wave(&[(Variant::Original, Stage::Recheck)])?;
+            }
+            let spent = wave
+                .iter()
+                .map(|&(it, _)| it)
+                .filter(|&it| self.log.is_spent(it));
+            let spent: Vec<Variant> = spent.collect();
+            queue.retain(|(variant, _)| !spent.contains(variant));
+        }
+        Ok(())
+    }
+
+    fn wave(&mut self, runs: &[(Variant, Stage)]) -> Result<()> {
+        let end = self.start + self.workload.budget;
+        if Instant::now() >= end {
+            return self.record(Record::OutOfTime);
+        }
+        let scratch = self.copies.scratch.path();
+        let (mut folders, mut commands) = (Vec::new(), Vec::new());
+        for &(variant, stage) in runs {
+            let folder = TempDir::new_in(scratch).map_err(|error| Error::file(scratch, error))?;
+            let out = folder.path().join(OUT);
+            fs::create_dir(&out).map_err(|error| Error::file(&out, error))?;
+            commands.push(
+                self.route
+                    .command(variant, folder.path(), &out, stage == Stage::Trace),
+            );
+            folders.push(folder);
+        }
+        let turns = self.workload.together.is_some();
+        let Some(ended) = process::wave(commands, turns, self.workload.timeout, end)? else {
+            return self.record(Record::OutOfTime);
+        };
+        for ((&(variant, stage), folder), ended) in runs.iter().zip(&folders).zip(ended) {
+            let run = self.observe(variant, stage, folder.path(), ended)?;
+            self.record(Record::Run(run))?;
+        }
+        Ok(())
+    }
+
+    fn observe(
+        &mut self,
+        variant: Variant,
+        stage: Stage,
+        folder: &Path,
+        ended: Ended,
+    ) -> Result<Run> {
+        let mutant = match variant {
+            Variant::Mutant(id) => self.log.plan.mutants.get(id),
+            _ => None,
+        };
+        let mut run = Run {
+            variant,
+            stage,
+            failure: None,
+            unmapped: self.route.unmapped(variant, folder),
+            times: Vec::new(),
+            sha256: Vec::new(),
+            differences: Vec::new(),
+            trace: (stage == Stage::Trace).then(|| loaded::trace(folder, mutant)),
+        };
+        match self.results(ended, &folder.join(OUT)) {
+            Err(failure) => run.failure = Some(failure),
+            Ok((times, contents)) => {
+                (run.times, run.sha256) = (times, outputs::sha256(&contents));
+                run.differences = self.differences(variant, contents)?;
+            }
+        }
+        Ok(run)
+    }
+
+    /// A run's times and outputs.
+    fn results(&self, ended: Ended, out: &Path) -> Result<(Vec<f64>, Vec<Vec<u8>>), Failure> {
+        ended.failure.map_or(Ok(()), Err)?;
+        let failure = |cause| Failure { hang: false, cause };
+        let (mut times, stdout) =
+            outputs::split_times(self.workload, ended.stdout).map_err(failure)?;
+        if times.is_empty() {
+            times.push(ended.elapsed.as_secs_f64() * 1e3);
+        }
+        Ok((
+            times,
+            outputs::read(self.workload, &stdout, out).map_err(failure)?,
+        ))
+    }
+
+    /// Compares outputs with the baseline. The bundle keeps that, and a mutant's first that differ.
+    fn differences(&mut self, variant: Variant, contents: Vec<Vec<u8>>) -> Result<Vec<String>> {
+        let keep = |folder: PathBuf| {
+            let mut outputs = self.workload.compare.iter().zip(&contents);
+            outputs.try_for_each(|(it, bytes)| {
+                self.bundle
+                    .keep(&folder.join(&it.name), || Ok(bytes.clone()))
+            })
+        };
+        let Some(baseline) = &self.baseline else {
+            if variant == Variant::Original {
+                keep("baseline".into())?;
+                self.baseline = Some(contents);
+            }
+            return Ok(Vec::new());
+        };
+        let pairs = self.workload.compare.iter().zip(baseline).zip(&contents);
+        let differences: Vec<String> = pairs
+            .filter_map(|((output, original), found)| outputs::difference(output, original, found))
+            .collect();
+        if let (Variant::Mutant(id), [_, ..]) = (variant, &differences[..]) {
+            keep(format!("mutants/{id}").into())?;
+        }
+        Ok(differences)
+    }
+}
+
+fn write_plant(
+    plan: &Plan,
+    copies: &Copies,
+    number: usize,
+    names: &Kernels,
+    share: f64,
+) -> Result<Plant> {
+    let variant = Variant::Plant(number);
+    let patterns = names.iter().map(|name| name.parse().map_err(Error::failed));
+    let mut filter = Filter {
+        gpu: Some(copies.target),
+        kernels: patterns.collect::<Result<_>>()?,
+        select: Some("matches=.".parse().map_err(Error::failed)?),
+        ..Filter::default()
+    };
+    for library in 0..plan.libraries.len() {
+        let kernels = plan.mutants.iter().flat_map(|mutant| &mutant.kernels);
+        let kernels = kernels.filter(|it| it.library == library && names.contains(&it.mangled));
+        filter.cubins = kernels.map(|kernel| kernel.cubin).collect();
+        match filter.cubins.is_empty() {
+            true => copies.copy(variant, library)?,
+            false => drop(copies.patch(variant, library, &filter, &Slowdown(share))??),
+        }
+    }
+    Ok(Plant {
+        kernels: names.clone(),
+        share,
+        sha256: copies.sha256(variant)?,
+    })
+}

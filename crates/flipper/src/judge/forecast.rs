@@ -1,0 +1,77 @@
+//! The model's verdict on a mutant. It is never `no-effect`.
+
+use super::results::Forecast;
+use super::wording;
+use crate::judge::record::{Ending, Predicted, Prediction};
+use crate::plan::{Change, Mutant};
+use crate::types::Verdict;
+
+/// One schedule's result, ranked so that the gravest of several comes last.
+fn outcome(run: &Predicted) -> (u8, Verdict, String) {
+    match &run.end {
+        Ending::Hang(cause) => (4, Verdict::PredictedHang, cause.clone()),
+        Ending::Fault(cause) => (3, Verdict::PredictedFault, cause.clone()),
+        Ending::Unmodelled(cause) => (2, Verdict::Unmodelled, cause.clone()),
+        Ending::Finished if run.differences.is_empty() => (
+            0,
+            Verdict::PredictedSame,
+            "same outputs and masks; time is not modelled".into(),
+        ),
+        Ending::Finished => (
+            1,
+            Verdict::PredictedEffect,
+            wording::differences(&run.differences),
+        ),
+    }
+}
+
+pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
+    let outcomes: Vec<_> = prediction.runs.iter().map(outcome).collect();
+    let gravest = outcomes.iter().rev().max_by_key(|(rank, ..)| *rank);
+    let (_, mut verdict, mut reason) =
+        gravest
+            .cloned()
+            .unwrap_or((0, Verdict::Unmodelled, "it was not run".into()));
+    let sharing = prediction
+        .runs
+        .iter()
+        .zip(&outcomes)
+        .filter(|(_, outcome)| outcome.1 == verdict);
+    let sharing: Vec<&str> = sharing.map(|(run, _)| run.schedule.as_str()).collect();
+    let schedule_dependent = outcomes.iter().any(|outcome| Some(outcome) != gravest);
+    if sharing.len() < outcomes.len() {
+        reason += &format!(
+            " (depends on the schedule: only under {})",
+            sharing.join(", ")
+        );
+    } else if schedule_dependent {
+        reason += " (how depends on the schedule)";
+    }
+
+    // The model shares flipper's decoder, so a bit that it ignores is harmless by construction.
+    let ignored = [
+        (Change::Class, "the model ignores the class bits"),
+        (Change::Stall, "the model has no time"),
+        (
+            Change::Unmodelled,
+            "the model ignores some of the changed bits",
+        ),
+    ];
+    let changes = |change| {
+        mutant
+            .sites
+            .iter()
+            .any(|site| site.changes.contains(change))
+    };
+    if let Some((_, why)) = ignored.iter().find(|(change, _)| changes(change))
+        && verdict == Verdict::PredictedSame
+    {
+        (verdict, reason) = (Verdict::Unmodelled, (*why).into());
+    }
+    Forecast {
+        verdict,
+        reason,
+        schedule_dependent,
+        disagreement: None,
+    }
+}

@@ -1,0 +1,162 @@
+//! What a run does not show, in words that go with its verdicts.
+
+use flipper_sass::{Table, Target};
+
+use super::results::{MutantResult, Results, was_split};
+use crate::judge::record::{Ending, Environment};
+use crate::plan::{Backend, Change, Plan, Shard};
+use crate::types::Verdict;
+use crate::types::text::count;
+
+pub fn notes(
+    results: &Results,
+    plan: &Plan,
+    environments: &[Environment],
+    stand_in: bool,
+) -> Vec<String> {
+    let mut notes = Vec::new();
+    for experiment in &results.experiments {
+        let (name, Some(model)) = (&experiment.name, &experiment.model) else {
+            continue;
+        };
+        if let Some(how) = &model.disagreement {
+            notes.push(format!(
+                "The model and the GPU disagree on the original of `{name}`: {how}."
+            ));
+        }
+        if let Ending::Unmodelled(cause) = &model.end {
+            notes.push(format!(
+                "The model cannot run the original of `{name}`: {cause}."
+            ));
+        }
+        if let Some(how) = model
+            .schedule_dependence
+            .as_ref()
+            .filter(|_| results.backend == Backend::Model)
+        {
+            notes.push(format!("The original of `{name}` depends on the schedule, which hardware is free to choose: {how}."));
+        }
+        if model.approximate && results.backend == Backend::Model {
+            notes.push(format!("`{name}` uses instructions that the model only approximates, so a GPU's last bits may differ."));
+        }
+    }
+    for mutant in &results.mutants {
+        if let Some(how) = mutant
+            .model
+            .as_ref()
+            .and_then(|model| model.disagreement.as_ref())
+        {
+            notes.push(format!(
+                "The model and the GPU disagree on mutant {}: {how}.",
+                mutant.id
+            ));
+        }
+    }
+    // The cases of a sweep tend to share their limits.
+    notes.dedup();
+    if !plan.mutants.is_empty() && plan.mutants.iter().all(|mutant| mutant.skipped.is_some()) {
+        notes.push("No mutation applies to this architecture, so nothing was tested.".into());
+    }
+    if let Some(Shard { index, count }) = plan.shard {
+        notes.push(format!(
+            "This is shard {index} of {count}; `flipper merge` joins them."
+        ));
+    }
+    if plan.screen && plan.backend == Backend::Gpu {
+        notes.push("Screening cannot show that there is no effect. Only mutants that differed or were picked with --time were timed.".into());
+    }
+    match environments.first() {
+        Some(_) if stand_in => {
+            notes.push("The driver is a stand-in. Nothing here is a hardware result.".into())
+        }
+        Some(first) => on_gpu(results, first, environments, &mut notes),
+        None if results.backend == Backend::Model => on_model(results, &mut notes),
+        None => {}
+    }
+    notes
+}
+
+fn flips_class_bits(mutant: &MutantResult) -> bool {
+    mutant
+        .sites
+        .iter()
+        .any(|site| site.site.changes.contains(&Change::Class))
+}
+
+fn on_gpu(results: &Results, first: &Environment, all: &[Environment], notes: &mut Vec<String>) {
+    let gpu = Target::new(first.device.sm);
+    let others = all
+        .iter()
+        .filter_map(|environment| environment.telemetry.as_ref()?.other_processes)
+        .max();
+    if let Some(others @ 1..) = others {
+        notes.push(format!(
+            "{} used this GPU too.",
+            count(others as usize, "other program")
+        ));
+    }
+    for experiment in results
+        .experiments
+        .iter()
+        .filter(|e| e.target.parse().is_ok_and(|t: Target| t.sm != gpu.sm))
+    {
+        notes.push(format!(
+            "`{}` ran code for {} on {gpu}. It is a result for {gpu}.",
+            experiment.name, experiment.target
+        ));
+    }
+    if Table::for_target(gpu).is_none_or(|table| !table.has_classes()) {
+        let control = match results.mutants.iter().any(flips_class_bits) {
+            true => ", so flipping bits 72 and 73 there is a negative control for the method",
+            false => "",
+        };
+        notes.push(format!(
+            "This is not a Blackwell result: {gpu} has no barrier classes{control}."
+        ));
+    }
+}
+
+fn on_model(results: &Results, notes: &mut Vec<String>) {
+    let ran = || {
+        results
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.verdict != Verdict::Skipped)
+    };
+    let with = |test: &dyn Fn(&MutantResult) -> bool| ran().filter(|mutant| test(mutant)).count();
+    let reached = with(&|mutant| mutant.sites.iter().any(|site| site.ran == Some(true)));
+    if reached > 0 {
+        notes.push(format!(
+            "Shown by the model: of {}, {reached} reach their sites, {} with the warp split; {} would change outputs or masks; {} would hang or fault.",
+            count(ran().count(), "mutant"),
+            with(&|mutant| was_split(&mutant.sites) == Some(true)),
+            with(&|mutant| mutant.verdict == Verdict::PredictedEffect),
+            with(&|mutant| [Verdict::PredictedHang, Verdict::PredictedFault].contains(&mutant.verdict)),
+        ));
+    }
+    let has_classes = |target: &str| {
+        target
+            .parse()
+            .ok()
+            .and_then(Table::for_target)
+            .is_some_and(|table| table.has_classes())
+    };
+    let classes = ran().any(|mutant| {
+        flips_class_bits(mutant)
+            && results
+                .experiments
+                .get(mutant.experiment)
+                .is_some_and(|e| has_classes(&e.target))
+    });
+    let class = if classes {
+        ", and whether a barrier's class does anything, for which it takes a Blackwell GPU"
+    } else {
+        ""
+    };
+    notes.push(format!(
+        "Still needs hardware: every timing and every `expect`{class}."
+    ));
+    notes.push(
+        "No GPU ran this. These are predictions of the CPU model, not hardware results.".into(),
+    );
+}

@@ -1,0 +1,191 @@
+//! Comparing two bundles.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::check::{Check, Kind, Status};
+use super::compiler;
+use super::pairing::{self, Mixed, Mixing};
+use super::reading::{Reading, limits};
+use super::rules::{self, Side, Sides};
+use crate::types::error::{Exit, Result};
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub baseline: String,
+    pub bundle: String,
+    pub exit: Exit,
+    pub summary: String,
+    /// The kinds of check that found drift.
+    pub drift: BTreeSet<Kind>,
+    /// The mutants that contradict their `expect`, and did not in the baseline.
+    pub contradicted: Vec<String>,
+    pub mixed: Vec<Mixed>,
+    /// How the machines and drivers differ, and the limits of the result.
+    pub notes: Vec<String>,
+    pub checks: Vec<Check>,
+}
+
+pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
+    let mixed = mixing.check(both.map(Reading::origin).each_ref())?;
+    let (pairs, mut checks) = pairs(both);
+    for &sides in &pairs {
+        let subject = sides[0].label();
+        let findings = rules::judge(sides, pairs.len())?.into_iter();
+        checks.extend(findings.map(|(kind, finding)| finding.of(&subject, kind)));
+    }
+    checks.extend(compiler::checks(both)?);
+
+    let with = |status| {
+        checks
+            .iter()
+            .filter(move |check| check.finding.status == status)
+    };
+    let drift: BTreeSet<Kind> = with(Status::Drift).filter_map(|check| check.kind).collect();
+    let is_open =
+        with(Status::Inconclusive).next().is_some() || with(Status::Same).next().is_none();
+    // An expectation that the baseline contradicts too is no news.
+    let is_contradicted = |sides: &&Sides<'_>| sides.map(Side::contradicts) == [false, true];
+    let contradicted = pairs.iter().filter(is_contradicted);
+    let contradicted: Vec<String> = contradicted.map(|[_, side]| side.label()).collect();
+    let lacks_control = both.map(|reading| reading.results.exit == Exit::Void);
+    let exit = if pairs.iter().flatten().any(|side| side.void().is_some()) {
+        Exit::Void
+    } else if !drift.is_empty() {
+        Exit::Contradicted
+    } else if lacks_control[1] || (lacks_control[0] && is_open) {
+        Exit::Void
+    } else if !contradicted.is_empty() {
+        Exit::Contradicted
+    } else if is_open {
+        Exit::Inconclusive
+    } else {
+        Exit::Done
+    };
+    let mut comparison = Comparison {
+        baseline: both[0].bundle.clone(),
+        bundle: both[1].bundle.clone(),
+        exit,
+        summary: String::new(),
+        drift,
+        contradicted,
+        mixed,
+        notes: notes(both),
+        checks,
+    };
+    comparison.summary = format!("{}. Checks: {}.", comparison.outcome(), comparison.tally());
+    Ok(comparison)
+}
+
+/// The originals and mutants that both bundles plan, and a check for each that only one does.
+fn pairs(both: [&Reading; 2]) -> (Vec<Sides<'_>>, Vec<Check>) {
+    let plans = both.map(|reading| &reading.plan);
+    let (mut pairs, mut unmatched) = (Vec::new(), Vec::new());
+    let mut take = |experiments: pairing::Pair, mutants: Option<pairing::Pair>| {
+        let sides = [0, 1].map(|side| {
+            let mutant = match mutants {
+                Some(mutants) => Some(mutants[side]?),
+                None => None,
+            };
+            Some(Side {
+                reading: both[side],
+                experiment: experiments[side]?,
+                mutant,
+            })
+        });
+        match sides {
+            [Some(before), Some(after)] => pairs.push([before, after]),
+            _ => unmatched.extend(sides.into_iter().flatten().map(|side| {
+                let finding = Status::Unmatched.because(format!("only in {}", side.reading.bundle));
+                finding.of(&side.label(), None)
+            })),
+        }
+    };
+    for experiments in pairing::experiments(plans) {
+        take(experiments, None);
+        if let [Some(i), Some(j)] = experiments {
+            for mutants in pairing::mutants(plans, [i, j]) {
+                take(experiments, Some(mutants));
+            }
+        }
+    }
+    (pairs, unmatched)
+}
+
+fn notes(both: [&Reading; 2]) -> Vec<String> {
+    let [before, after] = both.map(Reading::facts);
+    let changed = before
+        .iter()
+        .filter(|(name, _)| *name != "Time")
+        .filter_map(|(name, was)| {
+            let (_, is) = after
+                .iter()
+                .find(|(other, is)| other == name && is != was)?;
+            Some(format!("{name}: was {was}, is {is}."))
+        });
+    let [was, is] = both.map(|reading| &reading.plan.flipper);
+    let release = (was != is).then(|| {
+        format!("flipper: was {was}, is {is}. That alone can move a cost; audit both drivers with one release to rule it out.")
+    });
+    changed.chain(release).chain(limits(both)).collect()
+}
+
+impl Comparison {
+    /// The answer in a few words, with its label if the bundles are unlike.
+    pub fn outcome(&self) -> String {
+        let kinds: Vec<&str> = self.drift.iter().map(|kind| kind.name()).collect();
+        let is_whole = self
+            .checks
+            .iter()
+            .all(|check| check.finding.status == Status::Same);
+        let mut outcome = match (self.exit, kinds.is_empty()) {
+            (Exit::Void, true) => "Void, as an original or a control failed".into(),
+            (Exit::Void, false) => format!("Void, with drift in {}", kinds.join(", ")),
+            (_, false) => format!("Drift in {}", kinds.join(", ")),
+            (Exit::Contradicted, _) => "An expectation is newly contradicted".into(),
+            (Exit::Done, _) if is_whole => "No drift".into(),
+            (Exit::Done, _) => "No drift in the part that could be compared".into(),
+            _ => "Inconclusive".to_owned(),
+        };
+        if !self.mixed.is_empty() {
+            let mixed: Vec<String> = self.mixed.iter().map(|mixed| mixed.what.name()).collect();
+            outcome += &format!(" (MIXED {})", mixed.join(", "));
+        }
+        outcome
+    }
+
+    /// How many checks have each status.
+    pub fn tally(&self) -> String {
+        let each = Status::ALL.into_iter().filter_map(|status| {
+            let number = self
+                .checks
+                .iter()
+                .filter(|check| check.finding.status == status)
+                .count();
+            (number > 0).then(|| format!("{number} {}", status.name()))
+        });
+        each.collect::<Vec<_>>().join(", ")
+    }
+
+    /// The checks that are not `same`, the gravest first.
+    pub fn findings(&self) -> Vec<&Check> {
+        let mut findings: Vec<&Check> = self.checks.iter().collect();
+        findings.retain(|check| check.finding.status != Status::Same);
+        findings.sort_by_key(|check| check.finding.status);
+        findings
+    }
+
+    /// Its labels and its notes.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        self.mixed
+            .iter()
+            .map(Mixed::to_string)
+            .chain(
+                self.contradicted
+                    .iter()
+                    .map(|name| format!("Newly contradicted: {name}.")),
+            )
+            .chain(self.notes.iter().cloned())
+    }
+}

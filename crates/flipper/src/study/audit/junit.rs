@@ -1,0 +1,103 @@
+//! An audit's `junit.xml`. It has a failure or an error exactly when the exit code is not 0.
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::Audit;
+use super::check::Status;
+use crate::types::error::{Error, Exit, Result};
+
+pub fn render(audit: &Audit<'_>) -> Result<String> {
+    let reading = audit.reading;
+    let mut suite = TestSuite::new("flipper audit");
+    for (name, value) in reading.facts() {
+        suite.add_property((name, text(&value).as_str()));
+    }
+    let status = match audit.exit {
+        Exit::Done => Status::Same,
+        Exit::Contradicted => Status::Drift,
+        _ => Status::Inconclusive,
+    };
+    suite.add_test_case(case("audit", "outcome", status, &audit.headline()));
+    let remarks: Vec<String> = match &audit.comparison {
+        Some(comparison) => {
+            suite.add_test_cases(comparison.checks.iter().map(|check| {
+                case(
+                    check.kind_name(),
+                    &check.subject,
+                    check.finding.status,
+                    &check.finding.detail,
+                )
+            }));
+            comparison.remarks().collect()
+        }
+        None => {
+            suite.add_test_cases(expectations(audit));
+            reading.results.notes.clone()
+        }
+    };
+    let remarks: Vec<String> = remarks
+        .into_iter()
+        .chain(audit.mercury_headline())
+        .collect();
+    suite.set_system_out(text(&remarks.join("\n")));
+    let mut report = Report::new("flipper");
+    report.add_test_suite(suite);
+    report.to_string().map_err(Error::failed)
+}
+
+fn expectations<'a>(audit: &'a Audit<'_>) -> impl Iterator<Item = TestCase> + 'a {
+    let (reading, results) = (audit.reading, &audit.reading.results);
+    let voids = results
+        .experiments
+        .iter()
+        .enumerate()
+        .filter_map(|(index, experiment)| {
+            let why = experiment.void.as_ref()?;
+            Some(case(
+                "void",
+                &reading.label(index, None),
+                Status::Inconclusive,
+                why,
+            ))
+        });
+    let applying = (0..results.experiments.len()).flat_map(|index| reading.plan.applying(index));
+    voids.chain(applying.map(|mutant| {
+        let result = &results.mutants[mutant.id];
+        let status = match (result.met, result.expect) {
+            (Some(true), _) => Status::Same,
+            (Some(false), _) => Status::Drift,
+            (None, Some(_)) => Status::Inconclusive,
+            (None, None) => Status::Unmeasured,
+        };
+        let expected = result.expect.map_or("nothing", |verdict| verdict.name());
+        let detail = format!(
+            "{}, with {expected} expected: {}",
+            result.verdict.name(),
+            result.reason
+        );
+        case(
+            "expectation",
+            &reading.label(mutant.experiment, Some(mutant.id)),
+            status,
+            &detail,
+        )
+    }))
+}
+
+fn case(class: &str, name: &str, status: Status, detail: &str) -> TestCase {
+    let mut status = match status {
+        Status::Same => TestCaseStatus::success(),
+        Status::Drift => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Status::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Status::Unmatched | Status::Unmeasured => TestCaseStatus::skipped(),
+    };
+    status.set_message(text(detail));
+    let mut case = TestCase::new(text(name), status);
+    case.set_classname(class).set_system_out(text(detail));
+    case
+}
+
+/// XML cannot hold these two characters. The library drops the others that it cannot.
+fn text(text: &str) -> String {
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}

@@ -1,0 +1,65 @@
+//! Auditing a driver: the standard suite, and what changed between two bundles.
+//!
+//! A comparison is a pure function of the bundles, so `audit` and `compare` give the same answer.
+
+mod check;
+mod compiler;
+mod drift;
+pub mod junit;
+pub mod markdown;
+mod pairing;
+mod reading;
+pub mod record;
+mod rules;
+pub mod suite;
+pub mod text;
+
+use serde::Serialize;
+
+pub use drift::{Comparison, compare};
+pub use pairing::{Mixing, Origin};
+pub use reading::Reading;
+
+use crate::types::error::Exit;
+
+/// The result of an audit: what `--json` prints, and `junit.xml` and `summary.md` say.
+#[derive(Serialize)]
+pub struct Audit<'a> {
+    pub exit: Exit,
+    #[serde(flatten)]
+    pub reading: &'a Reading,
+    /// With the baseline.
+    pub comparison: Option<Comparison>,
+    /// Of the suite with itself, less the Mercury sections.
+    pub mercury: Option<Comparison>,
+}
+
+impl Audit<'_> {
+    /// The outcome, in a sentence or two.
+    pub fn headline(&self) -> String {
+        match (&self.comparison, self.exit) {
+            (Some(comparison), _) => comparison.summary.clone(),
+            (None, exit) => {
+                let outcome = match exit {
+                    Exit::Void => "The original or a control failed, so the audit is void.",
+                    Exit::Contradicted => "An expectation was contradicted.",
+                    Exit::Inconclusive => "An expectation was left open.",
+                    _ => "No expectation was contradicted.",
+                };
+                format!("{outcome} With no --baseline, drift was not looked for.")
+            }
+        }
+    }
+
+    /// What the arm without Mercury sections showed.
+    pub fn mercury_headline(&self) -> Option<String> {
+        self.mercury.as_ref().map(|arm| {
+            let answer = match (arm.drift.is_empty(), arm.exit) {
+                (false, _) => "changed the results",
+                (true, Exit::Done) => "changed nothing that was measured",
+                (true, _) => "gave no clear answer",
+            };
+            format!("Removing the Mercury sections {answer}: {}.", arm.tally())
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! Finding each experiment's and mutant's counterpart in another bundle, and refusing unlike bundles.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::hash::Hash;
+
+use clap::ValueEnum;
+use flipper_gpu::Device;
+use serde::Serialize;
+
+use crate::plan::{Backend, Experiment, Mutant, Plan};
+use crate::types::error::{Error, Result};
+use crate::types::pair::pair;
+
+/// A difference between bundles that could pass for a driver's doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mix {
+    /// Another card, of the same model or not
+    Gpus,
+    /// The same kernel and launch from another cubin
+    Cubins,
+    /// The model's predictions and hardware results
+    Backends,
+}
+
+#[derive(clap::Args)]
+pub struct Mixing {
+    /// Compare bundles that differ in these ways, and label the result [alone: in any way]
+    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',', num_args = 0..,
+          require_equals = true, default_missing_values = ["gpus", "cubins", "backends"])]
+    allow_mixed: Vec<Mix>,
+}
+
+/// The label on a comparison of unlike bundles.
+#[derive(Debug, Serialize)]
+pub struct Mixed {
+    pub what: Mix,
+    pub detail: String,
+}
+
+/// What a bundle ran, and where.
+pub struct Origin<'a> {
+    pub name: &'a str,
+    pub plan: &'a Plan,
+    pub devices: Vec<&'a Device>,
+}
+
+/// An index in each of two lists. One is `None` where the other has no counterpart.
+pub type Pair = [Option<usize>; 2];
+
+impl Mixing {
+    /// For comparing a cubin with a changed copy.
+    pub fn cubins() -> Mixing {
+        Mixing {
+            allow_mixed: vec![Mix::Cubins],
+        }
+    }
+
+    /// How two bundles are unlike, or an error if that was not asked for or they share nothing.
+    pub fn check(&self, both: [&Origin<'_>; 2]) -> Result<Vec<Mixed>> {
+        let [a, b] = both;
+        let mut mixed = Vec::new();
+        let mut differ = |what, [here, there]: [String; 2]| {
+            if here != there {
+                let detail = format!("{} has {here}, and {} has {there}", a.name, b.name);
+                mixed.push(Mixed { what, detail });
+            }
+        };
+        differ(
+            Mix::Backends,
+            both.map(|origin| match origin.plan.backend {
+                Backend::Gpu => "hardware results".into(),
+                Backend::Model => "the CPU model's predictions".into(),
+            }),
+        );
+        if both.iter().all(|origin| !origin.devices.is_empty()) {
+            differ(Mix::Gpus, both.map(Origin::gpus));
+        }
+        let pairs = experiments([a.plan, b.plan]).into_iter();
+        let pairs: Vec<[&Experiment; 2]> = pairs
+            .filter_map(|[i, j]| Some([&a.plan.experiments[i?], &b.plan.experiments[j?]]))
+            .collect();
+        if let Some(pair) = pairs.iter().find(|[x, y]| x.sha256 != y.sha256) {
+            differ(
+                Mix::Cubins,
+                pair.map(|e| {
+                    format!(
+                        "`{}` for {} from cubin {:.16}",
+                        e.kernel, e.target, e.sha256
+                    )
+                }),
+            );
+        }
+
+        let refused = mixed
+            .iter()
+            .filter(|mixed| !self.allow_mixed.contains(&mixed.what));
+        let (flags, details): (Vec<String>, Vec<&str>) = refused
+            .map(|mixed| (mixed.what.name(), mixed.detail.as_str()))
+            .unzip();
+        if !flags.is_empty() {
+            return Err(Error::usage(format!(
+                "{}. A difference need not be the driver's doing; to compare them even so, pass --allow-mixed={}",
+                details.join("; "),
+                flags.join(",")
+            )));
+        }
+        if pairs.is_empty() {
+            return Err(Error::usage(format!(
+                "{} and {} have nothing to compare: no kernel has the same launch and inputs in both",
+                a.name, b.name
+            )));
+        }
+        Ok(mixed)
+    }
+}
+
+impl Mix {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl fmt::Display for Mixed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MIXED {}: {}.", self.what.name(), self.detail)
+    }
+}
+
+impl Origin<'_> {
+    fn gpus(&self) -> String {
+        let name = |d: &&Device| format!("{} (sm_{}, {})", d.name, d.sm, d.uuid);
+        let names: BTreeSet<String> = self.devices.iter().map(name).collect();
+        Vec::from_iter(names).join(" with ")
+    }
+}
+
+/// Pairs experiments by their cubin and launch, and what is left by launch alone.
+pub fn experiments(plans: [&Plan; 2]) -> Vec<Pair> {
+    let launch = |e: &Experiment| {
+        let arguments = e.arguments.iter();
+        let arguments =
+            arguments.map(|a| (&a.name, a.element, a.len, a.observe, a.tolerance, &a.sha256));
+        let arguments: Vec<_> = arguments.collect();
+        serde_json::json!([
+            e.kernel,
+            e.grid,
+            e.block,
+            e.cluster,
+            e.shared_bytes,
+            arguments
+        ])
+        .to_string()
+    };
+    let [a, b] = plans.map(|plan| plan.experiments.iter().enumerate().collect::<Vec<_>>());
+    // Two experiments can share a kernel and launch, and then their names tell them apart.
+    in_rounds(a, b, 4, |round, e| {
+        (
+            launch(e),
+            (round < 2).then_some(&e.sha256),
+            (round % 2 == 0).then_some(&e.name),
+        )
+    })
+}
+
+/// Pairs two experiments' mutants by the words that they write. In different cubins those mean
+/// nothing, so there it goes by the mutation's name and the order of its sites.
+pub fn mutants(plans: [&Plan; 2], [i, j]: [usize; 2]) -> Vec<Pair> {
+    let same_cubin = plans[0].experiments[i].sha256 == plans[1].experiments[j].sha256;
+    let [a, b] = [(plans[0], i), (plans[1], j)]
+        .map(|(plan, index)| plan.applying(index).map(|m| (m.id, m)).collect::<Vec<_>>());
+    in_rounds(a, b, 1, |_, mutant: &Mutant| match same_cubin {
+        true => Ok(Vec::from_iter(
+            mutant.sites.iter().map(|site| (site.offset, site.after.0)),
+        )),
+        false => Err(&mutant.mutation),
+    })
+}
+
+/// Pairs items with equal keys one to one, in order. Each round has a looser key.
+fn in_rounds<T: Copy, K: Hash + Eq>(
+    mut a: Vec<(usize, T)>,
+    mut b: Vec<(usize, T)>,
+    rounds: usize,
+    key: impl Fn(usize, T) -> K,
+) -> Vec<Pair> {
+    let mut pairs = Vec::new();
+    for round in 0..rounds {
+        let found;
+        (found, a, b) = pair(a, b, |&(_, item)| key(round, item));
+        pairs.extend(found.iter().map(|&((i, _), (j, _))| [Some(i), Some(j)]));
+    }
+    pairs.extend(a.iter().map(|&(index, _)| [Some(index), None]));
+    pairs.sort();
+    pairs.extend(b.iter().map(|&(index, _)| [None, Some(index)]));
+    pairs
+}

@@ -1,0 +1,169 @@
+//! An entry of Triton's cache: a folder with `NAME.cubin`, `NAME.json` and `NAME.ttir`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::declaration::{Declared, Kind, items, regex};
+use crate::types::buffer::{ELEMENTS, Element};
+use crate::types::error::{Error, Result};
+use crate::types::file::read_bounded;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// What Triton's launcher takes from `NAME.json`.
+#[derive(Deserialize)]
+pub struct Metadata {
+    pub num_warps: u8,
+    pub shared: u32,
+    num_ctas: Option<u32>,
+    /// Earlier releases give a cluster's three sizes.
+    cluster_dims: Option<[u32; 3]>,
+    /// A release that knows one of these passes a pointer for it, even if it is 0.
+    global_scratch_size: Option<u32>,
+    profile_scratch_size: Option<u32>,
+    #[serde(default)]
+    launch_cooperative_grid: bool,
+    tensordesc_meta: Option<Vec<serde_json::Value>>,
+}
+
+/// The cubin that a path means, if it names an entry, a whole cache, or an entry's JSON file.
+pub fn locate(path: &Path, kernel: Option<&str>) -> Result<PathBuf> {
+    if path
+        .extension()
+        .is_some_and(|extension| extension == "json")
+    {
+        return Ok(path.with_extension("cubin"));
+    }
+    if !path.is_dir() {
+        return Ok(path.to_owned());
+    }
+    let list = |folder: &Path| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
+    let mut cubins: Vec<PathBuf> = list(path)
+        .chain(list(path).flat_map(|folder| list(&folder)))
+        .filter(|file| {
+            file.extension()
+                .is_some_and(|extension| extension == "cubin")
+        })
+        .filter(|file| {
+            kernel.is_none_or(|kernel| file.file_stem().is_some_and(|stem| stem == kernel))
+        })
+        .filter(|file| file.with_extension("json").is_file())
+        .collect();
+    cubins.sort_by_cached_key(|file| fs::metadata(file).and_then(|file| file.modified()).ok());
+    let what = kernel.map_or(String::new(), |kernel| format!(" for `{kernel}`"));
+    let cause = match &cubins[..] {
+        [only] => return Ok(only.clone()),
+        [] => format!("it is a folder, and holds no Triton cache entry{what}"),
+        _ => {
+            let names: Vec<String> = cubins
+                .iter()
+                .map(|file| file.display().to_string())
+                .collect();
+            format!(
+                "it holds several entries{what}; name one (the newest is last):\n  {}",
+                names.join("\n  ")
+            )
+        }
+    };
+    Err(Error::usage(cause).within(path.display()))
+}
+
+impl Metadata {
+    /// The metadata beside a cubin, if Triton wrote any.
+    pub fn beside(cubin: &Path) -> Result<Option<Metadata>> {
+        let path = cubin.with_extension("json");
+        let bytes = read_bounded(&path, MAX_FILE_BYTES).unwrap_or_default();
+        if !String::from_utf8_lossy(&bytes).contains("\"num_warps\"") {
+            return Ok(None);
+        }
+        let metadata: Metadata =
+            serde_json::from_slice(&bytes).map_err(|error| Error::file(&path, error))?;
+        let needs = match () {
+            () if metadata.launch_cooperative_grid => "a cooperative launch",
+            () if metadata.tensordesc_meta.iter().flatten().next().is_some() => {
+                "tensor descriptors made on the host"
+            }
+            () => return Ok(Some(metadata)),
+        };
+        Err(Error::file(
+            &path,
+            format!("the kernel needs {needs}, which an experiment cannot give it"),
+        ))
+    }
+
+    pub fn cluster(&self) -> Option<[u32; 3]> {
+        let size = self
+            .cluster_dims
+            .unwrap_or([self.num_ctas.unwrap_or(1), 1, 1]);
+        (size != [1; 3]).then_some(size)
+    }
+
+    /// All `count` parameters: those of the Python function that survive, then the hidden ones.
+    pub fn parameters(&self, cubin: &Path, count: usize) -> Vec<Declared> {
+        let hidden = [
+            ("global_scratch", self.global_scratch_size),
+            ("profile_scratch", self.profile_scratch_size),
+        ];
+        let hidden: Vec<Declared> = hidden
+            .into_iter()
+            .filter_map(|(name, size)| {
+                Some(Declared {
+                    name: Some(name.into()),
+                    kind: Kind::Scratch(size? as usize),
+                    note: None,
+                })
+            })
+            .collect();
+        let ttir = read_bounded(&cubin.with_extension("ttir"), MAX_FILE_BYTES).unwrap_or_default();
+        let mut own = from_ttir(&String::from_utf8_lossy(&ttir));
+        if own.len() + hidden.len() != count {
+            own = vec![Declared::default(); count.saturating_sub(hidden.len())];
+        }
+        [own, hidden].concat()
+    }
+}
+
+/// Reads a list such as `%out: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %n: i32`.
+fn from_ttir(ttir: &str) -> Vec<Declared> {
+    let Some(head) = regex(r"tt\.func public @[^(]+\(").find(ttir) else {
+        return Vec::new();
+    };
+    let argument = regex(r"^%([\w.$-]+): (!tt\.ptr<)?(\w+)(?:.*tt\.divisibility = (\d+))?");
+    let declare = |item: &str| {
+        let found = argument.captures(item)?;
+        let element = match &found[3] {
+            name if name == "i1" || name.starts_with("f8") => Some(Element::U8),
+            name => ELEMENTS
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|&(_, element)| element),
+        };
+        let is_pointer = found.get(2).is_some();
+        Some(Declared {
+            name: Some(found[1].replace(['.', '$'], "_")),
+            kind: match is_pointer {
+                true => Kind::Pointer {
+                    element,
+                    is_const: false,
+                },
+                false => element.map_or(Kind::Unknown, Kind::scalar),
+            },
+            note: found
+                .get(4)
+                .filter(|_| !is_pointer)
+                .map(|step| format!("compiled for multiples of {}", step.as_str())),
+        })
+    };
+    items(&ttir[head.end()..])
+        .into_iter()
+        .map(|item| declare(item).unwrap_or_default())
+        .collect()
+}

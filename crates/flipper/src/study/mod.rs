@@ -1,0 +1,6 @@
+//! What is asked of the engine.
+
+pub mod audit;
+pub mod init;
+pub mod replicate;
+pub mod trace;

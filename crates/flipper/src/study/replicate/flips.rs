@@ -1,0 +1,235 @@
+//! The study's null result, and the flips that go past it.
+
+use std::collections::BTreeMap;
+
+use flipper_sass::Table;
+
+use super::claim::{Claim, Status};
+use super::measured::Measured;
+use crate::code::builtin;
+use crate::judge::MutantResult;
+use crate::plan::Change;
+use crate::types::Verdict;
+
+const NOT_TESTED: &str = "not tested";
+
+/// A statement about some mutants.
+struct Row {
+    id: &'static str,
+    claim: &'static str,
+    study: &'static str,
+    experiments: &'static [&'static str],
+    /// What the names of its mutations hold.
+    mutations: &'static str,
+    /// The verdict that it predicts for all of them.
+    predicts: Verdict,
+}
+
+const fn class(id: &'static str, claim: &'static str, experiments: &'static [&'static str]) -> Row {
+    Row {
+        id,
+        claim,
+        study: NOT_TESTED,
+        experiments,
+        mutations: "",
+        predicts: Verdict::NoEffect,
+    }
+}
+
+const CLASSES: [Row; 5] = [
+    Row {
+        study: "no effect, in single-warp flips on sm_110",
+        ..class(
+            "class-flip",
+            "Flipping the barrier class has no runtime effect",
+            &["barrier-class", "class-kernel"],
+        )
+    },
+    class(
+        "class-flip-warps",
+        "A class flip has no effect with 1 to 32 warps a block on a full GPU",
+        &["class-warps"],
+    ),
+    class(
+        "class-flip-load",
+        "A class flip has no effect under memory pressure or beside tensor-core work",
+        &["class-load"],
+    ),
+    class(
+        "class-flip-shapes",
+        "A class flip has no effect on nested breaks, early exits, calls and spin-waits",
+        &["class-breaks", "class-calls"],
+    ),
+    class(
+        "class-flip-mismatched",
+        "A BSSY and its BSYNC may differ in class with no effect",
+        &["class-mismatch"],
+    ),
+];
+
+const OTHERS: [Row; 5] = [
+    class(
+        "uniform-branch",
+        "BRA and BRA.U act alike on a uniform condition",
+        &[
+            "branch-uniform",
+            "branch-back",
+            "branch-warps",
+            "branch-load",
+        ],
+    ),
+    Row {
+        predicts: Verdict::Effect,
+        ..class(
+            "divergent-branch",
+            "BRA and BRA.U differ on a divergent condition",
+            &["branch-divergent"],
+        )
+    },
+    Row {
+        mutations: "EXCLUSIVE",
+        ..class(
+            "sync-form",
+            "WARPSYNC.EXCLUSIVE acts like WARPSYNC when the whole warp syncs",
+            &["warp-sync-warps", "warp-sync-load"],
+        )
+    },
+    Row {
+        mutations: "sync off",
+        predicts: Verdict::Effect,
+        ..class(
+            "sync-off",
+            "A WARPSYNC that a split warp comes to cannot be left out",
+            &["warp-sync-warps", "warp-sync-load"],
+        )
+    },
+    Row {
+        mutations: "control",
+        predicts: Verdict::Effect,
+        ..class(
+            "collective-path",
+            "A split warp takes the out-of-line collective path",
+            &["warp-sync-collective"],
+        )
+    },
+];
+
+pub fn claims(measured: &Measured<'_>) -> Vec<Claim> {
+    let table = measured.target().and_then(Table::for_target);
+    let has_classes = table.is_some_and(|table| table.has_classes());
+    let classes = CLASSES.iter().map(|row| {
+        let mut mutants = row.mutants(measured);
+        mutants.retain(|mutant| mutant.sites.iter().any(|site| site.site.changes.contains(&Change::Class)));
+        match mutants.is_empty() {
+            true if has_classes && row.experiments == [builtin::MISMATCHED.0] => row.open().note("It is run only with --mismatched."),
+            _ if has_classes => row.judge(&mutants, measured, "a Blackwell GPU"),
+            false if measured.on_gpu() => row.open().note(format!(
+                "It needs a Blackwell GPU. Here bits 72 and 73 are only a negative control for the method: {}.",
+                tally(&mutants)
+            )),
+            _ => row.open().note("It needs a Blackwell GPU."),
+        }
+    });
+    let others = OTHERS
+        .iter()
+        .map(|row| row.judge(&row.mutants(measured), measured, "a GPU"));
+    classes.chain(others).collect()
+}
+
+impl Row {
+    fn open(&self) -> Claim {
+        Claim::new(self.id, self.claim, self.study)
+    }
+
+    fn mutants<'a>(&self, measured: &'a Measured<'a>) -> Vec<&'a MutantResult> {
+        let cases = self
+            .experiments
+            .iter()
+            .flat_map(|name| measured.cases(name));
+        cases
+            .flat_map(|case| case.mutants())
+            .filter(|mutant| {
+                mutant.verdict != Verdict::Skipped && mutant.mutation.contains(self.mutations)
+            })
+            .collect()
+    }
+
+    fn judge(&self, mutants: &[&MutantResult], measured: &Measured<'_>, hardware: &str) -> Claim {
+        let count = |test: &dyn Fn(&MutantResult) -> bool| {
+            mutants.iter().filter(|mutant| test(mutant)).count()
+        };
+        if mutants.is_empty() {
+            return self.open().note("No such mutant was run.");
+        }
+        if !measured.on_gpu() {
+            let reached = count(&|mutant| mutant.sites.iter().any(|site| site.ran == Some(true)));
+            return self.open().note(format!(
+                "It needs {hardware}. In the model, {reached} of {} mutants reach their sites: {}.",
+                mutants.len(),
+                tally(mutants)
+            ));
+        }
+        let agreeing = count(&|mutant| mutant.verdict == self.predicts);
+        let unlaunched = count(&|mutant| mutant.verdict == Verdict::Withheld);
+        let is_against = |mutant: &&&MutantResult| {
+            let settled = [
+                Verdict::Effect,
+                Verdict::NoEffect,
+                Verdict::Fault,
+                Verdict::Hang,
+            ];
+            mutant.verdict != self.predicts && settled.contains(&mutant.verdict)
+        };
+        let is_open = |mutant: &&&MutantResult| mutant.verdict != self.predicts;
+        let cite = |mutant: &&MutantResult| {
+            let experiment = &measured.finished.results.experiments[mutant.experiment];
+            format!(
+                "Mutant {} (`{}` in `{}`): {}.",
+                mutant.id, mutant.mutation, experiment.kernel, mutant.reason
+            )
+        };
+        let (status, note) = match (
+            mutants.iter().find(is_against),
+            mutants.iter().find(is_open),
+        ) {
+            (Some(mutant), _) => (Status::Differs, cite(mutant)),
+            (None, None) => (Status::Holds, bounds(mutants)),
+            (None, Some(mutant)) if agreeing > 0 && agreeing + unlaunched == mutants.len() => (
+                Status::Holds,
+                format!(
+                    "Only for those launched. {} {}",
+                    bounds(mutants),
+                    cite(mutant)
+                ),
+            ),
+            (None, Some(mutant)) => (Status::NotTestable, cite(mutant)),
+        };
+        self.open()
+            .found(status, tally(mutants))
+            .note(note)
+            .figure("mutants", mutants.len() as f64)
+            .figure("agreeing", agreeing as f64)
+    }
+}
+
+/// What the `no-effect` verdicts among some mutants rule out.
+fn bounds(mutants: &[&MutantResult]) -> String {
+    let margins = mutants
+        .iter()
+        .filter_map(|mutant| Some(mutant.bound.as_ref()?.margin));
+    margins.reduce(f64::max).map_or_else(String::new, |widest| {
+        format!("Each no-effect is within its margin, of at most {widest:.0} cycles.")
+    })
+}
+
+/// Such as `2 effect, 5 no-effect`.
+fn tally(mutants: &[&MutantResult]) -> String {
+    let mut counts = BTreeMap::new();
+    for mutant in mutants {
+        *counts.entry(mutant.verdict).or_insert(0) += 1;
+    }
+    let each = counts
+        .iter()
+        .map(|(verdict, count)| format!("{count} {}", verdict.name()));
+    each.collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,128 @@
+//! Looking a finished run's figures up by experiment and case.
+
+use std::collections::HashMap;
+
+use flipper_sass::Target;
+use flipper_stats::median;
+use serde_json::Value;
+
+use super::claim::Estimate;
+use crate::bundle;
+use crate::engine::campaign::Finished;
+use crate::judge::MutantResult;
+use crate::judge::record::{Ending, Record};
+use crate::plan::Backend;
+use crate::types::error::Result;
+
+pub struct Measured<'a> {
+    pub finished: &'a Finished,
+    /// The original's time in each experiment that a GPU ran.
+    times: HashMap<usize, Estimate>,
+}
+
+/// One case of one experiment.
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    measured: &'a Measured<'a>,
+    pub index: usize,
+}
+
+impl<'a> Measured<'a> {
+    pub fn new(finished: &'a Finished) -> Result<Measured<'a>> {
+        let mut times = HashMap::new();
+        bundle::replay(&finished.folder, |record| {
+            if let Record::Baseline(baseline) = record {
+                let loads = baseline.trial.iter().flat_map(|trial| &trial.loads);
+                let medians: Vec<f64> = loads.map(|load| median(&load.times)).collect();
+                // The extremes of 8 independent loads miss their median 1 time in 128.
+                let estimate = Estimate {
+                    value: median(&medians),
+                    low: medians.iter().copied().fold(f64::INFINITY, f64::min),
+                    high: medians.iter().copied().fold(0.0, f64::max),
+                };
+                times.extend((!medians.is_empty()).then_some((baseline.experiment, estimate)));
+            }
+            Ok(())
+        })?;
+        Ok(Measured { finished, times })
+    }
+
+    pub fn on_gpu(&self) -> bool {
+        self.finished.results.backend == Backend::Gpu
+    }
+
+    /// What the code was built for.
+    pub fn target(&self) -> Option<Target> {
+        self.finished.plan.experiments.first()?.target.parse().ok()
+    }
+
+    /// Why a figure is missing.
+    pub fn lack(&self) -> &'static str {
+        match self.on_gpu() {
+            true => "Its experiment is void, or was not run.",
+            false => "It needs a GPU.",
+        }
+    }
+
+    /// The cases of a built-in experiment, in the order of its sweep.
+    pub fn cases(&'a self, experiment: &str) -> Vec<Case<'a>> {
+        let all = self.finished.plan.experiments.iter().enumerate();
+        all.filter(|(_, planned)| planned.file.strip_prefix("builtin:") == Some(experiment))
+            .map(|(index, _)| Case {
+                measured: self,
+                index,
+            })
+            .collect()
+    }
+
+    /// The case that runs this kernel with these swept values.
+    pub fn case(
+        &'a self,
+        experiment: &str,
+        kernel: &str,
+        values: &[(&str, u64)],
+    ) -> Option<Case<'a>> {
+        self.cases(experiment).into_iter().find(|case| {
+            self.finished.plan.experiments[case.index].kernel == kernel
+                && values
+                    .iter()
+                    .all(|&(key, value)| case.value(key) == Some(value))
+        })
+    }
+}
+
+impl<'a> Case<'a> {
+    /// The number that `[sweep]` gave a key.
+    pub fn value(self, key: &str) -> Option<u64> {
+        let case = &self.measured.finished.plan.experiments[self.index].case;
+        case.get(key).and_then(Value::as_u64)
+    }
+
+    pub fn is_void(self) -> bool {
+        self.measured.finished.results.experiments[self.index]
+            .void
+            .is_some()
+    }
+
+    /// The original's cycles on the GPU.
+    pub fn time(self) -> Option<Estimate> {
+        self.measured
+            .times
+            .get(&self.index)
+            .copied()
+            .filter(|_| !self.is_void())
+    }
+
+    /// The model's warp instructions and their mean number of active lanes, if it finished.
+    pub fn issued(self) -> Option<(u64, f64)> {
+        let model = self.measured.finished.results.experiments[self.index]
+            .model
+            .as_ref()?;
+        (model.end == Ending::Finished).then_some((model.instructions, model.active_lanes))
+    }
+
+    pub fn mutants(self) -> impl Iterator<Item = &'a MutantResult> {
+        let mutants = self.measured.finished.results.mutants.iter();
+        mutants.filter(move |mutant| mutant.experiment == self.index)
+    }
+}

@@ -1,0 +1,11 @@
+//! What every other module shares. Nothing here knows of an experiment.
+
+pub mod buffer;
+pub mod error;
+pub mod file;
+pub mod pair;
+pub mod parallel;
+pub mod text;
+mod verdict;
+
+pub use verdict::Verdict;
