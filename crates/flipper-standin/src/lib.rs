@@ -5,7 +5,9 @@
 
 mod api;
 mod machine;
+mod noise;
 mod script;
 mod variables;
 
+pub use noise::{Counters, Noise};
 pub use script::{Action, Script, VARIABLE};

@@ -8,6 +8,7 @@ use flipper_cubin::{Cubin, Param};
 use flipper_model::{End, Launch, Memory, Options, Program};
 use flipper_sass::{Field, Target, Word};
 
+use crate::noise::Delays;
 use crate::variables;
 use crate::{Action, Script, VARIABLE};
 
@@ -32,6 +33,8 @@ pub struct Function {
     code: Vec<u8>,
     address: u64,
     actions: Vec<Action>,
+    /// `None` for the worker's own kernels.
+    delays: Option<Delays>,
     pub name: String,
     pub params: Vec<Param>,
     pub registers: u32,
@@ -220,6 +223,7 @@ impl Machine {
                 code,
                 address,
                 actions,
+                delays: (handle > 1).then(|| Delays::new(self.script.noise, handle)),
                 name: name.into(),
                 params: kernel.params,
                 registers,
@@ -233,7 +237,8 @@ impl Machine {
         if self.hung {
             return Ok(());
         }
-        let function = self.functions.get(&function).ok_or(INVALID_VALUE)?;
+        let function = self.functions.get_mut(&function).ok_or(INVALID_VALUE)?;
+        let delay = function.delays.as_mut().map_or(0, Delays::draw);
         // The model cannot carry shared memory from one launch to the next, so this insists that
         // nothing would be carried.
         if function.shared_bytes + launch.shared_bytes > 0 {
@@ -282,7 +287,7 @@ impl Machine {
         self.clock += if self.script.blind_events {
             1000
         } else {
-            *cycles
+            *cycles + delay
         };
         match end {
             End::Finished => {}
@@ -292,7 +297,17 @@ impl Machine {
         }
         self.launches = self.launches.wrapping_add(1);
         self.mistreated += u32::from(!function.actions.is_empty());
-        for action in function.actions.clone() {
+        let actions = function.actions.clone();
+        if let Some(counters) = self.script.noise.counters.filter(|_| delay > 0) {
+            let start = pointers.clone().nth(counters.parameter);
+            let bytes = self.bytes(start.ok_or(INVALID_VALUE)?, 8 * counters.len)?;
+            for counter in bytes.as_chunks_mut().0 {
+                *counter = u64::from_le_bytes(*counter)
+                    .wrapping_add(delay)
+                    .to_le_bytes();
+            }
+        }
+        for action in actions {
             let action = match action {
                 Action::InLaunch(number, action) if number == self.mistreated => *action,
                 action => action,

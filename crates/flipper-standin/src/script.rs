@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Noise;
+
 /// The environment variable that holds a [`Script`] as JSON.
 pub const VARIABLE: &str = "FLIPPER_STANDIN";
 
@@ -29,6 +31,8 @@ pub struct Script {
     pub caches: bool,
     /// Whether events give every launch the same time.
     pub blind_events: bool,
+    /// How launch times vary.
+    pub noise: Noise,
     /// The cubin that it gives for any PTX. Without one it has no compiler.
     pub compiled: Option<PathBuf>,
     /// What to do with a kernel that holds this instruction word.
