@@ -91,6 +91,20 @@ impl<'a> Cubin<'a> {
             .transpose()
     }
 
+    /// [`Kernel::indirect_branches`] for any code section, a device function's too.
+    pub fn indirect_branches(&self, section: usize) -> Result<Vec<(Offset, Vec<Offset>)>, Error> {
+        let mut branches = Vec::new();
+        let attached = self.attached(SectionIndex(section));
+        for info in attached.filter(|info| info.sh_type(LE) == SHT_INFO) {
+            for record in records(self.contents(info))? {
+                if record.attribute == INDIRECT_BRANCHES {
+                    branches.extend(indirect_branches(&record)?);
+                }
+            }
+        }
+        Ok(branches)
+    }
+
     fn entry_points(&self) -> impl Iterator<Item = (SymbolIndex, Symbol<'a>)> {
         self.symbols
             .enumerate()
@@ -168,7 +182,7 @@ impl Kernel<'_> {
                 MAX_THREADS => self.max_block = Some(record.dimensions()?),
                 CLUSTER => self.cluster = Some(record.dimensions()?),
                 EXPLICIT_CLUSTER => self.explicit_cluster = true,
-                INDIRECT_BRANCHES => self.read_indirect_branches(record)?,
+                INDIRECT_BRANCHES => self.indirect_branches.extend(indirect_branches(record)?),
                 _ => {}
             }
         }
@@ -181,21 +195,6 @@ impl Kernel<'_> {
                 )));
             }
             self.params.push(param);
-        }
-        Ok(())
-    }
-
-    /// Each branch is its offset, an unused word, a count and that many targets.
-    fn read_indirect_branches(&mut self, record: &Record<'_>) -> Result<(), Error> {
-        let mut start = 0;
-        while start < record.value.len() / 4 {
-            let first = start + 3;
-            let end = first + record.word(start + 2)? as usize;
-            let targets = (first..end).map(|index| record.word(index).map(Offset));
-            let targets = targets.collect::<Result<_, _>>()?;
-            self.indirect_branches
-                .push((Offset(record.word(start)?), targets));
-            start = end;
         }
         Ok(())
     }
@@ -224,4 +223,18 @@ impl Kernel<'_> {
         }
         Ok(())
     }
+}
+
+/// Each branch is its offset, an unused word, a count and that many targets.
+fn indirect_branches(record: &Record<'_>) -> Result<Vec<(Offset, Vec<Offset>)>, Error> {
+    let (mut branches, mut start) = (Vec::new(), 0);
+    while start < record.value.len() / 4 {
+        let first = start + 3;
+        let end = first + record.word(start + 2)? as usize;
+        let targets = (first..end).map(|index| record.word(index).map(Offset));
+        let targets = targets.collect::<Result<_, _>>()?;
+        branches.push((Offset(record.word(start)?), targets));
+        start = end;
+    }
+    Ok(branches)
 }

@@ -203,7 +203,7 @@ impl Control {
         field.value_name(field.get(self.word))
     }
 
-    fn mask(&self) -> Option<String> {
+    pub(crate) fn mask(&self) -> Option<String> {
         if let (Some(bank), Some(index)) = (self.field("bank"), self.field("index")) {
             return Some(if bank.is_numeric() {
                 format!(

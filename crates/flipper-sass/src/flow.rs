@@ -1,7 +1,9 @@
-//! Control flow within one code section, and the barrier regions that follow from it.
+//! Control flow within one code section.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
+use crate::graph::Edges;
 use crate::hold::OPERATION;
 use crate::{Bits, Control, Field, Offset, Opcode, Table, Word};
 
@@ -10,30 +12,20 @@ use crate::{Bits, Control, Field, Offset, Opcode, Table, Word};
 /// A call continues after itself: each function's barriers pair up within it.
 #[derive(Debug)]
 pub struct Flow {
+    table: Table,
     pub(crate) words: Vec<Word>,
-    pub(crate) controls: Vec<Option<Control>>,
-    pub(crate) successors: Vec<Vec<usize>>,
-    pub(crate) predecessors: Vec<Vec<usize>>,
+    pub(crate) successors: Edges,
+    pub(crate) predecessors: Edges,
     /// Each call's index, with its callee's where that is known.
     calls: Vec<(usize, Option<usize>)>,
     /// The calls and jumps that may lead to code that the graph lacks.
     pub(crate) unseen: BTreeSet<usize>,
     /// Whether lanes may leave the straight line at this instruction.
-    transfers: Vec<bool>,
-    /// Whether the instruction is a NOP or a YIELD, which compute nothing.
-    pub(crate) idle: Vec<bool>,
+    pub(crate) transfers: Vec<bool>,
 }
 
-/// A BSSY with the BREAKs and BSYNCs that act on the barrier it set up.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Region {
-    /// The barrier register.
-    pub barrier: u8,
-    /// Its instructions in address order. BSSYs that share a BSYNC or BREAK make one region.
-    pub members: Vec<Offset>,
-}
-
+/// No other operation moves lanes.
+const CONTROL_OPERATIONS: Range<u64> = 0x140..0x160;
 const NOP: u64 = 0x118;
 const CALL_ABSOLUTE: u64 = 0x143;
 const CALL_RELATIVE: u64 = 0x144;
@@ -59,14 +51,19 @@ impl Flow {
         let mut flow = Flow {
             words: Word::all(code).map(|(_, word)| word).collect(),
             unseen: BTreeSet::new(),
-            controls: Vec::with_capacity(count),
-            successors: Vec::with_capacity(count),
-            predecessors: vec![Vec::new(); count],
+            table: *table,
+            successors: Edges::with_capacity(count),
+            predecessors: Edges::with_capacity(0),
             calls: Vec::new(),
             transfers: Vec::with_capacity(count),
-            idle: Vec::with_capacity(count),
         };
         for (offset, word) in Word::all(code) {
+            let next = index_of(offset.next().0.into());
+            if !CONTROL_OPERATIONS.contains(&word.get(OPERATION)) {
+                flow.transfers.push(false);
+                flow.successors.push(next.into_iter());
+                continue;
+            }
             let control = table.decode(word, offset);
             let always = Field::GUARD.get(word) == 7 && word.get(SECOND_PREDICATE) == 7;
             let (jumps, falls): (Option<Vec<usize>>, bool) = match (control, word.get(OPERATION)) {
@@ -101,66 +98,19 @@ impl Flow {
             };
             flow.unseen.extend(is_unseen.then_some(offset.index()));
             flow.transfers.push(jumps.is_some());
-            flow.idle.push(matches!(word.get(OPERATION), NOP | YIELD));
-            let mut successors = jumps.unwrap_or_default();
-            successors.extend(index_of(offset.next().0.into()).filter(|_| falls));
-            for &next in &successors {
-                flow.predecessors[next].push(offset.index());
-            }
-            flow.controls.push(control);
-            flow.successors.push(successors);
+            let next = next.filter(|_| falls);
+            flow.successors
+                .push(jumps.into_iter().flatten().chain(next));
         }
+        flow.predecessors = flow.successors.reversed();
         flow
-    }
-
-    /// Every barrier region, in the order of their first instructions.
-    ///
-    /// Barrier registers are reused, so each BSSY is followed along every path as far as a BSYNC
-    /// of its register or another BSSY that overwrites it.
-    pub fn regions(&self) -> Vec<Region> {
-        let mut regions: Vec<(u8, BTreeSet<usize>)> = Vec::new();
-        for (start, control) in self.controls.iter().enumerate() {
-            let Some(barrier) = control
-                .filter(|c| c.opcode() == Opcode::Bssy)
-                .and_then(|c| c.value("barrier"))
-            else {
-                continue;
-            };
-            let on_barrier =
-                |index: usize| self.controls[index].filter(|c| c.value("barrier") == Some(barrier));
-            let ends = |c: Control| c.opcode() != Opcode::Break && c.is_unconditional();
-            let mut members = closure(&self.successors[start], |index| match on_barrier(index) {
-                Some(control) if ends(control) => Vec::new(),
-                _ => self.successors[index].clone(),
-            });
-            members.retain(|&index| on_barrier(index).is_some_and(|c| c.opcode() != Opcode::Bssy));
-            members.insert(start);
-            while let Some(shared) = regions
-                .iter()
-                .position(|(_, other)| !other.is_disjoint(&members))
-            {
-                members.append(&mut regions.swap_remove(shared).1);
-            }
-            regions.push((barrier as u8, members));
-        }
-        regions.sort_by_key(|(_, members)| members.first().copied());
-        regions
-            .into_iter()
-            .map(|(barrier, members)| Region {
-                barrier,
-                members: members.into_iter().map(Offset::of_index).collect(),
-            })
-            .collect()
     }
 
     /// The straight run of instructions around `offset`: a lane that runs one of them runs all.
     pub fn basic_block(&self, offset: Offset) -> Vec<Offset> {
         let follows = |index: usize| {
-            index > 0
-                && self
-                    .predecessors
-                    .get(index)
-                    .is_some_and(|from| *from == [index - 1])
+            (1..self.words.len()).contains(&index)
+                && self.predecessors[index] == [index - 1]
                 && !self.transfers[index - 1]
                 && !self.calls.iter().any(|&(_, callee)| callee == Some(index))
         };
@@ -177,25 +127,25 @@ impl Flow {
     /// The instructions on some path from one of `marks` to one of them, both ends left out
     /// unless they lie on such a path themselves, with the functions called on the way.
     pub fn between(&self, marks: &[Offset]) -> BTreeSet<Offset> {
-        let from_marks = |edges: &[Vec<usize>]| {
-            let first: Vec<usize> = marks
-                .iter()
-                .filter_map(|mark| edges.get(mark.index()))
-                .flatten()
-                .copied()
-                .collect();
-            closure(&first, |index| edges[index].clone())
+        let from_marks = |edges: &Edges| {
+            let marks = marks.iter().map(|mark| mark.index());
+            let first = marks
+                .filter(|&mark| mark < edges.len())
+                .flat_map(|mark| &edges[mark]);
+            edges.reach(first.copied(), |_, _| true)
         };
-        let mut inside = &from_marks(&self.successors) & &from_marks(&self.predecessors);
-        inside.append(&mut self.called_from(&inside));
+        let before = from_marks(&self.predecessors);
+        let mut inside = from_marks(&self.successors).order;
+        inside.retain(|&index| before.contains(index));
+        inside.extend(self.called_from(&inside));
         inside.into_iter().map(Offset::of_index).collect()
     }
 
     /// For each instruction, whether it lies between a backward branch and that branch's target.
     pub fn in_loop(&self) -> Vec<bool> {
         let mut inside = vec![false; self.successors.len()];
-        for (from, successors) in self.successors.iter().enumerate() {
-            for &to in successors.iter().filter(|&&to| to <= from) {
+        for from in 0..inside.len() {
+            for &to in self.successors[from].iter().filter(|&&to| to <= from) {
                 inside[to..=from].fill(true);
             }
         }
@@ -203,12 +153,34 @@ impl Flow {
     }
 
     /// The instructions of the functions that `callers` call, and of those that they call in turn.
-    pub(crate) fn called_from(&self, callers: &BTreeSet<usize>) -> BTreeSet<usize> {
-        let callees = callers.iter().filter_map(|&index| self.callee_of(index));
-        closure(&callees.collect::<Vec<_>>(), |index| {
-            let onward = self.successors[index].iter().copied();
-            onward.chain(self.callee_of(index)).collect()
-        })
+    pub(crate) fn called_from(&self, callers: &[usize]) -> Vec<usize> {
+        let mut pending: Vec<usize> = callers
+            .iter()
+            .filter_map(|&index| self.callee_of(index))
+            .collect();
+        let (mut entered, mut called) = (BTreeSet::new(), Vec::new());
+        while let Some(entry) = pending.pop() {
+            if entered.insert(entry) {
+                let function = self.successors.reach([entry], |_, _| true).order;
+                pending.extend(function.iter().filter_map(|&index| self.callee_of(index)));
+                called.extend(function);
+            }
+        }
+        called
+    }
+
+    pub(crate) fn control_at(&self, index: usize) -> Option<Control> {
+        self.table
+            .decode(*self.words.get(index)?, Offset::of_index(index))
+    }
+
+    pub(crate) fn control(&self, index: usize, opcode: Opcode) -> Option<Control> {
+        self.control_at(index).filter(|c| c.opcode() == opcode)
+    }
+
+    /// Whether the instruction is a NOP or a YIELD, which compute nothing.
+    pub(crate) fn is_idle(&self, index: usize) -> bool {
+        matches!(self.words[index].get(OPERATION), NOP | YIELD)
     }
 
     pub(crate) fn returns(&self, index: usize) -> bool {
@@ -216,6 +188,9 @@ impl Flow {
     }
 
     fn callee_of(&self, index: usize) -> Option<usize> {
+        if self.words[index].get(OPERATION) != CALL_RELATIVE {
+            return None;
+        }
         let found = self
             .calls
             .binary_search_by_key(&index, |(at, _)| *at)
@@ -232,16 +207,4 @@ fn callee(table: &Table, word: Word, offset: Offset) -> Option<i64> {
     table
         .decode(word.with(crate::Form::CODE, 0x947)?, offset)?
         .target()
-}
-
-/// `starts` and all that `next` leads to from them.
-pub(crate) fn closure(starts: &[usize], next: impl Fn(usize) -> Vec<usize>) -> BTreeSet<usize> {
-    let mut seen = BTreeSet::new();
-    let mut pending = starts.to_vec();
-    while let Some(index) = pending.pop() {
-        if seen.insert(index) {
-            pending.extend(next(index));
-        }
-    }
-    seen
 }

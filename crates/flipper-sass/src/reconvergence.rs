@@ -1,6 +1,5 @@
 //! Where lanes could rejoin after a branch, and where the compiler makes them.
 
-use crate::flow::closure;
 use crate::{Control, Flow, Offset, Opcode};
 
 /// A branch that may split a warp.
@@ -24,8 +23,8 @@ impl Flow {
     pub fn reconvergence(&self) -> Vec<Reconvergence> {
         let (parents, joins) = (self.post_dominators(), self.open_joins());
         let is_bookkeeping = |index: usize| {
-            self.idle[index]
-                || self.controls[index].is_some_and(|control| {
+            self.is_idle(index)
+                || self.control_at(index).is_some_and(|control| {
                     control.opcode().is_barrier()
                         || (control.opcode() == Opcode::Bra && control.is_unconditional())
                 })
@@ -44,38 +43,19 @@ impl Flow {
                 late: between.any(|index| !is_bookkeeping(index)),
             }
         };
-        (0..self.controls.len())
-            .filter(|&index| self.controls[index].is_some_and(may_split))
+        (0..self.words.len())
+            .filter(|&index| self.control_at(index).is_some_and(may_split))
             .map(describe)
             .collect()
     }
 
     /// For each branch, the BSYNCs of the barriers that are set up when it runs.
     fn open_joins(&self) -> Vec<Vec<usize>> {
-        let mut joins = vec![Vec::new(); self.controls.len()];
-        for (start, control) in self.controls.iter().enumerate() {
-            let Some(entry) = control.filter(|control| control.opcode() == Opcode::Bssy) else {
-                continue;
-            };
-            let is = |opcode, index: usize| {
-                self.controls[index].is_some_and(|control| {
-                    control.opcode() == opcode && control.value("barrier") == entry.value("barrier")
-                })
-            };
-            let span = closure(&self.successors[start], |index| {
-                match is(Opcode::Bsync, index) || is(Opcode::Bssy, index) {
-                    true => Vec::new(),
-                    false => self.successors[index].clone(),
-                }
-            });
-            let ends: Vec<usize> = span
-                .iter()
-                .copied()
-                .filter(|&index| is(Opcode::Bsync, index))
-                .collect();
-            for index in span {
-                if self.controls[index].is_some_and(may_split) {
-                    joins[index].extend(&ends);
+        let mut joins = vec![Vec::new(); self.words.len()];
+        for span in (0..joins.len()).filter_map(|start| self.span(start)) {
+            for index in span.body.order {
+                if self.control_at(index).is_some_and(may_split) {
+                    joins[index].extend(&span.joins);
                 }
             }
         }

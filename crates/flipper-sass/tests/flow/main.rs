@@ -1,7 +1,9 @@
 //! Regions and paths, on small programs and on compiled kernels.
 
+mod contents;
+
 use flipper_cubin::Cubin;
-use flipper_sass::{Flow, Hold, Offset, Opcode, Table, Target, Word};
+use flipper_sass::{Flow, Offset, Opcode, Table, Target, Word};
 
 const BLANK: u128 = 0x000f_ea00_0380_0000_0000_0000_0000_7000;
 
@@ -21,7 +23,15 @@ enum I {
     Exit,
     Yield,
     Sleep,
-    WarpSync,
+    /// A BSSY that names the index of its BSYNC.
+    BssyTo(u128, u128),
+    BreakIf(u128),
+    Save(u128),
+    Restore(u128),
+    SyncAll,
+    SyncAllIf,
+    SyncMask,
+    SyncExclusive,
     CallRegister,
 }
 
@@ -47,7 +57,16 @@ fn flow(program: &[I], indirect: &[(Offset, Vec<Offset>)]) -> Flow {
                     I::Exit => 0x94d,
                     I::Yield => 0x946,
                     I::Sleep => 0x95d,
-                    I::WarpSync => 0x948,
+                    I::BssyTo(barrier, join) => {
+                        0x945 | barrier << 16 | (join - index as u128) << 36
+                    }
+                    I::BreakIf(barrier) => 0x7942 | barrier << 16,
+                    I::Save(barrier) => 0x355 | barrier << 24,
+                    I::Restore(barrier) => 0x356 | barrier << 24,
+                    I::SyncAll => 0x948,
+                    I::SyncAllIf => 0x7948,
+                    I::SyncMask => 0x348,
+                    I::SyncExclusive => 0x348 | 1 << 85,
                     I::CallRegister => 0x343,
                 },
         )
@@ -196,35 +215,6 @@ fn compiled_regions_end_where_their_bssy_says() {
             );
             assert!(name != "nested_break" || sizes == [2, 3]);
         }
-    }
-}
-
-/// What the first region holds.
-fn holds(program: &[I]) -> Vec<Hold> {
-    let flow = flow(program, &[]);
-    flow.contents(&flow.regions()[0]).holds().iter().collect()
-}
-
-#[test]
-fn a_region_holds_what_its_lanes_and_their_callees_run() {
-    use I::*;
-    assert_eq!(holds(&[Yield, Bssy(0), Work, Bsync(0), WarpSync, Exit]), []);
-    assert_eq!(
-        holds(&[Bssy(0), Call(4), Bsync(0), Exit, Call(4), Sleep, Return]),
-        [Hold::Sleep, Hold::Call]
-    );
-    assert_eq!(
-        holds(&[Bssy(0), If(4), Break(0), Jump(5), Bsync(0), Yield, Exit]),
-        [Hold::Break]
-    );
-}
-
-#[test]
-fn code_that_cannot_be_seen_is_unknown() {
-    use I::*;
-    for hidden in [CallRegister, Call(99), Switch, Jump(99), Return] {
-        let holds = holds(&[Bssy(0), If(3), hidden, Bsync(0), Exit]);
-        assert!(holds.contains(&Hold::Unknown), "{holds:?}");
     }
 }
 
