@@ -47,7 +47,7 @@ impl Unpacker {
             Packing::Lz4 { .. } => {
                 let possible = entry.size().min(entry.stored_bytes * LZ4_BEST_RATIO);
                 let room = self.unpacked.room(possible as usize)?;
-                let written = lz4_flex::block::decompress_into(stored, room);
+                let written = lz4::block::decompress_to_buffer(stored, Some(possible as i32), room);
                 (
                     written.map_err(|error| Error::Damaged(format!("LZ4: {error}")))?,
                     room,

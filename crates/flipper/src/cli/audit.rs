@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::cli::output;
+use crate::cli::compare::MixingArgs;
+use crate::cli::{drift, output};
 use crate::engine::campaign::{Campaign, Choice, Devices, Options};
 use crate::study::audit::record::{self, Record};
-use crate::study::audit::{self, Audit, Mixing, Origin, Reading, junit, markdown, suite, text};
+use crate::study::audit::{self, Audit, Mix, Mixing, Origin, Reading, junit, markdown, suite};
 use crate::types::error::{Error, Exit, Result};
 use crate::types::file::sha256;
 
@@ -31,10 +32,11 @@ pub struct Args {
     #[arg(long)]
     mercury: bool,
     #[command(flatten)]
-    mixing: Mixing,
+    mixing: MixingArgs,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
+    let mixing = Mixing(args.mixing.allow_mixed);
     let specs = || suite::load(&args.experiments);
     let (planned, stripped) = (
         specs()?,
@@ -59,7 +61,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             plan,
             devices: vec![&device],
         };
-        args.mixing.check([&baseline.origin(), &own])?;
+        mixing.check([&baseline.origin(), &own])?;
     }
     let library = Path::new(&device.driver_file);
     let driver_sha256 = sha256(&fs::read(library).map_err(|error| Error::file(library, error))?);
@@ -73,7 +75,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
     .write(&folder)?;
     let reading = Reading::open(&folder)?;
-    let comparison = baseline.map(|baseline| audit::compare([&baseline, &reading], &args.mixing));
+    let comparison = baseline.map(|baseline| audit::compare([&baseline, &reading], &mixing));
     let comparison = comparison.transpose()?;
     // After an original has failed, the GPU may be in no state for more.
     let is_sound = reading.results.experiments.iter().all(|e| e.void.is_none());
@@ -84,7 +86,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             audit: None,
             ..Reading::open(&folder)?
         };
-        audit::compare([&run, &Reading::open(&arm.folder)?], &Mixing::cubins())
+        audit::compare(
+            [&run, &Reading::open(&arm.folder)?],
+            &Mixing(vec![Mix::Cubins]),
+        )
     });
     let audit = Audit {
         exit: comparison
@@ -99,7 +104,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if json {
         output::json(&audit)
     } else {
-        text::audit(&audit)
+        drift::audit(&audit)
     }?;
     Ok(audit.exit)
 }

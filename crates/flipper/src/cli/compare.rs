@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use crate::cli::output;
-use crate::study::audit::{self, Comparison, Mixing, Reading, text};
+use crate::cli::{drift, output};
+use crate::study::audit::{self, Comparison, Mix, Mixing, Reading};
 use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
@@ -17,7 +18,24 @@ pub struct Args {
     #[arg(required = true, value_name = "B")]
     bundles: Vec<PathBuf>,
     #[command(flatten)]
-    mixing: Mixing,
+    mixing: MixingArgs,
+}
+
+#[derive(clap::Args)]
+pub struct MixingArgs {
+    /// Compare bundles that differ in these ways, and label the result [alone: in any way]
+    #[arg(long, value_parser = mix(), value_name = "WHAT", value_delimiter = ',', num_args = 0..,
+          require_equals = true, default_missing_values = ["gpus", "cubins", "backends"])]
+    pub allow_mixed: Vec<Mix>,
+}
+
+fn mix() -> impl TypedValueParser<Value = Mix> {
+    PossibleValuesParser::new([
+        PossibleValue::new("gpus").help("Another card, of the same model or not"),
+        PossibleValue::new("cubins").help("The same kernel and launch from another cubin"),
+        PossibleValue::new("backends").help("The model's predictions and hardware results"),
+    ])
+    .try_map(|name| name.parse::<Mix>())
 }
 
 #[derive(Serialize)]
@@ -32,7 +50,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let bundles = &folders
         .map(|folder| Reading::open(folder))
         .collect::<Result<Vec<_>>>()?;
-    let compare = |later| audit::compare([&bundles[0], later], &args.mixing);
+    let mixing = Mixing(args.mixing.allow_mixed);
+    let compare = |later| audit::compare([&bundles[0], later], &mixing);
     let comparisons = &bundles[1..]
         .iter()
         .map(compare)
@@ -52,8 +71,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             bundles,
             comparisons,
         }),
-        [only] => text::comparison(only),
-        _ => text::history(bundles, comparisons),
+        [only] => drift::comparison(only),
+        _ => drift::history(bundles, comparisons),
     }?;
     Ok(exit)
 }

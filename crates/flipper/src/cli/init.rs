@@ -1,7 +1,6 @@
 //! `flipper init`: a first experiment file for a kernel.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use flipper_sass::Target;
@@ -12,6 +11,7 @@ use crate::cli::output;
 use crate::code::compile;
 use crate::study::init::{self, Page, Request};
 use crate::types::error::{Error, Exit, Result};
+use crate::types::file;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,9 +62,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         folder: out.and_then(Path::parent).unwrap_or(Path::new("")),
     })?;
     if let Some(out) = out {
-        let written =
-            File::create_new(out).and_then(|mut file| file.write_all(page.text.as_bytes()));
-        written.map_err(|error| Error::file(out, error))?;
+        file::create(out, &page.text)?;
     }
     let file = out.map(|out| out.display().to_string());
     match (json, file) {

@@ -5,6 +5,8 @@ mod compare;
 mod completions;
 mod diff;
 mod doctor;
+mod drift;
+mod filter;
 mod init;
 mod merge;
 pub mod output;
@@ -96,8 +98,11 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
 
 /// Runs the `flipper` command with this process's arguments.
 pub fn main() -> ExitCode {
+    if log::set_logger(&output::Logger).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
     let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error}");
+        output::note(format_args!("error: {error}"));
         error.exit
     });
     ExitCode::from(exit as u8)

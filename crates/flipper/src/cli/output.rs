@@ -1,4 +1,4 @@
-//! Writing results to stdout.
+//! The terminal: results go to stdout, and everything else to stderr.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -58,4 +58,28 @@ pub fn table(header: &[&str]) -> Table {
         .set_content_arrangement(ContentArrangement::Dynamic)
         .set_header(header);
     table
+}
+
+/// Prints a line on stderr. If that is closed or full, there is nobody to tell.
+pub fn note(note: impl Display) {
+    let _ = io::stderr().write_all(format!("{note}\n").as_bytes());
+}
+
+/// Prints what the modules below `cli` log.
+pub struct Logger;
+
+impl log::Log for Logger {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.target().starts_with("flipper")
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        match record.level() {
+            _ if !self.enabled(record.metadata()) => {}
+            log::Level::Warn => note(format_args!("warning: {}", record.args())),
+            _ => note(record.args()),
+        }
+    }
+
+    fn flush(&self) {}
 }

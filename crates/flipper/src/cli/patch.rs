@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::cli::filter::FilterArgs;
 use crate::cli::output;
 use crate::code::Input;
 use crate::code::diff::describe;
@@ -17,7 +18,7 @@ pub struct Args {
     /// A cubin, fatbin, object, shared library, executable or archive; it is never changed
     file: PathBuf,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     #[command(flatten)]
     edit: EditArgs,
     /// Where to write the copy
@@ -69,13 +70,14 @@ fn integer(text: &str) -> Result<i64, String> {
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let EditArgs { set, flip, add } = args.edit;
     let edit = set.or(flip).or(add).expect("clap requires one edit");
-    if !args.filter.picks_instructions() {
+    let filter = Filter::from(args.filter);
+    if !filter.picks_instructions() {
         return Err(Error::usage(
             "say which instructions to patch, with --select or --site",
         ));
     }
     let patch = Patch {
-        filter: &args.filter,
+        filter: &filter,
         edit: &edit,
         evict_first: false,
         overwrite: args.force,
@@ -94,7 +96,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         ))?;
     }
     for warning in &report.warnings {
-        eprintln!("warning: {}", printable(warning));
+        log::warn!("{warning}");
     }
     Ok(Exit::Done)
 }

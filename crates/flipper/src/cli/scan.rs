@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use comfy_table::CellAlignment;
 use serde_json::{Value, json};
 
+use crate::cli::filter::FilterArgs;
 use crate::cli::output;
 use crate::code::Input;
 use crate::code::filter::{Filter, undecided_warning};
 use crate::code::scan::{Census, Sites, Skipped, Tally, scan};
 use crate::types::error::{Error, Exit, Result};
-use crate::types::text::printable;
 
 const SITE_COLUMNS: [&str; 11] = [
     "id", "target", "place", "kernel", "mangled", "offset", "mnemonic", "family", "text", "word",
@@ -25,7 +25,7 @@ pub struct Args {
     /// A cubin, fatbin, object, shared library, executable or archive
     file: PathBuf,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     /// List each site, as --select, --site and --csv also do
     #[arg(long = "sites")]
     list: bool,
@@ -54,7 +54,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         (_, true) => Format::Csv,
         _ => Format::Table,
     };
-    let filter = &args.filter;
+    let filter = &Filter::from(args.filter);
     let input = if args.deep {
         Input::open(&args.file)?
     } else {
@@ -77,7 +77,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         Format::Csv => {}
     }
     for warning in warnings(&census) {
-        eprintln!("{}", printable(&warning));
+        output::note(warning);
     }
     let is_host_file = input
         .container
@@ -85,8 +85,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         .iter()
         .all(|entry| !entry.place.is_empty());
     if is_host_file && !args.deep {
-        eprintln!(
-            "note: as in cuobjdump, only the fatbin sections were read; --deep searches the rest"
+        output::note(
+            "note: as in cuobjdump, only the fatbin sections were read; --deep searches the rest",
         );
     }
     outcome.map(|()| Exit::Done)

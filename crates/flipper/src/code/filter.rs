@@ -10,25 +10,16 @@ use crate::code::select::Selector;
 use crate::types::error::{Error, Result};
 
 /// Conditions that must all hold. With none, it is every control instruction of the file.
-#[derive(Default, clap::Args)]
+#[derive(Default)]
 pub struct Filter {
-    /// Only cubins built for this target; sm_120 takes in sm_120a and sm_120f
-    #[arg(long, value_name = "SM")]
+    /// The target that a cubin is built for.
     pub arch: Option<Target>,
-    /// Only cubins that load on a GPU of this architecture, as sm_80 code does on sm_86
-    #[arg(long, value_name = "SM", conflicts_with = "arch")]
+    /// An architecture on which a cubin loads.
     pub gpu: Option<Target>,
-    /// Only this kernel, mangled or not, where * stands for any text; may be repeated
-    #[arg(long = "kernel", value_name = "NAME")]
     pub kernels: Vec<Pattern>,
-    /// Only instructions that meet these conditions: family, opcode, class, at, matches
-    #[arg(long, value_name = "K=V,...")]
     pub select: Option<Selector>,
-    /// Only the sites with these ids, as `scan --sites` prints them
-    #[arg(long = "site", value_name = "ID", value_delimiter = ',')]
     pub sites: Vec<SiteId>,
     /// Only the cubins with these numbers, which saves unpacking the rest.
-    #[arg(skip)]
     pub cubins: Vec<usize>,
 }
 

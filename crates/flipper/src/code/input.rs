@@ -4,7 +4,7 @@ use std::path::Path;
 
 use flipper_cubin::{Container, Cubin, Entry, Unpacker};
 
-use crate::types::error::{Error, Result};
+use crate::types::error::{Cause, Error, Result};
 
 /// A file of GPU code. Its errors name it.
 pub struct Input<'a> {
@@ -40,7 +40,7 @@ impl<'a> Input<'a> {
     }
 
     /// The error for a fault in one entry.
-    pub fn fault(&self, entry: &Entry, cause: impl std::fmt::Display) -> Error {
+    pub fn fault(&self, entry: &Entry, cause: impl Into<Cause>) -> Error {
         Error::failed(cause).within(self.place(entry))
     }
 

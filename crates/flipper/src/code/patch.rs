@@ -1,16 +1,15 @@
 //! Writing a patched copy of a cubin, or of a file that holds cubins.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use flipper_cubin::{Entry, Fate, Splice, Unpacker};
 use flipper_sass::{Offset, Table, Target, Word};
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 use super::Input;
 use super::diff::Change;
@@ -20,6 +19,7 @@ use super::site::{Function, SiteId};
 use crate::code::edit::Edit;
 use crate::code::listing;
 use crate::types::error::{Error, Result};
+use crate::types::file::Draft;
 use crate::types::parallel;
 
 /// A way to change each selected word.
@@ -74,7 +74,7 @@ impl Patch<'_> {
         self.filter.require_cubin(input)?;
         self.check_output(input.path, output)?;
         let failed = |error: io::Error| Error::file(output, error);
-        let copy = copy_beside(input.path, output).map_err(failed)?;
+        let mut copy = copy_of(input.path, output)?;
         let wanted = |group: &&[Entry]| group.iter().any(|entry| self.filter.takes_cubin(entry));
         let (groups, passed): (Vec<_>, Vec<_>) = input.container.groups().partition(wanted);
         let mut report = Report::default();
@@ -93,7 +93,7 @@ impl Patch<'_> {
         let work = |unpacker: &mut Unpacker, group: &&[Entry]| self.fatbin(input, unpacker, group);
         parallel::in_order(&groups, work, |(part, splice)| {
             report.add(part);
-            copy.as_file()
+            copy.file()
                 .write_all_at(&splice.bytes, splice.offset)
                 .map_err(failed)
         })?;
@@ -115,13 +115,11 @@ impl Patch<'_> {
         if report.changes.is_empty() {
             report.warn("the edit changes nothing, so the copy is identical");
         }
-        copy.as_file().sync_all().map_err(failed)?;
-        let persist = if self.overwrite {
-            NamedTempFile::persist
-        } else {
-            NamedTempFile::persist_noclobber
-        };
-        persist(copy, output).map_err(|error| failed(error.error))?;
+        copy.file().sync_all().map_err(failed)?;
+        match self.overwrite {
+            true => copy.replace()?,
+            false => copy.create()?,
+        }
         Ok(Ok(report))
     }
 
@@ -279,14 +277,12 @@ impl Report {
     }
 }
 
-/// A copy of `input` in the directory of `output`, from where a rename can put it in place.
-fn copy_beside(input: &Path, output: &Path) -> io::Result<NamedTempFile> {
-    let mut source = File::open(input)?;
-    let mode = source.metadata()?.mode() & 0o777 | 0o200;
-    let mut copy = tempfile::Builder::new()
-        .prefix(".flipper-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(output.parent().unwrap_or(output))?;
-    io::copy(&mut source, copy.as_file_mut())?;
+/// A draft of `output` with the bytes and permissions of `input`.
+fn copy_of<'a>(input: &Path, output: &'a Path) -> Result<Draft<'a>> {
+    let unread = |error| Error::file(input, error);
+    let mut source = File::open(input).map_err(unread)?;
+    let mode = source.metadata().map_err(unread)?.mode() & 0o777 | 0o200;
+    let mut copy = Draft::with_mode(output, mode)?;
+    io::copy(&mut source, copy.file()).map_err(|error| Error::file(output, error))?;
     Ok(copy)
 }

@@ -1,28 +1,23 @@
 //! Writing the report's files, each whole or not at all.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Permissions};
-use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 
 use maud::{Markup, html};
 
 use super::plot::Figure;
 use crate::types::error::{Error, Result};
+use crate::types::file::{self, Draft};
 
 const PLOTS: &str = "plots";
 
 /// Has `fill` write a new file, which then takes the place of `path`.
 pub fn replace<T>(path: &Path, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
-    let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(Path::new("")))
-        .map_err(|error| Error::file(path, error))?;
-    let value = fill(file.as_file_mut()).map_err(|error| error.within(path.display()))?;
-    file.persist(path)
-        .map_err(|error| Error::file(path, error.error))?;
-    Ok(value)
+    let mut draft = Draft::new(path)?;
+    let value = fill(draft.file()).map_err(|error| error.within(path.display()))?;
+    draft.replace().map(|()| value)
 }
 
 /// The SVG documents of the page's figures, by file name.
@@ -52,11 +47,9 @@ impl Plots {
                 fs::remove_file(&path).map_err(|error| Error::file(&path, error))?;
             }
         }
-        self.0.iter().try_for_each(|(name, document)| {
-            replace(&folder.join(name), |file| {
-                file.write_all(document.as_bytes()).map_err(Error::failed)
-            })
-        })
+        self.0
+            .iter()
+            .try_for_each(|(name, document)| file::replace(&folder.join(name), document))
     }
 }
 

@@ -13,12 +13,12 @@ mod scorecard;
 mod setup;
 mod text;
 
-use std::io::Write;
 use std::path::Path;
 
 use crate::judge::Results;
 use crate::plan::Plan;
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
+use crate::types::file;
 
 /// The page's name in a bundle.
 pub const PAGE: &str = "report.html";
@@ -46,14 +46,12 @@ pub fn write(folder: &Path, plan: &Plan, results: &Results) -> Result<()> {
     let mut plots = files::Plots::default();
     let page = page::page(&report, scorecard.as_ref(), &mut plots).into_string();
     plots.write(folder)?;
-    files::replace(&folder.join(PAGE), |file| {
-        file.write_all(page.as_bytes()).map_err(Error::failed)
-    })
+    file::replace(&folder.join(PAGE), page)
 }
 
 /// [`write`], after a run whose results and exit code must not be lost over it.
 pub fn write_or_warn(folder: &Path, plan: &Plan, results: &Results) {
     if let Err(error) = write(folder, plan, results) {
-        eprintln!("warning: the results are saved, but their report is not: {error}");
+        log::warn!("the results are saved, but their report is not: {error}");
     }
 }

@@ -40,8 +40,13 @@ impl From<flipper_gpu::Error> for Error {
 #[error("{message}")]
 pub struct Error {
     pub exit: Exit,
+    /// The whole story, with the source's own words at its end.
     pub message: String,
+    pub source: Option<Cause>,
 }
+
+/// Another error, or just a text.
+pub type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -51,19 +56,22 @@ impl Error {
         Error {
             exit: Exit::Usage,
             message: message.to_string(),
+            source: None,
         }
     }
 
     /// The request makes sense but cannot be carried out.
-    pub fn failed(message: impl Display) -> Error {
+    pub fn failed(cause: impl Into<Cause>) -> Error {
+        let cause = cause.into();
         Error {
             exit: Exit::Failed,
-            message: message.to_string(),
+            message: cause.to_string(),
+            source: Some(cause),
         }
     }
 
     /// A file cannot be read, written or understood.
-    pub fn file(path: &Path, cause: impl Display) -> Error {
+    pub fn file(path: &Path, cause: impl Into<Cause>) -> Error {
         Error::failed(cause).within(path.display())
     }
 

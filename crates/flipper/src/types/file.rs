@@ -1,10 +1,12 @@
 //! Reading, hashing and writing whole files.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::{File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 
 use super::error::{Error, Result};
 
@@ -27,4 +29,59 @@ pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
+}
+
+/// Writes a new file, whole or not at all. It fails if anything is at `path`.
+pub fn create(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    Draft::holding(path, bytes.as_ref())?.create()
+}
+
+/// Writes a file, whole or not at all, in place of any that is at `path`.
+pub fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    Draft::holding(path, bytes.as_ref())?.replace()
+}
+
+/// A file that is written bit by bit under another name, and is removed if it is dropped.
+pub struct Draft<'a> {
+    path: &'a Path,
+    file: NamedTempFile,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(path: &'a Path) -> Result<Draft<'a>> {
+        Draft::with_mode(path, 0o666)
+    }
+
+    /// The umask applies to `mode`.
+    pub fn with_mode(path: &'a Path, mode: u32) -> Result<Draft<'a>> {
+        let file = tempfile::Builder::new()
+            .prefix(".flipper-")
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(path.parent().unwrap_or(path))
+            .map_err(|error| Error::file(path, error))?;
+        Ok(Draft { path, file })
+    }
+
+    fn holding(path: &'a Path, bytes: &[u8]) -> Result<Draft<'a>> {
+        let mut draft = Draft::new(path)?;
+        let written = draft.file().write_all(bytes);
+        written.map_err(|error| Error::file(path, error))?;
+        Ok(draft)
+    }
+
+    pub fn file(&mut self) -> &mut File {
+        self.file.as_file_mut()
+    }
+
+    /// Puts it in place, as [`create`] does.
+    pub fn create(self) -> Result<()> {
+        let placed = self.file.persist_noclobber(self.path).map(drop);
+        placed.map_err(|failure| Error::file(self.path, failure.error))
+    }
+
+    /// Puts it in place, as [`replace`] does.
+    pub fn replace(self) -> Result<()> {
+        let placed = self.file.persist(self.path).map(drop);
+        placed.map_err(|failure| Error::file(self.path, failure.error))
+    }
 }

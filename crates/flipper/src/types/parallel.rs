@@ -59,7 +59,7 @@ mod tests {
     fn results_come_in_order_up_to_the_first_error() {
         let items: Vec<u32> = (0..1000).collect();
         let work = |(): &mut (), &item: &u32| match item {
-            700.. => Err(Error::failed(item)),
+            700.. => Err(Error::usage(item)),
             _ => Ok(item),
         };
         let mut taken = Vec::new();

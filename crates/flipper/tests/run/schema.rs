@@ -35,72 +35,9 @@ fn to_json(value: &DeValue<'_>) -> Value {
     }
 }
 
-/// Validates by the keywords that the schema uses, and panics on any other.
-fn holds(root: &Value, schema: &Value, value: &Value) -> bool {
-    let Some(keywords) = schema.as_object() else {
-        return schema == true;
-    };
-    let list = |rule: &Value| rule.as_array().cloned().unwrap_or(vec![rule.clone()]);
-    let entries = || value.as_object().into_iter().flatten();
-    let known = |key: &str| schema["properties"].get(key);
-    keywords.iter().all(|(keyword, rule)| {
-        let passing = || {
-            list(rule)
-                .iter()
-                .filter(|one| holds(root, one, value))
-                .count()
-        };
-        let bound = |found: Option<f64>, test: fn(&f64, &f64) -> bool| {
-            found.is_none_or(|found| test(&found, &rule.as_f64().unwrap()))
-        };
-        let count = value.as_array().map(|items| items.len() as f64);
-        match keyword.as_str() {
-            "$schema" | "title" | "description" | "definitions" => true,
-            "$ref" => holds(
-                root,
-                root.pointer(&rule.as_str().unwrap()[1..]).unwrap(),
-                value,
-            ),
-            "anyOf" => passing() > 0,
-            "oneOf" => passing() == 1,
-            "enum" => list(rule).contains(value),
-            "type" => list(rule).iter().any(|name| match value {
-                Value::Number(number) => {
-                    name == "number" || (name == "integer" && !number.is_f64())
-                }
-                Value::String(_) => name == "string",
-                Value::Array(_) => name == "array",
-                Value::Object(_) => name == "object",
-                Value::Bool(_) | Value::Null => name == "boolean",
-            }),
-            "required" => list(rule)
-                .iter()
-                .all(|key| value.get(key.as_str().unwrap()).is_some()),
-            "properties" => {
-                entries().all(|(key, value)| known(key).is_none_or(|rule| holds(root, rule, value)))
-            }
-            "additionalProperties" => {
-                entries().all(|(key, value)| known(key).is_some() || holds(root, rule, value))
-            }
-            "items" => value
-                .as_array()
-                .into_iter()
-                .flatten()
-                .all(|item| holds(root, rule, item)),
-            "minimum" => bound(value.as_f64(), f64::ge),
-            "maximum" => bound(value.as_f64(), f64::le),
-            "exclusiveMinimum" => bound(value.as_f64(), f64::gt),
-            "minItems" => bound(count, f64::ge),
-            "maxItems" => bound(count, f64::le),
-            "minLength" => bound(value.as_str().map(|text| text.len() as f64), f64::ge),
-            other => panic!("unknown keyword {other}"),
-        }
-    })
-}
-
 fn is_valid(schema: &Value, text: &str) -> bool {
     let table = DeValue::Table(DeTable::parse(text).unwrap().into_inner());
-    holds(schema, schema, &to_json(&table))
+    jsonschema::is_valid(schema, &to_json(&table))
 }
 
 /// [`EVERY_TABLE`] with an unknown key in one table.

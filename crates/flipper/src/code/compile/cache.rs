@@ -1,10 +1,12 @@
 //! Compiled cubins, kept under a hash of all that went into them.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use sha2::{Digest, Sha256};
+
+use crate::types::error::{Error, Result};
+use crate::types::file;
 
 /// A hash of a list of byte strings.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -55,18 +57,12 @@ pub fn get_or_make(
             &[&before.and(&cubin).0[..], &cubin].concat(),
         )
     {
-        eprintln!(
-            "warning: {}: the cubin is not cached: {error}",
-            folder.display()
-        );
+        log::warn!("the cubin is not cached: {error}");
     }
     Ok(cubin)
 }
 
-fn store(folder: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
+fn store(folder: &Path, path: &Path, bytes: &[u8]) -> Result<()> {
+    fs::create_dir_all(folder).map_err(|error| Error::file(folder, error))?;
+    file::replace(path, bytes)
 }

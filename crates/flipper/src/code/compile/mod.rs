@@ -218,6 +218,13 @@ fn output(command: &mut Command) -> Result<Vec<u8>, String> {
     if !output.status.success() {
         return Err(format!("{said}{}", String::from_utf8_lossy(&output.stdout)));
     }
-    eprint!("{said}");
+    pass_on(&said);
     Ok(output.stdout)
+}
+
+/// Hands a compiler's own warnings to the user.
+fn pass_on(said: &str) {
+    if !said.trim().is_empty() {
+        log::info!("{}", said.trim_end());
+    }
 }

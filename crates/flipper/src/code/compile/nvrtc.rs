@@ -156,7 +156,7 @@ impl Nvrtc {
         if code != 0 || cubin.is_empty() {
             return Err(format!("{log}NVRTC returned code {code} and no cubin"));
         }
-        eprint!("{log}");
+        super::pass_on(&log);
         Ok(cubin)
     }
 }

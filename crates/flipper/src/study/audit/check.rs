@@ -1,10 +1,13 @@
 //! One thing that two bundles were compared on.
 
 use flipper_stats::Contrast;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
+use strum::{IntoStaticStr, VariantArray};
 
 /// What is compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     /// Whether a kernel finishes, faults, hangs or is rejected.
     Ending,
@@ -20,7 +23,11 @@ pub enum Kind {
     Compiler,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr, VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Status {
     Drift,
     /// It should have been compared, but the evidence falls short.
@@ -51,36 +58,14 @@ pub struct Check {
 }
 
 impl Kind {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Kind::Ending => "ending",
-            Kind::Output => "output",
-            Kind::Mask => "mask",
-            Kind::Effect => "effect",
-            Kind::Cost => "cost",
-            Kind::Code => "code",
-            Kind::Compiler => "compiler",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 }
 
 impl Status {
-    pub const ALL: [Status; 5] = [
-        Status::Drift,
-        Status::Inconclusive,
-        Status::Unmatched,
-        Status::Unmeasured,
-        Status::Same,
-    ];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Status::Drift => "drift",
-            Status::Inconclusive => "inconclusive",
-            Status::Unmatched => "unmatched",
-            Status::Unmeasured => "unmeasured",
-            Status::Same => "same",
-        }
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
     pub fn because(self, detail: impl Into<String>) -> Finding {
@@ -105,17 +90,5 @@ impl Finding {
 impl Check {
     pub fn kind_name(&self) -> &'static str {
         self.kind.map_or("all", Kind::name)
-    }
-}
-
-impl Serialize for Kind {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-impl Serialize for Status {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::check::{Check, Kind, Status};
 use super::compiler;
@@ -149,7 +150,11 @@ impl Comparison {
             _ => "Inconclusive".to_owned(),
         };
         if !self.mixed.is_empty() {
-            let mixed: Vec<String> = self.mixed.iter().map(|mixed| mixed.what.name()).collect();
+            let mixed: Vec<String> = self
+                .mixed
+                .iter()
+                .map(|mixed| mixed.what.to_string())
+                .collect();
             outcome += &format!(" (MIXED {})", mixed.join(", "));
         }
         outcome
@@ -157,7 +162,7 @@ impl Comparison {
 
     /// How many checks have each status.
     pub fn tally(&self) -> String {
-        let each = Status::ALL.into_iter().filter_map(|status| {
+        let each = Status::VARIANTS.iter().filter_map(|&status| {
             let number = self
                 .checks
                 .iter()

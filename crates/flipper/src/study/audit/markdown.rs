@@ -1,7 +1,6 @@
 //! An audit's `summary.md`. Whatever flipper did not write itself goes in a code span.
 
-use super::text::ROWS;
-use super::{Audit, Comparison};
+use super::{Audit, Comparison, ROWS};
 
 pub fn render(audit: &Audit<'_>) -> String {
     let reading = audit.reading;

@@ -12,15 +12,18 @@ mod reading;
 pub mod record;
 mod rules;
 pub mod suite;
-pub mod text;
 
 use serde::Serialize;
 
+pub use check::{Check, Kind, Status};
 pub use drift::{Comparison, compare};
-pub use pairing::{Mixing, Origin};
-pub use reading::Reading;
+pub use pairing::{Mix, Mixing, Origin};
+pub use reading::{Reading, limits};
 
 use crate::types::error::Exit;
+
+/// The most checks that a person is shown.
+pub const ROWS: usize = 50;
 
 /// The result of an audit: what `--json` prints, and `junit.xml` and `summary.md` say.
 #[derive(Serialize)]

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
 
-use clap::ValueEnum;
 use flipper_gpu::Device;
 use serde::Serialize;
 
@@ -13,24 +12,17 @@ use crate::types::error::{Error, Result};
 use crate::types::pair::pair;
 
 /// A difference between bundles that could pass for a driver's doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Mix {
-    /// Another card, of the same model or not
     Gpus,
-    /// The same kernel and launch from another cubin
     Cubins,
-    /// The model's predictions and hardware results
     Backends,
 }
 
-#[derive(clap::Args)]
-pub struct Mixing {
-    /// Compare bundles that differ in these ways, and label the result [alone: in any way]
-    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',', num_args = 0..,
-          require_equals = true, default_missing_values = ["gpus", "cubins", "backends"])]
-    allow_mixed: Vec<Mix>,
-}
+/// The ways in which two bundles may differ.
+pub struct Mixing(pub Vec<Mix>);
 
 /// The label on a comparison of unlike bundles.
 #[derive(Debug, Serialize)]
@@ -50,13 +42,6 @@ pub struct Origin<'a> {
 pub type Pair = [Option<usize>; 2];
 
 impl Mixing {
-    /// For comparing a cubin with a changed copy.
-    pub fn cubins() -> Mixing {
-        Mixing {
-            allow_mixed: vec![Mix::Cubins],
-        }
-    }
-
     /// How two bundles are unlike, or an error if that was not asked for or they share nothing.
     pub fn check(&self, both: [&Origin<'_>; 2]) -> Result<Vec<Mixed>> {
         let [a, b] = both;
@@ -93,11 +78,9 @@ impl Mixing {
             );
         }
 
-        let refused = mixed
-            .iter()
-            .filter(|mixed| !self.allow_mixed.contains(&mixed.what));
+        let refused = mixed.iter().filter(|mixed| !self.0.contains(&mixed.what));
         let (flags, details): (Vec<String>, Vec<&str>) = refused
-            .map(|mixed| (mixed.what.name(), mixed.detail.as_str()))
+            .map(|mixed| (mixed.what.to_string(), mixed.detail.as_str()))
             .unzip();
         if !flags.is_empty() {
             return Err(Error::usage(format!(
@@ -116,15 +99,9 @@ impl Mixing {
     }
 }
 
-impl Mix {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
-    }
-}
-
 impl fmt::Display for Mixed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "MIXED {}: {}.", self.what.name(), self.detail)
+        write!(f, "MIXED {}: {}.", self.what, self.detail)
     }
 }
 

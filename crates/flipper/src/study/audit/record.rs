@@ -1,12 +1,13 @@
 //! `audit.json`: what an audit adds to a run's bundle.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::types::error::{Error, Result};
+use crate::types::file;
 
 const FILE: &str = "audit.json";
 
@@ -46,9 +47,8 @@ impl Record {
 
 /// Adds a file to the bundle that an audit has just made.
 pub fn add(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    let written = fs::create_dir_all(path.parent().unwrap_or(path))
-        .and_then(|()| fs::File::create_new(path)?.write_all(bytes.as_ref()));
-    written.map_err(|error| Error::file(path, error))
+    fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|error| Error::file(path, error))?;
+    file::create(path, bytes)
 }
 
 impl Compiled {

@@ -4,16 +4,11 @@ use std::collections::HashMap;
 
 use comfy_table::Table;
 
-use super::check::{Check, Kind, Status};
-use super::reading::limits;
-use super::{Audit, Comparison, Reading};
 use crate::cli::output::{self, line};
 use crate::cli::summary;
+use crate::study::audit::{Audit, Check, Comparison, Kind, ROWS, Reading, Status, limits};
 use crate::types::error::Result;
 use crate::types::text::{amount, signed};
-
-/// The most checks that a person is shown.
-pub const ROWS: usize = 50;
 
 pub fn audit(audit: &Audit<'_>) -> Result<()> {
     let reading = audit.reading;
