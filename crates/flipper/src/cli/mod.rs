@@ -25,7 +25,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::types::error::{Exit, Result};
+use crate::cli::output::Failure;
+use crate::types::error::{Error, Exit, Result};
 
 /// Flip bits in NVIDIA machine code and test for a runtime effect.
 #[derive(Parser)]
@@ -96,14 +97,46 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
     }
 }
 
+fn parse_and_run() -> anyhow::Result<Exit> {
+    match Cli::try_parse() {
+        Ok(cli) => Ok(dispatch(cli)?),
+        Err(error) if error.use_stderr() => Err(error.into()),
+        // It is the help or the version.
+        Err(answer) => {
+            let _ = answer.print();
+            Ok(Exit::Done)
+        }
+    }
+}
+
+/// Tells of an error on stderr, and gives it as `--json` does.
+fn tell(error: anyhow::Error) -> Failure {
+    let text = error.to_string();
+    if error.is::<clap::Error>() {
+        output::note(text.trim_end());
+        let message = text.trim_start_matches("error: ").trim_end().to_owned();
+        let exit = Exit::Usage;
+        return Failure { message, exit };
+    }
+    output::note(format_args!("error: {text}"));
+    let own = error.downcast_ref::<Error>();
+    Failure {
+        message: text,
+        exit: own.map_or(Exit::Failed, |error| error.exit),
+    }
+}
+
 /// Runs the `flipper` command with this process's arguments.
 pub fn main() -> ExitCode {
     if log::set_logger(&output::Logger).is_ok() {
         log::set_max_level(log::LevelFilter::Info);
     }
-    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
-        output::note(format_args!("error: {error}"));
-        error.exit
-    });
-    ExitCode::from(exit as u8)
+    // Clap cannot say so for a command line that it refuses.
+    let mut flags = std::env::args_os().skip(1).take_while(|word| word != "--");
+    let json = flags.any(|word| word == "--json");
+    let outcome = parse_and_run().map_err(tell);
+    let printed = output::finish_json(outcome.as_ref().err().filter(|_| json));
+    let outcome =
+        outcome.and_then(|exit| printed.map(|()| exit).map_err(|error| tell(error.into())));
+    ExitCode::from(outcome.unwrap_or_else(|failure| failure.exit) as u8)
 }

@@ -1,22 +1,62 @@
-//! The terminal: results go to stdout, and everything else to stderr.
+//! The terminal: results go to stdout, and everything else to stderr. Control characters are
+//! escaped here, so callers need not.
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
+use serde_json::ser::PrettyFormatter;
+use serde_json::{Map, Value};
 
-use crate::types::error::{Error, Result};
-use crate::types::text::as_text;
+use crate::types::error::{Error, Exit, Result};
+use crate::types::text::{as_text, is_unprintable, printable_lines};
+
+/// The one JSON document that a command prints.
+enum Document {
+    Absent,
+    /// It waits for the command's end, in case it must tell of a failure too.
+    Held(Vec<u8>),
+    Printed,
+}
+
+fn the_document() -> MutexGuard<'static, Document> {
+    static DOCUMENT: Mutex<Document> = Mutex::new(Document::Absent);
+    DOCUMENT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What `--json` says under `error`.
+#[derive(Serialize)]
+pub struct Failure {
+    pub message: String,
+    pub exit: Exit,
+}
 
 /// Prints a line.
 pub fn line(line: impl Display) -> Result<()> {
-    text(format!("{line}\n"))
+    text(&format!("{line}\n"))
 }
 
-/// Prints a text as it is. A reader that has left, as `head` does, is no error.
-pub fn text(text: impl AsRef<[u8]>) -> Result<()> {
-    match io::stdout().lock().write_all(text.as_ref()) {
+pub fn text(text: &str) -> Result<()> {
+    write(&printable_lines(text))
+}
+
+/// Prints a table that has colours, after a blank line. It loses them if a cell is not printable.
+#[allow(dead_code)]
+pub fn coloured(table: &Table) -> Result<()> {
+    let mut cells = table.row_iter().flat_map(|row| row.cell_iter());
+    let mut header = table.header().into_iter().flat_map(|row| row.cell_iter());
+    let is_clean = |cell: &comfy_table::Cell| printable_lines(&cell.content()) == cell.content();
+    match cells.all(is_clean) && header.all(is_clean) {
+        true => write(&format!("\n{}\n", table.trim_fmt())),
+        false => line(format!("\n{}", table.clone().force_no_tty().trim_fmt())),
+    }
+}
+
+/// A reader that has left, as `head` does, is no error.
+fn write(text: &str) -> Result<()> {
+    match io::stdout().lock().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::failed(error).within("stdout"))
         }
@@ -24,9 +64,68 @@ pub fn text(text: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-/// Prints one JSON document.
+/// Makes an object the command's JSON document, which [`finish_json`] prints.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    line(serde_json::to_string_pretty(value).map_err(Error::failed)?)
+    *the_document() = Document::Held(serde_json::to_vec_pretty(value).map_err(Error::failed)?);
+    Ok(())
+}
+
+/// Prints the command's JSON document, to which a failure adds the key `error`.
+pub fn finish_json(failure: Option<&Failure>) -> Result<()> {
+    let document = std::mem::replace(&mut *the_document(), Document::Printed);
+    let mut object = match (document, failure) {
+        (Document::Printed, _) | (Document::Absent, None) => return Ok(()),
+        (Document::Held(text), None) => {
+            return write_json(&String::from_utf8_lossy(&text)).and_then(|()| write("\n"));
+        }
+        (Document::Held(text), _) => serde_json::from_slice(&text).map_err(Error::failed)?,
+        (Document::Absent, _) => Map::new(),
+    };
+    object.insert("error".into(), serde_json::json!(failure));
+    write_json(&format!("{:#}\n", Value::Object(object)))
+}
+
+/// JSON escapes only some of the control characters by itself. The others can only be in strings.
+fn write_json(text: &str) -> Result<()> {
+    let mut printed = 0;
+    for (at, found) in text.match_indices(|c| c != '\n' && is_unprintable(c)) {
+        write(&text[printed..at])?;
+        found
+            .encode_utf16()
+            .try_for_each(|unit| write(&format!("\\u{unit:04x}")))?;
+        printed = at + found.len();
+    }
+    write(&text[printed..])
+}
+
+/// Prints a document as `serialize` makes it, for one that is too large to hold. It must include
+/// the key `error` itself.
+pub fn json_stream<T>(
+    serialize: impl FnOnce(&mut JsonStream) -> serde_json::Result<T>,
+) -> Result<T> {
+    *the_document() = Document::Printed;
+    let mut stream = JsonStream::pretty(io::BufWriter::with_capacity(1 << 16, JsonText));
+    let value = serialize(&mut stream).map_err(Error::failed)?;
+    let mut rest = stream.into_inner();
+    let ended = rest.write_all(b"\n").and_then(|()| rest.flush());
+    ended.map(|()| value).map_err(Error::failed)
+}
+
+pub type JsonStream = serde_json::Serializer<io::BufWriter<JsonText>, PrettyFormatter<'static>>;
+
+/// Stdout, for serde_json, which never splits a character between two writes.
+pub struct JsonText;
+
+impl Write for JsonText {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let text = str::from_utf8(bytes).map_err(io::Error::other)?;
+        write_json(text).map_err(io::Error::other)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Prints a text, or with `as_json` an object that holds it under `key`.
@@ -47,7 +146,8 @@ pub fn csv(
         let cells = row.into_iter().map(|cell| as_text(cell.into()));
         writer.write_record(cells).map_err(Error::failed)?;
     }
-    text(writer.into_inner().map_err(Error::failed)?)
+    let bytes = writer.into_inner().map_err(Error::failed)?;
+    write(str::from_utf8(&bytes).map_err(Error::failed)?)
 }
 
 /// An empty table in flipper's style.
@@ -62,7 +162,7 @@ pub fn table(header: &[&str]) -> Table {
 
 /// Prints a line on stderr. If that is closed or full, there is nobody to tell.
 pub fn note(note: impl Display) {
-    let _ = io::stderr().write_all(format!("{note}\n").as_bytes());
+    let _ = io::stderr().write_all(printable_lines(&format!("{note}\n")).as_bytes());
 }
 
 /// Prints what the modules below `cli` log.

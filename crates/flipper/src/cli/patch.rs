@@ -11,7 +11,6 @@ use crate::code::filter::Filter;
 use crate::code::patch::{Patch, Report};
 use crate::code::select;
 use crate::types::error::{Error, Exit, Result};
-use crate::types::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -114,7 +113,7 @@ fn rearrangements(report: &Report) -> String {
     let lines = kinds.into_iter().flat_map(|(entries, verb, why)| {
         entries
             .iter()
-            .map(move |entry| format!("{verb} {}{why}\n", printable(entry)))
+            .map(move |entry| format!("{verb} {entry}{why}\n"))
     });
     lines.collect()
 }

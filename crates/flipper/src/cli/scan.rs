@@ -1,13 +1,16 @@
 //! `flipper scan`: list and count the sites of a file.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use comfy_table::CellAlignment;
+use serde::ser::{Serialize, SerializeMap, SerializeSeq, Serializer};
+use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 use crate::cli::filter::FilterArgs;
-use crate::cli::output;
+use crate::cli::output::{self, Failure};
 use crate::code::Input;
 use crate::code::filter::{Filter, undecided_warning};
 use crate::code::scan::{Census, Sites, Skipped, Tally, scan};
@@ -61,21 +64,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         Input::open_listed(&args.file)?
     };
     let listing = !args.census && (args.list || args.csv || filter.picks_instructions());
-    let mut listed = false;
-    let mut list =
-        |sites: &Sites| print_sites(sites, format, !std::mem::replace(&mut listed, true));
-    let census = scan(&input, filter, listing.then_some(&mut list))?;
-    let outcome = filter
-        .require_cubin(&input)
-        .and_then(|()| require_sites(&input, filter, &census));
-    match format {
-        Format::Json => print_json(&census, listing, listed)?,
-        _ if outcome.is_err() => {}
-        Format::Table => output::line(table(&census))?,
-        Format::Csv if !listing => print_csv_census(&census)?,
-        Format::Csv if !listed => output::csv([SITE_COLUMNS])?,
-        Format::Csv => {}
-    }
+    let (census, outcome) = match format {
+        Format::Json if listing => stream_json(&input, filter)?,
+        _ => print(&input, filter, format, listing)?,
+    };
     for warning in warnings(&census) {
         output::note(warning);
     }
@@ -92,7 +84,81 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     outcome.map(|()| Exit::Done)
 }
 
+/// The counts, and whether the file had what was asked for.
+type Scanned = (Census, Result<()>);
+
+fn print(input: &Input<'_>, filter: &Filter, format: Format, listing: bool) -> Result<Scanned> {
+    let mut listed = false;
+    // Sites are printed as they are found, so that a library's millions are never held at once.
+    let mut list = |sites: &Sites| match format {
+        Format::Csv => print_csv(sites, !std::mem::replace(&mut listed, true)),
+        _ => print_listing(sites),
+    };
+    let census = scan(input, filter, listing.then_some(&mut list))?;
+    let outcome = require_sites(input, filter, &census);
+    match format {
+        Format::Json => output::json(&counts(&census))?,
+        _ if outcome.is_err() => {}
+        Format::Table => output::line(table(&census))?,
+        Format::Csv if !listing => print_csv_census(&census)?,
+        Format::Csv if !listed => output::csv([SITE_COLUMNS])?,
+        Format::Csv => {}
+    }
+    Ok((census, outcome))
+}
+
+/// The list of sites, which scans the file while it is serialized.
+struct SiteList<'a> {
+    input: &'a Input<'a>,
+    filter: &'a Filter,
+    census: RefCell<Result<Census>>,
+}
+
+impl Serialize for SiteList<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        let mut add = |sites: &Sites| {
+            sites.iter().try_for_each(|site| {
+                // A raw value keeps each site on one line.
+                let line = to_raw_value(&site).map_err(Error::failed)?;
+                let added = list.serialize_element(&line);
+                added.map_err(|error| Error::failed(error.to_string()))
+            })
+        };
+        *self.census.borrow_mut() = scan(self.input, self.filter, Some(&mut add));
+        list.end()
+    }
+}
+
+fn stream_json(input: &Input<'_>, filter: &Filter) -> Result<Scanned> {
+    output::json_stream(|stream| {
+        let mut object = stream.serialize_map(None)?;
+        let census = RefCell::new(Ok(Census::default()));
+        let sites = SiteList {
+            input,
+            filter,
+            census,
+        };
+        object.serialize_entry("sites", &sites)?;
+        let scanned = sites.census.into_inner().map(|census| {
+            let outcome = require_sites(input, filter, &census);
+            (census, outcome)
+        });
+        if let Ok((census, _)) = &scanned {
+            for (key, value) in counts(census) {
+                object.serialize_entry(key, &value)?;
+            }
+        }
+        if let Err(error) | Ok((_, Err(error))) = &scanned {
+            let (message, exit) = (error.to_string(), error.exit);
+            object.serialize_entry("error", &Failure { message, exit })?;
+        }
+        SerializeMap::end(object).map(|()| scanned)
+    })?
+}
+
 fn require_sites(input: &Input<'_>, filter: &Filter, census: &Census) -> Result<()> {
+    filter.require_cubin(input)?;
     let tallies = || census.targets.values();
     let kernels = tallies().map(|tally| tally.functions).sum();
     if census.targets.is_empty() {
@@ -106,70 +172,49 @@ fn require_sites(input: &Input<'_>, filter: &Filter, census: &Census) -> Result<
     }
 }
 
-/// Sites are printed as they are found, so that a library's millions are never held at once.
-fn print_sites(sites: &Sites, format: Format, first: bool) -> Result<()> {
-    match format {
-        Format::Table => {
-            let mut text = sites.function().to_string();
-            for site in sites.iter() {
-                text += &format!("\n  {:18} {}", site.id, site.text);
-                text.extend(site.illegal.map(|reason| format!("  (illegal: {reason})")));
-            }
-            output::line(text + "\n")
-        }
-        Format::Json => {
-            let lines: serde_json::Result<Vec<String>> = sites
-                .iter()
-                .map(|site| serde_json::to_string(&site))
-                .collect();
-            let opening = if first { "{\n  \"sites\": [" } else { "," };
-            output::text(format!(
-                "{opening}\n    {}",
-                lines.map_err(Error::failed)?.join(",\n    ")
-            ))
-        }
-        Format::Csv => {
-            let header = first.then(|| SITE_COLUMNS.map(str::to_owned));
-            output::csv(header.into_iter().chain(sites.iter().map(|site| {
-                [
-                    site.id.to_string(),
-                    site.function.target.clone(),
-                    site.function.place.clone(),
-                    site.function.kernel.clone(),
-                    site.function.mangled.clone(),
-                    site.id.offset.to_string(),
-                    site.mnemonic,
-                    site.family.unwrap_or_default().to_owned(),
-                    site.text,
-                    site.word,
-                    site.illegal.unwrap_or_default(),
-                ]
-            })))
-        }
+fn print_listing(sites: &Sites) -> Result<()> {
+    let mut text = sites.function().to_string();
+    for site in sites.iter() {
+        text += &format!("\n  {:18} {}", site.id, site.text);
+        text.extend(site.illegal.map(|reason| format!("  (illegal: {reason})")));
     }
+    output::line(text + "\n")
 }
 
-fn print_json(census: &Census, listing: bool, listed: bool) -> Result<()> {
+fn print_csv(sites: &Sites, first: bool) -> Result<()> {
+    let header = first.then(|| SITE_COLUMNS.map(str::to_owned));
+    output::csv(header.into_iter().chain(sites.iter().map(|site| {
+        [
+            site.id.to_string(),
+            site.function.target.clone(),
+            site.function.place.clone(),
+            site.function.kernel.clone(),
+            site.function.mangled.clone(),
+            site.id.offset.to_string(),
+            site.mnemonic,
+            site.family.unwrap_or_default().to_owned(),
+            site.text,
+            site.word,
+            site.illegal.unwrap_or_default(),
+        ]
+    })))
+}
+
+/// The JSON document, but for its sites.
+fn counts(census: &Census) -> BTreeMap<&'static str, Value> {
     let by_target = |part: fn(&Tally) -> Value| -> BTreeMap<String, Value> {
         let targets = census.targets.iter();
         targets
             .map(|(target, tally)| (target.to_string(), part(tally)))
             .collect()
     };
-    let mut document = json!({
-        "totals": by_target(|tally| json!(tally.counts)),
-        "targets": by_target(|tally| json!(tally)),
-        "illegal": census.illegal.iter().flat_map(Sites::iter).collect::<Vec<_>>(),
-        "skipped": census.skipped,
-    });
-    if listed {
-        // The object and its list of sites are open already.
-        return output::line(format!("{document:#}").replacen('{', "\n  ],", 1));
-    }
-    if listing {
-        document["sites"] = json!([]);
-    }
-    output::json(&document)
+    let illegal: Vec<_> = census.illegal.iter().flat_map(Sites::iter).collect();
+    BTreeMap::from([
+        ("totals", json!(by_target(|tally| json!(tally.counts)))),
+        ("targets", json!(by_target(|tally| json!(tally)))),
+        ("illegal", json!(illegal)),
+        ("skipped", json!(census.skipped)),
+    ])
 }
 
 fn print_csv_census(census: &Census) -> Result<()> {

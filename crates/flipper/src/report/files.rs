@@ -10,6 +10,7 @@ use maud::{Markup, html};
 use super::plot::Figure;
 use crate::types::error::{Error, Result};
 use crate::types::file::{self, Draft};
+use crate::types::text::printable_lines;
 
 const PLOTS: &str = "plots";
 
@@ -47,9 +48,9 @@ impl Plots {
                 fs::remove_file(&path).map_err(|error| Error::file(&path, error))?;
             }
         }
-        self.0
-            .iter()
-            .try_for_each(|(name, document)| file::replace(&folder.join(name), document))
+        self.0.iter().try_for_each(|(name, document)| {
+            file::replace(&folder.join(name), printable_lines(document).as_bytes())
+        })
     }
 }
 

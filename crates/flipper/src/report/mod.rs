@@ -19,6 +19,7 @@ use crate::judge::Results;
 use crate::plan::Plan;
 use crate::types::error::Result;
 use crate::types::file;
+use crate::types::text::printable_lines;
 
 /// The page's name in a bundle.
 pub const PAGE: &str = "report.html";
@@ -46,7 +47,7 @@ pub fn write(folder: &Path, plan: &Plan, results: &Results) -> Result<()> {
     let mut plots = files::Plots::default();
     let page = page::page(&report, scorecard.as_ref(), &mut plots).into_string();
     plots.write(folder)?;
-    file::replace(&folder.join(PAGE), page)
+    file::replace(&folder.join(PAGE), printable_lines(&page).as_bytes())
 }
 
 /// [`write`], after a run whose results and exit code must not be lost over it.

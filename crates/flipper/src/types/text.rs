@@ -1,5 +1,7 @@
 //! Numbers and names as a person reads them.
 
+use std::borrow::Cow;
+
 /// A number with at most one decimal, or with two significant digits if it is small.
 pub fn amount(value: f64) -> String {
     let decimals = if value == 0.0 {
@@ -34,25 +36,47 @@ pub fn offsets(offsets: &[u32]) -> String {
     }
 }
 
-/// `text` with its control characters escaped, so that a file cannot drive the terminal.
+/// `text` on one line, with its control characters escaped.
 pub fn printable(text: &str) -> String {
+    escaped(text, |_| false).into_owned()
+}
+
+/// A whole page or message, with every control character escaped but newline and tab. All text
+/// passes through this as it leaves flipper, so that no name can drive a terminal or break XML.
+pub fn printable_lines(text: &str) -> Cow<'_, str> {
+    escaped(text, |character| matches!(character, '\n' | '\t'))
+}
+
+/// Whether it has no place in a terminal or in XML.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}')
+}
+
+fn escaped(text: &str, spared: fn(char) -> bool) -> Cow<'_, str> {
+    let is_escaped = |character| is_unprintable(character) && !spared(character);
+    if !text.contains(is_escaped) {
+        return text.into();
+    }
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() {
+        if is_escaped(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
         }
     }
-    shown
+    shown.into()
 }
 
-/// A CSV cell. One that a spreadsheet would take for a formula gets a `'` before it.
+/// A CSV cell, [`printable`]. One that a spreadsheet would take for a formula gets a `'` before it.
 pub fn as_text(mut cell: String) -> String {
     if cell.starts_with(|first: char| "=+-@".contains(first) || first.is_whitespace()) {
         cell.insert(0, '\'');
     }
-    cell
+    match escaped(&cell, |_| false) {
+        Cow::Owned(changed) => changed,
+        Cow::Borrowed(_) => cell,
+    }
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ mod own;
 mod replicate;
 mod report;
 mod schema;
+mod terminal;
 mod workload;
 
 use std::fs;

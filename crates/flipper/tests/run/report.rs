@@ -163,7 +163,7 @@ fn names_stay_text() {
         .into_iter()
         .find(|row| &row[4] == "0")
         .unwrap();
-    assert_eq!([&row[1], &row[5]], ["'=<b id=\"x\">&\u{1}"; 2]);
+    assert_eq!([&row[1], &row[5]], ["'=<b id=\"x\">&\\u{1}"; 2]);
 }
 
 #[test]

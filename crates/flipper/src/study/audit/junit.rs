@@ -5,12 +5,13 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::Audit;
 use super::check::Status;
 use crate::types::error::{Error, Exit, Result};
+use crate::types::text::printable_lines;
 
 pub fn render(audit: &Audit<'_>) -> Result<String> {
     let reading = audit.reading;
     let mut suite = TestSuite::new("flipper audit");
     for (name, value) in reading.facts() {
-        suite.add_property((name, text(&value).as_str()));
+        suite.add_property((name, value.as_str()));
     }
     let status = match audit.exit {
         Exit::Done => Status::Same,
@@ -39,10 +40,11 @@ pub fn render(audit: &Audit<'_>) -> Result<String> {
         .into_iter()
         .chain(audit.mercury_headline())
         .collect();
-    suite.set_system_out(text(&remarks.join("\n")));
+    suite.set_system_out(remarks.join("\n"));
     let mut report = Report::new("flipper");
     report.add_test_suite(suite);
-    report.to_string().map_err(Error::failed)
+    let xml = report.to_string().map_err(Error::failed)?;
+    Ok(printable_lines(&xml).into_owned())
 }
 
 fn expectations<'a>(audit: &'a Audit<'_>) -> impl Iterator<Item = TestCase> + 'a {
@@ -91,13 +93,8 @@ fn case(class: &str, name: &str, status: Status, detail: &str) -> TestCase {
         Status::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
         Status::Unmatched | Status::Unmeasured => TestCaseStatus::skipped(),
     };
-    status.set_message(text(detail));
-    let mut case = TestCase::new(text(name), status);
-    case.set_classname(class).set_system_out(text(detail));
+    status.set_message(detail);
+    let mut case = TestCase::new(name, status);
+    case.set_classname(class).set_system_out(detail);
     case
-}
-
-/// XML cannot hold these two characters. The library drops the others that it cannot.
-fn text(text: &str) -> String {
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

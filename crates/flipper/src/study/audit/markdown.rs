@@ -1,6 +1,7 @@
 //! An audit's `summary.md`. Whatever flipper did not write itself goes in a code span.
 
 use super::{Audit, Comparison, ROWS};
+use crate::types::text::printable_lines;
 
 pub fn render(audit: &Audit<'_>) -> String {
     let reading = audit.reading;
@@ -43,7 +44,7 @@ pub fn render(audit: &Audit<'_>) -> String {
         lines.push(format!("\n## Without Mercury sections\n\n{headline}\n"));
         lines.extend(findings(arm));
     }
-    lines.join("\n") + "\n"
+    printable_lines(&lines.join("\n")).into_owned() + "\n"
 }
 
 fn findings(comparison: &Comparison) -> Vec<String> {
