@@ -11,6 +11,7 @@ mod evidence;
 mod gpu;
 mod loader;
 mod model;
+mod names;
 mod noise;
 mod own;
 mod replicate;

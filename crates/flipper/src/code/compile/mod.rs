@@ -2,8 +2,10 @@
 
 mod cache;
 mod find;
+mod flags;
 mod headers;
 mod nvrtc;
+mod paths;
 
 use std::fs;
 use std::path::{self, Path, PathBuf};
@@ -15,7 +17,9 @@ use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
 use cache::Key;
 use find::Compiler;
+pub use flags::check_flag;
 use nvrtc::Nvrtc;
+use paths::Inputs;
 
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 /// What nvcc and ptxas read besides their command lines.
@@ -58,21 +62,6 @@ pub struct Compiled {
     pub cubin: Vec<u8>,
     /// Such as `nvcc 13.0.88`.
     pub compiler: String,
-}
-
-/// Refuses a flag that names a file, of whose changes the cache would not learn.
-pub fn check_flag(flag: &str) -> Result<(), &'static str> {
-    let bare = flag.trim_start_matches('-');
-    let reads_file = ["I", "include", "pre-include"]
-        .iter()
-        .any(|start| bare.starts_with(start))
-        || ["optf", "options-file"]
-            .iter()
-            .any(|name| flag.contains(name));
-    match reads_file {
-        true => Err("flags cannot name files; list the folders of headers in `include`"),
-        false => Ok(()),
-    }
 }
 
 impl Recipe {
@@ -118,6 +107,10 @@ impl Recipe {
             .unwrap_or(target);
         let compiler =
             find::compiler(&self.tools).map_err(|cause| Error::file(&self.path, cause))?;
+        if compiler.tool == Tool::Nvcc {
+            let checked = flags::check_for_nvcc(&self.flags);
+            checked.map_err(|why| Error::usage(why).within(self.path.display()))?;
+        }
         let compiled = match compiler.tool {
             Tool::Nvrtc => self.with_library(&compiler, target),
             Tool::Nvcc | Tool::Ptxas => self.with_program(&compiler, target),
@@ -147,36 +140,43 @@ impl Recipe {
     }
 
     fn with_program(&self, compiler: &Compiler, target: Target) -> Result<Compiled, String> {
+        let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
+        // A name that starts with `-` would be taken for a flag.
+        let source = path::absolute(&self.path).map_err(|error| error.to_string())?;
+        let inputs = (compiler.tool == Tool::Nvcc)
+            .then(|| Inputs::new(&compiler.path, scratch.path(), &source, &self.include))
+            .transpose()?;
         let command = || Command::new(&compiler.path);
         let banner = String::from_utf8_lossy(&output(command().arg("--version"))?).into_owned();
         let version = banner.lines().find_map(|line| line.rsplit_once(", V"));
         let version = version.ok_or("it does not give its version")?.1;
-        // A name that starts with `-` would be taken for a flag.
-        let source = path::absolute(&self.path).map_err(|error| error.to_string())?;
-        let compile = |step: &[&str]| {
+        let compile = |step: &str| {
             let mut command = command();
             command.arg(format!("-arch={target}")).args(&self.flags);
-            if compiler.tool == Tool::Nvcc {
-                command
-                    .args(["-x", "cu"])
-                    .args(step)
-                    .args(self.include.iter().map(|folder| include(folder)));
+            let Some(inputs) = &inputs else {
+                command.arg(&source);
+                return command;
+            };
+            if inputs.is_linked {
+                command.current_dir(scratch.path());
             }
-            command.arg(&source);
+            command
+                .args(["-x", "cu", step])
+                .args(inputs.include.iter().map(|folder| include(folder)))
+                .arg(&inputs.source);
             command
         };
         let key = || {
             // The preprocessor's output holds every header, however it was found.
             let text = match compiler.tool {
-                Tool::Nvcc => output(&mut compile(&["-E"])).ok()?,
+                Tool::Nvcc => output(&mut compile("-E")).ok()?,
                 _ => fs::read(&source).ok()?,
             };
             Some(self.key(compiler, version, target).and(text))
         };
         let cubin = cache::get_or_make(key, || {
-            let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-            let path = folder.path().join("kernel.cubin");
-            output(compile(&["-cubin"]).arg("-o").arg(&path))?;
+            let path = scratch.path().join("kernel.cubin");
+            output(compile("-cubin").arg("-o").arg(&path))?;
             fs::read(&path).map_err(|error| format!("it wrote no cubin: {error}"))
         })?;
         Ok(Compiled {
