@@ -1,0 +1,152 @@
+"""Holds flipper's verdicts against the truth, and prints the table."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from .folder import Json, Kernel, Mutant
+from .kinds import KINDS
+from .truth import Shift, Truth
+
+VERDICTS = ["effect", "inconclusive", "no-effect"]
+ANY_SIZE = {"cycles": 0.0, "ns": 0.0}
+COLUMNS = ["Pairs", "Truly changed", *VERDICTS, "Other", "False nulls", "False effects"]
+
+
+def describe(shift: Shift) -> str:
+    return (
+        f"{shift.of} moved by {shift.estimate:+.1f} from {shift.original:.0f} {shift.unit}"
+        f" (at least {shift.at_least:.1f})"
+    )
+
+
+def largest(shifts: list[Shift]) -> list[str]:
+    """Describes the largest shift in each unit."""
+    by_unit = {it.unit: it for it in sorted(shifts, key=lambda it: it.at_least)}
+    return [describe(shift) for shift in by_unit.values()]
+
+
+@dataclass(frozen=True)
+class Pair:
+    kernel: Kernel
+    mutant: Mutant
+    truth: Truth
+    # The mutant's entry in flipper's results.
+    result: Json
+
+    def shifts_beyond(self, margins: dict[str, float]) -> list[Shift]:
+        return [it for it in self.truth.shifts if it.at_least > margins[it.unit]]
+
+    def changed(self) -> bool:
+        """Whether any buffer can differ, or a time moved by more than the file's margin."""
+        truth, share = self.truth, self.kernel.margin_percent / 100
+        margins = {"cycles": share * truth.cycles, "ns": share * truth.ns}
+        return bool(
+            truth.wrong or truth.wrong_on_other_inputs or self.shifts_beyond(margins)
+        )
+
+    def claimed_margins(self, bound: Json) -> dict[str, float]:
+        # A claim that is silent on the whole kernel is held to the file's margin.
+        unstated = self.kernel.margin_percent / 100 * self.truth.ns
+        whole_kernel = bound.get("whole_kernel_ns") or unstated
+        return {"ns": whole_kernel, bound["unit"]: bound["margin"]}
+
+    def against_null(self) -> list[str]:
+        """All that contradicts a `no-effect`."""
+        if self.result["verdict"] != "no-effect":
+            return []
+        bound, setup, truth = self.result["bound"], self.kernel.setup, self.truth
+        wrong = {
+            name: f"in {count} of {truth.trials} launches"
+            for name, count in truth.wrong.items()
+        }
+        found = []
+        if "out" in wrong:
+            found.append(f"`out` is wrong {wrong['out']}")
+        elif "out bits" in wrong and not bound.get("tolerances"):
+            found.append(f"`out` differs {wrong['out bits']}, by an unnamed tolerance")
+        if "aux" in wrong and setup.aux:
+            found.append(f"`aux` is wrong {wrong['aux']}")
+        elif "aux" in wrong and "aux" not in (bound.get("unobserved") or []):
+            found.append(f"`aux`, unobserved and unnamed, differs {wrong['aux']}")
+        if setup.witness and not truth.aux_set:
+            found.append(f"no site ran with the warp split in {truth.trials} launches")
+        return found + largest(self.shifts_beyond(self.claimed_margins(bound)))
+
+    def against_effect(self) -> list[str]:
+        """Why the truth does not bear an `effect` out. A shift of any size bears one out."""
+        if self.result["verdict"] != "effect":
+            return []
+        truth = self.truth
+        wrong = {*truth.wrong, *truth.wrong_on_other_inputs}
+        if {"output", "mask"} & set(self.result["channels"]):
+            observed = {"out", "aux"} if self.kernel.setup.aux else {"out"}
+            agree = f"the results agree in {truth.trials} launches"
+            return [] if wrong & observed else [agree]
+        if self.shifts_beyond(ANY_SIZE) or "out" in wrong:
+            return []
+        return ["no time clearly moved", *map(describe, truth.shifts)]
+
+    def counts(self) -> Counter[str]:
+        verdict = self.result["verdict"]
+        return Counter(
+            {
+                "Pairs": 1,
+                "Truly changed": int(self.changed()),
+                verdict if verdict in VERDICTS else "Other": 1,
+                "False nulls": int(bool(self.against_null())),
+                "False effects": int(bool(self.against_effect())),
+            }
+        )
+
+    def facts(self) -> list[str]:
+        """The truth in short."""
+        truth = self.truth
+        found = [f"wrong in {truth.trials}: {truth.wrong}"] if truth.wrong else []
+        if truth.wrong_on_other_inputs and not truth.wrong:
+            found.append(f"wrong on random inputs: {truth.wrong_on_other_inputs}")
+        return found + largest(self.shifts_beyond(ANY_SIZE)) or ["no change"]
+
+    def detail(self, facts: list[str]) -> str:
+        sites = " ".join(hex(offset) for offset, _ in self.mutant.words)
+        lines = [
+            f"- {self.kernel.name}.toml, {self.mutant.name} at {sites}: {self.kernel.about}",
+            f"  - flipper: `{self.result['verdict']}`, {self.result['reason']}",
+            f"  - truth: {'; '.join(facts)}",
+        ]
+        if bound := self.result.get("bound"):
+            lines.insert(2, f"  - bound: {bound}")
+        return "\n".join(lines)
+
+
+def print_table(pairs: list[Pair]) -> None:
+    rows: dict[str, Counter[str]] = {kind: Counter() for kind in [*KINDS, "**All**"]}
+    for pair in pairs:
+        rows[pair.kernel.kind].update(pair.counts())
+        rows["**All**"].update(pair.counts())
+    titles = [f"`{title}`" if title in VERDICTS else title for title in COLUMNS]
+    print(f"| Kind | {' | '.join(titles)} |\n|---|{'---:|' * len(COLUMNS)}")
+    for kind, counts in rows.items():
+        if counts:
+            print(f"| {kind} | {' | '.join(str(counts[it]) for it in COLUMNS)} |")
+
+
+def print_report(pairs: list[Pair], every_pair: bool) -> None:
+    print_table(pairs)
+    false_nulls, false_effects, limited, rest = [], [], [], []
+    for pair in pairs:
+        if against := pair.against_null():
+            false_nulls.append(pair.detail(against))
+        elif against := pair.against_effect():
+            false_effects.append(pair.detail(against))
+        elif pair.changed() and pair.result["verdict"] == "no-effect":
+            limited.append(pair.detail(pair.facts()))
+        elif every_pair:
+            rest.append(pair.detail(pair.facts()))
+    for title, details in [
+        ("False nulls", false_nulls),
+        ("False effects", false_effects),
+        ("Changed, but only outside what the `no-effect` claims", limited),
+        ("The other pairs", rest),
+    ]:
+        if details:
+            print(f"\n## {title}: {len(details)}\n", *details, sep="\n")
