@@ -1,11 +1,15 @@
 //! What other Rust programs can call.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::cli::worker;
-use crate::engine::campaign::{Campaign, Choice, Options};
-use crate::spec::Spec;
+pub use crate::engine::Event;
+use crate::engine::{Choice, Monitor, worker};
+use crate::judge::Results;
+use crate::spec::{Experiments, Source};
+use crate::study::campaign::{Campaign, Request};
+use crate::types::error::Result;
 
 /// Whether a copy of this program that is started as a worker will act as one.
 static SERVES: AtomicBool = AtomicBool::new(false);
@@ -15,19 +19,22 @@ static SERVES: AtomicBool = AtomicBool::new(false);
 /// flipper launches kernels from a copy of the running program, which it can kill after a fault or
 /// a hang. In that copy this function does the work and never returns. Otherwise it returns at once.
 pub fn serve_if_worker() {
-    if std::env::args_os().eq(["/proc/self/exe", "worker"]) {
-        let failure = worker::run().inspect_err(|error| eprintln!("error: {error}"));
-        std::process::exit(failure.is_err().into());
+    if std::env::args_os().eq(worker::COMMAND) {
+        // The supervisor reports a worker that has gone.
+        std::process::exit(flipper_gpu::serve().is_err().into());
     }
     SERVES.store(true, Ordering::Relaxed);
 }
 
-/// One `flipper run` of an experiment file. Progress and warnings go to stderr.
-#[derive(Clone, Debug)]
+/// One `flipper run` of an experiment. It prints nothing: warnings go to the `log` crate.
+#[derive(Clone)]
 #[must_use]
 pub struct Run {
     experiment: PathBuf,
-    bundle: PathBuf,
+    /// The experiment, if it is not to be read from its path.
+    text: Option<String>,
+    bundle: Option<PathBuf>,
+    monitor: Monitor,
 }
 
 /// What a run found. The bundle's `verdicts.json` has the evidence.
@@ -64,8 +71,33 @@ impl Run {
     pub fn new(experiment: impl Into<PathBuf>, bundle: impl Into<PathBuf>) -> Run {
         Run {
             experiment: experiment.into(),
-            bundle: bundle.into(),
+            text: None,
+            bundle: Some(bundle.into()),
+            monitor: Monitor::default(),
         }
+    }
+
+    /// A run of an experiment file's text that writes nothing. The files that the text names are
+    /// looked for as if it lay at `path`.
+    pub fn in_memory(text: impl Into<String>, path: impl Into<PathBuf>) -> Run {
+        Run {
+            experiment: path.into(),
+            text: Some(text.into()),
+            bundle: None,
+            monitor: Monitor::default(),
+        }
+    }
+
+    /// Has `listener` told of the run's progress, from any of its threads.
+    pub fn on_event(mut self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Run {
+        self.monitor.listener = Arc::new(listener);
+        self
+    }
+
+    /// Has the run end with an error soon after `flag` is set. A bundle keeps what was measured.
+    pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Run {
+        self.monitor.cancelled = flag;
+        self
     }
 
     /// Runs on the CPU model, which gives predictions and not hardware results.
@@ -84,14 +116,9 @@ impl Run {
     }
 
     fn on(self, backend: Choice) -> Result<Outcome, Error> {
-        let options = Options {
-            out: Some(self.bundle),
-            backend,
-            ..Options::default()
-        };
-        let finished = Spec::load_all(&[self.experiment])
-            .and_then(|specs| Campaign::open(options)?.run(specs));
-        let results = finished.map_err(|error| Error(error.message))?.results;
+        let results = self
+            .results(backend)
+            .map_err(|error| Error(error.to_string()))?;
         let mutants = results.mutants.into_iter().map(|mutant| Mutant {
             mutation: mutant.mutation,
             verdict: mutant.verdict.name().to_owned(),
@@ -103,4 +130,41 @@ impl Run {
             mutants: mutants.collect(),
         })
     }
+
+    fn results(self, backend: Choice) -> Result<Results> {
+        let experiments = match self.text {
+            Some(text) => {
+                let name = self.experiment.display().to_string();
+                Experiments::parse(Source { name, text }, &self.experiment)?
+            }
+            None => Experiments::load(&[self.experiment])?,
+        };
+        let request = Request {
+            backend,
+            out: self.bundle.clone(),
+            monitor: self.monitor,
+            ..Request::default()
+        };
+        let mut campaign = Campaign::open(request.fitted(&experiments)?)?;
+        match self.bundle {
+            Some(_) => Ok(campaign.run(experiments)?.results),
+            None => {
+                let prepared = campaign.engine.prepare(experiments, &Default::default())?;
+                campaign.engine.run(&prepared)
+            }
+        }
+    }
 }
+
+impl std::fmt::Debug for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Run")
+            .field("experiment", &self.experiment)
+            .field("bundle", &self.bundle)
+            .finish_non_exhaustive()
+    }
+}
+
+// The listener is only called by the run that consumes it, so no caller can see it after a panic.
+impl std::panic::UnwindSafe for Run {}
+impl std::panic::RefUnwindSafe for Run {}

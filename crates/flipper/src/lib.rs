@@ -42,6 +42,6 @@ mod code;
 
 mod types;
 
-pub use api::{Error, Mutant, Outcome, Run, serve_if_worker};
+pub use api::{Error, Event, Mutant, Outcome, Run, serve_if_worker};
 #[doc(hidden)]
 pub use cli::main;

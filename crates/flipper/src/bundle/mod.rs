@@ -2,6 +2,7 @@
 
 mod merge;
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -9,17 +10,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use merge::merge;
 
+use crate::judge::record::Record;
 use crate::judge::{Judge, Results};
-use crate::plan::{FORMAT, Plan, Subject};
+use crate::plan::{FORMAT, Mutant, Plan, Subject};
 use crate::types::buffer::npy;
 use crate::types::error::{Error, Result};
 
 const PLAN: &str = "plan.json";
+const WORKLOAD_PLAN: &str = "workload.json";
 const OBSERVATIONS: &str = "observations.jsonl";
 const VERDICTS: &str = "verdicts.json";
 /// Where bundles go without `--out`.
@@ -47,16 +49,12 @@ impl Bundle {
 
     /// Starts a bundle, with its plan.
     pub fn create(out: Option<&Path>, plan: &Plan) -> Result<Bundle> {
-        Bundle::create_as(out, PLAN, plan)
-    }
-
-    /// Starts a bundle whose plan has another name and shape.
-    pub fn create_as(out: Option<&Path>, name: &str, plan: &impl Serialize) -> Result<Bundle> {
         let folder = match out {
             Some(folder) => folder.to_owned(),
             None => new_folder().map_err(|error| Error::file(Path::new(RUNS), error))?,
         };
         let bundle = Bundle::open(folder, true)?;
+        let name = plan.workload.as_ref().map_or(PLAN, |_| WORKLOAD_PLAN);
         bundle.keep_json(name, plan)?;
         Ok(bundle)
     }
@@ -118,21 +116,21 @@ impl Bundle {
         self.folder.join(VERDICTS).exists()
     }
 
-    pub fn append(&self, record: &impl Serialize) -> Result<()> {
+    pub fn append(&self, record: &Record) -> Result<()> {
         let mut line = serde_json::to_vec(record).map_err(Error::failed)?;
         line.push(b'\n');
         self.with_observations(|file| file.write_all(&line))
     }
 
     /// Keeps every original, and each of this run's mutants.
-    pub fn keep_images(&self, plan: &Plan, subjects: &[Subject<'_>]) -> Result<()> {
+    pub fn keep_images(&self, plan: &Plan, subjects: &[Subject]) -> Result<()> {
         let originals = plan
             .experiments
             .iter()
             .enumerate()
             .map(|(index, e)| (&e.sha256, index, &[][..]));
         let own = plan.mutants.iter().filter(|mutant| plan.owns(mutant.id));
-        let mutants = own.filter_map(|m| Some((m.sha256.as_ref()?, m.experiment, &m.sites[..])));
+        let mutants = own.filter_map(|m| Some((m.cubin_sha256()?, m.experiment, &m.sites[..])));
         originals
             .chain(mutants)
             .try_for_each(|(sha256, experiment, sites)| {
@@ -147,11 +145,11 @@ impl Bundle {
         plan: &Plan,
         experiment: usize,
         mutant: Option<usize>,
-        subject: &Subject<'_>,
+        subject: &Subject,
         buffers: &[impl AsRef<[u8]>],
     ) -> Result<()> {
         let folder = buffers_folder(plan, experiment, mutant);
-        for (argument, bytes) in subject.buffers.iter().zip(buffers) {
+        for (argument, bytes) in subject.buffers().zip(buffers) {
             // The model's clock is no measurement, so its cycles are not kept.
             if argument.is_compared()
                 || (argument.observe.is_some() && plan.backend == crate::plan::Backend::Gpu)
@@ -165,7 +163,7 @@ impl Bundle {
         Ok(())
     }
 
-    pub fn finish(&self, results: &impl Serialize) -> Result<()> {
+    pub fn finish(&self, results: &Results) -> Result<()> {
         self.with_observations(|file| file.sync_all())?;
         self.keep_json(VERDICTS, results)
     }
@@ -221,32 +219,47 @@ pub fn buffers_folder(plan: &Plan, experiment: usize, mutant: Option<usize>) -> 
     })
 }
 
-/// Reads a bundle's plan.
+/// Reads a bundle's plan, of any kind and any format so far.
 pub fn read_plan(folder: &Path) -> Result<Plan> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
     }
-    let path = folder.join(PLAN);
+    let is_workload = folder.join(WORKLOAD_PLAN).exists();
+    let path = folder.join(if is_workload { WORKLOAD_PLAN } else { PLAN });
     let bytes = fs::read(&path).map_err(|error| Error::file(&path, error))?;
-    let damaged = |error| Error::file(&path, format!("not a bundle's plan: {error}"));
-    match serde_json::from_slice(&bytes).map_err(damaged)? {
-        Versioned { format: FORMAT } => serde_json::from_slice(&bytes).map_err(damaged),
-        Versioned { format } => Err(Error::file(
+    let damaged = |cause: &dyn Display| Error::file(&path, format!("not a bundle's plan: {cause}"));
+    let Versioned { format } = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+    if !(1..=FORMAT).contains(&format) {
+        return Err(Error::file(
             &path,
             format!(
                 "it has format {format}, and this flipper reads up to {FORMAT}; use a later release"
             ),
-        )),
+        ));
     }
+    let plan: Plan = serde_json::from_slice(&bytes).map_err(|error| damaged(&error))?;
+    let experiments = if is_workload {
+        1
+    } else {
+        plan.experiments.len()
+    };
+    let is_placed = |(index, it): (usize, &Mutant)| it.id == index && it.experiment < experiments;
+    if plan.workload.is_some() != is_workload || experiments == 0 {
+        return Err(damaged(&"what it runs is missing or incomplete"));
+    }
+    if !plan.mutants.iter().enumerate().all(is_placed) {
+        return Err(damaged(&"its mutants are misnumbered"));
+    }
+    Ok(plan)
 }
 
 /// Works a bundle's verdicts out again from its raw observations.
 pub fn rejudge(folder: &Path, plan: &Plan) -> Result<Results> {
     let mut judge = Judge::new(plan);
     if !replay(folder, |record| judge.take(record))? {
-        eprintln!(
-            "warning: {}: the last line is cut short, and is left out",
+        log::warn!(
+            "{}: the last line is cut short, and is left out",
             folder.join(OBSERVATIONS).display()
         );
     }
@@ -254,19 +267,13 @@ pub fn rejudge(folder: &Path, plan: &Plan) -> Result<Results> {
 }
 
 /// Hands over a bundle's observations one at a time, and says whether the last line was whole.
-pub fn replay<R: DeserializeOwned>(
-    folder: &Path,
-    take: impl FnMut(R) -> Result<()>,
-) -> Result<bool> {
+pub fn replay(folder: &Path, take: impl FnMut(Record) -> Result<()>) -> Result<bool> {
     let whole = read_lines(folder, take)?;
     Ok(fs::metadata(folder.join(OBSERVATIONS)).is_ok_and(|file| file.len() == whole))
 }
 
 /// Hands over each observation, and gives the number of bytes that they took.
-fn read_lines<R: DeserializeOwned>(
-    folder: &Path,
-    mut take: impl FnMut(R) -> Result<()>,
-) -> Result<u64> {
+fn read_lines(folder: &Path, mut take: impl FnMut(Record) -> Result<()>) -> Result<u64> {
     let path = folder.join(OBSERVATIONS);
     let mut reader = BufReader::new(File::open(&path).map_err(|error| Error::file(&path, error))?);
     let (mut line, mut whole) = (Vec::new(), 0);

@@ -3,11 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::progress;
 use crate::cli::compare::MixingArgs;
 use crate::cli::{drift, output};
-use crate::engine::campaign::{Campaign, Choice, Devices, Options};
+use crate::engine::{Choice, Devices};
+use crate::plan::Settings;
+use crate::spec::Experiments;
 use crate::study::audit::record::{self, Record};
 use crate::study::audit::{self, Audit, Mix, Mixing, Origin, Reading, junit, markdown, suite};
+use crate::study::campaign::{Campaign, Request};
 use crate::types::error::{Error, Exit, Result};
 use crate::types::file::sha256;
 
@@ -37,17 +41,12 @@ pub struct Args {
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let mixing = Mixing(args.mixing.allow_mixed);
-    let specs = || suite::load(&args.experiments);
-    let (planned, stripped) = (
-        specs()?,
-        args.mercury
-            .then(|| suite::without_mercury(specs()?))
-            .transpose()?,
-    );
+    let specs = || suite::load(&args.experiments).map(Experiments::Kernels);
+    let planned = specs()?;
     let baseline = args.baseline.as_deref().map(Reading::open).transpose()?;
-    let mut campaign = open(args.out.clone(), args.device)?;
+    let mut campaign = open(args.out.clone(), args.device, false)?;
     let no_gpu = || Error::failed("an audit needs a GPU");
-    let device = campaign.device().ok_or_else(no_gpu)?.clone();
+    let device = campaign.engine.device().ok_or_else(no_gpu)?.clone();
     if args.mercury && device.sm < MERCURY_SM {
         return Err(Error::usage(format!(
             "--mercury needs sm_{MERCURY_SM} or later; cubins for this sm_{} GPU have no Mercury sections",
@@ -67,7 +66,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let driver_sha256 = sha256(&fs::read(library).map_err(|error| Error::file(library, error))?);
 
     let folder = campaign.run(planned)?.folder;
-    let compiled = suite::compile(campaign.gpu.as_mut().ok_or_else(no_gpu)?, &folder)?;
+    let compiled = suite::compile(campaign.engine.gpu.as_mut().ok_or_else(no_gpu)?, &folder)?;
     drop(campaign);
     Record {
         driver_sha256,
@@ -79,8 +78,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let comparison = comparison.transpose()?;
     // After an original has failed, the GPU may be in no state for more.
     let is_sound = reading.results.experiments.iter().all(|e| e.void.is_none());
-    let mercury = stripped.filter(|_| is_sound).map(|specs| {
-        let arm = open(Some(folder.join("mercury")), args.device)?.run(specs)?;
+    let mercury = (args.mercury && is_sound).then(|| {
+        let arm = open(Some(folder.join("mercury")), args.device, true)?.run(specs()?)?;
         // The arm compiles nothing, so it is held against the run alone.
         let run = Reading {
             audit: None,
@@ -109,11 +108,16 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     Ok(audit.exit)
 }
 
-fn open(out: Option<PathBuf>, device: u32) -> Result<Campaign> {
-    Campaign::open(Options {
+fn open(out: Option<PathBuf>, device: u32, without_mercury: bool) -> Result<Campaign> {
+    Campaign::open(Request {
         out,
-        device: Some(Devices(vec![device])),
+        devices: Devices::These(vec![device]),
         backend: Choice::Gpu,
-        ..Options::default()
+        settings: Settings {
+            without_mercury,
+            ..Settings::default()
+        },
+        resume: false,
+        monitor: progress::monitor(),
     })
 }

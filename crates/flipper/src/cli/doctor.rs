@@ -7,10 +7,10 @@ use flipper_gpu::{Device, Error, Telemetry};
 use flipper_sass::{Table, Target};
 use serde::Serialize;
 
-use super::worker;
 use crate::cli::output::{self, line};
 use crate::code::builtin;
 use crate::code::compile;
+use crate::engine::{Monitor, worker};
 use crate::plan::Backend;
 use crate::types::error::{Exit, Result};
 
@@ -106,7 +106,7 @@ pub fn run(json: bool) -> Result<Exit> {
 }
 
 fn examine(number: u32) -> Result<Found, Error> {
-    let mut gpu = worker::open(number)?;
+    let mut gpu = worker::open(number, &Monitor::default())?;
     let target = Target::new(gpu.device().sm);
     let fits = |cubins: builtin::Cubins| {
         cubins

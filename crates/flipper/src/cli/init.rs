@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use flipper_sass::Target;
 use serde::Serialize;
 
-use super::worker;
 use crate::cli::output;
 use crate::code::compile;
+use crate::engine::{Monitor, worker};
 use crate::study::init::{self, Page, Request};
 use crate::types::error::{Error, Exit, Result};
 use crate::types::file;
@@ -51,7 +51,11 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         .iter()
         .try_for_each(|flag| compile::check_flag(flag))
         .map_err(Error::usage)?;
-    let gpu = args.arch.is_none().then(|| worker::open(0).ok()).flatten();
+    let gpu = args
+        .arch
+        .is_none()
+        .then(|| worker::open(0, &Monitor::default()).ok())
+        .flatten();
     let page = init::draft(&Request {
         file: &args.file,
         kernel: args.kernel.as_deref(),

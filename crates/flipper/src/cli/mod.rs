@@ -9,9 +9,11 @@ mod drift;
 mod filter;
 mod init;
 mod merge;
+mod options;
 pub mod output;
 mod patch;
 mod probe;
+mod progress;
 mod replicate;
 mod report;
 mod run;
@@ -19,7 +21,7 @@ mod scan;
 mod schema;
 pub mod summary;
 mod trace;
-pub mod worker;
+mod worker;
 
 use std::process::ExitCode;
 

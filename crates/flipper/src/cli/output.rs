@@ -43,7 +43,6 @@ pub fn text(text: &str) -> Result<()> {
 }
 
 /// Prints a table that has colours, after a blank line. It loses them if a cell is not printable.
-#[allow(dead_code)]
 pub fn coloured(table: &Table) -> Result<()> {
     let mut cells = table.row_iter().flat_map(|row| row.cell_iter());
     let mut header = table.header().into_iter().flat_map(|row| row.cell_iter());

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use flipper_sass::Target;
 
+use super::options::{Options, Scale};
 use crate::cli::output;
-use crate::engine::campaign::{Campaign, Options};
 use crate::report;
+use crate::spec::Experiments;
+use crate::study::campaign::Campaign;
 use crate::study::replicate::{self, Census, Scorecard};
 use crate::types::error::{Exit, Result};
 
@@ -26,14 +28,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let arch = args.options.arch;
+    let request = args.options.request(Scale::default());
+    let arch = request.settings.arch;
     let mut specs = replicate::specs(&args.only, args.mismatched)?;
-    let mut campaign = Campaign::open(args.options)?;
+    let mut campaign = Campaign::open(request)?;
     let census = Census::take(&args.libraries)?;
-    if let Some(target) = arch.or(campaign.device().map(|device| Target::new(device.sm))) {
+    if let Some(target) = arch.or(campaign
+        .engine
+        .device()
+        .map(|device| Target::new(device.sm)))
+    {
         replicate::keep_built(&mut specs, target);
     }
-    let finished = campaign.run(specs)?;
+    let finished = campaign.run(Experiments::Kernels(specs))?;
+    drop(campaign);
     let scorecard = Scorecard::new(&finished, census)?;
     scorecard.write(&finished.folder)?;
     // Again, now that there is a scorecard to show.

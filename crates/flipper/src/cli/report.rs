@@ -15,9 +15,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    if crate::engine::workload::is_bundle(&args.bundle) {
-        return crate::engine::workload::report(&args.bundle, json);
-    }
     let plan = bundle::read_plan(&args.bundle)?;
     let results = bundle::rejudge(&args.bundle, &plan)?;
     // A bundle that cannot be written to still gives its verdicts.

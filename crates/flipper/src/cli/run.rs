@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::cli::output;
-use crate::cli::summary;
-use crate::engine::campaign::{Campaign, Choice, Options, Scale};
-use crate::engine::workload::{self, Workload};
-use crate::spec::Spec;
+use super::options::{Options, Scale};
+use super::{output, summary};
+use crate::engine::Choice;
+use crate::spec::Experiments;
+use crate::study::campaign::Campaign;
 use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
@@ -23,34 +23,26 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn run(
-    Args {
-        experiments,
-        mut options,
-        scale,
-        dry_run,
-    }: Args,
-    json: bool,
-) -> Result<Exit> {
-    if let Some(workload) = Workload::find(&experiments)? {
-        return workload::run(&workload, options, &scale, dry_run, json);
-    }
-    let specs = Spec::load_all(&experiments)?;
-    if dry_run {
-        options.out = None;
-        // A dry run for a named architecture asks nothing of a GPU.
-        if options.backend == Choice::Auto && options.arch.is_some() {
-            options.backend = Choice::Model;
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    let experiments = Experiments::load(&args.experiments)?;
+    let asked = args.options.request(args.scale);
+    // A dry run for a named architecture asks nothing of a GPU.
+    let needs_no_gpu = asked.settings.arch.is_some()
+        && (asked.backend == Choice::Auto || matches!(experiments, Experiments::Workload(_)));
+    let mut request = asked.fitted(&experiments)?;
+    if args.dry_run {
+        request.out = None;
+        if needs_no_gpu {
+            request.backend = Choice::Model;
         }
-        let plan = Campaign::open_at(options, scale)?.plan(specs)?;
-        if json {
-            output::json(&plan)
-        } else {
-            summary::plan(&plan)
-        }?;
+        let plan = Campaign::open(request)?.plan(experiments)?;
+        match json {
+            true => output::json(&plan)?,
+            false => summary::plan(&plan)?,
+        }
         return Ok(Exit::Done);
     }
-    let finished = Campaign::open_at(options, scale)?.run(specs)?;
+    let finished = Campaign::open(request)?.run(experiments)?;
     summary::results(&finished.results, &finished.folder, json)?;
     Ok(finished.results.exit)
 }

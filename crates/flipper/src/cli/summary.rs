@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, Width};
+use flipper_stats::Timing;
 use serde::Serialize;
 
 use crate::cli::output::{self, line};
+use crate::code::names::demangle;
 use crate::judge::record::{Ending, Environment};
 use crate::judge::{ExperimentResult, MutantResult, Results, shift};
-use crate::plan::{Backend, Plan};
+use crate::plan::{Backend, Mutant, Plan};
 use crate::spec::case_label;
 use crate::types::Verdict;
 use crate::types::error::{Exit, Result};
@@ -17,6 +19,8 @@ use crate::types::text::{amount, count, offsets};
 
 /// An experiment with more mutants shows only those that need attention, and at most so many.
 const ROWS: usize = 50;
+/// How many of a workload's patched kernels a plan lists for each mutant.
+const KERNELS: usize = 10;
 
 pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
     #[derive(Serialize)]
@@ -30,20 +34,30 @@ pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
             bundle: bundle.display().to_string(),
             results,
         })?;
-        results.notes.iter().for_each(|note| eprintln!("{note}"));
-        let mut voids = results
-            .experiments
-            .iter()
-            .filter_map(|experiment| experiment.void.as_ref());
-        voids
-            .by_ref()
-            .for_each(|why| eprintln!("The run is void: {why}."));
+        results.notes.iter().for_each(output::note);
+        results
+            .voids()
+            .for_each(|why| output::note(format_args!("The run is void: {why}.")));
         return Ok(());
     }
     let place = results
         .environment
         .as_ref()
         .map_or("the CPU model".into(), machine);
+    if let Some(workload) = &results.workload {
+        line(format!(
+            "{}: {} on {place}",
+            workload.name,
+            count(workload.runs, "run")
+        ))?;
+        line(match (&workload.void, workload.time.zip(workload.margin)) {
+            (Some(why), _) => format!("VOID: {why}."),
+            (None, None) => "The original was not timed.".into(),
+            (None, Some(figures)) => timed(figures, &workload.unit, [&workload.quiet, &None]),
+        })?;
+        mutants(&Vec::from_iter(&results.mutants), results.backend)?;
+        line("")?;
+    }
     let own = |index: usize| -> Vec<&MutantResult> {
         results
             .mutants
@@ -115,14 +129,20 @@ fn original(experiment: &ExperimentResult) -> String {
             _ => "The original was not run.".into(),
         };
     };
+    timed(
+        (time, margin),
+        unit,
+        [&experiment.quiet, &experiment.planted],
+    )
+}
+
+/// The original's time, and how the controls came out.
+fn timed((time, margin): (f64, f64), unit: &str, [quiet, planted]: [&Option<Timing>; 2]) -> String {
     let mut text = format!("The original takes {} {unit}.", amount(time));
-    if experiment.quiet.is_some() {
+    if quiet.is_some() {
         text += &format!(" The margin is {}.", amount(margin));
     }
-    for (control, timing) in [
-        ("Against itself", &experiment.quiet),
-        ("Planted", &experiment.planted),
-    ] {
+    for (control, timing) in [("Against itself", quiet), ("Planted", planted)] {
         if let Some(timing) = timing {
             text += &format!(" {control}: {}.", shift(timing, unit));
         }
@@ -170,7 +190,7 @@ fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
             ColumnConstraint::UpperBoundary(Width::Percentage(20)),
             ColumnConstraint::ContentWidth,
         ]);
-        line(format!("\n{}", table.trim_fmt()))?;
+        output::coloured(&table)?;
     }
     if shown.len() < all {
         line(format!("{} more are in verdicts.json.", all - shown.len()))?;
@@ -236,6 +256,17 @@ pub fn outcome(results: &Results) -> &'static str {
 
 /// Every word that the plan changes, before and after.
 pub fn plan(plan: &Plan) -> Result<()> {
+    if let Some(program) = &plan.workload {
+        line(format!(
+            "{}: {:?} on {}",
+            program.name, program.command, program.target
+        ))?;
+        for library in &program.libraries {
+            line(format!("Library: {}", library.path.display()))?;
+        }
+        plan.mutants.iter().try_for_each(patched_libraries)?;
+        line("")?;
+    }
     for (index, experiment) in plan.experiments.iter().enumerate() {
         line(format!(
             "{}: `{}` for {}, from {}",
@@ -287,4 +318,29 @@ pub fn plan(plan: &Plan) -> Result<()> {
         "{} planned. Nothing was launched or written.",
         count(applying, "mutant")
     ))
+}
+
+fn patched_libraries(mutant: &Mutant) -> Result<()> {
+    let kernels = mutant.kernels();
+    let words = count(kernels.iter().map(|it| it.words.len()).sum(), "word");
+    line(format!(
+        "\n{}: {words} in {}",
+        mutant.mutation,
+        count(kernels.len(), "kernel")
+    ))?;
+    if let Some((verdict, why)) = mutant.unrun() {
+        line(format!("  {}: {why}", verdict.name()))?;
+    }
+    for kernel in kernels.iter().take(KERNELS) {
+        line(format!(
+            "  {:5}  {}",
+            kernel.words.len(),
+            demangle(&kernel.mangled)
+        ))?;
+    }
+    if kernels.len() > KERNELS {
+        line("  and more; --json lists every word")?;
+    }
+    let mut warnings = mutant.libraries.iter().flat_map(|it| &it.warnings);
+    warnings.try_for_each(|warning| line(format!("  warning: {warning}")))
 }

@@ -8,9 +8,9 @@ use flipper_sass::Target;
 use serde::Serialize;
 
 use crate::cli::output::{self, line};
-use crate::engine::{Model, ending};
+use crate::engine::model::{Model, ending};
 use crate::judge::record::Ending;
-use crate::plan::{Backend, Binary, Mutant, Plan, Site, Subject, Wanted};
+use crate::plan::{Backend, Mutant, Plan, Prepared, Settings, Site};
 use crate::spec::Spec;
 use crate::study::trace::{Stretch, Then, side_by_side, stretches};
 use crate::types::error::{Error, Exit, Result, nearest};
@@ -100,16 +100,13 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             warps - 1
         )));
     }
-    let binary = Binary::find(
-        &spec,
-        Wanted {
-            arch: args.arch,
-            gpu: None,
-        },
-    )?;
-    let subjects = [Subject::new(&spec, &binary)?];
-    let plan = Plan::new(&subjects, Backend::Model, false, args.model_budget)?;
-    let (subject, mutant) = (&subjects[0], choose(&plan, args.mutant.as_deref())?);
+    let settings = Settings {
+        arch: args.arch,
+        ..Settings::default()
+    };
+    let prepared = Prepared::kernels(vec![spec], &settings, None)?;
+    let subject = &prepared.kernel_subjects()[0];
+    let mutant = choose(&prepared.plan, args.mutant.as_deref())?;
 
     let model = Model::new(subject, args.model_budget);
     let follow = |sites: &[Site]| -> Result<Path> {
@@ -150,7 +147,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     } else {
         line(format!(
             "`{}` for {}: warp {} of block {} in the CPU model, schedule `{}`",
-            spec.kernel.name, trace.target, args.warp, args.block, trace.schedule
+            subject.spec.kernel.name, trace.target, args.warp, args.block, trace.schedule
         ))?;
         show(&trace)?;
     }

@@ -1,58 +1,181 @@
-//! Carrying a plan out: baseline, controls, then mutants, each recorded as it ends.
+//! Carrying a plan out on a GPU, on the model or as a whole program, in memory or into a bundle.
 
-mod bench;
-pub mod campaign;
 mod instrument;
-mod ledger;
-mod predict;
-mod sensitivity;
-mod stint;
-mod variables;
-pub mod workload;
+mod kernel;
+pub mod model;
+mod monitor;
+pub mod worker;
+mod workload;
 
-use std::thread;
+use std::path::{Path, PathBuf};
 
-use flipper_gpu::Gpu;
+use flipper_gpu::{Device, Gpu};
 
-pub use predict::{Model, ending};
+pub use monitor::{Event, Monitor};
 
 use crate::bundle::Bundle;
-use crate::judge::Judge;
-use crate::plan::{Plan, Subject};
-use crate::types::error::Result;
-use ledger::Ledger;
+use crate::judge::record::Record;
+use crate::judge::{Judge, Results};
+use crate::plan::{Prepared, Settings, Subjects};
+use crate::spec::Experiments;
+use crate::types::error::{Error, Result};
 
-/// Runs all that the judge has not yet seen, on the GPUs if there are any, and tells it of each
-/// observation. The GPUs draw mutants from one queue.
-pub fn execute<'a>(
-    plan: &'a Plan,
-    subjects: &[Subject<'_>],
-    (first, others): (Option<&mut Gpu>, Vec<Gpu>),
-    bundle: &Bundle,
-    judge: &mut Judge<'a>,
-) -> Result<()> {
-    let next = judge.stints();
-    let ledger = &Ledger::new(plan, bundle, judge);
-    let work = |place: usize, gpu: Option<&mut Gpu>| {
-        stint::run(ledger, next + place, place == 0, subjects, gpu).inspect_err(|_| ledger.stop())
-    };
-    thread::scope(|scope| {
-        let mut threads = vec![scope.spawn(|| {
-            bundle
-                .keep_images(plan, subjects)
-                .inspect_err(|_| ledger.stop())
-        })];
-        threads.extend(
-            (1..)
-                .zip(others)
-                .map(|(place, mut gpu)| scope.spawn(move || work(place, Some(&mut gpu)))),
-        );
-        let own = work(0, first);
-        let joined = threads.into_iter().map(|thread| {
-            thread
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        joined.fold(own, Result::and)
-    })
+/// Where to run.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Choice {
+    /// On a GPU, unless there is no driver or no GPU.
+    #[default]
+    Auto,
+    Gpu,
+    Model,
+}
+
+#[derive(Clone, Default)]
+pub enum Devices {
+    #[default]
+    First,
+    /// By number; at least one.
+    These(Vec<u32>),
+    All,
+}
+
+/// GPUs, or the model, ready to run experiments.
+pub struct Engine {
+    /// The first GPU.
+    pub gpu: Option<Gpu>,
+    /// The numbers of the rest.
+    others: Vec<u32>,
+    monitor: Monitor,
+}
+
+/// Hands each record to the judge, and to the bundle if there is one.
+struct Recorder<'a> {
+    judge: Judge<'a>,
+    bundle: Option<&'a Bundle>,
+}
+
+impl Engine {
+    pub fn open(choice: Choice, devices: &Devices, monitor: Monitor) -> Result<Engine> {
+        let first = match devices {
+            Devices::These(numbers) => numbers[0],
+            Devices::First | Devices::All => 0,
+        };
+        let gpu = match (choice != Choice::Model).then(|| worker::open(first, &monitor)) {
+            Some(Err(flipper_gpu::Error::Absent(why))) if choice == Choice::Auto => {
+                log::info!(
+                    "Using the CPU model, as {why}. It gives predictions, not hardware results.\n"
+                );
+                None
+            }
+            opened => opened.transpose()?,
+        };
+        let others = match (devices, &gpu) {
+            (Devices::These(numbers), Some(_)) => numbers[1..].to_vec(),
+            (Devices::All, Some(gpu)) => (1..gpu.device().count).collect(),
+            _ => Vec::new(),
+        };
+        Ok(Engine {
+            gpu,
+            others,
+            monitor,
+        })
+    }
+
+    pub fn device(&self) -> Option<&Device> {
+        self.gpu.as_ref().map(Gpu::device)
+    }
+
+    /// Plans, and launches nothing.
+    pub fn prepare(&self, experiments: Experiments, settings: &Settings) -> Result<Prepared> {
+        match experiments {
+            Experiments::Kernels(specs) => Prepared::kernels(specs, settings, self.device()),
+            Experiments::Workload(it) => {
+                workload::prepare(it, settings, self.device(), &self.monitor)
+            }
+        }
+    }
+
+    /// Runs, and writes nothing.
+    pub fn run(&mut self, prepared: &Prepared) -> Result<Results> {
+        let others = self.other_gpus()?;
+        self.execute(prepared, others, Judge::new(&prepared.plan), None)
+    }
+
+    /// Runs into the bundle at `out`, or in a folder named for the time. To `resume` is to run only
+    /// what that bundle lacks.
+    pub fn run_into(
+        &mut self,
+        prepared: &Prepared,
+        out: Option<&Path>,
+        resume: bool,
+    ) -> Result<(Results, PathBuf)> {
+        let (plan, others) = (&prepared.plan, self.other_gpus()?);
+        let mut judge = Judge::new(plan);
+        let bundle = match out.filter(|_| resume) {
+            Some(folder) => Bundle::resume(folder, plan, &mut judge)?,
+            None => Bundle::create(out, plan)?,
+        };
+        if let (Some(then), Some(gpu)) = (judge.environment(), &mut self.gpu)
+            && let Some(what) = then.mismatch(&worker::environment(gpu)?)
+        {
+            let refusal = Error::usage(format!("it cannot be resumed here: {what}"));
+            return Err(refusal.within(bundle.folder.display()));
+        }
+        let results = match bundle.is_finished() {
+            true => judge.finish(),
+            false => (self.execute(prepared, others, judge, Some(&bundle)))
+                .map_err(|error| bundle.interrupted(error))?,
+        };
+        bundle.finish(&results)?;
+        Ok((results, bundle.folder))
+    }
+
+    fn execute<'a>(
+        &mut self,
+        prepared: &'a Prepared,
+        others: Vec<Gpu>,
+        judge: Judge<'a>,
+        bundle: Option<&'a Bundle>,
+    ) -> Result<Results> {
+        let mut recorder = Recorder { judge, bundle };
+        let (plan, gpu, monitor) = (&prepared.plan, self.gpu.as_mut(), &self.monitor);
+        let done = match &prepared.subjects {
+            Subjects::Kernels(subjects) => {
+                kernel::execute(plan, subjects, (gpu, others), &mut recorder, monitor)
+            }
+            Subjects::Program(workload, copies) => {
+                workload::execute(plan, workload, copies, gpu, &mut recorder, monitor)
+            }
+        };
+        // Whatever failed after a cancellation failed because of it.
+        monitor.check().and(done)?;
+        Ok(recorder.judge.finish())
+    }
+
+    /// Opens the GPUs besides the first, which must be of its kind.
+    fn other_gpus(&mut self) -> Result<Vec<Gpu>> {
+        let Some(first) = &mut self.gpu else {
+            return Ok(Vec::new());
+        };
+        let open = |&number: &u32| {
+            let mut gpu = worker::open(number, &self.monitor)?;
+            match worker::environment(first)?.mismatch(&worker::environment(&mut gpu)?) {
+                Some(what) => Err(Error::usage(format!(
+                    "GPU {number} is unlike GPU {}: {what}",
+                    first.device().number
+                ))),
+                None => Ok(gpu),
+            }
+        };
+        self.others.iter().map(open).collect()
+    }
+}
+
+impl Recorder<'_> {
+    fn record(&mut self, record: Record) -> Result<()> {
+        self.bundle
+            .map(|bundle| bundle.append(&record))
+            .transpose()?;
+        self.judge.take(record)
+    }
 }

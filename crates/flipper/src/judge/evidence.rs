@@ -2,12 +2,65 @@
 
 use flipper_gpu::StopKind;
 use flipper_stats::{Arm, Conclusion, Timing};
+use serde::Serialize;
+use strum::Display;
 
-use super::results::{Piece, SiteResult};
+use super::controls::Controls;
+use super::record::{ReadBack, Trial};
+use super::results::SiteResult;
 use super::wording::{self, shift};
-use crate::judge::record::{ReadBack, Trial};
 use crate::plan::Backend;
-use crate::types::text::{amount, count};
+use crate::types::text::{amount, count, offsets};
+
+#[derive(Debug, Serialize)]
+pub struct Evidence {
+    pub delivered: Piece,
+    pub reached: Piece,
+    pub sensitive: Piece,
+    pub quiet: Piece,
+    pub equivalent: Piece,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Piece {
+    pub holds: bool,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Kind {
+    Delivered,
+    Reached,
+    Sensitive,
+    Quiet,
+    Equivalent,
+}
+
+impl Piece {
+    pub fn new(holds: bool, detail: impl Into<String>) -> Piece {
+        Piece {
+            holds,
+            detail: detail.into(),
+        }
+    }
+}
+
+impl Evidence {
+    pub fn pieces(&self) -> [(Kind, &Piece); 5] {
+        [
+            (Kind::Delivered, &self.delivered),
+            (Kind::Reached, &self.reached),
+            (Kind::Sensitive, &self.sensitive),
+            (Kind::Quiet, &self.quiet),
+            (Kind::Equivalent, &self.equivalent),
+        ]
+    }
+
+    pub fn missing(&self) -> impl Iterator<Item = (Kind, &Piece)> {
+        self.pieces().into_iter().filter(|(_, piece)| !piece.holds)
+    }
+}
 
 /// Every load of both arms held exactly the code that was loaded.
 pub fn delivered(trial: &Trial) -> Piece {
@@ -29,11 +82,8 @@ pub fn delivered(trial: &Trial) -> Piece {
         .min_by_key(|load| load.arm == Arm::Original)
         .map(|load| &load.code)
     {
-        Some(ReadBack::Restored(offsets)) => {
-            format!(
-                "the driver restored the original bits at {}",
-                crate::types::text::offsets(offsets)
-            )
+        Some(ReadBack::Restored(at)) => {
+            format!("the driver restored the original bits at {}", offsets(at))
         }
         Some(ReadBack::Different { words, first }) => format!(
             "the code read back is not what was loaded: {} from {first:#x} on",
@@ -73,10 +123,7 @@ pub fn reached(sites: &[SiteResult], probed: bool) -> Piece {
     let by_model: Vec<u32> = by_model.map(|site| site.site.offset).collect();
     let mut detail = wording::reach(sites);
     if !by_model.is_empty() {
-        detail += &format!(
-            "; by the model alone: {}",
-            crate::types::text::offsets(&by_model)
-        );
+        detail += &format!("; by the model alone: {}", offsets(&by_model));
     }
     Piece::new(sites.iter().any(covers), detail)
 }
@@ -88,7 +135,8 @@ pub fn detects(timing: &Timing, margin: f64) -> bool {
 }
 
 /// A planted slowdown no larger than the margin was detected.
-pub fn sensitive(planted: Option<&Result<Timing, String>>, margin: f64, unit: &str) -> Piece {
+pub fn sensitive(planted: Option<&Result<Timing, String>>, controls: &Controls) -> Piece {
+    let (margin, unit) = (controls.margin, &controls.unit);
     let detail = match planted {
         Some(Ok(timing)) if detects(timing, margin) => {
             return Piece::new(
@@ -106,15 +154,16 @@ pub fn sensitive(planted: Option<&Result<Timing, String>>, margin: f64, unit: &s
             shift(timing, unit)
         ),
         Some(Err(cause)) => format!("the planted slowdown did not run: {cause}"),
-        None => "no slowdown could be planted between the kernel's clock reads".into(),
+        None => "no slowdown was planted in the timed code, and measured".into(),
     };
     Piece::new(false, detail)
 }
 
 /// The original against itself showed no effect, and there were outputs to compare.
 /// An original that shows an effect, or writes nothing, voids the run instead.
-pub fn quiet(timing: Option<&Timing>, compares: bool, unit: &str) -> Piece {
-    match timing {
+pub fn quiet(controls: &Controls, compares: bool) -> Piece {
+    let unit = &controls.unit;
+    match &controls.quiet {
         _ if !compares => Piece::new(false, "no buffer is observed as `output` or `mask`"),
         Some(timing) => Piece::new(
             timing.conclusion == Conclusion::Equivalent,
@@ -133,16 +182,11 @@ pub fn quiet(timing: Option<&Timing>, compares: bool, unit: &str) -> Piece {
 }
 
 /// Outputs and masks agreed in every launch, and the times passed the equivalence test.
-pub fn equivalent(trial: &Trial, timing: Option<&Timing>, margin: f64, unit: &str) -> Piece {
-    let differences = trial.differences(Arm::Mutant);
-    match differences.is_empty() {
-        true => equivalent_times(timing, margin, unit),
-        false => Piece::new(false, wording::differences(differences)),
+pub fn equivalent(mismatch: Option<String>, timing: Option<&Timing>, controls: &Controls) -> Piece {
+    let (margin, unit) = (controls.margin, &controls.unit);
+    if let Some(mismatch) = mismatch {
+        return Piece::new(false, mismatch);
     }
-}
-
-/// The times passed the equivalence test.
-pub fn equivalent_times(timing: Option<&Timing>, margin: f64, unit: &str) -> Piece {
     let detail = match timing {
         None => "the timing test was not completed".into(),
         Some(timing) => match timing.conclusion {

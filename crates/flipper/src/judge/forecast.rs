@@ -57,13 +57,8 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
             "the model ignores some of the changed bits",
         ),
     ];
-    let changes = |change| {
-        mutant
-            .sites
-            .iter()
-            .any(|site| site.changes.contains(change))
-    };
-    if let Some((_, why)) = ignored.iter().find(|(change, _)| changes(change))
+    let changes = mutant.changes();
+    if let Some((_, why)) = ignored.iter().find(|(change, _)| changes.contains(change))
         && verdict == Verdict::PredictedSame
     {
         (verdict, reason) = (Verdict::Unmodelled, (*why).into());

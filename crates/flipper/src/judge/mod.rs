@@ -1,20 +1,25 @@
-//! From a plan and its observations to verdicts. Nothing here touches a GPU, a file or a clock.
+//! From a plan and its records to verdicts. Nothing here touches a GPU, a file or a clock.
+//!
+//! `kernel` and `workload` each say what their records show. The rules that they share stand once:
+//! `controls` says when a run is void, `verdict` what follows from the evidence, and `safety` what
+//! may be launched.
 
+mod controls;
 mod evidence;
 mod forecast;
-mod hardware;
-mod judge;
+mod kernel;
 mod notes;
 pub mod record;
 mod results;
-mod safety;
-mod standing;
+pub mod safety;
+pub mod seen;
+mod tally;
+mod verdict;
 mod wording;
+pub mod workload;
 
-pub use evidence::{detects, equivalent_times, quiet, sensitive};
-pub use hardware::needs_probes;
-pub use judge::{Judge, is_stand_in};
-pub use results::{
-    Evidence, ExperimentResult, MutantResult, Piece, Results, SiteResult, was_split,
-};
+pub use evidence::detects;
+pub use kernel::needs_probes;
+pub use results::{ExperimentResult, MutantResult, Results, SiteResult, was_split};
+pub use tally::Judge;
 pub use wording::{differences, shift};

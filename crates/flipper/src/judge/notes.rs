@@ -6,14 +6,9 @@ use super::results::{MutantResult, Results, was_split};
 use crate::judge::record::{Ending, Environment};
 use crate::plan::{Backend, Change, Plan, Shard};
 use crate::types::Verdict;
-use crate::types::text::count;
+use crate::types::text::{amount, count};
 
-pub fn notes(
-    results: &Results,
-    plan: &Plan,
-    environments: &[Environment],
-    stand_in: bool,
-) -> Vec<String> {
+pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     let mut notes = Vec::new();
     for experiment in &results.experiments {
         let (name, Some(model)) = (&experiment.name, &experiment.model) else {
@@ -65,11 +60,17 @@ pub fn notes(
     if plan.screen && plan.backend == Backend::Gpu {
         notes.push("Screening cannot show that there is no effect. Only mutants that differed or were picked with --time were timed.".into());
     }
-    match environments.first() {
-        Some(_) if stand_in => {
+    if let Some(program) = plan.workload.as_ref().filter(|_| out_of_time) {
+        let budget = amount(program.budget_seconds);
+        notes.push(format!(
+            "The budget of {budget} s ran out; raise `budget` to finish."
+        ));
+    }
+    match &results.environment {
+        Some(first) if first.is_stand_in() => {
             notes.push("The driver is a stand-in. Nothing here is a hardware result.".into())
         }
-        Some(first) => on_gpu(results, first, environments, &mut notes),
+        Some(first) => on_gpu(results, plan, first, &mut notes),
         None if results.backend == Backend::Model => on_model(results, &mut notes),
         None => {}
     }
@@ -83,9 +84,10 @@ fn flips_class_bits(mutant: &MutantResult) -> bool {
         .any(|site| site.site.changes.contains(&Change::Class))
 }
 
-fn on_gpu(results: &Results, first: &Environment, all: &[Environment], notes: &mut Vec<String>) {
+fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<String>) {
     let gpu = Target::new(first.device.sm);
-    let others = all
+    let others = results
+        .environments
         .iter()
         .filter_map(|environment| environment.telemetry.as_ref()?.other_processes)
         .max();
@@ -105,8 +107,17 @@ fn on_gpu(results: &Results, first: &Environment, all: &[Environment], notes: &m
             experiment.name, experiment.target
         ));
     }
+    if plan.workload.is_some() {
+        notes.push(format!(
+            "This holds for {gpu}, and for no other architecture."
+        ));
+    }
     if Table::for_target(gpu).is_none_or(|table| !table.has_classes()) {
-        let control = match results.mutants.iter().any(flips_class_bits) {
+        let control = match plan
+            .mutants
+            .iter()
+            .any(|it| it.changes().contains(&Change::Class))
+        {
             true => ", so flipping bits 72 and 73 there is a negative control for the method",
             false => "",
         };

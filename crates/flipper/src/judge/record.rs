@@ -1,9 +1,10 @@
 //! Raw observations: the lines of a bundle's `observations.jsonl`.
 
-use flipper_gpu::{Device, Gpu, Stop, StopKind, Telemetry};
+use flipper_gpu::{Device, Stop, StopKind, Telemetry};
 use flipper_stats::{Arm, Block, Timing, decide, median};
 use serde::{Deserialize, Serialize};
 
+use super::workload;
 use crate::types::buffer::Difference;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,6 +35,12 @@ pub enum Record {
         experiment: usize,
         trial: Trial,
     },
+    /// A workload's slowdown was written.
+    Plant(workload::Plant),
+    /// A workload's program ran once.
+    Run(workload::Run),
+    /// A workload's budget ended.
+    OutOfTime,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -160,12 +167,9 @@ pub struct Coverage {
 }
 
 impl Environment {
-    pub fn of(gpu: &mut Gpu) -> Result<Environment, flipper_gpu::Error> {
-        Ok(Environment {
-            time: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
-            telemetry: gpu.telemetry()?,
-            device: gpu.device().clone(),
-        })
+    /// Whether this is the driver of flipper's own tests, by the name that it gives its device.
+    pub fn is_stand_in(&self) -> bool {
+        self.device.name.starts_with("flipper stand-in")
     }
 
     /// Why two GPUs' results do not belong in one campaign, if they do not.

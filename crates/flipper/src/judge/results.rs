@@ -3,16 +3,19 @@
 use flipper_stats::Timing;
 use serde::Serialize;
 
+use super::evidence::Evidence;
+use super::seen::Seen;
 use crate::judge::record::{Coverage, Ending, Environment};
-use crate::plan::{Backend, Mutant, Shard, Site};
+use crate::plan::{Backend, Mutant, Rules, Shard, Site};
 use crate::spec::Case;
-use crate::types::Verdict;
 use crate::types::buffer::Difference;
 use crate::types::error::Exit;
+use crate::types::{Channel, Verdict};
 
 #[derive(Debug, Serialize)]
 pub struct Results {
     pub format: u32,
+    pub rules: Rules,
     pub backend: Backend,
     pub shard: Option<Shard>,
     /// As it was before the first launch.
@@ -20,8 +23,28 @@ pub struct Results {
     pub exit: Exit,
     /// The limits of the result, which go wherever it is quoted.
     pub notes: Vec<String>,
+    /// The subject is either these kernels, or that program.
     pub experiments: Vec<ExperimentResult>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<WorkloadResult>,
     pub mutants: Vec<MutantResult>,
+    /// Each GPU's state, before its first launch and after its last.
+    #[serde(skip)]
+    pub environments: Vec<Environment>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct WorkloadResult {
+    pub name: String,
+    pub target: String,
+    /// Why nothing measured can be relied on.
+    pub void: Option<String>,
+    pub runs: usize,
+    /// The original's typical time, the margin and their unit.
+    pub time: Option<f64>,
+    pub margin: Option<f64>,
+    pub unit: String,
+    pub quiet: Option<Timing>,
 }
 
 #[derive(Debug, Serialize)]
@@ -40,6 +63,8 @@ pub struct ExperimentResult {
     /// The last attempt at the sensitivity control.
     pub planted: Option<Timing>,
     pub model: Option<BaselineInModel>,
+    #[serde(skip)]
+    pub seen: Seen,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -66,14 +91,18 @@ pub struct MutantResult {
     pub expect: Option<Verdict>,
     /// Whether the verdict is the expected one. Only a GPU can settle that.
     pub met: Option<bool>,
-    /// Where an effect showed: `output`, `mask` or `time`.
-    pub channels: Vec<&'static str>,
+    /// Where an effect showed.
+    pub channels: Vec<Channel>,
     pub differences: Vec<Difference>,
     pub timing: Option<Timing>,
+    /// The last attempt at the sensitivity control that it rests on.
+    pub planted: Option<Timing>,
     pub bound: Option<Bound>,
     pub evidence: Option<Evidence>,
     pub model: Option<Forecast>,
     pub sites: Vec<SiteResult>,
+    #[serde(skip)]
+    pub seen: Seen,
 }
 
 /// What a `no-effect` claims.
@@ -81,27 +110,29 @@ pub struct MutantResult {
 pub struct Bound {
     /// The typical time changed by less than this.
     pub margin: f64,
-    pub unit: &'static str,
-    /// How many of the mutant's launches gave the original's outputs and masks.
-    pub launches: usize,
-    /// The offsets of the sites that it covers, and of the rest.
-    pub covers: Vec<u32>,
-    pub leaves_out: Vec<u32>,
+    pub unit: String,
+    #[serde(flatten)]
+    pub matched: Matched,
+    /// What it covers, and the rest.
+    pub covers: Vec<Place>,
+    pub leaves_out: Vec<Place>,
+}
+
+/// How often the mutant gave the original's outputs and masks.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Matched {
+    Launches(usize),
+    Runs(usize),
 }
 
 #[derive(Debug, Serialize)]
-pub struct Evidence {
-    pub delivered: Piece,
-    pub reached: Piece,
-    pub sensitive: Piece,
-    pub quiet: Piece,
-    pub equivalent: Piece,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Piece {
-    pub holds: bool,
-    pub detail: String,
+#[serde(untagged)]
+pub enum Place {
+    /// A site, by its offset.
+    Site(u32),
+    /// A workload's kernel, by its name.
+    Kernel(String),
 }
 
 /// The model's verdict on a mutant.
@@ -124,45 +155,24 @@ pub struct SiteResult {
     /// In the model: whether a barrier or sync had lanes to rejoin, or else whether the warp was split.
     pub split: Option<bool>,
     pub coverage: Option<Coverage>,
+    /// Whether lanes wait for each other here.
+    #[serde(skip)]
+    pub is_join: bool,
 }
 
-impl Piece {
-    pub fn new(holds: bool, detail: impl Into<String>) -> Piece {
-        Piece {
-            holds,
-            detail: detail.into(),
-        }
-    }
-}
-
-impl Evidence {
-    /// Why this is not enough for `no-effect`, if it is not. Every `no-effect` passes through here.
-    pub fn shortfall(&self, stand_in: bool) -> Option<String> {
-        let missing = self.pieces().into_iter().filter(|(_, piece)| !piece.holds);
-        let missing: Vec<String> = missing
-            .map(|(name, piece)| format!("not {name}: {}", piece.detail))
-            .collect();
-        if !missing.is_empty() {
-            return Some(missing.join("; "));
-        }
-        stand_in.then(|| "all five pieces hold, but a stand-in driver is not hardware".into())
+impl Results {
+    /// Why each part that is void is so.
+    pub fn voids(&self) -> impl Iterator<Item = &String> {
+        let kernels = self.experiments.iter().map(|it| &it.void);
+        kernels
+            .chain(self.workload.iter().map(|it| &it.void))
+            .flatten()
     }
 
-    /// Whether the sensitivity control is all that keeps this from showing no effect.
-    pub fn lacks_only_sensitivity(&self) -> bool {
-        self.pieces()
-            .iter()
-            .all(|(name, piece)| piece.holds == (*name != "sensitive"))
-    }
-
-    pub fn pieces(&self) -> [(&'static str, &Piece); 5] {
-        [
-            ("delivered", &self.delivered),
-            ("reached", &self.reached),
-            ("sensitive", &self.sensitive),
-            ("quiet", &self.quiet),
-            ("equivalent", &self.equivalent),
-        ]
+    /// The mutant with this id, unless it is another shard's.
+    pub fn mutant(&self, id: usize) -> Option<&MutantResult> {
+        let place = self.mutants.binary_search_by_key(&id, |mutant| mutant.id);
+        Some(&self.mutants[place.ok()?])
     }
 }
 
@@ -175,6 +185,7 @@ impl MutantResult {
             shown_by: None,
             split: None,
             coverage: None,
+            is_join: false,
         };
         MutantResult {
             id: mutant.id,
@@ -187,24 +198,26 @@ impl MutantResult {
             channels: Vec::new(),
             differences: Vec::new(),
             timing: None,
+            planted: None,
             bound: None,
             evidence: None,
             model: None,
             sites: mutant.sites.iter().map(site).collect(),
+            seen: Seen::default(),
         }
     }
 }
 
 impl SiteResult {
-    /// Whether lanes wait for each other here.
-    pub fn is_join(&self) -> bool {
-        ["BSYNC", "WARPSYNC"].contains(&crate::code::listing::opcode(&self.site.before_text))
+    /// Whether, by the model's counts, the change had a chance to show.
+    pub fn ran_in(&self, coverage: &Coverage) -> bool {
+        coverage.enabled > 0 || (!self.site.gated && coverage.issued > 0)
     }
 
     /// Takes what the model saw of this site.
     pub fn cover(&mut self, coverage: &Coverage) {
-        (self.ran, self.shown_by) = (Some(self.site.ran_in(coverage)), Some(Backend::Model));
-        self.split = Some(match self.is_join() {
+        (self.ran, self.shown_by) = (Some(self.ran_in(coverage)), Some(Backend::Model));
+        self.split = Some(match self.is_join {
             // A join that the mutant switches off merges nothing, though it is reached split.
             true if coverage.enabled > 0 => coverage.joined > 0,
             _ => coverage.split > 0,
@@ -217,9 +230,9 @@ impl SiteResult {
 /// If some are joins, they alone say: a BSSY runs before the warp splits.
 pub fn was_split(sites: &[SiteResult]) -> Option<bool> {
     let ran = || sites.iter().filter(|site| site.ran == Some(true));
-    let joins = ran().any(SiteResult::is_join);
+    let joins = ran().any(|site| site.is_join);
     ran()
-        .filter(|site| site.is_join() == joins)
+        .filter(|site| site.is_join == joins)
         .filter_map(|site| site.split)
         .max()
 }

@@ -1,18 +1,22 @@
-//! Which mutants may be launched on a GPU that others use.
+//! What may be launched on a GPU that others use, unless the user allows more.
 
 use super::forecast::forecast;
-use super::standing::Standing;
-use crate::judge::record::{Ending, Prediction};
+use super::record::{Ending, Prediction};
 use crate::plan::{Change, Mutant};
 use crate::types::Verdict;
 
-/// Why the mutant must not be launched without `--allow-unsafe`, if it must not.
-pub fn withheld(
-    mutant: &Mutant,
-    prediction: Option<&Prediction>,
-    standing: &Standing<'_>,
-) -> Option<String> {
-    if let Some(forecast) = prediction.map(|prediction| forecast(mutant, prediction)) {
+/// The model's run of a mutant.
+#[derive(Clone, Copy)]
+pub struct Rehearsal<'a> {
+    pub prediction: &'a Prediction,
+    /// Whether the model can run the original as the GPU does.
+    pub is_faithful: bool,
+}
+
+/// Why a mutant must not be launched, if it must not. A workload has no rehearsal, nor has a
+/// kernel that the model cannot run.
+pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<String> {
+    if let Some(forecast) = rehearsal.map(|it| forecast(mutant, it.prediction)) {
         let danger = match forecast.verdict {
             Verdict::PredictedHang => Some("hang"),
             Verdict::PredictedFault => Some("fault"),
@@ -25,28 +29,35 @@ pub fn withheld(
             ));
         }
     }
-    let changes = |change| {
-        mutant
-            .sites
+    if mutant.assume_terminates.is_some() || mutant.is_harmless() {
+        return None;
+    }
+    let finished = |it: &Rehearsal<'_>| {
+        it.prediction
+            .runs
             .iter()
-            .any(|site| site.changes.contains(&change))
+            .all(|run| run.end == Ending::Finished)
     };
-    let finished = prediction.is_some_and(|p| p.runs.iter().all(|run| run.end == Ending::Finished));
-    let approximate = standing
-        .model
-        .as_ref()
-        .is_some_and(|model| model.approximate);
-    let doubt = match () {
-        () if mutant.assume_terminates.is_some() || mutant.is_harmless() => return None,
-        () if changes(Change::Unmodelled) => "the model ignores some of the changed bits",
-
-        () if !finished => "the model could not run it to the end",
-        () if !standing.model_agrees && !approximate => {
+    let doubt = match rehearsal.filter(finished) {
+        _ if mutant.changes().contains(&Change::Unmodelled) => {
+            "the model ignores some of the changed bits"
+        }
+        None => {
+            "it changes more than class bits and longer stalls, and the model did not run it to the end"
+        }
+        Some(rehearsal) if !rehearsal.is_faithful => {
             "the model does not give the GPU's outputs for the original"
         }
-        () => return None,
+        Some(_) => return None,
     };
     Some(format!(
         "it might not end: {doubt}. Give a reason in `assume_terminates`, or pass --allow-unsafe"
     ))
+}
+
+/// Whether an original must not be launched. The model runs one block at a time, so its hangs are
+/// certain only for a grid of one.
+pub fn original_hangs(prediction: &Prediction, grid: [u32; 3]) -> bool {
+    let mut ends = prediction.runs.iter().map(|run| &run.end);
+    grid == [1; 3] && ends.all(|end| matches!(end, Ending::Hang(_)))
 }

@@ -52,7 +52,7 @@ pub fn reach(sites: &[SiteResult]) -> String {
         (1, 1) => "the site ran".to_owned(),
         (ran, all) => format!("{ran} of {all} sites ran"),
     };
-    text += match (was_split(sites), ran.iter().any(|site| site.is_join())) {
+    text += match (was_split(sites), ran.iter().any(|site| site.is_join)) {
         (Some(true), _) => " with the warp split",
         (Some(false), true) => ", but never had lanes to rejoin",
         (Some(false), false) => ", entered by the whole warp",

@@ -4,20 +4,30 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Instant;
 
-use flipper_sass::{Field, Offset, Table, Target, Word, legal_stalls};
+use flipper_sass::Target;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use crate::code::Input;
 use crate::code::filter::Filter;
 use crate::code::patch::{Patch, Report, Rewrite};
-use crate::engine::workload::log::Variant;
-use crate::engine::workload::process;
 use crate::spec::workload::Workload;
 use crate::types::error::{Error, Result};
+
+/// One set of copies of the libraries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Variant {
+    Original,
+    /// A second copy of the original.
+    #[serde(rename = "twin")]
+    Duplicate,
+    Mutant(usize),
+    /// By its place among the plants.
+    Plant(usize),
+}
 
 pub struct Copies {
     pub scratch: TempDir,
@@ -27,15 +37,12 @@ pub struct Copies {
 }
 
 impl Copies {
-    pub fn new(workload: &Workload, target: Target) -> Result<Copies> {
+    /// The libraries' names are relative to `base`.
+    pub fn new(workload: &Workload, base: &Path, target: Target) -> Result<Copies> {
         let temporary = std::env::temp_dir();
         let scratch = fs::canonicalize(&temporary)
             .and_then(|folder| TempDir::with_prefix_in("flipper-", folder))
             .map_err(|error| Error::file(&temporary, error))?;
-        let base = match &workload.locate {
-            Some(words) => locate(workload, words)?,
-            None => workload.folder.clone(),
-        };
         let mut originals = Vec::new();
         for path in workload.libraries.iter().map(|name| base.join(name)) {
             let file = fs::canonicalize(&path).map_err(|error| Error::file(&path, error))?;
@@ -70,7 +77,7 @@ impl Copies {
     fn root(&self, variant: Variant, library: usize) -> PathBuf {
         let (letter, number) = match variant {
             Variant::Original => ('o', 0),
-            Variant::Twin => ('t', 0),
+            Variant::Duplicate => ('t', 0),
             Variant::Mutant(id) => ('m', id),
             Variant::Plant(number) => ('p', number),
         };
@@ -159,39 +166,5 @@ impl Copies {
             io::Result::Ok(())
         };
         link().map_err(|error| Error::file(&root, error))
-    }
-}
-
-fn locate(workload: &Workload, words: &[String]) -> Result<PathBuf> {
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).current_dir(&workload.folder);
-    let end = Instant::now() + workload.timeout;
-    let ended = process::wave(vec![command], false, workload.timeout, end)?;
-    let failed = |cause: &str| Error::failed(cause).within("`locate` failed");
-    let ended = ended.and_then(|mut all| all.pop());
-    let ended = ended.ok_or_else(|| failed("it did not end in time"))?;
-    match ended.failure {
-        Some(failure) => Err(failed(&failure.cause)),
-        None => Ok(workload
-            .folder
-            .join(String::from_utf8_lossy(&ended.stdout).trim())),
-    }
-}
-
-/// Adds this share of the stall cycles that an instruction has room for.
-pub struct Slowdown(pub f64);
-
-impl Rewrite for Slowdown {
-    fn rewrite(&self, _: &Table, word: Word, offset: Offset) -> Result<Word, String> {
-        let stall = Field::STALL.get(word);
-        // A count of 0 is no short stall: compilers emit it only where it has another meaning.
-        let room = match stall {
-            0 => 0,
-            _ => legal_stalls(word).end().saturating_sub(stall),
-        };
-        // Multiples of the golden ratio spread a share of less than a cycle evenly over the code.
-        let rounding = (offset.index() as f64 * 0.618_033_988_749_895).fract();
-        let added = ((room as f64 * self.0 + rounding) as u64).min(room);
-        Ok(word.with(Field::STALL.bits, stall + added).unwrap_or(word))
     }
 }

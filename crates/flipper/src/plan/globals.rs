@@ -10,8 +10,8 @@ const NOT_VARIABLES: [&str; 3] = [".", "$str", "__unnamed_"];
 /// The mangled namespaces of NVIDIA's C++ libraries, whose headers add dozens of empty objects.
 const LIBRARIES: [&str; 2] = ["4cuda3std", "6thrust"];
 
-pub struct Global<'a> {
-    pub name: &'a str,
+pub struct Global {
+    pub name: String,
     pub size: usize,
     /// Its section's index in [`Cubin::data`], and its offset there.
     pub section: usize,
@@ -23,9 +23,9 @@ pub struct Global<'a> {
     pub holds_address: bool,
 }
 
-impl<'a> Global<'a> {
+impl Global {
     /// Every variable that a kernel can see.
-    pub fn all(cubin: &Cubin<'a>, kernel: &Kernel<'_>) -> Result<Vec<Global<'a>>, String> {
+    pub fn all(cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Result<Vec<Global>, String> {
         let sections = cubin.data(kernel).map_err(|error| error.to_string())?;
         let mut globals = Vec::new();
         for symbol in cubin.symbols().map_err(|error| error.to_string())? {
@@ -56,7 +56,7 @@ impl<'a> Global<'a> {
             }
             let offset = symbol.value as usize;
             globals.push(Global {
-                name: symbol.name,
+                name: symbol.name.to_owned(),
                 size: symbol.size as usize,
                 section,
                 offset,

@@ -2,28 +2,36 @@
 
 use flipper_gpu::{Argument, Buffer, Clock, Job, Variable};
 
-use super::Global;
+use super::{Binary, Global};
 use crate::spec::{self, Data, Observe, Place, Spec};
 use crate::types::error::{Result, nearest};
 
 /// The most bytes of variables that are reset before a launch.
 const MAX_GLOBAL_BYTES: usize = 2 << 30;
 
-/// The job, and the argument behind each of its buffers.
-pub fn build<'a>(
-    spec: &'a Spec,
-    kernel: &str,
-    globals: &[Global<'_>],
-    cubin: &[u8],
-) -> Result<(Job, Vec<&'a spec::Argument>)> {
+/// Whether an argument lives in the GPU's memory, and not among the parameters.
+pub fn has_buffer(argument: &spec::Argument) -> bool {
+    !matches!(
+        (argument.place, &argument.data),
+        (Place::Parameter { .. }, Data::Scalar(_))
+    )
+}
+
+pub fn build(
+    spec: &Spec,
+    binary: &Binary,
+    globals: &[Global],
+    grid: [u32; 3],
+    seed: u64,
+) -> Result<Job> {
     let blank = |size| Argument {
         bytes: vec![0; size],
         pointers: Vec::new(),
     };
     let parameters = spec.kernel.parameters.iter();
     let mut job = Job {
-        kernel: kernel.to_owned(),
-        grid: spec.kernel.grid,
+        kernel: binary.kernel.clone(),
+        grid,
         block: spec.kernel.block,
         shared_bytes: spec.kernel.shared_bytes,
         cluster: spec.kernel.cluster,
@@ -42,14 +50,11 @@ pub fn build<'a>(
         let message = format!("the module's variables are over the limit of {limit} GiB");
         return Err(spec.source.error(&spec.kernel.spans.code, message));
     }
-    let mut buffers = Vec::new();
     for argument in &spec.kernel.arguments {
-        let number = buffers.len();
+        let number = job.buffers.len();
         let mut initial = match &argument.data {
             Data::Scalar(bytes) => bytes.clone(),
-            Data::Buffer { len, fill } => {
-                fill.bytes(argument.element, *len, spec.measure.seed, &argument.name)
-            }
+            Data::Buffer { len, fill } => fill.bytes(argument.element, *len, seed, &argument.name),
         };
         match (argument.place, &argument.data) {
             (Place::Parameter { index, offset }, Data::Scalar(bytes)) => {
@@ -63,7 +68,7 @@ pub fn build<'a>(
                 let global = find(argument, globals)
                     .map_err(|cause| spec.source.error(&argument.span, cause))?;
                 if !is_set {
-                    initial = global.compiled(cubin);
+                    initial = global.compiled(&binary.bytes);
                 }
                 job.variables.push(variable(global, Some(number)));
             }
@@ -74,24 +79,22 @@ pub fn build<'a>(
                 width: argument.element.size(),
             };
         }
-        buffers.push(argument);
         job.buffers.push(Buffer {
             name: argument.name.clone(),
             initial,
             observed: argument.observe.is_some(),
         });
     }
-    let is_named =
-        |global: &Global<'_>| job.variables.iter().any(|named| named.name == global.name);
+    let is_named = |global: &Global| job.variables.iter().any(|named| named.name == global.name);
     let others = globals
         .iter()
         .filter(|global| !global.is_constant && !is_named(global));
     let others: Vec<Variable> = others.map(|global| variable(global, None)).collect();
     job.variables.extend(others);
-    Ok((job, buffers))
+    Ok(job)
 }
 
-fn variable(global: &Global<'_>, buffer: Option<usize>) -> Variable {
+fn variable(global: &Global, buffer: Option<usize>) -> Variable {
     Variable {
         name: global.name.to_owned(),
         size: global.size,
@@ -99,14 +102,11 @@ fn variable(global: &Global<'_>, buffer: Option<usize>) -> Variable {
     }
 }
 
-fn find<'g, 'a>(
-    argument: &spec::Argument,
-    globals: &'g [Global<'a>],
-) -> Result<&'g Global<'a>, String> {
+fn find<'g>(argument: &spec::Argument, globals: &'g [Global]) -> Result<&'g Global, String> {
     let (name, size) = (&argument.name, argument.size());
-    let Some(global) = globals.iter().find(|global| global.name == name) else {
+    let Some(global) = globals.iter().find(|global| global.name == *name) else {
         return Err(
-            match nearest(name, globals.iter().map(|global| global.name)) {
+            match nearest(name, globals.iter().map(|global| global.name.as_str())) {
                 Some(near) => {
                     format!("the module has no variable `{name}`; did you mean `{near}`?")
                 }

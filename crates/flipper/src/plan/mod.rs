@@ -1,9 +1,11 @@
-//! The plan: all that is fixed before the first launch. It is the bundle's `plan.json`.
+//! The plan: all that is fixed before the first launch. It is the bundle's `plan.json`, or for
+//! a whole program its `workload.json`.
 
 pub mod copies;
 mod globals;
 mod job;
 mod mutants;
+mod prepared;
 mod share;
 mod site;
 mod subject;
@@ -12,53 +14,80 @@ pub mod workload;
 
 use std::collections::BTreeSet;
 
-use flipper_sass::{Offset, Word};
-use flipper_stats::{LAUNCHES, LOOKS};
+use flipper_sass::{Offset, Target, Word};
 use serde::{Deserialize, Serialize};
 
 pub use globals::Global;
+pub use prepared::{Prepared, Settings, Subjects};
 pub use share::Shard;
-pub use site::{Change, Site, word};
+pub use site::{Change, Site};
 pub use subject::Subject;
 pub use target::{Binary, Wanted, open_all, preference};
 
-use crate::spec::{Case, Margin, Observe};
+use crate::spec::{Case, Margin, Mutation, Observe};
 use crate::types::Verdict;
 use crate::types::buffer::{Element, Tolerance};
-use crate::types::error::Result;
 
 /// The version of the bundle format.
-pub const FORMAT: u32 = 1;
-/// Each experiment's quiet and sensitivity controls.
-const CONTROLS: usize = 2;
+pub const FORMAT: u32 = 2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Backend {
+    #[default]
     Gpu,
     Model,
 }
 
+/// The rules of evidence that a bundle is judged by, for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Rules(u32);
+
+impl Rules {
+    pub const CURRENT: Rules = Rules(1);
+}
+
+/// A plan that names no rules is from before there were several.
+impl Default for Rules {
+    fn default() -> Rules {
+        Rules(1)
+    }
+}
+
+/// A workload's plan of format 1 lacks the fields that have defaults.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub format: u32,
     /// The release that made the plan.
     pub flipper: String,
+    #[serde(default)]
+    pub rules: Rules,
+    #[serde(default)]
     pub backend: Backend,
+    #[serde(default)]
     pub allow_unsafe: bool,
     /// Whether mutants are only launched once, unless they differ or are picked.
+    #[serde(default)]
     pub screen: bool,
     /// The part of the plan that this run carries out.
     pub shard: Option<Shard>,
     /// How many warp instructions the model may spend on one launch.
+    #[serde(default)]
     pub model_budget: u64,
     /// Timed launches in each load, after one warm-up.
+    #[serde(default)]
     pub launches: usize,
     /// The numbers of four-load blocks after which the timings are tested.
+    #[serde(default)]
     pub looks: Vec<usize>,
     /// How many timing tests the campaign's error rate is shared among.
     pub comparisons: usize,
+    /// The subject is either these kernels, or that program.
+    #[serde(default)]
     pub experiments: Vec<Experiment>,
+    #[serde(flatten)]
+    pub workload: Option<workload::Program>,
     pub mutants: Vec<Mutant>,
 }
 
@@ -103,63 +132,38 @@ pub struct Argument {
     pub sha256: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Mutant {
     /// Its index in [`Plan::mutants`].
     pub id: usize,
     /// Its experiment's index in [`Plan::experiments`].
+    #[serde(default)]
     pub experiment: usize,
     pub mutation: String,
     pub expect: Option<Verdict>,
     pub assume_terminates: Option<String>,
     /// Whether it is timed in a screening run, even if its results are the same.
+    #[serde(default)]
     pub picked: bool,
     /// Why it does not apply to this target.
     pub skipped: Option<String>,
-    /// Of the patched cubin.
-    pub sha256: Option<String>,
+    pub sha256: Option<Hashes>,
+    /// A kernel's. A workload's are in its `libraries`.
+    #[serde(default)]
     pub sites: Vec<Site>,
+    #[serde(flatten)]
+    pub libraries: Option<Box<workload::PatchedLibraries>>,
+}
+
+/// Of what a mutant loads.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Hashes {
+    Cubin(String),
+    Libraries(Vec<String>),
 }
 
 impl Plan {
-    pub fn new(
-        subjects: &[Subject<'_>],
-        backend: Backend,
-        allow_unsafe: bool,
-        model_budget: u64,
-    ) -> Result<Plan> {
-        let mutants = mutants::all(subjects)?;
-        let mut experiments: Vec<Experiment> = subjects.iter().map(Subject::describe).collect();
-        for (index, pair) in subjects.windows(2).enumerate() {
-            if std::sync::Arc::ptr_eq(&pair[0].spec.source, &pair[1].spec.source) {
-                experiments[index + 1].text = None;
-            }
-        }
-        let controlled: BTreeSet<usize> = mutants
-            .iter()
-            .filter(|m| m.skipped.is_none())
-            .map(|m| m.experiment)
-            .collect();
-        let applying = mutants
-            .iter()
-            .filter(|mutant| mutant.skipped.is_none())
-            .count();
-        Ok(Plan {
-            format: FORMAT,
-            flipper: env!("CARGO_PKG_VERSION").to_owned(),
-            backend,
-            allow_unsafe,
-            screen: false,
-            shard: None,
-            model_budget,
-            launches: LAUNCHES,
-            looks: LOOKS.to_vec(),
-            comparisons: applying + CONTROLS * controlled.len(),
-            experiments,
-            mutants,
-        })
-    }
-
     /// The mutants of one experiment that apply to its target.
     pub fn applying(&self, experiment: usize) -> impl Iterator<Item = &Mutant> {
         let applies = move |m: &&Mutant| m.experiment == experiment && m.skipped.is_none();
@@ -173,12 +177,37 @@ impl Mutant {
         self.mutation.eq_ignore_ascii_case(name) || name.parse() == Ok(self.id)
     }
 
-    /// Whether it only changes classes and lengthens stalls, which cannot keep a kernel from ending.
+    /// A mutant of that mutation, so far without a patch.
+    fn of(mutation: &Mutation, target: Target) -> Mutant {
+        let why = || format!("it is for {}, and this is {target}", mutation.arch.text);
+        Mutant {
+            mutation: mutation.name.clone(),
+            expect: mutation.expect,
+            assume_terminates: mutation.assume_terminates.clone(),
+            skipped: (!mutation.arch.includes(target)).then(why),
+            ..Mutant::default()
+        }
+    }
+
+    /// The hash of its patched cubin.
+    pub fn cubin_sha256(&self) -> Option<&String> {
+        match &self.sha256 {
+            Some(Hashes::Cubin(hash)) => Some(hash),
+            _ => None,
+        }
+    }
+
+    /// The kinds of all that it changes, in a kernel or in libraries.
+    pub fn changes(&self) -> BTreeSet<Change> {
+        let in_libraries = self.kernels().iter().flat_map(|kernel| &kernel.words);
+        let sites = self.sites.iter().chain(in_libraries);
+        sites.flat_map(|site| &site.changes).copied().collect()
+    }
+
+    /// Whether it only changes classes and lengthens stalls, which the model ignores.
     pub fn is_harmless(&self) -> bool {
-        self.sites
-            .iter()
-            .flat_map(|site| &site.changes)
-            .all(|change| matches!(change, Change::Class | Change::Stall))
+        self.changes()
+            .is_subset(&[Change::Class, Change::Stall].into())
     }
 
     pub fn words(&self) -> Vec<(Offset, Word)> {

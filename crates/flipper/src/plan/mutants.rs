@@ -2,7 +2,7 @@
 
 use flipper_sass::{Offset, Word};
 
-use super::{Mutant, Site, Subject};
+use super::{Hashes, Mutant, Site, Subject};
 use crate::code::listing;
 use crate::spec::{Mutation, Scope};
 use crate::types::error::Result;
@@ -13,7 +13,7 @@ use crate::types::parallel;
 const CHUNK: usize = 64;
 
 /// Every experiment's mutants, in the order of their mutations.
-pub fn all(subjects: &[Subject<'_>]) -> Result<Vec<Mutant>> {
+pub fn all(subjects: &[Subject]) -> Result<Vec<Mutant>> {
     let mutations: Vec<_> = (subjects.iter().enumerate())
         .flat_map(|(index, subject)| subject.spec.mutations.iter().map(move |it| (index, it)))
         .collect();
@@ -35,36 +35,19 @@ pub fn all(subjects: &[Subject<'_>]) -> Result<Vec<Mutant>> {
 
 /// Adds the mutants of one mutation.
 fn expand(
-    subject: &Subject<'_>,
+    subject: &Subject,
     experiment: usize,
     mutation: &Mutation,
     mutants: &mut Vec<Mutant>,
 ) -> Result<()> {
-    let mut add = |sites: Vec<Site>, skipped: Option<String>| {
-        mutants.push(Mutant {
-            id: mutants.len(),
-            experiment,
-            mutation: mutation.name.clone(),
-            expect: mutation.expect,
-            picked: false,
-            assume_terminates: mutation.assume_terminates.clone(),
-            sha256: skipped.is_none().then(|| sha256(&subject.patched(&sites))),
-            skipped,
-            sites,
-        });
+    let unpatched = || Mutant {
+        experiment,
+        ..Mutant::of(mutation, subject.table.target())
     };
-    let target = subject.table.target();
-    if !mutation.arch.includes(target) {
-        add(
-            Vec::new(),
-            Some(format!(
-                "it is for {}, and this is {target}",
-                mutation.arch.text
-            )),
-        );
+    if unpatched().skipped.is_some() {
+        mutants.push(unpatched());
         return Ok(());
     }
-
     let complain = |span, cause: String| {
         subject
             .spec
@@ -78,7 +61,7 @@ fn expand(
         let mut sites = Vec::new();
         for (offset, before) in group
             .into_iter()
-            .filter_map(|at| Some((at, Word::at(subject.kernel.code, at)?)))
+            .filter_map(|at| Some((at, Word::at(subject.original(), at)?)))
         {
             let after = mutation.edit.apply(&subject.table, before, offset);
             let after = after.map_err(|cause| complain(&mutation.edit_span, cause))?;
@@ -94,7 +77,11 @@ fn expand(
         // An unchanged copy would come out as `no-effect`, having tested nothing.
         if !sites.is_empty() {
             changes_something = true;
-            add(sites, None);
+            mutants.push(Mutant {
+                sha256: Some(Hashes::Cubin(sha256(&subject.patched(&sites)))),
+                sites,
+                ..unpatched()
+            });
         }
     }
     if !changes_something {
@@ -105,13 +92,13 @@ fn expand(
 }
 
 /// The instructions of each mutant.
-fn groups(subject: &Subject<'_>, mutation: &Mutation) -> Result<Vec<Vec<Offset>>, String> {
-    let (table, code, selector) = (&subject.table, subject.kernel.code, &mutation.selector);
-    let place = format!("`{}` for {}", subject.kernel.name, table.target());
+fn groups(subject: &Subject, mutation: &Mutation) -> Result<Vec<Vec<Offset>>, String> {
+    let (table, code, selector) = (&subject.table, subject.original(), &mutation.selector);
+    let place = format!("`{}` for {}", subject.job.kernel, table.target());
     let selected = selector.sites(table, code);
     if let undecided @ 1.. = selector.undecided(table, code) {
-        eprintln!(
-            "warning: mutation `{}`: flipper cannot decode {undecided} instructions of {place}, so they are not selected",
+        log::warn!(
+            "mutation `{}`: flipper cannot decode {undecided} instructions of {place}, so they are not selected",
             mutation.name
         );
     }

@@ -6,8 +6,8 @@ use flipper_sass::{CLASS_BITS, Field, Offset, Opcode, Table, Word, op};
 use serde::{Deserialize, Serialize};
 
 use crate::code::listing;
-use crate::judge::record::Coverage;
 
+/// A workload's plan of format 1 has only the offset and the two words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     /// In bytes from the start of the kernel.
@@ -16,12 +16,17 @@ pub struct Site {
     pub before: Word,
     #[serde(with = "word")]
     pub after: Word,
+    #[serde(default)]
     pub before_text: String,
+    #[serde(default)]
     pub after_text: String,
+    #[serde(default)]
     pub changes: BTreeSet<Change>,
     /// Whether the change shows only in lanes for which the instruction's predicates hold.
+    #[serde(default)]
     pub gated: bool,
     /// Whether a launch's time takes in this instruction.
+    #[serde(default)]
     pub timed: bool,
 }
 
@@ -60,9 +65,10 @@ impl Site {
         }
     }
 
-    /// Whether, by the model's counts, the change had a chance to show.
-    pub fn ran_in(&self, coverage: &Coverage) -> bool {
-        coverage.enabled > 0 || (!self.gated && coverage.issued > 0)
+    /// The control instruction that the original has here.
+    pub fn opcode(&self, table: &Table) -> Option<Opcode> {
+        let control = table.decode(self.before, Offset(self.offset));
+        control.map(|control| control.opcode())
     }
 }
 
@@ -100,7 +106,7 @@ impl Change {
 }
 
 /// A word as 32 hex digits.
-pub mod word {
+mod word {
     use flipper_sass::Word;
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};

@@ -1,8 +1,10 @@
 //! An experiment with its cubin: a kernel that can be launched.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
 
-use flipper_cubin::{Cubin, Kernel};
+use flipper_cubin::{Kernel, Param};
 use flipper_gpu::{Clock, Job};
 use flipper_sass::{Flow, Offset, Table, Word};
 
@@ -17,28 +19,39 @@ const REGISTERS_PER_BLOCK: u32 = 64 << 10;
 /// The first architecture with clusters.
 const CLUSTER_SM: u16 = 90;
 
-pub struct Subject<'a> {
-    pub spec: &'a Spec,
-    pub binary: &'a Binary,
-    pub kernel: Kernel<'a>,
+pub struct Subject {
+    pub spec: Spec,
+    pub binary: Arc<Binary>,
+    pub seed: u64,
     pub table: Table,
     pub flow: Flow,
     pub job: Job,
-    pub globals: Vec<Global<'a>>,
-    /// The argument behind each of the job's buffers.
-    pub buffers: Vec<&'a spec::Argument>,
+    pub globals: Vec<Global>,
+    /// Where the kernel's code lies in the cubin.
+    pub code_range: Range<usize>,
+    pub registers: u32,
+    pub params: Vec<Param>,
+    pub param_bytes: usize,
+    pub indirect_branches: Vec<(Offset, Vec<Offset>)>,
+    /// The size of a cluster, whether the kernel fixes it or the experiment.
+    cluster: Option<[u32; 3]>,
+    /// The words that the loader writes into.
+    relocated: BTreeSet<Offset>,
     /// The instructions between the kernel's clock reads, when it keeps its own time.
     window: Option<BTreeSet<Offset>>,
 }
 
-impl<'a> Subject<'a> {
-    pub fn new(spec: &'a Spec, binary: &'a Binary) -> Result<Subject<'a>> {
-        let damaged = |cause: String| Error::failed(cause).within(&binary.origin);
-        let cubin = Cubin::parse(&binary.bytes).map_err(|error| damaged(error.to_string()))?;
-        let kernel = cubin
-            .kernel(&binary.kernel)
-            .map_err(|error| damaged(error.to_string()))?;
-        let kernel = kernel.ok_or_else(|| damaged("the kernel is missing".into()))?;
+impl Subject {
+    /// `seed` takes the place of the experiment's own.
+    pub fn new(
+        spec: Spec,
+        binary: Arc<Binary>,
+        seed: Option<u64>,
+        multiprocessors: u32,
+    ) -> Result<Subject> {
+        let seed = seed.unwrap_or(spec.measure.seed);
+        let grid = spec.kernel.grid_on(multiprocessors);
+        let (cubin, kernel) = binary.parse(&binary.bytes)?;
         // Older code cannot be patched, but an original can still be launched and timed.
         let unpatched = spec
             .mutations
@@ -54,37 +67,58 @@ impl<'a> Subject<'a> {
                 );
                 spec.source.error(&spec.kernel.spans.code, message)
             })?;
-        check_shape(spec, &kernel, cubin.target().sm)?;
-        check_arguments(spec, &kernel)?;
+        check_shape(&spec, grid, &kernel, cubin.target().sm)?;
+        check_arguments(&spec, &kernel)?;
         if cubin.is_relocatable() {
-            eprintln!(
-                "warning: {}: the code is relocatable, and linking can undo a patch",
+            log::warn!(
+                "{}: the code is relocatable, and linking can undo a patch",
                 binary.origin
             );
         }
         if !table.is_validated() && !unpatched {
-            eprintln!(
-                "warning: {} is read by its family's tables, which are not validated for it",
+            log::warn!(
+                "{} is read by its family's tables, which are not validated for it",
                 table.target()
             );
         }
         let flow = Flow::new(&table, kernel.code, &kernel.indirect_branches);
-        let globals = Global::all(&cubin, &kernel).map_err(damaged)?;
-        let (mut job, buffers) = job::build(spec, kernel.name, &globals, &binary.bytes)?;
+        let globals = Global::all(&cubin, &kernel)
+            .map_err(|cause| Error::failed(cause).within(&binary.origin))?;
+        let mut job = job::build(&spec, &binary, &globals, grid, seed)?;
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
         let window = (job.clock != Clock::Events).then(|| flow.between(&clock::reads(kernel.code)));
+        let relocated = kernel.relocations.iter();
+        let relocated =
+            relocated.map(|place| Offset::of_index(place.offset as usize / Word::BYTES));
         Ok(Subject {
-            spec,
-            binary,
-            kernel,
+            seed,
             table,
             flow,
             job,
             globals,
-            buffers,
+            code_range: kernel.file_offset..kernel.file_offset + kernel.code.len(),
+            registers: kernel.registers,
+            param_bytes: kernel.param_bytes as usize,
+            cluster: spec.kernel.cluster.or(kernel.cluster),
+            relocated: relocated.collect(),
+            params: kernel.params,
+            indirect_branches: kernel.indirect_branches,
             window,
+            spec,
+            binary,
         })
+    }
+
+    /// The original's code.
+    pub fn original(&self) -> &[u8] {
+        self.code(&self.binary.bytes)
+    }
+
+    /// The argument behind each of the job's buffers.
+    pub fn buffers(&self) -> impl Iterator<Item = &spec::Argument> {
+        let arguments = self.spec.kernel.arguments.iter();
+        arguments.filter(|argument| job::has_buffer(argument))
     }
 
     pub fn is_timed(&self, offset: Offset) -> bool {
@@ -102,24 +136,28 @@ impl<'a> Subject<'a> {
     pub fn with_words(&self, words: impl IntoIterator<Item = (Offset, Word)>) -> Vec<u8> {
         let mut image = self.binary.bytes.clone();
         for (offset, word) in words {
-            image[self.kernel.file_offset + offset.0 as usize..][..Word::BYTES]
+            image[self.code_range.start + offset.0 as usize..][..Word::BYTES]
                 .copy_from_slice(&word.to_bytes());
         }
         image
     }
 
+    /// Gives each thread of a patched copy so many registers.
+    pub fn set_registers(&self, image: &mut [u8], count: u32) {
+        // It parsed when the subject was made.
+        if let Ok((_, kernel)) = self.binary.parse(&self.binary.bytes) {
+            kernel.set_registers(image, count);
+        }
+    }
+
     /// The kernel's code in a patched copy of the cubin.
     pub fn code<'i>(&self, image: &'i [u8]) -> &'i [u8] {
-        &image[self.kernel.file_offset..][..self.kernel.code.len()]
+        &image[self.code_range.clone()]
     }
 
     /// Whether the loader writes into this word.
     pub fn is_relocated(&self, offset: Offset) -> bool {
-        let word = |relocation: u64| relocation as usize / Word::BYTES;
-        self.kernel
-            .relocations
-            .iter()
-            .any(|relocation| word(relocation.offset) == offset.index())
+        self.relocated.contains(&offset)
     }
 
     /// How the outputs and masks of one launch differ from another's.
@@ -128,7 +166,7 @@ impl<'a> Subject<'a> {
         original: &[impl AsRef<[u8]>],
         found: &[impl AsRef<[u8]>],
     ) -> Vec<Difference> {
-        let buffers = self.buffers.iter().zip(original.iter().zip(found));
+        let buffers = self.buffers().zip(original.iter().zip(found));
         buffers
             .filter(|(argument, _)| argument.is_compared())
             .filter_map(|(argument, (original, found))| {
@@ -152,7 +190,7 @@ impl<'a> Subject<'a> {
             kernel,
             measure,
             ..
-        } = self.spec;
+        } = &self.spec;
         let arguments = kernel.arguments.iter().map(|argument| {
             let buffer = self
                 .job
@@ -183,14 +221,14 @@ impl<'a> Subject<'a> {
             sha256: sha256(&self.binary.bytes),
             target: self.table.target().to_string(),
             compiler: self.binary.compiler.clone(),
-            cluster: kernel.cluster.or(self.kernel.cluster),
-            kernel: self.kernel.name.to_owned(),
-            grid: kernel.grid,
+            cluster: self.cluster,
+            kernel: self.job.kernel.clone(),
+            grid: self.job.grid,
             block: kernel.block,
             shared_bytes: kernel.shared_bytes,
             arguments: arguments.collect(),
             margin: measure.margin,
-            seed: measure.seed,
+            seed: self.seed,
             timeout_seconds: measure.timeout.as_secs_f64(),
         }
     }
@@ -229,10 +267,9 @@ fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
     Ok(())
 }
 
-fn check_shape(spec: &Spec, kernel: &Kernel<'_>, sm: u16) -> Result<()> {
+fn check_shape(spec: &Spec, grid: [u32; 3], kernel: &Kernel<'_>, sm: u16) -> Result<()> {
     let spec::Kernel {
         name,
-        grid,
         block,
         cluster,
         spans,

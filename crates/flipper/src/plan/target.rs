@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
-use flipper_cubin::{Container, Cubin, Kind};
+use flipper_cubin::{Container, Cubin, Kernel, Kind};
 use flipper_sass::{Table, Target};
 
 use crate::code::compile::Compiled;
@@ -16,11 +16,12 @@ use crate::types::error::{Error, Result, nearest};
 const PREFERRED: [u16; 6] = [120, 100, 103, 110, 121, 90];
 
 /// What the code has to run on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Wanted {
     /// From `--arch`.
     pub arch: Option<Target>,
     pub gpu: Option<Target>,
+    pub without_mercury: bool,
 }
 
 /// The cubin that holds an experiment's kernel.
@@ -35,6 +36,17 @@ pub struct Binary {
 }
 
 impl Binary {
+    /// The cubin and its kernel, in its own bytes or in a patched copy of them.
+    pub fn parse<'i>(&self, image: &'i [u8]) -> Result<(Cubin<'i>, Kernel<'i>)> {
+        let damaged = |cause: String| Error::failed(cause).within(&self.origin);
+        let cubin = Cubin::parse(image).map_err(|error| damaged(error.to_string()))?;
+        match cubin.kernel(&self.kernel) {
+            Ok(Some(kernel)) => Ok((cubin, kernel)),
+            Ok(None) => Err(damaged("the kernel is missing".into())),
+            Err(error) => Err(damaged(error.to_string())),
+        }
+    }
+
     /// Each case's cubin. Successive cases of one kernel share theirs.
     pub fn find_all(specs: &[Spec], wanted: Wanted) -> Result<Vec<Arc<Binary>>> {
         let mut binaries = Vec::new();
@@ -74,9 +86,12 @@ impl Binary {
         for image in images {
             let damaged = |error| Error::failed(error).within(&origin);
             let image = image.map_err(damaged)?;
-            let kernels = Cubin::parse(&image.bytes).map_err(damaged)?.kernel_names();
+            let cubin = Cubin::parse(&image.bytes).map_err(damaged)?;
+            let kernels = cubin.kernel_names();
             let kernel = choose(&kernels, &spec.kernel.name, container.is_bare_cubin());
             if let Some(kernel) = kernel.map_err(|cause| spec.source.error(&spans.name, cause))? {
+                let stripped = wanted.without_mercury.then(|| cubin.without_mercury());
+                let stripped = stripped.transpose().map_err(damaged)?.flatten();
                 let origin = match container.is_bare_cubin() {
                     true => origin,
                     false => format!("{origin}, {}", image.entry),
@@ -84,7 +99,7 @@ impl Binary {
                 return Ok(Binary {
                     origin,
                     kernel,
-                    bytes: image.bytes,
+                    bytes: stripped.unwrap_or(image.bytes),
                     compiler: compiled.get().map(|compiled| compiled.compiler.clone()),
                 });
             }

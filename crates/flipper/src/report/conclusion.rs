@@ -149,7 +149,7 @@ fn bounds(results: &Results) -> Vec<String> {
     };
     let shared = nulls
         .iter()
-        .all(|(_, b)| (b.margin, b.unit) == (first.margin, first.unit));
+        .all(|(_, b)| (b.margin, &b.unit) == (first.margin, &first.unit));
     let margin = match shared {
         true => format!("±{} {}", amount(first.margin), first.unit),
         false => "its experiment's margin".into(),

@@ -35,6 +35,10 @@ struct Report<'a> {
 
 /// Writes a bundle's report, in place of any earlier one. Call it again after adding `scorecard.json`.
 pub fn write(folder: &Path, plan: &Plan, results: &Results) -> Result<()> {
+    // A workload has no page.
+    if plan.workload.is_some() {
+        return Ok(());
+    }
     let scorecard = scorecard::read(folder)?;
     let groups = outline::groups(results);
     let report = Report {

@@ -86,7 +86,7 @@ pub fn details(
                 @if let Some(why) = planned.and_then(|m| m.assume_terminates.as_ref()) {
                     "Assumed to end, as " (why) ". "
                 }
-                @if let Some(sha256) = planned.and_then(|m| m.sha256.as_ref()) {
+                @if let Some(sha256) = planned.and_then(|m| m.cubin_sha256()) {
                     "SHA-256 " code { (sha256) }
                 }
             }

@@ -10,7 +10,7 @@ use flipper_stats::{Arm, LAUNCHES, median};
 use super::files;
 use super::outline::Group;
 use crate::bundle;
-use crate::judge::record::{Environment, Record, Trial};
+use crate::judge::record::{Record, Trial};
 use crate::plan::Plan;
 use crate::spec::case_label;
 use crate::types::error::{Error, Result};
@@ -44,7 +44,6 @@ pub enum Of {
 
 #[derive(Default)]
 pub struct Samples {
-    pub environments: Vec<Environment>,
     /// Every launch's time: the original's, then the mutant's.
     pub times: HashMap<Of, [Vec<f64>; 2]>,
 }
@@ -71,8 +70,7 @@ pub fn export(folder: &Path, plan: &Plan, groups: &[Group<'_>]) -> Result<Sample
                 }
                 // Its one launch is no timing.
                 Record::Mutant(observed) if observed.screened => return Ok(()),
-                Record::Environment(environment) => {
-                    samples.environments.push(environment);
+                Record::Environment(_) | Record::Plant(_) | Record::Run(_) | Record::OutOfTime => {
                     return Ok(());
                 }
                 Record::Baseline(b) => (Of::Baseline(b.experiment), None, b.trial),

@@ -28,7 +28,7 @@ fn known(value: Option<impl Display>) -> String {
 
 /// What the whole run shares.
 pub fn run(report: &Report<'_>) -> Markup {
-    let (plan, environments) = (report.plan, &report.samples.environments);
+    let (plan, environments) = (report.plan, &report.results.environments);
     let mut seen = HashSet::new();
     let devices = environments
         .iter()

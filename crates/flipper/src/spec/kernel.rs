@@ -31,7 +31,7 @@ pub struct Kernel {
     pub code: Code,
     pub name: String,
     pub grid: [u32; 3],
-    /// Whether `grid` counts blocks for each multiprocessor, until [`Kernel::fit`].
+    /// Whether `grid` counts blocks for each multiprocessor, see [`Kernel::grid_on`].
     per_sm: bool,
     pub block: [u32; 3],
     pub shared_bytes: u32,
@@ -54,10 +54,12 @@ pub struct Spans {
 }
 
 impl Kernel {
-    /// Sizes a `per_sm` grid for a GPU.
-    pub fn fit(&mut self, multiprocessors: u32) {
-        if std::mem::take(&mut self.per_sm) {
-            self.grid[0] = self.grid[0].saturating_mul(multiprocessors);
+    /// The grid on a GPU with so many multiprocessors.
+    pub fn grid_on(&self, multiprocessors: u32) -> [u32; 3] {
+        let [x, y, z] = self.grid;
+        match self.per_sm {
+            true => [x.saturating_mul(multiprocessors), y, z],
+            false => self.grid,
         }
     }
 

@@ -10,7 +10,7 @@ mod parameter;
 mod sweep;
 pub mod workload;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use argument::{Argument, Data, Observe, Place, read_tolerance};
@@ -20,6 +20,7 @@ pub use measure::{Margin, Measure};
 pub use mutation::{Mutation, Scope};
 pub use parameter::POINTER_BYTES;
 pub use sweep::{Case, case_label};
+pub use workload::Workload;
 
 use crate::code::builtin;
 use crate::types::error::{Error, Result};
@@ -38,17 +39,53 @@ pub struct Spec {
     pub mutations: Vec<Mutation>,
 }
 
+/// What one run is asked to do.
+pub enum Experiments {
+    Kernels(Vec<Spec>),
+    Workload(Box<Workload>),
+}
+
+impl Experiments {
+    /// Reads some files, or `builtin:NAME`.
+    pub fn load(paths: &[PathBuf]) -> Result<Experiments> {
+        let mut specs = Vec::new();
+        for path in paths {
+            match Experiments::parse(Source::load(path)?, path)? {
+                Experiments::Kernels(cases) => specs.extend(cases),
+                workload if paths.len() == 1 => return Ok(workload),
+                _ => return Err(Error::usage("a workload runs on its own").within(path.display())),
+            }
+        }
+        Ok(Experiments::Kernels(specs))
+    }
+
+    /// Reads a text as if it lay at `path`.
+    pub fn parse(source: Source, path: &Path) -> Result<Experiments> {
+        // Most files need not be parsed for this, which counts when they are long.
+        if source.text.contains("workload") && source.parse()?.get_ref().get("workload").is_some() {
+            return Ok(Experiments::Workload(Workload::read(&source, path)?.into()));
+        }
+        Spec::parse(source, path).map(Experiments::Kernels)
+    }
+}
+
+impl Source {
+    fn load(path: &Path) -> Result<Source> {
+        let name = path.display().to_string();
+        let text = match name.strip_prefix("builtin:") {
+            Some(wanted) => embedded(wanted)?.to_owned(),
+            None => read(path)?,
+        };
+        Ok(Source { name, text })
+    }
+}
+
 impl Spec {
     /// Reads every case of some files, or of `builtin:NAME`.
     pub fn load_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Spec>> {
         let mut specs = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
-            let name = path.display().to_string();
-            let text = match name.strip_prefix("builtin:") {
-                Some(wanted) => embedded(wanted)?.to_owned(),
-                None => read(path)?,
-            };
-            specs.extend(Spec::parse(Source { name, text }, path)?);
+            specs.extend(Spec::parse(Source::load(path)?, path)?);
         }
         Ok(specs)
     }
@@ -109,7 +146,7 @@ fn embedded(wanted: &str) -> Result<&'static str> {
     })
 }
 
-pub fn read(path: &Path) -> Result<String> {
+fn read(path: &Path) -> Result<String> {
     let bytes = read_bounded(path, MAX_FILE_BYTES)?;
     String::from_utf8(bytes).map_err(|_| {
         Error::file(

@@ -46,35 +46,14 @@ pub struct Workload {
 }
 
 /// Stdout, or a file in a run's folder.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
     pub name: String,
     pub tolerance: Option<Tolerance>,
 }
 
 impl Workload {
-    /// The workload among these experiments, if there is one.
-    pub fn find(paths: &[PathBuf]) -> Result<Option<Workload>> {
-        for path in paths.iter().filter(|path| path.is_file()) {
-            let source = Source {
-                name: path.display().to_string(),
-                text: spec::read(path)?,
-            };
-            // Most files can be passed over unparsed, which counts when they are long.
-            if !source.text.contains("workload")
-                || source.parse()?.get_ref().get("workload").is_none()
-            {
-                continue;
-            }
-            if paths.len() > 1 {
-                return Err(Error::usage("a workload runs on its own").within(source.name));
-            }
-            return Workload::read(&source, path).map(Some);
-        }
-        Ok(None)
-    }
-
-    fn read(source: &Source, path: &Path) -> Result<Workload> {
+    pub(super) fn read(source: &Source, path: &Path) -> Result<Workload> {
         let document = source.parse()?;
         let root = Node {
             source,

@@ -1,6 +1,7 @@
 //! What is asked of the engine.
 
 pub mod audit;
+pub mod campaign;
 pub mod init;
 pub mod replicate;
 pub mod trace;

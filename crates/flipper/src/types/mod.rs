@@ -1,6 +1,7 @@
 //! What every other module shares. Nothing here knows of an experiment.
 
 pub mod buffer;
+mod channel;
 pub mod error;
 pub mod file;
 pub mod pair;
@@ -8,4 +9,5 @@ pub mod parallel;
 pub mod text;
 mod verdict;
 
+pub use channel::Channel;
 pub use verdict::Verdict;

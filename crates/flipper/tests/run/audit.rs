@@ -194,7 +194,7 @@ fn mistakes_are_refused_before_anything_runs() {
     lab.flipper("audit --mercury --out new")
         .fails(2, &["sm_100 or later"]);
     lab.flipper("audit exp.toml --mercury --out new")
-        .fails(2, &["built-in kernels only"]);
+        .fails(2, &["needs sm_100 or later"]);
     lab.flipper("audit --baseline base --out new")
         .fails(2, &["nothing to compare"]);
     lab.audit(blackwell, "new")

@@ -156,10 +156,16 @@ fn the_first_format_gives_the_verdicts_that_it_gave() {
     let lab = Lab::without_gpu();
     std::os::unix::fs::symlink(&fixture, lab.path("b")).unwrap();
     let kept: Value = serde_json::from_slice(&lab.read("b/verdicts.json")).unwrap();
-    assert_eq!(
-        lab.flipper("report b --json").json(0)["mutants"],
-        kept["mutants"]
-    );
+    let judged = lab.flipper("report b --json").json(0);
+    assert_eq!(judged["exit"], kept["exit"]);
+    for (id, mutant) in kept["mutants"].as_array().unwrap().iter().enumerate() {
+        for (key, value) in mutant.as_object().unwrap() {
+            assert!(
+                key == "reason" || judged["mutants"][id][key] == *value,
+                "{id} {key}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! The copies of a kernel that flipper makes to check its own evidence.
 
 mod emit;
+mod locator;
 mod plant;
 mod probe;
-mod twin;
 
+pub use locator::Locator;
 pub use plant::Plant;
 pub use probe::Prober;
-pub use twin::Twin;
 
 /// A cubin to launch, with the registers that its added code needs.
 pub struct Instrumented {

@@ -14,13 +14,13 @@ pub struct Plant {
 
 impl Plant {
     /// `runs` says how often each instruction runs, where the model knows.
-    pub fn new(subject: &Subject<'_>, runs: Option<&BTreeMap<Offset, u64>>) -> Plant {
+    pub fn new(subject: &Subject, runs: Option<&BTreeMap<Offset, u64>>) -> Plant {
         let in_loop = subject.flow.in_loop();
         let often = |offset: Offset| match runs {
             Some(runs) => runs.get(&offset).copied().unwrap_or(0),
             None => 1 + u64::from(in_loop[offset.index()]),
         };
-        let mut room: Vec<_> = Word::all(subject.kernel.code)
+        let mut room: Vec<_> = Word::all(subject.original())
             .filter(|&(offset, word)| {
                 Field::STALL.get(word) > 0 && subject.is_timed(offset) && often(offset) > 0
             })

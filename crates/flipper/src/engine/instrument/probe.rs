@@ -18,7 +18,7 @@ const SET_REGISTERS: u64 = 0x9c8;
 const MAX_REGISTERS: u32 = 255;
 
 pub struct Prober<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a Subject,
     mutant: &'a [u8],
     flow: Flow,
     /// The first word of the padding.
@@ -40,17 +40,17 @@ pub struct Witness {
 
 impl<'a> Prober<'a> {
     /// `None` if the kernel has no padding or no registers to spare.
-    pub fn new(subject: &'a Subject<'a>, mutant: &'a [u8]) -> Option<Prober<'a>> {
+    pub fn new(subject: &'a Subject, mutant: &'a [u8]) -> Option<Prober<'a>> {
         let code = subject.code(mutant);
         let (last, _) = Word::all(code)
             .filter(|&(_, word)| !emit::is_nop(word))
             .last()?;
         let padding = last.next();
-        let pair = subject.kernel.registers.next_multiple_of(2);
+        let pair = subject.registers.next_multiple_of(2);
         let fits = padding.index() + 5 <= code.len() / Word::BYTES
             && (2..=MAX_REGISTERS - 4).contains(&pair)
             && Word::all(code).all(|(_, word)| word.get(Form::CODE) != SET_REGISTERS);
-        let flow = Flow::new(&subject.table, code, &subject.kernel.indirect_branches);
+        let flow = Flow::new(&subject.table, code, &subject.indirect_branches);
         fits.then_some(Prober {
             subject,
             mutant,
@@ -144,7 +144,7 @@ impl<'a> Prober<'a> {
             .with_words((0..).map(Offset::of_index).zip(words));
         // The hardware keeps a thread's last two registers for itself.
         let registers = self.pair + 4;
-        self.subject.kernel.set_registers(&mut image, registers);
+        self.subject.set_registers(&mut image, registers);
         Instrumented { image, registers }
     }
 }

@@ -15,23 +15,24 @@ const TARGETS: [u16; 6] = [90, 100, 103, 110, 120, 121];
 const SCRATCH: u64 = 0x7123_4567_8000;
 const CODE: u64 = 0x7f00_1234_5600;
 
-fn with_subjects(test: impl Fn(&Subject<'_>)) {
-    let spec = Spec::load_all(&["builtin:barrier-class"])
-        .unwrap()
-        .remove(0);
+fn with_subjects(test: impl Fn(&Subject)) {
     for sm in TARGETS {
+        let spec = Spec::load_all(&["builtin:barrier-class"])
+            .unwrap()
+            .remove(0);
         let wanted = Wanted {
             arch: Some(Target::new(sm)),
-            gpu: None,
+            ..Wanted::default()
         };
-        test(&Subject::new(&spec, &Binary::find(&spec, wanted).unwrap()).unwrap());
+        let binary = Binary::find(&spec, wanted).unwrap();
+        test(&Subject::new(spec, binary.into(), None, 1).unwrap());
     }
 }
 
 /// The run, its outputs and masks, and the scratch word. Lanes take the paths that `paths` allows.
-fn launch(subject: &Subject<'_>, image: &[u8], paths: u8) -> (Run, Vec<u8>, u64) {
+fn launch(subject: &Subject, image: &[u8], paths: u8) -> (Run, Vec<u8>, u64) {
     let cubin = Cubin::parse(image).unwrap();
-    let program = Program::new(&cubin, &cubin.kernel(subject.kernel.name).unwrap().unwrap());
+    let program = Program::new(&cubin, &cubin.kernel(&subject.job.kernel).unwrap().unwrap());
     let addresses = [1, 2, 3, 4].map(|number: u64| 0x7000_0000_0000 + (number << 20));
     let mut memory = Memory::default();
     memory.map("scratch", SCRATCH, vec![0; 8]);
@@ -65,15 +66,15 @@ fn launch(subject: &Subject<'_>, image: &[u8], paths: u8) -> (Run, Vec<u8>, u64)
 }
 
 #[test]
-fn a_twin_reports_the_kernels_address() {
+fn a_locator_reports_the_kernels_address() {
     with_subjects(|subject| {
-        let twin = Twin::new(subject, SCRATCH).unwrap();
-        assert_eq!(twin.instrumented.image.len(), subject.binary.bytes.len());
+        let locator = Locator::new(subject, SCRATCH).unwrap();
+        assert_eq!(locator.instrumented.image.len(), subject.binary.bytes.len());
         assert_eq!(
-            twin.address(launch(subject, &twin.instrumented.image, 0xff).2),
+            locator.address(launch(subject, &locator.instrumented.image, 0xff).2),
             Some(CODE)
         );
-        assert_eq!(twin.address(0), None);
+        assert_eq!(locator.address(0), None);
     });
 }
 
@@ -86,7 +87,7 @@ fn a_probe_fires_just_when_its_site_runs_and_changes_nothing_else() {
         // With 0x17 the BREAK is issued, but its guard holds in no lane.
         for paths in [0xff, 0x17, 0x01] {
             let (run, results, _) = launch(subject, original, paths);
-            for (offset, word) in Word::all(subject.kernel.code) {
+            for (offset, word) in Word::all(subject.original()) {
                 let site = Site::new(
                     &subject.table,
                     offset,
@@ -118,7 +119,7 @@ fn planted_stalls_add_up_within_the_timed_code() {
     with_subjects(|subject| {
         let plant = Plant::new(subject, None);
         let in_loop = subject.flow.in_loop();
-        assert_eq!(crate::code::clock::reads(subject.kernel.code).len(), 2);
+        assert_eq!(crate::code::clock::reads(subject.original()).len(), 2);
         assert!(
             plant
                 .words(20)
@@ -127,7 +128,7 @@ fn planted_stalls_add_up_within_the_timed_code() {
         );
         for stalls in [1, 20, plant.largest()] {
             let added = plant.words(stalls).into_iter().map(|(offset, word)| {
-                let before = Word::at(subject.kernel.code, offset).unwrap();
+                let before = Word::at(subject.original(), offset).unwrap();
                 let stall = flipper_sass::Field::STALL;
                 assert_eq!((before.0 ^ word.0) & !stall.bits.mask(), 0);
                 assert!(subject.is_timed(offset) && flipper_sass::illegal_stall(word).is_none());

@@ -9,9 +9,10 @@ use std::process::Command;
 use flipper_cubin::Cubin;
 use flipper_sass::Word;
 
-use super::log::{Trace, Variant};
-use crate::plan::copies::Copies;
-use crate::plan::workload::{Kernel, Mutant};
+use crate::judge::workload::LaunchLog;
+use crate::plan::Mutant;
+use crate::plan::copies::{Copies, Variant};
+use crate::plan::workload::Kernel;
 use crate::spec::workload::{OUT, Workload};
 use crate::types::error::{Error, Result};
 
@@ -129,27 +130,23 @@ impl<'a> Route<'a> {
 }
 
 /// What the tracer saw of a mutant's kernels, or why it saw nothing.
-pub fn trace(folder: &Path, mutant: Option<&Mutant>) -> Result<Trace, String> {
-    let patched = mutant.map(Mutant::names).unwrap_or_default();
-    let mut trace = Trace::default();
+pub fn launch_log(folder: &Path, mutant: Option<&Mutant>) -> Result<LaunchLog, String> {
+    let patched = mutant.map(Mutant::kernel_names).unwrap_or_default();
+    let mut log = LaunchLog::default();
     let lists = texts(folder, |name| name.ends_with(".kernels"));
     let lines = lists.iter().flat_map(|list| list.lines());
     for (time, name) in lines.filter_map(|line| line.split_once(' ')) {
         let nanoseconds = time.parse().unwrap_or(0);
-        trace.all.add(nanoseconds);
+        log.all.add(nanoseconds);
         if patched.contains(name) {
-            trace
-                .patched
-                .entry(name.into())
-                .or_default()
-                .add(nanoseconds);
+            log.patched.entry(name.into()).or_default().add(nanoseconds);
         }
     }
-    if trace.all.launches == 0 {
+    if log.all.launches == 0 {
         let error = texts(folder, |name| name.ends_with(".error")).pop();
         return Err(error.unwrap_or("CUPTI reported no launch of any kernel".into()));
     }
-    let kernels = mutant.map_or(&[][..], |mutant| &mutant.kernels);
+    let kernels = mutant.map_or(&[][..], Mutant::kernels);
     for bytes in contents(folder, |name| name.ends_with(".cubin")) {
         let Ok(cubin) = Cubin::parse(&bytes) else {
             continue;
@@ -157,16 +154,16 @@ pub fn trace(folder: &Path, mutant: Option<&Mutant>) -> Result<Trace, String> {
         let sections = cubin.code().unwrap_or_default();
         for code in sections
             .iter()
-            .filter(|it| trace.patched.contains_key(it.name))
+            .filter(|it| log.patched.contains_key(it.name))
         {
             let mut namesakes = kernels.iter().filter(|it| it.mangled == code.name);
             match namesakes.any(|kernel| holds(code.bytes, kernel)) {
-                true => trace.intact.insert(code.name.into()),
-                false => trace.unpatched.insert(code.name.into()),
+                true => log.intact.insert(code.name.into()),
+                false => log.unpatched.insert(code.name.into()),
             };
         }
     }
-    Ok(trace)
+    Ok(log)
 }
 
 fn holds(code: &[u8], kernel: &Kernel) -> bool {

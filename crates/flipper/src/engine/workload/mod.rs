@@ -1,104 +1,69 @@
-//! Experiments on whole programs: patching the libraries that one loads, and comparing it with itself.
+//! Running a whole program on patched copies of the libraries that it loads.
 
-mod judge;
 mod loaded;
-pub mod log;
 mod outputs;
-pub mod process;
-mod run;
-mod summary;
+mod process;
+mod rounds;
+mod slowdown;
 
-use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
 
+use flipper_gpu::Device;
 use flipper_sass::Target;
 
-pub use crate::spec::workload::Workload;
+pub(super) use rounds::execute;
 
-use crate::bundle::{self, Bundle};
-use crate::cli::output;
-use crate::engine::campaign::{Campaign, Choice, Options, Scale};
-use crate::judge::record::Environment;
+use super::Monitor;
+use crate::judge::safety;
 use crate::plan::copies::Copies;
-use crate::plan::workload::Plan;
-use crate::types::error::{Error, Exit, Result};
-use log::Log;
+use crate::plan::{Prepared, Settings};
+use crate::spec::Workload;
+use crate::types::error::{Error, Result};
 
-/// The plan's name, by which a workload's bundle is told from a kernel's.
-const PLAN: &str = "workload.json";
-
-/// `flipper run` for a file with `[workload]`.
-pub fn run(
-    workload: &Workload,
-    mut options: Options,
-    scale: &Scale,
-    dry_run: bool,
-    json: bool,
-) -> Result<Exit> {
-    let refused = [
-        ("--backend model", options.backend == Choice::Model),
-        ("--resume", scale.resume),
-        ("--shard", scale.shard.is_some()),
-        ("--screen", scale.screen),
-        (
-            "several GPUs",
-            options.device.as_ref().is_some_and(|it| it.0.len() != 1),
-        ),
-    ];
-    if let Some((flag, _)) = refused.iter().find(|(_, given)| *given) {
-        return Err(Error::usage(format!("a workload cannot run with {flag}")));
-    }
-    options.backend = Choice::Gpu;
-    options.out = options.out.filter(|_| !dry_run);
-    let (mut gpu, target) = match options.arch.filter(|_| dry_run) {
-        Some(arch) => (None, arch),
-        None => {
-            let gpu = Campaign::open(options.clone())?.gpu;
-            let sm = gpu.as_ref().map_or(0, |gpu| gpu.device().sm);
-            (gpu, Target::new(sm))
+/// Finds the libraries, and plans. With no GPU the plan is for `settings.arch`, and cannot be run.
+pub fn prepare(
+    workload: Box<Workload>,
+    settings: &Settings,
+    gpu: Option<&Device>,
+    monitor: &Monitor,
+) -> Result<Prepared> {
+    let target = match (gpu.map(|device| Target::new(device.sm)), settings.arch) {
+        (Some(gpu), Some(arch)) if arch.sm != gpu.sm => {
+            return Err(Error::usage(format!(
+                "the driver picks a workload's code, and this GPU is {gpu}; use --arch {arch} with --dry-run"
+            )));
         }
+        (Some(target), _) | (None, Some(target)) => target,
+        (None, None) => return Err(needs_gpu()),
     };
-    if let Some(arch) = options.arch.filter(|arch| arch.sm != target.sm) {
-        return Err(Error::usage(format!(
-            "the driver picks a workload's code, and this GPU is {target}; use --arch {arch} with --dry-run"
-        )));
-    }
-    let copies = Copies::new(workload, target)?;
-    let plan = Plan::new(workload, &copies, &options)?;
-    let Some(gpu) = gpu.as_mut().filter(|_| !dry_run) else {
-        match json {
-            true => output::json(&plan)?,
-            false => summary::plan(&plan)?,
-        }
-        return Ok(Exit::Done);
+    let base = match &workload.locate {
+        Some(words) => locate(&workload, words, monitor)?,
+        None => workload.folder.clone(),
     };
-    let bundle = Bundle::create_as(options.out.as_deref(), PLAN, &plan)?;
-    let log = run::execute(workload, &plan, &copies, &bundle, Environment::of(gpu)?);
-    let log = log.map_err(|error| bundle.interrupted(error))?;
-    let results = judge::results(&log);
-    bundle.finish(&results)?;
-    summary::results(&results, &bundle.folder, json)?;
-    Ok(results.exit)
+    let copies = Copies::new(&workload, &base, target)?;
+    Prepared::workload(workload, copies, settings, |mutant| {
+        safety::withheld(mutant, None).filter(|_| !settings.allow_unsafe)
+    })
 }
 
-/// Whether a folder is a workload's bundle.
-pub fn is_bundle(folder: &Path) -> bool {
-    folder.join(PLAN).exists()
+fn needs_gpu() -> Error {
+    Error::usage("a workload cannot run on the model")
 }
 
-/// `flipper report` for a workload's bundle.
-pub fn report(folder: &Path, json: bool) -> Result<Exit> {
-    let path = folder.join(PLAN);
-    let bytes = fs::read(&path).map_err(|error| Error::file(&path, error))?;
-    let plan = Plan::parse(&bytes).map_err(|cause| Error::file(&path, cause))?;
-    let mut log = Log::new(&plan);
-    let whole = bundle::replay(folder, |record| {
-        log.take(record);
-        Ok(())
-    })?;
-    if !whole {
-        eprintln!("warning: the last observation is cut short, and is left out");
+fn locate(workload: &Workload, words: &[String], monitor: &Monitor) -> Result<PathBuf> {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).current_dir(&workload.folder);
+    let end = Instant::now() + workload.timeout;
+    let ended = process::wave(vec![command], false, workload.timeout, end, monitor)?;
+    let failed = |cause: &str| Error::failed(cause).within("`locate` failed");
+    let ended = ended.and_then(|mut all| all.pop());
+    let ended = ended.ok_or_else(|| failed("it did not end in time"))?;
+    match ended.failure {
+        Some(failure) => Err(failed(&failure.cause)),
+        None => Ok(workload
+            .folder
+            .join(String::from_utf8_lossy(&ended.stdout).trim())),
     }
-    summary::results(&judge::results(&log), folder, json)?;
-    Ok(Exit::Done)
 }

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
-use super::log::Failure;
+use crate::engine::Monitor;
+use crate::judge::workload::Failure;
 use crate::types::error::{Error, Result};
 use crate::types::text::printable;
 
@@ -37,7 +38,9 @@ pub fn wave(
     turns: bool,
     timeout: Duration,
     end: Instant,
+    monitor: &Monitor,
 ) -> Result<Option<Vec<Ended>>> {
+    monitor.check()?;
     let started = commands
         .into_iter()
         .map(|it| Process::start(it, turns, timeout, end));

@@ -128,7 +128,11 @@ pub fn forest(results: &Results, group: &Group<'_>) -> Option<Figure> {
         };
         let verdict = match &mutant.channels[..] {
             [] => mutant.verdict.name().into(),
-            channels => format!("{}: {}", mutant.verdict.name(), channels.join(", ")),
+            channels => format!(
+                "{}: {}",
+                mutant.verdict.name(),
+                Vec::from_iter(channels.iter().map(ToString::to_string)).join(", ")
+            ),
         };
         rows.push((name, verdict, Tone::of(mutant.verdict), row));
     }

@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use flipper_gpu::{Stop, StopKind};
-use flipper_stats::{Arm, Block, median};
 use serde::Serialize;
 
 use super::pairing::Origin;
 use super::record;
 use crate::bundle;
 use crate::judge::Results;
-use crate::judge::record::{Ending, Environment, Prediction, ReadBack, Record, Trial};
+use crate::judge::record::Environment;
+use crate::judge::seen::add_new;
 use crate::plan::{Argument, Backend, Plan};
 use crate::spec::case_label;
-use crate::types::buffer::{Difference, npy};
+use crate::types::buffer::npy;
 use crate::types::error::{Error, Result};
 use crate::types::text::offsets;
 
@@ -33,80 +32,25 @@ pub struct Reading {
     pub plan: Plan,
     #[serde(skip)]
     pub results: Results,
-    /// For each experiment and each mutant of the plan.
-    #[serde(skip)]
-    pub originals: Vec<Seen>,
-    #[serde(skip)]
-    pub mutants: Vec<Seen>,
 }
-
-/// What one image did, over all its loads.
-#[derive(Default)]
-pub struct Seen {
-    /// Whether the run got as far as this image.
-    pub recorded: bool,
-    /// How it ended, in a word and in full. `None` if nothing ran it.
-    pub ending: Option<(&'static str, String)>,
-    /// Each distinct way in which a load's buffers differed from the original's.
-    pub differences: Vec<Vec<Difference>>,
-    /// Each distinct result of reading its code back.
-    pub code: Vec<ReadBack>,
-    /// An original's median time in each load, or a mutant's difference in each block.
-    pub times: Vec<f64>,
-}
-
-pub const FINISHES: &str = "finishes";
 
 impl Reading {
     pub fn open(folder: &Path) -> Result<Reading> {
         let plan = bundle::read_plan(folder)?;
-        let is_placed = |(index, mutant): (usize, &crate::plan::Mutant)| {
-            mutant.id == index && mutant.experiment < plan.experiments.len()
-        };
-        if !plan.mutants.iter().enumerate().all(is_placed) {
-            return Err(Error::file(folder, "its plan's mutants are misnumbered"));
+        if plan.workload.is_some() {
+            return Err(
+                Error::usage("a workload's bundle cannot be compared").within(folder.display())
+            );
         }
-        // This also checks that every record belongs to the plan.
         let results = bundle::rejudge(folder, &plan)?;
-        let unseen = |count| (0..count).map(|_| Seen::default()).collect::<Vec<_>>();
-        let (mut originals, mut mutants) =
-            (unseen(plan.experiments.len()), unseen(plan.mutants.len()));
-        let (mut environments, backend) = (Vec::new(), plan.backend);
-        bundle::replay(folder, |record| {
-            match record {
-                Record::Environment(environment) => environments.push(environment),
-                Record::Baseline(baseline) => {
-                    // Each stint of a campaign measures the original again.
-                    let seen = &mut originals[baseline.experiment];
-                    if !seen.recorded {
-                        *seen = Seen::new(backend, Some(&baseline.model));
-                    }
-                    if let Some(trial) = &baseline.trial {
-                        seen.take_original(trial);
-                    }
-                }
-                Record::Quiet { experiment, trial } => originals[experiment].take_original(&trial),
-                Record::Mutant(observed) => {
-                    let mut seen = Seen::new(backend, observed.model.as_ref());
-                    if let Some(trial) = &observed.trial {
-                        seen.take_mutant(trial);
-                    }
-                    mutants[observed.id] = seen;
-                }
-                _ => {}
-            }
-            Ok(())
-        })?;
         Ok(Reading {
             bundle: folder.display().to_string(),
-            backend,
-            environments,
+            backend: plan.backend,
+            environments: results.environments.clone(),
             audit: record::Record::read(folder)?,
             folder: folder.to_owned(),
             plan,
             results,
-            originals,
-            mutants,
         })
     }
 
@@ -150,12 +94,6 @@ impl Reading {
             true => Ok(bytes),
             false => Err(Error::file(&path, "its length is not the plan's")),
         }
-    }
-
-    /// Whether a real change of the margin's size was shown to be visible to a mutant's trial.
-    pub fn is_sensitive(&self, mutant: usize) -> bool {
-        let evidence = self.results.mutants[mutant].evidence.as_ref();
-        evidence.is_some_and(|evidence| evidence.sensitive.holds)
     }
 
     /// The machine and its driver, as names and values.
@@ -218,74 +156,6 @@ impl Reading {
     }
 }
 
-impl Seen {
-    /// Beside a GPU the model only screens, so its prediction counts only where it is the backend.
-    fn new(backend: Backend, prediction: Option<&Prediction>) -> Seen {
-        let mut seen = Seen {
-            recorded: true,
-            ..Seen::default()
-        };
-        let runs = prediction
-            .filter(|_| backend == Backend::Model)
-            .map_or(&[][..], |p| &p.runs);
-        let finished = runs.iter().find(|run| run.end == Ending::Finished);
-        if let Some(run) = finished.or(runs.first()) {
-            seen.ending = match &run.end {
-                Ending::Finished => Some((FINISHES, FINISHES.into())),
-                Ending::Hang(cause) => Some(failed("hangs", cause)),
-                Ending::Fault(cause) => Some(failed("faults", cause)),
-                Ending::Unmodelled(_) => None,
-            };
-            seen.differences.push(run.differences.clone());
-        }
-        seen
-    }
-
-    /// Both arms of an original's trials are the original.
-    fn take_original(&mut self, trial: &Trial) {
-        self.take(trial, Arm::Original);
-        self.take(trial, Arm::Mutant);
-        let timed = trial.loads.iter().filter(|load| !load.times.is_empty());
-        self.times.extend(timed.map(|load| median(&load.times)));
-    }
-
-    fn take_mutant(&mut self, trial: &Trial) {
-        self.take(trial, Arm::Mutant);
-        let is_timed = |block: &&Block| {
-            block
-                .original
-                .iter()
-                .chain(&block.mutant)
-                .all(|times| !times.is_empty())
-        };
-        self.times = trial
-            .blocks()
-            .iter()
-            .filter(is_timed)
-            .map(Block::difference)
-            .collect();
-    }
-
-    fn take(&mut self, trial: &Trial, arm: Arm) {
-        for load in trial.loads.iter().filter(|load| load.arm == arm) {
-            self.ending.get_or_insert((FINISHES, FINISHES.into()));
-            add_new(&mut self.differences, &load.differences);
-            // Screening neither times a load nor reads it back.
-            if !load.times.is_empty() {
-                add_new(&mut self.code, &load.code);
-            }
-        }
-        if let Some((_, Stop { kind, cause })) = trial.stop.as_ref().filter(|stop| stop.0 == arm) {
-            match kind {
-                StopKind::Hang => self.ending = Some(failed("hangs", cause)),
-                StopKind::Fault => self.ending = Some(failed("faults", cause)),
-                StopKind::Rejected => self.ending = Some(failed("is rejected", cause)),
-                StopKind::Unreadable => self.code.push(ReadBack::Unread(cause.clone())),
-            }
-        }
-    }
-}
-
 /// What the runs do not show, each said once.
 pub fn limits<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Vec<String> {
     let mut notes = Vec::new();
@@ -296,14 +166,4 @@ pub fn limits<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Vec<String
         add_new(&mut notes, note);
     }
     notes
-}
-
-fn failed(how: &'static str, cause: &str) -> (&'static str, String) {
-    (how, format!("{how} ({cause})"))
-}
-
-fn add_new<T: Clone + PartialEq>(distinct: &mut Vec<T>, value: &T) {
-    if !distinct.contains(value) {
-        distinct.push(value.clone());
-    }
 }

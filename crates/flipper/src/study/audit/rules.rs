@@ -1,12 +1,16 @@
 //! When an original or a mutant has drifted: one function for each kind.
 
+use std::sync::LazyLock;
+
 use flipper_stats::{Movement, contrast, median};
 
 use super::check::Status::{Drift, Inconclusive, Same, Unmeasured};
 use super::check::{Finding, Kind, Status};
-use super::reading::{FINISHES, Reading, Seen};
+use super::reading::Reading;
+use crate::judge::MutantResult;
 use crate::judge::differences;
 use crate::judge::record::ReadBack;
+use crate::judge::seen::{End, Seen};
 use crate::plan::{Argument, Backend};
 use crate::spec::Observe;
 use crate::types::Verdict;
@@ -34,10 +38,16 @@ pub struct Side<'a> {
 pub type Sides<'a> = [Side<'a>; 2];
 
 impl<'a> Side<'a> {
+    /// A mutant's, unless it is another shard's.
+    fn result(self) -> Option<&'a MutantResult> {
+        self.reading.results.mutant(self.mutant?)
+    }
+
     fn seen(self) -> &'a Seen {
+        static UNSEEN: LazyLock<Seen> = LazyLock::new(Seen::default);
         match self.mutant {
-            Some(id) => &self.reading.mutants[id],
-            None => &self.reading.originals[self.experiment],
+            Some(_) => self.result().map_or(&UNSEEN, |result| &result.seen),
+            None => &self.reading.results.experiments[self.experiment].seen,
         }
     }
 
@@ -46,8 +56,8 @@ impl<'a> Side<'a> {
     }
 
     pub fn contradicts(self) -> bool {
-        self.mutant
-            .is_some_and(|id| self.reading.results.mutants[id].met == Some(false))
+        self.result()
+            .is_some_and(|result| result.met == Some(false))
     }
 
     pub fn void(self) -> Option<String> {
@@ -65,10 +75,10 @@ impl<'a> Side<'a> {
 
     /// Why it has no result. A model that merely ignores the changed bits gives none.
     fn absence(self) -> Option<String> {
-        let result = self.mutant.map(|id| &self.reading.results.mutants[id]);
+        let result = self.result();
         let unmodelled = result.is_some_and(|r| r.verdict == Verdict::Unmodelled);
         let why = result.map_or("not run", |result| result.verdict.name());
-        (self.seen().ending.is_none() || unmodelled)
+        (self.seen().end.is_none() || unmodelled)
             .then(|| format!("{why} in {}", self.reading.bundle))
     }
 }
@@ -80,7 +90,7 @@ pub fn judge(sides: Sides<'_>, tests: usize) -> Result<Vec<(Option<Kind>, Findin
         return Ok(vec![(None, finding)]);
     }
     let mut findings = vec![(Some(Kind::Ending), ending(sides))];
-    let finishes = |side: &Side<'_>| matches!(side.seen().ending, Some((FINISHES, _)));
+    let finishes = |side: &Side<'_>| side.seen().end == Some(End::Finishes);
     if !sides.iter().all(finishes) {
         return Ok(findings);
     }
@@ -133,12 +143,16 @@ fn unobserved(sides: Sides<'_>, lacks: fn(&Seen) -> bool, what: &str) -> Option<
 }
 
 fn ending(sides: Sides<'_>) -> Finding {
-    let [before, after] = sides.map(|side| side.seen().ending.clone().unwrap_or_default());
+    let [before, after] = sides.map(|side| {
+        let Seen { end, cause, .. } = side.seen();
+        let cause = cause.as_ref().map(|cause| format!(" ({cause})"));
+        (end.unwrap_or(End::Finishes), cause.unwrap_or_default())
+    });
     match before.0 == after.0 {
         true => Same.because(format!("it {} in both", after.0)),
         false => Drift.because(format!(
-            "it now {}; in the baseline it {}",
-            after.1, before.1
+            "it now {}{}; in the baseline it {}{}",
+            after.0, after.1, before.0, before.1
         )),
     }
 }
@@ -254,7 +268,10 @@ fn effect(sides: Sides<'_>, tests: usize) -> Finding {
         tests,
         signed,
     );
-    let is_blind = |side: &&Side<'_>| side.mutant.is_some_and(|id| !side.reading.is_sensitive(id));
+    let is_blind = |side: &&Side<'_>| {
+        let evidence = side.result().and_then(|result| result.evidence.as_ref());
+        !evidence.is_some_and(|evidence| evidence.sensitive.holds)
+    };
     if let Some(side) = sides
         .iter()
         .find(is_blind)
@@ -266,10 +283,7 @@ fn effect(sides: Sides<'_>, tests: usize) -> Finding {
             side.reading.bundle
         );
     }
-    let verdicts = sides.map(|side| {
-        side.mutant
-            .map(|id| side.reading.results.mutants[id].verdict)
-    });
+    let verdicts = sides.map(|side| Some(side.result()?.verdict));
     if let [Some(before), Some(after)] = verdicts
         && before != after
         && finding.contrast.is_some()

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use flipper_cubin::Cubin;
 use flipper_gpu::Gpu;
 
 use super::record::{self, Compiled};
-use crate::spec::{Code, Spec};
-use crate::types::error::{Error, Result};
+use crate::spec::Spec;
+use crate::types::error::Result;
 use crate::types::file::sha256;
 
 /// The built-in experiments of the standard suite.
@@ -60,28 +59,4 @@ pub fn compile(gpu: &mut Gpu, folder: &Path) -> Result<Vec<Compiled>> {
         Ok(compiled)
     });
     each.collect()
-}
-
-/// The same experiments, on cubins that have lost their Mercury sections.
-pub fn without_mercury(mut specs: Vec<Spec>) -> Result<Vec<Spec>> {
-    for spec in &mut specs {
-        let Code::Builtin(cubins) = &mut spec.kernel.code else {
-            return Err(Error::usage(format!(
-                "{}: --mercury works on built-in kernels only",
-                spec.source.name
-            )));
-        };
-        let mut stripped = Vec::new();
-        for &(sm, bytes) in *cubins {
-            let bytes = Cubin::parse(bytes).and_then(|cubin| cubin.without_mercury());
-            // They stand in for embedded cubins, which last as long as the process.
-            stripped.extend(
-                bytes
-                    .map_err(Error::failed)?
-                    .map(|bytes| (sm, &*bytes.leak())),
-            );
-        }
-        *cubins = stripped.leak();
-    }
-    Ok(specs)
 }

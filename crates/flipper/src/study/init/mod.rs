@@ -44,7 +44,7 @@ struct Facts<'a> {
     target: Target,
     kernel: &'a Kernel<'a>,
     parameters: Vec<Declared>,
-    globals: Vec<Global<'a>>,
+    globals: Vec<Global>,
     /// Whether it uses dynamic shared memory, if there is source to tell.
     has_dynamic_shared: Option<bool>,
     triton: Option<Metadata>,

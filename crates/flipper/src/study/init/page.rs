@@ -294,7 +294,7 @@ impl Page {
                 };
                 format!(
                     "#   {{ name = {}, type = \"bytes\", len = {}, {rest} }},",
-                    quoted(global.name),
+                    quoted(&global.name),
                     global.size
                 )
             })

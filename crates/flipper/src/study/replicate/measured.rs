@@ -1,23 +1,17 @@
 //! Looking a finished run's figures up by experiment and case.
 
-use std::collections::HashMap;
-
 use flipper_sass::Target;
 use flipper_stats::median;
 use serde_json::Value;
 
 use super::claim::Estimate;
-use crate::bundle;
-use crate::engine::campaign::Finished;
 use crate::judge::MutantResult;
-use crate::judge::record::{Ending, Record};
+use crate::judge::record::Ending;
 use crate::plan::Backend;
-use crate::types::error::Result;
+use crate::study::campaign::Finished;
 
 pub struct Measured<'a> {
     pub finished: &'a Finished,
-    /// The original's time in each experiment that a GPU ran.
-    times: HashMap<usize, Estimate>,
 }
 
 /// One case of one experiment.
@@ -28,25 +22,6 @@ pub struct Case<'a> {
 }
 
 impl<'a> Measured<'a> {
-    pub fn new(finished: &'a Finished) -> Result<Measured<'a>> {
-        let mut times = HashMap::new();
-        bundle::replay(&finished.folder, |record| {
-            if let Record::Baseline(baseline) = record {
-                let loads = baseline.trial.iter().flat_map(|trial| &trial.loads);
-                let medians: Vec<f64> = loads.map(|load| median(&load.times)).collect();
-                // The extremes of 8 independent loads miss their median 1 time in 128.
-                let estimate = Estimate {
-                    value: median(&medians),
-                    low: medians.iter().copied().fold(f64::INFINITY, f64::min),
-                    high: medians.iter().copied().fold(0.0, f64::max),
-                };
-                times.extend((!medians.is_empty()).then_some((baseline.experiment, estimate)));
-            }
-            Ok(())
-        })?;
-        Ok(Measured { finished, times })
-    }
-
     pub fn on_gpu(&self) -> bool {
         self.finished.results.backend == Backend::Gpu
     }
@@ -106,11 +81,15 @@ impl<'a> Case<'a> {
 
     /// The original's cycles on the GPU.
     pub fn time(self) -> Option<Estimate> {
-        self.measured
-            .times
-            .get(&self.index)
-            .copied()
-            .filter(|_| !self.is_void())
+        let medians = &self.measured.finished.results.experiments[self.index]
+            .seen
+            .baseline_times;
+        // The extremes of 8 independent loads miss their median 1 time in 128.
+        (!medians.is_empty() && !self.is_void()).then(|| Estimate {
+            value: median(medians),
+            low: medians.iter().copied().fold(f64::INFINITY, f64::min),
+            high: medians.iter().copied().fold(0.0, f64::max),
+        })
     }
 
     /// The model's warp instructions and their mean number of active lanes, if it finished.

@@ -11,8 +11,8 @@ use super::questions::{self, Answer};
 use super::{costs, flips, generations, kept};
 use crate::cli::output::{line, table};
 use crate::cli::summary;
-use crate::engine::campaign::Finished;
 use crate::plan::Backend;
+use crate::study::campaign::Finished;
 use crate::types::error::{Error, Exit, Result};
 use crate::types::text::printable;
 
@@ -44,7 +44,7 @@ pub struct Scorecard {
 
 impl Scorecard {
     pub fn new(finished: &Finished, census: Census) -> Result<Scorecard> {
-        let (measured, results) = (Measured::new(finished)?, &finished.results);
+        let (measured, results) = (Measured { finished }, &finished.results);
         let mut claims = costs::claims(&measured);
         claims.push(kept::claim(measured.target()));
         claims.extend(generations::claims(&census));

@@ -1,6 +1,6 @@
 //! Finding where the driver puts a kernel's code.
 //!
-//! A twin is the cubin with a kernel that only stores its own address. Once it is unloaded, the
+//! A locator is the cubin with a kernel that only stores its own address. Once it is unloaded, the
 //! next cubin of the same size lands in the same place. That is observed and not promised, which is
 //! why every read-back compares the whole kernel.
 
@@ -13,19 +13,19 @@ use crate::plan::Subject;
 const REGISTERS: u32 = 8;
 const CODE_ALIGNMENT: u64 = 128;
 
-pub struct Twin {
+pub struct Locator {
     pub instrumented: Instrumented,
     /// Where it reads the program counter.
     reads_at: Offset,
 }
 
-impl Twin {
-    /// A twin that stores to `scratch`, if the kernel is long and new enough to hold one.
-    pub fn new(subject: &Subject<'_>, scratch: u64) -> Option<Twin> {
+impl Locator {
+    /// A locator that stores to `scratch`, if the kernel is long and new enough to hold one.
+    pub fn new(subject: &Subject, scratch: u64) -> Option<Locator> {
         Table::for_target(subject.table.target())?;
         let [low, high] = emit::constant(2, scratch);
         let store = emit::store(&subject.table, 2, 0, emit::ALWAYS, 0);
-        let mut offsets = Word::all(subject.kernel.code).map(|(offset, _)| offset);
+        let mut offsets = Word::all(subject.original()).map(|(offset, _)| offset);
         let mut words = Vec::new();
         for word in [emit::program_counter(0), low, high, store, emit::EXIT] {
             let mut offset = offsets.next()?;
@@ -38,9 +38,9 @@ impl Twin {
         }
         let (reads_at, _) = *words.iter().find(|(_, word)| !emit::is_nop(*word))?;
         let mut image = subject.with_words(words);
-        let registers = subject.kernel.registers.max(REGISTERS);
-        subject.kernel.set_registers(&mut image, registers);
-        Some(Twin {
+        let registers = subject.registers.max(REGISTERS);
+        subject.set_registers(&mut image, registers);
+        Some(Locator {
             instrumented: Instrumented {
                 image,
                 registers: REGISTERS,
@@ -49,7 +49,7 @@ impl Twin {
         })
     }
 
-    /// The address of the kernel's first word, given what the twin stored.
+    /// The address of the kernel's first word, given what the locator stored.
     pub fn address(&self, stored: u64) -> Option<u64> {
         let address = stored.checked_sub(self.reads_at.0.into())?;
         Some(address - address % CODE_ALIGNMENT).filter(|&address| address != 0)

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use flipper_gpu::Gpu;
 use flipper_stats::{Conclusion, LOOKS};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -12,16 +13,15 @@ use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
 
 use super::loaded::{self, Route};
-use super::log::{Failure, Log, Plant, Record, Run, Stage, Variant};
-use super::outputs;
 use super::process::{self, Ended};
-use crate::bundle::Bundle;
-use crate::code::filter::Filter;
+use super::{needs_gpu, outputs, slowdown};
+use crate::engine::{Event, Monitor, Recorder, worker};
 use crate::judge::detects;
-use crate::judge::record::Environment;
-use crate::plan::copies::{Copies, Slowdown};
-use crate::plan::workload::Plan;
-use crate::spec::workload::Workload;
+use crate::judge::record::Record;
+use crate::judge::workload::{Failure, Plant, Run, Runs, Stage};
+use crate::plan::Plan;
+use crate::plan::copies::{Copies, Variant};
+use crate::spec::Workload;
 use crate::types::error::{Error, Result};
 use crate::types::parallel;
 use crate::types::text::count;
@@ -37,12 +37,13 @@ const OUT: &str = "out";
 
 type Kernels = BTreeSet<String>;
 
-struct Runner<'a> {
+struct Rounds<'a, 'p> {
+    plan: &'p Plan,
     workload: &'a Workload,
     copies: &'a Copies,
-    bundle: &'a Bundle,
+    recorder: &'a mut Recorder<'p>,
+    monitor: &'a Monitor,
     route: Route<'a>,
-    log: Log<'a>,
     /// The outputs of the original's first run.
     baseline: Option<Vec<Vec<u8>>>,
     order: ChaCha8Rng,
@@ -50,43 +51,52 @@ struct Runner<'a> {
 }
 
 /// Makes every run, within the budget.
-pub fn execute<'a>(
-    workload: &'a Workload,
-    plan: &'a Plan,
-    copies: &'a Copies,
-    bundle: &'a Bundle,
-    environment: Environment,
-) -> Result<Log<'a>> {
-    let mut runner = Runner {
+pub(in crate::engine) fn execute<'p>(
+    plan: &'p Plan,
+    workload: &Workload,
+    copies: &Copies,
+    gpu: Option<&mut Gpu>,
+    recorder: &mut Recorder<'p>,
+    monitor: &Monitor,
+) -> Result<()> {
+    let (gpu, program) = gpu.zip(plan.workload.as_ref()).ok_or_else(needs_gpu)?;
+    recorder.record(Record::Environment(worker::environment(gpu)?))?;
+    let mut rounds = Rounds {
+        plan,
         workload,
         copies,
-        bundle,
-        route: Route::new(workload, copies, environment.device.uuid.clone())?,
-        log: Log::new(plan),
+        recorder,
+        monitor,
+        route: Route::new(workload, copies, gpu.device().uuid.clone())?,
         baseline: None,
-        order: ChaCha8Rng::seed_from_u64(plan.seed),
+        order: ChaCha8Rng::seed_from_u64(program.seed),
         start: Instant::now(),
     };
-    runner.record(Record::Environment(environment))?;
-    let mutants = runner.trace()?;
-    let plants = runner.calibrate(&mutants)?;
-    runner.compare(&mutants, plants)?;
-    Ok(runner.log)
+    let mutants = rounds.trace()?;
+    let plants = rounds.calibrate(&mutants)?;
+    rounds.compare(&mutants, plants)
 }
 
-impl Runner<'_> {
+impl<'p> Rounds<'_, 'p> {
+    fn runs(&self) -> &Runs<'p> {
+        self.recorder
+            .judge
+            .runs()
+            .expect("the plan is a workload's")
+    }
+
     /// Traces the original and each mutant once, and gives the mutants that are worth timing.
     fn trace(&mut self) -> Result<Vec<usize>> {
-        let mutants = self.log.plan.mutants.iter();
+        let mutants = self.plan.mutants.iter();
         let mut ids: Vec<usize> = mutants
-            .filter(|it| it.unrun.is_none())
+            .filter(|it| it.unrun().is_none())
             .map(|it| it.id)
             .collect();
         let variants = ids.iter().map(|&id| Variant::Mutant(id));
         let variants = [Variant::Original].into_iter().chain(variants);
         self.perform("tracing", variants.map(|it| (it, Stage::Trace)).collect())?;
         ids.retain(|&id| {
-            let trace = self.log.trace(Variant::Mutant(id));
+            let trace = self.runs().launch_log(Variant::Mutant(id));
             !trace.is_ok_and(|trace| trace.patched.is_empty())
         });
         Ok(ids)
@@ -96,9 +106,9 @@ impl Runner<'_> {
     fn calibrate(&mut self, mutants: &[usize]) -> Result<Vec<usize>> {
         let open = mutants
             .iter()
-            .filter(|&&id| !self.log.is_spent(Variant::Mutant(id)));
+            .filter(|&&id| !self.runs().is_spent(Variant::Mutant(id)));
         let sets = open
-            .map(|&id| self.log.launched(id))
+            .map(|&id| self.runs().launched(id))
             .filter(|it| !it.is_empty());
         let sets: BTreeSet<Kernels> = sets.collect();
         let rungs = sets
@@ -122,12 +132,12 @@ impl Runner<'_> {
     /// counts many times, and one that other warps fill not at all.
     fn share(&self, ladder: &[Variant]) -> Option<f64> {
         let (original, aim) = (
-            self.log.calibrated(Variant::Original)?,
-            AIM * self.log.margin()?,
+            self.runs().calibrated(Variant::Original)?,
+            AIM * self.runs().margin()?,
         );
         let mut points = vec![(0.0, 0.0)];
         for (share, &rung) in LADDER.into_iter().zip(ladder) {
-            points.push((share, (self.log.calibrated(rung)? - original).max(0.0)));
+            points.push((share, (self.runs().calibrated(rung)? - original).max(0.0)));
         }
         let below = points.iter().rposition(|&(_, cost)| cost <= aim)?;
         let (low, cost) = points[below];
@@ -144,8 +154,8 @@ impl Runner<'_> {
             let planted = plants.iter().filter(|&&it| self.is_needed(it, mutants));
             let open = mutated.chain(planted.map(|&it| Variant::Plant(it)));
             let open = open
-                .chain([Variant::Twin])
-                .filter(|&it| !self.log.is_settled(it));
+                .chain([Variant::Duplicate])
+                .filter(|&it| !self.runs().is_settled(it));
             let open: Vec<Variant> = open.collect();
             if open.is_empty() {
                 break;
@@ -172,20 +182,23 @@ impl Runner<'_> {
     /// Whether a mutant of the plant's kernels might yet be `no-effect`.
     fn is_needed(&self, plant: usize, mutants: &[usize]) -> bool {
         mutants.iter().any(|&id| {
-            let timing = self.log.timing(Variant::Mutant(id));
-            self.log.launched(id) == self.log.plants[plant].kernels
-                && !self.log.is_spent(Variant::Mutant(id))
+            let timing = self.runs().timing(Variant::Mutant(id));
+            self.runs().launched(id) == self.runs().plants[plant].kernels
+                && !self.runs().is_spent(Variant::Mutant(id))
                 && timing.is_none_or(|timing| timing.conclusion != Conclusion::Effect)
         })
     }
 
     /// Another slowdown to try, after one that proved too large or too small.
     fn correction(&self, plant: usize) -> Option<(Kernels, f64)> {
-        let (timing, margin) = (self.log.timing(Variant::Plant(plant))?, self.log.margin()?);
-        let Plant { kernels, share, .. } = &self.log.plants[plant];
+        let (timing, margin) = (
+            self.runs().timing(Variant::Plant(plant))?,
+            self.runs().margin()?,
+        );
+        let Plant { kernels, share, .. } = &self.runs().plants[plant];
         let factor = (AIM * margin / timing.estimate.max(0.0)).min(4.0);
         let next = (share * factor).min(1.0);
-        let failed = self.log.is_settled(Variant::Plant(plant)) && !detects(&timing, margin);
+        let failed = self.runs().is_settled(Variant::Plant(plant)) && !detects(&timing, margin);
         (failed && next != *share).then(|| (kernels.clone(), next))
     }
 
@@ -203,26 +216,22 @@ impl Runner<'_> {
         if !self.goes_on() {
             return Ok(Vec::new());
         }
-        let (plan, copies) = (self.log.plan, self.copies);
-        let numbered: Vec<_> = (self.log.plants.len()..).zip(wanted).collect();
+        let (plan, copies) = (self.plan, self.copies);
+        let numbered: Vec<_> = (self.runs().plants.len()..).zip(wanted).collect();
         parallel::in_order(
             &numbered,
-            |(), (number, (kernels, share))| write_plant(plan, copies, *number, kernels, *share),
-            |plant| self.record(Record::Plant(plant)),
+            |(), (number, (kernels, share))| {
+                slowdown::write(plan, copies, *number, kernels, *share)
+            },
+            |plant| self.recorder.record(Record::Plant(plant)),
         )?;
         Ok(numbered.iter().map(|(number, _)| *number).collect())
     }
 
     fn goes_on(&self) -> bool {
-        !self.log.out_of_time
-            && self.log.void().is_none()
-            && self.log.undelivered(Variant::Original).is_none()
-    }
-
-    fn record(&mut self, record: Record) -> Result<()> {
-        self.bundle.append(&record)?;
-        self.log.take(record);
-        Ok(())
+        !self.runs().out_of_time
+            && !self.runs().is_void()
+            && self.runs().undelivered(Variant::Original).is_none()
     }
 
     /// Makes these runs in order, leaving out those of a variant that is spent.
@@ -230,19 +239,24 @@ impl Runner<'_> {
         if self.goes_on() {
             let (runs, used) = (count(queue.len(), "run"), self.start.elapsed().as_secs());
             let budget = self.workload.budget.as_secs();
-            eprintln!("{used} s of {budget} s: {what}, {runs}");
+            let stage = format!("{used} s of {budget} s: {what}, {runs}");
+            self.monitor.tell(Event::Stage(&stage));
         }
         while self.goes_on() && !queue.is_empty() {
             let size = queue.len().min(self.workload.together.unwrap_or(1));
             let wave: Vec<_> = queue.drain(..size).collect();
             self.wave(&wave)?;
-            if wave.iter().any(|&(it, _)| self.log.failure(it).is_some()) && self.goes_on() {
+            if wave
+                .iter()
+                .any(|&(it, _)| self.runs().failure(it).is_some())
+                && self.goes_on()
+            {
                 self.wave(&[(Variant::Original, Stage::Recheck)])?;
             }
             let spent = wave
                 .iter()
                 .map(|&(it, _)| it)
-                .filter(|&it| self.log.is_spent(it));
+                .filter(|&it| self.runs().is_spent(it));
             let spent: Vec<Variant> = spent.collect();
             queue.retain(|(variant, _)| !spent.contains(variant));
         }
@@ -252,7 +266,7 @@ impl Runner<'_> {
     fn wave(&mut self, runs: &[(Variant, Stage)]) -> Result<()> {
         let end = self.start + self.workload.budget;
         if Instant::now() >= end {
-            return self.record(Record::OutOfTime);
+            return self.recorder.record(Record::OutOfTime);
         }
         let scratch = self.copies.scratch.path();
         let (mut folders, mut commands) = (Vec::new(), Vec::new());
@@ -267,12 +281,13 @@ impl Runner<'_> {
             folders.push(folder);
         }
         let turns = self.workload.together.is_some();
-        let Some(ended) = process::wave(commands, turns, self.workload.timeout, end)? else {
-            return self.record(Record::OutOfTime);
+        let Some(ended) = process::wave(commands, turns, self.workload.timeout, end, self.monitor)?
+        else {
+            return self.recorder.record(Record::OutOfTime);
         };
         for ((&(variant, stage), folder), ended) in runs.iter().zip(&folders).zip(ended) {
             let run = self.observe(variant, stage, folder.path(), ended)?;
-            self.record(Record::Run(run))?;
+            self.recorder.record(Record::Run(run))?;
         }
         Ok(())
     }
@@ -285,7 +300,7 @@ impl Runner<'_> {
         ended: Ended,
     ) -> Result<Run> {
         let mutant = match variant {
-            Variant::Mutant(id) => self.log.plan.mutants.get(id),
+            Variant::Mutant(id) => self.plan.mutants.get(id),
             _ => None,
         };
         let mut run = Run {
@@ -296,7 +311,7 @@ impl Runner<'_> {
             times: Vec::new(),
             sha256: Vec::new(),
             differences: Vec::new(),
-            trace: (stage == Stage::Trace).then(|| loaded::trace(folder, mutant)),
+            launch_log: (stage == Stage::Trace).then(|| loaded::launch_log(folder, mutant)),
         };
         match self.results(ended, &folder.join(OUT)) {
             Err(failure) => run.failure = Some(failure),
@@ -327,9 +342,10 @@ impl Runner<'_> {
     fn differences(&mut self, variant: Variant, contents: Vec<Vec<u8>>) -> Result<Vec<String>> {
         let keep = |folder: PathBuf| {
             let mut outputs = self.workload.compare.iter().zip(&contents);
-            outputs.try_for_each(|(it, bytes)| {
-                self.bundle
-                    .keep(&folder.join(&it.name), || Ok(bytes.clone()))
+            self.recorder.bundle.map_or(Ok(()), |bundle| {
+                outputs.try_for_each(|(it, bytes)| {
+                    bundle.keep(&folder.join(&it.name), || Ok(bytes.clone()))
+                })
             })
         };
         let Some(baseline) = &self.baseline else {
@@ -348,35 +364,4 @@ impl Runner<'_> {
         }
         Ok(differences)
     }
-}
-
-fn write_plant(
-    plan: &Plan,
-    copies: &Copies,
-    number: usize,
-    names: &Kernels,
-    share: f64,
-) -> Result<Plant> {
-    let variant = Variant::Plant(number);
-    let patterns = names.iter().map(|name| name.parse().map_err(Error::failed));
-    let mut filter = Filter {
-        gpu: Some(copies.target),
-        kernels: patterns.collect::<Result<_>>()?,
-        select: Some("matches=.".parse().map_err(Error::failed)?),
-        ..Filter::default()
-    };
-    for library in 0..plan.libraries.len() {
-        let kernels = plan.mutants.iter().flat_map(|mutant| &mutant.kernels);
-        let kernels = kernels.filter(|it| it.library == library && names.contains(&it.mangled));
-        filter.cubins = kernels.map(|kernel| kernel.cubin).collect();
-        match filter.cubins.is_empty() {
-            true => copies.copy(variant, library)?,
-            false => drop(copies.patch(variant, library, &filter, &Slowdown(share))??),
-        }
-    }
-    Ok(Plant {
-        kernels: names.clone(),
-        share,
-        sha256: copies.sha256(variant)?,
-    })
 }

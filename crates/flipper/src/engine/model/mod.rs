@@ -1,16 +1,16 @@
 //! Running an original and its mutants on the CPU model.
 
+mod variables;
+
 use std::collections::BTreeMap;
 
-use flipper_cubin::Cubin;
 use flipper_model::{End, Launch, Memory, Options, Program, Run, Schedule};
 use flipper_sass::Offset;
 
-use super::variables;
 use crate::judge::record::{Coverage, Ending, Predicted, Prediction};
 use crate::plan::{Site, Subject};
 use crate::types::buffer::Difference;
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
 
 const FIRST_BUFFER: u64 = 0x7000_0000_0000;
 /// Far enough apart that no 32-bit index reaches from one buffer into the next.
@@ -23,7 +23,7 @@ const RUNAWAY_STEPS: u64 = 2_000_000;
 pub type Buffers = Vec<Vec<u8>>;
 
 pub struct Model<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a Subject,
     launch: Launch,
     budget: u64,
     /// The schedules under which the original finished, with its steps and buffers.
@@ -37,10 +37,10 @@ fn address(buffer: usize) -> u64 {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(subject: &'a Subject<'a>, budget: u64) -> Model<'a> {
+    pub fn new(subject: &'a Subject, budget: u64) -> Model<'a> {
         let job = &subject.job;
-        let mut params = vec![0; subject.kernel.param_bytes as usize];
-        for (argument, param) in job.arguments.iter().zip(&subject.kernel.params) {
+        let mut params = vec![0; subject.param_bytes];
+        for (argument, param) in job.arguments.iter().zip(&subject.params) {
             let place = &mut params[param.offset as usize..][..param.size as usize];
             place.copy_from_slice(&argument.resolve(address));
         }
@@ -154,14 +154,8 @@ impl<'a> Model<'a> {
     /// Decodes the kernel of a patched copy of the cubin.
     pub fn program(&self, image: &[u8]) -> Result<Program> {
         let image = variables::with_constants(self.subject, image);
-        let cubin = Cubin::parse(&image).map_err(Error::failed)?;
-        let kernel = cubin
-            .kernel(self.subject.kernel.name)
-            .map_err(Error::failed)?;
-        Ok(Program::new(
-            &cubin,
-            &kernel.ok_or_else(|| Error::failed("the patch lost the kernel"))?,
-        ))
+        let (cubin, kernel) = self.subject.binary.parse(&image)?;
+        Ok(Program::new(&cubin, &kernel))
     }
 
     /// One launch on fresh buffers.

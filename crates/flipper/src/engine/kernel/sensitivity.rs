@@ -2,7 +2,7 @@
 
 use flipper_stats::{Block, Timing, median};
 
-use super::bench::{Bench, Test};
+use super::runner::{Runner, Test};
 use crate::engine::instrument::Plant;
 use crate::judge::detects;
 use crate::judge::record::{Record, Trial};
@@ -30,7 +30,7 @@ enum Outcome {
 }
 
 struct Search<'a, 'b> {
-    bench: &'a mut Bench<'b>,
+    runner: &'a mut Runner<'b>,
     experiment: usize,
     test: Test,
     records: Vec<Record>,
@@ -39,14 +39,14 @@ struct Search<'a, 'b> {
 /// Runs the control until it passes, and gives every attempt. The last is the one that counts.
 /// Comparison numbers start at `number`.
 pub fn control(
-    bench: &mut Bench<'_>,
+    runner: &mut Runner<'_>,
     plant: &Plant,
     experiment: usize,
     number: u64,
     test: Test,
 ) -> Result<Vec<Record>> {
     let mut search = Search {
-        bench,
+        runner,
         experiment,
         test,
         records: Vec::new(),
@@ -76,7 +76,7 @@ impl Search<'_, '_> {
             return Ok(Outcome::Hopeless);
         }
         let margin = self.test.margin;
-        let mut stalls = match calibrate(self.bench, plant, number, AIM * margin)? {
+        let mut stalls = match calibrate(self.runner, plant, number, AIM * margin)? {
             Ok(stalls) => stalls,
             Err((stalls, trial)) => {
                 self.records
@@ -116,7 +116,7 @@ impl Search<'_, '_> {
     /// Tests a plant as a mutant is tested, and records it.
     fn attempt(&mut self, plant: &Plant, stalls: u64, number: u64) -> Result<Option<Timing>> {
         let trial = self
-            .bench
+            .runner
             .compare(&plant.words(stalls), number, self.test)?;
         let timing = trial.timing(self.test.margin, self.test.comparisons);
         let timing = timing.filter(|_| trial.stop.is_none());
@@ -143,7 +143,7 @@ fn record(plant: &Plant, experiment: usize, stalls: u64, trial: Trial) -> Record
 /// The most stalls that cost no more than `aim`, or failing that the fewest that cost anything.
 /// It has to be measured: a stall in a loop counts many times, and one behind a load not at all.
 fn calibrate(
-    bench: &mut Bench<'_>,
+    runner: &mut Runner<'_>,
     plant: &Plant,
     number: u64,
     aim: f64,
@@ -153,7 +153,7 @@ fn calibrate(
         let stalls = low.midpoint(high).min(4 * low.max(1));
         let (mut trial, mut costs) = (Trial::default(), Vec::new());
         for blocks in CALIBRATION_BLOCKS {
-            bench.extend(&mut trial, &plant.words(stalls), number, blocks)?;
+            runner.extend(&mut trial, &plant.words(stalls), number, blocks)?;
             if trial.stop.is_some() {
                 return Ok(Err((stalls, trial)));
             }

@@ -7,7 +7,7 @@ use flipper_gpu::{Gpu, Launch, Load, Snapshot, Stop, StopKind};
 use flipper_sass::{Offset, Word};
 use flipper_stats::{Arm, Conclusion, LAUNCHES, LOOKS, block_order};
 
-use crate::engine::instrument::{Instrumented, Prober, Twin};
+use crate::engine::instrument::{Instrumented, Locator, Prober};
 use crate::judge::record::{ReadBack, Sample, Trial};
 use crate::plan::{Site, Subject};
 use crate::types::buffer::Difference;
@@ -20,9 +20,9 @@ const OVERLAP_TRIALS: usize = 4;
 /// The words that a copy of the kernel has in place of the original's.
 type Words = [(Offset, Word)];
 
-pub struct Bench<'a> {
+pub struct Runner<'a> {
     gpu: &'a mut Gpu,
-    pub subject: &'a Subject<'a>,
+    pub subject: &'a Subject,
     /// The buffers of the original's first launch.
     reference: Option<Arc<Snapshot>>,
     /// Where the driver puts the kernel, or why that is unknown.
@@ -40,11 +40,11 @@ pub struct Test {
     pub comparisons: usize,
 }
 
-impl<'a> Bench<'a> {
-    pub fn new(gpu: &'a mut Gpu, subject: &'a Subject<'a>) -> Bench<'a> {
+impl<'a> Runner<'a> {
+    pub fn new(gpu: &'a mut Gpu, subject: &'a Subject) -> Runner<'a> {
         gpu.prepare(subject.job.clone());
         let address = Err("the kernel's address is not known yet".into());
-        Bench {
+        Runner {
             gpu,
             subject,
             reference: None,
@@ -122,7 +122,7 @@ impl<'a> Bench<'a> {
         number: u64,
         blocks: usize,
     ) -> Result<()> {
-        let seed = self.subject.spec.measure.seed;
+        let seed = self.subject.seed;
         let arms =
             (trial.loads.len() / 4..blocks).flat_map(|block| block_order(seed, number, block));
         let series: Vec<_> = arms
@@ -192,23 +192,23 @@ impl<'a> Bench<'a> {
 
     /// Finds the kernel's address, and lets loads overlap if that leaves the kernel there.
     fn locate(&mut self) -> Result<()> {
-        let Some(twin) = Twin::new(self.subject, self.gpu.scratch()?) else {
+        let Some(locator) = Locator::new(self.subject, self.gpu.scratch()?) else {
             self.address =
                 Err("the kernel is too short or too old to report its own address".into());
             return Ok(());
         };
         self.gpu.overlap_loads(true);
-        let mut launches = self.launch(&twin.instrumented, OVERLAP_TRIALS)?;
+        let mut launches = self.launch(&locator.instrumented, OVERLAP_TRIALS)?;
         let moves =
             |launches: &Vec<Launch>| launches.iter().any(|it| it.scratch != launches[0].scratch);
         if launches.as_ref().is_ok_and(moves) {
             self.gpu.overlap_loads(false);
-            launches = self.launch(&twin.instrumented, 1)?;
+            launches = self.launch(&locator.instrumented, 1)?;
         }
         self.address = match launches {
             Ok(launches) => launches
                 .first()
-                .and_then(|launch| twin.address(launch.scratch))
+                .and_then(|launch| locator.address(launch.scratch))
                 .ok_or("a copy patched to report its address reported none".into()),
             Err(cause) => {
                 self.gpu.overlap_loads(false);
@@ -249,14 +249,13 @@ impl<'a> Bench<'a> {
         timed: usize,
         mut each: impl FnMut(Sample),
     ) -> Result<Option<(Arm, Stop)>> {
-        let Bench {
+        let Runner {
             gpu,
             subject,
             reference,
             deviant,
             ..
         } = self;
-        let kernel = &subject.kernel;
         let address = if timed == 0 {
             Err("screening does not read it".into())
         } else {
@@ -265,7 +264,7 @@ impl<'a> Bench<'a> {
         let patch = |words: &Words| {
             words
                 .iter()
-                .map(|(at, word)| (kernel.file_offset + at.0 as usize, word.to_bytes()))
+                .map(|(at, word)| (subject.code_range.start + at.0 as usize, word.to_bytes()))
                 .collect()
         };
         let load = Load {
@@ -276,7 +275,7 @@ impl<'a> Bench<'a> {
             read_back: address
                 .as_ref()
                 .ok()
-                .map(|&address| (address, kernel.code.len())),
+                .map(|&address| (address, subject.code_range.len())),
         };
         let mut planned = series.iter();
         // Launches with the same buffers share them, so most need no comparing.
@@ -326,8 +325,8 @@ impl<'a> Bench<'a> {
     }
 }
 
-fn read_back_state(subject: &Subject<'_>, words: &Words, found: &[u8]) -> ReadBack {
-    let mut loaded = subject.kernel.code.to_vec();
+fn read_back_state(subject: &Subject, words: &Words, found: &[u8]) -> ReadBack {
+    let mut loaded = subject.original().to_vec();
     for (offset, word) in words {
         loaded[offset.0 as usize..][..Word::BYTES].copy_from_slice(&word.to_bytes());
     }
@@ -335,8 +334,7 @@ fn read_back_state(subject: &Subject<'_>, words: &Words, found: &[u8]) -> ReadBa
         return ReadBack::Intact;
     }
     let (mut restored, mut different) = (Vec::new(), Vec::new());
-    for ((offset, loaded), (_, original)) in Word::all(&loaded).zip(Word::all(subject.kernel.code))
-    {
+    for ((offset, loaded), (_, original)) in Word::all(&loaded).zip(Word::all(subject.original())) {
         match Word::at(found, offset) {
             Some(found) if found == loaded => {}
             _ if loaded == original && subject.is_relocated(offset) => {}

@@ -1,77 +1,85 @@
-//! What the GPUs of one run share: the queue of mutants, the bundle, the judge and the progress bar.
+//! What the GPUs of one run share: the mutants that are left, and the recorder.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
 use crate::bundle::Bundle;
+use crate::engine::{Event, Monitor, Recorder};
 use crate::judge::Judge;
 use crate::judge::record::Record;
 use crate::plan::{Mutant, Plan};
 use crate::types::error::Result;
 
-pub struct Ledger<'a, 'p> {
+pub struct Queue<'a, 'p> {
     pub plan: &'p Plan,
-    pub bundle: &'a Bundle,
-    pub progress: ProgressBar,
+    pub bundle: Option<&'p Bundle>,
+    pub monitor: &'a Monitor,
+    total: usize,
     shared: Mutex<Shared<'a, 'p>>,
 }
 
 struct Shared<'a, 'p> {
-    judge: &'a mut Judge<'p>,
+    recorder: &'a mut Recorder<'p>,
     /// Each experiment's mutants that nobody has taken.
     pending: Vec<VecDeque<&'p Mutant>>,
+    done: usize,
     /// Whose record was written last.
     writer: Option<usize>,
     stopped: bool,
 }
 
-impl<'a, 'p> Ledger<'a, 'p> {
-    pub fn new(plan: &'p Plan, bundle: &'a Bundle, judge: &'a mut Judge<'p>) -> Ledger<'a, 'p> {
+impl<'a, 'p> Queue<'a, 'p> {
+    pub(super) fn new(
+        plan: &'p Plan,
+        recorder: &'a mut Recorder<'p>,
+        monitor: &'a Monitor,
+    ) -> Queue<'a, 'p> {
         let mut pending = vec![VecDeque::new(); plan.experiments.len()];
-        for mutant in judge.unseen() {
+        for mutant in recorder.judge.unseen() {
             pending[mutant.experiment].push_back(mutant);
         }
-        let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {wide_msg}");
-        let progress = ProgressBar::new(pending.iter().map(|mutants| mutants.len() as u64).sum())
-            .with_style(style.unwrap_or(ProgressStyle::default_bar()))
-            .with_finish(ProgressFinish::AndClear);
-        let shared = Mutex::new(Shared {
-            judge,
-            pending,
-            writer: None,
-            stopped: false,
-        });
-        Ledger {
+        let total = pending.iter().map(VecDeque::len).sum();
+        monitor.tell(Event::Progress { done: 0, total });
+        Queue {
             plan,
-            bundle,
-            progress,
-            shared,
+            bundle: recorder.bundle,
+            monitor,
+            total,
+            shared: Mutex::new(Shared {
+                recorder,
+                pending,
+                done: 0,
+                writer: None,
+                stopped: false,
+            }),
         }
     }
 
     pub fn record(&self, stint: usize, record: Record) -> Result<()> {
-        if matches!(record, Record::Mutant(_)) {
-            self.progress.inc(1);
-        }
         let mut shared = self.lock();
-        let marker = (shared.writer.replace(stint) != Some(stint))
-            .then_some(Record::Stint { number: stint });
-        marker.into_iter().chain([record]).try_for_each(|record| {
-            self.bundle.append(&record)?;
-            shared.judge.take(record)
-        })
+        if shared.writer.replace(stint) != Some(stint) {
+            shared.recorder.record(Record::Stint { number: stint })?;
+        }
+        let is_mutant = matches!(record, Record::Mutant(_));
+        shared.recorder.record(record)?;
+        if is_mutant {
+            shared.done += 1;
+            let (done, total) = (shared.done, self.total);
+            self.monitor.tell(Event::Progress { done, total });
+        }
+        Ok(())
     }
 
     pub fn ask<T>(&self, question: impl FnOnce(&Judge<'p>) -> T) -> T {
-        question(self.lock().judge)
+        question(&self.lock().recorder.judge)
     }
 
     /// Whether more of this experiment may be launched.
     pub fn is_open(&self, experiment: usize) -> bool {
         let shared = self.lock();
-        !shared.stopped && !shared.judge.gpu_is_unsound() && shared.judge.void(experiment).is_none()
+        let judge = &shared.recorder.judge;
+        let goes_on = !shared.stopped && self.monitor.check().is_ok();
+        goes_on && !judge.gpu_is_unsound() && judge.void(experiment).is_none()
     }
 
     /// How many mutants nobody has taken.

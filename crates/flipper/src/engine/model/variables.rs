@@ -7,7 +7,7 @@ use flipper_model::{End, Launch, MODULE_GLOBALS, Memory, Options, Program, Run};
 use crate::plan::{Global, Subject};
 
 /// Each variable that the experiment names, with the index of its buffer.
-fn named<'s>(subject: &'s Subject<'_>) -> impl Iterator<Item = (&'s Global<'s>, usize)> {
+fn named(subject: &Subject) -> impl Iterator<Item = (&Global, usize)> {
     subject.job.variables.iter().filter_map(|variable| {
         let buffer = variable.buffer?;
         Some((
@@ -21,7 +21,7 @@ fn named<'s>(subject: &'s Subject<'_>) -> impl Iterator<Item = (&'s Global<'s>, 
 }
 
 /// A cubin as if it had been compiled with the experiment's `__constant__` values.
-pub fn with_constants<'i>(subject: &Subject<'_>, image: &'i [u8]) -> Cow<'i, [u8]> {
+pub fn with_constants<'i>(subject: &Subject, image: &'i [u8]) -> Cow<'i, [u8]> {
     let mut image = Cow::Borrowed(image);
     for (global, buffer) in named(subject).filter(|(global, _)| global.is_constant) {
         if let Some(start) = global.file_offset {
@@ -34,7 +34,7 @@ pub fn with_constants<'i>(subject: &Subject<'_>, image: &'i [u8]) -> Cow<'i, [u8
 
 /// One launch. Each `__device__` variable starts as its buffer, and ends at its buffer's `address`.
 pub fn run(
-    subject: &Subject<'_>,
+    subject: &Subject,
     program: &Program,
     launch: &Launch,
     memory: &mut Memory,
@@ -63,8 +63,8 @@ pub fn run(
     let variables: Vec<_> = named(subject)
         .filter(|(global, _)| !global.is_constant)
         .collect();
-    let section = |global: &Global<'_>| MODULE_GLOBALS + ((global.section as u64) << 32);
-    let range = |global: &Global<'_>| global.offset..global.offset + global.size;
+    let section = |global: &Global| MODULE_GLOBALS + ((global.section as u64) << 32);
+    let range = |global: &Global| global.offset..global.offset + global.size;
     for &(global, buffer) in &variables {
         let mapped = idle(memory);
         if matches!(mapped.end, End::Unmodelled(_)) {
@@ -80,7 +80,7 @@ pub fn run(
     let run = flipper_model::run(program, launch, memory, options);
     for (global, buffer) in variables {
         let bytes = memory.bytes(section(global)).unwrap_or_default()[range(global)].to_vec();
-        memory.map(global.name, address(buffer), bytes);
+        memory.map(&global.name, address(buffer), bytes);
     }
     run
 }

@@ -1,37 +1,47 @@
-//! What an experiment's baseline and controls have shown, on which its mutants' verdicts rest.
+//! What one GPU, or the model, has shown of a kernel's original.
 
-use flipper_stats::{Arm, Conclusion, Timing};
+use flipper_sass::Table;
+use flipper_stats::{Arm, Timing};
 
-use super::results::{BaselineInModel, ExperimentResult};
-use super::wording;
-use crate::judge::record::{Baseline, Ending, Trial};
+use crate::judge::controls::Controls;
+use crate::judge::record::{Baseline, Ending, Prediction, Trial};
+use crate::judge::results::{BaselineInModel, ExperimentResult};
+use crate::judge::safety::Rehearsal;
+use crate::judge::seen::Seen;
+use crate::judge::wording;
 use crate::plan::{Backend, Experiment};
 use crate::spec::Observe;
 
-pub struct Standing<'a> {
+pub struct Original<'a> {
     pub experiment: &'a Experiment,
-    pub void: Option<String>,
-    pub time: Option<f64>,
-    pub margin: f64,
-    pub quiet: Option<Timing>,
+    pub table: Option<Table>,
+    pub controls: Controls,
+    /// The last attempt at the sensitivity control, or why it stopped.
     pub planted: Option<Result<Timing, String>>,
     pub model: Option<BaselineInModel>,
     /// Whether the model gave the GPU's outputs for the original.
     pub model_agrees: bool,
 }
 
-impl<'a> Standing<'a> {
-    pub fn new(experiment: &'a Experiment) -> Standing<'a> {
-        Standing {
+impl<'a> Original<'a> {
+    pub fn new(experiment: &'a Experiment) -> Original<'a> {
+        Original {
             experiment,
-            void: None,
-            time: None,
-            margin: 0.0,
-            quiet: None,
+            table: experiment.target.parse().ok().and_then(Table::for_target),
+            controls: Controls::new(experiment.unit()),
             planted: None,
             model: None,
             model_agrees: false,
         }
+    }
+
+    /// What the safety rules may take from the model's run of a mutant.
+    pub fn rehearsal<'p>(&self, prediction: Option<&'p Prediction>) -> Option<Rehearsal<'p>> {
+        let approximate = self.model.as_ref().is_some_and(|model| model.approximate);
+        Some(Rehearsal {
+            prediction: prediction?,
+            is_faithful: self.model_agrees || approximate,
+        })
     }
 
     /// Whether there is any buffer to compare.
@@ -44,18 +54,20 @@ impl<'a> Standing<'a> {
         match (&baseline.trial, &model.end) {
             (Some(trial), _) => {
                 self.check_original(trial, Arm::Original);
-                self.time = trial.median();
-                self.margin = self.experiment.margin(self.time.unwrap_or(0.0), clock_khz);
+                self.controls.time = trial.median();
+                self.controls.margin = self
+                    .experiment
+                    .margin(self.controls.time.unwrap_or(0.0), clock_khz);
             }
-            (None, Ending::Hang(cause)) if backend == Backend::Gpu => self.fail(format!(
+            (None, Ending::Hang(cause)) if backend == Backend::Gpu => self.controls.fail(format!(
                 "the original was not launched, as it hangs in the model: {cause}"
             )),
-            (None, Ending::Hang(cause)) => {
-                self.fail(format!("the original hangs in the model: {cause}"))
-            }
-            (None, Ending::Fault(cause)) => {
-                self.fail(format!("the original faults in the model: {cause}"))
-            }
+            (None, Ending::Hang(cause)) => self
+                .controls
+                .fail(format!("the original hangs in the model: {cause}")),
+            (None, Ending::Fault(cause)) => self
+                .controls
+                .fail(format!("the original faults in the model: {cause}")),
             (None, Ending::Finished | Ending::Unmodelled(_)) => {}
         }
         self.check_writes(baseline);
@@ -80,17 +92,8 @@ impl<'a> Standing<'a> {
     pub fn take_quiet(&mut self, trial: &Trial, comparisons: usize) {
         self.check_original(trial, Arm::Original);
         self.check_original(trial, Arm::Mutant);
-        self.quiet = trial.timing(self.margin, comparisons);
-        if let Some(timing) = self
-            .quiet
-            .as_ref()
-            .filter(|timing| timing.conclusion == Conclusion::Effect)
-        {
-            let shift = wording::shift(timing, self.experiment.unit());
-            self.fail(format!(
-                "the original against itself showed an effect: {shift}"
-            ));
-        }
+        let timing = trial.timing(self.controls.margin, comparisons);
+        self.controls.take_quiet(timing);
     }
 
     pub fn take_planted(&mut self, trial: &Trial, comparisons: usize) {
@@ -102,20 +105,21 @@ impl<'a> Standing<'a> {
                 .map(|(_, stop)| stop.cause.clone())
                 .unwrap_or_default()
         };
-        self.planted = Some(trial.timing(self.margin, comparisons).ok_or_else(stopped));
+        self.planted = Some(
+            trial
+                .timing(self.controls.margin, comparisons)
+                .ok_or_else(stopped),
+        );
     }
 
     /// Voids the experiment if an arm that ran the original failed, or changed its results.
     pub fn check_original(&mut self, trial: &Trial, arm: Arm) {
         let differences = trial.differences(arm);
         if let Some(stop) = trial.failure(arm) {
-            self.fail(format!("the original failed: {}", stop.cause));
+            self.controls.original_failed(&stop.cause);
         } else if !differences.is_empty() {
-            self.fail(format!(
-                "the original's results vary from launch to launch: {}. Give an output a \
-                 `tolerance`, or stop observing it",
-                wording::differences(differences)
-            ));
+            self.controls
+                .original_varied("launch", &wording::differences(differences));
         }
     }
 
@@ -132,36 +136,34 @@ impl<'a> Standing<'a> {
             .iter()
             .filter(|u| is_compared(self.experiment.role(&u.buffer)));
         if self.compares() && unwritten.count() == compared.count() {
-            self.fail("the original writes nothing: every output and mask is as it started".into());
+            self.controls
+                .fail("the original writes nothing: every output and mask is as it started".into());
         } else if let Some(unwritten) = baseline
             .unwritten
             .iter()
             .find(|unwritten| !unwritten.filled)
         {
-            self.fail(format!(
+            self.controls.fail(format!(
                 "the original writes nothing to `{}`",
                 unwritten.buffer
             ));
         }
     }
 
-    fn fail(&mut self, reason: String) {
-        self.void.get_or_insert(reason);
-    }
-
-    pub fn result(&self) -> ExperimentResult {
+    pub fn result(&self, void: Option<String>, seen: Seen) -> ExperimentResult {
         ExperimentResult {
             name: self.experiment.name.clone(),
             case: self.experiment.case.clone(),
             kernel: self.experiment.kernel.clone(),
             target: self.experiment.target.clone(),
-            void: self.void.clone(),
-            time: self.time,
-            margin: self.time.map(|_| self.margin),
-            unit: self.time.map(|_| self.experiment.unit()),
-            quiet: self.quiet.clone(),
+            void,
+            time: self.controls.time,
+            margin: self.controls.time.map(|_| self.controls.margin),
+            unit: self.controls.time.map(|_| self.experiment.unit()),
+            quiet: self.controls.quiet.clone(),
             planted: self.planted.clone().and_then(Result::ok),
             model: self.model.clone(),
+            seen,
         }
     }
 }

@@ -1,37 +1,17 @@
-//! A workload's raw observations, the lines of `observations.jsonl`, and what they show so far.
+//! A workload's records, and what they show so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use flipper_stats::{Block, Conclusion, LOOKS, Timing, decide, median};
 use serde::{Deserialize, Serialize};
 
-use crate::judge::record::Environment;
-use crate::judge::shift;
-use crate::plan::workload::Plan;
-
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "record", rename_all = "kebab-case")]
-pub enum Record {
-    Environment(Environment),
-    Plant(Plant),
-    Run(Run),
-    OutOfTime,
-}
-
-/// One set of copies of the libraries.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Variant {
-    Original,
-    /// A second copy of the original.
-    Twin,
-    Mutant(usize),
-    /// By its place among the plants.
-    Plant(usize),
-}
+use crate::judge::controls::Controls;
+use crate::plan::Plan;
+use crate::plan::copies::Variant;
+use crate::plan::workload::Program;
 
 /// A slowdown for the sensitivity control.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Plant {
     pub kernels: BTreeSet<String>,
     /// Of the stall cycles that their instructions have room for.
@@ -39,7 +19,7 @@ pub struct Plant {
     pub sha256: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     /// Under CUPTI. Its times are not used.
@@ -51,7 +31,7 @@ pub enum Stage {
     Recheck,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Run {
     pub variant: Variant,
     pub stage: Stage,
@@ -63,17 +43,19 @@ pub struct Run {
     pub sha256: Vec<String>,
     /// From the original's first run.
     pub differences: Vec<String>,
-    pub trace: Option<Result<Trace, String>>,
+    #[serde(rename = "trace")]
+    pub launch_log: Option<Result<LaunchLog, String>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub hang: bool,
     pub cause: String,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Trace {
+/// What CUPTI saw of one run.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct LaunchLog {
     pub all: Launches,
     /// The patched kernels that were launched.
     pub patched: BTreeMap<String, Launches>,
@@ -82,7 +64,7 @@ pub struct Trace {
     pub unpatched: BTreeSet<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Launches {
     pub launches: u64,
     pub nanoseconds: u64,
@@ -95,36 +77,28 @@ impl Launches {
     }
 }
 
-pub struct Log<'a> {
+pub struct Runs<'a> {
     pub plan: &'a Plan,
-    pub environment: Option<Environment>,
+    pub program: &'a Program,
     pub plants: Vec<Plant>,
-    pub runs: Vec<Run>,
+    pub all: Vec<Run>,
     pub out_of_time: bool,
 }
 
-impl<'a> Log<'a> {
-    pub fn new(plan: &'a Plan) -> Log<'a> {
-        Log {
+impl<'a> Runs<'a> {
+    /// `None` unless the plan is a workload's.
+    pub fn new(plan: &'a Plan) -> Option<Runs<'a>> {
+        Some(Runs {
             plan,
-            environment: None,
+            program: plan.workload.as_ref()?,
             plants: Vec::new(),
-            runs: Vec::new(),
+            all: Vec::new(),
             out_of_time: false,
-        }
-    }
-
-    pub fn take(&mut self, record: Record) {
-        match record {
-            Record::Environment(environment) => self.environment = Some(environment),
-            Record::Plant(plant) => self.plants.push(plant),
-            Record::Run(run) => self.runs.push(run),
-            Record::OutOfTime => self.out_of_time = true,
-        }
+        })
     }
 
     pub fn of(&self, variant: Variant) -> impl Iterator<Item = &Run> {
-        self.runs.iter().filter(move |run| run.variant == variant)
+        self.all.iter().filter(move |run| run.variant == variant)
     }
 
     pub fn failure(&self, variant: Variant) -> Option<&Failure> {
@@ -140,7 +114,7 @@ impl<'a> Log<'a> {
     pub fn undelivered(&self, variant: Variant) -> Option<String> {
         let mut runs = self.of(variant).chain(self.of(Variant::Original));
         runs.find_map(|run| run.unmapped.clone()).or_else(|| {
-            let name = self.trace(variant).ok()?.unpatched.first()?;
+            let name = self.launch_log(variant).ok()?.unpatched.first()?;
             Some(format!("the driver loaded `{name}` without the patch"))
         })
     }
@@ -152,18 +126,17 @@ impl<'a> Log<'a> {
             || self.undelivered(variant).is_some()
     }
 
-    pub fn trace(&self, variant: Variant) -> Result<&Trace, &str> {
-        let trace = self.of(variant).find_map(|run| run.trace.as_ref());
-        trace
-            .ok_or("no run was traced")?
+    pub fn launch_log(&self, variant: Variant) -> Result<&LaunchLog, &str> {
+        let log = self.of(variant).find_map(|run| run.launch_log.as_ref());
+        log.ok_or("no run was traced")?
             .as_ref()
             .map_err(String::as_str)
     }
 
     /// A mutant's patched kernels that were seen to be launched.
     pub fn launched(&self, id: usize) -> BTreeSet<String> {
-        let trace = self.trace(Variant::Mutant(id)).into_iter();
-        trace.flat_map(|it| it.patched.keys().cloned()).collect()
+        let log = self.launch_log(Variant::Mutant(id)).into_iter();
+        log.flat_map(|it| it.patched.keys().cloned()).collect()
     }
 
     /// A variant's typical time while calibrating.
@@ -177,7 +150,7 @@ impl<'a> Log<'a> {
     }
 
     pub fn margin(&self) -> Option<f64> {
-        Some(self.calibrated(Variant::Original)? * self.plan.margin_percent / 100.0)
+        Some(self.calibrated(Variant::Original)? * self.program.margin_percent / 100.0)
     }
 
     /// The variant's two runs of each round, with the original's two.
@@ -220,23 +193,24 @@ impl<'a> Log<'a> {
         self.is_spent(variant) || self.timing(variant).is_some_and(is_last)
     }
 
-    /// Why nothing measured can be relied on.
-    pub fn void(&self) -> Option<String> {
-        for variant in [Variant::Original, Variant::Twin] {
+    pub fn is_void(&self) -> bool {
+        self.controls().void.is_some()
+    }
+
+    pub(in crate::judge) fn controls(&self) -> Controls {
+        let mut controls = Controls::new(&self.program.unit);
+        controls.time = self.calibrated(Variant::Original);
+        controls.margin = self.margin().unwrap_or(0.0);
+        for variant in [Variant::Original, Variant::Duplicate] {
             if let Some(failure) = self.failure(variant) {
-                return Some(format!("the original failed: {}", failure.cause));
+                controls.original_failed(&failure.cause);
             }
             if let Some(difference) = self.difference(variant) {
-                return Some(format!(
-                    "the original's results vary from run to run: {difference}. Give the output a \
-                     `tolerance`, or stop comparing it"
-                ));
+                controls.original_varied("run", &difference);
             }
         }
-        let timing = self.timing(Variant::Twin)?;
-        (timing.conclusion == Conclusion::Effect).then(|| {
-            let shift = shift(&timing, &self.plan.unit);
-            format!("the original against itself showed an effect: {shift}")
-        })
+        let is_delivered = self.undelivered(Variant::Duplicate).is_none();
+        controls.take_quiet(self.timing(Variant::Duplicate).filter(|_| is_delivered));
+        controls
     }
 }

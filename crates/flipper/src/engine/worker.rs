@@ -1,0 +1,31 @@
+//! Reaching a GPU through a copy of the running program.
+
+use std::process::Command;
+use std::time::SystemTime;
+
+use flipper_gpu::{Error, Gpu};
+
+use super::Monitor;
+use crate::judge::record::Environment;
+
+/// The words that start a worker. The first names the running program even if its file has been
+/// replaced since it started.
+pub const COMMAND: [&str; 2] = ["/proc/self/exe", "worker"];
+
+pub fn open(device: u32, _monitor: &Monitor) -> Result<Gpu, Error> {
+    let command = || {
+        let mut command = Command::new(COMMAND[0]);
+        command.args(&COMMAND[1..]);
+        command
+    };
+    Gpu::open(command, device)
+}
+
+/// The GPU's state now.
+pub fn environment(gpu: &mut Gpu) -> Result<Environment, Error> {
+    Ok(Environment {
+        time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        telemetry: gpu.telemetry()?,
+        device: gpu.device().clone(),
+    })
+}

@@ -1,0 +1,56 @@
+//! What the original and the controls have shown, on which the mutants' verdicts rest.
+
+use flipper_stats::{Conclusion, Timing};
+
+use super::wording::shift;
+
+#[derive(Default)]
+pub struct Controls {
+    pub unit: String,
+    /// Why nothing measured can be relied on.
+    pub void: Option<String>,
+    /// The original's typical time.
+    pub time: Option<f64>,
+    pub margin: f64,
+    /// The original against itself.
+    pub quiet: Option<Timing>,
+}
+
+impl Controls {
+    pub fn new(unit: &str) -> Controls {
+        Controls {
+            unit: unit.to_owned(),
+            ..Controls::default()
+        }
+    }
+
+    pub fn original_failed(&mut self, cause: &str) {
+        self.fail(format!("the original failed: {cause}"));
+    }
+
+    /// `each` is what was repeated, a launch or a run.
+    pub fn original_varied(&mut self, each: &str, how: &str) {
+        self.fail(format!(
+            "the original's results vary from {each} to {each}: {how}. Give an output a \
+             `tolerance`, or stop comparing it"
+        ));
+    }
+
+    pub fn take_quiet(&mut self, timing: Option<Timing>) {
+        if let Some(timing) = timing
+            .as_ref()
+            .filter(|it| it.conclusion == Conclusion::Effect)
+        {
+            let shift = shift(timing, &self.unit);
+            self.fail(format!(
+                "the original against itself showed an effect: {shift}"
+            ));
+        }
+        self.quiet = timing;
+    }
+
+    /// Voids the run. The first reason stands.
+    pub fn fail(&mut self, reason: String) {
+        self.void.get_or_insert(reason);
+    }
+}

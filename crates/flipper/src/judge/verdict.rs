@@ -1,0 +1,113 @@
+//! From evidence to a verdict, and from verdicts to an exit code, for every kind of subject.
+
+use flipper_stats::Conclusion;
+
+use super::evidence::{Evidence, Kind};
+use super::results::{Bound, MutantResult};
+use super::wording::shift;
+use crate::plan::{Backend, Mutant};
+use crate::types::error::Exit;
+use crate::types::{Channel, Verdict};
+
+/// What the records show of a mutant that was launched.
+pub struct Findings {
+    /// The verdict and the cause, if it did not end well.
+    pub failure: Option<(Verdict, String)>,
+    /// Where its results differed from the original's.
+    pub differs: Vec<Channel>,
+    /// Whether it is known that what ran was not the mutant, so that no difference is its doing.
+    pub undone: bool,
+    pub evidence: Evidence,
+    /// What a `no-effect` would claim.
+    pub bound: Bound,
+    /// What a `no-effect` would have to admit.
+    pub limits: Vec<String>,
+}
+
+/// Fills in `result`, which has its timing. Every `effect` and `no-effect` is given here.
+pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool) {
+    let Findings {
+        evidence, bound, ..
+    } = findings;
+    let slower = result
+        .timing
+        .as_ref()
+        .filter(|it| it.conclusion == Conclusion::Effect);
+    let mut channels = findings.differs;
+    let mut grounds = vec![evidence.equivalent.detail.clone()];
+    (result.verdict, result.reason) = if let Some(failure) = findings.failure {
+        failure
+    } else if (slower.is_some() || !channels.is_empty()) && !findings.undone {
+        if let Some(timing) = slower {
+            grounds.extend((!channels.is_empty()).then(|| shift(timing, &bound.unit)));
+            channels.push(Channel::Time);
+        }
+        if !evidence.delivered.holds {
+            grounds.push(format!("but {}", evidence.delivered.detail));
+        }
+        result.channels = channels;
+        (Verdict::Effect, grounds.join("; "))
+    } else if evidence.missing().next().is_some() {
+        let missing = evidence.missing();
+        let missing = missing.map(|(kind, piece)| format!("not {kind}: {}", piece.detail));
+        (Verdict::Inconclusive, Vec::from_iter(missing).join("; "))
+    } else if !on_hardware {
+        let why = "all five pieces hold, but a stand-in driver is not hardware";
+        (Verdict::Inconclusive, why.into())
+    } else {
+        grounds.push(evidence.reached.detail.clone());
+        grounds.extend(findings.limits);
+        result.bound = Some(bound);
+        (Verdict::NoEffect, grounds.join("; "))
+    };
+    result.evidence = Some(evidence);
+}
+
+/// A mutant's last word, now that all of its experiment is known.
+pub fn settle(
+    mutant: &Mutant,
+    result: Option<MutantResult>,
+    void: Option<&String>,
+    backend: Backend,
+) -> MutantResult {
+    let open = match backend {
+        Backend::Gpu => Verdict::Inconclusive,
+        Backend::Model => Verdict::Unmodelled,
+    };
+    let mut result = match (&mutant.skipped, result) {
+        (Some(why), _) => return MutantResult::bare(mutant, Verdict::Skipped, why.clone()),
+        (None, Some(result)) => result,
+        (None, None) => MutantResult::bare(mutant, open, "the run stopped before it".into()),
+    };
+    if let Some(why) = void
+        && [Verdict::Effect, Verdict::NoEffect, open].contains(&result.verdict)
+    {
+        (result.verdict, result.reason) = (open, format!("the run is void: {why}"));
+        (result.bound, result.channels) = (None, Vec::new());
+    }
+    let unsettled = [Verdict::Inconclusive, Verdict::Withheld, Verdict::Skipped];
+    let met = mutant.expect.map(|expected| expected == result.verdict);
+    result.met =
+        met.filter(|&met| backend == Backend::Gpu && (met || !unsettled.contains(&result.verdict)));
+    result
+}
+
+pub fn exit(mutants: &[MutantResult], is_void: bool, backend: Backend) -> Exit {
+    // The sensitivity control matters only to a mutant that would otherwise have shown no effect.
+    let lacks_control = |mutant: &MutantResult| {
+        let missing = mutant.evidence.iter().flat_map(Evidence::missing);
+        mutant.verdict == Verdict::Inconclusive && missing.map(|it| it.0).eq([Kind::Sensitive])
+    };
+    let is_open = |mutant: &MutantResult| {
+        mutant.expect.is_some() && mutant.met.is_none() && mutant.verdict != Verdict::Skipped
+    };
+    if is_void || mutants.iter().any(lacks_control) {
+        Exit::Void
+    } else if mutants.iter().any(|mutant| mutant.met == Some(false)) {
+        Exit::Contradicted
+    } else if backend == Backend::Gpu && mutants.iter().any(is_open) {
+        Exit::Inconclusive
+    } else {
+        Exit::Done
+    }
+}

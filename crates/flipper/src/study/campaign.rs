@@ -1,0 +1,98 @@
+//! From experiments to a bundle, its results and its report: the path of every command that runs.
+
+use std::path::PathBuf;
+
+use crate::bundle::Bundle;
+use crate::engine::{Choice, Devices, Engine, Monitor};
+use crate::judge::Results;
+use crate::plan::{Plan, Settings};
+use crate::report;
+use crate::spec::Experiments;
+use crate::types::error::{Error, Result};
+
+/// Where and how to run.
+#[derive(Clone, Default)]
+pub struct Request {
+    pub backend: Choice,
+    pub devices: Devices,
+    pub settings: Settings,
+    /// The bundle's folder, if not one named for the time.
+    pub out: Option<PathBuf>,
+    /// Whether to go on with the bundle that is there.
+    pub resume: bool,
+    pub monitor: Monitor,
+}
+
+pub struct Campaign {
+    request: Request,
+    pub engine: Engine,
+}
+
+pub struct Finished {
+    pub plan: Plan,
+    pub results: Results,
+    /// The bundle.
+    pub folder: PathBuf,
+}
+
+impl Request {
+    /// The same request, for these experiments: a workload takes one GPU, and runs whole.
+    pub fn fitted(mut self, experiments: &Experiments) -> Result<Request> {
+        let Experiments::Workload(_) = experiments else {
+            return Ok(self);
+        };
+        let one_gpu = match &self.devices {
+            Devices::First => true,
+            Devices::These(numbers) => numbers.len() == 1,
+            Devices::All => false,
+        };
+        let refused = [
+            ("--backend model", self.backend == Choice::Model),
+            ("--resume", self.resume),
+            ("--shard", self.settings.shard.is_some()),
+            ("--screen", self.settings.screen),
+            ("several GPUs", !one_gpu),
+        ];
+        if let Some((flag, _)) = refused.iter().find(|(_, given)| *given) {
+            return Err(Error::usage(format!("a workload cannot run with {flag}")));
+        }
+        self.backend = Choice::Gpu;
+        Ok(self)
+    }
+}
+
+impl Campaign {
+    /// Checks the bundle's folder, and chooses the backend.
+    pub fn open(request: Request) -> Result<Campaign> {
+        if let Some(out) = request.out.as_ref().filter(|_| !request.resume) {
+            Bundle::check_free(out)?;
+        }
+        let engine = Engine::open(request.backend, &request.devices, request.monitor.clone())?;
+        Ok(Campaign { request, engine })
+    }
+
+    /// Plans, and launches nothing.
+    pub fn plan(&self, experiments: Experiments) -> Result<Plan> {
+        Ok(self
+            .engine
+            .prepare(experiments, &self.request.settings)?
+            .plan)
+    }
+
+    pub fn run(&mut self, experiments: Experiments) -> Result<Finished> {
+        let Request {
+            settings,
+            out,
+            resume,
+            ..
+        } = &self.request;
+        let prepared = self.engine.prepare(experiments, settings)?;
+        let (results, folder) = self.engine.run_into(&prepared, out.as_deref(), *resume)?;
+        report::write_or_warn(&folder, &prepared.plan, &results);
+        Ok(Finished {
+            plan: prepared.plan,
+            results,
+            folder,
+        })
+    }
+}
