@@ -8,11 +8,11 @@ use object::{LittleEndian as LE, SectionIndex, SymbolIndex, elf};
 
 use crate::cubin::{Section, is_code};
 use crate::info::{Record, records};
-use crate::{Cubin, Error, Relocation, Symbol};
+use crate::{Code, Cubin, Error, Relocation, Symbol};
 
 /// The flag in `st_other` that marks an entry point.
 const ENTRY: u8 = 0x10;
-const SHT_INFO: u32 = 0x7000_0000;
+pub(crate) const SHT_INFO: u32 = 0x7000_0000;
 
 const MAX_THREADS: u8 = 0x05;
 const PARAM_BANK: u8 = 0x0a;
@@ -89,20 +89,6 @@ impl<'a> Cubin<'a> {
             .find(|(_, entry)| entry.name == name)
             .map(|(index, entry)| self.read_kernel(index, entry))
             .transpose()
-    }
-
-    /// [`Kernel::indirect_branches`] for any code section, a device function's too.
-    pub fn indirect_branches(&self, section: usize) -> Result<Vec<(Offset, Vec<Offset>)>, Error> {
-        let mut branches = Vec::new();
-        let attached = self.attached(SectionIndex(section));
-        for info in attached.filter(|info| info.sh_type(LE) == SHT_INFO) {
-            for record in records(self.contents(info))? {
-                if record.attribute == INDIRECT_BRANCHES {
-                    branches.extend(indirect_branches(&record)?);
-                }
-            }
-        }
-        Ok(branches)
     }
 
     fn entry_points(&self) -> impl Iterator<Item = (SymbolIndex, Symbol<'a>)> {
@@ -222,6 +208,18 @@ impl Kernel<'_> {
             }
         }
         Ok(())
+    }
+}
+
+impl Code<'_> {
+    /// Each indirect branch, with the places that it can go to. A damaged record lists none, which
+    /// leaves its branches' targets unknown.
+    pub fn indirect_branches(&self) -> Vec<(Offset, Vec<Offset>)> {
+        let records = records(self.info).unwrap_or_default();
+        let tables = records
+            .iter()
+            .filter(|record| record.attribute == INDIRECT_BRANCHES);
+        tables.flat_map(indirect_branches).flatten().collect()
     }
 }
 

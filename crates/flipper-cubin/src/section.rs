@@ -1,9 +1,12 @@
 //! A cubin's code and data sections, with their symbols and relocations.
 
+use std::collections::HashMap;
+
 use object::read::elf::{Rela, SectionHeader, Sym};
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex, elf};
 
 use crate::cubin::{Section, is_code, text};
+use crate::kernel::SHT_INFO;
 use crate::{Cubin, Error, Kernel};
 
 /// A code section: one kernel or device function, with the helpers that were placed after it.
@@ -18,6 +21,8 @@ pub struct Code<'a> {
     pub bytes: &'a [u8],
     /// Where they start in the cubin.
     pub file_offset: usize,
+    /// Its own `.nv.info.NAME`.
+    pub(crate) info: &'a [u8],
 }
 
 /// A constant bank or a section of global variables.
@@ -69,6 +74,13 @@ pub struct Relocation<'a> {
 impl<'a> Cubin<'a> {
     /// Every code section, in the order of the section table.
     pub fn code(&self) -> Result<Vec<Code<'a>>, Error> {
+        let infos = self
+            .sections
+            .iter()
+            .filter(|section| section.sh_type(LE) == SHT_INFO);
+        let infos: HashMap<usize, &Section> = infos
+            .map(|info| (info.sh_info(LE) as usize, info))
+            .collect();
         self.sections
             .enumerate()
             .filter(|(_, section)| is_code(section))
@@ -79,6 +91,7 @@ impl<'a> Cubin<'a> {
                     section: index.0,
                     bytes: self.contents(section),
                     file_offset: section.sh_offset(LE) as usize,
+                    info: infos.get(&index.0).map_or(&[], |info| self.contents(info)),
                 })
             })
             .collect()

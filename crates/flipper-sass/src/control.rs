@@ -20,7 +20,9 @@ pub enum Opcode {
 }
 
 /// The class of a convergence barrier. Before sm_100 every barrier is plain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+///
+/// They are ordered by how much they seem to promise: see [`crate::Contents::against`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Class {
     /// No modifier.
     Plain,
@@ -68,6 +70,17 @@ impl Opcode {
     /// Whether this is BSSY, BSYNC or BREAK.
     pub const fn is_barrier(self) -> bool {
         matches!(self, Opcode::Bssy | Opcode::Bsync | Opcode::Break)
+    }
+}
+
+impl Class {
+    /// The name that JSON and experiment files use.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Class::Plain => "plain",
+            Class::Reliable => "reliable",
+            Class::Reconvergent => "reconvergent",
+        }
     }
 }
 

@@ -169,6 +169,7 @@ impl Flow {
         called
     }
 
+    #[inline]
     pub(crate) fn control_at(&self, index: usize) -> Option<Control> {
         self.table
             .decode(*self.words.get(index)?, Offset::of_index(index))

@@ -258,10 +258,15 @@ impl Table {
     }
 
     /// Decodes `word` if it is a BSSY, BSYNC, BREAK, BRA or WARPSYNC, legal or not.
+    #[inline]
     pub fn decode(&self, word: Word, offset: Offset) -> Option<Control> {
         if !Form::may_match(word) {
             return None;
         }
+        self.look_up(word, offset)
+    }
+
+    fn look_up(&self, word: Word, offset: Offset) -> Option<Control> {
         let code = word.get(Form::CODE) as u16;
         let uniform = word.get(Form::UNIFORM) == 1;
         let mut forms = self.row.forms.iter().filter(|form| form.code == code);

@@ -6,6 +6,7 @@ mod completions;
 mod diff;
 mod doctor;
 mod drift;
+mod explain;
 mod filter;
 mod init;
 mod merge;
@@ -61,6 +62,8 @@ enum Command {
     Compare(compare::Args),
     /// List and count the control instructions in a cubin, fatbin, library or archive
     Scan(scan::Args),
+    /// Show what each barrier region holds, the class that this predicts, and the class it has
+    Explain(explain::Args),
     /// Write a copy of a file with chosen instructions changed
     Patch(patch::Args),
     /// Show the instructions and fields in which two files differ
@@ -90,6 +93,7 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Compare(args) => compare::run(args, json),
         Command::Doctor => doctor::run(json),
         Command::Scan(args) => scan::run(args, json),
+        Command::Explain(args) => explain::run(args, json),
         Command::Patch(args) => patch::run(args, json),
         Command::Diff(args) => diff::run(args, json),
         Command::Probe(args) => probe::run(args, json),

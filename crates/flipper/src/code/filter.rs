@@ -56,19 +56,21 @@ impl Filter {
     /// The chosen instructions of one code section.
     pub fn words(&self, entry: &Entry, table: &Table, code: &Code<'_>) -> Vec<(Offset, Word)> {
         let (cubin, section) = (entry.number, code.section);
-        let chosen = Word::all(code.bytes).filter(|&(offset, word)| {
-            let is_named = self.sites.contains(&SiteId {
+        let is_named = |offset| {
+            self.sites.contains(&SiteId {
                 cubin,
                 section,
                 offset,
-            });
-            (is_named || self.sites.is_empty())
-                && match &self.select {
-                    Some(select) => select.accepts(table, word, offset),
-                    None => is_named || table.decode(word, offset).is_some(),
-                }
-        });
-        chosen.collect()
+            })
+        };
+        let mut chosen = match &self.select {
+            Some(select) => select.sites_with(table, code.bytes, &code.indirect_branches()),
+            None if self.sites.is_empty() => Selector::default().sites(table, code.bytes),
+            None => Word::all(code.bytes).map(|(offset, _)| offset).collect(),
+        };
+        chosen.retain(|&offset| self.sites.is_empty() || is_named(offset));
+        let word = |offset| Some((offset, Word::at(code.bytes, offset)?));
+        chosen.into_iter().filter_map(word).collect()
     }
 
     /// How many instructions of one code section the selector cannot judge.

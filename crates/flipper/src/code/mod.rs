@@ -6,6 +6,7 @@ pub mod compile;
 pub mod diff;
 pub mod edit;
 pub mod encoding;
+pub mod explain;
 pub mod filter;
 mod input;
 pub mod listing;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use flipper_sass::{Class, Control, Offset, Opcode, Table, Word};
+use flipper_sass::{Class, Control, Flow, Hold, Holds, Offset, Opcode, Table, Word};
 use regex::Regex;
 
 use crate::code::listing;
@@ -25,10 +25,12 @@ const FAMILIES: [(&str, Family); 4] = [
 ];
 
 const CLASSES: [(&str, Class); 3] = [
-    ("plain", Class::Plain),
-    ("reliable", Class::Reliable),
-    ("reconvergent", Class::Reconvergent),
+    (Class::Plain.name(), Class::Plain),
+    (Class::Reliable.name(), Class::Reliable),
+    (Class::Reconvergent.name(), Class::Reconvergent),
 ];
+
+const HELD: &str = "thing that a region holds";
 
 impl Family {
     pub fn of(control: &Control) -> Family {
@@ -53,12 +55,16 @@ pub struct Selector {
     opcodes: Vec<String>,
     at: Vec<Offset>,
     matches: Option<Regex>,
+    /// Its barrier region must hold one of these, where `None` stands for nothing at all.
+    holds: Vec<Option<Hold>>,
+    /// Its barrier region must be known to hold none of these.
+    lacks: Vec<Hold>,
     /// The conditions as they were given, for messages.
     given: Vec<String>,
 }
 
 impl Selector {
-    /// Adds a condition. A second `at` or `opcode` is an alternative to the first.
+    /// Adds a condition. A second `at`, `opcode` or `holds` is an alternative to the first.
     pub fn require(&mut self, key: &str, value: &str) -> Result<(), String> {
         let repeated = match key.trim().to_ascii_lowercase().as_str() {
             "family" => self
@@ -95,9 +101,24 @@ impl Selector {
                 }
                 false
             }
+            "holds" => {
+                let kinds = Hold::ALL.iter().map(|&hold| (hold.name(), Some(hold)));
+                let kinds: Vec<_> = kinds.chain([("nothing", None)]).collect();
+                for text in value.split(',') {
+                    self.holds.push(named(&kinds, HELD, text)?);
+                }
+                false
+            }
+            "lacks" => {
+                let kinds: Vec<_> = Hold::ALL.iter().map(|&hold| (hold.name(), hold)).collect();
+                for text in value.split(',') {
+                    self.lacks.push(named(&kinds, HELD, text)?);
+                }
+                false
+            }
             _ => {
                 return Err(format!(
-                    "`{key}` is not one of family, opcode, class, at and matches"
+                    "`{key}` is not one of family, opcode, class, at, matches, holds and lacks"
                 ));
             }
         };
@@ -108,8 +129,8 @@ impl Selector {
         Ok(())
     }
 
-    /// Whether the instruction meets every condition.
-    pub fn accepts(&self, table: &Table, word: Word, offset: Offset) -> bool {
+    /// Whether the instruction meets every condition that its word alone decides.
+    fn accepts(&self, table: &Table, word: Word, offset: Offset) -> bool {
         let control = table.decode(word, offset);
         if self.given.is_empty() {
             return control.is_some();
@@ -144,8 +165,8 @@ impl Selector {
     /// How many instructions of a code section might meet the conditions, but cannot be decoded.
     pub fn undecided(&self, table: &Table, code: &[u8]) -> usize {
         let reads_text = self.matches.is_some() || !self.opcodes.is_empty();
-        if !reads_text || self.family.is_some() || self.class.is_some() || self.names_only_control()
-        {
+        let is_control = self.family.is_some() || self.class.is_some() || self.reads_regions();
+        if !reads_text || is_control || self.names_only_control() {
             return 0;
         }
         let placed =
@@ -160,10 +181,42 @@ impl Selector {
         !self.opcodes.is_empty() && self.opcodes.iter().all(is_control)
     }
 
-    /// The selected instructions of one code section.
+    fn reads_regions(&self) -> bool {
+        !self.holds.is_empty() || !self.lacks.is_empty()
+    }
+
+    fn accepts_region(&self, holds: Holds) -> bool {
+        let has = |wanted: &Option<Hold>| wanted.map_or(holds.is_empty(), |it| holds.contains(it));
+        let may_have = |&hold: &Hold| holds.contains(hold) || holds.contains(Hold::Unknown);
+        (self.holds.is_empty() || self.holds.iter().any(has)) && !self.lacks.iter().any(may_have)
+    }
+
+    /// The selected instructions of one code section, in address order.
     pub fn sites(&self, table: &Table, code: &[u8]) -> Vec<Offset> {
-        let selected = Word::all(code).filter(|&(offset, word)| self.accepts(table, word, offset));
-        selected.map(|(offset, _)| offset).collect()
+        self.sites_with(table, code, &[])
+    }
+
+    /// The same, given the section's jump tables, which `holds` and `lacks` follow.
+    pub fn sites_with(
+        &self,
+        table: &Table,
+        code: &[u8],
+        indirect: &[(Offset, Vec<Offset>)],
+    ) -> Vec<Offset> {
+        let mut sites: Vec<Offset> = if self.reads_regions() {
+            let flow = Flow::new(table, code, indirect);
+            let mut regions = flow.regions();
+            regions.retain(|region| self.accepts_region(flow.contents(region).holds()));
+            let members = regions.into_iter().flat_map(|region| region.members);
+            let accepts =
+                |&at: &Offset| Word::at(code, at).is_some_and(|word| self.accepts(table, word, at));
+            members.filter(accepts).collect()
+        } else {
+            let selected = Word::all(code).filter(|&(at, word)| self.accepts(table, word, at));
+            selected.map(|(at, _)| at).collect()
+        };
+        sites.sort_unstable();
+        sites
     }
 
     /// The offsets that `at` names.
@@ -268,6 +321,22 @@ mod tests {
     }
 
     #[test]
+    fn regions_are_chosen_by_what_they_hold() {
+        assert_eq!(selected("holds=break"), [0xe0, 0x1d0, 0x2c0]);
+        assert_eq!(selected("holds=Nothing"), [0x90, 0x380]);
+        assert_eq!(selected("holds=yield,break,opcode=BSYNC"), [0x2c0]);
+        assert_eq!(selected("lacks=yield,break"), [0x90, 0x380]);
+        assert_eq!(selected("holds=yield"), [0; 0]);
+    }
+
+    #[test]
+    fn a_region_with_unseen_code_lacks_nothing() {
+        let selector: Selector = "lacks=yield".parse().unwrap();
+        assert!(selector.accepts_region(Holds::from_iter([Hold::Call])));
+        assert!(!selector.accepts_region(Holds::from_iter([Hold::Call, Hold::Unknown])));
+    }
+
+    #[test]
     fn a_bad_condition_is_explained() {
         for (text, reason) in [
             ("barrier", "key=value"),
@@ -275,6 +344,8 @@ mod tests {
             ("family=barriers", "choose from barrier"),
             ("class=plain,class=reliable", "twice"),
             ("opcode=BSSY.RELIABLE", "modifier"),
+            ("holds=yeild", "choose from yield"),
+            ("lacks=nothing", "choose from yield"),
             ("opcode=", "empty"),
             ("at=0x18", "multiple of 0x10"),
             ("matches=(", "unclosed"),

@@ -95,7 +95,7 @@ fn expand(
 fn groups(subject: &Subject, mutation: &Mutation) -> Result<Vec<Vec<Offset>>, String> {
     let (table, code, selector) = (&subject.table, subject.original(), &mutation.selector);
     let place = format!("`{}` for {}", subject.job.kernel, table.target());
-    let selected = selector.sites(table, code);
+    let selected = selector.sites_with(table, code, &subject.indirect_branches);
     if let undecided @ 1.. = selector.undecided(table, code) {
         log::warn!(
             "mutation `{}`: flipper cannot decode {undecided} instructions of {place}, so they are not selected",

@@ -78,7 +78,9 @@ impl Mutation {
 fn read_selector(node: Node<'_>) -> Result<Selector> {
     let mut selector = Selector::default();
     for condition in node
-        .table(&["family", "opcode", "class", "at", "matches"])?
+        .table(&[
+            "family", "opcode", "class", "at", "matches", "holds", "lacks",
+        ])?
         .entries()?
     {
         for item in condition.some_items()? {

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod explain;
 mod patch;
 mod probe;
 mod scan;

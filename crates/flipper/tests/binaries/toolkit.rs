@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::patch::patch;
 use crate::{SM_120, Scratch, flipper, run, sample};
 
-fn library() -> String {
+pub fn library() -> String {
     std::env::var("FLIPPER_NVJPEG").expect("FLIPPER_NVJPEG should name libnvjpeg.so.13")
 }
 
