@@ -4,6 +4,7 @@ mod audit;
 mod bad_input;
 mod bundle;
 mod campaign;
+mod class_rule;
 #[path = "../common/mod.rs"]
 mod common;
 mod compare;

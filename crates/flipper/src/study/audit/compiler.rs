@@ -10,6 +10,7 @@ use flipper_sass::{Table, Word};
 
 use super::check::Status::{Drift, Inconclusive, Same, Unmatched, Unmeasured};
 use super::check::{Check, Finding, Kind};
+use super::class_rule::{self, Conformance};
 use super::reading::Reading;
 use super::record::Compiled;
 use crate::types::error::{Error, Result};
@@ -40,6 +41,12 @@ pub fn checks(both: [&Reading; 2]) -> Result<Vec<Check>> {
             [Some(a), Some(b)] => match [choices(both[0], a)?, choices(both[1], b)?] {
                 [Ok(before), Ok(after)] => {
                     checks.extend(functions(&subject, [&before, &after]));
+                    if let [Some(before), Some(after)] =
+                        [Conformance::read(both[0], a), Conformance::read(both[1], b)]
+                    {
+                        let finding = class_rule::finding([&before, &after]);
+                        checks.push(finding.of(&subject, Kind::Compiler));
+                    }
                     continue;
                 }
                 [Err(_), Err(why)] => Unmeasured.because(why),

@@ -3,6 +3,7 @@
 //! A comparison is a pure function of the bundles, so `audit` and `compare` give the same answer.
 
 mod check;
+mod class_rule;
 mod compiler;
 mod drift;
 pub mod junit;
@@ -40,7 +41,7 @@ pub struct Audit<'a> {
 impl Audit<'_> {
     /// The outcome, in a sentence or two.
     pub fn headline(&self) -> String {
-        match (&self.comparison, self.exit) {
+        let outcome = match (&self.comparison, self.exit) {
             (Some(comparison), _) => comparison.summary.clone(),
             (None, exit) => {
                 let outcome = match exit {
@@ -51,6 +52,10 @@ impl Audit<'_> {
                 };
                 format!("{outcome} With no --baseline, drift was not looked for.")
             }
+        };
+        match class_rule::warning(self.reading) {
+            Some(warning) => format!("{outcome} {warning}"),
+            None => outcome,
         }
     }
 
