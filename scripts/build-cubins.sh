@@ -12,6 +12,7 @@ declare -A targets=(
   [barriers]=$patchable
   [costs]="61 $patchable"
   [flips]=$patchable
+  [meanings]=$patchable
   [questions]=$patchable
   [support]="61 75 80 90 100 110 120"
 )
