@@ -1,7 +1,7 @@
 //! Independent thread scheduling: which lanes of a warp run together, and which wait for which.
 
 use crate::lanes::{self, EVERY_LANE, Lanes};
-use crate::{Coverage, Schedule};
+use crate::{Coverage, Hypothesis, Schedule};
 
 /// Lanes that are at the same instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,11 +16,18 @@ pub(crate) struct Group {
 pub(crate) enum State {
     Ready,
     /// Ready, but the others go first.
-    Yielded,
-    /// At a BSYNC of this barrier.
-    Barrier(u8),
+    Away(Absence),
+    /// At a BSYNC of this barrier, with what its class is supposed to mean.
+    Barrier(u8, Option<Hypothesis>),
     /// Waiting for the lanes of a mask.
     Sync(Meeting, u32),
+}
+
+/// Why lanes have given way to the others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Absence {
+    Yielded,
+    Asleep,
 }
 
 /// What lanes gather for.
@@ -46,6 +53,8 @@ pub(crate) struct Groups {
     /// For each barrier and lane, the lanes that entered the barrier with it. A copy for each
     /// lane keeps apart the uses of one barrier on different paths and at different call depths.
     barriers: Vec<Lanes>,
+    /// For each barrier and lane, the lanes that entered with it and then left by BREAK.
+    departed: Vec<Lanes>,
     /// The lanes that have passed a barrier without waiting for all of it.
     strayed: u32,
     /// The YIELDs since a group last gave way.
@@ -58,6 +67,7 @@ impl Groups {
             live,
             parked: Vec::new(),
             barriers: Vec::new(),
+            departed: Vec::new(),
             strayed: 0,
             yields: 0,
         };
@@ -74,22 +84,34 @@ impl Groups {
         let group = Group { pc, lanes, state };
         match state {
             _ if lanes == 0 => {}
-            State::Yielded => self.parked.insert(0, group),
+            State::Away(_) => self.parked.insert(0, group),
             _ => self.parked.push(group),
         }
     }
 
     /// Each lane's copy of a barrier.
     pub fn barrier(&mut self, barrier: u8) -> &mut Lanes {
-        let index = usize::from(barrier);
-        if self.barriers.len() <= index {
-            self.barriers.resize(index + 1, [0; 32]);
+        row(&mut self.barriers, barrier)
+    }
+
+    /// Makes lanes the members of a barrier.
+    pub fn enter(&mut self, barrier: u8, entering: u32) {
+        lanes::blend(self.barrier(barrier), &[entering; 32], entering);
+        if let Some(departed) = self.departed.get_mut(usize::from(barrier)) {
+            lanes::blend(departed, &[0; 32], entering);
         }
-        &mut self.barriers[index]
+    }
+
+    /// Lets lanes leave a barrier by BREAK.
+    pub fn break_out(&mut self, barrier: u8, leaving: u32) {
+        let copies = *self.barrier(barrier);
+        let departed = row(&mut self.departed, barrier);
+        *departed = lanes::compute(|lane| departed[lane] | copies[lane] & leaving);
+        self.leave(barrier, leaving);
     }
 
     /// Takes lanes out of a barrier.
-    pub fn leave(&mut self, barrier: u8, leaving: u32) {
+    fn leave(&mut self, barrier: u8, leaving: u32) {
         let copies = self.barrier(barrier);
         for (members, part) in lanes::partition(*copies, leaving) {
             let staying = lanes::such_that(|lane| copies[lane] == members) & !part;
@@ -99,14 +121,24 @@ impl Groups {
     }
 
     /// Brings lanes to a BSYNC, and says whether they pass at once.
-    pub fn arrive(&mut self, barrier: u8, pc: u32, arriving: u32) -> bool {
+    pub fn arrive(
+        &mut self,
+        barrier: u8,
+        rule: Option<Hypothesis>,
+        pc: u32,
+        arriving: u32,
+    ) -> bool {
+        if rule == Some(Hypothesis::NoWait) {
+            self.leave(barrier, arriving);
+            return true;
+        }
         let copies = *self.barrier(barrier);
-        for (members, part) in lanes::partition(copies, arriving) {
-            if part == arriving && members & self.live & !part == 0 {
+        for (_, part) in lanes::partition(copies, arriving) {
+            if part == arriving && self.awaited(barrier, rule, part) & !part == 0 {
                 lanes::blend(self.barrier(barrier), &[0; 32], part);
                 return true;
             }
-            self.park(pc, part, State::Barrier(barrier));
+            self.park(pc, part, State::Barrier(barrier, rule));
         }
         false
     }
@@ -121,24 +153,35 @@ impl Groups {
         due && !self.parked.is_empty()
     }
 
-    /// The live lanes that a waiting group still needs.
+    /// The lanes that a waiting group still needs.
     pub fn missing(&self, group: Group) -> u32 {
         let wanted = match group.state {
-            State::Barrier(barrier) => self.members(barrier, group),
-            State::Sync(_, mask) => mask,
-            State::Ready | State::Yielded => 0,
+            State::Barrier(barrier, rule) => self.awaited(barrier, rule, group.lanes),
+            State::Sync(_, mask) => mask & self.live,
+            State::Ready | State::Away(_) => 0,
         };
-        wanted & self.live & !self.lanes_where(|other| self.wait_together(group, other))
+        wanted & !self.lanes_where(|other| self.wait_together(group, other))
     }
 
-    fn members(&self, barrier: u8, group: Group) -> u32 {
-        self.barriers[usize::from(barrier)][lanes::first(group.lanes)]
+    /// The members of a barrier, as some lanes that entered it together know them.
+    fn members(&self, barrier: u8, together: u32) -> u32 {
+        self.barriers[usize::from(barrier)][lanes::first(together)]
+    }
+
+    /// The lanes that must come to a BSYNC, unless they are excused.
+    fn awaited(&self, barrier: u8, rule: Option<Hypothesis>, together: u32) -> u32 {
+        let members = self.members(barrier, together);
+        if rule != Some(Hypothesis::FixedMembers) {
+            return members & self.live;
+        }
+        let departed = self.departed.get(usize::from(barrier));
+        members | departed.map_or(0, |departed| departed[lanes::first(together)])
     }
 
     fn wait_together(&self, a: Group, b: Group) -> bool {
         match (a.state, b.state) {
-            (State::Barrier(barrier), _) => {
-                a.state == b.state && self.members(barrier, a) == self.members(barrier, b)
+            (State::Barrier(barrier, _), State::Barrier(other, _)) => {
+                barrier == other && self.members(barrier, a.lanes) == self.members(barrier, b.lanes)
             }
             (State::Sync(Meeting::Plain, _), State::Sync(Meeting::Plain, _)) => a.pc == b.pc,
             (State::Sync(Meeting::Collective | Meeting::Block, _), _) => a.state == b.state,
@@ -151,38 +194,47 @@ impl Groups {
         groups.fold(0, |lanes, group| lanes | group.lanes)
     }
 
-    /// The lanes that a barrier with these members need not wait for: those that have yielded,
+    /// The lanes that a barrier with these members need not wait for: those that have given way,
     /// and those that one of its members is waiting for at a meeting for which `counts` holds.
-    fn excused(&self, members: u32, counts: impl Fn(Meeting) -> bool) -> u32 {
-        self.parked
-            .iter()
-            .fold(0, |excused, group| match group.state {
-                State::Yielded => excused | group.lanes,
-                State::Sync(meeting, mask) if counts(meeting) && group.lanes & members != 0 => {
-                    excused | mask | group.lanes
-                }
-                _ => excused,
-            })
+    /// Its `rule` may take one of these excuses away.
+    fn excused(
+        &self,
+        members: u32,
+        rule: Option<Hypothesis>,
+        counts: impl Fn(Meeting) -> bool,
+    ) -> u32 {
+        let excuse = |group: &Group| match (group.state, rule) {
+            (State::Away(Absence::Yielded), Some(Hypothesis::HoldsYielded))
+            | (State::Away(Absence::Asleep), Some(Hypothesis::HoldsSleeping))
+            | (State::Sync(..), Some(Hypothesis::HoldsSyncing)) => 0,
+            (State::Away(_), _) => group.lanes,
+            (State::Sync(meeting, mask), _) if counts(meeting) && group.lanes & members != 0 => {
+                (mask | group.lanes) & self.live
+            }
+            _ => 0,
+        };
+        self.parked.iter().fold(0, |all, group| all | excuse(group))
     }
 
     /// Lets go every group whose wait is over. `excused` gives the lanes that a barrier with
-    /// some members can do without. Says whether any went.
+    /// some members and a rule can do without. Says whether any went.
     fn release(
         &mut self,
-        excused: impl Fn(&Groups, u32) -> u32,
+        excused: impl Fn(&Groups, u32, Option<Hypothesis>) -> u32,
         coverage: &mut [Coverage],
     ) -> bool {
         let is_over = |groups: &Groups, group: Group| match group.state {
-            State::Barrier(barrier) => {
-                groups.missing(group) & !excused(groups, groups.members(barrier, group)) == 0
+            State::Barrier(barrier, rule) => {
+                let members = groups.members(barrier, group.lanes);
+                groups.missing(group) & !excused(groups, members, rule) == 0
             }
-            State::Sync(Meeting::Block, _) | State::Ready | State::Yielded => false,
+            State::Sync(Meeting::Block, _) | State::Ready | State::Away(_) => false,
             State::Sync(..) => groups.missing(group) == 0,
         };
         let mut any = false;
         while let Some(&group) = self.parked.iter().rfind(|&&group| is_over(self, group)) {
             let going = self.lanes_where(|g| self.wait_together(group, g) && is_over(self, g));
-            if let State::Barrier(barrier) = group.state {
+            if let State::Barrier(barrier, _) = group.state {
                 self.strayed |= going & lanes::all_if(self.missing(group) != 0);
                 self.leave(barrier, going);
             }
@@ -214,18 +266,18 @@ impl Groups {
     pub fn next(&mut self, schedule: &Schedule, coverage: &mut [Coverage]) -> Option<Group> {
         let stopped = self.parked.last().copied();
         let is_ready = |group: &Group| group.state == State::Ready;
-        let released = self.release(|_, _| 0, coverage);
+        let released = self.release(|_, _, _| 0, coverage);
         let gives_way =
             |meeting| schedule.eager && matches!(meeting, Meeting::Plain | Meeting::Exclusive);
         if schedule.eager {
             self.release(
-                |groups, members| groups.excused(members, gives_way),
+                |groups, members, rule| groups.excused(members, rule, gives_way),
                 coverage,
             );
         }
         if !self.parked.iter().any(is_ready) {
             self.release(
-                |groups, members| groups.excused(members, |_| true),
+                |groups, members, rule| groups.excused(members, rule, |_| true),
                 coverage,
             );
         }
@@ -243,8 +295,8 @@ impl Groups {
             });
         let index = preferred
             .or_else(|| self.last(is_ready))
-            .or_else(|| self.last(|group| group.state == State::Yielded));
-        if index.is_none() && self.release(|groups, _| groups.strayed, coverage) {
+            .or_else(|| self.last(|group| matches!(group.state, State::Away(_))));
+        if index.is_none() && self.release(|groups, _, _| groups.strayed, coverage) {
             return self.next(schedule, coverage);
         }
         let group = self.parked.remove(index?);
@@ -261,4 +313,13 @@ impl Groups {
         let waiting = State::Sync(Meeting::Block, EVERY_LANE);
         self.live != 0 && self.lanes_where(|group| group.state == waiting) == self.live
     }
+}
+
+/// A barrier's row of a table that grows as barriers are used.
+fn row(table: &mut Vec<Lanes>, barrier: u8) -> &mut Lanes {
+    let index = usize::from(barrier);
+    if table.len() <= index {
+        table.resize(index + 1, [0; 32]);
+    }
+    &mut table[index]
 }

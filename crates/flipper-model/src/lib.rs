@@ -1,7 +1,8 @@
 //! A warp interpreter for SASS on the CPU.
 //!
 //! A [`Program`] is a kernel made ready to run. [`run`] launches it over a [`Memory`] under one
-//! [`Schedule`], and says how it ended and which lanes ran each instruction.
+//! [`Schedule`], and says how it ended and which lanes ran each instruction. The barrier classes
+//! act alike, unless the program is given a [`Meaning`].
 
 mod block;
 mod driver;
@@ -11,6 +12,7 @@ mod groups;
 mod lanes;
 mod launch;
 mod lower;
+mod meaning;
 mod memory;
 mod outcome;
 mod program;
@@ -22,6 +24,7 @@ mod warp;
 pub use driver::MODULE_GLOBALS;
 pub use grid::run;
 pub use launch::{Launch, Options};
+pub use meaning::{Hypothesis, Meaning, UnknownMeaning};
 pub use memory::Memory;
 pub use outcome::{Coverage, End, Run, Step};
 pub use program::Program;

@@ -3,13 +3,14 @@
 use std::fmt;
 
 use flipper_cubin::{Cubin, Data, Kernel, Symbol};
-use flipper_sass::{Offset, Table, Word, op};
+use flipper_sass::{Class, Offset, Table, Word, op};
 
-use crate::Memory;
 use crate::driver::{BANK_SHIFT, CONSTANT_WINDOW, MODULE_GLOBALS};
+use crate::groups::Absence;
 use crate::launch::volume;
-use crate::lower::{Op, lower};
+use crate::lower::{Action, Control, Op, lower};
 use crate::registers::Allocation;
+use crate::{Hypothesis, Meaning, Memory};
 
 /// The most bytes of `__device__` variables in one section.
 const MAX_GLOBALS: u64 = 1 << 30;
@@ -31,6 +32,7 @@ pub struct Program {
     pub(crate) param_bytes: u32,
     pub(crate) shared_bytes: u32,
     pub(crate) stack_bytes: u32,
+    meaning: Option<Meaning>,
     globals: Vec<Globals>,
     table: Option<Table>,
     code: Vec<u8>,
@@ -58,6 +60,7 @@ impl Program {
             param_bytes: kernel.param_bytes,
             shared_bytes: kernel.shared_bytes,
             stack_bytes: kernel.stack_bytes,
+            meaning: None,
             globals: Vec::new(),
             table: Table::for_target(cubin.target()),
             code: kernel.code.to_vec(),
@@ -83,6 +86,38 @@ impl Program {
         }
         program.obstacle = program.load(cubin, kernel).err();
         program
+    }
+
+    /// Makes later runs suppose that the barrier classes have this meaning, or none.
+    /// A barrier's class is taken from its BSYNC.
+    pub fn assume(&mut self, meaning: Option<Meaning>) {
+        self.meaning = meaning;
+    }
+
+    /// Whether the code has anything for a meaning to act on. If not, it changes no run.
+    pub fn is_subject_to(&self, meaning: Meaning) -> bool {
+        let mut controls = self.ops.iter().filter_map(|op| match &op.action {
+            Action::Control(control, _) => Some(control),
+            _ => None,
+        });
+        let is_covered =
+            |it: &Control| matches!(it, Control::Join(_, class) if meaning.covers(*class));
+        controls.clone().any(is_covered)
+            && controls.any(|control| match meaning.hypothesis() {
+                Hypothesis::HoldsYielded => matches!(control, Control::GiveWay(Absence::Yielded)),
+                Hypothesis::HoldsSleeping => matches!(control, Control::GiveWay(Absence::Asleep)),
+                Hypothesis::HoldsSyncing => {
+                    matches!(control, Control::Sync { .. } | Control::BlockBarrier(_))
+                }
+                Hypothesis::FixedMembers | Hypothesis::NoWait => true,
+            })
+    }
+
+    /// How a barrier of this class differs from a plain one, if it does.
+    #[inline]
+    pub(crate) fn hypothesis_for(&self, class: Class) -> Option<Hypothesis> {
+        let meaning = self.meaning.filter(|meaning| meaning.covers(class));
+        meaning.map(Meaning::hypothesis)
     }
 
     fn decode(&self, word: Word, offset: Offset) -> Result<op::Instruction, op::Unknown> {

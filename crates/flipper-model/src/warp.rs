@@ -3,7 +3,7 @@
 use flipper_sass::{Offset, Word};
 
 use crate::block::Arrival;
-use crate::groups::{Group, Groups, Meeting, State};
+use crate::groups::{Absence, Group, Groups, Meeting, State};
 use crate::lanes::{self, EVERY_LANE, Lanes};
 use crate::lower::{Action, Context, Control, Mode, Op};
 use crate::registers::Registers;
@@ -191,12 +191,11 @@ impl Warp {
                     !schedule.first.is_taken(rest, lanes)
                 }));
             }
-            Control::Enter(barrier) => {
-                lanes::blend(groups.barrier(*barrier), &[enabled; 32], enabled)
-            }
-            Control::Break(barrier) => groups.leave(*barrier, enabled),
-            Control::Join(barrier) => {
-                if !groups.arrive(*barrier, pc, enabled) {
+            Control::Enter(barrier) => groups.enter(*barrier, enabled),
+            Control::Break(barrier) => groups.break_out(*barrier, enabled),
+            Control::Join(barrier, class) => {
+                let rule = context.program.hypothesis_for(*class);
+                if !groups.arrive(*barrier, rule, pc, enabled) {
                     return Ok(Next::Stopped);
                 }
             }
@@ -235,10 +234,13 @@ impl Warp {
                     (lanes & last != 0) != schedule.reversed
                 }));
             }
-            Control::Yield { forced } => {
-                let patience = if *forced { 1 } else { schedule.patience };
+            Control::GiveWay(absence) => {
+                let patience = match absence {
+                    Absence::Yielded => schedule.patience,
+                    Absence::Asleep => 1,
+                };
                 if groups.should_yield(patience) {
-                    groups.park(pc + 1, enabled, State::Yielded);
+                    groups.park(pc + 1, enabled, State::Away(*absence));
                     return Ok(Next::Stopped);
                 }
             }
@@ -317,7 +319,7 @@ impl Warp {
             let place = program.describe(group.pc);
             let text = match (group.state, self.groups.missing(group), self.arrival) {
                 _ if running == Some(group) => format!("run at {place}"),
-                (State::Ready | State::Yielded, ..) => format!("are set aside at {place}"),
+                (State::Ready | State::Away(_), ..) => format!("are set aside at {place}"),
                 (_, 0, Some(Arrival { barrier, .. })) => {
                     format!("wait at {place} for more warps at barrier {barrier}")
                 }

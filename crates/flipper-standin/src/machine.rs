@@ -5,7 +5,7 @@ use std::fs;
 use std::io::Write;
 
 use flipper_cubin::{Cubin, Param};
-use flipper_model::{End, Launch, Memory, Options, Program};
+use flipper_model::{End, Launch, Meaning, Memory, Options, Program};
 use flipper_sass::{Field, Target, Word};
 
 use crate::noise::Delays;
@@ -30,6 +30,7 @@ pub type Allocations = BTreeMap<u64, Vec<u8>>;
 
 pub struct Function {
     program: Program,
+    meaning: Option<Meaning>,
     code: Vec<u8>,
     address: u64,
     actions: Vec<Action>,
@@ -215,11 +216,15 @@ impl Machine {
         let mut running = kernel.clone();
         running.code = &code;
         let reserved = if self.sm() >= 90 { 1024 } else { 0 };
-        let (program, registers) = (Program::new(&cubin, &running), kernel.registers);
+        let (mut program, registers) = (Program::new(&cubin, &running), kernel.registers);
+        let meaning = self.script.meaning.as_deref();
+        let meaning = meaning.map(|id| id.parse().expect("a meaning"));
+        program.assume(meaning);
         self.functions.insert(
             address,
             Function {
                 program,
+                meaning,
                 code,
                 address,
                 actions,
@@ -362,7 +367,10 @@ fn run(
         code_address: function.address,
         ..Options::default()
     };
-    let changed = variables::with_constants(image, &function.name, &input.memory);
+    let mut changed = variables::with_constants(image, &function.name, &input.memory);
+    if let Some(program) = &mut changed {
+        program.assume(function.meaning);
+    }
     let program = changed.as_ref().unwrap_or(&function.program);
     let run = flipper_model::run(program, launch, &mut memory, &options);
     let stall = |offset| Word::at(&function.code, offset).map_or(0, |word| Field::STALL.get(word));

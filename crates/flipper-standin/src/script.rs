@@ -33,6 +33,8 @@ pub struct Script {
     pub blind_events: bool,
     /// How launch times vary.
     pub noise: Noise,
+    /// What the barrier classes secretly mean, as `--meaning` would name it.
+    pub meaning: Option<String>,
     /// The cubin that it gives for any PTX. Without one it has no compiler.
     pub compiled: Option<PathBuf>,
     /// What to do with a kernel that holds this instruction word.

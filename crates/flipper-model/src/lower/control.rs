@@ -1,12 +1,12 @@
 //! Instructions that decide which lanes run next.
 
-use flipper_sass::Offset;
 use flipper_sass::op::Operand;
+use flipper_sass::{Class, Offset};
 
 use super::{Action, Operands};
 use crate::End;
 use crate::block::{Arrival, Tally};
-use crate::groups::Meeting;
+use crate::groups::{Absence, Meeting};
 use crate::lanes::{self, EVERY_LANE};
 use crate::registers::{Condition, Flag, Input, Registers, Row};
 
@@ -25,7 +25,7 @@ pub(crate) enum Control {
     /// BSSY.
     Enter(u8),
     /// BSYNC.
-    Join(u8),
+    Join(u8, Class),
     Break(u8),
     /// BMOV from a barrier.
     Save {
@@ -45,9 +45,8 @@ pub(crate) enum Control {
         end: Option<i64>,
     },
     EndCollective,
-    Yield {
-        forced: bool,
-    },
+    /// YIELD and NANOSLEEP.
+    GiveWay(Absence),
     Exit,
     BlockBarrier(Box<Bar>),
     /// B2R.RESULT.
@@ -115,7 +114,7 @@ pub(super) fn lower(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
     let when = o.condition().unwrap_or(Condition::ALWAYS);
     let control = match o.instruction.name {
         "BSSY" => Control::Enter(barrier(o)?),
-        "BSYNC" => Control::Join(barrier(o)?),
+        "BSYNC" => Control::Join(barrier(o)?, class(o)),
         "BREAK" => Control::Break(barrier(o)?),
         "BMOV" => match barrier(o) {
             Some(barrier) => Control::Restore {
@@ -158,8 +157,8 @@ pub(super) fn lower(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
             end: place(o, offset),
         },
         "ENDCOLLECTIVE" => Control::EndCollective,
-        "YIELD" => Control::Yield { forced: false },
-        "NANOSLEEP" => Control::Yield { forced: true },
+        "YIELD" => Control::GiveWay(Absence::Yielded),
+        "NANOSLEEP" => Control::GiveWay(Absence::Asleep),
         "EXIT" => Control::Exit,
         "BAR" => Control::BlockBarrier(Box::new(bar(o)?)),
         "B2R" => Control::Reduction {
@@ -176,6 +175,14 @@ fn barrier(o: &mut Operands<'_>) -> Option<u8> {
         Operand::Barrier(barrier) => Some(barrier),
         _ => None,
     })
+}
+
+fn class(o: &Operands<'_>) -> Class {
+    let classes = [
+        ("RELIABLE", Class::Reliable),
+        ("RECONVERGENT", Class::Reconvergent),
+    ];
+    o.pick(&classes).unwrap_or(Class::Plain)
 }
 
 fn place(o: &mut Operands<'_>, offset: Offset) -> Option<i64> {

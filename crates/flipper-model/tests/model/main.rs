@@ -3,6 +3,7 @@
 mod common;
 mod corpus;
 mod endings;
+mod meanings;
 mod nvdisasm;
 mod probes;
 mod reference;
