@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
+use flipper_model::Meaning;
 use flipper_sass::Target;
 
 use super::progress;
@@ -35,6 +36,9 @@ pub struct Options {
     /// Warp instructions that the model may spend on one launch [default: 200 million; 5 million beside a GPU]
     #[arg(long, value_name = "N")]
     model_budget: Option<u64>,
+    /// Run on the model, supposing that the barrier classes mean this, such as holds-yielded or no-wait:reliable
+    #[arg(long, value_name = "ID")]
+    meaning: Option<Meaning>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -79,6 +83,7 @@ impl Options {
     pub fn request(self, scale: Scale) -> Request {
         Request {
             backend: match self.backend {
+                Backend::Auto if self.meaning.is_some() => Choice::Model,
                 Backend::Auto => Choice::Auto,
                 Backend::Gpu => Choice::Gpu,
                 Backend::Model => Choice::Model,
@@ -89,6 +94,7 @@ impl Options {
                 seed: self.seed,
                 allow_unsafe: self.allow_unsafe,
                 model_budget: self.model_budget,
+                meaning: self.meaning,
                 shard: scale.shard,
                 screen: scale.screen,
                 picked: scale.time,

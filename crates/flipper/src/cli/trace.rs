@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use comfy_table::ContentArrangement;
-use flipper_model::{Options, Schedule};
+use flipper_model::{Meaning, Options, Schedule};
 use flipper_sass::Target;
 use serde::Serialize;
 
@@ -40,6 +40,9 @@ pub struct Args {
     /// The order in which split lanes run
     #[arg(long, value_name = "NAME", default_value_t = Schedule::default(), value_parser = schedule)]
     schedule: Schedule,
+    /// Suppose that the barrier classes mean this, such as holds-yielded or no-wait:reliable
+    #[arg(long, value_name = "ID")]
+    meaning: Option<Meaning>,
     /// Show at most so many stretches of each path
     #[arg(long, value_name = "N", default_value_t = 200)]
     limit: usize,
@@ -53,6 +56,7 @@ struct Trace<'a> {
     backend: Backend,
     target: String,
     schedule: String,
+    meaning: Option<String>,
     mutation: Option<&'a str>,
     sites: &'a [Site],
     original: Path,
@@ -102,6 +106,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
     let settings = Settings {
         arch: args.arch,
+        meaning: args.meaning,
         ..Settings::default()
     };
     let prepared = Prepared::kernels(vec![spec], &settings, None)?;
@@ -137,6 +142,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         backend: Backend::Model,
         target: subject.table.target().to_string(),
         schedule: args.schedule.to_string(),
+        meaning: args.meaning.map(|it| it.to_string()),
         mutation: mutant.map(|mutant| mutant.mutation.as_str()),
         sites: mutant.map_or(&[], |mutant| &mutant.sites),
         original: follow(&[])?,
@@ -145,9 +151,15 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if json {
         output::json(&trace)?;
     } else {
+        let meaning = args.meaning.map(|it| format!(", meaning `{it}`"));
         line(format!(
-            "`{}` for {}: warp {} of block {} in the CPU model, schedule `{}`",
-            subject.spec.kernel.name, trace.target, args.warp, args.block, trace.schedule
+            "`{}` for {}: warp {} of block {} in the CPU model, schedule `{}`{}",
+            subject.spec.kernel.name,
+            trace.target,
+            args.warp,
+            args.block,
+            trace.schedule,
+            meaning.unwrap_or_default()
         ))?;
         show(&trace)?;
     }

@@ -2,7 +2,7 @@
 
 use super::results::Forecast;
 use super::wording;
-use crate::judge::record::{Ending, Predicted, Prediction};
+use crate::judge::record::{Ending, Hazard, Predicted, Prediction};
 use crate::plan::{Change, Mutant};
 use crate::types::Verdict;
 
@@ -23,6 +23,23 @@ fn outcome(run: &Predicted) -> (u8, Verdict, String) {
             wording::differences(&run.differences),
         ),
     }
+}
+
+/// The first meaning under which a mutant hangs or faults, in words.
+pub fn hazard(prediction: &Prediction) -> Option<String> {
+    prediction
+        .hazards
+        .iter()
+        .find_map(|Hazard { meaning, end }| {
+            let (danger, cause) = match end {
+                Ending::Hang(cause) => ("hang", cause),
+                Ending::Fault(cause) => ("fault", cause),
+                Ending::Finished | Ending::Unmodelled(_) => return None,
+            };
+            Some(format!(
+                "it would {danger} if the classes mean `{meaning}`: {cause}"
+            ))
+        })
 }
 
 pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
@@ -57,11 +74,18 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
             "the model ignores some of the changed bits",
         ),
     ];
-    let changes = mutant.changes();
+    let mut changes = mutant.changes();
+    if let Some(meaning) = &prediction.meaning {
+        changes.remove(&Change::Class);
+        reason = format!("under `{meaning}`, {reason}");
+    }
     if let Some((_, why)) = ignored.iter().find(|(change, _)| changes.contains(change))
         && verdict == Verdict::PredictedSame
     {
         (verdict, reason) = (Verdict::Unmodelled, (*why).into());
+    }
+    if let Some(danger) = hazard(prediction).filter(|_| verdict == Verdict::Unmodelled) {
+        reason += &format!(", but {danger}");
     }
     Forecast {
         verdict,

@@ -52,6 +52,11 @@ pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     if !plan.mutants.is_empty() && plan.mutants.iter().all(|mutant| mutant.skipped.is_some()) {
         notes.push("No mutation applies to this architecture, so nothing was tested.".into());
     }
+    if let Some(meaning) = &plan.meaning {
+        notes.push(format!(
+            "The model supposed that the barrier classes mean `{meaning}`. That is a hypothesis."
+        ));
+    }
     if let Some(Shard { index, count }) = plan.shard {
         notes.push(format!(
             "This is shard {index} of {count}; `flipper merge` joins them."

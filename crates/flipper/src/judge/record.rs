@@ -128,6 +128,19 @@ pub struct Prediction {
     pub approximate: bool,
     /// For each site, under the first schedule.
     pub coverage: Vec<Coverage>,
+    /// The meaning that the runs supposed, if that made the model act on each change of class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meaning: Option<String>,
+    /// For an exposed change of class, each meaning under which it did not finish.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hazards: Vec<Hazard>,
+}
+
+/// How a mutant ended under a meaning that its original survives.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hazard {
+    pub meaning: String,
+    pub end: Ending,
 }
 
 /// One schedule's run.

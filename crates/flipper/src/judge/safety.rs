@@ -1,6 +1,6 @@
 //! What may be launched on a GPU that others use, unless the user allows more.
 
-use super::forecast::forecast;
+use super::forecast::{forecast, hazard};
 use super::record::{Ending, Prediction};
 use crate::plan::{Change, Mutant};
 use crate::types::Verdict;
@@ -29,18 +29,22 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
             ));
         }
     }
+    if let Some(danger) = rehearsal.and_then(|it| hazard(it.prediction)) {
+        return Some(format!("{danger}. --allow-unsafe launches it"));
+    }
     if mutant.assume_terminates.is_some() || mutant.is_harmless() {
         return None;
     }
     let finished = |it: &Rehearsal<'_>| {
-        it.prediction
-            .runs
-            .iter()
-            .all(|run| run.end == Ending::Finished)
+        let Prediction { runs, hazards, .. } = it.prediction;
+        hazards.is_empty() && runs.iter().all(|run| run.end == Ending::Finished)
     };
     let doubt = match rehearsal.filter(finished) {
         _ if mutant.changes().contains(&Change::Unmodelled) => {
             "the model ignores some of the changed bits"
+        }
+        None if mutant.changes().contains(&Change::Exposed) => {
+            "it changes a class where the region yields, sleeps, syncs or loses lanes, and the model did not run it to the end under every meaning"
         }
         None => {
             "it changes more than class bits and longer stalls, and the model did not run it to the end"

@@ -2,6 +2,7 @@
 //! a whole program its `workload.json`.
 
 pub mod copies;
+mod exposure;
 mod globals;
 mod job;
 mod mutants;
@@ -75,6 +76,9 @@ pub struct Plan {
     /// How many warp instructions the model may spend on one launch.
     #[serde(default)]
     pub model_budget: u64,
+    /// What the model supposed the barrier classes to mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meaning: Option<String>,
     /// Timed launches in each load, after one warm-up.
     #[serde(default)]
     pub launches: usize,
@@ -204,7 +208,7 @@ impl Mutant {
         sites.flat_map(|site| &site.changes).copied().collect()
     }
 
-    /// Whether it only changes classes and lengthens stalls, which the model ignores.
+    /// Whether it only lengthens stalls, and changes classes where no meaning could act.
     pub fn is_harmless(&self) -> bool {
         self.changes()
             .is_subset(&[Change::Class, Change::Stall].into())

@@ -2,7 +2,7 @@
 
 use flipper_sass::{Offset, Word};
 
-use super::{Hashes, Mutant, Site, Subject};
+use super::{Hashes, Mutant, Site, Subject, exposure};
 use crate::code::listing;
 use crate::spec::{Mutation, Scope};
 use crate::types::error::Result;
@@ -77,6 +77,7 @@ fn expand(
         // An unchanged copy would come out as `no-effect`, having tested nothing.
         if !sites.is_empty() {
             changes_something = true;
+            exposure::mark(&subject.table, &subject.flow, &mut sites);
             mutants.push(Mutant {
                 sha256: Some(Hashes::Cubin(sha256(&subject.patched(&sites)))),
                 sites,

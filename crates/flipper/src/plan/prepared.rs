@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use flipper_gpu::Device;
+use flipper_model::Meaning;
 use flipper_sass::Target;
 use flipper_stats::{LAUNCHES, LOOKS};
 
@@ -27,6 +28,8 @@ pub struct Settings {
     pub seed: Option<u64>,
     pub allow_unsafe: bool,
     pub model_budget: Option<u64>,
+    /// What the model is to suppose that the barrier classes mean.
+    pub meaning: Option<Meaning>,
     pub shard: Option<Shard>,
     pub screen: bool,
     /// The mutants that a screening run times in any case, by number or mutation.
@@ -53,6 +56,11 @@ impl Prepared {
         settings: &Settings,
         gpu: Option<&Device>,
     ) -> Result<Prepared> {
+        if gpu.is_some() && settings.meaning.is_some() {
+            return Err(Error::usage(
+                "--meaning is for the model; a GPU cannot be given one",
+            ));
+        }
         let wanted = Wanted {
             arch: settings.arch,
             gpu: gpu.map(|device| Target::new(device.sm)),
@@ -61,7 +69,7 @@ impl Prepared {
         let multiprocessors = gpu.map_or(1, |device| device.multiprocessors);
         let binaries = Binary::find_all(&specs, wanted)?;
         let subjects = (specs.into_iter().zip(binaries))
-            .map(|(spec, binary)| Subject::new(spec, binary, settings.seed, multiprocessors));
+            .map(|(spec, binary)| Subject::new(spec, binary, settings, multiprocessors));
         let subjects: Vec<Subject> = subjects.collect::<Result<_>>()?;
 
         let mut mutants = mutants::all(&subjects)?;
@@ -119,6 +127,7 @@ impl Plan {
                 Backend::Gpu => BUDGET_BESIDE_GPU,
                 Backend::Model => MODEL_BUDGET,
             }),
+            meaning: settings.meaning.map(|it| it.to_string()),
             launches: LAUNCHES,
             looks: LOOKS.to_vec(),
             comparisons,

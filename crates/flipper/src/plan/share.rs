@@ -43,6 +43,7 @@ impl Plan {
                 "backend": plan.backend,
                 "--allow-unsafe": plan.allow_unsafe,
                 "--model-budget": plan.model_budget,
+                "--meaning": plan.meaning,
                 "--screen": plan.screen,
                 "--shard": plan.shard,
                 "number of experiments": plan.experiments.len(),

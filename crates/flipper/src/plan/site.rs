@@ -38,6 +38,8 @@ pub enum Change {
     Stall,
     /// Bit 72 or 73 of a barrier.
     Class,
+    /// Besides `Class`: the barrier's region holds something that a meaning could act on.
+    Exposed,
     /// A bit that the model acts on.
     Modelled,
     /// A bit whose meaning the model ignores or does not know.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use flipper_cubin::{Kernel, Param};
 use flipper_gpu::{Clock, Job};
+use flipper_model::Meaning;
 use flipper_sass::{Flow, Offset, Table, Word};
 
-use super::{Argument, Binary, Experiment, Global, Site, job};
+use super::{Argument, Binary, Experiment, Global, Settings, Site, job};
 use crate::code::clock;
 use crate::spec::{self, Data, Observe, Spec};
 use crate::types::buffer::{Difference, difference};
@@ -23,6 +24,8 @@ pub struct Subject {
     pub spec: Spec,
     pub binary: Arc<Binary>,
     pub seed: u64,
+    /// What the model supposes the barrier classes to mean.
+    pub meaning: Option<Meaning>,
     pub table: Table,
     pub flow: Flow,
     pub job: Job,
@@ -42,14 +45,13 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// `seed` takes the place of the experiment's own.
     pub fn new(
         spec: Spec,
         binary: Arc<Binary>,
-        seed: Option<u64>,
+        settings: &Settings,
         multiprocessors: u32,
     ) -> Result<Subject> {
-        let seed = seed.unwrap_or(spec.measure.seed);
+        let seed = settings.seed.unwrap_or(spec.measure.seed);
         let grid = spec.kernel.grid_on(multiprocessors);
         let (cubin, kernel) = binary.parse(&binary.bytes)?;
         // Older code cannot be patched, but an original can still be launched and timed.
@@ -93,6 +95,7 @@ impl Subject {
             relocated.map(|place| Offset::of_index(place.offset as usize / Word::BYTES));
         Ok(Subject {
             seed,
+            meaning: settings.meaning,
             table,
             flow,
             job,

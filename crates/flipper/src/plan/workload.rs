@@ -7,7 +7,7 @@ use flipper_sass::{Offset, Table};
 use serde::{Deserialize, Serialize};
 
 use super::copies::{Copies, Variant};
-use super::{Backend, Hashes, Mutant, Plan, Prepared, Settings, Site, Subjects};
+use super::{Backend, Hashes, Mutant, Plan, Prepared, Settings, Site, Subjects, exposure};
 use crate::code::diff;
 use crate::code::filter::Filter;
 use crate::spec::workload::{Output, Workload};
@@ -163,9 +163,12 @@ impl Mutant {
             let report = copies.patch(Variant::Mutant(id), library, &filter, &mutation.edit);
             match report.map_err(|error| at(&mutation.edit_span, error))? {
                 Ok(report) => {
+                    let known = patched.kernels.len();
                     for changes in report.changes.chunk_by(|a, b| a.function == b.function) {
                         patched.kernels.push(Kernel::new(library, changes)?);
                     }
+                    let path = &copies.originals[library];
+                    exposure::mark_library(path, copies.target, &mut patched.kernels[known..])?;
                     patched.removed.extend(report.removed);
                     patched.recompressed.extend(report.recompressed);
                     patched.evicted.extend(report.evicted);

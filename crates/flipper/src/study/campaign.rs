@@ -47,6 +47,7 @@ impl Request {
             Devices::All => false,
         };
         let refused = [
+            ("--meaning", self.settings.meaning.is_some()),
             ("--backend model", self.backend == Choice::Model),
             ("--resume", self.resume),
             ("--shard", self.settings.shard.is_some()),

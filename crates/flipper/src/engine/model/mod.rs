@@ -1,10 +1,11 @@
 //! Running an original and its mutants on the CPU model.
 
+mod meanings;
 mod variables;
 
 use std::collections::BTreeMap;
 
-use flipper_model::{End, Launch, Memory, Options, Program, Run, Schedule};
+use flipper_model::{End, Launch, Meaning, Memory, Options, Program, Run, Schedule};
 use flipper_sass::Offset;
 
 use crate::judge::record::{Coverage, Ending, Predicted, Prediction};
@@ -26,6 +27,7 @@ pub struct Model<'a> {
     subject: &'a Subject,
     launch: Launch,
     budget: u64,
+    meaning: Option<Meaning>,
     /// The schedules under which the original finished, with its steps and buffers.
     originals: Vec<(Schedule, u64, Buffers)>,
     /// How often the original ran each instruction.
@@ -54,6 +56,7 @@ impl<'a> Model<'a> {
             subject,
             launch,
             budget,
+            meaning: subject.meaning,
             originals: Vec::new(),
             runs: None,
         }
@@ -118,28 +121,16 @@ impl<'a> Model<'a> {
             return Ok(None);
         }
         let program = self.program(image)?;
-        let mut prediction = Prediction::default();
+        let mut prediction = Prediction {
+            meaning: self.meaning_for(sites).map(|it| it.to_string()),
+            hazards: self.hazards(image, sites)?,
+            ..Prediction::default()
+        };
         for &(schedule, steps, ref original) in &self.originals {
-            let runaway = (steps * RUNAWAY_FACTOR).max(RUNAWAY_STEPS);
-            let budget = runaway.min(self.budget);
-            let (run, buffers) = self.run(
-                &program,
-                Options {
-                    schedule,
-                    budget,
-                    ..Options::default()
-                },
-            );
+            let (end, run, buffers) = self.run_beside(&program, schedule, steps);
             if prediction.runs.is_empty() {
                 prediction.coverage = sites.iter().map(|site| coverage(&run, site)).collect();
             }
-            let end = match run.end.clone() {
-                End::OutOfBudget(place) if budget == runaway => Ending::Hang(format!(
-                    "it ran {} instructions to the original's {steps}: {place}",
-                    run.steps
-                )),
-                end => ending(end),
-            };
             let finished = end == Ending::Finished;
             let differences = if finished {
                 self.subject.differences(original, &buffers)
@@ -151,11 +142,38 @@ impl<'a> Model<'a> {
         Ok(Some(prediction))
     }
 
+    /// One launch that is held against an original of so many `steps`.
+    fn run_beside(
+        &self,
+        program: &Program,
+        schedule: Schedule,
+        steps: u64,
+    ) -> (Ending, Run, Buffers) {
+        let runaway = (steps * RUNAWAY_FACTOR).max(RUNAWAY_STEPS);
+        let budget = runaway.min(self.budget);
+        let options = Options {
+            schedule,
+            budget,
+            ..Options::default()
+        };
+        let (run, buffers) = self.run(program, options);
+        let end = match run.end.clone() {
+            End::OutOfBudget(place) if budget == runaway => Ending::Hang(format!(
+                "it ran {} instructions to the original's {steps}: {place}",
+                run.steps
+            )),
+            end => ending(end),
+        };
+        (end, run, buffers)
+    }
+
     /// Decodes the kernel of a patched copy of the cubin.
     pub fn program(&self, image: &[u8]) -> Result<Program> {
         let image = variables::with_constants(self.subject, image);
         let (cubin, kernel) = self.subject.binary.parse(&image)?;
-        Ok(Program::new(&cubin, &kernel))
+        let mut program = Program::new(&cubin, &kernel);
+        program.assume(self.meaning);
+        Ok(program)
     }
 
     /// One launch on fresh buffers.

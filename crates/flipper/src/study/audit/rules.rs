@@ -11,7 +11,7 @@ use crate::judge::MutantResult;
 use crate::judge::differences;
 use crate::judge::record::ReadBack;
 use crate::judge::seen::{End, Seen};
-use crate::plan::{Argument, Backend};
+use crate::plan::{Argument, Backend, Change};
 use crate::spec::Observe;
 use crate::types::Verdict;
 use crate::types::buffer::{Difference, difference};
@@ -118,8 +118,21 @@ fn absent(sides: Sides<'_>, void: Option<&str>) -> Option<Finding> {
     }
     Some(match sides.iter().find(|side| !side.seen().recorded) {
         Some(side) => Inconclusive.because(format!("{} stops before it", side.reading.bundle)),
+        None if is_newly_withheld(sides) => Unmeasured.because(why),
         None => lacking(sides, |side| side.absence().is_some()).because(why),
     })
+}
+
+/// Whether one release withholds a change of class that the other took for harmless.
+fn is_newly_withheld(sides: Sides<'_>) -> bool {
+    let is_exposed = |it: &MutantResult| {
+        let mut sites = it.sites.iter();
+        sites.any(|site| site.site.changes.contains(&Change::Exposed))
+    };
+    let [Some(a), Some(b)] = sides.map(Side::result) else {
+        return false;
+    };
+    is_exposed(a) != is_exposed(b) && [a.verdict, b.verdict].contains(&Verdict::Withheld)
 }
 
 /// A measurement that only one of two like runs made was lost. Otherwise there never was one.

@@ -1,0 +1,62 @@
+//! Running a change of class under the meanings that a class might have.
+
+use flipper_model::Meaning;
+use flipper_sass::{Offset, Opcode};
+
+use super::Model;
+use crate::judge::record::{Ending, Hazard};
+use crate::plan::{Change, Site};
+use crate::types::error::Result;
+
+impl Model<'_> {
+    /// The meaning that is supposed, unless these sites change class bits that it does not read:
+    /// those of a target without classes, or of a region whose BSYNC stays as it is.
+    pub(super) fn meaning_for(&self, sites: &[Site]) -> Option<Meaning> {
+        let (table, meaning) = (&self.subject.table, self.meaning?);
+        let changed = || sites.iter().filter(|site| site.changes_class());
+        let regions = self.subject.flow.regions();
+        let region = |site: &Site| {
+            let mut all = regions.iter();
+            all.position(|it| it.members.contains(&Offset(site.offset)))
+        };
+        let is_read = |site: &Site| {
+            let after = table.decode(site.after, Offset(site.offset));
+            let mut joins = changed().filter(|it| it.opcode(table) == Some(Opcode::Bsync));
+            after.is_some_and(|it| it.class().is_some())
+                && joins.any(|join| region(join) == region(site))
+        };
+        (table.has_classes() && changed().all(is_read)).then_some(meaning)
+    }
+
+    /// Each meaning under which an exposed mutant does not finish. A meaning under which the
+    /// original hangs too is no danger on a GPU that has run the original.
+    pub(super) fn hazards(&self, image: &[u8], sites: &[Site]) -> Result<Vec<Hazard>> {
+        let has = |change| sites.iter().any(|site| site.changes.contains(&change));
+        if !has(Change::Exposed) || self.meaning.is_some() {
+            return Ok(Vec::new());
+        }
+        let matters = |&meaning: &Meaning| {
+            let mut sites = sites.iter();
+            has(Change::Modelled) || sites.any(|it| it.matters_to(&self.subject.table, meaning))
+        };
+        let mut original = self.program(&self.subject.binary.bytes)?;
+        let mut mutant = self.program(image)?;
+        let mut hazards = Vec::new();
+        for meaning in Meaning::all().filter(matters) {
+            if !mutant.is_subject_to(meaning) {
+                continue;
+            }
+            original.assume(Some(meaning));
+            mutant.assume(Some(meaning));
+            let end = self.originals.iter().find_map(|&(schedule, steps, _)| {
+                let end = |program| self.run_beside(program, schedule, steps).0;
+                Some(end(&mutant)).filter(|it| {
+                    *it != Ending::Finished && !matches!(end(&original), Ending::Hang(_))
+                })
+            });
+            let meaning = meaning.to_string();
+            hazards.extend(end.map(|end| Hazard { meaning, end }));
+        }
+        Ok(hazards)
+    }
+}
