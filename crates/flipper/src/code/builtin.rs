@@ -22,6 +22,11 @@ pub const EXPERIMENTS: &[(&str, &str)] = &[
     experiment!("class-load"),
     experiment!("class-breaks"),
     experiment!("class-calls"),
+    experiment!("class-waits"),
+    experiment!("class-joins"),
+    experiment!("class-strains"),
+    experiment!("class-leaving"),
+    experiment!("class-syncs"),
     experiment!("branch-uniform"),
     experiment!("branch-divergent"),
     experiment!("branch-back"),
@@ -56,5 +61,6 @@ pub const CUBINS: &[(&str, Cubins)] = &[
     cubins!("barriers": 75 80 90 100 103 110 120 121),
     cubins!("costs": 61 75 80 90 100 103 110 120 121),
     cubins!("flips": 75 80 90 100 103 110 120 121),
+    cubins!("meanings": 75 80 90 100 103 110 120 121),
     cubins!("questions": 75 80 90 100 103 110 120 121),
 ];

@@ -37,6 +37,8 @@ pub struct Spec {
     pub kernel: Kernel,
     pub measure: Measure,
     pub mutations: Vec<Mutation>,
+    /// The name and text of each built-in experiment that is to run with it.
+    pub also: Vec<(&'static str, &'static str)>,
 }
 
 /// What one run is asked to do.
@@ -56,7 +58,7 @@ impl Experiments {
                 _ => return Err(Error::usage("a workload runs on its own").within(path.display())),
             }
         }
-        Ok(Experiments::Kernels(specs))
+        with_companions(specs).map(Experiments::Kernels)
     }
 
     /// Reads a text as if it lay at `path`.
@@ -81,13 +83,14 @@ impl Source {
 }
 
 impl Spec {
-    /// Reads every case of some files, or of `builtin:NAME`.
+    /// Reads every case of some files, or of `builtin:NAME`, and then of the built-in experiments
+    /// that they ask for with `also`.
     pub fn load_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Spec>> {
         let mut specs = Vec::new();
         for path in paths.iter().map(AsRef::as_ref) {
             specs.extend(Spec::parse(Source::load(path)?, path)?);
         }
-        Ok(specs)
+        with_companions(specs)
     }
 
     /// Reads every case of a text that lies at `path`.
@@ -99,7 +102,7 @@ impl Spec {
             key: "the file",
             value: &document,
         }
-        .table(&["name", "kernel", "measure", "mutation", "sweep"])?;
+        .table(&["name", "also", "kernel", "measure", "mutation", "sweep"])?;
         let name = match root.read("name", Node::text)? {
             Some(name) => name.to_owned(),
             None => path
@@ -108,6 +111,8 @@ impl Spec {
                 .to_string_lossy()
                 .into_owned(),
         };
+        let also = root.get("also").map(Node::items).unwrap_or_default();
+        let also: Vec<_> = also.into_iter().map(companion).collect::<Result<_>>()?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut room = argument::MAX_BUFFER_BYTES;
         let cases = sweep::cases(root)?.map(|(case, document)| {
@@ -127,10 +132,32 @@ impl Spec {
                     .into_iter()
                     .map(Mutation::read)
                     .collect::<Result<_>>()?,
+                also: also.clone(),
             })
         });
         cases.collect()
     }
+}
+
+/// Adds each built-in experiment that `also` names, unless it is there already.
+fn with_companions(mut specs: Vec<Spec>) -> Result<Vec<Spec>> {
+    let wanted: Vec<_> = specs.iter().flat_map(|spec| spec.also.clone()).collect();
+    for (name, text) in wanted {
+        let is_it = |spec: &Spec| spec.source.text.lines().eq(text.lines());
+        if !specs.iter().any(is_it) {
+            let source = Source {
+                name: format!("builtin:{name}"),
+                text: text.into(),
+            };
+            specs.extend(Spec::parse(source, Path::new(name))?);
+        }
+    }
+    Ok(specs)
+}
+
+fn companion(node: Node<'_>) -> Result<(&'static str, &'static str)> {
+    let choices = builtin::EXPERIMENTS.iter().map(|&it| (it.0, it));
+    node.choice(&Vec::from_iter(choices))
 }
 
 fn embedded(wanted: &str) -> Result<&'static str> {

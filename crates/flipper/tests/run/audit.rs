@@ -245,6 +245,7 @@ fn mercury_arm() -> (Lab, Value, [String; 2]) {
     });
     let suite = fs::read_to_string(repository("experiments/barrier-class.toml")).unwrap();
     let kernel = suite.split("[[mutation]]").next().unwrap();
+    let kernel = kernel.replace("also =", "# also =");
     let flip = "[[mutation]]\nname = \"m\"\nselect = { class = \"plain\" }\nset = { class = \"reliable\" }";
     lab.write("exp.toml", format!("{kernel}{flip}"));
     let audit = lab

@@ -47,7 +47,9 @@ fn every_blackwell_class_change_is_delivered_and_reached_with_lanes_to_rejoin() 
         sm: Some(120),
         ..Script::default()
     });
-    let results = lab.flipper("run builtin:barrier-class --json").json(4);
+    let results = lab
+        .flipper("run builtin:barrier-class --allow-unsafe --json")
+        .json(4);
     let mutants = results["mutants"].as_array().unwrap();
     for mutant in &mutants[..14] {
         assert_eq!(lacking(mutant), [""; 0], "{mutant}");

@@ -23,7 +23,7 @@ fn on_every_target_each_region_diverges_and_the_control_bites() {
             .as_array()
             .unwrap()
             .iter()
-            .filter(|mutant| mutant["verdict"] != "skipped");
+            .filter(|mutant| mutant["verdict"] != "skipped" && mutant["experiment"] == 0);
         let ran: Vec<&Value> = ran.collect();
         let (control, flips) = ran.split_last().unwrap();
         assert_eq!(

@@ -112,7 +112,8 @@ fn on_every_blackwell_target_each_changed_join_is_reached_by_a_split_warp() {
             for site in list(&mutant["sites"]) {
                 let is_join = site["before_text"].as_str().unwrap().starts_with("BSYNC");
                 // Lanes that have yielded are not waited for, so the spin-wait's joins merge nothing.
-                let seen = if experiment["kernel"] == "spin_wait" {
+                // Nor does a join that a control has switched off.
+                let seen = if experiment["kernel"] == "spin_wait" || mutant["expect"] == "effect" {
                     "split"
                 } else {
                     "joined"
