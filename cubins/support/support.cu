@@ -41,3 +41,32 @@ extern "C" __global__ void scrub(unsigned words) {
     shared[word] = make_uint4(poison, poison, poison, poison);
   }
 }
+
+// Poisons each thread's stack, which otherwise holds what the last launch left in local memory.
+extern "C" __global__ void scrub_stack(unsigned words) {
+#if __CUDA_ARCH__ >= 750
+  volatile unsigned* stack = (volatile unsigned*)alloca(4 * words);
+#pragma unroll 4
+  for (unsigned word = 0; word < words; word++) stack[word] = 0x7ff57ff5;
+#endif
+}
+
+// Poisons the registers. A block of 256 threads takes all that a multiprocessor has. The loads are
+// volatile and the stores come after a barrier, so every value is held at once.
+extern "C" __global__ void __launch_bounds__(256) scrub_registers(volatile unsigned* never) {
+  __shared__ uint4 source;
+  const unsigned poison = 0x7ff57ff5;
+  source = make_uint4(poison, poison, poison, poison);
+  unsigned held[248], from = __cvta_generic_to_shared(&source);
+#pragma unroll
+  for (int i = 0; i < 248; i += 4) {
+    asm volatile("ld.volatile.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(held[i]), "=r"(held[i + 1]), "=r"(held[i + 2]), "=r"(held[i + 3])
+                 : "r"(from)
+                 : "memory");
+  }
+  __syncthreads();
+  if (!never) return;
+#pragma unroll
+  for (int i = 0; i < 248; i++) *never = held[i];
+}

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_bytes::ByteBuf;
 
-use crate::{Clock, Job, Snapshot};
+use crate::{Clock, Inputs, Job, SCRATCH_BYTES, Snapshot};
 
 /// The least number of guard bytes on each side of a buffer.
 const GUARD_BYTES: usize = 4096;
@@ -12,11 +12,10 @@ const GUARD: u8 = 0xdb;
 const ALIGNMENT: usize = 256;
 /// The unit in which the worker's kernels move memory.
 pub const WORD_BYTES: usize = 16;
-const SCRATCH_BYTES: usize = 8;
 /// An input up to this size is copied back with its guards, which is quicker than two copies.
 const SMALL_BYTES: usize = 64 << 10;
 
-/// The scratch word, then a guard, then each buffer with a guard after it.
+/// The scratch bytes, then a guard, then each buffer with a guard after it.
 pub struct Arena {
     pub length: usize,
     /// Where each buffer starts.
@@ -56,11 +55,15 @@ impl Arena {
     }
 
     /// What the allocation holds when a launch starts.
-    pub fn initial(&self, job: &Job) -> Vec<u8> {
+    pub fn initial(&self, job: &Job, inputs: &Inputs) -> Vec<u8> {
         let mut bytes = vec![GUARD; self.length];
         bytes[..SCRATCH_BYTES].fill(0);
         for (buffer, &offset) in job.buffers.iter().zip(&self.offsets) {
             bytes[offset..][..buffer.initial.len()].copy_from_slice(&buffer.initial);
+        }
+        for (index, contents) in inputs {
+            bytes[self.offsets[*index]..][..job.buffers[*index].initial.len()]
+                .copy_from_slice(contents);
         }
         bytes
     }
@@ -107,13 +110,13 @@ impl Arena {
     }
 
     pub fn scratch(&self, record: &[u8]) -> u64 {
-        unsigned(&record[..SCRATCH_BYTES])
+        unsigned(&record[..size_of::<u64>()])
     }
 
-    /// The largest element of a buffer.
-    pub fn largest(&self, record: &[u8], index: usize, width: usize) -> u64 {
+    /// The elements of a buffer of unsigned numbers.
+    pub fn elements(&self, record: &[u8], index: usize, width: usize) -> impl Iterator<Item = u64> {
         let elements = record[self.recorded[index].clone()].chunks(width);
-        elements.map(unsigned).max().unwrap_or(0)
+        elements.map(unsigned)
     }
 
     pub fn snapshot(&self, job: &Job, record: &[u8]) -> Snapshot {
@@ -184,7 +187,7 @@ mod tests {
     fn a_record_leaves_out_large_inputs_and_keeps_outputs() {
         let job = job();
         let arena = Arena::new(&job);
-        let record = record(&arena, &arena.initial(&job));
+        let record = record(&arena, &arena.initial(&job, &Vec::new()));
         assert_eq!(record.len(), arena.length - 100_000);
         assert_eq!(arena.overrun(&job, &record), None);
         assert_eq!(
@@ -210,7 +213,7 @@ mod tests {
                 "it wrote byte 4000 of `c`, which has 7",
             ),
         ] {
-            let mut memory = arena.initial(&job);
+            let mut memory = arena.initial(&job, &Vec::new());
             memory[at] = 0;
             assert_eq!(
                 arena.overrun(&job, &record(&arena, &memory)).unwrap(),

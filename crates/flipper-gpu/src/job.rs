@@ -115,7 +115,7 @@ pub type Snapshot = Vec<ByteBuf>;
 pub struct Launch {
     /// Its time by the job's [`Clock`].
     pub time: f64,
-    /// What it wrote to [`Gpu::scratch`](crate::Gpu::scratch), which starts as 0.
+    /// The first 8 bytes at [`Gpu::scratch`](crate::Gpu::scratch), which start as 0.
     pub scratch: u64,
     /// Its buffers. Successive launches that differ only in the clock's buffer share the first's.
     pub buffers: Arc<Snapshot>,

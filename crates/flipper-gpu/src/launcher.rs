@@ -1,11 +1,17 @@
 //! Launches a loaded kernel on restored buffers, and gathers what it left.
 
+use std::ops::Range;
+
+use serde_bytes::ByteBuf;
+
 use crate::arena::Arena;
 use crate::driver::{Driver, Failure, Function, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
+use crate::stopwatch::Stopwatch;
 use crate::support::{BATCH, Support};
+use crate::unobserved::{self, Unobserved};
 use crate::variables::{self, Transfers};
-use crate::{Clock, Job, Snapshot, Stop, StopKind};
+use crate::{Clock, Details, Extras, Inputs, Job, SCRATCH_BYTES, Snapshot, Stop, StopKind};
 
 /// The most memory for the records of a batch, unless one alone is larger.
 const BATCH_BYTES: usize = 64 << 20;
@@ -19,6 +25,8 @@ pub struct Launcher {
     /// The allocation that kernels work on, and the one that it is restored from.
     working: u64,
     pristine: u64,
+    /// What it can be restored from: the job's own inputs, and each of the others.
+    all_pristine: Vec<u64>,
     arguments: Vec<Vec<u8>>,
     /// One, or two if the host may read the first while the GPU fills the second.
     trays: Vec<Tray>,
@@ -27,6 +35,37 @@ pub struct Launcher {
     /// How many launches a tray has room for.
     pub batch: usize,
     last_sent: Option<Snapshot>,
+    stopwatch: Stopwatch,
+}
+
+/// Some successive launches of one load, which the host waits for together.
+#[derive(Clone)]
+pub struct Batch<'a> {
+    pub tray: usize,
+    /// Their numbers within the load. Launch 0 is not timed.
+    pub launches: Range<usize>,
+    pub extras: &'a Extras,
+}
+
+/// What a load's batches have shown so far. Its times are sums until it is finished.
+#[derive(Default)]
+pub struct Gathered {
+    pub launches: Vec<Observed>,
+    details: Details,
+}
+
+impl Gathered {
+    pub fn finish(mut self, code: Option<ByteBuf>) -> Reply {
+        let timed = self.launches.len().saturating_sub(1).max(1) as f64;
+        let Details {
+            whole_ns, elements, ..
+        } = &mut self.details;
+        whole_ns
+            .iter_mut()
+            .chain(elements)
+            .for_each(|sum| *sum /= timed);
+        Reply::Loaded(self.launches, code, self.details)
+    }
 }
 
 /// Where the GPU leaves a batch's results.
@@ -38,13 +77,16 @@ struct Tray {
 }
 
 impl Launcher {
-    pub fn new(driver: &Driver, job: Job) -> Result<Launcher, Failure> {
+    pub fn new(driver: &Driver, job: Job, others: &[Inputs]) -> Result<Launcher, Failure> {
         let arena = Arena::new(&job);
-        let (working, pristine) = (
-            driver.allocate(arena.length)?,
-            driver.allocate(arena.length + variables::saved_bytes(&job))?,
-        );
-        driver.upload(pristine, &arena.initial(&job))?;
+        let working = driver.allocate(arena.length)?;
+        let mut all_pristine = Vec::new();
+        for inputs in [&Inputs::new()].into_iter().chain(others) {
+            let pristine = driver.allocate(arena.length + variables::saved_bytes(&job))?;
+            driver.upload(pristine, &arena.initial(&job, inputs))?;
+            all_pristine.push(pristine);
+        }
+        let pristine = all_pristine[0];
         driver.queue_copy(working, pristine, arena.length)?;
         let address = |index: usize| working + arena.offsets[index] as u64;
         let arguments = job
@@ -76,6 +118,8 @@ impl Launcher {
             arena,
             working,
             pristine,
+            all_pristine,
+            stopwatch: Stopwatch::default(),
             batch,
             last_sent: None,
         })
@@ -84,7 +128,9 @@ impl Launcher {
     /// Frees the memory. This is no `Drop`, whose errors would surface later and blame a mutant.
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         driver.free(self.working)?;
-        driver.free(self.pristine)?;
+        self.all_pristine
+            .iter()
+            .try_for_each(|&it| driver.free(it))?;
         self.trays.into_iter().try_for_each(|tray| {
             driver.free(tray.shadow)?;
             driver.unpin(tray.host)
@@ -98,6 +144,15 @@ impl Launcher {
     /// Whether there is a tray 1 besides tray 0.
     pub fn can_overlap(&self) -> bool {
         self.trays.len() > 1
+    }
+
+    /// Makes these the inputs of the module that is readied next.
+    pub fn choose_inputs(&mut self, driver: &Driver, inputs: usize) -> Result<(), Failure> {
+        let pristine = self.all_pristine[inputs];
+        match std::mem::replace(&mut self.pristine, pristine) == pristine {
+            true => Ok(()),
+            false => driver.queue_copy(self.working, pristine, self.arena.length),
+        }
     }
 
     /// Finds the job's kernel in a module, and readies it and the module's variables.
@@ -115,13 +170,49 @@ impl Launcher {
         Ok(function)
     }
 
-    /// Queues one launch, whose record goes to `slot` of `tray`.
     pub fn queue(
         &mut self,
         driver: &Driver,
         support: &Support,
         function: Function,
-        (tray, slot): (usize, usize),
+        batch: &Batch<'_>,
+        gathered: &mut Gathered,
+    ) -> Result<(), Failure> {
+        let Batch {
+            tray,
+            launches,
+            extras,
+        } = batch;
+        let first_timed = Some(launches.start.max(1))
+            .filter(|it| launches.contains(it) && extras.times && self.job.clock != Clock::Events);
+        if first_timed.is_some() {
+            self.stopwatch.give_head_start(driver, support)?;
+        }
+        if launches.start == 0 && extras.poison_local {
+            support.queue_scrub_stack(driver, function)?;
+        }
+        if launches.start == 0 && extras.poison_registers {
+            support.queue_scrub_registers(driver)?;
+        }
+        for (slot, number) in launches.clone().enumerate() {
+            if first_timed == Some(number) {
+                self.stopwatch.start(driver, support)?;
+            }
+            self.queue_launch(driver, support, function, slot)?;
+            if number == 0 && extras.written {
+                gathered.details.written = unobserved::written(driver, &self.unobserved())?;
+            }
+            self.queue_restore(driver, support, *tray, slot)?;
+        }
+        self.stopwatch.stop(driver, support)
+    }
+
+    fn queue_launch(
+        &self,
+        driver: &Driver,
+        support: &Support,
+        function: Function,
+        slot: usize,
     ) -> Result<(), Failure> {
         let shape = Shape {
             grid: self.job.grid,
@@ -141,9 +232,18 @@ impl Launcher {
         if let Some([_, end]) = events {
             driver.queue_event(end)?;
         }
-        variables::queue(driver, &self.transfers.after)?;
+        variables::queue(driver, &self.transfers.after)
+    }
 
-        let mut after_kernel = events.is_none() && self.transfers.after.is_empty();
+    /// Queues the recording of a launch's buffers in `slot` of `tray`, and their restoring.
+    fn queue_restore(
+        &mut self,
+        driver: &Driver,
+        support: &Support,
+        tray: usize,
+        slot: usize,
+    ) -> Result<(), Failure> {
+        let mut after_kernel = self.job.clock != Clock::Events && self.transfers.after.is_empty();
         let Tray { host, shadow } = &mut self.trays[tray];
         let [record, shadow, working, pristine] =
             [host.lend(), *shadow, self.working, self.pristine]
@@ -169,6 +269,21 @@ impl Launcher {
         Ok(())
     }
 
+    fn unobserved(&self) -> Vec<Unobserved> {
+        let is_variable = |index| self.job.variables.iter().any(|it| it.buffer == Some(index));
+        let buffers = self.job.buffers.iter().zip(&self.arena.offsets).enumerate();
+        buffers
+            .filter(|(index, (buffer, _))| !buffer.observed && !is_variable(*index))
+            .map(|(_, (buffer, &offset))| Unobserved {
+                name: buffer.name.clone(),
+                address: self.working + offset as u64,
+                initial: self.pristine + offset as u64,
+                bytes: buffer.initial.len(),
+            })
+            .chain(self.transfers.unobserved(&self.job))
+            .collect()
+    }
+
     /// Queues the reading of at most a chunk of code into `tray`.
     pub fn queue_read(
         &mut self,
@@ -187,6 +302,23 @@ impl Launcher {
         driver.reclaim(&mut self.trays[tray].host)
     }
 
+    /// Takes the time of the batch that has just ended. After a fault no event can be read.
+    pub fn read_stopwatch(
+        &mut self,
+        driver: &Driver,
+        support: &Support,
+        gathered: &mut Gathered,
+    ) -> Result<(), Reply> {
+        let took = self
+            .stopwatch
+            .read(driver, support)
+            .map_err(|it| Reply::Error(it.into()))?;
+        if took > 0.0 {
+            *gathered.details.whole_ns.get_or_insert(0.0) += took;
+        }
+        Ok(())
+    }
+
     pub fn code(&self, tray: usize, bytes: usize) -> &[u8] {
         &self.trays[tray].host.bytes()[self.code_offset()..][..bytes]
     }
@@ -195,39 +327,56 @@ impl Launcher {
         self.batch * self.arena.record_bytes
     }
 
-    /// Checks the guards of the first `count` launches in `tray`, and says what each did.
+    /// Checks the guards of a batch's launches, and gathers what each did.
     pub fn observe(
         &mut self,
         driver: &Driver,
         support: &Support,
-        tray: usize,
-        count: usize,
-    ) -> Result<Vec<Observed>, Reply> {
+        batch: &Batch<'_>,
+        Gathered { launches, details }: &mut Gathered,
+    ) -> Result<(), Reply> {
         let (job, arena) = (&self.job, &self.arena);
-        let records = self.trays[tray].host.bytes().chunks(arena.record_bytes);
-        let mut observed = Vec::with_capacity(count);
-        for (record, events) in records.zip(&support.events).take(count) {
+        let records = self.trays[batch.tray]
+            .host
+            .bytes()
+            .chunks(arena.record_bytes);
+        for ((record, events), number) in records.zip(&support.events).zip(batch.launches.clone()) {
             if let Some(overrun) = arena.overrun(job, record) {
                 return Err(Reply::Stopped(Stop::new(StopKind::Fault, overrun)));
             }
             let time = match job.clock {
-                Clock::Buffer { index, width } => arena.largest(record, index, width) as f64,
+                Clock::Buffer { index, width } => {
+                    let elements = || arena.elements(record, index, width);
+                    if batch.extras.times && number > 0 {
+                        details
+                            .elements
+                            .resize(job.buffers[index].initial.len() / width, 0.0);
+                        let sums = details.elements.iter_mut().zip(elements());
+                        sums.for_each(|(sum, element)| *sum += element as f64);
+                    }
+                    elements().max().unwrap_or(0) as f64
+                }
                 Clock::Events => driver
                     .nanoseconds(events)
                     .map_err(|e| Reply::Error(e.into()))?,
             };
+            if batch.extras.scratch {
+                details
+                    .scratch
+                    .push(ByteBuf::from(&record[..SCRATCH_BYTES]));
+            }
             let known = self
                 .last_sent
                 .as_ref()
                 .is_some_and(|last| arena.matches(job, record, last));
             let buffers =
                 (!known).then(|| self.last_sent.insert(arena.snapshot(job, record)).clone());
-            observed.push(Observed {
+            launches.push(Observed {
                 time,
                 scratch: arena.scratch(record),
                 buffers,
             });
         }
-        Ok(observed)
+        Ok(())
     }
 }

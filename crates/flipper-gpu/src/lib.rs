@@ -7,16 +7,20 @@ mod arena;
 mod compiler;
 mod device;
 mod driver;
+mod extras;
 mod job;
 mod launcher;
 mod protocol;
 mod series;
+mod stopwatch;
 mod supervisor;
 mod support;
+mod unobserved;
 mod variables;
 mod worker;
 
 pub use device::{Device, Telemetry};
+pub use extras::{Details, Extras, Inputs, SCRATCH_BYTES};
 pub use job::{
     Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind, Variable,
 };

@@ -1,11 +1,12 @@
 //! The messages between supervisor and worker.
 
+use std::borrow::Cow;
 use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Device, Job, Load, Snapshot, Stop, Telemetry};
+use crate::{Details, Device, Extras, Inputs, Job, Load, Snapshot, Stop, Telemetry};
 
 /// Why the GPU cannot be used. None of these is a mutant's doing.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
@@ -30,10 +31,11 @@ pub enum Error {
 #[derive(Serialize, Deserialize)]
 pub enum Request<'a> {
     Open(u32),
-    Prepare(std::borrow::Cow<'a, Job>),
+    Prepare(Cow<'a, Job>, Cow<'a, [Inputs]>),
     Load {
         #[serde(borrow)]
         load: Load<'a>,
+        extras: Cow<'a, Extras>,
         overlap: bool,
     },
     Telemetry,
@@ -48,7 +50,7 @@ pub enum Reply {
     },
     /// A launch starts now, and has the job's timeout to end in.
     Launching,
-    Loaded(Vec<Observed>, Option<ByteBuf>),
+    Loaded(Vec<Observed>, Option<ByteBuf>, Details),
     /// The series of loads is over.
     Done,
     Stopped(Stop),

@@ -1,20 +1,21 @@
 //! The worker's way through a series of loads.
 //!
-//! An image's first load goes step by step, so that whatever fails is laid at the right door.
+//! An image's first load goes step by step, so that a failure is blamed on the image that caused it.
 //! Its later loads may overlap: while the GPU runs one, the host checks and reports the one before,
 //! and has the driver parse the next. Only one kernel's code is ever launched or read at a time.
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use serde_bytes::ByteBuf;
 
 use crate::arena::WORD_BYTES;
 use crate::driver::{Driver, Failure, Function, Module};
-use crate::launcher::{CHUNK_BYTES, Launcher};
+use crate::launcher::{Batch, CHUNK_BYTES, Gathered, Launcher};
 use crate::protocol::Reply;
 use crate::support::Support;
-use crate::{Error, Load, Patch, Stop, StopKind};
+use crate::{Error, Extras, Load, Patch, Stop, StopKind};
 
 /// Launches that take longer are not batched, so that each has the deadline to itself.
 const QUICK: Duration = Duration::from_millis(2);
@@ -33,6 +34,7 @@ pub struct Series<'a> {
     support: &'a Support,
     launcher: &'a mut Launcher,
     load: &'a Load<'a>,
+    extras: &'a Extras,
     tell: &'a dyn Fn(&[Reply]),
     /// The image, and the patch that it holds.
     image: Vec<u8>,
@@ -41,8 +43,8 @@ pub struct Series<'a> {
     quick: HashSet<&'a Patch>,
     /// The next load's module, if it was loaded ahead.
     ahead: Option<Module>,
-    /// The tray of a load that has ended, and that the supervisor has not heard of.
-    unreported: Option<usize>,
+    /// A load that has ended, and that the supervisor has not heard of.
+    unreported: Option<(Batch<'a>, Gathered)>,
 }
 
 impl<'a> Series<'a> {
@@ -51,7 +53,7 @@ impl<'a> Series<'a> {
         driver: &'a Driver,
         support: &'a Support,
         launcher: &'a mut Launcher,
-        load: &'a Load<'a>,
+        (load, extras): (&'a Load<'a>, &'a Extras),
         tell: &'a dyn Fn(&[Reply]),
     ) -> Series<'a> {
         Series {
@@ -59,6 +61,7 @@ impl<'a> Series<'a> {
             support,
             launcher,
             load,
+            extras,
             tell,
             image: load.image.to_vec(),
             applied: &[],
@@ -72,10 +75,14 @@ impl<'a> Series<'a> {
         let load = self.load;
         let overlap = overlap
             && self.launcher.can_overlap()
+            && !self.extras.written
             && load.launches <= self.launcher.batch
             && load.read_back.is_none_or(|(_, bytes)| bytes <= CHUNK_BYTES);
         let mut proven = HashSet::new();
         for (index, patch) in load.patches.iter().enumerate() {
+            let inputs = self.extras.inputs.get(index).copied().unwrap_or(0);
+            let chosen = self.launcher.choose_inputs(self.driver, inputs);
+            chosen.map_err(|failure| Reply::Error(failure.into()))?;
             if proven.contains(patch) {
                 let next = load.patches.get(index + 1);
                 self.overlapped(patch, next.filter(|next| proven.contains(next)))?;
@@ -94,19 +101,19 @@ impl<'a> Series<'a> {
     fn step_by_step(&mut self, patch: &'a Patch) -> Result<(), Reply> {
         let (driver, support, launches) = (self.driver, self.support, self.load.launches);
         let (module, function) = self.open(patch)?;
-        let mut observed = Vec::with_capacity(launches);
-        while observed.len() < launches {
-            let count = match self.quick.contains(patch) {
-                true => self.launcher.batch.min(launches - observed.len()),
-                false => 1,
+        let mut gathered = Gathered::default();
+        while gathered.launches.len() < launches {
+            let (done, most) = match self.quick.contains(patch) {
+                true => (gathered.launches.len(), self.launcher.batch),
+                false => (gathered.launches.len(), 1),
             };
+            let batch = self.batch(0, done..launches.min(done + most));
             (self.tell)(&[Reply::Launching]);
             let start = Instant::now();
-            self.queue(function, 0, count)?;
+            self.queue(function, &batch, &mut gathered)?;
+            self.wait(&batch, &mut gathered)?;
             self.launcher
-                .wait(driver, 0)
-                .map_err(blame(StopKind::Fault))?;
-            observed.extend(self.launcher.observe(driver, support, 0, count)?);
+                .observe(driver, support, &batch, &mut gathered)?;
             if start.elapsed() < QUICK {
                 self.quick.insert(patch);
             }
@@ -114,15 +121,19 @@ impl<'a> Series<'a> {
         let code = self.load.read_back.map(|place| self.read(place));
         let code = code.transpose().map_err(blame(StopKind::Unreadable))?;
         self.unload(module)?;
-        (self.tell)(&[Reply::Loaded(observed, code)]);
+        (self.tell)(&[gathered.finish(code)]);
         Ok(())
     }
 
     fn overlapped(&mut self, patch: &'a Patch, next: Option<&'a Patch>) -> Result<(), Reply> {
         let (driver, support) = (self.driver, self.support);
-        let tray = usize::from(self.unreported == Some(0));
+        let tray = self
+            .unreported
+            .as_ref()
+            .map_or(0, |(last, _)| 1 - last.tray);
+        let (batch, mut gathered) = (self.batch(tray, 0..self.load.launches), Gathered::default());
         let queued = self.open(patch).and_then(|(module, function)| {
-            self.queue(function, tray, self.load.launches)?;
+            self.queue(function, &batch, &mut gathered)?;
             if let Some(place) = self.load.read_back {
                 let read = self.launcher.queue_read(driver, support, tray, place);
                 read.map_err(blame(StopKind::Fault))?;
@@ -134,27 +145,19 @@ impl<'a> Series<'a> {
         let module = queued?;
         // An error here may be the running kernel's. If it is not, it will come again in its turn.
         self.ahead = next.and_then(|next| self.load_module(next).ok());
-        self.launcher
-            .wait(driver, tray)
-            .map_err(blame(StopKind::Fault))?;
-        self.unreported = Some(tray);
+        self.wait(&batch, &mut gathered)?;
+        self.unreported = Some((batch, gathered));
         self.unload(module)
     }
 
     /// Tells of the load that is still unreported, if any, and `then` this.
     fn report(&mut self, then: Option<Reply>) -> Result<(), Reply> {
         let mut replies = Vec::new();
-        if let Some(tray) = self.unreported.take() {
-            let Load {
-                launches,
-                read_back,
-                ..
-            } = *self.load;
-            let observed = self
-                .launcher
-                .observe(self.driver, self.support, tray, launches)?;
-            let code = read_back.map(|(_, bytes)| ByteBuf::from(self.launcher.code(tray, bytes)));
-            replies.push(Reply::Loaded(observed, code));
+        if let Some((batch, mut gathered)) = self.unreported.take() {
+            self.launcher
+                .observe(self.driver, self.support, &batch, &mut gathered)?;
+            let code = |(_, bytes)| ByteBuf::from(self.launcher.code(batch.tray, bytes));
+            replies.push(gathered.finish(self.load.read_back.map(code)));
         }
         replies.extend(then);
         (self.tell)(&replies);
@@ -186,13 +189,31 @@ impl<'a> Series<'a> {
         Ok((module, function))
     }
 
-    fn queue(&mut self, function: Function, tray: usize, count: usize) -> Result<(), Reply> {
-        (0..count)
-            .try_for_each(|slot| {
-                self.launcher
-                    .queue(self.driver, self.support, function, (tray, slot))
-            })
-            .map_err(blame(StopKind::Fault))
+    fn batch(&self, tray: usize, launches: Range<usize>) -> Batch<'a> {
+        Batch {
+            tray,
+            launches,
+            extras: self.extras,
+        }
+    }
+
+    fn queue(
+        &mut self,
+        function: Function,
+        batch: &Batch<'_>,
+        gathered: &mut Gathered,
+    ) -> Result<(), Reply> {
+        let queued = self
+            .launcher
+            .queue(self.driver, self.support, function, batch, gathered);
+        queued.map_err(blame(StopKind::Fault))
+    }
+
+    fn wait(&mut self, batch: &Batch<'_>, gathered: &mut Gathered) -> Result<(), Reply> {
+        let ended = self.launcher.wait(self.driver, batch.tray);
+        ended.map_err(blame(StopKind::Fault))?;
+        self.launcher
+            .read_stopwatch(self.driver, self.support, gathered)
     }
 
     fn read(&mut self, (address, length): (u64, usize)) -> Result<ByteBuf, Failure> {
@@ -215,7 +236,7 @@ impl<'a> Series<'a> {
     }
 }
 
-/// Lays a failed call at the image's door, unless its code points elsewhere.
+/// Blames a failed call on the image, unless its code points elsewhere.
 fn blame(kind: StopKind) -> impl Fn(Failure) -> Reply {
     move |failure| {
         let kind = match (kind, failure.code) {

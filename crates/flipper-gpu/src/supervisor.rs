@@ -11,7 +11,10 @@ use std::time::Duration;
 use wait_timeout::ChildExt;
 
 use crate::protocol::{Reply, Request, receive, send};
-use crate::{Device, Error, Job, Launch, Load, Loaded, Snapshot, Stop, StopKind, Telemetry};
+use crate::{
+    Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Snapshot, Stop, StopKind,
+    Telemetry,
+};
 
 /// How long the driver may take over anything but a launch.
 const DRIVER_DEADLINE: Duration = Duration::from_secs(120);
@@ -25,6 +28,7 @@ pub struct Gpu {
     command: fn() -> Command,
     device: Device,
     job: Option<Job>,
+    inputs: Vec<Inputs>,
     overlap: bool,
     worker: Option<Worker>,
 }
@@ -46,6 +50,7 @@ impl Gpu {
             command,
             device,
             job: None,
+            inputs: Vec::new(),
             overlap: false,
             worker: Some(worker),
         })
@@ -77,7 +82,12 @@ impl Gpu {
 
     /// Sets the job for the loads that follow.
     pub fn prepare(&mut self, job: Job) {
-        (self.job, self.overlap) = (Some(job), false);
+        self.prepare_with(job, Vec::new());
+    }
+
+    /// Sets the job, with other inputs that [`Extras::inputs`] can choose.
+    pub fn prepare_with(&mut self, job: Job, inputs: Vec<Inputs>) {
+        (self.job, self.inputs, self.overlap) = (Some(job), inputs, false);
         if let Some(worker) = &mut self.worker {
             worker.scratch = None;
         }
@@ -89,15 +99,17 @@ impl Gpu {
         self.overlap = overlap;
     }
 
-    /// The address of 8 bytes that instrumented code may write. It can change after a [`Stop`].
+    /// The address of the bytes that instrumented code may write. It can change after a [`Stop`].
     pub fn scratch(&mut self) -> Result<u64, Error> {
         self.worker()?;
         let (Some(worker), Some(job)) = (&mut self.worker, &self.job) else {
             return Err(out_of_order());
         };
         if worker.scratch.is_none()
-            && let Reply::Prepared { scratch } =
-                worker.ask(&Request::Prepare(Cow::Borrowed(job)))?
+            && let Reply::Prepared { scratch } = worker.ask(&Request::Prepare(
+                Cow::Borrowed(job),
+                Cow::Borrowed(&self.inputs),
+            ))?
         {
             worker.scratch = Some(scratch);
         }
@@ -109,14 +121,32 @@ impl Gpu {
     pub fn load(
         &mut self,
         load: Load<'_>,
-        each: impl FnMut(Loaded),
+        mut each: impl FnMut(Loaded),
+    ) -> Result<Option<Stop>, Error> {
+        self.load_with(load, &Extras::default(), |loaded, _| each(loaded))
+    }
+
+    /// As [`Gpu::load`], with extras.
+    pub fn load_with(
+        &mut self,
+        load: Load<'_>,
+        extras: &Extras,
+        each: impl FnMut(Loaded, Details),
     ) -> Result<Option<Stop>, Error> {
         self.scratch()?;
         let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
-        let overlap = self.overlap;
-        let stop = worker.load(&Request::Load { load, overlap }, job.timeout, each)?;
+        let (extras, overlap) = (Cow::Borrowed(extras), self.overlap);
+        let stop = worker.load(
+            &Request::Load {
+                load,
+                extras,
+                overlap,
+            },
+            job.timeout,
+            each,
+        )?;
         match stop {
             None => self.worker = Some(worker),
             Some(_) => drop(worker.stop()?),
@@ -204,14 +234,14 @@ impl Worker {
         &mut self,
         request: &Request<'_>,
         timeout: Duration,
-        mut each: impl FnMut(Loaded),
+        mut each: impl FnMut(Loaded, Details),
     ) -> Result<Option<Stop>, Error> {
         let mut reply = self.request(request);
         let mut launched = false;
         loop {
             launched = match reply {
                 Ok(Reply::Launching) => true,
-                Ok(Reply::Loaded(observed, code)) => {
+                Ok(Reply::Loaded(observed, code, details)) => {
                     let launches = observed.into_iter().map(|launch| {
                         if let Some(buffers) = launch.buffers {
                             self.last_buffers = Arc::new(buffers);
@@ -223,10 +253,13 @@ impl Worker {
                             buffers,
                         }
                     });
-                    each(Loaded {
-                        launches: launches.collect(),
-                        code: code.map(|code| code.into_vec()),
-                    });
+                    each(
+                        Loaded {
+                            launches: launches.collect(),
+                            code: code.map(|code| code.into_vec()),
+                        },
+                        details,
+                    );
                     false
                 }
                 _ => break,

@@ -10,6 +10,10 @@ pub const BATCH: usize = 16;
 const HEAD_START_CYCLES: u32 = 100_000;
 /// The first architecture on which a kernel can start before the last one's writes have landed.
 const FIRST_TO_START_EARLY: u16 = 90;
+/// The end of the stack that `scrub_stack` leaves to the rounding of its own frame.
+const STACK_SLACK: usize = 32;
+/// So many blocks of 256 threads fill a multiprocessor of any architecture.
+const BLOCKS_TO_FILL: u32 = 8;
 
 /// The cubin for each major architecture.
 const CUBINS: [(u16, &[u8]); 7] = [
@@ -28,9 +32,15 @@ pub struct Support {
     wait: Function,
     settle: Function,
     scrub: (Function, Shape),
+    scrub_stack: Function,
+    scrub_registers: Function,
+    multiprocessors: u32,
+    clock_khz: u32,
     starts_early: bool,
     /// A start and an end for each launch of a batch.
     pub events: Vec<[Event; 2]>,
+    /// And for the batch as a whole.
+    pub batch_events: [Event; 2],
 }
 
 impl Support {
@@ -62,6 +72,11 @@ impl Support {
             wait: driver.function(&module, "wait")?,
             settle: driver.function(&module, "settle")?,
             scrub: (scrub, everywhere),
+            scrub_stack: driver.function(&module, "scrub_stack")?,
+            scrub_registers: driver.function(&module, "scrub_registers")?,
+            multiprocessors: device.multiprocessors,
+            clock_khz: device.clock_khz,
+            batch_events: [driver.event()?, driver.event()?],
             starts_early: sm >= FIRST_TO_START_EARLY,
             events: (0..BATCH).map(pair).collect::<Result<_, Failure>>()?,
         })
@@ -90,6 +105,25 @@ impl Support {
         let (scrub, shape) = self.scrub;
         let words = shape.shared_bytes / WORD_BYTES as u32;
         driver.queue_launch(scrub, shape, &[words.to_le_bytes()])
+    }
+
+    pub fn queue_wait_ns(&self, driver: &Driver, nanoseconds: f64) -> Result<(), Failure> {
+        let cycles = (nanoseconds * f64::from(self.clock_khz) / 1e6) as u32;
+        driver.queue_launch(self.wait, threads(1), &[cycles.to_le_bytes()])
+    }
+
+    /// Poisons all the local memory that `function` could use, for every thread that the GPU holds.
+    pub fn queue_scrub_stack(&self, driver: &Driver, function: Function) -> Result<(), Failure> {
+        let frame = driver.local_bytes(function)? as usize;
+        let stack = driver.stack_bytes(frame.next_multiple_of(WORD_BYTES) + STACK_SLACK)?;
+        let words = ((stack - STACK_SLACK) / size_of::<u32>()) as u32;
+        let shape = threads(u64::from(256 * BLOCKS_TO_FILL * self.multiprocessors));
+        driver.queue_launch(self.scrub_stack, shape, &[words.to_le_bytes()])
+    }
+
+    pub fn queue_scrub_registers(&self, driver: &Driver) -> Result<(), Failure> {
+        let shape = threads(u64::from(256 * self.multiprocessors));
+        driver.queue_launch(self.scrub_registers, shape, &[0u64.to_le_bytes()])
     }
 
     /// Records and restores memory. The addresses are of the record, its shadow, the memory and

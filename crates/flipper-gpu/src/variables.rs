@@ -3,6 +3,7 @@
 use crate::Job;
 use crate::arena::Arena;
 use crate::driver::{Driver, Failure, Module};
+use crate::unobserved::Unobserved;
 
 /// One copy within the GPU's memory: to where, from where, and how many bytes.
 type Transfer = (u64, u64, usize);
@@ -49,6 +50,18 @@ impl Transfers {
             }
         }
         Ok(transfers)
+    }
+
+    /// The job's variables that are not observed. There is a transfer before a launch for each.
+    pub fn unobserved(&self, job: &Job) -> impl Iterator<Item = Unobserved> {
+        let all = job.variables.iter().zip(&self.before);
+        all.filter(|(variable, _)| variable.buffer.is_none_or(|it| !job.buffers[it].observed))
+            .map(|(variable, &(address, initial, bytes))| Unobserved {
+                name: variable.name.clone(),
+                address,
+                initial,
+                bytes,
+            })
     }
 }
 

@@ -63,18 +63,33 @@ impl Worker {
             (Request::Compile(ptx), _) => compile(&self.driver, ptx)
                 .map(|cubin| Reply::Compiled(cubin.into()))
                 .map_err(Reply::Error),
-            (Request::Prepare(job), slot) => {
+            (Request::Prepare(job, inputs), slot) => {
                 let closed = slot.take().map_or(Ok(()), |old| old.close(&self.driver));
-                let launcher = closed.and_then(|()| Launcher::new(&self.driver, job.into_owned()));
+                let launcher =
+                    closed.and_then(|()| Launcher::new(&self.driver, job.into_owned(), &inputs));
                 let launcher = launcher.map_err(|failure| Reply::Error(failure.into()))?;
                 Ok(Reply::Prepared {
                     scratch: slot.insert(launcher).scratch(),
                 })
             }
-            (Request::Load { load, overlap }, Some(launcher)) => {
+            (
+                Request::Load {
+                    load,
+                    extras,
+                    overlap,
+                },
+                Some(launcher),
+            ) => {
                 // If the supervisor has gone, sending the reply will say so.
                 let tell = |replies: &[Reply]| drop(send(stream, replies));
-                Series::new(&self.driver, &self.support, launcher, &load, &tell).serve(overlap)
+                Series::new(
+                    &self.driver,
+                    &self.support,
+                    launcher,
+                    (&load, &extras),
+                    &tell,
+                )
+                .serve(overlap)
             }
             (Request::Load { .. } | Request::Open(_), _) => Err(Reply::Error(Error::Failed(
                 "a request came out of order".into(),

@@ -98,6 +98,11 @@ unsafe fn launch(
             machine.free(staging)?;
             (to, bytes)
         }
+        ("wait" | "scrub_registers", _) => return Ok(()),
+        ("scrub_stack", _) => {
+            machine.scrubbed_stack = true;
+            return Ok(());
+        }
         _ => return machine.launch(function, &launch),
     };
     // SAFETY: the worker gives these kernels host memory with room for so many words.
@@ -142,6 +147,8 @@ entry_points! { machine;
     fn cuDevicePrimaryCtxRetain(context: &mut u64, _device: i32) { *context = 1 }
     fn cuCtxSetCurrent(_context: u64) {}
     fn cuCtxSynchronize() { wait(machine) }
+    fn cuCtxGetLimit(bytes: &mut usize, _limit: i32) { *bytes = 1024 }
+    fn cuCtxSetLimit(_limit: i32, _bytes: usize) {}
     fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = machine.allocate(length) }
     fn cuMemFree_v2(address: u64) { machine.free(address)? }
     fn cuMemAllocHost_v2(start: &mut *mut u8, length: usize) { *start = vec![0; length].leak().as_mut_ptr() }
@@ -152,6 +159,9 @@ entry_points! { machine;
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, length: usize, _stream: u64) {
         let bytes = machine.bytes(from, length)?.to_vec();
         machine.bytes(to, length)?.copy_from_slice(&bytes)
+    }
+    fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, length: usize) {
+        to.copy_from(machine.bytes(from, length)?.as_ptr(), length)
     }
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, length: usize, _stream: u64) {
         to.copy_from(machine.bytes(from, length)?.as_ptr(), length)
@@ -170,7 +180,11 @@ entry_points! { machine;
     }
     fn cuFuncGetAttribute(value: &mut u32, attribute: i32, function: u64) {
         let function = &machine.functions[&function];
-        *value = if attribute == 1 { function.shared_bytes } else { function.registers }
+        *value = match attribute {
+            1 => function.shared_bytes,
+            3 => 0,
+            _ => function.registers,
+        }
     }
     fn cuFuncSetAttribute(_function: u64, _attribute: i32, _value: i32) {}
     fn cuLaunchKernel(

@@ -76,6 +76,10 @@ pub struct Machine {
     launches: u8,
     /// Whether shared memory holds what a launch left there.
     stale_shared: bool,
+    /// Whether local memory has been poisoned since the last launch.
+    pub scrubbed_stack: bool,
+    /// The memory that the last launch started with.
+    last_inputs: Allocations,
     /// How many launches were of a kernel that a rule applies to.
     mistreated: u32,
     /// Tests launch the same thing thousands of times.
@@ -278,6 +282,14 @@ impl Machine {
             params: launch.params.clone(),
             memory: memory.collect(),
         };
+        let (mut poisoned_stack, mut new_inputs) = (false, false);
+        if function.delays.is_some() {
+            poisoned_stack = std::mem::take(&mut self.scrubbed_stack);
+            new_inputs = self.last_inputs != input.memory;
+            if new_inputs {
+                self.last_inputs.clone_from(&input.memory);
+            }
+        }
         let image = &self.modules[&(function.address - function.address % SPACING)];
         let (end, memory, cycles) = self
             .known
@@ -315,12 +327,16 @@ impl Machine {
         for action in actions {
             let action = match action {
                 Action::InLaunch(number, action) if number == self.mistreated => *action,
+                Action::Every(period, action) if self.mistreated.is_multiple_of(period) => *action,
+                Action::OnPoisonedStack(action) if poisoned_stack => *action,
+                Action::OnNewInputs(action) if new_inputs => *action,
                 action => action,
             };
             match action {
                 Action::Fail(code) => self.sticky = code,
                 Action::Wreck(path) => fs::write(path, "").expect("the test's folder"),
                 Action::Hang => self.hung = true,
+                Action::Delay(cycles) => self.clock += cycles,
                 Action::Scribble(distance) => {
                     let first = pointers.clone().next().ok_or(INVALID_VALUE)?;
                     self.bytes(first.wrapping_add_signed(distance), 1)?[0] = self.launches;
@@ -329,7 +345,10 @@ impl Machine {
                 | Action::Crash
                 | Action::Replace(_)
                 | Action::RunAs(_)
-                | Action::InLaunch(..) => {}
+                | Action::InLaunch(..)
+                | Action::Every(..)
+                | Action::OnPoisonedStack(_)
+                | Action::OnNewInputs(_) => {}
             }
         }
         if self

@@ -63,4 +63,12 @@ pub enum Action {
     Scribble(i64),
     /// This, in the worker's launch of such a kernel with this number, from 1.
     InLaunch(u32, Box<Action>),
+    /// This, in one of every so many of the worker's launches of such a kernel.
+    Every(u32, Box<Action>),
+    /// This, in a launch that finds local memory poisoned.
+    OnPoisonedStack(Box<Action>),
+    /// This, in a launch whose memory starts unlike the last launch's.
+    OnNewInputs(Box<Action>),
+    /// Events see the launch take so many cycles more.
+    Delay(u64),
 }

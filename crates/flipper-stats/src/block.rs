@@ -1,4 +1,4 @@
-//! Four loads, and the two numbers that the tests take from them.
+//! Four loads, and what the tests take from them.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,17 +27,14 @@ impl Block {
         typical(&self.original)
     }
 
-    /// The mutant's share of launches that lie `margin` or more from the block's median, less the
-    /// original's. It sees a change in some launches, which the medians hide.
-    pub(crate) fn tail_difference(&self, margin: f64) -> f64 {
+    /// Each launch's distance from the block's median, for the original and for the mutant.
+    pub(crate) fn deviations(&self) -> [Vec<f64>; 2] {
         let times: Vec<f64> = self.loads().flatten().copied().collect();
         let centre = median(&times);
-        let share = |loads: &[Vec<f64>; 2]| {
+        [&self.original, &self.mutant].map(|loads| {
             let times = loads.iter().flatten();
-            let far = times.filter(|time| (*time - centre).abs() >= margin);
-            far.count() as f64 / (loads[0].len() + loads[1].len()) as f64
-        };
-        share(&self.mutant) - share(&self.original)
+            times.map(|time| time - centre).collect()
+        })
     }
 
     /// Whether every load has launches, and every launch a time that a clock could give.

@@ -82,6 +82,13 @@ impl Driver {
         )
     }
 
+    pub fn local_bytes(&self, function: Function) -> Result<u32> {
+        self.function_attribute(
+            function,
+            sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+        )
+    }
+
     fn function_attribute(
         &self,
         function: Function,

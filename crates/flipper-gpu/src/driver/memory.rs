@@ -2,6 +2,8 @@
 
 use std::ptr::null_mut;
 
+use cudarc::driver::sys;
+
 use super::{Driver, Result};
 
 /// Page-locked host memory, which kernels can fill while the host goes on.
@@ -53,6 +55,21 @@ impl Driver {
 
     pub fn upload(&self, to: u64, from: &[u8]) -> Result<()> {
         call!(self, cuMemcpyHtoD_v2(to, from.as_ptr(), from.len()))
+    }
+
+    pub fn download(&self, from: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        call!(self, cuMemcpyDtoH_v2(bytes.as_mut_ptr(), from, length)).map(|()| bytes)
+    }
+
+    /// Gives each of this process's threads a stack of at least so many bytes, and says how many.
+    pub fn stack_bytes(&self, least: usize) -> Result<usize> {
+        let (limit, mut bytes) = (sys::CUlimit::CU_LIMIT_STACK_SIZE as i32, 0);
+        call!(self, cuCtxGetLimit(&mut bytes, limit))?;
+        if bytes < least {
+            call!(self, cuCtxSetLimit(limit, least))?;
+        }
+        Ok(bytes.max(least))
     }
 
     pub fn queue_copy(&self, to: u64, from: u64, length: usize) -> Result<()> {

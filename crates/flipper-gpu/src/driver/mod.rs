@@ -69,11 +69,14 @@ driver! {
     cuDevicePrimaryCtxRetain(*mut Handle, i32);
     cuCtxSetCurrent(Handle);
     cuCtxSynchronize();
+    cuCtxGetLimit(*mut usize, i32);
+    cuCtxSetLimit(i32, usize);
     cuMemAlloc_v2(*mut u64, usize);
     cuMemFree_v2(u64);
     cuMemAllocHost_v2(*mut *mut u8, usize);
     cuMemFreeHost(*mut u8);
     cuMemcpyHtoD_v2(u64, *const u8, usize);
+    cuMemcpyDtoH_v2(*mut u8, u64, usize);
     cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle);
     cuModuleLoadData(*mut Handle, *const u8);
     cuModuleUnload(Handle);

@@ -1,0 +1,44 @@
+//! What a series of loads can do, and report, besides its launches.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+/// How many bytes instrumented code may write at [`Gpu::scratch`](crate::Gpu::scratch).
+pub const SCRATCH_BYTES: usize = 272;
+
+/// Other contents for some of a job's buffers, each with its index.
+pub type Inputs = Vec<(usize, Vec<u8>)>;
+
+/// What to do for each load of a series. The default is nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Extras {
+    /// Poison every multiprocessor's registers before the first launch.
+    pub poison_registers: bool,
+    /// Poison every thread's local memory before the first launch.
+    pub poison_local: bool,
+    /// Each load's inputs: 0 for the job's own, and from 1 those that were prepared with it.
+    pub inputs: Vec<usize>,
+    /// Fill in [`Details::whole_ns`] and [`Details::elements`], if the clock is a buffer.
+    pub times: bool,
+    /// Fill in [`Details::scratch`].
+    pub scratch: bool,
+    /// Fill in [`Details::written`].
+    pub written: bool,
+}
+
+/// What [`Extras`] asked of one load.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Details {
+    /// The mean time from one launch's start to the next one's, after the first launch. It takes in
+    /// the restoring of the buffers.
+    pub whole_ns: Option<f64>,
+    /// The mean of each element of the clock's buffer, after the first launch.
+    pub elements: Vec<f64>,
+    /// All of the scratch bytes, after each launch.
+    pub scratch: Vec<ByteBuf>,
+    /// The buffers and variables that are not observed and that the first launch changed, each
+    /// with a hash of what it left there.
+    pub written: Vec<(String, u64)>,
+}
