@@ -1,6 +1,6 @@
 //! A whole launch: the order of its blocks, and the proof that one never ends.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use flipper_sass::Offset;
 
@@ -20,9 +20,20 @@ const MAX_RESIDENT_WARPS: usize = 8448;
 
 /// Runs one launch. The same arguments always give the same result.
 pub fn run(program: &Program, launch: &Launch, memory: &mut Memory, options: &Options) -> Run {
+    run_with_lapses(program, launch, memory, options).0
+}
+
+/// As [`run`], and also where a convergence barrier did not hold its lanes together: each BSYNC
+/// that opened before all of them had come, and each BREAK that released any.
+pub fn run_with_lapses(
+    program: &Program,
+    launch: &Launch,
+    memory: &mut Memory,
+    options: &Options,
+) -> (Run, BTreeSet<Offset>) {
     program.map_globals(memory);
     let before = program.has_reciprocal.then(|| memory.clone());
-    let (mut run, used) = attempt(program, launch, memory, options, Rounding::Nearest);
+    let (mut run, lapses, used) = attempt(program, launch, memory, options, Rounding::Nearest);
     // Divisions and square roots correct the hardware's estimate. If that is all that it was used
     // for, the estimate's two possible roundings leave the same memory.
     run.approximate = used.inexact
@@ -33,7 +44,7 @@ pub fn run(program: &Program, launch: &Launch, memory: &mut Memory, options: &Op
                 other != *memory
             })
         });
-    run
+    (run, lapses)
 }
 
 fn attempt(
@@ -42,7 +53,7 @@ fn attempt(
     memory: &mut Memory,
     options: &Options,
     rounding: Rounding,
-) -> (Run, Approximation) {
+) -> (Run, BTreeSet<Offset>, Approximation) {
     let mut device = Device {
         program,
         launch,
@@ -59,6 +70,7 @@ fn attempt(
             steps: 0,
             coverage: vec![Coverage::default(); program.ops.len()],
             trace: Vec::new(),
+            lapsed: vec![false; program.ops.len()],
         },
     };
     let end = run_grid(&mut device).err().unwrap_or(End::Finished);
@@ -72,7 +84,9 @@ fn attempt(
             .collect(),
         trace: device.record.trace,
     };
-    (run, device.approximation)
+    let lapsed = device.record.lapsed.into_iter().enumerate();
+    let lapses = lapsed.filter_map(|(index, lapsed)| lapsed.then_some(Offset::of_index(index)));
+    (run, lapses.collect(), device.approximation)
 }
 
 /// Runs one block at a time. A block that spins on global memory is kept while the others run.

@@ -1,6 +1,7 @@
 //! Independent thread scheduling: which lanes of a warp run together, and which wait for which.
 
 use crate::lanes::{self, EVERY_LANE, Lanes};
+use crate::warp::Record;
 use crate::{Coverage, Hypothesis, Schedule};
 
 /// Lanes that are at the same instruction.
@@ -221,7 +222,7 @@ impl Groups {
     fn release(
         &mut self,
         excused: impl Fn(&Groups, u32, Option<Hypothesis>) -> u32,
-        coverage: &mut [Coverage],
+        record: &mut Record,
     ) -> bool {
         let is_over = |groups: &Groups, group: Group| match group.state {
             State::Barrier(barrier, rule) => {
@@ -235,11 +236,13 @@ impl Groups {
         while let Some(&group) = self.parked.iter().rfind(|&&group| is_over(self, group)) {
             let going = self.lanes_where(|g| self.wait_together(group, g) && is_over(self, g));
             if let State::Barrier(barrier, _) = group.state {
-                self.strayed |= going & lanes::all_if(self.missing(group) != 0);
+                let is_early = self.missing(group) != 0;
+                self.strayed |= going & lanes::all_if(is_early);
+                record.lapsed[group.pc as usize] |= is_early;
                 self.leave(barrier, going);
             }
             let together = matches!(group.state, State::Sync(Meeting::Collective, _));
-            self.advance(going, together.then_some(group.pc), coverage);
+            self.advance(going, together.then_some(group.pc), &mut record.coverage);
             any = true;
         }
         any
@@ -263,22 +266,22 @@ impl Groups {
     }
 
     /// Takes the group that runs next, now that the last has stopped. `None` if all wait.
-    pub fn next(&mut self, schedule: &Schedule, coverage: &mut [Coverage]) -> Option<Group> {
+    pub fn next(&mut self, schedule: &Schedule, record: &mut Record) -> Option<Group> {
         let stopped = self.parked.last().copied();
         let is_ready = |group: &Group| group.state == State::Ready;
-        let released = self.release(|_, _, _| 0, coverage);
+        let released = self.release(|_, _, _| 0, record);
         let gives_way =
             |meeting| schedule.eager && matches!(meeting, Meeting::Plain | Meeting::Exclusive);
         if schedule.eager {
             self.release(
                 |groups, members, rule| groups.excused(members, rule, gives_way),
-                coverage,
+                record,
             );
         }
         if !self.parked.iter().any(is_ready) {
             self.release(
                 |groups, members, rule| groups.excused(members, rule, |_| true),
-                coverage,
+                record,
             );
         }
         let preferred = stopped
@@ -296,8 +299,8 @@ impl Groups {
         let index = preferred
             .or_else(|| self.last(is_ready))
             .or_else(|| self.last(|group| matches!(group.state, State::Away(_))));
-        if index.is_none() && self.release(|groups, _, _| groups.strayed, coverage) {
-            return self.next(schedule, coverage);
+        if index.is_none() && self.release(|groups, _, _| groups.strayed, record) {
+            return self.next(schedule, record);
         }
         let group = self.parked.remove(index?);
         self.strayed &= lanes::all_if(group.lanes != self.live);

@@ -22,7 +22,7 @@ mod spaces;
 mod warp;
 
 pub use driver::MODULE_GLOBALS;
-pub use grid::run;
+pub use grid::{run, run_with_lapses};
 pub use launch::{Launch, Options};
 pub use meaning::{Hypothesis, Meaning, UnknownMeaning};
 pub use memory::Memory;

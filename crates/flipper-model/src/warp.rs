@@ -44,6 +44,8 @@ pub(crate) struct Record {
     pub steps: u64,
     pub coverage: Vec<Coverage>,
     pub trace: Vec<Step>,
+    /// Whether it is a BSYNC that opened early, or a BREAK that released lanes.
+    pub lapsed: Vec<bool>,
 }
 
 /// Why a warp's turn ended.
@@ -86,7 +88,7 @@ impl Warp {
         let mut jumps = schedule.turn;
         while jumps > 0 {
             if self.active == 0 {
-                let Some(group) = self.groups.next(&schedule, &mut record.coverage) else {
+                let Some(group) = self.groups.next(&schedule, record) else {
                     return Ok(Pause::Idle);
                 };
                 (self.pc, self.active) = (group.pc, group.lanes);
@@ -102,6 +104,9 @@ impl Warp {
             *context.clock += u64::from(*stall);
             let (pc, active) = (self.pc, self.active);
             let enabled = active & self.registers.test(*guard) & self.registers.test(*when);
+            if matches!(control, Control::Break(_)) && enabled != 0 {
+                record.lapsed[pc as usize] = true;
+            }
             match self.control(control, enabled, context)? {
                 Next::Continue => self.pc += 1,
                 Next::Jump(target, taken) => {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Flow, Offset};
+use crate::{Flow, Offset, Opcode};
 
 /// A BSSY with the BREAKs and BSYNCs that act on the barrier it set up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +50,12 @@ impl Flow {
         regions.retain(|region| !region.members.is_empty());
         regions.sort_by_key(|region| region.members[0]);
         regions
+    }
+
+    /// The members of `region` that have this opcode.
+    pub fn members(&self, region: &Region, opcode: Opcode) -> impl Iterator<Item = Offset> {
+        let members = region.members.iter().copied();
+        members.filter(move |at| self.control(at.index(), opcode).is_some())
     }
 }
 

@@ -180,7 +180,10 @@ fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
                 (&mutant.mutation).into(),
                 at.into(),
                 verdict(mutant, backend),
-                (&mutant.reason).into(),
+                match &mutant.promise {
+                    Some(promise) => format!("{}\n{}", mutant.reason, promise.detail).into(),
+                    None => (&mutant.reason).into(),
+                },
             ]);
         }
         table.set_content_arrangement(ContentArrangement::Dynamic);
@@ -287,6 +290,7 @@ pub fn plan(plan: &Plan) -> Result<()> {
                 mutant.mutation,
                 skipped.unwrap_or_default()
             ))?;
+            promise(mutant)?;
             for site in &mutant.sites {
                 let bits: Vec<String> = site
                     .before
@@ -320,6 +324,11 @@ pub fn plan(plan: &Plan) -> Result<()> {
     ))
 }
 
+fn promise(mutant: &Mutant) -> Result<()> {
+    let shift = mutant.shift();
+    shift.map_or(Ok(()), |(_, words)| line(format!("  {words}.")))
+}
+
 fn patched_libraries(mutant: &Mutant) -> Result<()> {
     let kernels = mutant.kernels();
     let words = count(kernels.iter().map(|it| it.words.len()).sum(), "word");
@@ -331,6 +340,7 @@ fn patched_libraries(mutant: &Mutant) -> Result<()> {
     if let Some((verdict, why)) = mutant.unrun() {
         line(format!("  {}: {why}", verdict.name()))?;
     }
+    promise(mutant)?;
     for kernel in kernels.iter().take(KERNELS) {
         line(format!(
             "  {:5}  {}",

@@ -9,6 +9,7 @@ mod evidence;
 mod forecast;
 mod kernel;
 mod notes;
+mod promise;
 pub mod record;
 mod results;
 pub mod safety;

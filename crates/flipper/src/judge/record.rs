@@ -153,6 +153,9 @@ pub struct Predicted {
     pub lanes: u64,
     /// From the original under the same schedule.
     pub differences: Vec<Difference>,
+    /// An original's BSYNCs that opened early, and its BREAKs that released lanes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lapses: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use flipper_stats::Timing;
 use serde::Serialize;
 
 use super::evidence::Evidence;
+use super::promise::PromiseResult;
 use super::seen::Seen;
 use crate::judge::record::{Coverage, Ending, Environment};
 use crate::plan::{Backend, Mutant, Rules, Shard, Site};
@@ -100,6 +101,9 @@ pub struct MutantResult {
     pub bound: Option<Bound>,
     pub evidence: Option<Evidence>,
     pub model: Option<Forecast>,
+    /// For a change of class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub promise: Option<PromiseResult>,
     pub sites: Vec<SiteResult>,
     #[serde(skip)]
     pub seen: Seen,
@@ -202,6 +206,7 @@ impl MutantResult {
             bound: None,
             evidence: None,
             model: None,
+            promise: PromiseResult::new(mutant, None),
             sites: mutant.sites.iter().map(site).collect(),
             seen: Seen::default(),
         }

@@ -1,15 +1,9 @@
 //! Which changes of class a meaning could act on, by what their regions hold.
 
-use std::path::Path;
-
-use flipper_cubin::{Kind, Unpacker};
 use flipper_model::Meaning;
-use flipper_sass::{Flow, Hold, Holds, Offset, Table, Target};
+use flipper_sass::{Flow, Hold, Holds, Offset, Table};
 
-use super::workload::Kernel;
 use super::{Change, Site};
-use crate::code::Input;
-use crate::types::error::Result;
 
 impl Site {
     pub fn changes_class(&self) -> bool {
@@ -42,31 +36,4 @@ pub fn mark(table: &Table, flow: &Flow, sites: &mut [Site]) {
             site.changes.insert(Change::Exposed);
         }
     }
-}
-
-/// Marks the patched kernels of one library.
-pub fn mark_library(path: &Path, gpu: Target, kernels: &mut [Kernel]) -> Result<()> {
-    let mut sites = kernels.iter().flat_map(|it| &it.words);
-    let lacks_classes = Table::for_target(gpu).is_some_and(|it| !it.has_classes());
-    if lacks_classes || !sites.any(Site::changes_class) {
-        return Ok(());
-    }
-    let (input, mut unpacker) = (Input::open(path)?, Unpacker::default());
-    let entries = input.container.entries().iter();
-    for entry in entries.filter(|entry| entry.kind == Kind::Cubin) {
-        let mut own = Vec::from_iter(kernels.iter_mut().filter(|it| it.cubin == entry.number));
-        if own.is_empty() {
-            continue;
-        }
-        let cubin = input.cubin(&mut unpacker, entry)?;
-        let table = Table::for_target(cubin.target());
-        for code in cubin.code().map_err(|error| input.fault(entry, error))? {
-            let kernel = own.iter_mut().find(|it| it.section == code.section);
-            if let Some((kernel, table)) = kernel.zip(table) {
-                let flow = Flow::new(&table, code.bytes, &code.indirect_branches());
-                mark(&table, &flow, &mut kernel.words);
-            }
-        }
-    }
-    Ok(())
 }

@@ -3,10 +3,12 @@
 
 pub mod copies;
 mod exposure;
+mod flows;
 mod globals;
 mod job;
 mod mutants;
 mod prepared;
+pub mod promise;
 mod share;
 mod site;
 mod subject;
@@ -155,6 +157,9 @@ pub struct Mutant {
     /// A kernel's. A workload's are in its `libraries`.
     #[serde(default)]
     pub sites: Vec<Site>,
+    /// The regions whose class those sites change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub promises: Vec<promise::Promise>,
     #[serde(flatten)]
     pub libraries: Option<Box<workload::PatchedLibraries>>,
 }

@@ -2,7 +2,7 @@
 
 use flipper_sass::{Offset, Word};
 
-use super::{Hashes, Mutant, Site, Subject, exposure};
+use super::{Hashes, Mutant, Site, Subject, exposure, promise};
 use crate::code::listing;
 use crate::spec::{Mutation, Scope};
 use crate::types::error::Result;
@@ -80,6 +80,7 @@ fn expand(
             exposure::mark(&subject.table, &subject.flow, &mut sites);
             mutants.push(Mutant {
                 sha256: Some(Hashes::Cubin(sha256(&subject.patched(&sites)))),
+                promises: promise::changed(&subject.table, &subject.flow, &sites),
                 sites,
                 ..unpatched()
             });

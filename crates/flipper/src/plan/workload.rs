@@ -7,7 +7,8 @@ use flipper_sass::{Offset, Table};
 use serde::{Deserialize, Serialize};
 
 use super::copies::{Copies, Variant};
-use super::{Backend, Hashes, Mutant, Plan, Prepared, Settings, Site, Subjects, exposure};
+use super::promise::{self, Promise};
+use super::{Backend, Hashes, Mutant, Plan, Prepared, Settings, Site, Subjects, exposure, flows};
 use crate::code::diff;
 use crate::code::filter::Filter;
 use crate::spec::workload::{Output, Workload};
@@ -57,6 +58,8 @@ pub struct Kernel {
     pub section: usize,
     pub mangled: String,
     pub words: Vec<Site>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub promises: Vec<Promise>,
 }
 
 impl Prepared {
@@ -167,8 +170,11 @@ impl Mutant {
                     for changes in report.changes.chunk_by(|a, b| a.function == b.function) {
                         patched.kernels.push(Kernel::new(library, changes)?);
                     }
-                    let path = &copies.originals[library];
-                    exposure::mark_library(path, copies.target, &mut patched.kernels[known..])?;
+                    let (path, new) = (&copies.originals[library], &mut patched.kernels[known..]);
+                    flows::with_new_classes(path, copies.target, new, |table, flow, kernel| {
+                        exposure::mark(table, flow, &mut kernel.words);
+                        kernel.promises = promise::changed(table, flow, &kernel.words);
+                    })?;
                     patched.removed.extend(report.removed);
                     patched.recompressed.extend(report.recompressed);
                     patched.evicted.extend(report.evicted);
@@ -207,6 +213,7 @@ impl Kernel {
             section: function.section,
             mangled: function.mangled.clone(),
             words: changes.iter().map(site).collect(),
+            promises: Vec::new(),
         })
     }
 }

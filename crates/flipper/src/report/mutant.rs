@@ -60,6 +60,7 @@ pub fn details(
                 (text::verdict(mutant.verdict))
             }
             p { (prose(&mutant.reason)) }
+            @if let Some(promise) = &mutant.promise { p { (prose(&promise.detail)) } }
             div.beside {
                 @if let Some(evidence) = evidence {
                     table.evidence { @for (name, piece) in evidence.pieces() {

@@ -15,6 +15,7 @@ mod model;
 mod names;
 mod noise;
 mod own;
+mod promise;
 mod replicate;
 mod report;
 mod schema;

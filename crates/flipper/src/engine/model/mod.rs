@@ -67,7 +67,7 @@ impl<'a> Model<'a> {
         let program = self.program(&self.subject.binary.bytes)?;
         let mut prediction = Prediction::default();
         for schedule in Schedule::ALL {
-            let (run, buffers) = self.run(
+            let (run, buffers, lapses) = self.run_with_lapses(
                 &program,
                 Options {
                     schedule,
@@ -98,7 +98,7 @@ impl<'a> Model<'a> {
                 self.runs.get_or_insert_with(|| runs.collect());
             }
             let give_up = matches!(end, Ending::Unmodelled(_)) && self.originals.is_empty();
-            add(&mut prediction, schedule, &run, end, differences);
+            add(&mut prediction, schedule, &run, end, differences).lapses = lapses;
             if give_up {
                 break;
             }
@@ -178,12 +178,17 @@ impl<'a> Model<'a> {
 
     /// One launch on fresh buffers.
     pub fn run(&self, program: &Program, options: Options) -> (Run, Buffers) {
+        let (run, buffers, _) = self.run_with_lapses(program, options);
+        (run, buffers)
+    }
+
+    fn run_with_lapses(&self, program: &Program, options: Options) -> (Run, Buffers, Vec<u32>) {
         let buffers = self.subject.job.buffers.iter().enumerate();
         let mut memory = Memory::default();
         for (index, buffer) in buffers.clone() {
             memory.map(&buffer.name, address(index), buffer.initial.clone());
         }
-        let run = variables::run(
+        let (run, lapses) = variables::run(
             self.subject,
             program,
             &self.launch,
@@ -198,17 +203,17 @@ impl<'a> Model<'a> {
                 .unwrap_or_default()
                 .to_vec()
         });
-        (run, after.collect())
+        (run, after.collect(), lapses.iter().map(|at| at.0).collect())
     }
 }
 
-fn add(
-    prediction: &mut Prediction,
+fn add<'p>(
+    prediction: &'p mut Prediction,
     schedule: Schedule,
     run: &Run,
     end: Ending,
     differences: Vec<Difference>,
-) {
+) -> &'p mut Predicted {
     prediction.approximate |= run.approximate;
     prediction.runs.push(Predicted {
         schedule: schedule.to_string(),
@@ -216,7 +221,10 @@ fn add(
         steps: run.steps,
         lanes: run.coverage.values().map(|seen| seen.lanes).sum(),
         differences,
+        lapses: Vec::new(),
     });
+    let last = prediction.runs.len() - 1;
+    &mut prediction.runs[last]
 }
 
 pub fn ending(end: End) -> Ending {

@@ -1,8 +1,10 @@
 //! An experiment's `globals` and `cluster` in the model.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use flipper_model::{End, Launch, MODULE_GLOBALS, Memory, Options, Program, Run};
+use flipper_sass::Offset;
 
 use crate::plan::{Global, Subject};
 
@@ -33,6 +35,7 @@ pub fn with_constants<'i>(subject: &Subject, image: &'i [u8]) -> Cow<'i, [u8]> {
 }
 
 /// One launch. Each `__device__` variable starts as its buffer, and ends at its buffer's `address`.
+/// It gives what [`flipper_model::run_with_lapses`] does.
 pub fn run(
     subject: &Subject,
     program: &Program,
@@ -40,7 +43,7 @@ pub fn run(
     memory: &mut Memory,
     options: &Options,
     address: impl Fn(usize) -> u64,
-) -> Run {
+) -> (Run, BTreeSet<Offset>) {
     // A run of no steps maps the module's sections.
     let idle = |memory: &mut Memory| {
         flipper_model::run(
@@ -53,9 +56,9 @@ pub fn run(
             },
         )
     };
-    let unmodelled = |run: Run, cause: String| Run {
-        end: End::Unmodelled(cause),
-        ..run
+    let unmodelled = |run: Run, cause: String| {
+        let end = End::Unmodelled(cause);
+        (Run { end, ..run }, BTreeSet::new())
     };
     if subject.job.cluster.is_some_and(|size| size != [1; 3]) {
         return unmodelled(idle(memory), "the kernel runs in clusters of blocks".into());
@@ -68,7 +71,7 @@ pub fn run(
     for &(global, buffer) in &variables {
         let mapped = idle(memory);
         if matches!(mapped.end, End::Unmodelled(_)) {
-            return mapped;
+            return (mapped, BTreeSet::new());
         }
         let mut bytes = memory.bytes(section(global)).unwrap_or_default().to_vec();
         let Some(place) = bytes.get_mut(range(global)) else {
@@ -77,7 +80,7 @@ pub fn run(
         place.copy_from_slice(&subject.job.buffers[buffer].initial);
         memory.map("the module's variables", section(global), bytes);
     }
-    let run = flipper_model::run(program, launch, memory, options);
+    let run = flipper_model::run_with_lapses(program, launch, memory, options);
     for (global, buffer) in variables {
         let bytes = memory.bytes(section(global)).unwrap_or_default()[range(global)].to_vec();
         memory.map(&global.name, address(buffer), bytes);

@@ -10,6 +10,7 @@ pub use original::Original;
 
 use super::evidence::{self, Evidence};
 use super::forecast::forecast;
+use super::promise::PromiseResult;
 use super::record::{Ending, Observed, ReadBack, Trial};
 use super::results::{Bound, Matched, MutantResult, Place};
 use super::seen::Seen;
@@ -35,6 +36,7 @@ pub fn judge(
         site.is_join = matches!(opcode, Some(Opcode::Bsync | Opcode::Warpsync));
     }
     let trusted = plan.backend == Backend::Model || original.model_agrees;
+    result.promise = PromiseResult::new(mutant, trusted.then_some(&original.lapses));
     if let Some(prediction) = observed.model.as_ref().filter(|_| trusted) {
         let first = prediction.runs.first();
         let complete = first.is_some_and(|run| run.end == Ending::Finished);

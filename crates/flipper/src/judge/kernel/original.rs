@@ -4,6 +4,7 @@ use flipper_sass::Table;
 use flipper_stats::{Arm, Timing};
 
 use crate::judge::controls::Controls;
+use crate::judge::promise::Lapses;
 use crate::judge::record::{Baseline, Ending, Prediction, Trial};
 use crate::judge::results::{BaselineInModel, ExperimentResult};
 use crate::judge::safety::Rehearsal;
@@ -21,6 +22,7 @@ pub struct Original<'a> {
     pub model: Option<BaselineInModel>,
     /// Whether the model gave the GPU's outputs for the original.
     pub model_agrees: bool,
+    pub lapses: Lapses,
 }
 
 impl<'a> Original<'a> {
@@ -32,6 +34,7 @@ impl<'a> Original<'a> {
             planted: None,
             model: None,
             model_agrees: false,
+            lapses: Lapses::default(),
         }
     }
 
@@ -86,6 +89,7 @@ impl<'a> Original<'a> {
                         .iter()
                         .any(|difference| counts(&difference.buffer))
             });
+        self.lapses = Lapses::of(&baseline.model);
         self.model = Some(model);
     }
 
