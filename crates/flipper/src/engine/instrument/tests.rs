@@ -25,7 +25,7 @@ fn with_subjects(test: impl Fn(&Subject)) {
             ..Wanted::default()
         };
         let binary = Binary::find(&spec, wanted).unwrap();
-        test(&Subject::new(spec, binary.into(), None, 1).unwrap());
+        test(&Subject::new(spec, binary.into(), &Default::default(), 1).unwrap());
     }
 }
 
