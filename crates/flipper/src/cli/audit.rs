@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::progress;
+use crate::bundle;
 use crate::cli::compare::MixingArgs;
 use crate::cli::{drift, output};
 use crate::engine::{Choice, Devices};
 use crate::plan::Settings;
 use crate::spec::Experiments;
-use crate::study::audit::record::{self, Record};
+use crate::study::audit::record::Record;
 use crate::study::audit::{self, Audit, Mix, Mixing, Origin, Reading, junit, markdown, suite};
 use crate::study::campaign::{Campaign, Request};
 use crate::types::error::{Error, Exit, Result};
@@ -68,11 +69,11 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let folder = campaign.run(planned)?.folder;
     let compiled = suite::compile(campaign.engine.gpu.as_mut().ok_or_else(no_gpu)?, &folder)?;
     drop(campaign);
-    Record {
+    let record = Record {
         driver_sha256,
         compiled,
-    }
-    .write(&folder)?;
+    };
+    bundle::add_json(&folder, bundle::AUDIT, &record)?;
     let reading = Reading::open(&folder)?;
     let comparison = baseline.map(|baseline| audit::compare([&baseline, &reading], &mixing));
     let comparison = comparison.transpose()?;
@@ -98,8 +99,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         comparison,
         mercury: mercury.transpose()?,
     };
-    record::add(&folder.join("junit.xml"), junit::render(&audit)?)?;
-    record::add(&folder.join("summary.md"), markdown::render(&audit))?;
+    bundle::add(&folder, bundle::JUNIT, junit::render(&audit)?)?;
+    bundle::add(&folder, bundle::SUMMARY, markdown::render(&audit))?;
     if json {
         output::json(&audit)
     } else {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::bundle::{self, Bundle};
+use crate::bundle;
 use crate::cli::summary;
 use crate::types::error::{Exit, Result};
 
@@ -17,11 +17,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    args.out.as_deref().map(Bundle::check_free).transpose()?;
-    let (plan, merged) = bundle::merge(&args.shards, args.out.as_deref())?;
-    let results = bundle::rejudge(&merged.folder, &plan)?;
-    merged.finish(&results)?;
-    crate::report::write_or_warn(&merged.folder, &plan, &results);
-    summary::results(&results, &merged.folder, json)?;
+    let (plan, results, folder) = bundle::merge(&args.shards, args.out.as_deref())?;
+    crate::report::write_or_warn(&folder, &plan, &results);
+    summary::results(&results, &folder, json)?;
     Ok(results.exit)
 }

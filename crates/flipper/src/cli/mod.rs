@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod drift;
 mod explain;
+mod extract;
 mod filter;
 mod init;
 mod merge;
@@ -54,6 +55,8 @@ enum Command {
     Trace(trace::Args),
     /// Work a bundle's verdicts out again, and write its HTML report, plots and samples
     Report(report::Args),
+    /// Write a mutant's cubin out of a bundle
+    Extract(extract::Args),
     /// Join the shards of a campaign into one bundle
     Merge(merge::Args),
     /// Run the standard suite on this driver, and report drift from an earlier audit
@@ -88,6 +91,7 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Replicate(args) => replicate::run(args, json),
         Command::Trace(args) => trace::run(args, json),
         Command::Report(args) => report::run(args, json),
+        Command::Extract(args) => extract::run(args, json),
         Command::Merge(args) => merge::run(args, json),
         Command::Audit(args) => audit::run(args, json),
         Command::Compare(args) => compare::run(args, json),

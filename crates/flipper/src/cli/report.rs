@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::bundle;
+use crate::bundle::{self, Checked};
 use crate::cli::summary;
 use crate::report;
 use crate::types::error::{Exit, Result};
@@ -15,8 +15,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let plan = bundle::read_plan(&args.bundle)?;
-    let results = bundle::rejudge(&args.bundle, &plan)?;
+    let Checked { plan, results, .. } = bundle::open(&args.bundle)?;
     // A bundle that cannot be written to still gives its verdicts.
     let written = report::write(&args.bundle, &plan, &results);
     summary::results(&results, &args.bundle, json)?;

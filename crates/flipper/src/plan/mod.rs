@@ -227,6 +227,14 @@ impl Mutant {
     }
 }
 
+impl Argument {
+    /// Whether a bundle keeps this buffer. The model's clock is no measurement.
+    pub fn is_kept(&self, backend: Backend) -> bool {
+        self.observe
+            .is_some_and(|role| role != Observe::Cycles || backend == Backend::Gpu)
+    }
+}
+
 impl Experiment {
     /// What the buffer of that name is observed for.
     pub fn role(&self, buffer: &str) -> Option<Observe> {

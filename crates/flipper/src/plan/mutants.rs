@@ -1,26 +1,134 @@
 //! From a mutation to its mutants.
 
-use flipper_sass::{Offset, Word};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use super::{Hashes, Mutant, Site, Subject, exposure, promise};
+use flipper_sass::{Offset, Word};
+use sha2::{Digest, Sha256};
+
+use super::{Binary, Hashes, Mutant, Site, Subject, exposure, promise};
 use crate::code::listing;
 use crate::spec::{Mutation, Scope};
-use crate::types::error::Result;
-use crate::types::file::sha256;
+use crate::types::error::{Error, Result};
 use crate::types::parallel;
 
 /// How many mutations a thread expands at a time.
 const CHUNK: usize = 64;
+/// A plan and its results are held in memory, by every shard too.
+const MAX_MUTANTS: usize = 500_000;
+const MAX_WORDS: usize = 2_000_000;
+
+/// The hash of a cubin as far as its kernel, which all that kernel's mutants share.
+#[derive(Default)]
+struct Hasher(Option<(Arc<Binary>, Sha256)>);
+
+impl Hasher {
+    /// The SHA-256 of a patched cubin, without making that cubin.
+    fn sha256(&mut self, subject: &Subject, sites: &[Site]) -> String {
+        let (binary, range) = (&subject.binary, &subject.code_range);
+        self.0.take_if(|(known, _)| !Arc::ptr_eq(known, binary));
+        let start = || {
+            (
+                binary.clone(),
+                Sha256::new_with_prefix(&binary.bytes[..range.start]),
+            )
+        };
+        let mut code = subject.original().to_vec();
+        for site in sites {
+            code[site.offset as usize..][..Word::BYTES].copy_from_slice(&site.after.to_bytes());
+        }
+        let hasher = self
+            .0
+            .get_or_insert_with(start)
+            .1
+            .clone()
+            .chain_update(code);
+        hex::encode(hasher.chain_update(&binary.bytes[range.end..]).finalize())
+    }
+}
+
+/// What the mutations select, which is counted before any mutant is made.
+#[derive(Default)]
+pub struct Selections {
+    /// For each mutation of each experiment in turn.
+    all: Vec<Arc<[Selected]>>,
+    mutants: usize,
+    words: usize,
+}
+
+/// One mutant's instructions. The cases of a sweep share them, and so its cubin's hash.
+struct Selected {
+    offsets: Vec<Offset>,
+    sha256: OnceLock<String>,
+}
+
+impl Selections {
+    /// Adds so many cases with this one's cubin and mutations, unless the plan would pass its limits.
+    pub fn add(&mut self, subject: &Subject, cases: usize) -> Result<()> {
+        let select = |mutation: &Mutation| -> Result<Arc<[Selected]>> {
+            let groups = match mutation.arch.includes(subject.table.target()) {
+                true => groups(subject, mutation)
+                    .map_err(|cause| complain(subject, mutation, &mutation.select_span, cause))?,
+                false => vec![Vec::new()],
+            };
+            let sha256 = OnceLock::new;
+            Ok(groups
+                .into_iter()
+                .map(|offsets| Selected {
+                    offsets,
+                    sha256: sha256(),
+                })
+                .collect())
+        };
+        let (chunks, mut own) = (
+            Vec::from_iter(subject.spec.mutations.chunks(CHUNK)),
+            Vec::new(),
+        );
+        let work = |(): &mut (), chunk: &&[Mutation]| chunk.iter().map(select).collect();
+        parallel::in_order(&chunks, work, |chunk: Vec<Arc<[Selected]>>| {
+            for selected in chunk.iter().flat_map(|it| it.iter()) {
+                self.mutants += cases;
+                self.words += cases * selected.offsets.len();
+            }
+            own.extend(chunk);
+            let limit = match (self.mutants > MAX_MUTANTS, self.words > MAX_WORDS) {
+                (true, _) => format!("{MAX_MUTANTS} mutants"),
+                (_, true) => format!("{MAX_WORDS} patched instructions"),
+                _ => return Ok(()),
+            };
+            Err(Error::usage(format!(
+                "{}: the run is over the limit of {limit}, counting every case of a sweep; sweep or select less",
+                subject.spec.source.name
+            )))
+        })?;
+        self.all
+            .extend((0..cases).flat_map(|_| own.iter().cloned()));
+        Ok(())
+    }
+}
+
+fn complain(subject: &Subject, mutation: &Mutation, span: &Range<usize>, cause: String) -> Error {
+    let message = format!("mutation `{}`: {cause}", mutation.name);
+    subject.spec.source.error(span, message)
+}
 
 /// Every experiment's mutants, in the order of their mutations.
-pub fn all(subjects: &[Subject]) -> Result<Vec<Mutant>> {
+pub fn all(subjects: &[Subject], selections: Selections) -> Result<Vec<Mutant>> {
     let mutations: Vec<_> = (subjects.iter().enumerate())
         .flat_map(|(index, subject)| subject.spec.mutations.iter().map(move |it| (index, it)))
+        .zip(selections.all)
         .collect();
-    let work = |(): &mut (), chunk: &&[(usize, &Mutation)]| {
+    let work = |hasher: &mut Hasher, chunk: &&[((usize, &Mutation), Arc<[Selected]>)]| {
         let mut mutants = Vec::new();
-        for &(experiment, mutation) in *chunk {
-            expand(&subjects[experiment], experiment, mutation, &mut mutants)?;
+        for &((experiment, mutation), ref groups) in *chunk {
+            expand(
+                &subjects[experiment],
+                experiment,
+                mutation,
+                groups,
+                hasher,
+                &mut mutants,
+            )?;
         }
         Ok(mutants)
     };
@@ -38,6 +146,8 @@ fn expand(
     subject: &Subject,
     experiment: usize,
     mutation: &Mutation,
+    groups: &[Selected],
+    hasher: &mut Hasher,
     mutants: &mut Vec<Mutant>,
 ) -> Result<()> {
     let unpatched = || Mutant {
@@ -48,23 +158,17 @@ fn expand(
         mutants.push(unpatched());
         return Ok(());
     }
-    let complain = |span, cause: String| {
-        subject
-            .spec
-            .source
-            .error(span, format!("mutation `{}`: {cause}", mutation.name))
-    };
+    let refuse = |cause| complain(subject, mutation, &mutation.edit_span, cause);
     let mut changes_something = false;
-    for group in
-        groups(subject, mutation).map_err(|cause| complain(&mutation.select_span, cause))?
-    {
+    for group in groups {
         let mut sites = Vec::new();
         for (offset, before) in group
-            .into_iter()
-            .filter_map(|at| Some((at, Word::at(subject.original(), at)?)))
+            .offsets
+            .iter()
+            .filter_map(|&at| Some((at, Word::at(subject.original(), at)?)))
         {
             let after = mutation.edit.apply(&subject.table, before, offset);
-            let after = after.map_err(|cause| complain(&mutation.edit_span, cause))?;
+            let after = after.map_err(refuse)?;
             if after != before {
                 sites.push(Site::new(
                     &subject.table,
@@ -79,7 +183,12 @@ fn expand(
             changes_something = true;
             exposure::mark(&subject.table, &subject.flow, &mut sites);
             mutants.push(Mutant {
-                sha256: Some(Hashes::Cubin(sha256(&subject.patched(&sites)))),
+                sha256: Some(Hashes::Cubin(
+                    group
+                        .sha256
+                        .get_or_init(|| hasher.sha256(subject, &sites))
+                        .clone(),
+                )),
                 promises: promise::changed(&subject.table, &subject.flow, &sites),
                 sites,
                 ..unpatched()
@@ -88,7 +197,7 @@ fn expand(
     }
     if !changes_something {
         let cause = "it changes nothing: every selected instruction has those values already";
-        return Err(complain(&mutation.edit_span, cause.into()));
+        return Err(refuse(cause.into()));
     }
     Ok(())
 }

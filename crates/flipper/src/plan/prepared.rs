@@ -68,11 +68,18 @@ impl Prepared {
         };
         let multiprocessors = gpu.map_or(1, |device| device.multiprocessors);
         let binaries = Binary::find_all(&specs, wanted)?;
-        let subjects = (specs.into_iter().zip(binaries))
-            .map(|(spec, binary)| Subject::new(spec, binary, settings, multiprocessors));
-        let subjects: Vec<Subject> = subjects.collect::<Result<_>>()?;
-
-        let mut mutants = mutants::all(&subjects)?;
+        let (mut subjects, mut selections) = (Vec::new(), mutants::Selections::default());
+        let mut specs = specs.into_iter();
+        for cases in binaries.chunk_by(Arc::ptr_eq) {
+            for (index, (binary, spec)) in cases.iter().zip(&mut specs).enumerate() {
+                let subject = Subject::new(spec, binary.clone(), settings, multiprocessors)?;
+                if index == 0 {
+                    selections.add(&subject, cases.len())?;
+                }
+                subjects.push(subject);
+            }
+        }
+        let mut mutants = mutants::all(&subjects, selections)?;
         for name in &settings.picked {
             let named = mutants.iter_mut().filter(|mutant| mutant.is_called(name));
             if named.map(|mutant| mutant.picked = true).count() == 0 {

@@ -40,6 +40,8 @@ impl Plan {
         let settings = |plan: &Plan| {
             serde_json::json!({
                 "release of flipper": plan.flipper,
+                "format": plan.format,
+                "rules": plan.rules,
                 "backend": plan.backend,
                 "--allow-unsafe": plan.allow_unsafe,
                 "--model-budget": plan.model_budget,

@@ -221,7 +221,7 @@ impl Subject {
             text: Some(source.text.clone()),
             case: self.spec.case.clone(),
             cubin: self.binary.origin.clone(),
-            sha256: sha256(&self.binary.bytes),
+            sha256: self.binary.sha256.clone(),
             target: self.table.target().to_string(),
             compiler: self.binary.compiler.clone(),
             cluster: self.cluster,

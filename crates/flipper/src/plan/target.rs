@@ -29,6 +29,7 @@ pub struct Binary {
     /// Its file, and its place there.
     pub origin: String,
     pub bytes: Vec<u8>,
+    pub sha256: String,
     /// The kernel's mangled name.
     pub kernel: String,
     /// What compiled it from `source`.
@@ -96,10 +97,12 @@ impl Binary {
                     true => origin,
                     false => format!("{origin}, {}", image.entry),
                 };
+                let bytes = stripped.unwrap_or(image.bytes);
                 return Ok(Binary {
                     origin,
                     kernel,
-                    bytes: stripped.unwrap_or(image.bytes),
+                    sha256: crate::types::file::sha256(&bytes),
+                    bytes,
                     compiler: compiled.get().map(|compiled| compiled.compiler.clone()),
                 });
             }

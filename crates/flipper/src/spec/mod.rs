@@ -36,7 +36,7 @@ pub struct Spec {
     pub case: Case,
     pub kernel: Kernel,
     pub measure: Measure,
-    pub mutations: Vec<Mutation>,
+    pub mutations: Arc<[Mutation]>,
     /// The name and text of each built-in experiment that is to run with it.
     pub also: Vec<(&'static str, &'static str)>,
 }
@@ -115,23 +115,22 @@ impl Spec {
         let also: Vec<_> = also.into_iter().map(companion).collect::<Result<_>>()?;
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut room = argument::MAX_BUFFER_BYTES;
+        let mutations = root.get("mutation").map(Node::items).unwrap_or_default();
+        let mutations = mutations.into_iter().map(Mutation::read);
+        let mutations: Arc<[Mutation]> = mutations.collect::<Result<_>>()?;
         let cases = sweep::cases(root)?.map(|(case, document)| {
             let root = Node {
                 source: &source,
                 key: root.key,
                 value: &document,
             };
-            let mutations = root.get("mutation").map(Node::items).unwrap_or_default();
             Ok(Spec {
                 source: source.clone(),
                 name: name.clone(),
                 case,
                 kernel: Kernel::read(root.require("kernel")?, folder, &mut room)?,
                 measure: root.read("measure", Measure::read)?.unwrap_or_default(),
-                mutations: mutations
-                    .into_iter()
-                    .map(Mutation::read)
-                    .collect::<Result<_>>()?,
+                mutations: mutations.clone(),
                 also: also.clone(),
             })
         });

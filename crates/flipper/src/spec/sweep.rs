@@ -48,8 +48,14 @@ pub(super) fn cases<'a>(
             .require("sweep")?
             .error(format!("{count} cases are over the limit of {MAX_CASES}")));
     }
+    // Each case gets a copy, which leaves out the parts that are long and that no case changes.
+    let mut base = root.value.clone();
+    if let DeValue::Table(table) = base.get_mut() {
+        table.remove("sweep");
+        table.remove("mutation");
+    }
     Ok((0..count).map(move |mut number| {
-        let (mut case, mut document) = (Vec::new(), root.value.clone());
+        let (mut case, mut document) = (Vec::new(), base.clone());
         for axis in axes.iter().rev() {
             let value = axis.values[number % axis.values.len()];
             number /= axis.values.len();

@@ -10,6 +10,9 @@ use tempfile::NamedTempFile;
 
 use super::error::{Error, Result};
 
+/// How the name of a [`Draft`] starts.
+pub const DRAFT_PREFIX: &str = ".flipper-";
+
 /// A whole file, unless it is longer than `limit`.
 pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let too_long = || Error::file(path, format!("it is over the limit of {} MiB", limit >> 20));
@@ -55,14 +58,14 @@ impl<'a> Draft<'a> {
     /// The umask applies to `mode`.
     pub fn with_mode(path: &'a Path, mode: u32) -> Result<Draft<'a>> {
         let file = tempfile::Builder::new()
-            .prefix(".flipper-")
+            .prefix(DRAFT_PREFIX)
             .permissions(Permissions::from_mode(mode))
             .tempfile_in(path.parent().unwrap_or(path))
             .map_err(|error| Error::file(path, error))?;
         Ok(Draft { path, file })
     }
 
-    fn holding(path: &'a Path, bytes: &[u8]) -> Result<Draft<'a>> {
+    pub fn holding(path: &'a Path, bytes: &[u8]) -> Result<Draft<'a>> {
         let mut draft = Draft::new(path)?;
         let written = draft.file().write_all(bytes);
         written.map_err(|error| Error::file(path, error))?;

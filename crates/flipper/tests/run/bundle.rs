@@ -5,20 +5,55 @@ use sha2::{Digest, Sha256};
 use crate::loader::two_mutants;
 use crate::*;
 
-/// A lab with a copy of a released bundle's plan and observations in `bundle`.
-pub fn with_fixture(name: &str) -> Lab {
+/// A lab with a copy of a released bundle in `bundle`.
+pub fn with_finished_fixture(name: &str) -> Lab {
     let lab = Lab::without_gpu();
-    fs::create_dir(lab.path("bundle")).unwrap();
-    for file in ["plan.json", "observations.jsonl", "verdicts.json"] {
-        fs::copy(
-            repository("crates/flipper/tests/fixtures")
-                .join(name)
-                .join(file),
-            lab.path("bundle").join(file),
-        )
-        .unwrap();
-    }
+    let fixture = repository("crates/flipper/tests/fixtures").join(name);
+    let mut copy = Command::new("cp");
+    assert_eq!(
+        Outcome::of(copy.arg("-r").arg(fixture).arg(lab.path("bundle"))).code,
+        0
+    );
     lab
+}
+
+/// The same without `verdicts.json`, so that a test may edit its plan and observations.
+pub fn with_fixture(name: &str) -> Lab {
+    let lab = with_finished_fixture(name);
+    fs::remove_file(lab.path("bundle/verdicts.json")).unwrap();
+    lab
+}
+
+impl Lab {
+    /// Gives an edited bundle the hashes and checks that `docs/bundle.md` describes, as if flipper
+    /// had written it so.
+    pub fn reseal(&self, bundle: &str) {
+        let name = format!("{bundle}/observations.jsonl");
+        let (mut log, mut check) = (String::new(), String::new());
+        for line in String::from_utf8(self.read(&name)).unwrap().lines() {
+            let mut record: Value = line.parse().unwrap();
+            record.as_object_mut().unwrap().remove("check");
+            let mut body = record.to_string();
+            body.pop();
+            if record["record"] == "file" {
+                let file = &record["name"];
+                let bytes = self.read(&format!("{bundle}/{}", file.as_str().unwrap()));
+                let hash = hex::encode(Sha256::digest(bytes));
+                body = format!(r#"{{"record":"file","name":{file},"sha256":"{hash}""#);
+            }
+            check = hex::encode(&Sha256::digest(check + &body)[..8]);
+            log += &format!("{body},\"check\":\"{check}\"}}\n");
+        }
+        self.write(&name, log);
+    }
+
+    /// Makes a bundle that of a run which was killed just before it first logged `text`.
+    pub fn kill_before(&self, bundle: &str, text: &str) {
+        let name = format!("{bundle}/observations.jsonl");
+        let log = String::from_utf8(self.read(&name)).unwrap();
+        self.write(&name, &log[..log.find(text).unwrap()]);
+        fs::remove_file(self.path(&format!("{bundle}/verdicts.json"))).ok();
+    }
 }
 
 /// Whether `new` has all that `old` has, unchanged.
@@ -44,7 +79,7 @@ fn stored(lab: &Lab, name: &str) -> Value {
 
 #[test]
 fn format_1_gives_the_verdicts_that_it_was_written_with() {
-    let lab = with_fixture("format-1");
+    let lab = with_finished_fixture("format-1");
     let results = lab.flipper("report bundle --json").json(0);
     assert!(holds(&results, &stored(&lab, "bundle/verdicts.json")));
     assert_eq!(
@@ -128,23 +163,72 @@ fn a_bundle_never_overwrites() {
 }
 
 #[test]
-fn a_damaged_or_later_bundle_is_named_and_a_cut_one_opens() {
+fn a_killed_run_opens_and_an_impossible_or_later_bundle_is_named() {
     let lab = Lab::new(Script::default());
     lab.run(&two_mutants(), "--out bundle").json(0);
     let text = String::from_utf8(lab.read("bundle/observations.jsonl")).unwrap();
-    lab.write(
-        "bundle/observations.jsonl",
-        &text[..text.rfind("\"times\"").unwrap()],
-    );
-    let results = lab.flipper("report bundle --json").json(0);
-    says(&results["mutants"][1]["reason"], "stopped before it");
-    lab.write(
-        "bundle/observations.jsonl",
-        text.replace("\"id\":1", "\"id\":9"),
-    );
+    let log = "bundle/observations.jsonl";
+    lab.write(log, text.replace("\"id\":1", "\"id\":9"));
+    lab.reseal("bundle");
     lab.flipper("report bundle")
         .fails(1, &["observations.jsonl, line", "no mutant 9"]);
+    lab.write(log, text.replace("baseline/out.npy", "../exp.toml"));
+    lab.reseal("bundle");
+    lab.flipper("report bundle").fails(1, &["leads out of it"]);
+
+    lab.write(log, text);
+    lab.kill_before("bundle", "\"id\":1");
+    let report = lab.flipper("report bundle --json");
+    report.fails(0, &["not finished"]);
+    says(&report.json(0)["mutants"][1]["reason"], "stopped before it");
     lab.write("bundle/plan.json", "{\"format\": 99}");
     lab.flipper("report bundle")
         .fails(1, &["plan.json", "format 99"]);
+}
+
+#[test]
+fn past_the_limit_only_originals_are_kept_and_any_mutant_can_be_written_out() {
+    let lab = Lab::without_gpu();
+    let mut large = lab.read("sm_90.cubin");
+    large.resize(8 << 20, 0);
+    lab.write("large.cubin", &large);
+    let each = "[[mutation]]\nname = 'm'\nselect.matches = '^IMAD'\nflip = [116]\nscope = 'site'";
+    let text = TWO_WAY.replace("{arch}", "large") + each;
+    let count = verdicts(&lab.run(&text, "--shard 0/2 --out 0").json(0)).len();
+    assert!((5..=8).contains(&count), "only the whole plan is too large");
+    lab.run(&text, "--shard 1/2 --out 1").json(0);
+    lab.flipper("merge 0 1 --out all --json").json(0);
+    for images in ["0/images", "all/images"] {
+        assert_eq!(fs::read_dir(lab.path(images)).unwrap().count(), 1);
+    }
+    let written = lab.flipper("extract all 3 -o 3.cubin --json").json(0);
+    let image = lab.read("3.cubin");
+    assert_eq!(written["sha256"], hex::encode(Sha256::digest(&image)));
+    assert_eq!(
+        written["sha256"],
+        stored(&lab, "1/plan.json")["mutants"][3]["sha256"]
+    );
+    assert_eq!(image.iter().zip(large).filter(|(a, b)| *a != b).count(), 1);
+    lab.flipper("extract all 2 -o 3.cubin")
+        .fails(1, &["3.cubin"]);
+    lab.flipper("extract all 999 -o x")
+        .fails(2, &["numbered from 0"]);
+    assert_eq!(lab.read("3.cubin"), image);
+}
+
+#[test]
+fn a_mutant_written_out_of_format_1_is_the_one_that_it_kept() {
+    let lab = with_fixture("format-1");
+    let written = lab.flipper("extract bundle 21 -o m --json").json(0);
+    let kept = format!(
+        "bundle/images/{:.16}.cubin",
+        written["sha256"].as_str().unwrap()
+    );
+    assert_eq!(lab.read("m"), lab.read(&kept));
+    lab.flipper("extract bundle 0 -o x")
+        .fails(2, &["no cubin", "sm_100"]);
+    let plan = String::from_utf8(lab.read("bundle/plan.json")).unwrap();
+    lab.write("bundle/plan.json", plan.replace("f941", "e941"));
+    lab.flipper("extract bundle 21 -o x")
+        .fails(1, &["plan.json", "SHA-256"]);
 }

@@ -75,12 +75,7 @@ fn a_campaign_killed_at_twenty_random_moments_equals_an_uninterrupted_one() {
 fn after_a_full_disk_the_rest_runs_with_fresh_controls_but_not_under_another_plan_or_driver() {
     let mut lab = Lab::new(Script::default());
     let whole = lab.run(&two_mutants(), "--out bundle").json(0);
-    let text = String::from_utf8(lab.read("bundle/observations.jsonl")).unwrap();
-    lab.write(
-        "bundle/observations.jsonl",
-        &text[..text.rfind("\"times\"").unwrap()],
-    );
-    fs::remove_file(lab.path("bundle/verdicts.json")).unwrap();
+    lab.kill_before("bundle", "\"id\":1");
 
     lab.run(&two_mutants(), "--out bundle --resume --seed 9")
         .fails(2, &["another plan", "the seed"]);
@@ -244,4 +239,26 @@ fn screening_times_only_what_differs_or_is_picked() {
     assert_eq!(timed.collect::<Vec<_>>(), [false, false, true, true, false]);
     lab.run(&text, "--screen --time nothing")
         .fails(2, &["no mutant `nothing`"]);
+}
+
+#[test]
+fn a_plan_past_the_limit_on_mutants_is_refused() {
+    let lab = Lab::without_gpu();
+    let sweep = format!("[sweep]\nn = {:?}\n", Vec::from_iter(1..=4096));
+    for (scope, mutations, limit) in [
+        ("site", 4, "500000 mutants"),
+        ("all", 12, "2000000 patched"),
+    ] {
+        let each = |n| {
+            format!(
+                "[[mutation]]\nname = '{n}'\nselect.at = {:?}\nflip = [116]\nscope = '{scope}'\n",
+                Vec::from_iter((0..1024).step_by(16))
+            )
+        };
+        let mutations: String = (0..mutations).map(each).collect();
+        let text = TWO_WAY.replace("{arch}", "sm_90") + &sweep + &mutations;
+        lab.run(&text, "--out bundle")
+            .fails(2, &["exp.toml", limit]);
+        assert!(!lab.path("bundle").exists());
+    }
 }

@@ -27,6 +27,7 @@ fn another_release_of_flipper_is_compared_and_named() {
     let mut plan: Value = serde_json::from_slice(&lab.read("a/plan.json")).unwrap();
     plan["flipper"] = "0.1.0".into();
     lab.write("a/plan.json", plan.to_string());
+    lab.reseal("a");
     says(&compare(&lab, "a b", 0)["notes"], "flipper: was 0.1.0");
 }
 
@@ -84,6 +85,7 @@ fn unlike_bundles_are_refused_or_labelled() {
     lab.run(&experiment(), "--out gpus").json(0);
     let records = String::from_utf8(lab.read("gpus/observations.jsonl")).unwrap();
     lab.write("gpus/observations.jsonl", records.replace("GPU-0", "GPU-1"));
+    lab.reseal("gpus");
     assert_eq!(
         lab.flipper("patch sm_90.cubin --select at=0x3b0 --flip 72 -o other.cubin")
             .code,
@@ -138,26 +140,28 @@ fn a_run_that_stopped_or_only_screened_is_inconclusive() {
         "has no times",
     );
     lab.run(&experiment(), "--out b").json(0);
-    let records = String::from_utf8(lab.read("b/observations.jsonl")).unwrap();
-    lab.write(
-        "b/observations.jsonl",
-        records.split("{\"record\":\"mutant\"").next().unwrap(),
-    );
+    lab.kill_before("b", "{\"record\":\"mutant\"");
     says(
         &checks(&compare(&lab, "a b", 4), "inconclusive"),
         "b stops before it",
     );
-    lab.write("b/observations.jsonl", "");
+    lab.kill_before("b", "{\"record\":\"stint\"");
     says(&compare(&lab, "b b", 4)["summary"], "Inconclusive");
 }
 
 #[test]
-fn a_damaged_bundle_is_named() {
-    let lab = lab();
-    lab.write("a/baseline/out.npy", "junk");
-    lab.flipper("compare a a").fails(1, &["a/baseline/out.npy"]);
-    lab.write("a/audit.json", "{");
-    lab.flipper("compare a a").fails(1, &["a/audit.json"]);
+fn a_shard_is_compared_in_the_part_that_it_ran() {
+    let lab = Lab::new(Script::default());
+    let text = experiment() + &mutation("0x150", "set = { stall = 11 }");
+    for flags in ["--out whole", "--shard 0/2 --out 0", "--shard 1/2 --out 1"] {
+        lab.run(&text, flags).json(0);
+    }
+    for pair in ["whole 1", "1 whole", "0 1", "1 1"] {
+        let comparison = compare(&lab, pair, 4);
+        says(&checks(&comparison, "inconclusive"), "at 0x280");
+        assert_eq!(comparison["drift"], serde_json::json!([]));
+    }
+    says(&checks(&compare(&lab, "whole 1", 4), "same"), "at 0x150");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod class_rule;
 #[path = "../common/mod.rs"]
 mod common;
 mod compare;
+mod damage;
 mod evidence;
 mod gpu;
 mod loader;
@@ -161,6 +162,10 @@ impl Lab {
         records
             .map(Result::unwrap)
             .filter(|record| record["record"] == kind)
+            .map(|mut record| {
+                record["check"].take();
+                record
+            })
             .collect()
     }
 

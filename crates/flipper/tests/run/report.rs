@@ -192,6 +192,7 @@ fn only_the_reports_own_files_are_replaced() {
     let plot = text(&lab, "plots/mutant-21.svg");
     lab.write("bundle/plots/figure-1.svg", &plot);
     lab.write("bundle/observations.jsonl", "");
+    fs::remove_dir_all(lab.path("bundle/baseline")).unwrap();
     lab.flipper("report bundle --json").json(0);
     assert_eq!(fs::read_dir(lab.path("bundle/plots")).unwrap().count(), 1);
     assert_eq!(text(&lab, "plots/figure-1.svg"), plot);

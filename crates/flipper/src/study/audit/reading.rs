@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::pairing::Origin;
 use super::record;
-use crate::bundle;
+use crate::bundle::{self, Checked};
 use crate::judge::Results;
 use crate::judge::record::Environment;
 use crate::judge::seen::add_new;
@@ -36,19 +36,25 @@ pub struct Reading {
 
 impl Reading {
     pub fn open(folder: &Path) -> Result<Reading> {
-        let plan = bundle::read_plan(folder)?;
+        let bundle = bundle::open(folder)?;
+        let audit = record::Record::read(&bundle)?;
+        let Checked {
+            folder,
+            plan,
+            results,
+            ..
+        } = bundle;
         if plan.workload.is_some() {
             return Err(
                 Error::usage("a workload's bundle cannot be compared").within(folder.display())
             );
         }
-        let results = bundle::rejudge(folder, &plan)?;
         Ok(Reading {
             bundle: folder.display().to_string(),
             backend: plan.backend,
             environments: results.environments.clone(),
-            audit: record::Record::read(folder)?,
-            folder: folder.to_owned(),
+            audit,
+            folder,
             plan,
             results,
         })

@@ -1,15 +1,13 @@
 //! `audit.json`: what an audit adds to a run's bundle.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use flipper_cubin::Cubin;
 use serde::{Deserialize, Serialize};
 
+use crate::bundle::{self, Checked};
 use crate::types::error::{Error, Result};
-use crate::types::file;
-
-const FILE: &str = "audit.json";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
@@ -29,26 +27,17 @@ pub struct Compiled {
 
 impl Record {
     /// `None` if the bundle is no audit's.
-    pub fn read(folder: &Path) -> Result<Option<Record>> {
-        let path = folder.join(FILE);
-        match fs::read(&path) {
-            Ok(bytes) => serde_json::from_slice(&bytes)
-                .map_err(|error| Error::file(&path, format!("not an audit's record: {error}"))),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Error::file(&path, error)),
+    pub fn read(bundle: &Checked) -> Result<Option<Record>> {
+        let record: Option<Record> = bundle.addition(bundle::AUDIT)?;
+        // Format 1 has no hashes of the cubins, but they must at least be cubins.
+        let modules = record.iter().flat_map(|record| &record.compiled);
+        for module in modules.filter(|it| bundle.plan.format == 1 && it.error.is_none()) {
+            let path = module.path(&bundle.folder);
+            let bytes = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+            Cubin::parse(&bytes).map_err(|error| Error::file(&path, error))?;
         }
+        Ok(record)
     }
-
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let text = serde_json::to_string_pretty(self).map_err(Error::failed)?;
-        add(&folder.join(FILE), text + "\n")
-    }
-}
-
-/// Adds a file to the bundle that an audit has just made.
-pub fn add(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path)).map_err(|error| Error::file(path, error))?;
-    file::create(path, bytes)
 }
 
 impl Compiled {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use flipper_gpu::Gpu;
 
-use super::record::{self, Compiled};
+use super::record::Compiled;
+use crate::bundle;
 use crate::spec::Spec;
 use crate::types::error::Result;
 use crate::types::file::sha256;
@@ -53,7 +54,7 @@ pub fn compile(gpu: &mut Gpu, folder: &Path) -> Result<Vec<Compiled>> {
             error: None,
         };
         match gpu.compile(ptx) {
-            Ok(cubin) => record::add(&compiled.path(folder), &cubin)?,
+            Ok(cubin) => bundle::add(folder, compiled.path("".as_ref()), cubin)?,
             Err(error) => compiled.error = Some(error.to_string()),
         }
         Ok(compiled)

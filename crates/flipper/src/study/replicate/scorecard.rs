@@ -13,7 +13,7 @@ use crate::cli::output::{line, table};
 use crate::cli::summary;
 use crate::plan::Backend;
 use crate::study::campaign::Finished;
-use crate::types::error::{Error, Exit, Result};
+use crate::types::error::{Exit, Result};
 use crate::types::text::printable;
 
 const COLUMNS: [(&str, Item); 10] = [
@@ -76,9 +76,7 @@ impl Scorecard {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let path = folder.join("scorecard.json");
-        let text = serde_json::to_string_pretty(self).map_err(Error::failed)?;
-        std::fs::write(&path, text + "\n").map_err(|error| Error::file(&path, error))
+        crate::bundle::add_json(folder, crate::bundle::SCORECARD, self)
     }
 
     pub fn print(&self) -> Result<()> {
