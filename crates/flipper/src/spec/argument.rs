@@ -150,8 +150,8 @@ pub(super) fn read(node: Node<'_>, name: String, place: Place, folder: &Path) ->
 }
 
 fn scalar(value: Node<'_>, element: Element) -> Result<Vec<u8>> {
-    match (element, value.text()) {
-        (Element::Bytes, Ok(text)) => hex::decode(text.replace([' ', '_'], ""))
+    match (element == Element::Bytes).then(|| value.text()) {
+        Some(Ok(text)) => hex::decode(text.replace([' ', '_'], ""))
             .map_err(|_| value.expected("pairs of hex digits, or a list of bytes")),
         _ => elements(value, element),
     }

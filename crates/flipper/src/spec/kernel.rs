@@ -96,7 +96,7 @@ impl Kernel {
             return Err(block.error(format!("a block has at most {} threads", MAX_BLOCK[0])));
         }
         let shared_bytes = node.read("shared_bytes", |node| node.integer(0..=MAX_SHARED_BYTES))?;
-        let per_sm = grid.entries().is_ok();
+        let per_sm = grid.value.get_ref().is_table() && grid.entries().is_ok();
         let (mut parameters, mut arguments) = (Vec::new(), Vec::new());
         for (index, entry) in list(node, "args").into_iter().enumerate() {
             parameters.push(parameter::read(entry, index, "", folder, &mut arguments)?);

@@ -31,7 +31,9 @@ pub(super) fn read(
     let node = node.table(&[&argument::KEYS[..], &["fields", "align"]].concat())?;
     let name = argument::read_name(node, prefix)?;
     let kind = node.require("type")?;
-    let is_struct = kind.choice(&[("struct", ())]).is_ok();
+    let is_struct = kind
+        .text()
+        .is_ok_and(|it| it.trim().eq_ignore_ascii_case("struct"));
     let (size, natural, what) = if is_struct {
         let fields = node
             .table(&["name", "type", "fields", "align"])?

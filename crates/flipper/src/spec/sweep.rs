@@ -178,15 +178,17 @@ fn replace<'a>(
 }
 
 fn json(node: Node<'_>) -> Value {
-    match (node.number(), node.entries()) {
-        (Ok(Number::Integer(integer)), _) => serde_json::Number::from_i128(integer).into(),
-        (Ok(Number::Float(float)), _) => float.into(),
-        (_, Ok(entries)) => entries
-            .into_iter()
+    match node.value.get_ref() {
+        DeValue::Table(_) => (node.entries().into_iter().flatten())
             .map(|entry| (entry.key, json(entry)))
             .collect(),
-        _ if node.value.get_ref().is_array() => node.items().into_iter().map(json).collect(),
-        _ => node.text().unwrap_or_default().into(),
+        DeValue::Array(_) => node.items().into_iter().map(json).collect(),
+        DeValue::String(_) => node.text().unwrap_or_default().into(),
+        _ => match node.number() {
+            Ok(Number::Integer(integer)) => serde_json::Number::from_i128(integer).into(),
+            Ok(Number::Float(float)) => float.into(),
+            Err(_) => "".into(),
+        },
     }
 }
 
