@@ -26,6 +26,13 @@ pub enum Error {
     /// The driver, the hardware or the worker failed.
     #[error("{0}")]
     Failed(String),
+    /// Something else sent the worker this signal. The next call has a new worker, in which the
+    /// code and the scratch word may have other addresses.
+    #[error("the worker was killed from outside, by signal {0}")]
+    Killed(i32),
+    /// The flag that was given to [`Gpu::open_until`](crate::Gpu::open_until) is set.
+    #[error("the run was cancelled")]
+    Cancelled,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,25 +1,38 @@
 //! Starts workers, gives them deadlines, and replaces them.
 
 use std::borrow::Cow;
-use std::io::{self, BufReader, ErrorKind};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use wait_timeout::ChildExt;
 
 use crate::protocol::{Reply, Request, receive, send};
 use crate::{
-    Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Snapshot, Stop, StopKind,
-    Telemetry,
+    Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Patch, Snapshot, Stop,
+    StopKind, Telemetry,
 };
 
 /// How long the driver may take over anything but a launch.
 const DRIVER_DEADLINE: Duration = Duration::from_secs(120);
 /// How long a killed worker may take to leave the GPU.
 const EXIT_DEADLINE: Duration = Duration::from_secs(20);
+/// How often a wait looks whether it has been cancelled.
+const GLANCE: Duration = Duration::from_millis(100);
+/// The signals that no crash gives.
+const FROM_OUTSIDE: [Signal; 5] = [
+    Signal::KILL,
+    Signal::TERM,
+    Signal::INT,
+    Signal::HUP,
+    Signal::QUIT,
+];
 
 /// A GPU, reached through a worker process.
 ///
@@ -31,11 +44,21 @@ pub struct Gpu {
     inputs: Vec<Inputs>,
     overlap: bool,
     worker: Option<Worker>,
+    cancelled: Arc<AtomicBool>,
+    /// What a worker was loading when it was killed, until that has been loaded in peace.
+    suspect: Option<Patch>,
+}
+
+/// The supervisor's end of a worker's socket. Reading fails at the deadline, or once cancelled.
+struct Socket {
+    stream: UnixStream,
+    deadline: Instant,
+    cancelled: Arc<AtomicBool>,
 }
 
 struct Worker {
     child: Child,
-    stream: BufReader<UnixStream>,
+    socket: BufReader<Socket>,
     frame: Vec<u8>,
     /// The scratch word's address, once the worker has the job.
     scratch: Option<u64>,
@@ -45,7 +68,16 @@ struct Worker {
 impl Gpu {
     /// Opens GPU `number`. `command` must give a program that calls [`serve`](crate::serve).
     pub fn open(command: fn() -> Command, number: u32) -> Result<Gpu, Error> {
-        let (worker, device) = Worker::start(command(), number)?;
+        Gpu::open_until(command, number, Arc::default())
+    }
+
+    /// The same, but every call ends soon after `cancelled` is set, with [`Error::Cancelled`].
+    pub fn open_until(
+        command: fn() -> Command,
+        number: u32,
+        cancelled: Arc<AtomicBool>,
+    ) -> Result<Gpu, Error> {
+        let (worker, device) = again_if_killed(|| Worker::start(command(), number, &cancelled))?;
         Ok(Gpu {
             command,
             device,
@@ -53,6 +85,8 @@ impl Gpu {
             inputs: Vec::new(),
             overlap: false,
             worker: Some(worker),
+            cancelled,
+            suspect: None,
         })
     }
 
@@ -63,7 +97,12 @@ impl Gpu {
 
     /// The GPU's state now, if the machine has NVML.
     pub fn telemetry(&mut self) -> Result<Option<Telemetry>, Error> {
-        match self.worker()?.ask(&Request::Telemetry)? {
+        // Once there is a job, the caller must hear that its addresses are gone.
+        let reply = match self.job {
+            Some(_) => self.ask(&Request::Telemetry),
+            None => again_if_killed(|| self.ask(&Request::Telemetry)),
+        };
+        match reply? {
             Reply::Telemetry(telemetry) => Ok(telemetry),
             _ => Err(out_of_order()),
         }
@@ -71,7 +110,7 @@ impl Gpu {
 
     /// Has the driver compile PTX for this GPU, and gives the cubin. Nothing is launched.
     pub fn compile(&mut self, ptx: &str) -> Result<Vec<u8>, Error> {
-        match self.worker()?.ask(&Request::Compile(ptx)) {
+        match again_if_killed(|| self.ask(&Request::Compile(ptx))) {
             Ok(Reply::Compiled(cubin)) => Ok(cubin.into_vec()),
             other => {
                 self.worker = None;
@@ -101,23 +140,25 @@ impl Gpu {
 
     /// The address of the bytes that instrumented code may write. It can change after a [`Stop`].
     pub fn scratch(&mut self) -> Result<u64, Error> {
-        self.worker()?;
-        let (Some(worker), Some(job)) = (&mut self.worker, &self.job) else {
+        if let Some(scratch) = self.worker()?.scratch {
+            return Ok(scratch);
+        }
+        let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
-        if worker.scratch.is_none()
-            && let Reply::Prepared { scratch } = worker.ask(&Request::Prepare(
-                Cow::Borrowed(job),
-                Cow::Borrowed(&self.inputs),
-            ))?
-        {
-            worker.scratch = Some(scratch);
-        }
-        worker.scratch.ok_or_else(out_of_order)
+        let Reply::Prepared { scratch } = worker.ask(&Request::Prepare(
+            Cow::Borrowed(job),
+            Cow::Borrowed(&self.inputs),
+        ))?
+        else {
+            return Err(out_of_order());
+        };
+        Ok(*self.worker.insert(worker).scratch.insert(scratch))
     }
 
     /// Makes each load in turn and hands it to `each`, as far as the first that stops.
-    /// After a [`Stop`], the next call has a new worker.
+    /// After a [`Stop`], the next call has a new worker. A worker that is killed from outside gives
+    /// [`Error::Killed`], and a [`Stop`] only if that recurs when the same patch is tried again.
     pub fn load(
         &mut self,
         load: Load<'_>,
@@ -131,22 +172,39 @@ impl Gpu {
         &mut self,
         load: Load<'_>,
         extras: &Extras,
-        each: impl FnMut(Loaded, Details),
+        mut each: impl FnMut(Loaded, Details),
     ) -> Result<Option<Stop>, Error> {
         self.scratch()?;
         let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
-        let (extras, overlap) = (Cow::Borrowed(extras), self.overlap);
-        let stop = worker.load(
-            &Request::Load {
-                load,
-                extras,
-                overlap,
-            },
-            job.timeout,
-            each,
-        )?;
+        let (extras, overlap, mut done) = (Cow::Borrowed(extras), self.overlap, 0);
+        let request = Request::Load {
+            load,
+            extras,
+            overlap,
+        };
+        let stop = worker.load(&request, job.timeout, |loaded, details| {
+            done += 1;
+            each(loaded, details)
+        });
+        let Request::Load { load, .. } = request else {
+            return Err(out_of_order());
+        };
+        let stop = match (stop, load.patches.get(done)) {
+            (Err(Error::Killed(signal)), Some(patch)) => {
+                if self.suspect.replace(patch.clone()).as_ref() != Some(patch) {
+                    return Err(Error::Killed(signal));
+                }
+                let cause = format!(
+                    "the worker was killed by signal {signal} both times that it was tried"
+                );
+                Some(Stop::new(StopKind::Fault, cause))
+            }
+            (stop, _) => stop?,
+        };
+        self.suspect
+            .take_if(|suspect| load.patches.contains(suspect));
         match stop {
             None => self.worker = Some(worker),
             Some(_) => drop(worker.stop()?),
@@ -154,11 +212,18 @@ impl Gpu {
         Ok(stop)
     }
 
+    /// A worker that fails is not asked again.
+    fn ask(&mut self, request: &Request<'_>) -> Result<Reply, Error> {
+        let reply = self.worker()?.ask(request);
+        reply.inspect_err(|_| self.worker = None)
+    }
+
     fn worker(&mut self) -> Result<&mut Worker, Error> {
         let worker = match self.worker.take() {
             Some(worker) => worker,
             None => {
-                let (worker, device) = Worker::start((self.command)(), self.device.number)?;
+                let (worker, device) =
+                    Worker::start((self.command)(), self.device.number, &self.cancelled)?;
                 if device != self.device {
                     return Err(Error::Failed(
                         "the GPU or its driver changed in mid-run".into(),
@@ -171,6 +236,13 @@ impl Gpu {
     }
 }
 
+fn again_if_killed<T>(mut attempt: impl FnMut() -> Result<T, Error>) -> Result<T, Error> {
+    match attempt() {
+        Err(Error::Killed(_)) => attempt(),
+        result => result,
+    }
+}
+
 fn out_of_order() -> Error {
     Error::Failed("the worker and its supervisor are out of step".into())
 }
@@ -179,8 +251,24 @@ fn is_timeout(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
 }
 
+impl Read for Socket {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        while !self.cancelled.load(Ordering::Relaxed) {
+            match self.stream.read(bytes) {
+                Err(error) if is_timeout(&error) && Instant::now() < self.deadline => {}
+                result => return result,
+            }
+        }
+        Err(io::Error::other(Error::Cancelled))
+    }
+}
+
 impl Worker {
-    fn start(mut command: Command, number: u32) -> Result<(Worker, Device), Error> {
+    fn start(
+        mut command: Command,
+        number: u32,
+        cancelled: &Arc<AtomicBool>,
+    ) -> Result<(Worker, Device), Error> {
         let failed = |error| Error::Failed(format!("cannot start the worker: {error}"));
         let (ours, theirs) = UnixStream::pair().map_err(failed)?;
         ours.set_write_timeout(Some(DRIVER_DEADLINE))
@@ -201,7 +289,11 @@ impl Worker {
         drop(command);
         let mut worker = Worker {
             child,
-            stream: BufReader::new(ours),
+            socket: BufReader::new(Socket {
+                stream: ours,
+                deadline: Instant::now(),
+                cancelled: cancelled.clone(),
+            }),
             frame: Vec::new(),
             scratch: None,
             last_buffers: Arc::default(),
@@ -213,12 +305,14 @@ impl Worker {
     }
 
     fn receive(&mut self, deadline: Duration) -> io::Result<Reply> {
-        self.stream.get_ref().set_read_timeout(Some(deadline))?;
-        receive(&mut self.stream, &mut self.frame)
+        let socket = self.socket.get_mut();
+        socket.stream.set_read_timeout(Some(deadline.min(GLANCE)))?;
+        socket.deadline = Instant::now() + deadline;
+        receive(&mut self.socket, &mut self.frame)
     }
 
     fn request(&mut self, request: &Request<'_>) -> io::Result<Reply> {
-        send(self.stream.get_ref(), &[request])?;
+        send(&self.socket.get_ref().stream, &[request])?;
         self.receive(DRIVER_DEADLINE)
     }
 
@@ -282,9 +376,19 @@ impl Worker {
         Ok(Some(Stop::new(kind, cause)))
     }
 
-    /// Says what became of a worker that gave no reply.
+    /// Says how the driver lost a worker that gave no reply, or fails if it was not the driver.
     fn lost(&mut self, error: &io::Error) -> Result<String, Error> {
         let status = self.stop()?;
+        if self.socket.get_ref().cancelled.load(Ordering::Relaxed) {
+            return Err(Error::Cancelled);
+        }
+        let is_foreign = |signal: &i32| FROM_OUTSIDE.map(Signal::as_raw).contains(signal);
+        if let Some(signal) = status
+            .signal()
+            .filter(|it| is_foreign(it) && !is_timeout(error))
+        {
+            return Err(Error::Killed(signal));
+        }
         Ok(match is_timeout(error) {
             true => format!("the driver did not answer within {DRIVER_DEADLINE:?}"),
             false => format!("the worker died inside the driver ({status})"),

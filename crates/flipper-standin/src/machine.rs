@@ -336,6 +336,12 @@ impl Machine {
                 Action::Fail(code) => self.sticky = code,
                 Action::Wreck(path) => fs::write(path, "").expect("the test's folder"),
                 Action::Hang => self.hung = true,
+                Action::Kill(files) => {
+                    if files.iter().any(|file| fs::remove_file(file).is_ok()) {
+                        use rustix::process::{Signal, getpid, kill_process};
+                        kill_process(getpid(), Signal::KILL).expect("a process may kill itself");
+                    }
+                }
                 Action::Delay(cycles) => self.clock += cycles,
                 Action::Scribble(distance) => {
                     let first = pointers.clone().next().ok_or(INVALID_VALUE)?;

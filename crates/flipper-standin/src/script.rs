@@ -54,6 +54,8 @@ pub enum Action {
     Hang,
     /// The process aborts in `cuModuleLoadData`.
     Crash,
+    /// The launch removes the first of these files that exists, and the process then gets SIGKILL.
+    Kill(Vec<PathBuf>),
     /// The word is silently replaced by this one at load.
     Replace(u128),
     /// The word runs as this one, and is read back as it was loaded.

@@ -21,6 +21,7 @@ mod report;
 mod run;
 mod scan;
 mod schema;
+mod signals;
 pub mod summary;
 mod trace;
 mod worker;
@@ -109,7 +110,13 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
 
 fn parse_and_run() -> anyhow::Result<Exit> {
     match Cli::try_parse() {
-        Ok(cli) => Ok(dispatch(cli)?),
+        Ok(cli) => {
+            // A worker is its supervisor's to clean up after.
+            if !matches!(cli.command, Command::Worker) {
+                signals::catch()?;
+            }
+            Ok(dispatch(cli)?)
+        }
         Err(error) if error.use_stderr() => Err(error.into()),
         // It is the help or the version.
         Err(answer) => {
@@ -148,5 +155,6 @@ pub fn main() -> ExitCode {
     let printed = output::finish_json(outcome.as_ref().err().filter(|_| json));
     let outcome =
         outcome.and_then(|exit| printed.map(|()| exit).map_err(|error| tell(error.into())));
+    signals::end_if_caught();
     ExitCode::from(outcome.unwrap_or_else(|failure| failure.exit) as u8)
 }

@@ -23,6 +23,6 @@ pub fn monitor() -> Monitor {
     };
     Monitor {
         listener: Arc::new(listener),
-        ..Monitor::default()
+        cancelled: super::signals::cancelled(),
     }
 }

@@ -109,6 +109,7 @@ impl Engine {
         out: Option<&Path>,
         resume: bool,
     ) -> Result<(Results, PathBuf)> {
+        self.monitor.check()?;
         let (plan, others) = (&prepared.plan, self.other_gpus()?);
         let mut judge = Judge::new(plan);
         let bundle = match out.filter(|_| resume) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
 
 /// News of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,10 +43,14 @@ impl Monitor {
         (self.listener)(event)
     }
 
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
     /// An error once the run has been cancelled.
     pub fn check(&self) -> Result<()> {
-        match self.cancelled.load(Ordering::Relaxed) {
-            true => Err(Error::failed("the run was cancelled")),
+        match self.is_cancelled() {
+            true => Err(flipper_gpu::Error::Cancelled.into()),
             false => Ok(()),
         }
     }

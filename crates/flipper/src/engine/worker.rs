@@ -12,13 +12,13 @@ use crate::judge::record::Environment;
 /// replaced since it started.
 pub const COMMAND: [&str; 2] = ["/proc/self/exe", "worker"];
 
-pub fn open(device: u32, _monitor: &Monitor) -> Result<Gpu, Error> {
+pub fn open(device: u32, monitor: &Monitor) -> Result<Gpu, Error> {
     let command = || {
         let mut command = Command::new(COMMAND[0]);
         command.args(&COMMAND[1..]);
         command
     };
-    Gpu::open(command, device)
+    Gpu::open_until(command, device, monitor.cancelled.clone())
 }
 
 /// The GPU's state now.

@@ -15,6 +15,7 @@ use crate::code::filter::Filter;
 use crate::code::patch::{Patch, Report, Rewrite};
 use crate::spec::workload::Workload;
 use crate::types::error::{Error, Result};
+use crate::types::temporary::Temporary;
 
 /// One set of copies of the libraries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub enum Variant {
 }
 
 pub struct Copies {
-    pub scratch: TempDir,
+    pub scratch: Temporary<TempDir>,
     /// The installed files, which are only ever read.
     pub originals: Vec<PathBuf>,
     pub target: Target,
@@ -41,7 +42,7 @@ impl Copies {
     pub fn new(workload: &Workload, base: &Path, target: Target) -> Result<Copies> {
         let temporary = std::env::temp_dir();
         let scratch = fs::canonicalize(&temporary)
-            .and_then(|folder| TempDir::with_prefix_in("flipper-", folder))
+            .and_then(|folder| Temporary::new(|| TempDir::with_prefix_in("flipper-", folder)))
             .map_err(|error| Error::file(&temporary, error))?;
         let mut originals = Vec::new();
         for path in workload.libraries.iter().map(|name| base.join(name)) {

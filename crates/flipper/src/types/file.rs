@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::error::{Error, Result};
+use super::temporary::Temporary;
 
 /// How the name of a [`Draft`] starts.
 pub const DRAFT_PREFIX: &str = ".flipper-";
@@ -47,7 +48,7 @@ pub fn replace(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
 /// A file that is written bit by bit under another name, and is removed if it is dropped.
 pub struct Draft<'a> {
     path: &'a Path,
-    file: NamedTempFile,
+    file: Temporary<NamedTempFile>,
 }
 
 impl<'a> Draft<'a> {
@@ -57,11 +58,12 @@ impl<'a> Draft<'a> {
 
     /// The umask applies to `mode`.
     pub fn with_mode(path: &'a Path, mode: u32) -> Result<Draft<'a>> {
-        let file = tempfile::Builder::new()
+        let mut builder = tempfile::Builder::new();
+        builder
             .prefix(DRAFT_PREFIX)
-            .permissions(Permissions::from_mode(mode))
-            .tempfile_in(path.parent().unwrap_or(path))
-            .map_err(|error| Error::file(path, error))?;
+            .permissions(Permissions::from_mode(mode));
+        let file = Temporary::new(|| builder.tempfile_in(path.parent().unwrap_or(path)));
+        let file = file.map_err(|error| Error::file(path, error))?;
         Ok(Draft { path, file })
     }
 
@@ -73,18 +75,18 @@ impl<'a> Draft<'a> {
     }
 
     pub fn file(&mut self) -> &mut File {
-        self.file.as_file_mut()
+        self.file.inner.as_file_mut()
     }
 
     /// Puts it in place, as [`create`] does.
     pub fn create(self) -> Result<()> {
-        let placed = self.file.persist_noclobber(self.path).map(drop);
+        let placed = self.file.inner.persist_noclobber(self.path).map(drop);
         placed.map_err(|failure| Error::file(self.path, failure.error))
     }
 
     /// Puts it in place, as [`replace`] does.
     pub fn replace(self) -> Result<()> {
-        let placed = self.file.persist(self.path).map(drop);
+        let placed = self.file.inner.persist(self.path).map(drop);
         placed.map_err(|failure| Error::file(self.path, failure.error))
     }
 }

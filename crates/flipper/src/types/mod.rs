@@ -3,9 +3,11 @@
 pub mod buffer;
 mod channel;
 pub mod error;
+pub mod family;
 pub mod file;
 pub mod pair;
 pub mod parallel;
+pub mod temporary;
 pub mod text;
 mod verdict;
 

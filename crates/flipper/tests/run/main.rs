@@ -1,5 +1,6 @@
 //! `run`, `trace`, `report` and `doctor`, run as a user runs them.
 
+mod api;
 mod audit;
 mod bad_input;
 mod bundle;
@@ -11,6 +12,7 @@ mod compare;
 mod damage;
 mod evidence;
 mod gpu;
+mod interrupt;
 mod loader;
 mod model;
 mod names;

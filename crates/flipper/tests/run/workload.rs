@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Lab, repository, says, verdicts};
 
-const WORKLOAD: &str = r#"
+pub const WORKLOAD: &str = r#"
 [workload]
 command = ["./program", "steady", "{out}"]
 libraries = ["lib/libkernels.so"]
@@ -54,7 +54,7 @@ set = { class = "reliable" }
 const FIXTURE: &str = "crates/flipper/tests/fixtures/workload-1";
 
 /// A lab with the program, its libraries and CUPTI built.
-fn lab() -> Lab {
+pub fn lab() -> Lab {
     let lab = Lab::new(Script::default());
     for name in ["kernels.c", "cupti.c", "program.c"] {
         let sources = repository("crates/flipper/tests/run/workload");

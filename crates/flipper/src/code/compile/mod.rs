@@ -15,6 +15,7 @@ use flipper_sass::{Suffix, Target};
 
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
+use crate::types::temporary::Temporary;
 use cache::Key;
 use find::Compiler;
 pub use flags::check_flag;
@@ -140,7 +141,7 @@ impl Recipe {
     }
 
     fn with_program(&self, compiler: &Compiler, target: Target) -> Result<Compiled, String> {
-        let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let scratch = Temporary::new(tempfile::tempdir).map_err(|error| error.to_string())?;
         // A name that starts with `-` would be taken for a flag.
         let source = path::absolute(&self.path).map_err(|error| error.to_string())?;
         let inputs = (compiler.tool == Tool::Nvcc)

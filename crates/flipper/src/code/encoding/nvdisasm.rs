@@ -9,6 +9,7 @@ use flipper_sass::{Bits, Offset, Target, Word};
 use regex::Regex;
 
 use crate::types::error::{Error, Result};
+use crate::types::temporary::Temporary;
 
 /// Stands in for a refused word, so that the others keep their addresses.
 const NOP: Word = Word(0x000f_c000_0000_0000_0000_0000_0000_7918);
@@ -57,14 +58,14 @@ impl Nvdisasm {
     ///
     /// One refused word suppresses the whole listing, so those are replaced and the rest asked again.
     pub fn disassemble(&self, target: Target, words: &[Word]) -> Result<Vec<Option<String>>> {
-        let file = tempfile::NamedTempFile::new().map_err(Error::failed)?;
+        let file = Temporary::new(tempfile::NamedTempFile::new).map_err(Error::failed)?;
         let arch = target.to_string().replace("sm_", "SM");
         // nvdisasm refuses a word whose bits 0..63 are zero without saying where it is.
         let askable = |&word: &Word| (word.get(Bits::new(0, 63)) != 0).then_some(word);
         let mut asked: Vec<Option<Word>> = words.iter().map(askable).collect();
         loop {
             let bytes = asked.iter().flat_map(|word| word.unwrap_or(NOP).to_bytes());
-            std::fs::write(&file, bytes.collect::<Vec<u8>>())
+            std::fs::write(file.path(), bytes.collect::<Vec<u8>>())
                 .map_err(|error| Error::file(file.path(), error))?;
             let output = self.run(["-b".as_ref(), arch.as_ref(), file.path().as_os_str()])?;
             if output.status.success() {

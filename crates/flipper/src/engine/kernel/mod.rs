@@ -5,14 +5,18 @@ mod queue;
 mod runner;
 mod sensitivity;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use flipper_gpu::Gpu;
 
 use super::{Monitor, Recorder};
 use crate::plan::{Plan, Subject};
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 use queue::Queue;
+
+/// After so many workers in a row were killed before any mutant was done, the run ends.
+const FRUITLESS_STINTS: usize = 5;
 
 /// Runs all that the judge has not yet seen, on the GPUs if there are any. They draw mutants from
 /// one queue.
@@ -23,10 +27,24 @@ pub(super) fn execute<'p>(
     recorder: &mut Recorder<'p>,
     monitor: &Monitor,
 ) -> Result<()> {
-    let next = recorder.judge.stints();
+    let next = AtomicUsize::new(recorder.judge.stints());
     let queue = &Queue::new(plan, recorder, monitor);
-    let work = |place: usize, gpu: Option<&mut Gpu>| {
-        procedure::run(queue, next + place, place == 0, subjects, gpu).inspect_err(|_| queue.stop())
+    // A new worker has other addresses and may have other times, so it starts a new stint.
+    let work = |place: usize, mut gpu: Option<&mut Gpu>| {
+        let (mut fruitless, mut done) = (0, 0);
+        loop {
+            let stint = next.fetch_add(1, Ordering::Relaxed);
+            let ended = procedure::run(queue, stint, place == 0, subjects, gpu.as_deref_mut());
+            let is_stuck = std::mem::replace(&mut done, queue.done()) == done;
+            fruitless = if is_stuck { fruitless + 1 } else { 0 };
+            match ended {
+                Err(error) if was_killed(&error) && fruitless < FRUITLESS_STINTS => {
+                    log::warn!("{error}; trying again with a new one");
+                    queue.give_back();
+                }
+                ended => return ended.inspect_err(|_| queue.stop()),
+            }
+        }
     };
     thread::scope(|scope| {
         let images = queue.bundle.map(|bundle| {
@@ -48,4 +66,9 @@ pub(super) fn execute<'p>(
         });
         joined.fold(own, Result::and)
     })
+}
+
+fn was_killed(error: &Error) -> bool {
+    let cause = error.source.as_ref().and_then(|it| it.downcast_ref());
+    matches!(cause, Some(flipper_gpu::Error::Killed(_)))
 }

@@ -1,7 +1,8 @@
 //! What the GPUs of one run share: the mutants that are left, and the recorder.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 
 use crate::bundle::Bundle;
 use crate::engine::{Event, Monitor, Recorder};
@@ -22,6 +23,8 @@ struct Shared<'a, 'p> {
     recorder: &'a mut Recorder<'p>,
     /// Each experiment's mutants that nobody has taken.
     pending: Vec<VecDeque<&'p Mutant>>,
+    /// What each GPU's thread took last.
+    claimed: HashMap<ThreadId, Vec<&'p Mutant>>,
     done: usize,
     /// Whose record was written last.
     writer: Option<usize>,
@@ -48,6 +51,7 @@ impl<'a, 'p> Queue<'a, 'p> {
             shared: Mutex::new(Shared {
                 recorder,
                 pending,
+                claimed: HashMap::new(),
                 done: 0,
                 writer: None,
                 stopped: false,
@@ -89,8 +93,30 @@ impl<'a, 'p> Queue<'a, 'p> {
 
     /// Takes up to `most` mutants from the queue.
     pub fn claim(&self, experiment: usize, most: usize) -> Vec<&'p Mutant> {
-        let pending = &mut self.lock().pending[experiment];
-        pending.drain(..most.min(pending.len())).collect()
+        let mut shared = self.lock();
+        let pending = &mut shared.pending[experiment];
+        let mutants: Vec<_> = pending.drain(..most.min(pending.len())).collect();
+        shared
+            .claimed
+            .insert(thread::current().id(), mutants.clone());
+        mutants
+    }
+
+    /// Returns the mutants that this thread took and has not recorded, to be taken first.
+    pub fn give_back(&self) {
+        let mut shared = self.lock();
+        let claimed = shared.claimed.remove(&thread::current().id());
+        let unseen: HashSet<usize> = shared.recorder.judge.unseen().map(|it| it.id).collect();
+        for mutant in claimed.into_iter().flatten().rev() {
+            if unseen.contains(&mutant.id) {
+                shared.pending[mutant.experiment].push_front(mutant);
+            }
+        }
+    }
+
+    /// How many mutants have been recorded.
+    pub fn done(&self) -> usize {
+        self.lock().done
     }
 
     /// Tells every GPU to end with the mutant that it is on.

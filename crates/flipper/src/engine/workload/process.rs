@@ -1,8 +1,8 @@
-//! Running programs under deadlines, each in a process group that never outlives its run.
+//! Running programs under deadlines, so that nothing which they start outlives their run.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -13,6 +13,7 @@ use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 use crate::engine::Monitor;
 use crate::judge::workload::Failure;
 use crate::types::error::{Error, Result};
+use crate::types::family::Family;
 use crate::types::text::printable;
 
 /// What a program that takes turns prints before and after its timed part.
@@ -22,9 +23,17 @@ const MAX_STDOUT_BYTES: u64 = 64 << 20;
 const STDERR_TAIL_BYTES: u64 = 300;
 /// How long a killed process may take to go.
 const GRACE: Duration = Duration::from_secs(20);
+/// How often a wait looks whether the run has been cancelled.
+const GLANCE: Duration = Duration::from_millis(100);
+/// The signals that no crash gives.
+const FROM_OUTSIDE: [Signal; 4] = [Signal::KILL, Signal::TERM, Signal::INT, Signal::HUP];
+/// A shell whose command dies of a signal exits with this plus its number.
+const SHELL_SIGNAL: i32 = 128;
 
 pub struct Ended {
     pub failure: Option<Failure>,
+    /// Whether it died of a signal that something else sent.
+    pub was_killed: bool,
     /// Without the lines that mark a turn.
     pub stdout: Vec<u8>,
     /// Of its turn, or else of the whole run.
@@ -43,8 +52,8 @@ pub fn wave(
     monitor.check()?;
     let started = commands
         .into_iter()
-        .map(|it| Process::start(it, turns, timeout, end));
-    let mut all: Vec<Process> = started.collect::<Result<_>>()?;
+        .map(|it| Process::start(it, turns, timeout, end, monitor));
+    let mut all: Vec<Process<'_>> = started.collect::<Result<_>>()?;
     if turns {
         all.iter_mut().try_for_each(|it| it.expect(READY))?;
         all.iter_mut().try_for_each(Process::take_turn)?;
@@ -53,12 +62,15 @@ pub fn wave(
         }
     }
     let ended: Vec<Ended> = all.iter_mut().map(Process::finish).collect::<Result<_>>()?;
+    monitor.check()?;
     let is_cut = Instant::now() >= end && ended.iter().any(|it| it.failure.is_some());
     Ok((!is_cut).then_some(ended))
 }
 
-struct Process {
+struct Process<'a> {
     child: Child,
+    family: Family,
+    monitor: &'a Monitor,
     marks: Receiver<(&'static str, Instant)>,
     stdout: Receiver<io::Result<Vec<u8>>>,
     exit: Receiver<Instant>,
@@ -75,13 +87,15 @@ struct Process {
     reaped: bool,
 }
 
-impl Process {
+impl<'a> Process<'a> {
     fn start(
         mut command: Command,
         turns: bool,
         timeout: Duration,
         end: Instant,
-    ) -> Result<Process> {
+        monitor: &'a Monitor,
+    ) -> Result<Process<'a>> {
+        let family = Family::of(&mut command);
         let program = command.get_program().display().to_string();
         let failed = |error| Error::failed(format!("cannot start `{program}`: {error}"));
         let stderr = tempfile::tempfile().map_err(failed)?;
@@ -92,8 +106,8 @@ impl Process {
             .stderr(stderr.try_clone().map_err(failed)?)
             .process_group(0);
         #[allow(unsafe_code)]
-        // SAFETY: the closure makes one system call. Without it Ctrl-C, which reaches only
-        // flipper's own group, would leave the program on the GPU.
+        // SAFETY: the closure makes one system call. Without it a flipper that is killed
+        // would leave the program on the GPU.
         unsafe {
             command.pre_exec(|| {
                 Ok(process::set_parent_process_death_signal(Some(
@@ -114,6 +128,8 @@ impl Process {
         });
         Ok(Process {
             child,
+            family,
+            monitor,
             marks,
             stdout,
             exit,
@@ -129,14 +145,22 @@ impl Process {
         })
     }
 
-    fn left(&self) -> Duration {
+    /// Waits until the present stage's deadline, or until the run is cancelled.
+    fn receive<T>(&self, receiver: &Receiver<T>) -> Result<T, RecvTimeoutError> {
         let deadline = self.end.min(self.since + self.timeout);
-        deadline.saturating_duration_since(Instant::now())
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            match receiver.recv_timeout(left.min(GLANCE)) {
+                Err(RecvTimeoutError::Timeout) if left > GLANCE && !self.monitor.is_cancelled() => {
+                }
+                result => return result,
+            }
+        }
     }
 
     /// Waits for a mark, and stops the process if it gives none.
     fn expect(&mut self, wanted: &'static str) -> Result<()> {
-        match self.marks.recv_timeout(self.left()) {
+        match self.receive(&self.marks) {
             Ok((mark, at)) if mark == wanted && at >= self.since => {
                 self.turn = Some(at - self.since);
                 return Ok(());
@@ -145,7 +169,7 @@ impl Process {
             Err(RecvTimeoutError::Timeout) => self.late = Some(format!("print `{wanted}`")),
             Err(RecvTimeoutError::Disconnected) => {
                 self.unmarked = Some(wanted);
-                self.exited = self.exit.recv_timeout(self.left()).ok();
+                self.exited = self.receive(&self.exit).ok();
             }
         }
         self.stop()
@@ -161,12 +185,16 @@ impl Process {
         self.expect(DONE)
     }
 
-    /// Kills the whole group, and waits until its leader has gone.
+    /// Kills it and all that it started, and waits until it has gone.
     fn stop(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.reaped, true) {
             return Ok(());
         }
-        process::kill_process_group(Pid::from_child(&self.child), Signal::KILL).ok();
+        let pid = Pid::from_child(&self.child);
+        process::kill_process_group(pid, Signal::STOP).ok();
+        self.family.kill(pid);
+        process::kill_process_group(pid, Signal::KILL).ok();
+        self.child.kill().ok();
         if self.exited.is_none() && self.exit.recv_timeout(GRACE).is_err() {
             return Err(Error::failed(format!(
                 "process {} was killed but has not gone; the GPU may need attention",
@@ -178,14 +206,18 @@ impl Process {
 
     fn finish(&mut self) -> Result<Ended> {
         if !self.reaped {
-            self.exited = self.exit.recv_timeout(self.left()).ok();
+            self.exited = self.receive(&self.exit).ok();
             self.late = self.exited.is_none().then(|| "end".into());
             self.stop()?;
         }
+        self.monitor.check()?;
         let status = self.child.wait().map_err(Error::failed)?;
+        let signal = status
+            .signal()
+            .or(status.code().map(|code| code - SHELL_SIGNAL));
         let stdout = self.stdout.recv_timeout(GRACE).unwrap_or_else(|_| {
             Err(io::Error::other(
-                "a process outside its group holds it open",
+                "a process that flipper cannot find holds it open",
             ))
         });
         let cause = match (&self.late, &stdout, self.unmarked) {
@@ -204,6 +236,8 @@ impl Process {
             .exited
             .map(|at| at.saturating_duration_since(self.since));
         Ok(Ended {
+            was_killed: self.exited.is_some()
+                && FROM_OUTSIDE.iter().any(|it| Some(it.as_raw()) == signal),
             failure: cause.map(|cause| Failure {
                 hang: self.late.is_some(),
                 cause,
@@ -228,7 +262,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for Process<'_> {
     fn drop(&mut self) {
         self.stop().ok();
     }

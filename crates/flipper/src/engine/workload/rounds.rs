@@ -245,13 +245,13 @@ impl<'p> Rounds<'_, 'p> {
         while self.goes_on() && !queue.is_empty() {
             let size = queue.len().min(self.workload.together.unwrap_or(1));
             let wave: Vec<_> = queue.drain(..size).collect();
-            self.wave(&wave)?;
+            self.wave(&wave, &[])?;
             if wave
                 .iter()
                 .any(|&(it, _)| self.runs().failure(it).is_some())
                 && self.goes_on()
             {
-                self.wave(&[(Variant::Original, Stage::Recheck)])?;
+                self.wave(&[(Variant::Original, Stage::Recheck)], &[])?;
             }
             let spent = wave
                 .iter()
@@ -263,7 +263,9 @@ impl<'p> Rounds<'_, 'p> {
         Ok(())
     }
 
-    fn wave(&mut self, runs: &[(Variant, Stage)]) -> Result<()> {
+    /// Makes runs together. If one is killed from outside they are all made again, unless that one is
+    /// among those `killed` before.
+    fn wave(&mut self, runs: &[(Variant, Stage)], killed: &[usize]) -> Result<()> {
         let end = self.start + self.workload.budget;
         if Instant::now() >= end {
             return self.recorder.record(Record::OutOfTime);
@@ -285,6 +287,11 @@ impl<'p> Rounds<'_, 'p> {
         else {
             return self.recorder.record(Record::OutOfTime);
         };
+        let news = (0..runs.len()).filter(|at| ended[*at].was_killed && !killed.contains(at));
+        if let news @ [_, ..] = &Vec::from_iter(news)[..] {
+            log::warn!("a run of the program was killed from outside; trying again");
+            return self.wave(runs, &[killed, news].concat());
+        }
         for ((&(variant, stage), folder), ended) in runs.iter().zip(&folders).zip(ended) {
             let run = self.observe(variant, stage, folder.path(), ended)?;
             self.recorder.record(Record::Run(run))?;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use flipper_gpu::Error::{Cancelled, Killed};
 use flipper_gpu::Gpu;
 
 use super::record::Compiled;
@@ -55,6 +56,7 @@ pub fn compile(gpu: &mut Gpu, folder: &Path) -> Result<Vec<Compiled>> {
         };
         match gpu.compile(ptx) {
             Ok(cubin) => bundle::add(folder, compiled.path("".as_ref()), cubin)?,
+            Err(error @ (Killed(_) | Cancelled)) => return Err(error.into()),
             Err(error) => compiled.error = Some(error.to_string()),
         }
         Ok(compiled)
