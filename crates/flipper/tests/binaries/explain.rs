@@ -38,7 +38,7 @@ fn check_blind(arch: &str, file: &str) {
 #[test]
 fn every_built_in_barrier_has_the_class_that_its_region_predicts() {
     for arch in ["sm_100", "sm_103", "sm_110", "sm_120", "sm_121"] {
-        for family in ["barriers", "flips", "costs", "questions"] {
+        for family in ["barriers", "flips", "costs", "questions", "meanings"] {
             let file = builtin(family, arch);
             let explained = explain("", &file);
             assert_eq!(explained["agree"], explained["total"], "{file}");
