@@ -70,7 +70,7 @@ impl Hold {
     }
 
     /// What `word` is to any region that it lies in. A `BREAK` matters only to its own.
-    pub(crate) fn of(word: Word) -> Option<Hold> {
+    pub fn of(word: Word) -> Option<Hold> {
         Some(match word.get(OPERATION) {
             0x146 => Hold::Yield,
             0x15d => Hold::Sleep,

@@ -2,15 +2,25 @@
 
 use std::path::PathBuf;
 
-use flipper_sass::Target;
-
 use super::options::{Options, Scale};
-use crate::cli::output;
-use crate::report;
-use crate::spec::Experiments;
-use crate::study::campaign::Campaign;
-use crate::study::replicate::{self, Census, Scorecard};
+use super::output::{self, line};
+use crate::code::features::Feature;
+use crate::report::scorecard::{Answer, Counted, Scorecard, Status};
+use crate::study::replicate::Replication;
 use crate::types::error::{Exit, Result};
+
+const COLUMNS: [(&str, Feature); 10] = [
+    ("Functions", Feature::Functions),
+    ("Stack", Feature::Stack),
+    ("Plain", Feature::Plain),
+    ("Reliable", Feature::Reliable),
+    ("Reconvergent", Feature::Reconvergent),
+    ("BRA.U", Feature::UniformBranches),
+    ("Full syncs", Feature::FullSyncs),
+    ("Partial syncs", Feature::PartialSyncs),
+    ("Rejoined", Feature::Rejoined),
+    ("Late", Feature::Late),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,29 +38,63 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let request = args.options.request(Scale::default());
-    let arch = request.settings.arch;
-    let mut specs = replicate::specs(&args.only, args.mismatched)?;
-    let mut campaign = Campaign::open(request)?;
-    let census = Census::take(&args.libraries)?;
-    if let Some(target) = arch.or(campaign
-        .engine
-        .device()
-        .map(|device| Target::new(device.sm)))
-    {
-        replicate::keep_built(&mut specs, target);
-    }
-    let finished = campaign.run(Experiments::Kernels(specs))?;
-    drop(campaign);
-    let scorecard = Scorecard::new(&finished, census)?;
-    scorecard.write(&finished.folder)?;
-    // Again, now that there is a scorecard to show.
-    report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
+    let replication = Replication {
+        only: args.only,
+        mismatched: args.mismatched,
+        libraries: args.libraries,
+    };
+    let (scorecard, exit) = replication.run(args.options.request(Scale::default()))?;
     if json {
         output::json(&scorecard)?;
-        scorecard.notes.iter().for_each(|note| eprintln!("{note}"));
+        scorecard.notes.iter().for_each(output::note);
     } else {
-        scorecard.print()?;
+        show(&scorecard)?;
     }
-    Ok(finished.results.exit)
+    Ok(exit)
+}
+
+fn show(scorecard: &Scorecard) -> Result<()> {
+    let machine = &scorecard.machine;
+    line(format!("Replicating arXiv 2607.23402 on {machine}\n"))?;
+    for claim in &scorecard.claims {
+        line(format!("{:<13}{}", claim.status, claim.claim))?;
+        details(&[
+            ("study", &claim.study),
+            ("ours", &claim.ours),
+            ("note", &claim.note),
+        ])?;
+    }
+    line("\nWhat a barrier's class might mean\n")?;
+    for it in &scorecard.meanings {
+        line(format!("{:<13}{}: {}", it.status, it.id, it.hypothesis))?;
+        details(&[("mutants", &it.mutants()), ("note", &it.note)])?;
+    }
+    show_census(&scorecard.census)?;
+    for Answer { question, answer } in &scorecard.answers {
+        line(format!("{question}\n    {answer}"))?;
+    }
+    let tally = [Status::Holds, Status::Differs, Status::NotTestable].map(|status| {
+        let claims = scorecard.claims.iter();
+        format!(
+            "{status}: {}",
+            claims.filter(|it| it.status == status).count()
+        )
+    });
+    line(format!("\nClaims: {}", tally.join(", ")))?;
+    line(format!("Bundle: {}", scorecard.bundle))?;
+    scorecard.notes.iter().try_for_each(line)
+}
+
+fn details(labelled: &[(&str, &str)]) -> Result<()> {
+    let mut given = labelled.iter().filter(|(_, text)| !text.is_empty());
+    given.try_for_each(|(label, text)| line(format!("{label:>18}: {text}")))
+}
+
+fn show_census(counted: &Counted) -> Result<()> {
+    let mut table = output::table(&[&["Target"][..], &COLUMNS.map(|(title, _)| title)].concat());
+    for (target, features) in &counted.targets {
+        let cells = COLUMNS.map(|(_, feature)| features.get(feature).to_string());
+        table.add_row(std::iter::once(target.to_string()).chain(cells));
+    }
+    line(format!("\n{}\n", table.trim_fmt()))
 }

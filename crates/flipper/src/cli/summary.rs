@@ -9,9 +9,10 @@ use serde::Serialize;
 
 use crate::cli::output::{self, line};
 use crate::code::names::demangle;
-use crate::judge::record::{Ending, Environment};
+use crate::judge::record::Ending;
 use crate::judge::{ExperimentResult, MutantResult, Results, shift};
 use crate::plan::{Backend, Mutant, Plan};
+use crate::report::machine;
 use crate::spec::case_label;
 use crate::types::Verdict;
 use crate::types::error::{Exit, Result};
@@ -99,15 +100,6 @@ pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
         line(format!("Report: {}", page.display()))?;
     }
     results.notes.iter().try_for_each(line)
-}
-
-pub fn machine(environment: &Environment) -> String {
-    let device = &environment.device;
-    let release = environment
-        .telemetry
-        .as_ref()
-        .map_or("of unknown release", |t| &t.driver_release);
-    format!("{} (sm_{}), driver {release}", device.name, device.sm)
 }
 
 fn original(experiment: &ExperimentResult) -> String {

@@ -23,6 +23,11 @@ impl<'a> Input<'a> {
         Input::new(path, Container::open(path))
     }
 
+    /// Code that is built into flipper.
+    pub fn embedded(name: &'a Path, bytes: &'static [u8]) -> Result<Input<'a>> {
+        Input::new(name, Container::parse(bytes))
+    }
+
     fn new(
         path: &'a Path,
         container: Result<Container<'static>, flipper_cubin::Error>,

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod edit;
 pub mod encoding;
 pub mod explain;
+pub mod features;
 pub mod filter;
 mod input;
 pub mod listing;

@@ -7,6 +7,7 @@ use flipper_sass::{Control, Histogram, Offset, Table, Target, Word, pascal};
 use serde::Serialize;
 
 use super::Input;
+use super::features::Features;
 use super::filter::Filter;
 use super::site::{self, Function, Site};
 use crate::types::error::Result;
@@ -29,6 +30,9 @@ pub struct Tally {
     pub validated: bool,
     #[serde(skip)]
     pub counts: BTreeMap<String, usize>,
+    /// Only a [`survey`] counts these.
+    #[serde(skip)]
+    pub features: Features,
 }
 
 /// An entry that was not counted.
@@ -68,7 +72,21 @@ struct Findings {
 pub type Lister<'a> = &'a mut dyn FnMut(&Sites) -> Result<()>;
 
 /// Counts the sites in `filter`, and hands them to `list` in the file's order.
-pub fn scan(input: &Input<'_>, filter: &Filter, mut list: Option<Lister<'_>>) -> Result<Census> {
+pub fn scan(input: &Input<'_>, filter: &Filter, list: Option<Lister<'_>>) -> Result<Census> {
+    take(input, filter, list, false)
+}
+
+/// Counts every site, and the features too, for which it follows each function's control flow.
+pub fn survey(input: &Input<'_>) -> Result<Census> {
+    take(input, &Filter::default(), None, true)
+}
+
+fn take(
+    input: &Input<'_>,
+    filter: &Filter,
+    mut list: Option<Lister<'_>>,
+    surveying: bool,
+) -> Result<Census> {
     let mut census = Census::default();
     let listing = list.is_some();
     let mut cubins = Vec::new();
@@ -80,7 +98,10 @@ pub fn scan(input: &Input<'_>, filter: &Filter, mut list: Option<Lister<'_>>) ->
         }
     }
     let work = |unpacker: &mut Unpacker, &entry| {
-        Ok((entry, read(input, unpacker, entry, filter, listing)?))
+        Ok((
+            entry,
+            read(input, unpacker, entry, filter, listing, surveying)?,
+        ))
     };
     parallel::in_order(&cubins, work, |(entry, findings)| {
         match findings {
@@ -104,6 +125,7 @@ fn read(
     entry: &Entry,
     filter: &Filter,
     listing: bool,
+    surveying: bool,
 ) -> Result<Result<(Target, Findings), &'static str>> {
     let cubin = input.cubin(unpacker, entry)?;
     let target = cubin.target();
@@ -121,6 +143,9 @@ fn read(
     let mut sections = cubin.code().map_err(|error| input.fault(entry, error))?;
     sections.retain(|code| filter.takes_kernel(code));
     findings.tally.functions = sections.len();
+    for code in sections.iter().filter(|_| surveying) {
+        findings.tally.features.read(table, code);
+    }
     let Some(table) = table else {
         for code in &sections {
             findings.tally.instructions += pascal::count(code.bytes);
@@ -240,6 +265,7 @@ impl Census {
         sum.instructions += part.instructions;
         sum.illegal += part.illegal;
         sum.undecided += part.undecided;
+        sum.features.merge(part.features);
         sum.validated = part.validated;
         for (name, count) in part.counts {
             sum.count(&name, count);

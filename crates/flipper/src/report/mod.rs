@@ -9,11 +9,13 @@ mod outline;
 mod page;
 mod plot;
 mod samples;
-mod scorecard;
+pub mod scorecard;
 mod setup;
 mod text;
 
 use std::path::Path;
+
+pub use text::machine;
 
 use crate::judge::Results;
 use crate::plan::Plan;
@@ -39,7 +41,7 @@ pub fn write(folder: &Path, plan: &Plan, results: &Results) -> Result<()> {
     if plan.workload.is_some() {
         return Ok(());
     }
-    let scorecard = scorecard::read(folder)?;
+    let scorecard = scorecard::Scorecard::read(folder)?;
     let groups = outline::groups(results);
     let report = Report {
         samples: samples::export(folder, plan, &groups)?,

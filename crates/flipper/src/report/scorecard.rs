@@ -1,62 +1,196 @@
-//! `scorecard.json`: the study's claims beside what this run found.
+//! `scorecard.json`: the study's claims and the rival meanings, beside what this run found.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use flipper_sass::Target;
 use maud::{Markup, Render, html};
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use strum::Display;
 
 use super::text::{Tone, prose};
+use crate::bundle::{self, SCORECARD};
+use crate::code::features::Features;
+use crate::plan::Backend;
 use crate::types::error::{Error, Result};
 
-#[derive(Deserialize)]
+/// An older release's lacks some of the fields.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Scorecard {
-    claims: Vec<Claim>,
+    pub bundle: String,
+    pub backend: Backend,
+    /// The GPU and its driver, or the model, and the code's target.
+    pub machine: String,
+    pub exit: u8,
+    pub claims: Vec<Claim>,
+    pub meanings: Vec<Finding>,
+    pub answers: Vec<Answer>,
+    pub census: Counted,
+    pub notes: Vec<String>,
 }
 
-#[derive(Deserialize)]
-struct Claim {
-    claim: String,
-    study: Option<String>,
-    ours: Option<String>,
-    status: String,
-    note: Option<String>,
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    /// The name that scripts find it by.
+    #[serde(default)]
+    pub id: String,
+    pub claim: String,
+    pub study: String,
+    pub ours: String,
+    pub status: Status,
+    pub note: String,
+    /// For the headline claim, the meanings that the run ruled out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub excludes: Option<Vec<String>>,
+    /// `None` stands for a figure that is not finite.
+    #[serde(flatten)]
+    pub figures: BTreeMap<String, Option<f64>>,
 }
 
-/// The bundle's scorecard, if it has one.
-pub fn read(folder: &Path) -> Result<Option<Scorecard>> {
-    let path = folder.join("scorecard.json");
-    match fs::read(&path) {
-        Ok(bytes) => serde_json::from_slice(&bytes)
-            .map_err(|error| Error::file(&path, format!("not a scorecard: {error}"))),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::file(&path, error)),
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
+pub enum Status {
+    Holds,
+    Differs,
+    /// This run cannot settle it.
+    #[strum(to_string = "not testable")]
+    NotTestable,
+}
+
+/// What a run says of one thing that a barrier's class might mean.
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    pub id: String,
+    pub hypothesis: String,
+    pub status: Support,
+    /// The mutants that decide it, or would.
+    pub by: Vec<usize>,
+    /// The mutants that show that the experiment could see it.
+    pub controls: Vec<usize>,
+    /// The status for each class that it is about.
+    pub classes: BTreeMap<String, Support>,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
+pub enum Support {
+    #[strum(to_string = "ruled out")]
+    RuledOut,
+    Supported,
+    Untested,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    pub question: String,
+    pub answer: String,
+}
+
+/// The features of some files' code, by target.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Counted {
+    /// The files; none means flipper's own kernels.
+    pub libraries: Vec<String>,
+    #[serde(serialize_with = "to_names", deserialize_with = "from_names")]
+    pub targets: Targets,
+}
+
+type Targets = BTreeMap<Target, Features>;
+
+fn to_names<S: Serializer>(targets: &Targets, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(targets.iter().map(|(key, value)| (key.to_string(), value)))
+}
+
+fn from_names<'de, D: Deserializer<'de>>(from: D) -> Result<Targets, D::Error> {
+    let named = BTreeMap::<String, Features>::deserialize(from)?.into_iter();
+    named
+        .map(|(name, value)| Ok((name.parse().map_err(D::Error::custom)?, value)))
+        .collect()
+}
+
+impl Scorecard {
+    /// The bundle's scorecard, if it has one.
+    pub fn read(folder: &Path) -> Result<Option<Scorecard>> {
+        let path = folder.join(SCORECARD);
+        match fs::read(&path) {
+            Ok(bytes) => serde_json::from_slice(&bytes)
+                .map_err(|error| Error::file(&path, format!("not a scorecard: {error}"))),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::file(&path, error)),
+        }
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        bundle::add_json(folder, SCORECARD, self)
+    }
+}
+
+impl Finding {
+    /// Its mutants' numbers, with commas between them.
+    pub fn mutants(&self) -> String {
+        Vec::from_iter(self.by.iter().map(usize::to_string)).join(", ")
     }
 }
 
 impl Render for Scorecard {
     fn render(&self) -> Markup {
-        let optional = |text: &Option<String>| prose(text.as_deref().unwrap_or_default());
         html! {
             section #scorecard {
                 h2 { "Scorecard" }
                 table {
                     tr { th { "Claim" } th { "The study" } th { "This run" } th { "Status" } }
-                    @for claim in &self.claims {
-                        @let tone = match claim.status.as_str() {
-                            "holds" => Tone::Same,
-                            "differs" => Tone::Changed,
-                            _ => Tone::Plain,
-                        };
-                        tr {
-                            td { (prose(&claim.claim)) div.aside { (optional(&claim.note)) } }
-                            td { (optional(&claim.study)) }
-                            td { (optional(&claim.ours)) }
-                            td { (tone.chip(&claim.status.replace('-', " "))) }
-                        }
+                    @for claim in &self.claims { (claim) }
+                }
+                @if !self.meanings.is_empty() {
+                    h3 { "What a barrier's class might mean" }
+                    table {
+                        tr { th { "Meaning" } th { "Hypothesis" } th { "Mutants" } th { "Status" } }
+                        @for finding in &self.meanings { (finding) }
                     }
                 }
+            }
+        }
+    }
+}
+
+impl Render for Claim {
+    fn render(&self) -> Markup {
+        let tone = match self.status {
+            Status::Holds => Tone::Same,
+            Status::Differs => Tone::Changed,
+            Status::NotTestable => Tone::Plain,
+        };
+        html! {
+            tr {
+                td { (prose(&self.claim)) div.aside { (prose(&self.note)) } }
+                td { (prose(&self.study)) }
+                td { (prose(&self.ours)) }
+                td { (tone.chip(&self.status.to_string())) }
+            }
+        }
+    }
+}
+
+impl Render for Finding {
+    fn render(&self) -> Markup {
+        let tone = match self.status {
+            Support::RuledOut => Tone::Same,
+            Support::Supported => Tone::Changed,
+            Support::Untested => Tone::Plain,
+        };
+        html! {
+            tr {
+                td { code { (self.id) } }
+                td { (prose(&self.hypothesis)) div.aside { (prose(&self.note)) } }
+                td { (self.mutants()) }
+                td { (tone.chip(&self.status.to_string())) }
             }
         }
     }

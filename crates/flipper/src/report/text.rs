@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use crate::cli::summary::machine;
+use crate::judge::record::Environment;
 use crate::judge::{ExperimentResult, Results};
 use crate::plan::Backend;
 use crate::spec::case_label;
@@ -112,4 +112,14 @@ pub fn source(results: &Results, experiment: &ExperimentResult) -> String {
 /// Says how many of `all` are left out, if any, and where they are.
 pub fn rest(all: usize, shown: usize, file: &str) -> Markup {
     html! { @if all > shown { p.aside { (all - shown) " more in " code { (file) } "." } } }
+}
+
+/// The GPU and its driver.
+pub fn machine(environment: &Environment) -> String {
+    let device = &environment.device;
+    let release = environment
+        .telemetry
+        .as_ref()
+        .map_or("of unknown release", |t| &t.driver_release);
+    format!("{} (sm_{}), driver {release}", device.name, device.sm)
 }

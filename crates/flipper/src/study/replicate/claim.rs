@@ -4,29 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use serde::Serialize;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Holds,
-    Differs,
-    /// This run cannot settle it.
-    NotTestable,
-}
-
-#[derive(Serialize)]
-pub struct Claim {
-    /// The name that scripts find it by.
-    pub id: &'static str,
-    pub claim: &'static str,
-    pub study: &'static str,
-    pub ours: String,
-    pub status: Status,
-    pub note: String,
-    #[serde(flatten)]
-    pub figures: BTreeMap<String, f64>,
-}
+pub use crate::report::scorecard::{Claim, Status};
 
 /// A value with its interval.
 #[derive(Clone, Copy, Debug)]
@@ -55,23 +33,16 @@ impl Status {
             () => Status::NotTestable,
         }
     }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Status::Holds => "holds",
-            Status::Differs => "differs",
-            Status::NotTestable => "not testable",
-        }
-    }
 }
 
 impl Claim {
     /// A claim that nothing has been found out about.
-    pub fn new(id: &'static str, claim: &'static str, study: &'static str) -> Claim {
+    pub fn new(id: &str, claim: &str, study: &str) -> Claim {
         Claim {
-            id,
-            claim,
-            study,
+            id: id.into(),
+            claim: claim.into(),
+            study: study.into(),
+            excludes: None,
             ours: "not measured".into(),
             status: Status::NotTestable,
             note: String::new(),
@@ -95,7 +66,7 @@ impl Claim {
     }
 
     pub fn figure(mut self, name: &str, value: f64) -> Claim {
-        self.figures.insert(name.into(), value);
+        self.figures.insert(name.into(), Some(value));
         self
     }
 

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use flipper_sass::Table;
-
 use super::claim::{Claim, Status};
-use super::measured::Measured;
+use super::measured::{Measured, switches_off};
 use crate::code::builtin;
 use crate::judge::MutantResult;
-use crate::plan::Change;
+use crate::report::scorecard::{Finding, Support};
 use crate::types::Verdict;
 
 const NOT_TESTED: &str = "not tested";
@@ -19,8 +17,8 @@ struct Row {
     claim: &'static str,
     study: &'static str,
     experiments: &'static [&'static str],
-    /// What the names of its mutations hold.
-    mutations: &'static str,
+    /// Which of their mutants it is about.
+    about: fn(&MutantResult) -> bool,
     /// The verdict that it predicts for all of them.
     predicts: Verdict,
 }
@@ -31,18 +29,18 @@ const fn class(id: &'static str, claim: &'static str, experiments: &'static [&'s
         claim,
         study: NOT_TESTED,
         experiments,
-        mutations: "",
+        about: |_| true,
         predicts: Verdict::NoEffect,
     }
 }
 
-const CLASSES: [Row; 5] = [
+const CLASSES: [Row; 6] = [
     Row {
         study: "no effect, in single-warp flips on sm_110",
         ..class(
             "class-flip",
             "Flipping the barrier class has no runtime effect",
-            &["barrier-class", "class-kernel"],
+            &["barrier-class", "class-kernel", "class-waits"],
         )
     },
     class(
@@ -59,6 +57,16 @@ const CLASSES: [Row; 5] = [
         "class-flip-shapes",
         "A class flip has no effect on nested breaks, early exits, calls and spin-waits",
         &["class-breaks", "class-calls"],
+    ),
+    class(
+        "class-flip-strains",
+        "A class flip has no effect on long paths, stalls, recursion, syncs and lanes that leave",
+        &[
+            "class-joins",
+            "class-strains",
+            "class-leaving",
+            "class-syncs",
+        ],
     ),
     class(
         "class-flip-mismatched",
@@ -87,7 +95,7 @@ const OTHERS: [Row; 5] = [
         )
     },
     Row {
-        mutations: "EXCLUSIVE",
+        about: |mutant| !is_off(mutant),
         ..class(
             "sync-form",
             "WARPSYNC.EXCLUSIVE acts like WARPSYNC when the whole warp syncs",
@@ -95,7 +103,7 @@ const OTHERS: [Row; 5] = [
         )
     },
     Row {
-        mutations: "sync off",
+        about: is_off,
         predicts: Verdict::Effect,
         ..class(
             "sync-off",
@@ -104,7 +112,7 @@ const OTHERS: [Row; 5] = [
         )
     },
     Row {
-        mutations: "control",
+        about: |mutant| mutant.expect == Some(Verdict::Effect),
         predicts: Verdict::Effect,
         ..class(
             "collective-path",
@@ -114,26 +122,38 @@ const OTHERS: [Row; 5] = [
     },
 ];
 
-pub fn claims(measured: &Measured<'_>) -> Vec<Claim> {
-    let table = measured.target().and_then(Table::for_target);
-    let has_classes = table.is_some_and(|table| table.has_classes());
-    let classes = CLASSES.iter().map(|row| {
-        let mut mutants = row.mutants(measured);
-        mutants.retain(|mutant| mutant.sites.iter().any(|site| site.site.changes.contains(&Change::Class)));
-        match mutants.is_empty() {
-            true if has_classes && row.experiments == [builtin::MISMATCHED.0] => row.open().note("It is run only with --mismatched."),
-            _ if has_classes => row.judge(&mutants, measured, "a Blackwell GPU"),
-            false if measured.on_gpu() => row.open().note(format!(
-                "It needs a Blackwell GPU. Here bits 72 and 73 are only a negative control for the method: {}.",
-                tally(&mutants)
-            )),
-            _ => row.open().note("It needs a Blackwell GPU."),
-        }
-    });
-    let others = OTHERS
-        .iter()
-        .map(|row| row.judge(&row.mutants(measured), measured, "a GPU"));
+pub fn claims(measured: &Measured<'_>, meanings: &[Finding]) -> Vec<Claim> {
+    let [headline, rest @ ..] = CLASSES.map(|row| row.judge_classes(measured));
+    let others = OTHERS.map(|row| row.judge(&row.mutants(measured), measured, "a GPU"));
+    let classes = std::iter::once(qualified(headline, meanings)).chain(rest);
     classes.chain(others).collect()
+}
+
+/// The headline claim, with the meanings that it does and does not exclude.
+fn qualified(mut claim: Claim, meanings: &[Finding]) -> Claim {
+    let with = |status| {
+        let own = meanings.iter().filter(|it| it.status == status);
+        Vec::from_iter(own.map(|it| it.id.clone()))
+    };
+    let excludes = with(Support::RuledOut);
+    let mut note = match &excludes[..] {
+        [] => "It excludes no meaning.".into(),
+        ids => format!("It excludes {}.", ids.join(", ")),
+    };
+    if let ids @ [_, ..] = &with(Support::Supported)[..] {
+        claim.status = Status::Differs;
+        note += &format!(" The run supports {}.", ids.join(", "));
+    }
+    if let ids @ [_, ..] = &with(Support::Untested)[..] {
+        note += &format!(" Untested: {}.", ids.join(", "));
+    }
+    claim.excludes = Some(excludes);
+    claim.note = format!("{} {note}", claim.note).trim_start().into();
+    claim
+}
+
+fn is_off(mutant: &MutantResult) -> bool {
+    mutant.sites.iter().all(|site| switches_off(&site.site))
 }
 
 impl Row {
@@ -148,10 +168,26 @@ impl Row {
             .flat_map(|name| measured.cases(name));
         cases
             .flat_map(|case| case.mutants())
-            .filter(|mutant| {
-                mutant.verdict != Verdict::Skipped && mutant.mutation.contains(self.mutations)
-            })
+            .filter(|mutant| mutant.verdict != Verdict::Skipped && (self.about)(mutant))
             .collect()
+    }
+
+    fn judge_classes(&self, measured: &Measured<'_>) -> Claim {
+        let has_classes = measured.table().is_some_and(|table| table.has_classes());
+        let mut mutants = self.mutants(measured);
+        mutants.retain(|mutant| mutant.sites.iter().any(|it| it.site.changes_class()));
+        let note = match mutants.is_empty() {
+            true if has_classes && self.experiments == [builtin::MISMATCHED.0] => {
+                "It is run only with --mismatched.".into()
+            }
+            _ if has_classes => return self.judge(&mutants, measured, "a Blackwell GPU"),
+            false if measured.on_gpu() => format!(
+                "It needs a Blackwell GPU. Here bits 72 and 73 are only a negative control for the method: {}.",
+                tally(&mutants)
+            ),
+            _ => "It needs a Blackwell GPU.".into(),
+        };
+        self.open().note(note)
     }
 
     fn judge(&self, mutants: &[&MutantResult], measured: &Measured<'_>, hardware: &str) -> Claim {
@@ -232,4 +268,31 @@ fn tally(mutants: &[&MutantResult]) -> String {
         .iter()
         .map(|(verdict, count)| format!("{count} {}", verdict.name()));
     each.collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_headline_says_what_it_excludes_and_falls_to_a_supported_meaning() {
+        let headline = |second| {
+            let findings = [("a", Support::RuledOut), ("b", second)].map(|(id, status)| Finding {
+                id: id.into(),
+                hypothesis: String::new(),
+                status,
+                by: Vec::new(),
+                controls: Vec::new(),
+                classes: BTreeMap::new(),
+                note: String::new(),
+            });
+            let claim = CLASSES[0].open().found(Status::Holds, String::new());
+            qualified(claim, &findings)
+        };
+        let partial = headline(Support::Untested);
+        assert_eq!(partial.status, Status::Holds);
+        assert_eq!(partial.excludes, Some(vec!["a".into()]));
+        assert_eq!(partial.note, "It excludes a. Untested: b.");
+        assert_eq!(headline(Support::Supported).status, Status::Differs);
+    }
 }

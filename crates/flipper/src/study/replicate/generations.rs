@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::census::{Census, Item};
 use super::claim::{Claim, Status};
+use crate::code::features::Feature;
+use crate::report::scorecard::Counted;
 
 /// Chips with convergence barriers, before Blackwell and from it on.
 const EARLIER: Range<u16> = 70..100;
@@ -12,29 +13,29 @@ const BLACKWELL: Range<u16> = 100..u16::MAX;
 const AMPERE: Range<u16> = 80..89;
 const HOPPER: Range<u16> = 90..100;
 
-pub fn claims(census: &Census) -> Vec<Claim> {
-    let new = |id, claim, items| {
+pub fn claims(census: &Counted) -> Vec<Claim> {
+    let new = |id, claim, features| {
         novelty(
             Claim::new(id, claim, "only in Blackwell code"),
             census,
-            items,
+            features,
         )
     };
-    let earlier_predicates = total(census, EARLIER, &[Item::UniformPredicates]).unwrap_or(0);
+    let earlier_predicates = total(census, EARLIER, &[Feature::UniformPredicates]).unwrap_or(0);
     let claims = [
         (
-            new("classes-are-new", "Barrier classes are new in Blackwell", &[Item::Reliable, Item::Reconvergent]),
+            new("classes-are-new", "Barrier classes are new in Blackwell", &[Feature::Reliable, Feature::Reconvergent]),
             format!(
                 "Earlier encodings have no class field. Plain barriers remain: Blackwell code has {}.",
-                total(census, BLACKWELL, &[Item::Plain]).unwrap_or(0)
+                total(census, BLACKWELL, &[Feature::Plain]).unwrap_or(0)
             ),
         ),
         (
-            new("uniform-branch-is-new", "BRA.U is new in Blackwell", &[Item::UniformBranches]),
+            new("uniform-branch-is-new", "BRA.U is new in Blackwell", &[Feature::UniformBranches]),
             format!("Of the earlier ones, {earlier_predicates} test a uniform predicate."),
         ),
         (
-            new("partial-sync-is-new", "Partial-mask WARPSYNC is new in Blackwell", &[Item::PartialSyncs]),
+            new("partial-sync-is-new", "Partial-mask WARPSYNC is new in Blackwell", &[Feature::PartialSyncs]),
             "A mask in a register counts as partial.".into(),
         ),
         (
@@ -54,19 +55,19 @@ pub fn claims(census: &Census) -> Vec<Claim> {
 }
 
 /// `None` if there is no code for these chips.
-fn total(census: &Census, chips: Range<u16>, items: &[Item]) -> Option<usize> {
+fn total(census: &Counted, chips: Range<u16>, features: &[Feature]) -> Option<usize> {
     let targets = census
         .targets
         .iter()
         .filter(|(target, _)| chips.contains(&target.sm));
-    let each = targets.map(|(_, counts)| items.iter().map(|&item| counts.get(item)).sum());
+    let each = targets.map(|(_, counts)| features.iter().map(|&feature| counts.get(feature)).sum());
     each.reduce(|a: usize, b| a + b)
 }
 
-fn novelty(claim: Claim, census: &Census, items: &[Item]) -> Claim {
+fn novelty(claim: Claim, census: &Counted, features: &[Feature]) -> Claim {
     let (Some(earlier), Some(blackwell)) = (
-        total(census, EARLIER, items),
-        total(census, BLACKWELL, items),
+        total(census, EARLIER, features),
+        total(census, BLACKWELL, features),
     ) else {
         return claim;
     };
@@ -74,7 +75,7 @@ fn novelty(claim: Claim, census: &Census, items: &[Item]) -> Claim {
         .targets
         .iter()
         .filter(|(target, counts)| {
-            EARLIER.contains(&target.sm) && items.iter().any(|&item| counts.get(item) > 0)
+            EARLIER.contains(&target.sm) && features.iter().any(|&feature| counts.get(feature) > 0)
         })
         .map(|(target, _)| target.to_string())
         .collect();
@@ -92,7 +93,7 @@ fn novelty(claim: Claim, census: &Census, items: &[Item]) -> Claim {
         .figure("blackwell", blackwell as f64)
 }
 
-fn lateness(census: &Census) -> Claim {
+fn lateness(census: &Counted) -> Claim {
     let mut claim = Claim::new(
         "late-reconvergence",
         "Reconvergence later than the immediate post-dominator becomes rare",
@@ -111,10 +112,10 @@ fn lateness(census: &Census) -> Claim {
             .iter()
             .filter(|(target, _)| chips.contains(&target.sm));
         let (target, counts) =
-            targets.min_by_key(|(_, counts)| Reverse(counts.get(Item::Functions)))?;
-        let (late, rejoined) = (counts.get(Item::Late), counts.get(Item::Rejoined));
+            targets.min_by_key(|(_, counts)| Reverse(counts.get(Feature::Functions)))?;
+        let (late, rejoined) = (counts.get(Feature::Late), counts.get(Feature::Rejoined));
         texts.push(format!("{late} of {rejoined} on {target}"));
-        claim.figures.insert(name.into(), late as f64);
+        claim.figures.insert(name.into(), Some(late as f64));
         (rejoined > 0).then(|| late as f64 / rejoined as f64)
     });
     let status = match shares {

@@ -1,13 +1,13 @@
 //! Looking a finished run's figures up by experiment and case.
 
-use flipper_sass::Target;
+use flipper_sass::{Field, Table, Target};
 use flipper_stats::median;
 use serde_json::Value;
 
 use super::claim::Estimate;
 use crate::judge::MutantResult;
 use crate::judge::record::Ending;
-use crate::plan::Backend;
+use crate::plan::{Backend, Site};
 use crate::study::campaign::Finished;
 
 pub struct Measured<'a> {
@@ -29,6 +29,10 @@ impl<'a> Measured<'a> {
     /// What the code was built for.
     pub fn target(&self) -> Option<Target> {
         self.finished.plan.experiments.first()?.target.parse().ok()
+    }
+
+    pub fn table(&self) -> Option<Table> {
+        self.target().and_then(Table::for_target)
     }
 
     /// Why a figure is missing.
@@ -104,4 +108,10 @@ impl<'a> Case<'a> {
         let mutants = self.measured.finished.results.mutants.iter();
         mutants.filter(move |mutant| mutant.experiment == self.index)
     }
+}
+
+/// Whether a patch gives the instruction a guard that never holds.
+pub fn switches_off(site: &Site) -> bool {
+    const NOT_TRUE: u64 = 0xf;
+    [site.before, site.after].map(|word| Field::GUARD.get(word) == NOT_TRUE) == [false, true]
 }

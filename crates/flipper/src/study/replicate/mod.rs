@@ -9,23 +9,83 @@ mod fit;
 mod flips;
 mod generations;
 mod kept;
+mod meanings;
 mod measured;
 mod questions;
-mod scorecard;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flipper_sass::Target;
 
-pub use census::Census;
-pub use scorecard::Scorecard;
-
+use super::campaign::{Campaign, Finished, Request};
 use crate::code::builtin;
-use crate::spec::{Code, Source, Spec};
-use crate::types::error::Result;
+use crate::report;
+use crate::report::scorecard::{Counted, Scorecard};
+use crate::spec::{Code, Experiments, Source, Spec};
+use crate::types::error::{Exit, Result};
+use measured::Measured;
+
+pub struct Replication {
+    /// The built-in experiments to run, if not all.
+    pub only: Vec<String>,
+    /// Whether to give a BSSY and its BSYNC different classes too.
+    pub mismatched: bool,
+    /// What to take the census over, if not the built-in kernels.
+    pub libraries: Vec<PathBuf>,
+}
+
+impl Replication {
+    /// Runs into a bundle, and adds the scorecard to it.
+    pub fn run(&self, request: Request) -> Result<(Scorecard, Exit)> {
+        let arch = request.settings.arch;
+        let mut specs = specs(&self.only, self.mismatched)?;
+        let mut campaign = Campaign::open(request)?;
+        let counted = census::take(&self.libraries)?;
+        let gpu = campaign.engine.device().map(|it| Target::new(it.sm));
+        if let Some(target) = arch.or(gpu) {
+            keep_built(&mut specs, target);
+        }
+        let finished = campaign.run(Experiments::Kernels(specs))?;
+        drop(campaign);
+        let scorecard = score(&finished, counted);
+        scorecard.write(&finished.folder)?;
+        // Again, now that there is a scorecard to show.
+        report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
+        Ok((scorecard, finished.results.exit))
+    }
+}
+
+fn score(finished: &Finished, census: Counted) -> Scorecard {
+    let (measured, results) = (Measured { finished }, &finished.results);
+    let meanings = meanings::findings(&measured);
+    let mut claims = costs::claims(&measured);
+    claims.push(kept::claim(measured.target()));
+    claims.extend(generations::claims(&census));
+    claims.extend(flips::claims(&measured, &meanings));
+    let environment = results.environment.as_ref();
+    let place = environment.map_or("the CPU model".into(), report::machine);
+    let voids = results.experiments.iter().filter_map(|experiment| {
+        let why = experiment.void.as_ref()?;
+        Some(format!("`{}` is void: {why}.", experiment.name))
+    });
+    Scorecard {
+        bundle: finished.folder.display().to_string(),
+        backend: results.backend,
+        machine: match measured.target() {
+            Some(target) => format!("{place}, with code for {target}"),
+            None => place,
+        },
+        exit: results.exit as u8,
+        claims,
+        meanings,
+        answers: questions::answers(&measured),
+        census,
+        notes: voids.chain(results.notes.iter().cloned()).collect(),
+    }
+}
 
 /// Every case of the built-in experiments, or of those that `only` names.
-pub fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
+fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
     let mut names: Vec<String> = only.iter().map(|name| name.to_lowercase()).collect();
     names.sort();
     names.dedup();
@@ -46,7 +106,7 @@ pub fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
 }
 
 /// Drops the cases that have no code for a target: Pascal has only the cost laws.
-pub fn keep_built(specs: &mut Vec<Spec>, target: Target) {
+fn keep_built(specs: &mut Vec<Spec>, target: Target) {
     let runs = |&(sm, _): &(u16, _)| Target::new(sm).runs_on(target);
     let is_built =
         |spec: &Spec| matches!(spec.kernel.code, Code::Builtin(cubins) if cubins.iter().any(runs));

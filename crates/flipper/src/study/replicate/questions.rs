@@ -2,20 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
 use super::measured::{Case, Measured};
 use crate::judge::shift;
+use crate::report::scorecard::Answer;
 use crate::types::buffer::{Element, npy};
 
 /// The `n` of syncwarp-cost.toml and block-barriers.toml.
 const TURNS: f64 = 100.0;
-
-#[derive(Serialize)]
-pub struct Answer {
-    pub question: &'static str,
-    pub answer: String,
-}
 
 pub fn answers(measured: &Measured<'_>) -> Vec<Answer> {
     type Read = fn(&Measured<'_>) -> Option<String>;
@@ -46,8 +39,8 @@ pub fn answers(measured: &Measured<'_>) -> Vec<Answer> {
             block_barrier_instructions,
         ),
     ];
-    let answer = |(question, read): (_, Read)| Answer {
-        question,
+    let answer = |(question, read): (&str, Read)| Answer {
+        question: question.into(),
         answer: read(measured).unwrap_or_else(|| measured.lack().into()),
     };
     questions.map(answer).into()
