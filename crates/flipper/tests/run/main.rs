@@ -14,6 +14,7 @@ mod evidence;
 mod gpu;
 mod interrupt;
 mod loader;
+mod meanings;
 mod model;
 mod names;
 mod noise;
