@@ -3,7 +3,7 @@
 //! NVIDIA does not define the classes. The rule here is inferred from what its compiler emits.
 
 use crate::span::Span;
-use crate::{Class, Flow, Hold, Holds, Offset, Opcode, Region};
+use crate::{Class, ControlField, Flow, Hold, Holds, Offset, Opcode, Region};
 
 /// What a barrier region holds. It is found without reading any class bit.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -102,7 +102,7 @@ impl Flow {
 
     fn is_exclusive_sync(&self, index: usize) -> bool {
         let sync = self.control(index, Opcode::Warpsync);
-        sync.is_some_and(|sync| sync.value("sync") == Some(1))
+        sync.is_some_and(|sync| sync.get(ControlField::Sync) == Some(1))
     }
 }
 

@@ -32,6 +32,44 @@ pub enum Class {
     Reconvergent,
 }
 
+/// A field that only some control instructions have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[cfg_attr(test, derive(strum::VariantArray))]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ControlField {
+    /// A barrier's [`Class`].
+    Class,
+    /// The number of a convergence barrier.
+    Barrier,
+    /// The predicate that must hold besides the guard.
+    Predicate,
+    /// The uniform predicate of a `BRA.U`.
+    Condition,
+    /// A branch's `.U`, `.DIV` or `.CONV`.
+    Mode,
+    /// A branch's `.INC` or `.DEC`.
+    Depth,
+    /// `.ANY`
+    Any,
+    /// `.NOT_TID0`
+    NotTid0,
+    /// A warp sync's `.EXCLUSIVE` or `.COLLECTIVE`.
+    Sync,
+    /// A mask of lanes, or its register.
+    Mask,
+    /// Whether the mask is inverted.
+    Invert,
+    /// The constant bank that holds the mask.
+    Bank,
+    /// The mask's place in that bank.
+    Index,
+    /// The distance to the target, or its high bits.
+    Target,
+    /// Its low bits.
+    TargetLow,
+}
+
 /// A control instruction at its place in a kernel. It displays as nvdisasm prints it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Control {
@@ -43,8 +81,17 @@ pub struct Control {
 /// The value of a predicate field that always holds.
 const ALWAYS: u64 = 7;
 
+/// Each field that gives a modifier, with the modifier for each value.
+const MODIFIERS: [(ControlField, &[&str]); 6] = [
+    (ControlField::Class, &["", "RELIABLE", "RECONVERGENT"]),
+    (ControlField::Depth, &["", "INC", "DEC"]),
+    (ControlField::Mode, &["", "U", "DIV", "CONV"]),
+    (ControlField::Any, &["", "ANY"]),
+    (ControlField::NotTid0, &["", "NOT_TID0"]),
+    (ControlField::Sync, &["", "EXCLUSIVE", "COLLECTIVE"]),
+];
 /// The modifiers that a branch ignores unless it is a `BRA.U`.
-const UNIFORM_ONLY: [&str; 2] = ["any", "not-tid0"];
+const UNIFORM_ONLY: [ControlField; 2] = [ControlField::Any, ControlField::NotTid0];
 
 impl Opcode {
     /// Every one of them.
@@ -99,9 +146,14 @@ impl Control {
         self.form
     }
 
-    /// The value of the field of this form with that name.
+    /// The value of a field, if this form has it.
+    pub fn get(&self, which: ControlField) -> Option<u64> {
+        self.value(which.into())
+    }
+
+    /// The same, for a name that is not known until the program runs.
     pub fn value(&self, name: &str) -> Option<u64> {
-        Some(self.field(name)?.get(self.word))
+        Some(self.field_named(name)?.get(self.word))
     }
 
     /// The barrier's class; `None` for other instructions and for an illegal class.
@@ -109,7 +161,7 @@ impl Control {
         if !self.opcode().is_barrier() {
             return None;
         }
-        match self.value("class") {
+        match self.get(ControlField::Class) {
             None | Some(0) => Some(Class::Plain),
             Some(1) => Some(Class::Reliable),
             Some(2) if self.opcode() != Opcode::Break => Some(Class::Reconvergent),
@@ -119,23 +171,23 @@ impl Control {
 
     /// Whether this is a `BRA.U`.
     pub fn is_uniform_branch(&self) -> bool {
-        self.value("mode") == Some(1)
+        self.get(ControlField::Mode) == Some(1)
     }
 
     /// Whether this is a `WARPSYNC.COLLECTIVE`.
     pub fn is_collective(&self) -> bool {
-        self.value("sync") == Some(2)
+        self.get(ControlField::Sync) == Some(2)
     }
 
     /// Whether the instruction applies to every lane that comes to it, whatever the registers hold.
     pub fn is_unconditional(&self) -> bool {
         Field::GUARD.get(self.word) == ALWAYS
-            && self.value("predicate") == Some(ALWAYS)
+            && self.get(ControlField::Predicate) == Some(ALWAYS)
             && self
-                .value("condition")
+                .get(ControlField::Condition)
                 .is_none_or(|condition| condition == ALWAYS)
-            && self.value("mode").is_none_or(|mode| mode < 2)
-            && !(self.is_uniform_branch() && self.value("not-tid0") == Some(1))
+            && self.get(ControlField::Mode).is_none_or(|mode| mode < 2)
+            && !(self.is_uniform_branch() && self.get(ControlField::NotTid0) == Some(1))
     }
 
     /// The address that a BSSY, BRA or `WARPSYNC.COLLECTIVE` names, from the start of the section.
@@ -143,8 +195,8 @@ impl Control {
         if self.opcode() == Opcode::Warpsync && !self.is_collective() {
             return None;
         }
-        let mut distance = self.word.get_signed(self.field("target")?.bits);
-        if let Some(low) = self.field("target-low") {
+        let mut distance = self.word.get_signed(self.field(ControlField::Target)?.bits);
+        if let Some(low) = self.field(ControlField::TargetLow) {
             distance = distance << low.bits.width() | low.get(self.word) as i64;
         }
         Some(i64::from(self.offset.next().0) + 4 * distance)
@@ -189,35 +241,51 @@ impl Control {
     /// The name with its modifiers, such as `BSSY.RELIABLE`.
     pub fn mnemonic(&self) -> String {
         let mut text = self.opcode().name().to_owned();
-        for field in ["class", "depth", "mode", "any", "not-tid0", "sync"]
-            .into_iter()
-            .filter(|name| self.is_uniform_branch() || !UNIFORM_ONLY.contains(name))
-            .filter_map(|name| self.field(name))
-        {
-            let value = field.get(self.word);
-            match field.value_name(value).as_deref() {
-                Some("none" | "plain") => {}
-                Some(name) => text += &format!(".{}", name.to_uppercase()),
-                None => text += &format!(".INVALID{value}"),
+        for modifier in self.modifiers() {
+            match modifier {
+                Ok(name) => text.extend([".", name]),
+                Err(value) => text += &format!(".INVALID{value}"),
             }
-        }
-        if self.opcode() == Opcode::Warpsync && self.mask().is_none() {
-            text += ".ALL";
         }
         text
     }
 
-    fn field(&self, name: &str) -> Option<&'static Field> {
+    /// Each modifier, or the illegal value that stands in its place.
+    pub(crate) fn modifiers(&self) -> impl Iterator<Item = Result<&'static str, u64>> {
+        let counts =
+            |which: &ControlField| self.is_uniform_branch() || !UNIFORM_ONLY.contains(which);
+        let named = MODIFIERS.into_iter().filter_map(move |(which, names)| {
+            let field = self.field(which).filter(|_| counts(&which))?;
+            let value = field.get(self.word);
+            let name = names
+                .get(value as usize)
+                .filter(|_| field.is_legal(self.word));
+            Some(name.copied().ok_or(value))
+        });
+        let is_all = self.opcode() == Opcode::Warpsync && self.mask().is_none();
+        named
+            .filter(|name| *name != Ok(""))
+            .chain(is_all.then_some(Ok("ALL")))
+    }
+
+    fn field(&self, which: ControlField) -> Option<&'static Field> {
+        self.field_named(which.into())
+    }
+
+    fn field_named(&self, name: &str) -> Option<&'static Field> {
         self.form.fields.iter().find(|field| field.name == name)
     }
 
-    fn value_name(&self, name: &str) -> Option<String> {
-        let field = self.field(name)?;
+    fn value_name(&self, which: ControlField) -> Option<String> {
+        let field = self.field(which)?;
         field.value_name(field.get(self.word))
     }
 
     pub(crate) fn mask(&self) -> Option<String> {
-        if let (Some(bank), Some(index)) = (self.field("bank"), self.field("index")) {
+        if let (Some(bank), Some(index)) = (
+            self.field(ControlField::Bank),
+            self.field(ControlField::Index),
+        ) {
             return Some(if bank.is_numeric() {
                 format!(
                     "c[{:#x}][{}]",
@@ -227,21 +295,21 @@ impl Control {
             } else {
                 format!(
                     "cx[{}][{:#x}]",
-                    self.value_name("bank")?,
+                    self.value_name(ControlField::Bank)?,
                     4 * index.get(self.word)
                 )
             });
         }
-        let mask = self.field("mask")?;
+        let mask = self.field(ControlField::Mask)?;
         if mask.is_numeric() {
             return Some(format!("{:#x}", mask.get(self.word)));
         }
-        let invert = if self.value("invert") == Some(1) {
+        let invert = if self.get(ControlField::Invert) == Some(1) {
             "~"
         } else {
             ""
         };
-        Some(format!("{invert}{}", self.value_name("mask")?))
+        Some(format!("{invert}{}", self.value_name(ControlField::Mask)?))
     }
 }
 
@@ -275,9 +343,11 @@ impl fmt::Display for Control {
         }
         f.write_str(&self.mnemonic())?;
         let operands = [
-            self.value_name("predicate").filter(|name| name != "PT"),
-            self.value("barrier").map(|barrier| format!("B{barrier}")),
-            self.value_name("condition"),
+            self.value_name(ControlField::Predicate)
+                .filter(|name| name != "PT"),
+            self.get(ControlField::Barrier)
+                .map(|barrier| format!("B{barrier}")),
+            self.value_name(ControlField::Condition),
             self.mask(),
             self.target().map(hex),
         ];
@@ -285,5 +355,25 @@ impl fmt::Display for Control {
             write!(f, "{}{operand}", if index == 0 { " " } else { ", " })?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::ControlField;
+    use crate::{Table, Target};
+
+    #[test]
+    fn every_control_field_is_in_some_form() {
+        let tables = [75, 80, 90, 120].map(|sm| Table::for_target(Target::new(sm)).unwrap());
+        for &which in ControlField::VARIANTS {
+            let mut fields = tables
+                .iter()
+                .flat_map(Table::forms)
+                .flat_map(|it| it.fields);
+            assert!(fields.any(|it| it.name == <&str>::from(which)), "{which:?}");
+        }
     }
 }

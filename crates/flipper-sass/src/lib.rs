@@ -17,7 +17,7 @@ mod target;
 mod word;
 
 pub use contents::Contents;
-pub use control::{Class, Control, Opcode, illegal_stall};
+pub use control::{Class, Control, ControlField, Opcode, illegal_stall};
 pub use field::{Field, legal_stalls};
 pub use flow::Flow;
 pub use histogram::Histogram;

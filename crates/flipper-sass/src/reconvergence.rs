@@ -1,6 +1,6 @@
 //! Where lanes could rejoin after a branch, and where the compiler makes them.
 
-use crate::{Control, Flow, Offset, Opcode};
+use crate::{Control, ControlField, Flow, Offset, Opcode};
 
 /// A branch that may split a warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,6 +124,6 @@ impl Flow {
 /// BRA.U, BRA.DIV and BRA.CONV move the active lanes as one.
 fn may_split(control: Control) -> bool {
     control.opcode() == Opcode::Bra
-        && control.value("mode") == Some(0)
+        && control.get(ControlField::Mode) == Some(0)
         && !control.is_unconditional()
 }

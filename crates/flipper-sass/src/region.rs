@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Flow, Offset, Opcode};
+use crate::{ControlField, Flow, Offset, Opcode};
 
 /// A BSSY with the BREAKs and BSYNCs that act on the barrier it set up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl Pairing {
             .extend(members.iter().map(|&member| (member, number)));
         let barrier = flow
             .control_at(start)
-            .and_then(|bssy| bssy.value("barrier"));
+            .and_then(|bssy| bssy.get(ControlField::Barrier));
         self.regions.push(Region {
             barrier: barrier.unwrap_or_default() as u8,
             members: members.into_iter().map(Offset::of_index).collect(),

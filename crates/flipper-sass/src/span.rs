@@ -1,7 +1,7 @@
 //! The instructions that lanes run while they belong to one BSSY's barrier.
 
 use crate::graph::Nodes;
-use crate::{Bits, Control, Flow, Form, Offset, Opcode};
+use crate::{Bits, Control, ControlField, Flow, Form, Offset, Opcode};
 
 /// `BMOV Rn, Bn`, and the barrier that it reads.
 const SAVE: u64 = 0x355;
@@ -35,10 +35,10 @@ impl Flow {
 
     /// Follows a barrier by the number of its register.
     fn span_in_register(&self, start: usize, entry: Control) -> Span {
-        let barrier = entry.value("barrier");
+        let barrier = entry.get(ControlField::Barrier);
         let own = |index| {
             let control = self.control_at(index);
-            control.filter(|c| c.opcode().is_barrier() && c.value("barrier") == barrier)
+            control.filter(|c| c.opcode().is_barrier() && c.get(ControlField::Barrier) == barrier)
         };
         let is = |opcode, index| own(index).is_some_and(|control| control.opcode() == opcode);
         let ends = |index| own(index).is_some_and(|control| control.is_unconditional());

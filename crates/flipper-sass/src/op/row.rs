@@ -140,7 +140,7 @@ pub(super) struct Row {
     chips: Chips,
     uniform: bool,
     /// The opcode of the same operation on the uniform datapath, and where that exists.
-    twin: Option<(u16, Chips)>,
+    uniform_opcode: Option<(u16, Chips)>,
 }
 
 const REGISTERS: u16 = 1 << 1;
@@ -181,7 +181,7 @@ pub(super) const fn row(
         shapes,
         chips: ALL,
         uniform: false,
-        twin: None,
+        uniform_opcode: None,
     }
 }
 
@@ -195,9 +195,9 @@ impl Row {
         Row { chips, ..self }
     }
 
-    pub(super) const fn twin(self, opcode: u16, chips: Chips) -> Row {
+    pub(super) const fn or_uniform(self, opcode: u16, chips: Chips) -> Row {
         Row {
-            twin: Some((opcode, chips)),
+            uniform_opcode: Some((opcode, chips)),
             ..self
         }
     }
@@ -228,8 +228,8 @@ impl Row {
     /// If the row applies, whether it does so on the uniform datapath.
     #[inline]
     pub(super) fn datapath(&self, opcode: u16, shape: u8, chip: Chips) -> Option<bool> {
-        let (chips, shapes, uniform) = match self.twin {
-            Some((twin, chips)) if twin == opcode => {
+        let (chips, shapes, uniform) = match self.uniform_opcode {
+            Some((code, chips)) if code == opcode => {
                 let shapes = self.shapes & (REGISTERS | IMMEDIATE_B | IMMEDIATE_C);
                 (chips, shapes << 8, true)
             }

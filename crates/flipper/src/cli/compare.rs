@@ -56,15 +56,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         .iter()
         .map(compare)
         .collect::<Result<Vec<_>>>()?;
-    let met = |exit: &Exit| {
-        comparisons
-            .iter()
-            .any(|comparison| comparison.exit == *exit)
-    };
-    let gravest = [Exit::Void, Exit::Contradicted, Exit::Inconclusive]
-        .into_iter()
-        .find(met);
-    let exit = gravest.unwrap_or(Exit::Done);
+    let exit = Comparison::gravest(comparisons);
     match &comparisons[..] {
         _ if json => output::json(&History {
             exit,

@@ -10,8 +10,8 @@ use crate::study::audit::{Audit, Check, Comparison, Kind, ROWS, Reading, Status,
 use crate::types::error::Result;
 use crate::types::text::{amount, signed};
 
-pub fn audit(audit: &Audit<'_>) -> Result<()> {
-    let reading = audit.reading;
+pub fn audit(audit: &Audit) -> Result<()> {
+    let reading = &audit.reading;
     if audit.comparison.is_none() {
         summary::results(&reading.results, &reading.folder, false)?;
         line("")?;

@@ -3,19 +3,13 @@
 use std::path::PathBuf;
 
 use comfy_table::ContentArrangement;
-use flipper_model::{Meaning, Options, Schedule};
+use flipper_model::{Meaning, Schedule};
 use flipper_sass::Target;
-use serde::Serialize;
 
 use crate::cli::output::{self, line};
-use crate::engine::model::{Model, ending};
 use crate::judge::record::Ending;
-use crate::plan::{Backend, Mutant, Plan, Prepared, Settings, Site};
-use crate::spec::Spec;
-use crate::study::trace::{Stretch, Then, side_by_side, stretches};
-use crate::types::error::{Error, Exit, Result, nearest};
-
-const WARP: u32 = 32;
+use crate::study::trace::{self, Request, Stretch, Then, Trace, side_by_side};
+use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,26 +45,6 @@ pub struct Args {
     model_budget: u64,
 }
 
-#[derive(Serialize)]
-struct Trace<'a> {
-    backend: Backend,
-    target: String,
-    schedule: String,
-    meaning: Option<String>,
-    mutation: Option<&'a str>,
-    sites: &'a [Site],
-    original: Path,
-    mutant: Option<Path>,
-}
-
-#[derive(Serialize)]
-struct Path {
-    stretches: Vec<Stretch>,
-    /// Whether `--limit` cut it short.
-    cut: bool,
-    end: Ending,
-}
-
 fn schedule(name: &str) -> Result<Schedule, String> {
     let found = Schedule::ALL
         .into_iter()
@@ -86,75 +60,25 @@ fn schedule(name: &str) -> Result<Schedule, String> {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let cases = Spec::load_all(&[&args.experiment])?;
-    let last = cases.len() - 1;
-    let spec = cases.into_iter().nth(args.case);
-    let spec = spec.ok_or_else(|| Error::usage(format!("the experiment has cases 0 to {last}")))?;
-    let blocks: u128 = spec
-        .kernel
-        .grid
-        .iter()
-        .map(|&size| u128::from(size))
-        .product();
-    let warps = spec.kernel.block.iter().product::<u32>().div_ceil(WARP);
-    if u128::from(args.block) >= blocks || args.warp >= warps {
-        return Err(Error::usage(format!(
-            "the launch has blocks 0 to {} and warps 0 to {}",
-            blocks - 1,
-            warps - 1
-        )));
-    }
-    let settings = Settings {
+    let trace = trace::run(&Request {
+        experiment: args.experiment,
+        case: args.case,
+        mutant: args.mutant,
         arch: args.arch,
+        block: args.block,
+        warp: args.warp,
+        schedule: args.schedule,
         meaning: args.meaning,
-        ..Settings::default()
-    };
-    let prepared = Prepared::kernels(vec![spec], &settings, None)?;
-    let subject = &prepared.kernel_subjects()[0];
-    let mutant = choose(&prepared.plan, args.mutant.as_deref())?;
-
-    let model = Model::new(subject, args.model_budget);
-    let follow = |sites: &[Site]| -> Result<Path> {
-        let image = subject.patched(sites);
-        let trace = Some((args.block, args.warp));
-        let options = Options {
-            schedule: args.schedule,
-            budget: args.model_budget,
-            trace,
-            ..Options::default()
-        };
-        let (run, _) = model.run(&model.program(&image)?, options);
-        let stretches = stretches(
-            &run.trace,
-            &subject.table,
-            subject.code(&image),
-            sites,
-            args.limit,
-        );
-        let cut = stretches.last().is_some_and(|last| last.then != Then::End);
-        Ok(Path {
-            stretches,
-            cut,
-            end: ending(run.end),
-        })
-    };
-    let trace = Trace {
-        backend: Backend::Model,
-        target: subject.table.target().to_string(),
-        schedule: args.schedule.to_string(),
-        meaning: args.meaning.map(|it| it.to_string()),
-        mutation: mutant.map(|mutant| mutant.mutation.as_str()),
-        sites: mutant.map_or(&[], |mutant| &mutant.sites),
-        original: follow(&[])?,
-        mutant: mutant.map(|mutant| follow(&mutant.sites)).transpose()?,
-    };
+        limit: args.limit,
+        model_budget: args.model_budget,
+    })?;
     if json {
         output::json(&trace)?;
     } else {
         let meaning = args.meaning.map(|it| format!(", meaning `{it}`"));
         line(format!(
             "`{}` for {}: warp {} of block {} in the CPU model, schedule `{}`{}",
-            subject.spec.kernel.name,
+            trace.kernel,
             trace.target,
             args.warp,
             args.block,
@@ -166,36 +90,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn choose<'a>(plan: &'a Plan, wanted: Option<&str>) -> Result<Option<&'a Mutant>> {
-    let Some(wanted) = wanted else {
-        return Ok(plan.applying(0).next());
-    };
-    let named = |mutant: &&Mutant| mutant.is_called(wanted);
-    match plan
-        .mutants
-        .iter()
-        .filter(named)
-        .min_by_key(|mutant| mutant.skipped.is_some())
-    {
-        Some(Mutant {
-            skipped: Some(why), ..
-        }) => Err(Error::usage(format!(
-            "`{wanted}` is skipped: {why}. Choose an --arch"
-        ))),
-        Some(mutant) => Ok(Some(mutant)),
-        None => {
-            let near = nearest(
-                wanted,
-                plan.mutants.iter().map(|mutant| mutant.mutation.as_str()),
-            );
-            let hint = near.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
-            Err(Error::usage(format!("there is no mutant `{wanted}`{hint}")))
-        }
-    }
-}
-
-fn show(trace: &Trace<'_>) -> Result<()> {
-    for site in trace.sites {
+fn show(trace: &Trace) -> Result<()> {
+    for site in &trace.sites {
         line(format!(
             "* {:#x}: {} -> {}",
             site.offset, site.before_text, site.after_text
@@ -223,7 +119,7 @@ fn show(trace: &Trace<'_>) -> Result<()> {
         "runs",
         "then",
         "",
-        trace.mutation.unwrap_or_default(),
+        trace.mutation.as_deref().unwrap_or_default(),
         "runs",
         "then",
     ];

@@ -17,7 +17,7 @@ use crate::types::parallel;
 
 /// One instruction, before and after.
 #[derive(Serialize)]
-pub struct Change {
+pub struct ChangedWord {
     pub id: SiteId,
     #[serde(flatten)]
     pub function: Arc<Function>,
@@ -48,19 +48,19 @@ pub struct FieldChange {
 /// All that differs between two files.
 #[derive(Default, Serialize)]
 pub struct Diff {
-    pub changes: Vec<Change>,
+    pub changes: Vec<ChangedWord>,
     /// What differs besides single instructions.
     pub other: Vec<String>,
 }
 
-impl Change {
+impl ChangedWord {
     pub fn new(
         function: &Arc<Function>,
         table: &Table,
         offset: Offset,
         before: Word,
         after: Word,
-    ) -> Change {
+    ) -> ChangedWord {
         let instruction = |word| Instruction {
             text: listing::text(table, word, offset),
             word: format!("0x{word}"),
@@ -73,7 +73,7 @@ impl Change {
             .fields(before)
             .filter(|field| table.fields(after).any(|other| other == *field));
         let changed = shared.filter(|field| field.get(before) != field.get(after));
-        Change {
+        ChangedWord {
             id: function.id(offset),
             function: function.clone(),
             offset: offset.0,
@@ -92,7 +92,7 @@ impl Change {
     }
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for ChangedWord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -118,7 +118,7 @@ impl fmt::Display for Change {
 }
 
 /// The changes under a heading for each function.
-pub fn describe(changes: &[Change]) -> String {
+pub fn describe(changes: &[ChangedWord]) -> String {
     let mut text = String::new();
     for run in changes.chunk_by(|a, b| a.function == b.function) {
         text += &format!("{}\n", run[0].function);
@@ -216,10 +216,9 @@ impl Diff {
             if let Some(table) = Table::for_target(target).filter(|_| sizes.0 == sizes.1) {
                 let words = Word::all(old.bytes).zip(Word::all(new.bytes));
                 let changed = words.filter(|(old, new)| old != new);
-                self.changes.extend(
-                    changed
-                        .map(|((at, old), (_, new))| Change::new(&function, &table, at, old, new)),
-                );
+                self.changes.extend(changed.map(|((at, old), (_, new))| {
+                    ChangedWord::new(&function, &table, at, old, new)
+                }));
             }
             if self.changes.len() == known {
                 self.other.push(format!(

@@ -12,7 +12,7 @@ use flipper_sass::{Offset, Table, Target, Word};
 use serde::Serialize;
 
 use super::Input;
-use super::diff::Change;
+use super::diff::ChangedWord;
 use super::filter::{Filter, undecided_warning};
 use super::other_copies::{self, Patched};
 use super::site::{Function, SiteId};
@@ -49,7 +49,7 @@ pub struct Patch<'a> {
 pub struct Report {
     /// The selected instructions. Those that held the new value already are not among the changes.
     pub selected: Vec<SiteId>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<ChangedWord>,
     /// Entries that the driver could have loaded in place of a patched cubin.
     pub removed: Vec<String>,
     /// Entries that were compressed harder to make room.
@@ -242,7 +242,7 @@ impl Patch<'_> {
                     .copy_from_slice(&after.to_bytes());
                 report
                     .changes
-                    .push(Change::new(&function, &table, offset, before, after));
+                    .push(ChangedWord::new(&function, &table, offset, before, after));
                 if listing::decoded(&table, after, offset).is_none() {
                     report.warn("flipper cannot tell whether some of the new words are legal; check them with nvdisasm");
                 }

@@ -5,24 +5,19 @@ use std::str::FromStr;
 
 use flipper_sass::{Class, Control, Flow, Hold, Holds, Offset, Opcode, Table, Word};
 use regex::Regex;
+use strum::{IntoStaticStr, VariantArray};
 
 use crate::code::listing;
 
 /// The kinds of site. Every control instruction belongs to exactly one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Family {
     Barrier,
     Branch,
     UniformBranch,
     WarpSync,
 }
-
-const FAMILIES: [(&str, Family); 4] = [
-    ("barrier", Family::Barrier),
-    ("branch", Family::Branch),
-    ("uniform-branch", Family::UniformBranch),
-    ("warp-sync", Family::WarpSync),
-];
 
 const CLASSES: [(&str, Class); 3] = [
     (Class::Plain.name(), Class::Plain),
@@ -43,7 +38,7 @@ impl Family {
     }
 
     pub fn name(self) -> &'static str {
-        FAMILIES[self as usize].0
+        self.into()
     }
 }
 
@@ -69,7 +64,11 @@ impl Selector {
         let repeated = match key.trim().to_ascii_lowercase().as_str() {
             "family" => self
                 .family
-                .replace(named(&FAMILIES, "family", value)?)
+                .replace(named(
+                    &Vec::from_iter(Family::VARIANTS.iter().map(|&it| (it.name(), it))),
+                    "family",
+                    value,
+                )?)
                 .is_some(),
             "class" => self
                 .class

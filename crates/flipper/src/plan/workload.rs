@@ -200,13 +200,14 @@ impl Mutant {
 }
 
 impl Kernel {
-    fn new(library: usize, changes: &[diff::Change]) -> Result<Kernel> {
+    fn new(library: usize, changes: &[diff::ChangedWord]) -> Result<Kernel> {
         let function = &changes[0].function;
         let table = function.target.parse().ok().and_then(Table::for_target);
         let table =
             table.ok_or_else(|| Error::failed(format!("{} has no table", function.target)))?;
-        let site =
-            |change: &diff::Change| Site::new(&table, Offset(change.offset), change.words, true);
+        let site = |change: &diff::ChangedWord| {
+            Site::new(&table, Offset(change.offset), change.words, true)
+        };
         Ok(Kernel {
             library,
             cubin: function.cubin,

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Node, Source, Span};
-use crate::types::buffer::{ELEMENTS, Element, Fill, Tolerance, npy};
+use crate::types::buffer::{Element, Fill, Tolerance, npy};
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
 
@@ -108,7 +108,7 @@ pub(super) fn read_global(node: Node<'_>, folder: &Path) -> Result<Argument> {
 }
 
 pub(super) fn read(node: Node<'_>, name: String, place: Place, folder: &Path) -> Result<Argument> {
-    let element = node.require("type")?.choice(&ELEMENTS)?;
+    let element = node.require("type")?.variant::<Element>()?;
     let roles = [
         ("output", Observe::Output),
         ("mask", Observe::Mask),

@@ -203,6 +203,13 @@ impl<'a> Node<'a> {
         word.map_err(|_| self.expected("a name or a number"))
     }
 
+    /// One of an enum's variants, by its name.
+    pub fn variant<T: Copy + strum::VariantArray + Into<&'static str>>(self) -> Result<T> {
+        self.choice(&Vec::from_iter(
+            T::VARIANTS.iter().map(|&it| (it.into(), it)),
+        ))
+    }
+
     /// One of some names, in any letter case.
     pub fn choice<T: Copy>(self, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text().unwrap_or_default().trim();

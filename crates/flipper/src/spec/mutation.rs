@@ -8,7 +8,8 @@ use crate::types::Verdict;
 use crate::types::error::Result;
 
 /// How the selected instructions are shared out among mutants.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Scope {
     All,
     Region,
@@ -27,12 +28,6 @@ pub struct Mutation {
     pub select_span: Span,
     pub edit_span: Span,
 }
-
-const SCOPES: [(&str, Scope); 3] = [
-    ("all", Scope::All),
-    ("region", Scope::Region),
-    ("site", Scope::Site),
-];
 
 impl Mutation {
     pub fn read(node: Node<'_>) -> Result<Mutation> {
@@ -63,9 +58,7 @@ impl Mutation {
             name: node.require("name")?.text()?.to_owned(),
             selector: read_selector(select)?,
             edit: read_edit(edit)?,
-            scope: node
-                .read("scope", |scope| scope.choice(&SCOPES))?
-                .unwrap_or(Scope::All),
+            scope: node.read("scope", Node::variant)?.unwrap_or(Scope::All),
             arch: node.read("arch", Arch::read)?.unwrap_or_default(),
             expect: node.read("expect", |expect| expect.choice(&expectations))?,
             assume_terminates: node.read("assume_terminates", reason)?,

@@ -1,11 +1,57 @@
 //! One warp's path through a kernel, as stretches in which the same lanes run.
 
-use flipper_model::Step;
-use flipper_sass::{Table, Word};
+use std::path::PathBuf;
+
+use flipper_model::{Meaning, Options, Schedule, Step};
+use flipper_sass::{Table, Target, Word};
 use serde::Serialize;
 
 use crate::code::listing;
-use crate::plan::Site;
+use crate::engine::model::{Model, ending};
+use crate::judge::record::Ending;
+use crate::plan::{Backend, Mutant, Plan, Prepared, Settings, Site};
+use crate::spec::Spec;
+use crate::types::error::{Error, Result, nearest};
+
+const WARP: u32 = 32;
+
+/// Which warp to follow, and how.
+pub struct Request {
+    pub experiment: PathBuf,
+    pub case: usize,
+    /// By number or mutation; with none, the first.
+    pub mutant: Option<String>,
+    pub arch: Option<Target>,
+    pub block: u32,
+    pub warp: u32,
+    pub schedule: Schedule,
+    pub meaning: Option<Meaning>,
+    /// The most stretches of a path.
+    pub limit: usize,
+    pub model_budget: u64,
+}
+
+#[derive(Serialize)]
+pub struct Trace {
+    #[serde(skip)]
+    pub kernel: String,
+    pub backend: Backend,
+    pub target: String,
+    pub schedule: String,
+    pub meaning: Option<String>,
+    pub mutation: Option<String>,
+    pub sites: Vec<Site>,
+    pub original: Path,
+    pub mutant: Option<Path>,
+}
+
+#[derive(Serialize)]
+pub struct Path {
+    pub stretches: Vec<Stretch>,
+    /// Whether the limit cut it short.
+    pub cut: bool,
+    pub end: Ending,
+}
 
 /// Successive instructions that the same lanes ran.
 #[derive(Debug, Serialize)]
@@ -35,8 +81,102 @@ pub enum Then {
     End,
 }
 
+pub fn run(request: &Request) -> Result<Trace> {
+    let cases = Spec::load_all(&[&request.experiment])?;
+    let last = cases.len() - 1;
+    let spec = cases.into_iter().nth(request.case);
+    let spec = spec.ok_or_else(|| Error::usage(format!("the experiment has cases 0 to {last}")))?;
+    let blocks: u128 = spec
+        .kernel
+        .grid
+        .iter()
+        .map(|&size| u128::from(size))
+        .product();
+    let warps = spec.kernel.block.iter().product::<u32>().div_ceil(WARP);
+    if u128::from(request.block) >= blocks || request.warp >= warps {
+        return Err(Error::usage(format!(
+            "the launch has blocks 0 to {} and warps 0 to {}",
+            blocks - 1,
+            warps - 1
+        )));
+    }
+    let settings = Settings {
+        arch: request.arch,
+        meaning: request.meaning,
+        ..Settings::default()
+    };
+    let prepared = Prepared::kernels(vec![spec], &settings, None)?;
+    let subject = &prepared.kernel_subjects()[0];
+    let mutant = choose(&prepared.plan, request.mutant.as_deref())?;
+
+    let model = Model::new(subject, request.model_budget);
+    let follow = |sites: &[Site]| -> Result<Path> {
+        let image = subject.patched(sites);
+        let trace = Some((request.block, request.warp));
+        let options = Options {
+            schedule: request.schedule,
+            budget: request.model_budget,
+            trace,
+            ..Options::default()
+        };
+        let (run, _) = model.run(&model.program(&image)?, options);
+        let stretches = stretches(
+            &run.trace,
+            &subject.table,
+            &image[subject.code_range.clone()],
+            sites,
+            request.limit,
+        );
+        let cut = stretches.last().is_some_and(|last| last.then != Then::End);
+        Ok(Path {
+            stretches,
+            cut,
+            end: ending(run.end),
+        })
+    };
+    Ok(Trace {
+        kernel: subject.spec.kernel.name.clone(),
+        backend: Backend::Model,
+        target: subject.table.target().to_string(),
+        schedule: request.schedule.to_string(),
+        meaning: request.meaning.map(|it| it.to_string()),
+        mutation: mutant.map(|mutant| mutant.mutation.clone()),
+        sites: mutant.map_or(Vec::new(), |mutant| mutant.sites.clone()),
+        original: follow(&[])?,
+        mutant: mutant.map(|mutant| follow(&mutant.sites)).transpose()?,
+    })
+}
+
+fn choose<'a>(plan: &'a Plan, wanted: Option<&str>) -> Result<Option<&'a Mutant>> {
+    let Some(wanted) = wanted else {
+        return Ok(plan.applying(0).next());
+    };
+    let named = |mutant: &&Mutant| mutant.is_called(wanted);
+    match plan
+        .mutants
+        .iter()
+        .filter(named)
+        .min_by_key(|mutant| mutant.skipped.is_some())
+    {
+        Some(Mutant {
+            skipped: Some(why), ..
+        }) => Err(Error::usage(format!(
+            "`{wanted}` is skipped: {why}. Choose an --arch"
+        ))),
+        Some(mutant) => Ok(Some(mutant)),
+        None => {
+            let near = nearest(
+                wanted,
+                plan.mutants.iter().map(|mutant| mutant.mutation.as_str()),
+            );
+            let hint = near.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
+            Err(Error::usage(format!("there is no mutant `{wanted}`{hint}")))
+        }
+    }
+}
+
 /// The first `limit` stretches of a path.
-pub fn stretches(
+fn stretches(
     steps: &[Step],
     table: &Table,
     code: &[u8],

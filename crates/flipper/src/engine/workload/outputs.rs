@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use npyz::NpyHeader;
+use strum::VariantArray;
 
 use crate::judge::differences;
 use crate::spec::workload::{Output, STDOUT, Workload};
-use crate::types::buffer::{self, ELEMENTS, Element, npy};
+use crate::types::buffer::{self, Element, npy};
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_TIMES: usize = 10_000;
@@ -81,7 +82,7 @@ pub fn difference(output: &Output, original: &[u8], found: &[u8]) -> Option<Stri
 
 fn array(file: &[u8]) -> Option<(Element, Vec<u64>, Vec<u8>)> {
     let shape = NpyHeader::from_reader(file).ok()?.shape().to_vec();
-    let mut numeric = ELEMENTS.iter().filter(|(_, it)| *it != Element::Bytes);
-    let (element, bytes) = numeric.find_map(|&(_, it)| Some((it, npy::decode(it, file).ok()?)))?;
+    let mut numeric = Element::VARIANTS.iter().filter(|&&it| it != Element::Bytes);
+    let (element, bytes) = numeric.find_map(|&it| Some((it, npy::decode(it, file).ok()?)))?;
     Some((element, shape, bytes))
 }

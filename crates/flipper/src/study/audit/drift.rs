@@ -133,6 +133,13 @@ fn notes(both: [&Reading; 2]) -> Vec<String> {
 }
 
 impl Comparison {
+    /// The exit code of a history.
+    pub fn gravest(all: &[Comparison]) -> Exit {
+        let mut order = [Exit::Void, Exit::Contradicted, Exit::Inconclusive].into_iter();
+        let met = order.find(|&exit| all.iter().any(|it| it.exit == exit));
+        met.unwrap_or(Exit::Done)
+    }
+
     /// The answer in a few words, with its label if the bundles are unlike.
     pub fn outcome(&self) -> String {
         let kinds: Vec<&str> = self.drift.iter().map(|kind| kind.name()).collect();

@@ -7,8 +7,8 @@ use super::check::Status;
 use crate::types::error::{Error, Exit, Result};
 use crate::types::text::printable_lines;
 
-pub fn render(audit: &Audit<'_>) -> Result<String> {
-    let reading = audit.reading;
+pub fn render(audit: &Audit) -> Result<String> {
+    let reading = &audit.reading;
     let mut suite = TestSuite::new("flipper audit");
     for (name, value) in reading.facts() {
         suite.add_property((name, value.as_str()));
@@ -47,8 +47,8 @@ pub fn render(audit: &Audit<'_>) -> Result<String> {
     Ok(printable_lines(&xml).into_owned())
 }
 
-fn expectations<'a>(audit: &'a Audit<'_>) -> impl Iterator<Item = TestCase> + 'a {
-    let (reading, results) = (audit.reading, &audit.reading.results);
+fn expectations<'a>(audit: &'a Audit) -> impl Iterator<Item = TestCase> + 'a {
+    let (reading, results) = (&audit.reading, &audit.reading.results);
     let voids = results
         .experiments
         .iter()

@@ -3,8 +3,8 @@
 use super::{Audit, Comparison, ROWS};
 use crate::types::text::printable_lines;
 
-pub fn render(audit: &Audit<'_>) -> String {
-    let reading = audit.reading;
+pub fn render(audit: &Audit) -> String {
+    let reading = &audit.reading;
     let mut lines = vec![
         "# Driver audit\n".into(),
         format!("**{}**\n", audit.headline()),

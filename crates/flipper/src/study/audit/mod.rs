@@ -6,13 +6,14 @@ mod check;
 mod class_rule;
 mod compiler;
 mod drift;
-pub mod junit;
-pub mod markdown;
+mod junit;
+mod markdown;
 mod pairing;
 mod reading;
-pub mod record;
+mod record;
 mod rules;
-pub mod suite;
+mod run;
+mod suite;
 
 use serde::Serialize;
 
@@ -20,6 +21,7 @@ pub use check::{Check, Kind, Status};
 pub use drift::{Comparison, compare};
 pub use pairing::{Mix, Mixing, Origin};
 pub use reading::{Reading, limits};
+pub use run::{Request, run};
 
 use crate::types::error::Exit;
 
@@ -28,17 +30,17 @@ pub const ROWS: usize = 50;
 
 /// The result of an audit: what `--json` prints, and `junit.xml` and `summary.md` say.
 #[derive(Serialize)]
-pub struct Audit<'a> {
+pub struct Audit {
     pub exit: Exit,
     #[serde(flatten)]
-    pub reading: &'a Reading,
+    pub reading: Reading,
     /// With the baseline.
     pub comparison: Option<Comparison>,
     /// Of the suite with itself, less the Mercury sections.
     pub mercury: Option<Comparison>,
 }
 
-impl Audit<'_> {
+impl Audit {
     /// The outcome, in a sentence or two.
     pub fn headline(&self) -> String {
         let outcome = match (&self.comparison, self.exit) {
@@ -53,7 +55,7 @@ impl Audit<'_> {
                 format!("{outcome} With no --baseline, drift was not looked for.")
             }
         };
-        match class_rule::warning(self.reading) {
+        match class_rule::warning(&self.reading) {
             Some(warning) => format!("{outcome} {warning}"),
             None => outcome,
         }

@@ -25,7 +25,7 @@ pub struct Reading {
     /// The GPU's state before the first launch and after the last.
     pub environments: Vec<Environment>,
     #[serde(flatten)]
-    pub audit: Option<record::Record>,
+    pub audit: Option<record::DriverRecord>,
     #[serde(skip)]
     pub folder: PathBuf,
     #[serde(skip)]
@@ -37,7 +37,7 @@ pub struct Reading {
 impl Reading {
     pub fn open(folder: &Path) -> Result<Reading> {
         let bundle = bundle::open(folder)?;
-        let audit = record::Record::read(&bundle)?;
+        let audit = record::DriverRecord::read(&bundle)?;
         let Checked {
             folder,
             plan,

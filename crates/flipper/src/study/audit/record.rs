@@ -10,7 +10,7 @@ use crate::bundle::{self, Checked};
 use crate::types::error::{Error, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct DriverRecord {
     /// Of the driver library that the worker mapped.
     pub driver_sha256: String,
     pub compiled: Vec<Compiled>,
@@ -25,10 +25,10 @@ pub struct Compiled {
     pub error: Option<String>,
 }
 
-impl Record {
+impl DriverRecord {
     /// `None` if the bundle is no audit's.
-    pub fn read(bundle: &Checked) -> Result<Option<Record>> {
-        let record: Option<Record> = bundle.addition(bundle::AUDIT)?;
+    pub fn read(bundle: &Checked) -> Result<Option<DriverRecord>> {
+        let record: Option<DriverRecord> = bundle.addition(bundle::AUDIT)?;
         // Format 1 has no hashes of the cubins, but they must at least be cubins.
         let modules = record.iter().flat_map(|record| &record.compiled);
         for module in modules.filter(|it| bundle.plan.format == 1 && it.error.is_none()) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::declaration::{Declared, Kind, items, regex};
-use crate::types::buffer::{ELEMENTS, Element};
+use crate::types::buffer::Element;
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
 
@@ -141,10 +141,7 @@ fn from_ttir(ttir: &str) -> Vec<Declared> {
         let found = argument.captures(item)?;
         let element = match &found[3] {
             name if name == "i1" || name.starts_with("f8") => Some(Element::U8),
-            name => ELEMENTS
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map(|&(_, element)| element),
+            name => name.parse().ok(),
         };
         let is_pointer = found.get(2).is_some();
         Some(Declared {

@@ -4,9 +4,23 @@ use std::fmt;
 
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Element {
     U8,
     U16,
@@ -22,22 +36,6 @@ pub enum Element {
     F64,
     Bytes,
 }
-
-pub const ELEMENTS: [(&str, Element); 13] = [
-    ("u8", Element::U8),
-    ("u16", Element::U16),
-    ("u32", Element::U32),
-    ("u64", Element::U64),
-    ("i8", Element::I8),
-    ("i16", Element::I16),
-    ("i32", Element::I32),
-    ("i64", Element::I64),
-    ("f16", Element::F16),
-    ("bf16", Element::Bf16),
-    ("f32", Element::F32),
-    ("f64", Element::F64),
-    ("bytes", Element::Bytes),
-];
 
 /// A value of any element type.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,12 +111,6 @@ impl Element {
             _ if self.is_signed() => Number::Integer(((bits << unused) as i64 >> unused).into()),
             _ => Number::Integer(bits.into()),
         }
-    }
-}
-
-impl fmt::Display for Element {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(ELEMENTS[*self as usize].0)
     }
 }
 

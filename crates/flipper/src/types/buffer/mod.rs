@@ -6,5 +6,5 @@ mod fill;
 pub mod npy;
 
 pub use compare::{Difference, Tolerance, difference};
-pub use element::{ELEMENTS, Element, Number};
+pub use element::{Element, Number};
 pub use fill::Fill;

@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn every_type_comes_back() {
-        for (_, element) in crate::types::buffer::ELEMENTS {
+        for &element in <Element as strum::VariantArray>::VARIANTS {
             let bytes: Vec<u8> = (0..16).collect();
             assert_eq!(
                 decode(element, &encode(element, &bytes).unwrap()).unwrap(),

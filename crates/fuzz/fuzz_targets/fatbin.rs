@@ -2,7 +2,7 @@
 #![no_main]
 
 #[allow(dead_code, reason = "each target uses a part")]
-#[path = "../../crates/flipper-cubin/tests/common/exercise.rs"]
+#[path = "../../flipper-cubin/tests/common/exercise.rs"]
 mod exercise;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
