@@ -15,7 +15,7 @@ use crate::plan::{Backend, Mutant, Plan};
 use crate::report::machine;
 use crate::spec::case_label;
 use crate::types::Verdict;
-use crate::types::error::{Exit, Result};
+use crate::types::error::Result;
 use crate::types::text::{amount, count, offsets};
 
 /// An experiment with more mutants shows only those that need attention, and at most so many.
@@ -233,20 +233,7 @@ fn tally(results: &Results) -> String {
     } else {
         counts.join(", ")
     };
-    format!("{counts}.{}", outcome(results))
-}
-
-/// What became of the expectations: a space and a sentence, or nothing.
-pub fn outcome(results: &Results) -> &'static str {
-    match results.exit {
-        Exit::Void => " The baseline or a control failed, so the run is void.",
-        Exit::Contradicted => " An expectation was contradicted.",
-        Exit::Inconclusive => " An expectation was left open.",
-        _ if results.mutants.iter().any(|mutant| mutant.met.is_some()) => {
-            " Every expectation held."
-        }
-        _ => "",
-    }
+    format!("{counts}.{}", crate::report::outcome(results))
 }
 
 /// Every word that the plan changes, before and after.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use flipper_cubin::Code;
-use flipper_sass::{Class, Control, Flow, Opcode, Table, Word};
+use flipper_sass::{Class, Control, ControlField, Flow, Opcode, Table, Word};
 use serde::{Deserialize, Serialize};
 
 /// What is counted. The names are the JSON's keys.
@@ -71,11 +71,14 @@ fn of(control: Control) -> &'static [Feature] {
         (_, Some(Class::Plain)) => &[Feature::Plain],
         (_, Some(Class::Reliable)) => &[Feature::Reliable],
         (_, Some(Class::Reconvergent)) => &[Feature::Reconvergent],
-        (Opcode::Bra, _) if control.value("condition").is_some() => {
+        (Opcode::Bra, _) if control.get(ControlField::Condition).is_some() => {
             &[Feature::UniformBranches, Feature::UniformPredicates]
         }
         (Opcode::Bra, _) if control.is_uniform_branch() => &[Feature::UniformBranches],
-        (Opcode::Warpsync, _) => match control.value("mask").or(control.value("bank")) {
+        (Opcode::Warpsync, _) => match control
+            .get(ControlField::Mask)
+            .or(control.get(ControlField::Bank))
+        {
             None | Some(0xffff_ffff) => &[Feature::FullSyncs],
             Some(_) => &[Feature::PartialSyncs],
         },

@@ -112,13 +112,16 @@ fn complain(subject: &Subject, mutation: &Mutation, span: &Range<usize>, cause: 
     subject.spec.source.error(span, message)
 }
 
+/// A mutation with its experiment's index, and what it selects.
+type Task<'a> = ((usize, &'a Mutation), Arc<[Selected]>);
+
 /// Every experiment's mutants, in the order of their mutations.
 pub fn all(subjects: &[Subject], selections: Selections) -> Result<Vec<Mutant>> {
     let mutations: Vec<_> = (subjects.iter().enumerate())
         .flat_map(|(index, subject)| subject.spec.mutations.iter().map(move |it| (index, it)))
         .zip(selections.all)
         .collect();
-    let work = |hasher: &mut Hasher, chunk: &&[((usize, &Mutation), Arc<[Selected]>)]| {
+    let work = |hasher: &mut Hasher, chunk: &&[Task<'_>]| {
         let mut mutants = Vec::new();
         for &((experiment, mutation), ref groups) in *chunk {
             expand(

@@ -4,7 +4,6 @@ use maud::{Markup, html};
 
 use super::outline::{Attention, Group, tally};
 use super::text::{self, Tone, prose};
-use crate::cli::summary::outcome;
 use crate::judge::{MutantResult, Results, was_split};
 use crate::plan::Backend;
 use crate::types::Verdict;
@@ -180,4 +179,17 @@ fn bounds(results: &Results) -> Vec<String> {
         }
     }
     limits
+}
+
+/// What became of the expectations: a space and a sentence, or nothing.
+pub fn outcome(results: &Results) -> &'static str {
+    match results.exit {
+        Exit::Void => " The baseline or a control failed, so the run is void.",
+        Exit::Contradicted => " An expectation was contradicted.",
+        Exit::Inconclusive => " An expectation was left open.",
+        _ if results.mutants.iter().any(|mutant| mutant.met.is_some()) => {
+            " Every expectation held."
+        }
+        _ => "",
+    }
 }

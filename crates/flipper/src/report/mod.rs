@@ -17,6 +17,8 @@ use std::path::Path;
 
 pub use text::machine;
 
+pub use conclusion::outcome;
+
 use crate::judge::Results;
 use crate::plan::Plan;
 use crate::types::error::Result;

@@ -248,3 +248,34 @@ fn a_workload_of_format_1_is_held_to_its_hashes_and_its_verdicts() {
     refused(&lab, &["report bundle"], "bundle/baseline/values.npy", None);
     lab.flipper("report bundle --json").json(0);
 }
+
+#[test]
+fn a_workloads_bundle_is_checked() {
+    let lab = workload::lab();
+    let text = workload::WORKLOAD.replace("steady", "differ");
+    lab.run(&text, "--out bundle").json(0);
+    let files = evidence(&lab, "bundle");
+    assert!(files.contains(&"bundle/mutants/0/values.npy".into()));
+    for file in files {
+        let bytes = lab.read(&file);
+        let changed = with_byte_changed(bytes.clone(), bytes.len() / 2);
+        refused(&lab, &["report bundle"], &file, Some(&changed));
+    }
+    lab.flipper("report bundle --json").json(0);
+}
+
+#[test]
+fn shards_of_format_1_merge_into_a_bundle_that_checks_itself_and_keeps_their_verdicts() {
+    let lab = with_finished_fixture("format-1");
+    for file in ["bundle/plan.json", "bundle/verdicts.json"] {
+        let mut document: Value = serde_json::from_slice(&lab.read(file)).unwrap();
+        document["shard"] = serde_json::json!({"index": 0, "count": 1});
+        lab.write(file, document.to_string());
+    }
+    let old = lab.flipper("report bundle --json").json(0);
+    lab.flipper("merge bundle --out merged --json").json(0);
+    let merged = lab.flipper("report merged --json").json(0);
+    assert_eq!(merged["mutants"], old["mutants"]);
+    let edit = ["\"reason\": \"", "\"reason\": \"not "];
+    refused_edit(&lab, &["report merged"], "merged/verdicts.json", edit);
+}
