@@ -15,8 +15,8 @@ use crate::types::parallel;
 /// How many mutations a thread expands at a time.
 const CHUNK: usize = 64;
 /// A plan and its results are held in memory, by every shard too.
-const MAX_MUTANTS: usize = 500_000;
-const MAX_WORDS: usize = 2_000_000;
+const MAX_MUTANTS: usize = 250_000;
+const MAX_WORDS: usize = 1_000_000;
 
 /// The hash of a cubin as far as its kernel, which all that kernel's mutants share.
 #[derive(Default)]

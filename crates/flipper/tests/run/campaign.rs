@@ -245,10 +245,8 @@ fn screening_times_only_what_differs_or_is_picked() {
 fn a_plan_past_the_limit_on_mutants_is_refused() {
     let lab = Lab::without_gpu();
     let sweep = format!("[sweep]\nn = {:?}\n", Vec::from_iter(1..=4096));
-    for (scope, mutations, limit) in [
-        ("site", 4, "500000 mutants"),
-        ("all", 12, "2000000 patched"),
-    ] {
+    for (scope, mutations, limit) in [("site", 1, "250000 mutants"), ("all", 4, "1000000 patched")]
+    {
         let each = |n| {
             format!(
                 "[[mutation]]\nname = '{n}'\nselect.at = {:?}\nflip = [116]\nscope = '{scope}'\n",
