@@ -98,7 +98,11 @@ fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
         let (name, text) = builtin::MISMATCHED;
         let source = Source {
             name: format!("builtin:{name}"),
-            text: text.into(),
+            // The flag is the user's word that these may be launched.
+            text: text.replace(
+                "[[mutation]]",
+                "[[mutation]]\nassume_terminates = \"--mismatched\"",
+            ),
         };
         specs.extend(Spec::parse(source, Path::new(name))?);
     }
