@@ -32,6 +32,8 @@ pub struct Program {
     pub(crate) param_bytes: u32,
     pub(crate) shared_bytes: u32,
     pub(crate) stack_bytes: u32,
+    /// Whether some atomic returns a value, as taking a lock needs.
+    has_atomic: bool,
     meaning: Option<Meaning>,
     globals: Vec<Globals>,
     table: Option<Table>,
@@ -60,6 +62,7 @@ impl Program {
             param_bytes: kernel.param_bytes,
             shared_bytes: kernel.shared_bytes,
             stack_bytes: kernel.stack_bytes,
+            has_atomic: false,
             meaning: None,
             globals: Vec::new(),
             table: Table::for_target(cubin.target()),
@@ -69,6 +72,7 @@ impl Program {
             let op = match program.decode(word, offset) {
                 Ok(instruction) => {
                     program.has_reciprocal |= instruction.name == "MUFU";
+                    program.has_atomic |= matches!(instruction.name, "ATOM" | "ATOMG" | "ATOMS");
                     lower(&instruction, word, offset, &mut program.allocation)
                 }
                 Err(unknown) => Op::unmodelled(unknown.to_string()),
@@ -111,6 +115,15 @@ impl Program {
                 }
                 Hypothesis::FixedMembers | Hypothesis::NoWait => true,
             })
+    }
+
+    /// Whether, under this meaning, lanes could be held at a barrier with a lock that another warp
+    /// spins on. That turns on timing, so no run of the model rules it out.
+    pub fn may_hold_a_lock(&self, meaning: Meaning) -> bool {
+        let holds_spinners = [Hypothesis::HoldsYielded, Hypothesis::HoldsSleeping];
+        self.has_atomic
+            && holds_spinners.contains(&meaning.hypothesis())
+            && self.is_subject_to(meaning)
     }
 
     /// How a barrier of this class differs from a plain one, if it does.

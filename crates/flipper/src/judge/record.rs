@@ -131,7 +131,7 @@ pub struct Prediction {
     /// The meaning that the runs supposed, if that made the model act on each change of class.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meaning: Option<String>,
-    /// For an exposed change of class, each meaning under which it did not finish.
+    /// For an exposed change of class, each meaning under which it might not finish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hazards: Vec<Hazard>,
 }

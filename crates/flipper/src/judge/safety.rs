@@ -44,7 +44,7 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
             "the model ignores some of the changed bits"
         }
         None if mutant.changes().contains(&Change::Exposed) => {
-            "it changes a class where the region yields, sleeps, syncs or loses lanes, and the model did not run it to the end under every meaning"
+            "it changes a class where the region yields, sleeps, syncs or loses lanes, and the model cannot show that it ends under every meaning"
         }
         None => {
             "it changes more than class bits and longer stalls, and the model did not run it to the end"

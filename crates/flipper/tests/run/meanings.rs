@@ -235,6 +235,44 @@ fn a_spin_lock_is_not_launched_into_a_deadlock() {
 }
 
 #[test]
+fn locks_that_only_other_warps_contend_for_are_withheld_too() {
+    let (kernel, _) = LOCK.split_once("[sweep]").unwrap();
+    let striped = kernel.replace("spinning", "striped");
+    let striped = striped.replace("len = 1,", "len = 32,") + TO_RELIABLE;
+    let run = |text: &str| {
+        let outcome = blackwell(120, None).run(text, "");
+        serde_json::from_str::<Value>(&outcome.stdout).unwrap()
+    };
+    assert_eq!(verdicts(&run(&striped)), ["inconclusive"]);
+    let contended = run(&striped.replace("grid = 1", "grid = 2"));
+    assert_eq!(verdicts(&contended), ["withheld"]);
+}
+
+#[test]
+fn on_every_target_each_join_of_the_strained_kernels_has_a_control_that_shows() {
+    let names = ["waits", "syncs", "leaving", "joins", "strains"];
+    let files = names.map(|name| format!("builtin:class-{name}")).join(" ");
+    for sm in [90, 100, 103, 110, 120, 121] {
+        let lab = Lab::without_gpu();
+        let results = lab.flipper(&format!("run {files} --arch sm_{sm} --json"));
+        let results = results.json(0);
+        let controls = list(&results["mutants"]).iter();
+        let controls = Vec::from_iter(controls.filter(|it| it["mutation"] == "control: join off"));
+        for control in &controls {
+            assert_eq!(control["verdict"], "predicted-effect", "sm_{sm}: {control}");
+            says(&control["reason"], "mask[");
+        }
+        let cubin = fs::read(repository(&format!("cubins/meanings/sm_{sm}.cubin")));
+        lab.write("all.cubin", cubin.unwrap());
+        let totals = &lab.flipper("scan all.cubin --json").json(0)["totals"];
+        let counts = totals[format!("sm_{sm}")].as_object().unwrap().iter();
+        let joins = counts.filter(|(name, _)| name.starts_with("BSYNC"));
+        let joins: u64 = joins.filter_map(|(_, count)| count.as_u64()).sum();
+        assert_eq!(controls.len() as u64, joins, "sm_{sm}");
+    }
+}
+
+#[test]
 fn a_workload_withholds_a_change_of_class_only_where_a_meaning_could_act() {
     let lab = blackwell(120, None);
     let unrun = |library: &str, kernel: &str, mutation: &str| {

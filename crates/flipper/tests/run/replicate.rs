@@ -109,6 +109,13 @@ fn on_every_blackwell_target_each_changed_join_is_reached_by_a_split_warp() {
             if experiment["kernel"] == "classes_beside_tensor" {
                 continue;
             }
+            // The model bears out what class-warps and class-load assume.
+            if mutant["mutation"] == "all to reliable"
+                || mutant["mutation"] == "plain to reconvergent"
+            {
+                let hangs = mutant["reason"].to_string().contains("would hang");
+                assert_eq!(hangs, experiment["kernel"] == "crossed_sync", "{mutant}");
+            }
             for site in list(&mutant["sites"]) {
                 let is_join = site["before_text"].as_str().unwrap().starts_with("BSYNC");
                 // Lanes that have yielded are not waited for, so the spin-wait's joins merge nothing.

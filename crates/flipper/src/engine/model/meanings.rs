@@ -8,6 +8,9 @@ use crate::judge::record::{Ending, Hazard};
 use crate::plan::{Change, Site};
 use crate::types::error::Result;
 
+const WARP: u32 = 32;
+const CONTENDED: &str = "warps may contend for a lock in an order that the model does not try";
+
 impl Model<'_> {
     /// The meaning that is supposed, unless these sites change class bits that it does not read:
     /// those of a target without classes, or of a region whose BSYNC stays as it is.
@@ -28,7 +31,7 @@ impl Model<'_> {
         (table.has_classes() && changed().all(is_read)).then_some(meaning)
     }
 
-    /// Each meaning under which an exposed mutant does not finish. A meaning under which the
+    /// Each meaning under which an exposed mutant might not finish. A meaning under which the
     /// original hangs too is no danger on a GPU that has run the original.
     pub(super) fn hazards(&self, image: &[u8], sites: &[Site]) -> Result<Vec<Hazard>> {
         let has = |change| sites.iter().any(|site| site.changes.contains(&change));
@@ -54,9 +57,15 @@ impl Model<'_> {
                     *it != Ending::Finished && !matches!(end(&original), Ending::Hang(_))
                 })
             });
+            let is_contended = self.has_several_warps() && mutant.may_hold_a_lock(meaning);
+            let end = end.or(is_contended.then(|| Ending::Unmodelled(CONTENDED.into())));
             let meaning = meaning.to_string();
             hazards.extend(end.map(|end| Hazard { meaning, end }));
         }
         Ok(hazards)
+    }
+
+    fn has_several_warps(&self) -> bool {
+        self.launch.grid != [1; 3] || self.launch.block.iter().product::<u32>() > WARP
     }
 }
