@@ -170,6 +170,11 @@ impl Flow {
     }
 
     #[inline]
+    /// The barrier, branch or warp sync at `offset`, if there is one.
+    pub fn control_of(&self, offset: Offset) -> Option<Control> {
+        self.control_at(offset.index())
+    }
+
     pub(crate) fn control_at(&self, index: usize) -> Option<Control> {
         self.table
             .decode(*self.words.get(index)?, Offset::of_index(index))

@@ -11,6 +11,7 @@ pub mod features;
 pub mod filter;
 mod input;
 pub mod listing;
+pub mod memory;
 pub mod names;
 mod other_copies;
 pub mod patch;

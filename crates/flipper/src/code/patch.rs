@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use flipper_cubin::{Entry, Fate, Splice, Unpacker};
+use flipper_cubin::{Code, Entry, Fate, Splice, Unpacker};
 use flipper_sass::{Offset, Table, Target, Word};
 use serde::Serialize;
 
@@ -24,6 +24,11 @@ use crate::types::parallel;
 
 /// A way to change each selected word.
 pub trait Rewrite: Sync {
+    /// The words of one function to change, if not those that the filter selects.
+    fn choose(&self, _: &Entry, _: &Table, _: &Code<'_>) -> Option<Vec<(Offset, Word)>> {
+        None
+    }
+
     /// The new word, or why there can be none.
     fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String>;
 }
@@ -219,7 +224,8 @@ impl Patch<'_> {
         {
             report.kernels += 1;
             report.undecided += self.filter.undecided(&table, code);
-            let sites = self.filter.words(entry, &table, code);
+            let chosen = self.edit.choose(entry, &table, code);
+            let sites = chosen.unwrap_or_else(|| self.filter.words(entry, &table, code));
             if sites.is_empty() {
                 continue;
             }

@@ -1,8 +1,9 @@
 //! What the original and the controls have shown, on which the mutants' verdicts rest.
 
-use flipper_stats::{Conclusion, Timing};
+use flipper_stats::Conclusion;
 
-use super::wording::shift;
+use super::times::Times;
+use super::wording;
 
 #[derive(Default)]
 pub struct Controls {
@@ -13,7 +14,7 @@ pub struct Controls {
     pub time: Option<f64>,
     pub margin: f64,
     /// The original against itself.
-    pub quiet: Option<Timing>,
+    pub quiet: Option<Times>,
 }
 
 impl Controls {
@@ -36,17 +37,17 @@ impl Controls {
         ));
     }
 
-    pub fn take_quiet(&mut self, timing: Option<Timing>) {
-        if let Some(timing) = timing
+    pub fn take_quiet(&mut self, times: Option<Times>) {
+        if let Some(times) = times
             .as_ref()
-            .filter(|it| it.conclusion == Conclusion::Effect)
+            .filter(|it| it.conclusion() == Conclusion::Effect)
         {
-            let shift = shift(timing, &self.unit);
+            let shift = wording::deciding_shift(times, &self.unit);
             self.fail(format!(
                 "the original against itself showed an effect: {shift}"
             ));
         }
-        self.quiet = timing;
+        self.quiet = times;
     }
 
     /// Voids the run. The first reason stands.

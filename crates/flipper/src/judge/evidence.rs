@@ -8,8 +8,9 @@ use strum::Display;
 use super::controls::Controls;
 use super::record::{ReadBack, Trial};
 use super::results::SiteResult;
-use super::wording::{self, shift};
-use crate::plan::Backend;
+use super::times::Times;
+use super::wording::{self, deciding, deciding_shift, shift};
+use crate::plan::{Backend, Rules};
 use crate::types::text::{amount, count, offsets};
 
 #[derive(Debug, Serialize)]
@@ -63,21 +64,16 @@ impl Evidence {
 }
 
 /// Every load of both arms held exactly the code that was loaded.
-pub fn delivered(trial: &Trial) -> Piece {
-    if let Some((_, stop)) = trial
-        .stop
-        .as_ref()
-        .filter(|(_, stop)| stop.kind == StopKind::Unreadable)
-    {
+pub fn delivered(trials: &[&Trial]) -> Piece {
+    let loads = || trials.iter().flat_map(|trial| &trial.loads);
+    let mut stops = trials.iter().flat_map(|trial| &trial.stop);
+    if let Some((_, stop)) = stops.find(|(_, stop)| stop.kind == StopKind::Unreadable) {
         return Piece::new(
             false,
             format!("reading the code back failed: {}", stop.cause),
         );
     }
-    let surprises = trial
-        .loads
-        .iter()
-        .filter(|load| load.code != ReadBack::Intact);
+    let surprises = loads().filter(|load| load.code != ReadBack::Intact);
     let detail = match surprises
         .min_by_key(|load| load.arm == Arm::Original)
         .map(|load| &load.code)
@@ -90,13 +86,13 @@ pub fn delivered(trial: &Trial) -> Piece {
             count(*words, "other word")
         ),
         Some(ReadBack::Unread(cause)) => format!("the code could not be read back: {cause}"),
-        _ if trial.loads.is_empty() => "no load ended".into(),
+        _ if loads().next().is_none() => "no load ended".into(),
         _ => {
             return Piece::new(
                 true,
                 format!(
                     "the code was read back intact on all {} loads",
-                    trial.loads.len()
+                    loads().count()
                 ),
             );
         }
@@ -104,28 +100,69 @@ pub fn delivered(trial: &Trial) -> Piece {
     Piece::new(false, detail)
 }
 
-/// Whether a verdict can speak for this site.
-pub fn covers(site: &SiteResult) -> bool {
-    site.ran == Some(true) && site.site.timed
+/// Whether a change to this site had its chance to act, within the code that is timed.
+fn is_reached(site: &SiteResult, rules: Rules) -> bool {
+    let is_idle = rules > Rules::FIRST && site.needs_split && site.met_split != Some(true);
+    site.ran == Some(true) && site.site.timed && !is_idle
 }
 
-/// Some patched instruction ran, within the code that is timed.
-pub fn reached(sites: &[SiteResult], probed: bool) -> Piece {
+/// Whether a verdict can speak for this site.
+pub fn covers(site: &SiteResult, rules: Rules) -> bool {
+    let shows = site.planted.is_some_and(|it| it.showed.is_some());
+    is_reached(site, rules) && (shows || rules == Rules::FIRST)
+}
+
+/// Some patched instruction ran within the code that is timed, and if it is a barrier or a sync,
+/// with lanes to rejoin.
+pub fn reached(sites: &[SiteResult], probed: bool, rules: Rules) -> Piece {
     if !probed && sites.iter().all(|site| site.ran.is_none()) {
         return Piece::new(
             false,
             "only a delivered mutant that shows no difference is probed",
         );
     }
-    let by_model = sites
-        .iter()
-        .filter(|site| covers(site) && site.shown_by == Some(Backend::Model));
+    let reached = || sites.iter().filter(|site| is_reached(site, rules));
+    let by_model = reached().filter(|site| site.shown_by == Some(Backend::Model));
     let by_model: Vec<u32> = by_model.map(|site| site.site.offset).collect();
-    let mut detail = wording::reach(sites);
+    let mut detail = wording::reach(sites, rules);
     if !by_model.is_empty() {
         detail += &format!("; by the model alone: {}", offsets(&by_model));
     }
-    Piece::new(sites.iter().any(covers), detail)
+    let holds = reached().next().is_some();
+    if !holds && rules > Rules::FIRST && sites.iter().any(|site| site.met_split == Some(false)) {
+        detail += ". It needs an input with which the lanes of one warp take different paths to that join";
+    }
+    Piece::new(holds, detail)
+}
+
+/// Adds to the kernel's sensitivity control that of the sites that were reached: a delay planted
+/// beside one of them showed. Gives the words that a `no-effect` must carry, if some did not.
+pub fn sensitive_at_sites(piece: &mut Piece, sites: &[SiteResult], rules: Rules) -> Option<String> {
+    let reached = sites.iter().filter(|site| is_reached(site, rules));
+    let (shown, hidden): (Vec<_>, Vec<_>) = reached.partition(|site| covers(site, rules));
+    if hidden.is_empty() {
+        if let Some(longest) = shown.iter().filter_map(|it| Some(it.planted?.cycles)).max() {
+            piece.detail += &format!(
+                "; a delay of at most {longest} cycles showed beside each site that was reached"
+            );
+        }
+        return None;
+    }
+    let at = offsets(&Vec::from_iter(hidden.iter().map(|site| site.site.offset)));
+    let words = match hidden
+        .iter()
+        .filter_map(|it| Some(it.planted?.cycles))
+        .max()
+    {
+        Some(longest) => format!("a delay of up to {longest} cycles does not show at {at}"),
+        None => format!("no delay could be planted at {at}"),
+    };
+    piece.detail = match piece.holds && shown.is_empty() {
+        true => words.clone(),
+        false => format!("{}; {words}", piece.detail),
+    };
+    piece.holds &= !shown.is_empty();
+    Some(words)
 }
 
 /// Whether a timing test found a shift that is no larger than the margin. Among many warps a longer
@@ -165,51 +202,63 @@ pub fn quiet(controls: &Controls, compares: bool) -> Piece {
     let unit = &controls.unit;
     match &controls.quiet {
         _ if !compares => Piece::new(false, "no buffer is observed as `output` or `mask`"),
-        Some(timing) => Piece::new(
-            timing.conclusion == Conclusion::Equivalent,
-            match timing.conclusion {
-                Conclusion::Equivalent => {
-                    format!("the original against itself gave {}", shift(timing, unit))
-                }
-                _ => format!(
-                    "the original could not be shown equal to itself, at {}",
-                    shift(timing, unit)
-                ),
-            },
+        Some(times) if times.conclusion() == Conclusion::Equivalent => Piece::new(
+            true,
+            format!(
+                "the original against itself gave {}",
+                shift(&times.typical, unit)
+            ),
+        ),
+        Some(times) => Piece::new(
+            false,
+            format!(
+                "the original could not be shown equal to itself, at {}",
+                deciding_shift(times, unit)
+            ),
         ),
         None => Piece::new(false, "the original was not compared with itself"),
     }
 }
 
-/// Outputs and masks agreed in every launch, and the times passed the equivalence test.
-pub fn equivalent(mismatch: Option<String>, timing: Option<&Timing>, controls: &Controls) -> Piece {
-    let (margin, unit) = (controls.margin, &controls.unit);
-    if let Some(mismatch) = mismatch {
-        return Piece::new(false, mismatch);
-    }
-    let detail = match timing {
+/// Outputs and masks agreed in every launch, every measure of time passed the equivalence test, and
+/// there are no `doubts`, such as a warning of the model's.
+pub fn equivalent(
+    mismatch: Option<String>,
+    times: Option<&Times>,
+    doubts: Vec<String>,
+    controls: &Controls,
+) -> Piece {
+    let holds = mismatch.is_none()
+        && doubts.is_empty()
+        && times.is_some_and(|it| it.conclusion() == Conclusion::Equivalent);
+    let is_effect =
+        mismatch.is_some() || times.is_some_and(|it| it.conclusion() == Conclusion::Effect);
+    let mut clauses = doubts;
+    let found = mismatch.unwrap_or_else(|| match times {
+        Some(times) => time(times, controls),
         None => "the timing test was not completed".into(),
-        Some(timing) => match timing.conclusion {
-            Conclusion::Equivalent => {
-                return Piece::new(
-                    true,
-                    format!("{}, within ±{}", shift(timing, unit), amount(margin)),
-                );
-            }
-            Conclusion::Effect if timing.p_shift > timing.threshold => {
-                format!(
-                    "the spread of launch times changed, with the median at {}",
-                    shift(timing, unit)
-                )
-            }
-            Conclusion::Effect => shift(timing, unit),
-            Conclusion::Undecided => format!(
-                "after {} blocks the time is neither shown to differ nor to lie within ±{}: {}",
-                timing.blocks,
-                amount(margin),
-                shift(timing, unit)
-            ),
-        },
-    };
-    Piece::new(false, detail)
+    });
+    clauses.insert(if is_effect { 0 } else { clauses.len() }, found);
+    Piece::new(holds, clauses.join("; "))
+}
+
+fn time(times: &Times, controls: &Controls) -> String {
+    let (other, shift) = (deciding(times), deciding_shift(times, &controls.unit));
+    let margin = amount(other.map_or(controls.margin, |it| it.margin));
+    let Timing {
+        p_shift,
+        threshold,
+        blocks,
+        ..
+    } = times.typical;
+    match times.conclusion() {
+        Conclusion::Equivalent => format!("{shift}, within ±{margin}"),
+        Conclusion::Effect if other.is_none() && p_shift > threshold => {
+            format!("the spread of launch times changed, with the median at {shift}")
+        }
+        Conclusion::Effect => shift,
+        Conclusion::Undecided => format!(
+            "after {blocks} blocks the time is neither shown to differ nor to lie within ±{margin}: {shift}"
+        ),
+    }
 }

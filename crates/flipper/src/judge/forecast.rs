@@ -94,3 +94,23 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
         disagreement: None,
     }
 }
+
+/// What the model found under some schedule that a mutant which matched on the GPU must answer for,
+/// and whether that is a race.
+pub fn warning(prediction: &Prediction) -> Option<(String, bool)> {
+    prediction.runs.iter().find_map(|run| {
+        let schedule = &run.schedule;
+        let (_, verdict, how) = outcome(run);
+        let is_race = verdict == Verdict::PredictedEffect;
+        let found = match verdict {
+            Verdict::PredictedEffect => "the mutant has a race",
+            Verdict::PredictedHang => "the mutant can hang",
+            Verdict::PredictedFault => "the mutant can fault",
+            _ => return None,
+        };
+        Some((
+            format!("{found}: in the model, under schedule `{schedule}`, {how}"),
+            is_race,
+        ))
+    })
+}

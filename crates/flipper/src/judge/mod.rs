@@ -1,13 +1,15 @@
 //! From a plan and its records to verdicts. Nothing here touches a GPU, a file or a clock.
 //!
 //! `kernel` and `workload` each say what their records show. The rules that they share stand once:
-//! `controls` says when a run is void, `verdict` what follows from the evidence, and `safety` what
-//! may be launched.
+//! `times` and `mismatch` say what differs, `controls` when a run is void, `verdict` what follows
+//! from the evidence, `limits` what a null leaves open, and `safety` what may be launched.
 
 mod controls;
 mod evidence;
 mod forecast;
 mod kernel;
+mod limits;
+mod mismatch;
 mod notes;
 mod promise;
 pub mod record;
@@ -15,12 +17,14 @@ mod results;
 pub mod safety;
 pub mod seen;
 mod tally;
+mod times;
 mod verdict;
 mod wording;
 pub mod workload;
 
 pub use evidence::detects;
-pub use kernel::needs_probes;
+pub use mismatch::{Mismatch, launches_for};
 pub use results::{ExperimentResult, MutantResult, Results, SiteResult, was_split};
 pub use tally::Judge;
+pub use times::{Tests, Times, thousandths};
 pub use wording::{differences, shift};

@@ -4,7 +4,7 @@ use flipper_sass::{Table, Target};
 
 use super::results::{MutantResult, Results, was_split};
 use crate::judge::record::{Ending, Environment};
-use crate::plan::{Backend, Change, Plan, Shard};
+use crate::plan::{Backend, Change, Plan, Rules, Shard};
 use crate::types::Verdict;
 use crate::types::text::{amount, count};
 
@@ -55,6 +55,15 @@ pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     if let Some(meaning) = &plan.meaning {
         notes.push(format!(
             "The model supposed that the barrier classes mean `{meaning}`. That is a hypothesis."
+        ));
+    }
+    if plan.rules == Rules::FIRST {
+        notes.push(format!(
+            "Release {} made this bundle, and its rules judge it. They could miss a change where no \
+             delay would have shown, in any but the largest cycle count or the median step, in slow \
+             launches, or behind stale local memory; and they passed barriers that never met a split \
+             warp, and races. Run it again before you cite a `no-effect`.",
+            plan.flipper
         ));
     }
     if let Some(Shard { index, count }) = plan.shard {

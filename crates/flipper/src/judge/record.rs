@@ -1,7 +1,9 @@
 //! Raw observations: the lines of a bundle's `observations.jsonl`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use flipper_gpu::{Device, Stop, StopKind, Telemetry};
-use flipper_stats::{Arm, Block, Timing, decide, median};
+use flipper_stats::{Arm, Block, median};
 use serde::{Deserialize, Serialize};
 
 use super::workload;
@@ -27,6 +29,12 @@ pub enum Record {
         experiment: usize,
         stalls: u64,
         offsets: Vec<u32>,
+        trial: Trial,
+    },
+    Delayed(Delayed),
+    /// The original on each set of fresh inputs.
+    Fresh {
+        experiment: usize,
         trial: Trial,
     },
     Mutant(Observed),
@@ -78,10 +86,51 @@ pub struct Observed {
     pub model: Option<Prediction>,
     /// `None` if it was not launched.
     pub trial: Option<Trial>,
-    /// For each site, whether a probe on the GPU saw it run. Empty if none was needed.
+    /// Under the first rules, whether a probe saw each site run. Empty if none was needed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub probes: Vec<Option<bool>>,
+    /// What probes saw of each site. Empty if none was needed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reach: Vec<Reach>,
+    /// Further blocks, which are not timed.
+    #[serde(default, skip_serializing_if = "Trial::is_empty")]
+    pub checks: Trial,
+    /// Why it was not given the fresh inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<String>,
     /// Whether its trial is one untimed launch.
     pub screened: bool,
+}
+
+/// What probes saw of one site. `None` is a probe that did not fit, or changed the results.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reach {
+    pub site: Option<Probed>,
+    /// The site itself if it is a join, or else the BSYNCs of its region, in the original.
+    pub joins: Vec<Option<Probed>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Probed {
+    pub launches: usize,
+    /// In how many of them the probe fired,
+    pub ran: usize,
+    /// and without some lanes: at a join those that it waits for, and elsewhere any of the warp.
+    pub split: usize,
+    /// A few of the lane masks, in hex.
+    pub masks: Vec<String>,
+}
+
+/// The original against a copy with a delay in one straight run of instructions.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Delayed {
+    pub experiment: usize,
+    /// The offsets of the first instruction and the last.
+    pub first: u32,
+    pub last: u32,
+    /// About how long the delay is.
+    pub cycles: u64,
+    pub trial: Trial,
 }
 
 /// Successive loads. In a comparison, each four make a block.
@@ -90,6 +139,25 @@ pub struct Trial {
     pub loads: Vec<Sample>,
     /// The load that ended the trial early.
     pub stop: Option<(Arm, Stop)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elements: Option<Elements>,
+}
+
+/// The elements of a `cycles` buffer, each by its mean over a load.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Elements {
+    /// How many different series of shifts they have.
+    pub distinct: usize,
+    /// The few whose tests decide for all.
+    pub extremes: Vec<Element>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Element {
+    pub index: usize,
+    pub original: f64,
+    /// How much slower it was in the mutant, in each block.
+    pub shifts: Vec<f32>,
 }
 
 /// One load.
@@ -102,6 +170,25 @@ pub struct Sample {
     /// From the first launch whose outputs or masks were not the baseline's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub differences: Vec<Difference>,
+    /// Beside a `cycles` buffer, the mean time of those launches by CUDA events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole_ns: Option<f32>,
+    /// Launches after the first that were not timed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub untimed: usize,
+    /// Which set of fresh inputs it had, from 1.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub inputs: usize,
+    /// The outputs that agreed only within their tolerance.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tolerated: BTreeSet<String>,
+    /// If that was asked, the unobserved buffers that it changed, with a hash of their contents.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub written: BTreeMap<String, String>,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 /// The code on the GPU, held against the image that was loaded.
@@ -178,6 +265,9 @@ pub struct Coverage {
     pub split: u64,
     /// How often separate groups of lanes were merged there.
     pub joined: u64,
+    /// For a BSSY or a BREAK, whether any were merged where its region ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region_joined: Option<bool>,
     /// The first few lane masks that it ran with, in hex.
     pub masks: Vec<String>,
 }
@@ -217,26 +307,88 @@ impl Observed {
             model,
             trial,
             probes: Vec::new(),
+            reach: Vec::new(),
+            checks: Trial::default(),
+            unchecked: None,
             screened: false,
         }
     }
 }
 
+impl Reach {
+    pub fn ran(&self) -> Option<bool> {
+        self.site.as_ref().map(|it| it.ran > 0)
+    }
+
+    /// Whether lanes came apart to any of its joins, where that is known.
+    pub fn met_split(&self) -> Option<bool> {
+        let each = || {
+            self.joins
+                .iter()
+                .map(|it| it.as_ref().map(|it| it.split > 0))
+        };
+        let is_known = each().any(|it| it == Some(true)) || each().all(|it| it.is_some());
+        each().max().flatten().filter(|_| is_known)
+    }
+
+    /// Whether only some launches came to it, or came to it split.
+    pub fn is_rare(&self) -> bool {
+        let is_some_of = |count, it: &Probed| (1..it.launches).contains(&count);
+        self.site.iter().any(|it| is_some_of(it.ran, it))
+            || self
+                .joins
+                .iter()
+                .flatten()
+                .any(|it| is_some_of(it.split, it))
+    }
+}
+
+impl Sample {
+    /// A load of one launch that gave the baseline's results.
+    pub fn new(arm: Arm, code: ReadBack) -> Sample {
+        Sample {
+            arm,
+            times: Vec::new(),
+            code,
+            differences: Vec::new(),
+            whole_ns: None,
+            untimed: 0,
+            inputs: 0,
+            tolerated: BTreeSet::new(),
+            written: BTreeMap::new(),
+        }
+    }
+}
+
 impl Trial {
-    /// The timing test, if the trial ends at one of its looks.
-    pub fn timing(&self, margin: f64, comparisons: usize) -> Option<Timing> {
-        decide(&self.blocks(), margin, comparisons)
+    fn is_empty(&self) -> bool {
+        self.loads.is_empty() && self.stop.is_none()
+    }
+
+    /// Whether every load ended, with the baseline's results.
+    pub fn is_clean(&self) -> bool {
+        self.stop.is_none() && self.loads.iter().all(|load| load.differences.is_empty())
+    }
+
+    pub fn of(&self, arm: Arm) -> impl Iterator<Item = &Sample> {
+        self.loads.iter().filter(move |load| load.arm == arm)
+    }
+
+    pub fn mutant_launches(&self) -> usize {
+        let launches = |load: &Sample| 1 + load.times.len() + load.untimed;
+        self.of(Arm::Mutant).map(launches).sum()
     }
 
     pub fn blocks(&self) -> Vec<Block> {
+        self.blocks_of(|load| load.times.clone())
+    }
+
+    /// Its blocks, with these times for each load.
+    pub fn blocks_of(&self, times: impl Fn(&Sample) -> Vec<f64>) -> Vec<Block> {
         let block = |loads: &[Sample]| {
             let times = |arm| {
                 let mut own = loads.iter().filter(|load| load.arm == arm);
-                [(); 2].map(|()| {
-                    own.next()
-                        .map(|load| load.times.clone())
-                        .unwrap_or_default()
-                })
+                [(); 2].map(|()| own.next().map(&times).unwrap_or_default())
             };
             Block {
                 original: times(Arm::Original),
@@ -259,12 +411,7 @@ impl Trial {
     /// The first difference that an arm showed in each buffer.
     pub fn differences(&self, arm: Arm) -> Vec<&Difference> {
         let mut first: Vec<&Difference> = Vec::new();
-        for difference in self
-            .loads
-            .iter()
-            .filter(|load| load.arm == arm)
-            .flat_map(|load| &load.differences)
-        {
+        for difference in self.of(arm).flat_map(|load| &load.differences) {
             if first.iter().all(|seen| seen.buffer != difference.buffer) {
                 first.push(difference);
             }

@@ -4,9 +4,11 @@ use flipper_stats::Timing;
 use serde::Serialize;
 
 use super::evidence::Evidence;
+use super::limits::Limits;
 use super::promise::PromiseResult;
 use super::seen::Seen;
-use crate::judge::record::{Coverage, Ending, Environment};
+use super::times::OtherTiming;
+use crate::judge::record::{Coverage, Ending, Environment, Probed};
 use crate::plan::{Backend, Mutant, Rules, Shard, Site};
 use crate::spec::Case;
 use crate::types::buffer::Difference;
@@ -96,6 +98,12 @@ pub struct MutantResult {
     pub channels: Vec<Channel>,
     pub differences: Vec<Difference>,
     pub timing: Option<Timing>,
+    /// The further measures of time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_timings: Vec<OtherTiming>,
+    /// Whether the model gets other results under a schedule that the GPU did not take.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub race: bool,
     /// The last attempt at the sensitivity control that it rests on.
     pub planted: Option<Timing>,
     pub bound: Option<Bound>,
@@ -105,6 +113,9 @@ pub struct MutantResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promise: Option<PromiseResult>,
     pub sites: Vec<SiteResult>,
+    /// Whether all that kept it from `no-effect` is that no planted slowdown was detected anywhere.
+    #[serde(skip)]
+    pub lacks_control: bool,
     #[serde(skip)]
     pub seen: Seen,
 }
@@ -120,6 +131,9 @@ pub struct Bound {
     /// What it covers, and the rest.
     pub covers: Vec<Place>,
     pub leaves_out: Vec<Place>,
+    /// The first rules stated none.
+    #[serde(flatten)]
+    pub limits: Option<Limits>,
 }
 
 /// How often the mutant gave the original's outputs and masks.
@@ -156,12 +170,32 @@ pub struct SiteResult {
     pub ran: Option<bool>,
     /// What `ran` rests on.
     pub shown_by: Option<Backend>,
-    /// In the model: whether a barrier or sync had lanes to rejoin, or else whether the warp was split.
+    /// Whether lanes came apart to a join, or elsewhere whether the warp was split.
     pub split: Option<bool>,
+    /// For a barrier or a sync, whether lanes came apart to it or to its region's join.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub met_split: Option<bool>,
+    /// What a probe saw on the GPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probed: Option<Probed>,
+    /// The last delay that was planted beside it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planted: Option<SiteControl>,
     pub coverage: Option<Coverage>,
+    /// Whether it is a barrier or a sync, which does nothing unless the warp splits.
+    #[serde(skip)]
+    pub needs_split: bool,
     /// Whether lanes wait for each other here.
     #[serde(skip)]
     pub is_join: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct SiteControl {
+    /// About how long the delay was.
+    pub cycles: u64,
+    /// By how much it showed, in the experiment's unit, if it did.
+    pub showed: Option<f64>,
 }
 
 impl Results {
@@ -188,7 +222,11 @@ impl MutantResult {
             ran: None,
             shown_by: None,
             split: None,
+            met_split: None,
+            probed: None,
+            planted: None,
             coverage: None,
+            needs_split: false,
             is_join: false,
         };
         MutantResult {
@@ -202,6 +240,9 @@ impl MutantResult {
             channels: Vec::new(),
             differences: Vec::new(),
             timing: None,
+            other_timings: Vec::new(),
+            race: false,
+            lacks_control: false,
             planted: None,
             bound: None,
             evidence: None,

@@ -43,6 +43,9 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
         _ if mutant.changes().contains(&Change::Unmodelled) => {
             "the model ignores some of the changed bits"
         }
+        _ if mutant.changes().contains(&Change::Unpaired) => {
+            "it gives a BSSY and its BSYNC different classes, which no compiler does"
+        }
         None if mutant.changes().contains(&Change::Exposed) => {
             "it changes a class where the region yields, sleeps, syncs or loses lanes, and the model cannot show that it ends under every meaning"
         }
@@ -63,5 +66,5 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
 /// certain only for a grid of one.
 pub fn original_hangs(prediction: &Prediction, grid: [u32; 3]) -> bool {
     let mut ends = prediction.runs.iter().map(|run| &run.end);
-    grid == [1; 3] && ends.all(|end| matches!(end, Ending::Hang(_)))
+    grid == [1; 3] && !prediction.runs.is_empty() && ends.all(|end| matches!(end, Ending::Hang(_)))
 }

@@ -8,6 +8,7 @@ use super::kernel::{self, Original};
 use super::record::{Environment, Prediction, Record};
 use super::results::{MutantResult, Results};
 use super::seen::Seen;
+use super::times::Tests;
 use super::verdict::{exit, settle};
 use super::workload::{self, Runs};
 use super::{notes, safety};
@@ -54,11 +55,8 @@ impl<'a> Judge<'a> {
             Record::Environment(environment) => self.environments.push(environment),
             Record::Baseline(baseline) => {
                 let clock_khz = self.environment().map_or(0, |first| first.device.clock_khz);
-                self.original(baseline.experiment)?.take_baseline(
-                    &baseline,
-                    plan.backend,
-                    clock_khz,
-                );
+                self.original(baseline.experiment)?
+                    .take_baseline(&baseline, clock_khz);
                 let seen = &mut self.seen[baseline.experiment];
                 seen.take_prediction(plan.backend, Some(&baseline.model));
                 if let Some(trial) = &baseline.trial {
@@ -66,15 +64,16 @@ impl<'a> Judge<'a> {
                 }
             }
             Record::Quiet { experiment, trial } => {
-                self.original(experiment)?
-                    .take_quiet(&trial, plan.comparisons);
+                self.original(experiment)?.take_quiet(&trial);
                 self.seen[experiment].take_original(&trial);
             }
             Record::Planted {
                 experiment, trial, ..
-            } => self
+            } => self.original(experiment)?.take_planted(&trial),
+            Record::Delayed(delayed) => self.original(delayed.experiment)?.take_delayed(&delayed),
+            Record::Fresh { experiment, trial } => self
                 .original(experiment)?
-                .take_planted(&trial, plan.comparisons),
+                .check_original(&trial, Arm::Original),
             Record::Recheck { experiment, trial } => {
                 self.original(experiment)?
                     .check_original(&trial, Arm::Original);
@@ -92,7 +91,7 @@ impl<'a> Judge<'a> {
                 }
                 let on_hardware = self.on_hardware();
                 let original = self.original(mutant.experiment)?;
-                if let Some(trial) = &observed.trial {
+                for trial in observed.trial.iter().chain([&observed.checks]) {
                     original.check_original(trial, Arm::Original);
                 }
                 self.mutants[id] = Some(kernel::judge(
@@ -151,15 +150,20 @@ impl<'a> Judge<'a> {
         self.unsound
     }
 
-    /// An experiment's margin, once a stint has its baseline.
-    pub fn margin(&self, stint: usize, experiment: usize) -> f64 {
-        self.originals[&(experiment, stint)].controls.margin
+    /// An experiment's tests, once a stint has its baseline.
+    pub fn tests(&self, stint: usize, experiment: usize) -> Tests<'a> {
+        self.originals[&(experiment, stint)].tests()
     }
 
-    /// Whether a stint that has its baseline may launch this mutant.
-    pub fn allows(&self, stint: usize, mutant: &Mutant, prediction: Option<&Prediction>) -> bool {
+    /// Why a stint that has its baseline must not launch this mutant, if it must not.
+    pub fn withheld(
+        &self,
+        stint: usize,
+        mutant: &Mutant,
+        prediction: Option<&Prediction>,
+    ) -> Option<String> {
         let original = &self.originals[&(mutant.experiment, stint)];
-        self.plan.allow_unsafe || safety::withheld(mutant, original.rehearsal(prediction)).is_none()
+        safety::withheld(mutant, original.rehearsal(prediction)).filter(|_| !self.plan.allow_unsafe)
     }
 
     pub fn finish(mut self) -> Results {
@@ -192,7 +196,7 @@ impl<'a> Judge<'a> {
             let controlled = self.of(index).find(|it| it.planted.is_some());
             let shown = controlled.or(self.of(index).next());
             shown
-                .unwrap_or(&Original::new(experiment))
+                .unwrap_or(&Original::new(plan, experiment))
                 .result(self.void(index).cloned(), seen)
         });
         let mut results = Results {
@@ -230,7 +234,7 @@ impl<'a> Judge<'a> {
         let experiment = self.plan.experiments.get(index);
         let experiment = experiment.ok_or_else(|| unplanned("experiment", index))?;
         let entry = self.originals.entry((index, self.stint));
-        Ok(entry.or_insert_with(|| Original::new(experiment)))
+        Ok(entry.or_insert_with(|| Original::new(self.plan, experiment)))
     }
 
     fn runs_mut(&mut self) -> Result<&mut Runs<'a>> {

@@ -4,7 +4,8 @@ use flipper_stats::Conclusion;
 
 use super::evidence::{Evidence, Kind};
 use super::results::{Bound, MutantResult};
-use super::wording::shift;
+use super::times::Times;
+use super::wording::deciding_shift;
 use crate::plan::{Backend, Mutant};
 use crate::types::error::Exit;
 use crate::types::{Channel, Verdict};
@@ -13,6 +14,7 @@ use crate::types::{Channel, Verdict};
 pub struct Findings {
     /// The verdict and the cause, if it did not end well.
     pub failure: Option<(Verdict, String)>,
+    pub times: Option<Times>,
     /// Where its results differed from the original's.
     pub differs: Vec<Channel>,
     /// Whether it is known that what ran was not the mutant, so that no difference is its doing.
@@ -20,26 +22,30 @@ pub struct Findings {
     pub evidence: Evidence,
     /// What a `no-effect` would claim.
     pub bound: Bound,
-    /// What a `no-effect` would have to admit.
-    pub limits: Vec<String>,
+    /// Whether the sensitivity control of the subject as a whole passed.
+    pub is_controlled: bool,
+    /// What a `no-effect` would have to admit, besides its bound's limits.
+    pub admissions: Vec<String>,
 }
 
-/// Fills in `result`, which has its timing. Every `effect` and `no-effect` is given here.
+/// Fills in `result`. Every `effect` and `no-effect` is given here.
 pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool) {
     let Findings {
-        evidence, bound, ..
+        evidence,
+        bound,
+        times,
+        ..
     } = findings;
-    let slower = result
-        .timing
+    let slower = times
         .as_ref()
-        .filter(|it| it.conclusion == Conclusion::Effect);
+        .filter(|it| it.conclusion() == Conclusion::Effect);
     let mut channels = findings.differs;
     let mut grounds = vec![evidence.equivalent.detail.clone()];
     (result.verdict, result.reason) = if let Some(failure) = findings.failure {
         failure
     } else if (slower.is_some() || !channels.is_empty()) && !findings.undone {
-        if let Some(timing) = slower {
-            grounds.extend((!channels.is_empty()).then(|| shift(timing, &bound.unit)));
+        if let Some(times) = slower {
+            grounds.extend((!channels.is_empty()).then(|| deciding_shift(times, &bound.unit)));
             channels.push(Channel::Time);
         }
         if !evidence.delivered.holds {
@@ -48,6 +54,8 @@ pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool
         result.channels = channels;
         (Verdict::Effect, grounds.join("; "))
     } else if evidence.missing().next().is_some() {
+        let only_sensitive = evidence.missing().map(|it| it.0).eq([Kind::Sensitive]);
+        result.lacks_control = only_sensitive && !findings.is_controlled;
         let missing = evidence.missing();
         let missing = missing.map(|(kind, piece)| format!("not {kind}: {}", piece.detail));
         (Verdict::Inconclusive, Vec::from_iter(missing).join("; "))
@@ -56,11 +64,23 @@ pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool
         (Verdict::Inconclusive, why.into())
     } else {
         grounds.push(evidence.reached.detail.clone());
-        grounds.extend(findings.limits);
+        grounds.extend(findings.admissions);
+        grounds.extend(
+            bound
+                .limits
+                .iter()
+                .flat_map(|it| it.clauses(bound.matched, bound.margin)),
+        );
         result.bound = Some(bound);
         (Verdict::NoEffect, grounds.join("; "))
     };
     result.evidence = Some(evidence);
+    if let Some(Times {
+        typical, others, ..
+    }) = times
+    {
+        (result.timing, result.other_timings) = (Some(typical), others);
+    }
 }
 
 /// A mutant's last word, now that all of its experiment is known.
@@ -93,15 +113,10 @@ pub fn settle(
 }
 
 pub fn exit(mutants: &[MutantResult], is_void: bool, backend: Backend) -> Exit {
-    // The sensitivity control matters only to a mutant that would otherwise have shown no effect.
-    let lacks_control = |mutant: &MutantResult| {
-        let missing = mutant.evidence.iter().flat_map(Evidence::missing);
-        mutant.verdict == Verdict::Inconclusive && missing.map(|it| it.0).eq([Kind::Sensitive])
-    };
     let is_open = |mutant: &MutantResult| {
         mutant.expect.is_some() && mutant.met.is_none() && mutant.verdict != Verdict::Skipped
     };
-    if is_void || mutants.iter().any(lacks_control) {
+    if is_void || mutants.iter().any(|mutant| mutant.lacks_control) {
         Exit::Void
     } else if mutants.iter().any(|mutant| mutant.met == Some(false)) {
         Exit::Contradicted

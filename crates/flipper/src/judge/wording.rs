@@ -1,10 +1,12 @@
 //! The phrases that reasons share.
 
-use flipper_stats::Timing;
+use flipper_stats::{Conclusion, Timing};
 
 use super::results::{SiteResult, was_split};
+use super::times::{Measure, OtherTiming, Times};
+use crate::plan::Rules;
 use crate::types::buffer::Difference;
-use crate::types::text::{offsets, signed};
+use crate::types::text::{count, offsets, signed};
 
 /// Such as `+200 cycles [+199.5, +201]`.
 pub fn shift(timing: &Timing, unit: &str) -> String {
@@ -15,6 +17,32 @@ pub fn shift(timing: &Timing, unit: &str) -> String {
         unit.into()
     };
     format!("{} {unit} [{low}, {high}]", signed(timing.estimate))
+}
+
+/// The other measure that decides a comparison, or that moved far more than the typical time.
+pub fn deciding(times: &Times) -> Option<&OtherTiming> {
+    let conclusion = Some(times.conclusion()).filter(|&it| it != Conclusion::Equivalent)?;
+    let deciding = times
+        .others
+        .iter()
+        .filter(|it| it.timing.conclusion == conclusion);
+    let margins = |it: &&OtherTiming| it.timing.estimate.abs() / it.margin;
+    let most = deciding.max_by(|a, b| margins(a).total_cmp(&margins(b)))?;
+    let is_larger = margins(&most) > 1.0 + 2.0 * times.typical.estimate.abs() / times.margin;
+    (is_larger || times.typical.conclusion != conclusion).then_some(most)
+}
+
+/// The shift of the measure that decides a comparison, such as `+6 ns [+5, +7] in the whole kernel`.
+pub fn deciding_shift(times: &Times, unit: &str) -> String {
+    let Some(other) = deciding(times) else {
+        return shift(&times.typical, unit);
+    };
+    let place = match other.measure {
+        Measure::Element { index } => format!("the mean of element {index} of the cycles"),
+        Measure::WholeKernel => "the whole kernel's mean time".into(),
+        Measure::Total => "the total of the steps".into(),
+    };
+    format!("{} in {place}", shift(&other.timing, &other.unit))
 }
 
 pub fn differences<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> String {
@@ -38,7 +66,7 @@ pub fn differences<'a>(differences: impl IntoIterator<Item = &'a Difference>) ->
 }
 
 /// Which sites ran, and whether the warp was split there.
-pub fn reach(sites: &[SiteResult]) -> String {
+pub fn reach(sites: &[SiteResult], rules: Rules) -> String {
     let at = |keep: &dyn Fn(&SiteResult) -> bool| -> Vec<u32> {
         sites
             .iter()
@@ -52,15 +80,32 @@ pub fn reach(sites: &[SiteResult]) -> String {
         (1, 1) => "the site ran".to_owned(),
         (ran, all) => format!("{ran} of {all} sites ran"),
     };
-    text += match (was_split(sites), ran.iter().any(|site| site.is_join)) {
-        (Some(true), _) => " with the warp split",
-        (Some(false), true) => ", but never had lanes to rejoin",
-        (Some(false), false) => ", entered by the whole warp",
-        (None, _) => "",
+    let joins = || ran.iter().filter(|site| site.is_join);
+    let with = |met: Option<bool>| {
+        let asks =
+            |site: &SiteResult| rules > Rules::FIRST && site.needs_split && site.ran == Some(true);
+        at(&|site| asks(site) && site.met_split == met)
+    };
+    text += &match (was_split(sites), joins().count()) {
+        (_, 0) if rules > Rules::FIRST => match with(Some(true)).len() {
+            0 => String::new(),
+            1 if sites.len() == 1 => ", and its region met a split warp".into(),
+            met => format!(", {met} in regions that met a split warp"),
+        },
+        (_, all) if rules > Rules::FIRST => {
+            let met = joins().filter(|site| site.met_split == Some(true)).count();
+            format!(", and {met} of {} met a split warp", count(all, "join"))
+        }
+        (Some(true), _) => " with the warp split".into(),
+        (Some(false), 1..) => ", but never had lanes to rejoin".into(),
+        (Some(false), 0) => ", entered by the whole warp".into(),
+        (None, _) => String::new(),
     };
     for (what, places) in [
         ("never ran", at(&|site| site.ran == Some(false))),
         ("not known to run", at(&|site| site.ran.is_none())),
+        ("never had lanes to rejoin", with(Some(false))),
+        ("not known to have lanes to rejoin", with(None)),
         (
             "outside the timed code",
             at(&|site| site.ran == Some(true) && !site.site.timed),

@@ -1,7 +1,8 @@
-//! Which changes of class a meaning could act on, by what their regions hold.
+//! Which changes of class are not harmless: those that a meaning could act on, by what their
+//! regions hold, and those that part a BSSY from its BSYNC.
 
 use flipper_model::Meaning;
-use flipper_sass::{Flow, Hold, Holds, Offset, Table};
+use flipper_sass::{Flow, Hold, Holds, Offset, Opcode, Region, Table};
 
 use super::{Change, Site};
 
@@ -19,15 +20,23 @@ impl Site {
     }
 }
 
-/// Adds [`Change::Exposed`] to each site whose region holds something for a meaning to act on.
+/// Adds [`Change::Exposed`] to each site whose region holds something for a meaning to act on, and
+/// [`Change::Unpaired`] to each whose region's BSSYs and BSYNCs do not all change alike.
 pub fn mark(table: &Table, flow: &Flow, sites: &mut [Site]) {
     if !table.has_classes() || !sites.iter().any(Site::changes_class) {
         return;
     }
     let regions = flow.regions();
+    let unpaired: Vec<&Region> = regions
+        .iter()
+        .filter(|it| is_unpaired(table, flow, it, sites))
+        .collect();
     for site in sites {
-        let mut own = regions.iter();
-        let holds = match own.find(|it| it.members.contains(&Offset(site.offset))) {
+        let at = Offset(site.offset);
+        if site.changes_class() && unpaired.iter().any(|it| it.members.contains(&at)) {
+            site.changes.insert(Change::Unpaired);
+        }
+        let holds = match regions.iter().find(|it| it.members.contains(&at)) {
             Some(region) => flow.contents(region).holds(),
             None => Holds::from_iter([Hold::Unknown]),
         };
@@ -36,4 +45,15 @@ pub fn mark(table: &Table, flow: &Flow, sites: &mut [Site]) {
             site.changes.insert(Change::Exposed);
         }
     }
+}
+
+/// A BREAK is left out, as it cannot have every class.
+fn is_unpaired(table: &Table, flow: &Flow, region: &Region, sites: &[Site]) -> bool {
+    let class = |&at: &Offset| {
+        let site = sites.iter().find(|site| site.offset == at.0);
+        let control = site.map_or(flow.control_of(at), |site| table.decode(site.after, at))?;
+        (control.opcode() != Opcode::Break).then(|| control.class())
+    };
+    let classes: Vec<_> = region.members.iter().filter_map(class).collect();
+    classes.windows(2).any(|pair| pair[0] != pair[1])
 }

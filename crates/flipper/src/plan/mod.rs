@@ -48,13 +48,15 @@ pub enum Backend {
 pub struct Rules(u32);
 
 impl Rules {
-    pub const CURRENT: Rules = Rules(1);
+    /// Of releases 0.1.0 and 0.1.1, which showed each piece of evidence for the kernel as a whole.
+    pub const FIRST: Rules = Rules(1);
+    pub const CURRENT: Rules = Rules(2);
 }
 
 /// A plan that names no rules is from before there were several.
 impl Default for Rules {
     fn default() -> Rules {
-        Rules(1)
+        Rules::FIRST
     }
 }
 
@@ -122,6 +124,9 @@ pub struct Experiment {
     pub arguments: Vec<Argument>,
     pub margin: Margin,
     pub seed: u64,
+    /// A `no-effect` must bound wrong results to one launch in so many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wrong_one_in: Option<u64>,
     pub timeout_seconds: f64,
 }
 
@@ -217,6 +222,12 @@ impl Mutant {
     pub fn is_harmless(&self) -> bool {
         self.changes()
             .is_subset(&[Change::Class, Change::Stall].into())
+    }
+
+    /// Whether its lanes take the original's paths, since only classes and stalls change.
+    pub fn keeps_paths(&self) -> bool {
+        let changes = self.changes();
+        !changes.contains(&Change::Modelled) && !changes.contains(&Change::Unmodelled)
     }
 
     pub fn words(&self) -> Vec<(Offset, Word)> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flipper_gpu::Device;
 use flipper_model::Meaning;
 use flipper_sass::Target;
-use flipper_stats::{LAUNCHES, LOOKS};
+use flipper_stats::{FOUR_LOOKS, LAUNCHES};
 
 use super::copies::Copies;
 use super::{Backend, Binary, FORMAT, Mutant, Plan, Rules, Shard, Subject, Wanted, mutants};
@@ -136,7 +136,7 @@ impl Plan {
             }),
             meaning: settings.meaning.map(|it| it.to_string()),
             launches: LAUNCHES,
-            looks: LOOKS.to_vec(),
+            looks: FOUR_LOOKS.to_vec(),
             comparisons,
             experiments: Vec::new(),
             workload: None,

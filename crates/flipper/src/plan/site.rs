@@ -40,6 +40,8 @@ pub enum Change {
     Class,
     /// Besides `Class`: the barrier's region holds something that a meaning could act on.
     Exposed,
+    /// Besides `Class`: it leaves its region's BSSY and BSYNC in different classes.
+    Unpaired,
     /// A bit that the model acts on.
     Modelled,
     /// A bit whose meaning the model ignores or does not know.
@@ -71,6 +73,11 @@ impl Site {
     pub fn opcode(&self, table: &Table) -> Option<Opcode> {
         let control = table.decode(self.before, Offset(self.offset));
         control.map(|control| control.opcode())
+    }
+
+    /// Whether it is a barrier or a sync, which does nothing unless the warp splits.
+    pub fn needs_split(&self, table: &Table) -> bool {
+        self.opcode(table).is_some_and(|it| it != Opcode::Bra)
     }
 }
 

@@ -1,22 +1,24 @@
 //! An experiment with its cubin: a kernel that can be launched.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use flipper_cubin::{Kernel, Param};
-use flipper_gpu::{Clock, Job};
+use flipper_gpu::{Clock, Inputs, Job};
 use flipper_model::Meaning;
-use flipper_sass::{Flow, Offset, Table, Word};
+use flipper_sass::{Flow, Offset, Opcode, Table, Word};
 
 use super::{Argument, Binary, Experiment, Global, Settings, Site, job};
 use crate::code::clock;
-use crate::spec::{self, Data, Observe, Spec};
-use crate::types::buffer::{Difference, difference};
+use crate::spec::{self, Data, Observe, Place, Spec};
+use crate::types::buffer::{Difference, Fill, difference};
 use crate::types::error::{Error, Result};
 use crate::types::file::sha256;
 
 const REGISTERS_PER_BLOCK: u32 = 64 << 10;
+const MAX_REGISTERS: u32 = 255;
 /// The first architecture with clusters.
 const CLUSTER_SM: u16 = 90;
 
@@ -28,6 +30,8 @@ pub struct Subject {
     pub meaning: Option<Meaning>,
     pub table: Table,
     pub flow: Flow,
+    /// For each BSSY and BREAK, the BSYNCs of its region.
+    pub joins: BTreeMap<Offset, Vec<Offset>>,
     pub job: Job,
     pub globals: Vec<Global>,
     /// Where the kernel's code lies in the cubin.
@@ -97,6 +101,7 @@ impl Subject {
             seed,
             meaning: settings.meaning,
             table,
+            joins: joins(&flow),
             flow,
             job,
             globals,
@@ -115,7 +120,7 @@ impl Subject {
 
     /// The original's code.
     pub fn original(&self) -> &[u8] {
-        self.code(&self.binary.bytes)
+        &self.binary.bytes[self.code_range.clone()]
     }
 
     /// The argument behind each of the job's buffers.
@@ -145,17 +150,45 @@ impl Subject {
         image
     }
 
-    /// Gives each thread of a patched copy so many registers.
-    pub fn set_registers(&self, image: &mut [u8], count: u32) {
+    /// The cubin, with at least so many registers for each thread.
+    pub fn with_registers(&self, count: u32) -> Cow<'_, [u8]> {
+        let mut image = Cow::from(&self.binary.bytes[..]);
         // It parsed when the subject was made.
-        if let Ok((_, kernel)) = self.binary.parse(&self.binary.bytes) {
-            kernel.set_registers(image, count);
+        if count > self.registers
+            && let Ok((_, kernel)) = self.binary.parse(&self.binary.bytes)
+        {
+            kernel.set_registers(image.to_mut(), count);
         }
+        image
     }
 
-    /// The kernel's code in a patched copy of the cubin.
-    pub fn code<'i>(&self, image: &'i [u8]) -> &'i [u8] {
-        &image[self.code_range.clone()]
+    /// Whether a block still fits a multiprocessor if each thread has so many registers.
+    pub fn can_have_registers(&self, count: u32) -> bool {
+        count <= MAX_REGISTERS && self.job.block.iter().product::<u32>() <= most_threads(count)
+    }
+
+    /// Other contents for the buffers that are filled at random, in so many sets. None if there are none.
+    pub fn fresh_inputs(&self, sets: u64) -> Vec<Inputs> {
+        let set = |number: u64| -> Inputs {
+            let refill = |(index, argument): (usize, &spec::Argument)| match (
+                argument.place,
+                &argument.data,
+            ) {
+                (
+                    Place::Parameter { .. },
+                    Data::Buffer {
+                        len,
+                        fill: fill @ Fill::Random,
+                    },
+                ) => {
+                    let name = format!("{} {number}", argument.name);
+                    Some((index, fill.bytes(argument.element, *len, self.seed, &name)))
+                }
+                _ => None,
+            };
+            self.buffers().enumerate().filter_map(refill).collect()
+        };
+        (1..=sets).map(set).filter(|it| !it.is_empty()).collect()
     }
 
     /// Whether the loader writes into this word.
@@ -232,9 +265,23 @@ impl Subject {
             arguments: arguments.collect(),
             margin: measure.margin,
             seed: self.seed,
+            wrong_one_in: measure.wrong_one_in,
             timeout_seconds: measure.timeout.as_secs_f64(),
         }
     }
+}
+
+fn joins(flow: &Flow) -> BTreeMap<Offset, Vec<Offset>> {
+    let is_join = |at: &Offset| {
+        flow.control_of(*at)
+            .is_some_and(|it| it.opcode() == Opcode::Bsync)
+    };
+    let mut all = BTreeMap::new();
+    for region in flow.regions() {
+        let (joins, others): (Vec<_>, Vec<_>) = region.members.into_iter().partition(is_join);
+        all.extend(others.into_iter().map(|member| (member, joins.clone())));
+    }
+    all
 }
 
 fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
@@ -270,6 +317,12 @@ fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
     Ok(())
 }
 
+/// The largest block whose threads can have so many registers. They are given out to whole warps,
+/// eight a thread at a time.
+fn most_threads(registers: u32) -> u32 {
+    REGISTERS_PER_BLOCK / registers.clamp(1, 256).next_multiple_of(8) / 32 * 32
+}
+
 fn check_shape(spec: &Spec, grid: [u32; 3], kernel: &Kernel<'_>, sm: u16) -> Result<()> {
     let spec::Kernel {
         name,
@@ -283,14 +336,11 @@ fn check_shape(spec: &Spec, grid: [u32; 3], kernel: &Kernel<'_>, sm: u16) -> Res
             .iter()
             .fold(1u32, |all, &size| all.saturating_mul(size))
     };
-    // Registers are given out to whole warps, eight a thread at a time.
-    let for_registers =
-        REGISTERS_PER_BLOCK / kernel.registers.clamp(1, 256).next_multiple_of(8) / 32 * 32;
     let most = kernel
         .max_block
         .as_ref()
         .map_or(u32::MAX, threads)
-        .min(for_registers);
+        .min(most_threads(kernel.registers));
     let (span, message) = match (kernel.required_block, kernel.cluster.or(*cluster)) {
         (Some(required), _) if required != *block => (
             &spans.block,

@@ -27,6 +27,9 @@ pub struct Program {
     pub unit: String,
     pub margin_percent: f64,
     pub seed: u64,
+    /// A `no-effect` must bound wrong results to one run in so many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wrong_one_in: Option<u64>,
     pub timeout_seconds: f64,
     pub budget_seconds: f64,
 }
@@ -88,10 +91,9 @@ impl Prepared {
                 Ok(())
             },
         )?;
-        // The mutants that run, the original against itself, and each set of kernels' control.
-        let running = || mutants.iter().filter(|mutant| mutant.unrun().is_none());
-        let sets: BTreeSet<_> = running().map(Mutant::kernel_names).collect();
-        let comparisons = running().count() + 1 + sets.len();
+        // The mutants that run, the original against itself, and each mutant's control.
+        let running = mutants.iter().filter(|mutant| mutant.unrun().is_none());
+        let comparisons = 2 * running.count() + 1;
         let hashes = copies.sha256(Variant::Original)?;
         let libraries = copies.originals.iter().cloned().zip(hashes);
         let program = Program {
@@ -106,6 +108,7 @@ impl Prepared {
             unit: workload.unit.clone(),
             margin_percent: workload.margin_percent,
             seed: settings.seed.unwrap_or(workload.seed),
+            wrong_one_in: workload.wrong_one_in,
             timeout_seconds: workload.timeout.as_secs_f64(),
             budget_seconds: workload.budget.as_secs_f64(),
         };

@@ -70,7 +70,12 @@ pub fn export(folder: &Path, plan: &Plan, groups: &[Group<'_>]) -> Result<Sample
                 }
                 // Its one launch is no timing.
                 Record::Mutant(observed) if observed.screened => return Ok(()),
-                Record::Environment(_) | Record::Plant(_) | Record::Run(_) | Record::OutOfTime => {
+                Record::Environment(_)
+                | Record::Delayed(_)
+                | Record::Fresh { .. }
+                | Record::Plant(_)
+                | Record::Run(_)
+                | Record::OutOfTime => {
                     return Ok(());
                 }
                 Record::Baseline(b) => (Of::Baseline(b.experiment), None, b.trial),

@@ -10,6 +10,8 @@ use crate::types::error::Result;
 const TIMEOUTS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_secs(3600);
 
+const RAREST: u64 = 1_000_000_000;
+
 /// The smallest change in time that counts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -25,6 +27,8 @@ pub struct Measure {
     pub seed: u64,
     /// The deadline of one launch.
     pub timeout: Duration,
+    /// How rare wrong results must be shown to be.
+    pub wrong_one_in: Option<u64>,
 }
 
 impl Default for Measure {
@@ -33,13 +37,14 @@ impl Default for Measure {
             margin: Margin::Percent(0.5),
             seed: 0,
             timeout: Duration::from_secs(5),
+            wrong_one_in: None,
         }
     }
 }
 
 impl Measure {
     pub fn read(node: Node<'_>) -> Result<Measure> {
-        let node = node.table(&["margin", "seed", "timeout"])?;
+        let node = node.table(&["margin", "seed", "timeout", "wrong_one_in"])?;
         let default = Measure::default();
         Ok(Measure {
             margin: node.read("margin", margin)?.unwrap_or(default.margin),
@@ -47,6 +52,7 @@ impl Measure {
                 .read("seed", |seed| seed.integer(0..=u64::MAX))?
                 .unwrap_or(default.seed),
             timeout: node.read("timeout", timeout)?.unwrap_or(default.timeout),
+            wrong_one_in: node.read("wrong_one_in", |it| it.integer(1..=RAREST))?,
         })
     }
 }

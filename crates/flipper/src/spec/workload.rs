@@ -41,6 +41,7 @@ pub struct Workload {
     pub timeout: Duration,
     pub margin_percent: f64,
     pub seed: u64,
+    pub wrong_one_in: Option<u64>,
     /// Each with the kernels that it patches.
     pub mutations: Vec<(Mutation, Vec<Pattern>)>,
 }
@@ -103,6 +104,7 @@ impl Workload {
             timeout: timeout.map_or(TIMEOUT, |_| measure.timeout),
             margin_percent,
             seed: measure.seed,
+            wrong_one_in: measure.wrong_one_in,
             mutations: mutations
                 .into_iter()
                 .map(|node| mutation(node, &kernels))

@@ -80,7 +80,12 @@ fn stored(lab: &Lab, name: &str) -> Value {
 #[test]
 fn format_1_gives_the_verdicts_that_it_was_written_with() {
     let lab = with_finished_fixture("format-1");
-    let results = lab.flipper("report bundle --json").json(0);
+    let mut results = lab.flipper("report bundle --json").json(0);
+    let note = results["notes"].as_array_mut().unwrap().remove(0);
+    says(
+        &note,
+        "Release 0.1.0 made this bundle, and its rules judge it. They could miss",
+    );
     assert!(holds(&results, &stored(&lab, "bundle/verdicts.json")));
     assert_eq!(
         verdicts(&results)[7..],

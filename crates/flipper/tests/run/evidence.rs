@@ -6,7 +6,7 @@ use crate::loader::{FLIPPED, two_mutants};
 use crate::*;
 
 /// The pieces of evidence that a mutant lacks.
-fn lacking(mutant: &Value) -> Vec<&str> {
+pub fn lacking(mutant: &Value) -> Vec<&str> {
     let pieces = mutant["evidence"].as_object().unwrap();
     assert_eq!(pieces.len(), 5);
     pieces
@@ -55,7 +55,7 @@ fn every_blackwell_class_change_is_delivered_and_reached_with_lanes_to_rejoin() 
         assert_eq!(lacking(mutant), [""; 0], "{mutant}");
         says(
             &mutant["evidence"]["reached"]["detail"],
-            "with the warp split",
+            "1 of 1 join met a split warp",
         );
     }
     assert_eq!(
@@ -130,34 +130,28 @@ fn a_site_that_never_ran_is_not_reached() {
     .concat();
     let results = Lab::new(Script::default()).run(&text, "").json(4);
     let mutants = &results["mutants"];
-    assert_eq!(
-        [
-            lacking(&mutants[0]),
-            lacking(&mutants[1]),
-            lacking(&mutants[2])
-        ],
-        [&["reached"][..], &["reached"], &[]]
-    );
-    assert_eq!(
-        (
-            &mutants[0]["sites"][0]["shown_by"],
-            &mutants[1]["sites"][0]["shown_by"]
-        ),
-        (&"gpu".into(), &"model".into())
-    );
+    for mutant in mutants.as_array().unwrap() {
+        assert_eq!(lacking(mutant), ["reached"]);
+        assert_eq!(mutant["sites"][0]["shown_by"], "gpu");
+    }
     says(
-        &mutants[2]["evidence"]["reached"]["detail"],
-        "never ran: 0xe0",
+        &mutants[2]["reason"],
+        "1 of 2 sites ran; never ran: 0xe0; never had lanes to rejoin: 0x80",
     );
+    says(&mutants[3]["reason"], "0 of 1 join met a split warp");
     says(
-        &mutants[3]["evidence"]["reached"]["detail"],
-        "never had lanes to rejoin",
+        &mutants[3]["reason"],
+        "It needs an input with which the lanes of one warp take different paths",
     );
 }
 
 #[test]
 fn a_site_outside_the_kernels_clock_reads_is_not_covered() {
-    let text = TWO_WAY.to_owned() + &mutation("0x460", "add = { stall = 9 }");
+    let text = TWO_WAY.to_owned()
+        + &mutation(
+            "0x460",
+            "flip = [126]\nassume_terminates = \"an unused bit\"",
+        );
     let results = Lab::new(Script::default()).run(&text, "").json(0);
     assert_eq!(lacking(&results["mutants"][0]), ["reached"]);
     says(
@@ -315,7 +309,8 @@ fn a_kernel_beyond_the_model_still_runs_under_the_safety_rules() {
         .json(0);
     assert_eq!(verdicts(&results), ["inconclusive", "effect", "withheld"]);
     assert_eq!(lacking(&results["mutants"][0]), [""; 0]);
-    assert!(results["mutants"][0]["sites"][0]["split"].is_null());
+    let site = &results["mutants"][0]["sites"][0];
+    assert!(site["coverage"].is_null() && site["split"] == true);
 }
 
 #[test]

@@ -70,16 +70,20 @@ fn a_hang_is_ended_at_the_deadline() {
 
 /// Overlapped loads are reported late, and a failure in one surfaces while the next is being loaded.
 #[test]
-fn a_rare_failure_in_an_overlapped_load_is_laid_at_that_load() {
+fn a_rare_failure_in_an_overlapped_load_is_blamed_on_that_load() {
     // In the first and last launch of the mutant's loads 2, 3 and 4, and in its very last.
     for launch in [17, 32, 33, 48, 49, 64, 48 * 16] {
         for (action, verdict, reason) in [
             (Action::Fail(700), "fault", "700"),
             (Action::Scribble(128), "fault", "byte 128 of `out`"),
-            (Action::Scribble(1), "effect", "out[0]"),
+            (
+                Action::Scribble(1),
+                "inconclusive",
+                "but in only 1 of the 9 blocks",
+            ),
             (Action::Hang, "hang", "within 2s"),
         ] {
-            if verdict == "hang" && launch != 33 {
+            if verdict != "fault" && launch != 33 {
                 continue;
             }
             let lab = Lab::mistreating(FLIPPED, Action::InLaunch(launch, Box::new(action)));

@@ -12,6 +12,7 @@ mod compare;
 mod damage;
 mod evidence;
 mod gpu;
+mod hidden;
 mod interrupt;
 mod loader;
 mod meanings;

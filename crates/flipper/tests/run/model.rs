@@ -41,7 +41,9 @@ fn on_every_target_each_region_diverges_and_the_control_bites() {
                     .all(|site| site["ran"] == true),
                 "{flip}"
             );
-            says(&flip["reason"], "with the warp split");
+            says(&flip["reason"], "1 of 1 join met a split warp");
+            let sites = flip["sites"].as_array().unwrap();
+            assert!(sites.iter().all(|site| site["met_split"] == true), "{flip}");
             assert!(flip["timing"].is_null() && flip["met"].is_null());
         }
     }

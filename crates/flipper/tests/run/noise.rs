@@ -94,7 +94,7 @@ fn noise_far_over_the_margin_leaves_the_last_look_undecided() {
     let text = TWO_WAY.replace("cycles = 5", "cycles = 0.1") + &mutation("0x280", "flip = [73]");
     let outcome = noisy(mild(0)).run(&text, "");
     let results: Value = serde_json::from_str(&outcome.stdout).unwrap();
-    assert_eq!(timings(&results), [("undecided".to_owned(), 96)]);
+    assert_eq!(timings(&results), [("undecided".to_owned(), 192)]);
     for piece in ["equivalent", "quiet", "sensitive"] {
         assert_eq!(results["mutants"][0]["evidence"][piece]["holds"], false);
     }

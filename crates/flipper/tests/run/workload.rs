@@ -92,6 +92,12 @@ fn in_mode(mode: &str) -> String {
     WORKLOAD.replace("steady", mode)
 }
 
+/// With a change to ordinary instructions, which need no split warp.
+fn ordinary(text: &str) -> String {
+    let select = "select = { opcode = \"IMAD\" }\nassume_terminates = \"it is never run\"";
+    text.replacen(r#"select = { family = "barrier" }"#, select, 1)
+}
+
 fn reason(results: &Value) -> &Value {
     &results["mutants"][0]["reason"]
 }
@@ -111,7 +117,7 @@ fn rejudged(edit: impl Fn(String) -> Option<String>) -> Value {
 fn each_kind_of_mutant_gets_its_verdict_and_nothing_installed_changes() {
     let lab = lab();
     let installed = lab.read("lib/libkernels.so");
-    let results = lab.run(&format!("{WORKLOAD}{OTHERS}"), "--out b").json(0);
+    let results = lab.run(&(ordinary(WORKLOAD) + OTHERS), "--out b").json(0);
     let expected = [
         "inconclusive",
         "effect",
@@ -205,7 +211,7 @@ fn missing_evidence_leaves_a_mutant_inconclusive() {
         ("blind", 5, "a planted slowdown went undetected"),
     ] {
         let results = lab
-            .run(&(in_mode(mode) + "expect = \"no-effect\""), "")
+            .run(&(ordinary(&in_mode(mode)) + "expect = \"no-effect\""), "")
             .json(code);
         assert_eq!(verdicts(&results), ["inconclusive"]);
         says(reason(&results), why);
@@ -215,6 +221,72 @@ fn missing_evidence_leaves_a_mutant_inconclusive() {
         r#"["env", "-u", "LD_PRELOAD", "./program""#,
     );
     says(reason(&lab.run(&cleared, "").json(0)), "not delivered");
+}
+
+#[test]
+fn a_whole_program_cannot_vouch_for_a_barrier() {
+    let results = lab()
+        .run(&format!("{WORKLOAD}expect = \"no-effect\""), "")
+        .json(4);
+    says(
+        reason(&results),
+        "cannot show that a barrier or a sync met a split warp",
+    );
+    assert_eq!(
+        results["mutants"][0]["evidence"]["equivalent"]["holds"],
+        true
+    );
+}
+
+#[test]
+fn the_slowdown_is_planted_in_the_block_of_the_sites() {
+    let lab = lab();
+    let at = |offset| {
+        ordinary(&in_mode("joins")).replace("opcode = \"IMAD\"", &format!("at = [{offset}]"))
+    };
+    says(
+        reason(&lab.run(&at("0x290"), "").json(0)),
+        "all five pieces hold",
+    );
+    says(reason(&lab.run(&at("0x340"), "").json(5)), "not sensitive");
+}
+
+#[test]
+fn one_slower_step_of_nine_shows_in_the_total() {
+    let results = lab().run(&in_mode("steps"), "").json(0);
+    assert_eq!(verdicts(&results), ["effect"]);
+    says(
+        reason(&results),
+        "+4000 us [+4000, +4000] in the total of the steps",
+    );
+}
+
+#[test]
+fn one_wrong_run_is_not_blamed_on_the_mutant() {
+    let text = ordinary(&in_mode("once"));
+    let results = lab().run(&text, "").json(0);
+    assert_eq!(verdicts(&results), ["inconclusive"]);
+    says(
+        reason(&results),
+        "is 2.25, not 2, but in only 1 of the 9 blocks",
+    );
+}
+
+#[test]
+fn a_bound_on_wrong_results_gets_its_runs() {
+    let text = ordinary(WORKLOAD).replace("[measure]", "[measure]\nwrong_one_in = 30");
+    let lab = lab();
+    says(
+        reason(&lab.run(&text, "--out b").json(0)),
+        "all five pieces hold",
+    );
+    let runs = lab.records("b", "run");
+    assert!(
+        runs.iter()
+            .filter(|run| run["variant"]["mutant"] == 0)
+            .count()
+            >= 90
+    );
 }
 
 #[test]
@@ -233,7 +305,7 @@ fn an_original_that_varies_or_writes_nothing_voids_the_run() {
 #[test]
 fn an_output_differs_unless_it_is_within_its_tolerance() {
     let lab = lab();
-    let text = in_mode("differ") + "expect = \"no-effect\"";
+    let text = ordinary(&in_mode("differ")) + "expect = \"no-effect\"";
     let results = lab.run(&text, "--out b").json(3);
     says(reason(&results), "values.npy[1] is 2.25, not 2");
     assert_eq!(results["mutants"][0]["channels"][0], "output");
@@ -271,7 +343,7 @@ fn the_budget_ends_a_run_without_blaming_the_mutant() {
 #[test]
 fn runs_that_start_together_take_turns() {
     let lab = lab();
-    let text = WORKLOAD.replace("budget", "together = 7\nbudget");
+    let text = ordinary(WORKLOAD).replace("budget", "together = 7\nbudget");
     says(
         reason(&lab.run(&text, "").json(5)),
         "did not print `flipper: ready`",
@@ -293,8 +365,11 @@ fn a_program_that_holds_its_own_kernels_is_patched_and_timed_by_the_clock() {
     let results: Value = serde_json::from_str(&outcome.stdout).unwrap();
     assert_eq!(results["workload"]["unit"], "ms");
     assert!(results["workload"]["time"].as_f64().unwrap() > 0.0);
-    // By the clock the quiet control can fail by chance, so the verdict is not asked for.
-    assert!(outcome.code == 5 || results["mutants"][0]["channels"][0] == "output");
+    // By the clock the quiet control can fail by chance, which is the only excuse.
+    match results["workload"]["void"].as_str() {
+        Some(why) => assert!(why.contains("against itself showed an effect"), "{why}"),
+        None => assert_eq!(results["mutants"][0]["channels"][0], "output"),
+    }
 }
 
 #[test]
@@ -305,7 +380,7 @@ fn a_library_in_which_nothing_matches_is_loaded_unpatched() {
     let source = String::from_utf8(lab.read("kernels.c")).unwrap();
     lab.write("other.c", source.replace("sm_90.cubin", sample));
     compile(&lab, "-shared other.c -Dkernels=other -o lib/libother.so");
-    let text = WORKLOAD.replace("libraries = [", "libraries = [\"lib/libother.so\", ");
+    let text = ordinary(WORKLOAD).replace("libraries = [", "libraries = [\"lib/libother.so\", ");
     let results = lab.run(&text, "--out b").json(0);
     says(reason(&results), "all five pieces hold");
     let plan: Value = serde_json::from_slice(&lab.read("b/workload.json")).unwrap();

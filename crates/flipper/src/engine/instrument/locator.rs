@@ -6,7 +6,7 @@
 
 use flipper_sass::{Offset, Table, Word};
 
-use super::{Instrumented, emit};
+use super::{Altered, emit};
 use crate::plan::Subject;
 
 /// Four registers, and the two above them that the hardware keeps.
@@ -14,7 +14,7 @@ const REGISTERS: u32 = 8;
 const CODE_ALIGNMENT: u64 = 128;
 
 pub struct Locator {
-    pub instrumented: Instrumented,
+    pub copy: Altered,
     /// Where it reads the program counter.
     reads_at: Offset,
 }
@@ -37,12 +37,9 @@ impl Locator {
             words.push((offset, word));
         }
         let (reads_at, _) = *words.iter().find(|(_, word)| !emit::is_nop(*word))?;
-        let mut image = subject.with_words(words);
-        let registers = subject.registers.max(REGISTERS);
-        subject.set_registers(&mut image, registers);
         Some(Locator {
-            instrumented: Instrumented {
-                image,
+            copy: Altered {
+                words,
                 registers: REGISTERS,
             },
             reads_at,

@@ -1,18 +1,34 @@
 //! The copies of a kernel that flipper makes to check its own evidence.
 
+mod detour;
 mod emit;
 mod locator;
 mod plant;
 mod probe;
 
+use flipper_sass::{Offset, Word};
+
+pub use detour::Code;
+pub use emit::{stall_room, stalled};
 pub use locator::Locator;
 pub use plant::Plant;
-pub use probe::Prober;
+pub use probe::Probe;
 
-/// A cubin to launch, with the registers that its added code needs.
-pub struct Instrumented {
-    pub image: Vec<u8>,
+/// A copy of the kernel, by how it differs from the original.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Altered {
+    pub words: Vec<(Offset, Word)>,
+    /// How many registers added code needs each thread to have, or 0.
     pub registers: u32,
+}
+
+impl From<Vec<(Offset, Word)>> for Altered {
+    fn from(words: Vec<(Offset, Word)>) -> Altered {
+        Altered {
+            words,
+            registers: 0,
+        }
+    }
 }
 
 #[cfg(test)]

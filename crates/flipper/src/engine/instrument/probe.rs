@@ -1,155 +1,171 @@
-//! Showing on the GPU that an instruction ran.
+//! Showing on the GPU that an instruction ran, and with which lanes.
 //!
-//! A probe is the mutant with one ordinary instruction, the *witness*, moved into the padding
-//! after the kernel, where a store to the scratch word joins it. The witness lies in the site's
-//! basic block, so lanes run both or neither. No branch or barrier is moved or changed, and the
-//! store uses new registers, so the kernel computes what it did before.
+//! A probe is a detour that takes the mask of the lanes that arrive, counts those that are absent,
+//! and stores the mask in the scratch slot of that number. So one launch shows every way in which
+//! its warps came, with no atomic and no predicate.
 
-use flipper_sass::{Bits, Field, Flow, Form, Offset, Word};
+use flipper_sass::{Field, Offset, Opcode, op};
 
-use super::{Instrumented, emit};
-use crate::code::listing;
-use crate::plan::{Site, Subject};
+use super::{Altered, Code, emit};
+use crate::plan::Site;
 
-/// The bits that name an instruction whatever the shape of its operands.
-const OPERATION: Bits = Bits::new(0, 9);
-/// USETMAXREG, after which a warp may not own the registers that the probe adds.
-const SET_REGISTERS: u64 = 0x9c8;
-const MAX_REGISTERS: u32 = 255;
+/// The two masks, and the address of their slot.
+const NEW_REGISTERS: u32 = 4;
+const SLOT_BYTES: usize = 8;
+const WARP: u32 = 32;
 
-pub struct Prober<'a> {
-    subject: &'a Subject,
-    mutant: &'a [u8],
-    flow: Flow,
-    /// The first word of the padding.
-    padding: Offset,
-    /// The first of the two new registers.
-    pair: u32,
-}
-
-/// How to watch one site. Sites with the same witness can share a launch.
+/// Where and how to watch. Sites with the same probe share its launches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Witness {
-    offset: Offset,
-    /// The store's guard and scoreboard waits.
+pub struct Probe {
+    witness: Offset,
+    expected: Expected,
+    /// The store's guard, and the scoreboards that it waits for.
     guard: u64,
     wait: u64,
-    /// Whether the store follows the witness, to see predicates as the site will.
-    store_last: bool,
+    /// Whether the lanes are taken after the witness, as the next instruction finds them.
+    looks_after: bool,
 }
 
-impl<'a> Prober<'a> {
-    /// `None` if the kernel has no padding or no registers to spare.
-    pub fn new(subject: &'a Subject, mutant: &'a [u8]) -> Option<Prober<'a>> {
-        let code = subject.code(mutant);
-        let (last, _) = Word::all(code)
-            .filter(|&(_, word)| !emit::is_nop(word))
-            .last()?;
-        let padding = last.next();
-        let pair = subject.registers.next_multiple_of(2);
-        let fits = padding.index() + 5 <= code.len() / Word::BYTES
-            && (2..=MAX_REGISTERS - 4).contains(&pair)
-            && Word::all(code).all(|(_, word)| word.get(Form::CODE) != SET_REGISTERS);
-        let flow = Flow::new(&subject.table, code, &subject.indirect_branches);
-        fits.then_some(Prober {
-            subject,
-            mutant,
-            flow,
-            padding,
-            pair,
-        })
-    }
+/// The lanes that would all be there if the warp were not split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Expected {
+    Warp,
+    /// Those that entered this barrier and have not left it.
+    Barrier(u64),
+    /// Those that this register names.
+    Mask(u32),
+    /// Those that leave the witness together.
+    Gathered,
+}
 
-    /// `None` if the site's basic block has no instruction that can be moved.
-    pub fn witness(&self, site: &Site) -> Option<Witness> {
-        let (table, at) = (&self.subject.table, Offset(site.offset));
-        let word = |offset| Word::at(self.subject.code(self.mutant), offset);
-        let control = table.decode(site.after, at);
-        let second = control.and_then(|control| control.value("predicate"));
-        let guard = match (Field::GUARD.get(site.after), second.unwrap_or(emit::ALWAYS)) {
-            _ if !site.gated => emit::ALWAYS,
-            (emit::ALWAYS, only) => only,
-            // A uniform instruction's guard names a predicate that a store cannot have.
-            (only, emit::ALWAYS) if !listing::decoded(table, site.after, at)?.contains("UP") => {
-                only
-            }
-            _ => return None,
+/// What a probe saw in one launch.
+#[derive(Debug, Default)]
+pub struct Sighting {
+    /// A mask for each number of absent lanes that was met.
+    pub masks: Vec<u32>,
+    pub split: bool,
+}
+
+impl Probe {
+    /// Fires when a change to this site has its chance to show. `None` if nothing near it can move.
+    pub fn of_site(code: &Code<'_>, site: &Site) -> Option<Probe> {
+        let at = Offset(site.offset);
+        let guard = if site.gated {
+            guard(code, at)?
+        } else {
+            emit::ALWAYS
         };
-        let mut block = self.flow.basic_block(at);
-        let is_collective = |&offset: &Offset| {
-            table
-                .decode(word(offset)?, offset)
-                .filter(|c| c.is_collective())
-        };
-        if at >= self.padding || block.iter().any(|offset| is_collective(offset).is_some()) {
-            return None;
+        if let Some(probe) = Probe::of_join(code, at).filter(|it| it.guard == guard) {
+            return Some(probe);
         }
         if guard != emit::ALWAYS {
-            // Any further away, or after an instruction that can write it, the predicate may differ.
-            let reach = if control.is_some() {
-                at.index() + 1
-            } else {
-                at.index()
-            };
-            block.retain(|offset| offset.index() + 1 >= at.index() && offset.index() <= reach);
+            return Probe::right_before(code, at, Expected::Warp, guard);
         }
-        block.retain(|&offset| {
-            word(offset).is_some_and(is_movable) && !self.subject.is_relocated(offset)
-        });
-        let offset = block
-            .into_iter()
-            .min_by_key(|offset| (*offset > at, offset.0.abs_diff(at.0)))?;
-        let wait = if guard == emit::ALWAYS {
-            0
-        } else {
-            Field::WAIT.get(site.after)
-        };
-        Some(Witness {
-            offset,
+        let witness = code.witness(&code.stretch(at));
+        Some(Probe {
+            witness: witness.or_else(|| code.witness(&code.flow.basic_block(at)))?,
+            expected: Expected::Warp,
             guard,
-            wait,
-            store_last: offset < at,
+            wait: 0,
+            looks_after: false,
         })
     }
 
-    /// The mutant, made to write the scratch word when the witness runs.
-    pub fn probe(&self, witness: Witness, scratch: u64) -> Instrumented {
-        let table = &self.subject.table;
-        let mut words: Vec<Word> = Word::all(self.subject.code(self.mutant))
-            .map(|(_, word)| word)
-            .collect();
-        let index = witness.offset.index();
-        // An operand cannot be kept for an instruction that no longer comes next.
-        for word in &mut words[index.saturating_sub(1)..=index] {
-            if is_movable(*word) {
-                *word = emit::set(*word, &Field::REUSE, 0);
+    /// Shows whether lanes come to a `BSYNC` or a `WARPSYNC` apart from those that they wait for.
+    pub fn of_join(code: &Code<'_>, at: Offset) -> Option<Probe> {
+        let control = code.control(at)?;
+        let expected = match control.opcode() {
+            Opcode::Bsync => Expected::Barrier(control.value("barrier")?),
+            Opcode::Warpsync if control.is_collective() => {
+                Expected::Mask(control.value("mask")? as u32)
+            }
+            Opcode::Warpsync => Expected::Gathered,
+            _ => return None,
+        };
+        let probe = Probe::right_before(code, at, expected, guard(code, at)?)?;
+        (expected != Expected::Gathered || probe.witness == at).then_some(probe)
+    }
+
+    /// Any further from the instruction, its predicates and registers might differ.
+    fn right_before(code: &Code<'_>, at: Offset, expected: Expected, guard: u64) -> Option<Probe> {
+        let near = code.stretch(at).into_iter().rev().filter(|&it| it <= at);
+        let witness = near.take(2).find(|&it| code.is_movable(it))?;
+        let wait = Field::WAIT.get(code.word(at));
+        Some(Probe {
+            witness,
+            expected,
+            guard,
+            wait,
+            looks_after: witness < at,
+        })
+    }
+
+    /// Whether it tells of the lanes that a join waits for, and not of the whole warp.
+    pub fn watches_join(&self) -> bool {
+        self.expected != Expected::Warp
+    }
+
+    /// The code with this probe, unless it has no room for it.
+    pub fn install(&self, code: &Code<'_>, scratch: u64) -> Option<Altered> {
+        let [present, absent, low, high] = [0, 1, 2, 3].map(|it| code.new_register() + it);
+        let mut added = vec![emit::set(
+            emit::active_lanes(present),
+            &Field::WAIT,
+            self.wait,
+        )];
+        let among = match self.expected {
+            Expected::Warp => None,
+            Expected::Mask(register) => Some(register),
+            Expected::Barrier(barrier) => {
+                added.push(emit::barrier_lanes(absent, barrier));
+                Some(absent)
+            }
+            Expected::Gathered => {
+                added.push(emit::active_lanes(absent));
+                Some(absent)
+            }
+        };
+        added.extend([
+            emit::absent_lanes(absent, present, among),
+            emit::count_bits(low, absent),
+            emit::slot_address(low, scratch as u32),
+            emit::number(high, (scratch >> 32) as u32),
+            emit::store(code.table(), low, present, self.guard, 0),
+        ]);
+        let (before, after) = added.split_at(match self.expected {
+            Expected::Gathered => 1,
+            _ if self.looks_after => 0,
+            _ => added.len(),
+        });
+        code.detour(self.witness, [before, after], NEW_REGISTERS)
+    }
+
+    /// Reads the scratch bytes of a launch whose blocks have so many threads.
+    pub fn read(&self, scratch: &[u8], threads: u32) -> Sighting {
+        let last_warp = u32::MAX >> (threads.next_multiple_of(WARP) - threads);
+        let mut sighting = Sighting::default();
+        for (absent, slot) in scratch.as_chunks::<SLOT_BYTES>().0.iter().enumerate() {
+            let mask = u64::from_le_bytes(*slot) as u32;
+            if mask != 0 {
+                sighting.masks.push(mask);
+                sighting.split |= absent > 0 && (self.watches_join() || mask != last_warp);
             }
         }
-        let [low, high] = emit::constant(self.pair, scratch);
-        let store = emit::store(table, self.pair, self.pair, witness.guard, witness.wait);
-        let back = emit::jump(
-            table,
-            Offset::of_index(self.padding.index() + 4),
-            witness.offset.next(),
-        );
-        let detour = match witness.store_last {
-            true => [words[index], low, high, store, back],
-            false => [low, high, store, words[index], back],
-        };
-        words[self.padding.index()..][..detour.len()].copy_from_slice(&detour);
-        words[index] = emit::jump(table, witness.offset, self.padding);
-
-        let mut image = self
-            .subject
-            .with_words((0..).map(Offset::of_index).zip(words));
-        // The hardware keeps a thread's last two registers for itself.
-        let registers = self.pair + 4;
-        self.subject.set_registers(&mut image, registers);
-        Instrumented { image, registers }
+        sighting
     }
 }
 
-/// Whether the instruction does the same at any address: arithmetic, S2R, and plain loads and stores.
-fn is_movable(word: Word) -> bool {
-    matches!(word.get(OPERATION), 0..0xc0 | 0x119 | 0x180..=0x188 | 0x1ac)
+/// The one predicate that enables an instruction. `None` if a store cannot have it as its guard.
+fn guard(code: &Code<'_>, at: Offset) -> Option<u64> {
+    let (word, control) = (code.word(at), code.control(at));
+    let second = control.and_then(|it| it.value("predicate"));
+    match (Field::GUARD.get(word), second.unwrap_or(emit::ALWAYS)) {
+        (emit::ALWAYS, only) => Some(only),
+        (only, emit::ALWAYS) if control.is_some() => Some(only),
+        (only, emit::ALWAYS) => {
+            let instruction = op::decode(code.table(), word, at).ok()?;
+            (!instruction.guard.uniform).then_some(only)
+        }
+        _ => None,
+    }
 }

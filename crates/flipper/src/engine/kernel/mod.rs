@@ -1,9 +1,13 @@
 //! Running kernels: baseline, controls, then mutants, each recorded as it ends.
 
+mod comparison;
+mod mutant;
+mod outputs;
 mod procedure;
 mod queue;
 mod runner;
 mod sensitivity;
+mod sites;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;

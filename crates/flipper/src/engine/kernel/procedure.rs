@@ -1,27 +1,23 @@
 //! One GPU's share of a run, or the model's. A mutant is judged by its own stint's controls.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::thread;
 
-use flipper_gpu::Gpu;
+use flipper_gpu::{Gpu, Inputs};
 
+use super::outputs::FRESH_SETS;
 use super::queue::Queue;
-use super::runner::{Runner, Test};
-use super::sensitivity;
-use crate::engine::instrument::Plant;
+use super::runner::Runner;
+use super::sites::Sites;
 use crate::engine::model::Model;
 use crate::engine::{Event, worker};
-use crate::judge::record::{Baseline, Observed, Prediction, Record, Trial, Unwritten};
-use crate::judge::safety;
+use crate::judge::record::{Baseline, Observed, Prediction, Record, Unwritten};
+use crate::judge::{Tests, safety};
 use crate::plan::{Mutant, Subject};
 use crate::spec::{Data, Observe};
 use crate::types::buffer::Fill;
 use crate::types::error::Result;
 
-/// Mutants' comparisons are numbered by their ids, and each experiment's controls from here.
-const FIRST_CONTROL: u64 = 1 << 32;
-const CONTROL_NUMBERS: u64 = 16;
 /// How many mutants the worker is given to screen at a time.
 const SCREENING_BATCH: usize = 512;
 /// For full tests a GPU takes at most so many at a time, and at most one of so many shares of those
@@ -30,13 +26,23 @@ const TESTING_BATCH: usize = 32;
 const SHARES: usize = 16;
 
 /// A stint's work on one experiment.
-struct Work<'a, 'l, 'p> {
-    queue: &'a Queue<'l, 'p>,
+pub(super) struct Work<'a, 'l, 'p> {
+    pub queue: &'a Queue<'l, 'p>,
     stint: usize,
-    experiment: usize,
-    subject: &'a Subject,
-    model: Model<'a>,
-    controlled: AtomicBool,
+    pub experiment: usize,
+    pub subject: &'a Subject,
+    pub model: Model<'a>,
+    /// Other contents for the inputs that are generated.
+    pub fresh: &'a [Inputs],
+}
+
+/// What a stint has on the GPU for one experiment.
+pub(super) struct OnGpu<'a> {
+    pub runner: Runner<'a>,
+    /// `None` until the controls have run.
+    pub sites: Option<Sites<'a>>,
+    /// The model on each set of fresh inputs, once a mutant needs it.
+    pub fresh_models: Vec<(Model<'a>, Prediction)>,
 }
 
 /// The `leading` stint also takes the experiments without mutants, so that their times compare.
@@ -57,44 +63,52 @@ pub fn run(
             || (leading && queue.ask(|judge| judge.lacks_baseline(experiment)));
         if is_due && queue.is_open(experiment) {
             let model = Model::new(subject, queue.plan.model_budget);
+            let fresh = match gpu.is_some() && queue.pending(experiment) > 0 {
+                true => subject.fresh_inputs(FRESH_SETS),
+                false => Vec::new(),
+            };
             let work = Work {
                 queue,
                 stint,
                 experiment,
                 subject,
                 model,
-                controlled: AtomicBool::new(false),
+                fresh: &fresh,
             };
-            work.run(gpu.as_deref_mut().map(|gpu| Runner::new(gpu, subject)))?;
+            work.run(gpu.as_deref_mut().map(|gpu| OnGpu {
+                runner: Runner::new(gpu, subject, fresh.clone()),
+                sites: None,
+                fresh_models: Vec::new(),
+            }))?;
         }
     }
     note_environment(gpu.filter(|_| !queue.ask(|judge| judge.gpu_is_unsound())))
 }
 
-impl Work<'_, '_, '_> {
-    fn run(mut self, mut runner: Option<Runner<'_>>) -> Result<()> {
+impl<'a, 'p> Work<'a, '_, 'p> {
+    fn run(mut self, mut gpu: Option<OnGpu<'a>>) -> Result<()> {
         self.say("the original");
-        self.baseline(runner.as_mut())?;
-        let screening = self.queue.plan.screen && runner.is_some();
+        self.baseline(gpu.as_mut().map(|it| &mut it.runner))?;
+        let screening = self.queue.plan.screen && gpu.is_some();
         while self.is_open() {
-            let most = match &runner {
+            let most = match &gpu {
                 Some(_) if screening => SCREENING_BATCH,
                 Some(_) => (self.queue.pending(self.experiment) / SHARES).clamp(1, TESTING_BATCH),
                 None => 1,
             };
             let mutants = self.queue.claim(self.experiment, most);
-            match &mut runner {
+            match &mut gpu {
                 _ if mutants.is_empty() => break,
-                Some(runner) if screening => self.screen(&mutants, runner)?,
-                Some(runner) => self.test_each(&mutants, runner)?,
-                None => self.test(mutants[0], self.predict(mutants[0])?, None, None)?,
+                Some(gpu) if screening => self.screen(&mutants, gpu)?,
+                Some(gpu) => self.test_each(&mutants, gpu)?,
+                None => self.record_unlaunched(mutants[0], self.predict(mutants[0])?)?,
             }
         }
         Ok(())
     }
 
     /// Tests mutants in turn, with the model running ahead so that the GPU need not wait for it.
-    fn test_each(&self, mutants: &[&Mutant], runner: &mut Runner<'_>) -> Result<()> {
+    fn test_each(&self, mutants: &[&Mutant], gpu: &mut OnGpu<'a>) -> Result<()> {
         thread::scope(|scope| {
             let (sender, predictions) = mpsc::sync_channel(0);
             scope.spawn(move || {
@@ -107,7 +121,7 @@ impl Work<'_, '_, '_> {
                 .zip(predictions)
                 .take_while(|_| self.is_open())
             {
-                self.test(mutant, model?, None, Some(runner))?;
+                self.test(mutant, model?, None, gpu)?;
             }
             Ok(())
         })
@@ -158,66 +172,8 @@ impl Work<'_, '_, '_> {
         self.record(Record::Baseline(baseline))
     }
 
-    /// Runs the controls before the first mutant that is timed.
-    fn control(&self, runner: &mut Runner<'_>) -> Result<()> {
-        if self.controlled.swap(true, Ordering::Relaxed) {
-            return Ok(());
-        }
-        self.say("controls");
-        let experiment = self.experiment;
-        let number = FIRST_CONTROL + CONTROL_NUMBERS * experiment as u64;
-        let trial = runner.compare(&[], number, self.timing_test())?;
-        self.record(Record::Quiet { experiment, trial })?;
-        self.recheck(runner)?;
-        if self.is_open() {
-            let plant = Plant::new(self.subject, self.model.runs());
-            let records =
-                sensitivity::control(runner, &plant, experiment, number + 1, self.timing_test())?;
-            records
-                .into_iter()
-                .try_for_each(|record| self.record(record))?;
-        }
-        self.recheck(runner)
-    }
-
-    /// The whole procedure for one mutant. `screened` is a launch in which it has already differed.
-    fn test(
-        &self,
-        mutant: &Mutant,
-        model: Option<Prediction>,
-        screened: Option<Trial>,
-        runner: Option<&mut Runner<'_>>,
-    ) -> Result<()> {
-        let Some(runner) = runner.filter(|_| self.may_launch(mutant, model.as_ref())) else {
-            return self.record(Record::Mutant(Observed::new(mutant.id, model, None)));
-        };
-        self.control(runner)?;
-        if !self.is_open() {
-            return Ok(());
-        }
-        self.say(&mutant.mutation);
-        let test = self.timing_test();
-        let mut trial = runner.compare(&mutant.words(), mutant.id as u64, test)?;
-        match &runner.deviant {
-            Some(buffers) => self.keep_buffers(Some(mutant.id), buffers)?,
-            // A difference that does not come again is still a difference.
-            None => trial
-                .loads
-                .extend(screened.into_iter().flat_map(|screened| screened.loads)),
-        }
-        let probes = match crate::judge::needs_probes(&trial, test.margin, test.comparisons) {
-            true => runner.probe(&self.subject.patched(&mutant.sites), &mutant.sites)?,
-            false => Vec::new(),
-        };
-        self.record(Record::Mutant(Observed {
-            probes,
-            ..Observed::new(mutant.id, model, Some(trial))
-        }))?;
-        self.recheck(runner)
-    }
-
     /// Launches each mutant once, and then tests those that differed or were picked.
-    fn screen(&self, mutants: &[&Mutant], runner: &mut Runner<'_>) -> Result<()> {
+    fn screen(&self, mutants: &[&Mutant], gpu: &mut OnGpu<'a>) -> Result<()> {
         self.say("screening");
         let (mut launchable, mut to_test) = (Vec::new(), Vec::new());
         for &mutant in mutants {
@@ -230,9 +186,9 @@ impl Work<'_, '_, '_> {
                 true => None,
                 false => self.predict(mutant)?,
             };
-            match self.may_launch(mutant, model.as_ref()) {
+            match self.withheld(mutant, model.as_ref()).is_none() {
                 true => launchable.push((mutant, model)),
-                false => self.record(Record::Mutant(Observed::new(mutant.id, model, None)))?,
+                false => self.record_unlaunched(mutant, model)?,
             }
         }
         let mut launchable = launchable.into_iter();
@@ -243,7 +199,7 @@ impl Work<'_, '_, '_> {
                 .map(|(mutant, _)| mutant.words())
                 .collect();
             let mut recorded = Ok(());
-            runner.screen(&words, |trial| {
+            gpu.runner.screen(&words, |trial| {
                 let Some((mutant, model)) = launchable.next() else {
                     return;
                 };
@@ -257,17 +213,21 @@ impl Work<'_, '_, '_> {
                 }
             })?;
             recorded?;
-            self.recheck(runner)?;
+            self.recheck(&mut gpu.runner)?;
         }
         for (mutant, screened) in to_test {
             if self.is_open() {
-                self.test(mutant, self.predict(mutant)?, screened, Some(runner))?;
+                self.test(mutant, self.predict(mutant)?, screened, gpu)?;
             }
         }
         Ok(())
     }
 
-    fn recheck(&self, runner: &mut Runner<'_>) -> Result<()> {
+    pub fn record_unlaunched(&self, mutant: &Mutant, model: Option<Prediction>) -> Result<()> {
+        self.record(Record::Mutant(Observed::new(mutant.id, model, None)))
+    }
+
+    pub fn recheck(&self, runner: &mut Runner<'_>) -> Result<()> {
         match runner.recheck()? {
             Some(trial) => self.record(Record::Recheck {
                 experiment: self.experiment,
@@ -277,22 +237,18 @@ impl Work<'_, '_, '_> {
         }
     }
 
-    fn may_launch(&self, mutant: &Mutant, prediction: Option<&Prediction>) -> bool {
+    /// Why the mutant must not be launched, if it must not.
+    pub fn withheld(&self, mutant: &Mutant, prediction: Option<&Prediction>) -> Option<String> {
         self.queue
-            .ask(|judge| judge.allows(self.stint, mutant, prediction))
+            .ask(|judge| judge.withheld(self.stint, mutant, prediction))
     }
 
-    fn timing_test(&self) -> Test {
-        let margin = self
-            .queue
-            .ask(|judge| judge.margin(self.stint, self.experiment));
-        Test {
-            margin,
-            comparisons: self.queue.plan.comparisons,
-        }
+    pub fn tests(&self) -> Tests<'p> {
+        self.queue
+            .ask(|judge| judge.tests(self.stint, self.experiment))
     }
 
-    fn keep_buffers(&self, mutant: Option<usize>, buffers: &[impl AsRef<[u8]>]) -> Result<()> {
+    pub fn keep_buffers(&self, mutant: Option<usize>, buffers: &[impl AsRef<[u8]>]) -> Result<()> {
         self.queue.bundle.map_or(Ok(()), |bundle| {
             bundle.keep_buffers(
                 self.queue.plan,
@@ -304,15 +260,15 @@ impl Work<'_, '_, '_> {
         })
     }
 
-    fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.queue.is_open(self.experiment)
     }
 
-    fn record(&self, record: Record) -> Result<()> {
+    pub fn record(&self, record: Record) -> Result<()> {
         self.queue.record(self.stint, record)
     }
 
-    fn say(&self, doing: &str) {
+    pub fn say(&self, doing: &str) {
         let step = format!("{}: {doing}", self.subject.spec.name);
         self.queue.monitor.tell(Event::Step(&step));
     }

@@ -1,15 +1,18 @@
-//! Measuring one experiment's images on the GPU.
+//! Loading and launching copies of one experiment's kernel on the GPU.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flipper_gpu::{Gpu, Launch, Load, Snapshot, Stop, StopKind};
+use flipper_gpu::{
+    Details, Extras, Gpu, Inputs, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind,
+};
 use flipper_sass::{Offset, Word};
-use flipper_stats::{Arm, Conclusion, LAUNCHES, LOOKS, block_order};
+use flipper_stats::{Arm, LAUNCHES};
 
-use crate::engine::instrument::{Instrumented, Locator, Prober};
+use crate::code::memory::reads_local;
+use crate::engine::instrument::{Altered, Locator};
 use crate::judge::record::{ReadBack, Sample, Trial};
-use crate::plan::{Site, Subject};
+use crate::plan::Subject;
 use crate::types::buffer::Difference;
 use crate::types::error::Result;
 
@@ -23,39 +26,80 @@ type Words = [(Offset, Word)];
 pub struct Runner<'a> {
     gpu: &'a mut Gpu,
     pub subject: &'a Subject,
-    /// The buffers of the original's first launch.
-    reference: Option<Arc<Snapshot>>,
+    /// The buffers of the original's first launch on each set of inputs.
+    references: BTreeMap<usize, Arc<Snapshot>>,
     /// Where the driver puts the kernel, or why that is unknown.
     address: Result<u64, String>,
+    reads_local: bool,
     /// Whether a load has stopped since the original was last checked.
     shaken: bool,
-    /// The first buffers of the last trial that differed from the reference.
+    /// The first buffers that differed from the reference on the experiment's own inputs, since
+    /// this was last taken.
     pub deviant: Option<Arc<Snapshot>>,
 }
 
-/// What a timing test needs besides its samples.
+/// One load of a series.
 #[derive(Clone, Copy)]
-pub struct Test {
-    pub margin: f64,
-    pub comparisons: usize,
+pub struct Turn<'w> {
+    pub arm: Arm,
+    pub words: &'w Words,
+    /// 0 for the experiment's own inputs, and from 1 the fresh ones.
+    pub inputs: usize,
+}
+
+/// What a series of loads is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// One launch, as quickly as can be.
+    Screening,
+    /// A warm-up and the timed launches.
+    Timing,
+    /// So many launches, for their outputs. `written` also asks what else the first one changed.
+    Outputs { launches: usize, written: bool },
+}
+
+impl<'w> Turn<'w> {
+    /// A load of the original, or of `copy` if it is the mutant's turn.
+    pub fn of(arm: Arm, copy: &'w Altered) -> Turn<'w> {
+        let words = if arm == Arm::Mutant {
+            &copy.words[..]
+        } else {
+            &[]
+        };
+        Turn {
+            arm,
+            words,
+            inputs: 0,
+        }
+    }
+
+    pub const ORIGINAL: Turn<'static> = Turn {
+        arm: Arm::Original,
+        words: &[],
+        inputs: 0,
+    };
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(gpu: &'a mut Gpu, subject: &'a Subject) -> Runner<'a> {
-        gpu.prepare(subject.job.clone());
-        let address = Err("the kernel's address is not known yet".into());
+    pub fn new(gpu: &'a mut Gpu, subject: &'a Subject, fresh: Vec<Inputs>) -> Runner<'a> {
+        gpu.prepare_with(subject.job.clone(), fresh);
         Runner {
             gpu,
             subject,
-            reference: None,
-            address,
+            references: BTreeMap::new(),
+            address: Err("the kernel's address is not known yet".into()),
+            reads_local: reads_local(subject.original()),
             shaken: false,
             deviant: None,
         }
     }
 
     pub fn reference(&self) -> Option<&Snapshot> {
-        self.reference.as_deref()
+        self.references.get(&0).map(Arc::as_ref)
+    }
+
+    pub fn scratch(&mut self) -> Result<u64> {
+        Ok(self.gpu.scratch()?)
     }
 
     /// Launches the original, and finds out whether its code can be read back.
@@ -95,122 +139,76 @@ impl<'a> Runner<'a> {
         self.original(1).map(Some)
     }
 
-    /// Loads the original and its `changed` copy in blocks, until the timing test concludes or runs
-    /// out. Each comparison of a run needs its own `number`, which with the seed orders its loads.
-    pub fn compare(&mut self, changed: &Words, number: u64, test: Test) -> Result<Trial> {
-        let mut trial = Trial::default();
-        self.deviant = None;
-        for look in LOOKS {
-            self.extend(&mut trial, changed, number, look)?;
-            let timing = trial.timing(test.margin, test.comparisons);
-            let concluded = timing.is_none_or(|timing| timing.conclusion != Conclusion::Undecided);
-            if concluded
-                || trial.stop.is_some()
-                || trial.loads.iter().any(|load| !load.differences.is_empty())
-            {
-                break;
-            }
-        }
-        Ok(trial)
-    }
-
-    /// Adds to a trial until it has so many blocks, or stops.
-    pub fn extend(
-        &mut self,
-        trial: &mut Trial,
-        changed: &Words,
-        number: u64,
-        blocks: usize,
-    ) -> Result<()> {
-        let seed = self.subject.seed;
-        let arms =
-            (trial.loads.len() / 4..blocks).flat_map(|block| block_order(seed, number, block));
-        let series: Vec<_> = arms
-            .map(|arm| (arm, if arm == Arm::Mutant { changed } else { &[] }))
-            .collect();
-        trial.stop = self.series(&series, LAUNCHES, |load| trial.loads.push(load))?;
-        Ok(())
-    }
-
     /// Launches each mutant once, untimed, as far as the first that stops.
     pub fn screen(
         &mut self,
         mutants: &[Vec<(Offset, Word)>],
         mut each: impl FnMut(Trial),
     ) -> Result<()> {
-        let series: Vec<_> = mutants
-            .iter()
-            .map(|words| (Arm::Mutant, &words[..]))
-            .collect();
-        let stop = self.series(&series, 0, |load| {
+        let turns = mutants.iter().map(|words| Turn {
+            arm: Arm::Mutant,
+            words,
+            inputs: 0,
+        });
+        let stop = self.series(&Vec::from_iter(turns), 0, Purpose::Screening, |load, _| {
             each(Trial {
                 loads: vec![load],
-                stop: None,
+                ..Trial::default()
             })
         })?;
         if stop.is_some() {
             each(Trial {
-                loads: Vec::new(),
                 stop,
+                ..Trial::default()
             });
         }
         Ok(())
     }
 
-    /// For each site, whether it runs in the mutant; `None` where no probe can tell.
-    pub fn probe(&mut self, mutant: &[u8], sites: &[Site]) -> Result<Vec<Option<bool>>> {
-        let prober = Prober::new(self.subject, mutant);
-        let mut seen = HashMap::new();
-        let mut ran = Vec::new();
-        for site in sites {
-            let watched = prober
-                .as_ref()
-                .and_then(|prober| Some((prober, prober.witness(site)?)));
-            let Some((prober, witness)) = watched else {
-                ran.push(None);
-                continue;
-            };
-            // One stop is enough: the next probe would meet the same.
-            if !seen.contains_key(&witness) && !self.shaken {
-                let probe = prober.probe(witness, self.gpu.scratch()?);
-                let launch = self.launch(&probe, 1)?.unwrap_or_default().pop();
-                // A probe that changes the results is not the mutant, and speaks for nothing.
-                let faithful = launch.filter(|launch| self.differences(&launch.buffers).is_empty());
-                seen.insert(witness, faithful.map(|launch| launch.scratch != 0));
-            }
-            ran.push(seen.get(&witness).copied().flatten());
-        }
-        Ok(ran)
+    /// The scratch bytes after each of so many launches of a probed copy, or `None` if that
+    /// stopped. A launch that changed the results is not the kernel's, and is left out.
+    pub fn watch(&mut self, probed: &Altered, launches: usize) -> Result<Option<Vec<Vec<u8>>>> {
+        let (mut extras, mut faithful) = (self.extras(), Vec::new());
+        extras.scratch = true;
+        let subject = self.subject;
+        let mut comparer = Comparer::new(subject, self.references.get(&0).cloned());
+        let stop = self.launch(probed, [1, launches], &extras, |loaded, details| {
+            let launches = loaded.launches.iter().zip(details.scratch);
+            let same = launches.filter(|(it, _)| comparer.differences(it).is_empty());
+            faithful.extend(same.map(|(_, scratch)| scratch.into_vec()));
+        })?;
+        Ok(stop.is_none().then_some(faithful))
     }
 
     fn original(&mut self, loads: usize) -> Result<Trial> {
         let mut trial = Trial::default();
-        let series = vec![(Arm::Original, &[][..]); loads];
-        trial.stop = self.series(&series, LAUNCHES, |load| trial.loads.push(load))?;
+        let turns = vec![Turn::ORIGINAL; loads];
+        trial.stop = self.series(&turns, 0, Purpose::Timing, |load, _| trial.loads.push(load))?;
         Ok(trial)
     }
 
     /// Finds the kernel's address, and lets loads overlap if that leaves the kernel there.
     fn locate(&mut self) -> Result<()> {
-        let Some(locator) = Locator::new(self.subject, self.gpu.scratch()?) else {
+        let Some(locator) = Locator::new(self.subject, self.scratch()?) else {
             self.address =
                 Err("the kernel is too short or too old to report its own address".into());
             return Ok(());
         };
         self.gpu.overlap_loads(true);
-        let mut launches = self.launch(&locator.instrumented, OVERLAP_TRIALS)?;
-        let moves =
-            |launches: &Vec<Launch>| launches.iter().any(|it| it.scratch != launches[0].scratch);
-        if launches.as_ref().is_ok_and(moves) {
+        let mut reports = self.reports(&locator, OVERLAP_TRIALS)?;
+        if reports
+            .as_ref()
+            .is_ok_and(|all| all.iter().any(|it| *it != all[0]))
+        {
             self.gpu.overlap_loads(false);
-            launches = self.launch(&locator.instrumented, 1)?;
+            reports = self.reports(&locator, 1)?;
         }
-        self.address = match launches {
-            Ok(launches) => launches
+        self.address = match reports {
+            Ok(reports) => reports
                 .first()
-                .and_then(|launch| locator.address(launch.scratch))
+                .and_then(|&stored| locator.address(stored))
                 .ok_or("a copy patched to report its address reported none".into()),
-            Err(cause) => {
+            Err(Stop { cause, .. }) => {
                 self.gpu.overlap_loads(false);
                 Err(format!(
                     "a copy patched to report its address failed: {cause}"
@@ -220,109 +218,182 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// Launches an image once in each of so many loads, or says why that stopped.
-    fn launch(
-        &mut self,
-        instrumented: &Instrumented,
-        loads: usize,
-    ) -> Result<Result<Vec<Launch>, String>> {
-        let Instrumented { image, registers } = instrumented;
-        let load = Load {
-            image,
-            patches: vec![Vec::new(); loads],
-            launches: 1,
-            registers: *registers,
-            read_back: None,
-        };
-        let mut launches = Vec::new();
-        let stop = self
-            .gpu
-            .load(load, |loaded| launches.extend(loaded.launches))?;
-        self.shaken |= stop.is_some();
-        Ok(stop.map_or(Ok(launches), |stop| Err(stop.cause)))
+    /// What a locator stored in each of so many loads.
+    fn reports(&mut self, locator: &Locator, loads: usize) -> Result<Result<Vec<u64>, Stop>> {
+        let mut reports = Vec::new();
+        let stop = self.launch(
+            &locator.copy,
+            [loads, 1],
+            &Extras::default(),
+            |loaded, _| reports.extend(loaded.launches.iter().map(|launch| launch.scratch)),
+        )?;
+        Ok(stop.map_or(Ok(reports), Err))
     }
 
-    /// Makes loads, each with a warm-up and so many timed launches, as far as one that stops.
-    fn series(
+    /// Makes loads of an instrumented copy, which are not read back.
+    fn launch(
         &mut self,
-        series: &[(Arm, &Words)],
-        timed: usize,
-        mut each: impl FnMut(Sample),
+        copy: &Altered,
+        [loads, launches]: [usize; 2],
+        extras: &Extras,
+        each: impl FnMut(Loaded, Details),
+    ) -> Result<Option<Stop>> {
+        let load = Load {
+            image: &self.subject.with_registers(copy.registers),
+            patches: vec![patch(self.subject, &copy.words); loads],
+            launches,
+            registers: copy.registers,
+            read_back: None,
+        };
+        let stop = self.gpu.load_with(load, extras, each)?;
+        self.shaken |= stop.is_some();
+        Ok(stop)
+    }
+
+    /// Keeps what earlier launches left from helping a load.
+    fn extras(&self) -> Extras {
+        let mut extras = Extras::default();
+        (extras.poison_registers, extras.poison_local) = (true, self.reads_local);
+        extras
+    }
+
+    /// Makes loads, as far as one that stops. Both arms get the `registers` that either needs. Each
+    /// sample comes with the mean of every element of the clock's buffer.
+    pub fn series(
+        &mut self,
+        turns: &[Turn<'_>],
+        registers: u32,
+        purpose: Purpose,
+        mut each: impl FnMut(Sample, Vec<f64>),
     ) -> Result<Option<(Arm, Stop)>> {
+        let mut extras = self.extras();
+        extras.inputs = turns.iter().map(|turn| turn.inputs).collect();
+        let mut address = self.address.clone();
+        let (timed, untimed) = match purpose {
+            Purpose::Screening => {
+                (extras.poison_registers, address) =
+                    (false, Err("screening does not read it".into()));
+                (0, 0)
+            }
+            Purpose::Timing => {
+                extras.times = true;
+                (LAUNCHES, 0)
+            }
+            Purpose::Outputs { launches, written } => {
+                extras.written = written;
+                (0, launches - 1)
+            }
+        };
         let Runner {
             gpu,
             subject,
-            reference,
+            references,
             deviant,
             ..
         } = self;
-        let address = if timed == 0 {
-            Err("screening does not read it".into())
-        } else {
-            self.address.clone()
-        };
-        let patch = |words: &Words| {
-            words
-                .iter()
-                .map(|(at, word)| (subject.code_range.start + at.0 as usize, word.to_bytes()))
-                .collect()
-        };
         let load = Load {
-            image: &subject.binary.bytes,
-            patches: series.iter().map(|(_, words)| patch(words)).collect(),
-            launches: 1 + timed,
-            registers: 0,
+            image: &subject.with_registers(registers),
+            patches: turns
+                .iter()
+                .map(|turn| patch(subject, turn.words))
+                .collect(),
+            launches: 1 + timed + untimed,
+            registers,
             read_back: address
                 .as_ref()
                 .ok()
-                .map(|&address| (address, subject.code_range.len())),
+                .map(|&at| (at, subject.code_range.len())),
         };
-        let mut planned = series.iter();
-        // Launches with the same buffers share them, so most need no comparing.
-        let mut last: Option<(Arc<Snapshot>, Vec<Difference>)> = None;
-        let stop = gpu.load(load, |loaded| {
-            let Some(&(arm, words)) = planned.next() else {
+        let (mut planned, mut comparers) = (turns.iter(), BTreeMap::new());
+        let stop = gpu.load_with(load, &extras, |loaded, details| {
+            let (Some(turn), Some(first)) = (planned.next(), loaded.launches.first()) else {
                 return;
             };
-            let mut first = Vec::new();
-            for Launch { buffers, .. } in &loaded.launches {
-                let reference = reference.get_or_insert_with(|| buffers.clone());
-                last.take_if(|(known, _)| !Arc::ptr_eq(known, buffers));
-                let (_, differences) = last.get_or_insert_with(|| {
-                    (buffers.clone(), subject.differences(reference, buffers))
-                });
-                if !differences.is_empty() {
-                    deviant.get_or_insert_with(|| buffers.clone());
-                    first.clone_from(differences);
+            let reference = references
+                .entry(turn.inputs)
+                .or_insert_with(|| first.buffers.clone());
+            let new = || Comparer::new(subject, Some(reference.clone()));
+            let comparer = comparers.entry(turn.inputs).or_insert_with(new);
+            let mut sample = Sample::new(
+                turn.arm,
+                match &loaded.code {
+                    Some(found) => read_back_state(subject, turn.words, found),
+                    None => ReadBack::Unread(address.clone().err().unwrap_or_default()),
+                },
+            );
+            for launch in &loaded.launches {
+                sample.differences = comparer.differences(launch).to_vec();
+                sample.tolerated.extend(comparer.tolerated.iter().cloned());
+                if !sample.differences.is_empty() {
+                    if turn.inputs == 0 {
+                        deviant.get_or_insert_with(|| launch.buffers.clone());
+                    }
                     break;
                 }
             }
-            let code = match &loaded.code {
-                Some(found) => read_back_state(subject, words, found),
-                None => ReadBack::Unread(address.clone().err().unwrap_or_default()),
-            };
-            let times = loaded
-                .launches
+            sample.times = loaded.launches[1..=timed]
                 .iter()
-                .skip(1)
-                .map(|launch| launch.time)
+                .map(|it| it.time)
                 .collect();
-            each(Sample {
-                arm,
-                times,
-                code,
-                differences: first,
-            });
+            sample.whole_ns = details.whole_ns.map(|it| it as f32);
+            sample.written = details
+                .written
+                .into_iter()
+                .map(|(name, hash)| (name, format!("{hash:016x}")))
+                .collect();
+            (sample.untimed, sample.inputs) = (untimed, turn.inputs);
+            each(sample, details.elements);
         })?;
         self.shaken |= stop.is_some();
-        Ok(planned.next().map(|&(arm, _)| arm).zip(stop))
+        Ok(planned.next().map(|turn| turn.arm).zip(stop))
+    }
+}
+
+/// Holds launches against a reference. Those with the same buffers share them, so most need no
+/// comparing.
+struct Comparer<'a> {
+    subject: &'a Subject,
+    reference: Option<Arc<Snapshot>>,
+    last: Option<Arc<Snapshot>>,
+    differences: Vec<Difference>,
+    /// The buffers of the last launch that agree only within their tolerance.
+    tolerated: Vec<String>,
+}
+
+impl<'a> Comparer<'a> {
+    fn new(subject: &'a Subject, reference: Option<Arc<Snapshot>>) -> Comparer<'a> {
+        Comparer {
+            subject,
+            reference,
+            last: None,
+            differences: Vec::new(),
+            tolerated: Vec::new(),
+        }
     }
 
-    fn differences(&self, buffers: &Snapshot) -> Vec<Difference> {
-        self.reference().map_or_else(Vec::new, |reference| {
-            self.subject.differences(reference, buffers)
-        })
+    fn differences(&mut self, Launch { buffers, .. }: &Launch) -> &[Difference] {
+        let is_known = self
+            .last
+            .as_ref()
+            .is_some_and(|last| Arc::ptr_eq(last, buffers));
+        if let Some(reference) = self.reference.as_ref().filter(|_| !is_known) {
+            self.differences = self.subject.differences(reference, buffers);
+            let pairs = self
+                .subject
+                .buffers()
+                .zip(reference.iter().zip(buffers.iter()));
+            let inexact = pairs.filter(|(it, (a, b))| it.tolerance.is_some() && a != b);
+            self.tolerated = inexact.map(|(it, _)| it.name.clone()).collect();
+            self.last = Some(buffers.clone());
+        }
+        &self.differences
     }
+}
+
+fn patch(subject: &Subject, words: &Words) -> Patch {
+    let place =
+        |(at, word): &(Offset, Word)| (subject.code_range.start + at.0 as usize, word.to_bytes());
+    words.iter().map(place).collect()
 }
 
 fn read_back_state(subject: &Subject, words: &Words, found: &[u8]) -> ReadBack {

@@ -1,11 +1,12 @@
-//! The sensitivity control: planting a slowdown no larger than the margin, and detecting it.
+//! The kernel's sensitivity control: planting a slowdown no larger than the margin, and detecting it.
 
 use flipper_stats::{Block, Timing, median};
 
-use super::runner::{Runner, Test};
+use super::comparison::Comparison;
+use super::runner::Runner;
 use crate::engine::instrument::Plant;
-use crate::judge::detects;
 use crate::judge::record::{Record, Trial};
+use crate::judge::{Tests, detects};
 use crate::types::error::Result;
 
 /// The share of the margin to aim for, which leaves room for the error of a quick measurement.
@@ -32,7 +33,7 @@ enum Outcome {
 struct Search<'a, 'b> {
     runner: &'a mut Runner<'b>,
     experiment: usize,
-    test: Test,
+    test: &'a Tests<'a>,
     records: Vec<Record>,
 }
 
@@ -43,7 +44,7 @@ pub fn control(
     plant: &Plant,
     experiment: usize,
     number: u64,
-    test: Test,
+    test: &Tests<'_>,
 ) -> Result<Vec<Record>> {
     let mut search = Search {
         runner,
@@ -115,11 +116,11 @@ impl Search<'_, '_> {
 
     /// Tests a plant as a mutant is tested, and records it.
     fn attempt(&mut self, plant: &Plant, stalls: u64, number: u64) -> Result<Option<Timing>> {
-        let trial = self
-            .runner
-            .compare(&plant.words(stalls), number, self.test)?;
-        let timing = trial.timing(self.test.margin, self.test.comparisons);
-        let timing = timing.filter(|_| trial.stop.is_none());
+        let copy = plant.stalled(stalls);
+        let mut comparison = Comparison::new(&copy, number);
+        comparison.run(self.runner, self.test, |times| times.typical.conclusion)?;
+        let trial = comparison.trial;
+        let timing = self.test.planted(&trial).ok();
         self.records
             .push(record(plant, self.experiment, stalls, trial));
         Ok(timing)
@@ -128,7 +129,8 @@ impl Search<'_, '_> {
 
 fn record(plant: &Plant, experiment: usize, stalls: u64, trial: Trial) -> Record {
     let offsets = plant
-        .words(stalls)
+        .stalled(stalls)
+        .words
         .iter()
         .map(|(offset, _)| offset.0)
         .collect();
@@ -151,13 +153,19 @@ fn calibrate(
     let (mut low, mut cost_of_low, mut high) = (0, 0.0, plant.largest() + 1);
     while low + 1 < high {
         let stalls = low.midpoint(high).min(4 * low.max(1));
-        let (mut trial, mut costs) = (Trial::default(), Vec::new());
+        let copy = plant.stalled(stalls);
+        let (mut comparison, mut costs) = (Comparison::new(&copy, number), Vec::new());
         for blocks in CALIBRATION_BLOCKS {
-            runner.extend(&mut trial, &plant.words(stalls), number, blocks)?;
-            if trial.stop.is_some() {
-                return Ok(Err((stalls, trial)));
+            comparison.extend(runner, blocks)?;
+            if comparison.trial.stop.is_some() {
+                return Ok(Err((stalls, comparison.trial)));
             }
-            costs = trial.blocks().iter().map(Block::difference).collect();
+            costs = comparison
+                .trial
+                .blocks()
+                .iter()
+                .map(Block::difference)
+                .collect();
 
             let centre = median(&costs);
             if costs.iter().all(|cost| {

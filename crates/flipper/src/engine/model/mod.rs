@@ -26,6 +26,8 @@ pub type Buffers = Vec<Vec<u8>>;
 pub struct Model<'a> {
     subject: &'a Subject,
     launch: Launch,
+    /// Other contents for some buffers.
+    inputs: &'a [(usize, Vec<u8>)],
     budget: u64,
     meaning: Option<Meaning>,
     /// The schedules under which the original finished, with its steps and buffers.
@@ -55,11 +57,17 @@ impl<'a> Model<'a> {
         Model {
             subject,
             launch,
+            inputs: &[],
             budget,
             meaning: subject.meaning,
             originals: Vec::new(),
             runs: None,
         }
+    }
+
+    /// The same, with other contents in some buffers.
+    pub fn on(self, inputs: &'a [(usize, Vec<u8>)]) -> Model<'a> {
+        Model { inputs, ..self }
     }
 
     /// Runs the original under every schedule, or until the model finds it cannot.
@@ -129,7 +137,7 @@ impl<'a> Model<'a> {
         for &(schedule, steps, ref original) in &self.originals {
             let (end, run, buffers) = self.run_beside(&program, schedule, steps);
             if prediction.runs.is_empty() {
-                prediction.coverage = sites.iter().map(|site| coverage(&run, site)).collect();
+                prediction.coverage = sites.iter().map(|site| self.coverage(&run, site)).collect();
             }
             let finished = end == Ending::Finished;
             let differences = if finished {
@@ -186,7 +194,9 @@ impl<'a> Model<'a> {
         let buffers = self.subject.job.buffers.iter().enumerate();
         let mut memory = Memory::default();
         for (index, buffer) in buffers.clone() {
-            memory.map(&buffer.name, address(index), buffer.initial.clone());
+            let other = self.inputs.iter().find(|(of, _)| *of == index);
+            let initial = other.map_or(&buffer.initial, |(_, bytes)| bytes);
+            memory.map(&buffer.name, address(index), initial.clone());
         }
         let (run, lapses) = variables::run(
             self.subject,
@@ -237,18 +247,27 @@ pub fn ending(end: End) -> Ending {
     }
 }
 
-fn coverage(run: &Run, site: &Site) -> Coverage {
-    run.coverage
-        .get(&Offset(site.offset))
-        .map_or_else(Coverage::default, |seen| Coverage {
-            issued: seen.issued,
-            enabled: seen.enabled,
-            split: seen.split,
-            joined: seen.joined,
-            masks: seen
-                .masks
-                .iter()
-                .map(|mask| format!("{mask:08x}"))
-                .collect(),
-        })
+impl Model<'_> {
+    fn coverage(&self, run: &Run, site: &Site) -> Coverage {
+        let at = Offset(site.offset);
+        let has_joined = |join| run.coverage.get(join).is_some_and(|seen| seen.joined > 0);
+        run.coverage
+            .get(&at)
+            .map_or_else(Coverage::default, |seen| Coverage {
+                issued: seen.issued,
+                enabled: seen.enabled,
+                split: seen.split,
+                joined: seen.joined,
+                region_joined: self
+                    .subject
+                    .joins
+                    .get(&at)
+                    .map(|joins| joins.iter().any(has_joined)),
+                masks: seen
+                    .masks
+                    .iter()
+                    .map(|mask| format!("{mask:08x}"))
+                    .collect(),
+            })
+    }
 }

@@ -1,5 +1,7 @@
 //! What a run printed and wrote: its times, and how its outputs differ from the original's.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::path::Path;
 
 use npyz::NpyHeader;
@@ -51,6 +53,29 @@ pub fn read(workload: &Workload, stdout: &[u8], folder: &Path) -> Result<Vec<Vec
         }
     };
     workload.compare.iter().map(read).collect()
+}
+
+/// What the run printed or wrote into its folder that is not compared.
+pub fn unobserved(workload: &Workload, stdout: &[u8], folder: &Path) -> BTreeSet<String> {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names =
+        BTreeSet::from_iter(files.map(|it| it.file_name().to_string_lossy().into_owned()));
+    // A line with a time in it is that time's label.
+    let is_other = |line: &[u8]| {
+        !line.trim_ascii().is_empty()
+            && workload
+                .pattern
+                .as_ref()
+                .is_none_or(|it| !it.is_match(line))
+    };
+    names.extend(
+        stdout
+            .split(|&byte| byte == b'\n')
+            .any(is_other)
+            .then(|| STDOUT.to_owned()),
+    );
+    names.retain(|name| workload.compare.iter().all(|it| it.name != *name));
+    names
 }
 
 pub fn sha256(contents: &[Vec<u8>]) -> Vec<String> {

@@ -1,12 +1,11 @@
 //! The order of a workload's runs: tracing, calibration, then rounds until each comparison ends.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use flipper_gpu::Gpu;
-use flipper_stats::{Conclusion, LOOKS};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -34,8 +33,6 @@ const AIM: f64 = 0.7;
 const ATTEMPTS: usize = 3;
 /// The folder of a run's outputs, within that of its evidence.
 const OUT: &str = "out";
-
-type Kernels = BTreeSet<String>;
 
 struct Rounds<'a, 'p> {
     plan: &'p Plan,
@@ -102,18 +99,12 @@ impl<'p> Rounds<'_, 'p> {
         Ok(ids)
     }
 
-    /// Times the original, and plants a slowdown within the margin in each set of launched kernels.
+    /// Times the original, and plants a slowdown within the margin at the sites of each mutant
+    /// that might be `no-effect`.
     fn calibrate(&mut self, mutants: &[usize]) -> Result<Vec<usize>> {
-        let open = mutants
-            .iter()
-            .filter(|&&id| !self.runs().is_spent(Variant::Mutant(id)));
-        let sets = open
-            .map(|&id| self.runs().launched(id))
-            .filter(|it| !it.is_empty());
-        let sets: BTreeSet<Kernels> = sets.collect();
-        let rungs = sets
-            .iter()
-            .flat_map(|set| LADDER.map(|share| (set.clone(), share)));
+        let mut open = mutants.to_vec();
+        open.retain(|&id| self.runs().may_be_null(id));
+        let rungs = open.iter().flat_map(|&id| LADDER.map(|share| (id, share)));
         let rungs = self.plant(rungs.collect())?;
         let variants: Vec<Variant> = rungs.iter().map(|&it| Variant::Plant(it)).collect();
         let rounds =
@@ -123,8 +114,8 @@ impl<'p> Rounds<'_, 'p> {
         variants
             .iter()
             .try_for_each(|&it| self.copies.discard(it))?;
-        let chosen = sets.into_iter().zip(variants.chunks(LADDER.len()));
-        let chosen = chosen.filter_map(|(set, ladder)| Some((set, self.share(ladder)?)));
+        let chosen = open.into_iter().zip(variants.chunks(LADDER.len()));
+        let chosen = chosen.filter_map(|(id, ladder)| Some((id, self.share(ladder)?)));
         self.plant(chosen.collect())
     }
 
@@ -149,9 +140,10 @@ impl<'p> Rounds<'_, 'p> {
     /// Runs rounds from look to look, each with the comparisons that have not ended.
     fn compare(&mut self, mutants: &[usize], mut plants: Vec<usize>) -> Result<()> {
         let (mut first, mut attempts) = (0, vec![1; plants.len()]);
+        let rounds_at_once = self.plan.looks[0];
         while self.goes_on() {
             let mutated = mutants.iter().map(|&id| Variant::Mutant(id));
-            let planted = plants.iter().filter(|&&it| self.is_needed(it, mutants));
+            let planted = plants.iter().filter(|&&it| self.is_needed(it));
             let open = mutated.chain(planted.map(|&it| Variant::Plant(it)));
             let open = open
                 .chain([Variant::Duplicate])
@@ -161,13 +153,13 @@ impl<'p> Rounds<'_, 'p> {
                 break;
             }
             let rounds =
-                (first..first + LOOKS[0]).flat_map(|it| self.round(&open, Stage::Round(it)));
+                (first..first + rounds_at_once).flat_map(|it| self.round(&open, Stage::Round(it)));
             let rounds = rounds.collect();
-            first += LOOKS[0];
+            first += rounds_at_once;
             self.perform(&format!("comparing, to round {first}"), rounds)?;
             for (plant, attempts) in plants.iter_mut().zip(&mut attempts) {
                 if *attempts < ATTEMPTS
-                    && self.is_needed(*plant, mutants)
+                    && self.is_needed(*plant)
                     && let Some(next) = self.correction(*plant)
                     && let [next] = self.plant(vec![next])?[..]
                 {
@@ -179,27 +171,23 @@ impl<'p> Rounds<'_, 'p> {
         Ok(())
     }
 
-    /// Whether a mutant of the plant's kernels might yet be `no-effect`.
-    fn is_needed(&self, plant: usize, mutants: &[usize]) -> bool {
-        mutants.iter().any(|&id| {
-            let timing = self.runs().timing(Variant::Mutant(id));
-            self.runs().launched(id) == self.runs().plants[plant].kernels
-                && !self.runs().is_spent(Variant::Mutant(id))
-                && timing.is_none_or(|timing| timing.conclusion != Conclusion::Effect)
-        })
+    /// Whether the plant's mutant might yet be `no-effect`.
+    fn is_needed(&self, plant: usize) -> bool {
+        let mutant = self.runs().plants[plant].mutant;
+        mutant.is_some_and(|id| self.runs().may_be_null(id))
     }
 
     /// Another slowdown to try, after one that proved too large or too small.
-    fn correction(&self, plant: usize) -> Option<(Kernels, f64)> {
+    fn correction(&self, plant: usize) -> Option<(usize, f64)> {
         let (timing, margin) = (
-            self.runs().timing(Variant::Plant(plant))?,
+            self.runs().times(Variant::Plant(plant))?.typical,
             self.runs().margin()?,
         );
-        let Plant { kernels, share, .. } = &self.runs().plants[plant];
+        let Plant { mutant, share, .. } = &self.runs().plants[plant];
         let factor = (AIM * margin / timing.estimate.max(0.0)).min(4.0);
         let next = (share * factor).min(1.0);
         let failed = self.runs().is_settled(Variant::Plant(plant)) && !detects(&timing, margin);
-        (failed && next != *share).then(|| (kernels.clone(), next))
+        (failed && next != *share).then_some(((*mutant)?, next))
     }
 
     /// The original and these variants in a random order, and then in reverse. The original and
@@ -211,17 +199,20 @@ impl<'p> Rounds<'_, 'p> {
         both_ways.map(|&variant| (variant, stage)).collect()
     }
 
-    /// Writes the copies for some slowdowns, and gives their numbers.
-    fn plant(&mut self, wanted: Vec<(Kernels, f64)>) -> Result<Vec<usize>> {
+    /// Writes the copies for some slowdowns, each of a mutant and a share, and gives their numbers.
+    fn plant(&mut self, wanted: Vec<(usize, f64)>) -> Result<Vec<usize>> {
         if !self.goes_on() {
             return Ok(Vec::new());
         }
         let (plan, copies) = (self.plan, self.copies);
-        let numbered: Vec<_> = (self.runs().plants.len()..).zip(wanted).collect();
+        let with_kernels = wanted
+            .into_iter()
+            .map(|(id, share)| (id, self.runs().launched(id), share));
+        let numbered: Vec<_> = (self.runs().plants.len()..).zip(with_kernels).collect();
         parallel::in_order(
             &numbered,
-            |(), (number, (kernels, share))| {
-                slowdown::write(plan, copies, *number, kernels, *share)
+            |(), (number, (id, kernels, share))| {
+                slowdown::write(copies, *number, &plan.mutants[*id], kernels, *share)
             },
             |plant| self.recorder.record(Record::Plant(plant)),
         )?;
@@ -318,6 +309,7 @@ impl<'p> Rounds<'_, 'p> {
             times: Vec::new(),
             sha256: Vec::new(),
             differences: Vec::new(),
+            unobserved: outputs::unobserved(self.workload, &ended.stdout, &folder.join(OUT)),
             launch_log: (stage == Stage::Trace).then(|| loaded::launch_log(folder, mutant)),
         };
         match self.results(ended, &folder.join(OUT)) {

@@ -2,38 +2,59 @@
 
 use std::collections::BTreeSet;
 
-use flipper_sass::{Field, Offset, Table, Word, legal_stalls};
+use flipper_cubin::{Code, Entry};
+use flipper_sass::{Flow, Offset, Table, Word};
 
 use crate::code::filter::Filter;
 use crate::code::patch::Rewrite;
+use crate::engine::instrument::{stall_room, stalled};
 use crate::judge::workload::Plant;
+use crate::plan::Mutant;
 use crate::plan::copies::{Copies, Variant};
-use crate::plan::{Mutant, Plan};
+use crate::plan::workload::Kernel;
 use crate::types::error::{Error, Result};
 
-/// Adds this share of the stall cycles that an instruction has room for.
-struct Slowdown(f64);
+/// Lengthens the stalls in the basic blocks of a mutant's sites.
+struct Slowdown<'a> {
+    kernels: Vec<&'a Kernel>,
+    /// Of the stall cycles that each instruction has room for.
+    share: f64,
+}
 
-impl Rewrite for Slowdown {
+impl Rewrite for Slowdown<'_> {
+    fn choose(&self, entry: &Entry, table: &Table, code: &Code<'_>) -> Option<Vec<(Offset, Word)>> {
+        let own = self
+            .kernels
+            .iter()
+            .filter(|it| (it.cubin, it.section) == (entry.number, code.section));
+        let flow = Flow::new(table, code.bytes, &code.indirect_branches());
+        let sites = own.flat_map(|kernel| &kernel.words);
+        let blocks: BTreeSet<Offset> = sites
+            .flat_map(|site| flow.basic_block(Offset(site.offset)))
+            .collect();
+        Some(
+            Word::all(code.bytes)
+                .filter(|(at, _)| blocks.contains(at))
+                .collect(),
+        )
+    }
+
     fn rewrite(&self, _: &Table, word: Word, offset: Offset) -> Result<Word, String> {
-        let stall = Field::STALL.get(word);
-        // A count of 0 is no short stall: compilers emit it only where it has another meaning.
-        let room = match stall {
-            0 => 0,
-            _ => legal_stalls(word).end().saturating_sub(stall),
-        };
+        let room = stall_room(word);
         // Multiples of the golden ratio spread a share of less than a cycle evenly over the code.
         let rounding = (offset.index() as f64 * 0.618_033_988_749_895).fract();
-        let added = ((room as f64 * self.0 + rounding) as u64).min(room);
-        Ok(word.with(Field::STALL.bits, stall + added).unwrap_or(word))
+        Ok(stalled(
+            word,
+            ((room as f64 * self.share + rounding) as u64).min(room),
+        ))
     }
 }
 
-/// Writes the copies of plant `number`, which slows these kernels.
+/// Writes the copies of plant `number`, which slows a mutant's sites in the kernels of these names.
 pub fn write(
-    plan: &Plan,
     copies: &Copies,
     number: usize,
+    mutant: &Mutant,
     names: &BTreeSet<String>,
     share: f64,
 ) -> Result<Plant> {
@@ -42,19 +63,23 @@ pub fn write(
     let mut filter = Filter {
         gpu: Some(copies.target),
         kernels: patterns.collect::<Result<_>>()?,
-        select: Some("matches=.".parse().map_err(Error::failed)?),
         ..Filter::default()
     };
     for library in 0..copies.originals.len() {
-        let kernels = plan.mutants.iter().flat_map(Mutant::kernels);
+        let kernels = mutant.kernels().iter();
         let kernels = kernels.filter(|it| it.library == library && names.contains(&it.mangled));
-        filter.cubins = kernels.map(|kernel| kernel.cubin).collect();
+        let slowdown = Slowdown {
+            kernels: kernels.collect(),
+            share,
+        };
+        filter.cubins = slowdown.kernels.iter().map(|kernel| kernel.cubin).collect();
         match filter.cubins.is_empty() {
             true => copies.copy(variant, library)?,
-            false => drop(copies.patch(variant, library, &filter, &Slowdown(share))??),
+            false => drop(copies.patch(variant, library, &filter, &slowdown)??),
         }
     }
     Ok(Plant {
+        mutant: Some(mutant.id),
         kernels: names.clone(),
         share,
         sha256: copies.sha256(variant)?,

@@ -1,29 +1,33 @@
 //! What the records of one kernel show.
 
 mod original;
+mod sites;
+
+use std::collections::BTreeSet;
 
 use flipper_gpu::StopKind;
-use flipper_sass::Opcode;
-use flipper_stats::{Arm, Conclusion};
+use flipper_stats::Arm;
 
 pub use original::Original;
 
 use super::evidence::{self, Evidence};
-use super::forecast::forecast;
+use super::forecast::{forecast, warning};
+use super::limits::{Limits, Tolerated};
+use super::mismatch::{Mismatch, shortfall};
 use super::promise::PromiseResult;
-use super::record::{Ending, Observed, ReadBack, Trial};
+use super::record::{Ending, Observed, ReadBack, Sample, Trial};
 use super::results::{Bound, Matched, MutantResult, Place};
 use super::seen::Seen;
 use super::verdict::{Findings, conclude};
 use super::{safety, wording};
-use crate::plan::{Backend, Mutant, Plan};
+use crate::plan::{Backend, Experiment, Mutant, Plan, Rules};
 use crate::spec::Observe;
 use crate::types::{Channel, Verdict};
 
 /// The verdict on a mutant, as far as its own record and its original decide it.
 pub fn judge(
     plan: &Plan,
-    original: &Original<'_>,
+    original: &mut Original<'_>,
     mutant: &Mutant,
     observed: &Observed,
     on_hardware: bool,
@@ -31,29 +35,18 @@ pub fn judge(
     let mut result = MutantResult::bare(mutant, Verdict::Unmodelled, String::new());
     result.seen = Seen::of_mutant(plan.backend, observed);
     result.model = observed.model.as_ref().map(|it| forecast(mutant, it));
-    for site in &mut result.sites {
-        let opcode = original.table.and_then(|table| site.site.opcode(&table));
-        site.is_join = matches!(opcode, Some(Opcode::Bsync | Opcode::Warpsync));
-    }
-    let trusted = plan.backend == Backend::Model || original.model_agrees;
-    result.promise = PromiseResult::new(mutant, trusted.then_some(&original.lapses));
-    if let Some(prediction) = observed.model.as_ref().filter(|_| trusted) {
-        let first = prediction.runs.first();
-        let complete = first.is_some_and(|run| run.end == Ending::Finished);
-        for (site, coverage) in result.sites.iter_mut().zip(&prediction.coverage) {
-            if complete || coverage.issued > 0 {
-                site.cover(coverage);
-            }
-        }
-    }
+    sites::fill(&mut result.sites, observed, original, plan);
+    result.promise =
+        PromiseResult::new(mutant, original.trusts_model().then_some(&original.lapses));
     match (&observed.trial, &result.model) {
         (Some(trial), _) if observed.screened && trial.stop.is_none() => {
             result.verdict = Verdict::Inconclusive;
-            result.reason =
-                "screened only: one untimed launch gave the same outputs and masks".into();
+            let screened = "screened only: one untimed launch gave the same outputs and masks";
+            let warning = model_warning(&mut result, observed, plan);
+            result.reason = Vec::from_iter([screened.into()].into_iter().chain(warning)).join("; ");
         }
         (Some(trial), _) => {
-            let findings = findings(&mut result, trial, &observed.probes, original, plan);
+            let findings = findings(&mut result, trial, observed, original, plan);
             conclude(&mut result, findings, on_hardware);
             let disagreement = disagreement(&result);
             if let Some(forecast) = &mut result.model {
@@ -67,7 +60,11 @@ pub fn judge(
         }
         (None, Some(forecast)) => {
             result.verdict = forecast.verdict;
-            result.reason = format!("{}; {}", forecast.reason, wording::reach(&result.sites));
+            result.reason = format!(
+                "{}; {}",
+                forecast.reason,
+                wording::reach(&result.sites, plan.rules)
+            );
         }
         (None, None) => {
             if let Some(Ending::Unmodelled(cause)) = original.model.as_ref().map(|it| &it.end) {
@@ -78,73 +75,158 @@ pub fn judge(
     result
 }
 
-/// Adds the GPU's figures to `result`, whose sites hold what the model can vouch for.
+/// What the model holds against a mutant that gave the original's results on the GPU.
+fn model_warning(result: &mut MutantResult, observed: &Observed, plan: &Plan) -> Option<String> {
+    let prediction = observed
+        .model
+        .as_ref()
+        .filter(|_| plan.rules > Rules::FIRST);
+    let (words, is_race) = prediction.and_then(warning)?;
+    result.race = is_race;
+    Some(words)
+}
+
+/// Adds the GPU's figures to `result`, whose sites are filled in.
 fn findings(
     result: &mut MutantResult,
     trial: &Trial,
-    probes: &[Option<bool>],
+    observed: &Observed,
     original: &Original<'_>,
     plan: &Plan,
 ) -> Findings {
-    let controls = &original.controls;
-    for (site, &ran) in result.sites.iter_mut().zip(probes) {
-        if ran.is_some() {
-            (site.ran, site.shown_by) = (ran, Some(Backend::Gpu));
-        }
-    }
-    result.timing = trial.timing(controls.margin, plan.comparisons);
+    let (controls, experiment, rules) = (&original.controls, original.experiment, plan.rules);
+    let (trials, tests) = ([trial, &observed.checks], original.tests());
+    let own_loads = || trials.iter().flat_map(|it| it.of(Arm::Mutant));
+    let launches = trials.iter().map(|it| it.mutant_launches()).sum();
+    let (times, mismatch) = (tests.times(trial), tests.mismatch(&trials));
     result.planted = original.planted.clone().and_then(Result::ok);
-    result.differences = trial
-        .differences(Arm::Mutant)
+
+    let differences = trials.iter().map(|it| it.differences(Arm::Mutant));
+    let differences = differences
         .into_iter()
-        .cloned()
-        .collect();
-    let differences = &result.differences;
-    let mismatch = (!differences.is_empty()).then(|| wording::differences(differences));
+        .find(|it| !it.is_empty())
+        .unwrap_or_default();
+    result.differences = differences.into_iter().cloned().collect();
+    let mut how = wording::differences(&result.differences);
+    if own_loads()
+        .find(|it| !it.differences.is_empty())
+        .is_some_and(|it| it.inputs > 0)
+    {
+        how = format!("on fresh inputs, {how}");
+    }
+    let is_proven = mismatch == Mismatch::Mutants;
+    let mut doubts = Vec::from_iter(mismatch.doubt(&how));
+    if !is_proven {
+        doubts.extend(model_warning(result, observed, plan));
+    }
+    let may_be_null = mismatch == Mismatch::None && !observed.reach.is_empty();
+    if may_be_null {
+        doubts.extend(
+            observed
+                .unchecked
+                .iter()
+                .map(|why| format!("it was not given fresh inputs: {why}")),
+        );
+        doubts.extend(shortfall(experiment.wrong_one_in, launches, "launches"));
+    }
+
     let shows = |&(_, role): &(Channel, Observe)| {
-        let mut buffers = differences.iter().map(|it| &it.buffer);
-        buffers.any(|buffer| original.experiment.role(buffer) == Some(role))
+        let mut buffers = result.differences.iter().map(|it| &it.buffer);
+        is_proven && buffers.any(|buffer| experiment.role(buffer) == Some(role))
     };
     let channels = [
         (Channel::Output, Observe::Output),
         (Channel::Mask, Observe::Mask),
     ];
-    let own_loads = || trial.loads.iter().filter(|load| load.arm == Arm::Mutant);
     let places = |covered| {
         let sites = result
             .sites
             .iter()
-            .filter(|site| evidence::covers(site) == covered);
+            .filter(|site| evidence::covers(site, rules) == covered);
         sites.map(|site| Place::Site(site.site.offset)).collect()
     };
     let is_restored =
         |code: &ReadBack| matches!(code, ReadBack::Restored(at) if at.len() == result.sites.len());
+    let mut sensitive = evidence::sensitive(original.planted.as_ref(), controls);
+    let is_controlled = sensitive.holds;
+    let at_sites =
+        may_be_null.then(|| evidence::sensitive_at_sites(&mut sensitive, &result.sites, rules));
+    let is_probed = !observed.probes.is_empty() || !observed.reach.is_empty();
+    let matched = Matched::Launches(launches);
+    let limits = times
+        .as_ref()
+        .filter(|_| rules > Rules::FIRST)
+        .map(|times| {
+            let limits = Limits::new(times, &trial.blocks(), controls.margin, matched);
+            with_buffers(limits, experiment, trials)
+        });
     Findings {
-        failure: trial.failure(Arm::Mutant).map(|stop| {
-            let verdict = match stop.kind {
-                StopKind::Hang => Verdict::Hang,
-                StopKind::Rejected => Verdict::Rejected,
-                StopKind::Fault | StopKind::Unreadable => Verdict::Fault,
-            };
-            (verdict, stop.cause.clone())
-        }),
+        failure: trials
+            .iter()
+            .find_map(|it| it.failure(Arm::Mutant))
+            .map(|stop| {
+                let verdict = match stop.kind {
+                    StopKind::Hang => Verdict::Hang,
+                    StopKind::Rejected => Verdict::Rejected,
+                    StopKind::Fault | StopKind::Unreadable => Verdict::Fault,
+                };
+                (verdict, stop.cause.clone())
+            }),
         differs: channels.into_iter().filter(shows).map(|it| it.0).collect(),
         undone: own_loads().all(|load| is_restored(&load.code)),
         evidence: Evidence {
-            delivered: evidence::delivered(trial),
-            reached: evidence::reached(&result.sites, !probes.is_empty()),
-            sensitive: evidence::sensitive(original.planted.as_ref(), controls),
+            delivered: evidence::delivered(&trials),
+            reached: evidence::reached(&result.sites, is_probed, rules),
+            sensitive,
             quiet: evidence::quiet(controls, original.compares()),
-            equivalent: evidence::equivalent(mismatch, result.timing.as_ref(), controls),
+            equivalent: evidence::equivalent(
+                is_proven.then_some(how),
+                times.as_ref(),
+                doubts,
+                controls,
+            ),
         },
         bound: Bound {
             margin: controls.margin,
             unit: controls.unit.clone(),
-            matched: Matched::Launches(own_loads().map(|load| load.times.len() + 1).sum()),
+            matched,
             covers: places(true),
             leaves_out: places(false),
+            limits,
         },
-        limits: Vec::new(),
+        times,
+        is_controlled,
+        admissions: Vec::from_iter(at_sites.flatten()),
+    }
+}
+
+/// Adds what the comparison of the buffers leaves open.
+fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) -> Limits {
+    let loads = |arm| trials.iter().flat_map(move |it| it.of(arm));
+    let tolerances = experiment.arguments.iter().filter_map(|argument| {
+        Some(Tolerated {
+            buffer: argument.name.clone(),
+            tolerance: argument.tolerance?,
+            used: loads(Arm::Mutant).any(|load| load.tolerated.contains(&argument.name)),
+        })
+    });
+    // Only the first block of the checks is asked what it wrote.
+    let asked = || trials[1].loads.iter().take(4);
+    let unobserved = BTreeSet::from_iter(asked().flat_map(|load| load.written.keys().cloned()));
+    let differs = |name: &&String| {
+        let left = |arm| {
+            let own = asked().filter(|load| load.arm == arm);
+            BTreeSet::from_iter(own.map(|load: &Sample| (load.inputs, load.written.get(*name))))
+        };
+        !left(Arm::Mutant).is_subset(&left(Arm::Original))
+    };
+    let inputs = BTreeSet::from_iter(loads(Arm::Mutant).map(|load| load.inputs));
+    Limits {
+        fresh_inputs: inputs.range(1..).count(),
+        tolerances: tolerances.collect(),
+        unobserved_differ: unobserved.iter().filter(differs).cloned().collect(),
+        unobserved: unobserved.into_iter().collect(),
+        ..limits
     }
 }
 
@@ -174,13 +256,4 @@ fn disagreement(result: &MutantResult) -> Option<String> {
             site.site.offset
         )
     })
-}
-
-/// Whether the verdict will turn on which sites ran. Probes also need the padding delivered.
-pub fn needs_probes(trial: &Trial, margin: f64, comparisons: usize) -> bool {
-    trial
-        .timing(margin, comparisons)
-        .is_some_and(|timing| timing.conclusion != Conclusion::Effect)
-        && trial.differences(Arm::Mutant).is_empty()
-        && evidence::delivered(trial).holds
 }

@@ -1,20 +1,25 @@
 //! What one GPU, or the model, has shown of a kernel's original.
 
+use std::ops::RangeInclusive;
+
 use flipper_sass::Table;
 use flipper_stats::{Arm, Timing};
 
 use crate::judge::controls::Controls;
 use crate::judge::promise::Lapses;
-use crate::judge::record::{Baseline, Ending, Prediction, Trial};
-use crate::judge::results::{BaselineInModel, ExperimentResult};
+use crate::judge::record::{Baseline, Delayed, Ending, Prediction, Trial};
+use crate::judge::results::{BaselineInModel, ExperimentResult, SiteControl};
 use crate::judge::safety::Rehearsal;
 use crate::judge::seen::Seen;
+use crate::judge::times::Tests;
 use crate::judge::wording;
-use crate::plan::{Backend, Experiment};
+use crate::plan::{Backend, Experiment, Plan};
 use crate::spec::Observe;
 
 pub struct Original<'a> {
+    plan: &'a Plan,
     pub experiment: &'a Experiment,
+    clock_khz: u32,
     pub table: Option<Table>,
     pub controls: Controls,
     /// The last attempt at the sensitivity control, or why it stopped.
@@ -23,11 +28,19 @@ pub struct Original<'a> {
     /// Whether the model gave the GPU's outputs for the original.
     pub model_agrees: bool,
     pub lapses: Lapses,
+    /// Whether a probe has seen something else than the model, which then cannot stand in for one.
+    pub model_is_contradicted: bool,
+    /// The attempts at each stretch's control, by its offsets. The last counts.
+    site_controls: Vec<(RangeInclusive<u32>, SiteControl)>,
 }
 
 impl<'a> Original<'a> {
-    pub fn new(experiment: &'a Experiment) -> Original<'a> {
+    pub fn new(plan: &'a Plan, experiment: &'a Experiment) -> Original<'a> {
         Original {
+            plan,
+            clock_khz: 0,
+            model_is_contradicted: false,
+            site_controls: Vec::new(),
             experiment,
             table: experiment.target.parse().ok().and_then(Table::for_target),
             controls: Controls::new(experiment.unit()),
@@ -36,6 +49,28 @@ impl<'a> Original<'a> {
             model_agrees: false,
             lapses: Lapses::default(),
         }
+    }
+
+    pub fn tests(&self) -> Tests<'a> {
+        Tests {
+            plan: self.plan,
+            margin: self.controls.margin,
+            in_cycles: self.experiment.observes(Observe::Cycles),
+            clock_khz: self.clock_khz,
+        }
+    }
+
+    /// Whether the model's runs can speak for the backend's.
+    pub fn trusts_model(&self) -> bool {
+        self.plan.backend == Backend::Model || (self.model_agrees && !self.model_is_contradicted)
+    }
+
+    pub fn site_control(&self, offset: u32) -> Option<SiteControl> {
+        let found = self
+            .site_controls
+            .iter()
+            .rfind(|(stretch, _)| stretch.contains(&offset));
+        found.map(|(_, control)| *control)
     }
 
     /// What the safety rules may take from the model's run of a mutant.
@@ -52,8 +87,9 @@ impl<'a> Original<'a> {
         self.experiment.observes(Observe::Output) || self.experiment.observes(Observe::Mask)
     }
 
-    pub fn take_baseline(&mut self, baseline: &Baseline, backend: Backend, clock_khz: u32) {
-        let model = in_model(baseline);
+    pub fn take_baseline(&mut self, baseline: &Baseline, clock_khz: u32) {
+        let (model, backend) = (in_model(baseline), self.plan.backend);
+        self.clock_khz = clock_khz;
         match (&baseline.trial, &model.end) {
             (Some(trial), _) => {
                 self.check_original(trial, Arm::Original);
@@ -93,27 +129,31 @@ impl<'a> Original<'a> {
         self.model = Some(model);
     }
 
-    pub fn take_quiet(&mut self, trial: &Trial, comparisons: usize) {
+    pub fn take_quiet(&mut self, trial: &Trial) {
         self.check_original(trial, Arm::Original);
         self.check_original(trial, Arm::Mutant);
-        let timing = trial.timing(self.controls.margin, comparisons);
-        self.controls.take_quiet(timing);
+        self.controls.take_quiet(self.tests().times(trial));
     }
 
-    pub fn take_planted(&mut self, trial: &Trial, comparisons: usize) {
+    pub fn take_planted(&mut self, trial: &Trial) {
         self.check_original(trial, Arm::Original);
-        let stopped = || {
-            trial
-                .stop
-                .as_ref()
-                .map(|(_, stop)| stop.cause.clone())
-                .unwrap_or_default()
-        };
-        self.planted = Some(
-            trial
-                .timing(self.controls.margin, comparisons)
-                .ok_or_else(stopped),
-        );
+        self.planted = Some(self.tests().planted(trial));
+    }
+
+    pub fn take_delayed(
+        &mut self,
+        &Delayed {
+            first,
+            last,
+            cycles,
+            ref trial,
+            ..
+        }: &Delayed,
+    ) {
+        self.check_original(trial, Arm::Original);
+        let showed = self.tests().shows(trial, cycles);
+        self.site_controls
+            .push((first..=last, SiteControl { cycles, showed }));
     }
 
     /// Voids the experiment if an arm that ran the original failed, or changed its results.
@@ -164,7 +204,7 @@ impl<'a> Original<'a> {
             time: self.controls.time,
             margin: self.controls.time.map(|_| self.controls.margin),
             unit: self.controls.time.map(|_| self.experiment.unit()),
-            quiet: self.controls.quiet.clone(),
+            quiet: self.controls.quiet.clone().map(|it| it.typical),
             planted: self.planted.clone().and_then(Result::ok),
             model: self.model.clone(),
             seen,

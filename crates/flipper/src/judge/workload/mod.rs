@@ -2,15 +2,19 @@
 
 mod runs;
 
+use std::collections::BTreeSet;
+
 pub use runs::{Failure, LaunchLog, Plant, Run, Runs, Stage};
 
 use super::controls::Controls;
 use super::evidence::{self, Evidence, Piece};
+use super::limits::{Limits, Tolerated};
+use super::mismatch::{Mismatch, shortfall};
 use super::results::{Bound, Matched, MutantResult, Place, WorkloadResult};
 use super::verdict::{Findings, conclude};
 use crate::code::names::demangle;
-use crate::plan::Mutant;
 use crate::plan::copies::Variant;
+use crate::plan::{Mutant, Rules};
 use crate::types::text::{amount, count};
 use crate::types::{Channel, Verdict};
 
@@ -27,7 +31,7 @@ pub(super) fn judge(
             .cloned()
             .unwrap_or((Verdict::Inconclusive, String::new()));
         let mut result = MutantResult::bare(mutant, verdict, reason);
-        result.timing = runs.timing(variant);
+        result.timing = runs.times(variant).map(|it| it.typical);
         // Beside an original that fails, a mutant's failure says nothing either.
         if mutant.unrun().is_none() && controls.void.is_none() {
             if runs.of(variant).next().is_none() && runs.undelivered(variant).is_none() {
@@ -47,7 +51,7 @@ pub(super) fn judge(
         time: controls.time,
         margin: runs.margin(),
         unit: controls.unit,
-        quiet: controls.quiet,
+        quiet: controls.quiet.map(|it| it.typical),
     };
     (workload, mutants)
 }
@@ -63,12 +67,24 @@ fn findings(
         .plants
         .iter()
         .enumerate()
-        .filter(|(_, it)| it.kernels == launched);
+        .filter(|(_, it)| it.kernels == launched && it.mutant.is_none_or(|id| id == mutant.id));
     let plants = plants
         .map(|(number, _)| Variant::Plant(number))
         .filter(|&it| !runs.is_spent(it));
-    result.planted = plants.filter_map(|it| runs.timing(it)).next_back();
-    let mismatch = runs.difference(variant);
+    result.planted = plants
+        .filter_map(|it| Some(runs.times(it)?.typical))
+        .next_back();
+    let (times, whose, right) = (
+        runs.times(variant),
+        runs.mismatch(variant),
+        runs.of(variant).count(),
+    );
+    let how = runs.difference(variant);
+    let mut doubts = Vec::from_iter(how.as_ref().and_then(|how| whose.doubt(how)));
+    if runs.may_be_null(mutant.id) {
+        doubts.extend(shortfall(runs.program.wrong_one_in, right, "runs"));
+    }
+    let mismatch = how.filter(|_| whose == Mismatch::Mutants);
     // Outputs that differ say nothing until the original's have been seen not to.
     let differs = mismatch.is_some() && controls.quiet.is_some();
     let places = |covered| {
@@ -78,8 +94,22 @@ fn findings(
             .filter(|&it| launched.contains(it) == covered);
         names.map(|name| Place::Kernel(demangle(name))).collect()
     };
-    let weaker = "weaker than for a single kernel: the library was mapped, not read back from \
-                  the GPU, and the kernels were launched, but no instruction was shown to be reached";
+    let weaker = match runs.plan.rules {
+        Rules::FIRST => "the kernels were launched, but no instruction was shown to be reached",
+        _ => "a delay at all sites together showed, which does not say which of them ran",
+    };
+    let weaker = format!(
+        "weaker than for a single kernel: the library was mapped, not read back from the GPU, and {weaker}"
+    );
+    let matched = Matched::Runs(right);
+    let limits = times
+        .as_ref()
+        .filter(|_| runs.plan.rules > Rules::FIRST)
+        .map(|times| {
+            let limits = Limits::new(times, &runs.blocks(variant), controls.margin, matched);
+            with_outputs(limits, runs, variant)
+        });
+    let sensitive = evidence::sensitive(result.planted.clone().map(Ok).as_ref(), controls);
     Findings {
         failure: runs
             .failure(variant)
@@ -88,22 +118,54 @@ fn findings(
                 false => (Verdict::Fault, cause.clone()),
             }),
         differs: Vec::from_iter(differs.then_some(Channel::Output)),
+        is_controlled: sensitive.holds,
         undone: runs.undelivered(variant).is_some(),
         evidence: Evidence {
             delivered: delivered(runs, variant),
             reached: reached(runs, mutant),
-            sensitive: evidence::sensitive(result.planted.clone().map(Ok).as_ref(), controls),
+            sensitive,
             quiet: evidence::quiet(controls, true),
-            equivalent: evidence::equivalent(mismatch, result.timing.as_ref(), controls),
+            equivalent: evidence::equivalent(mismatch, times.as_ref(), doubts, controls),
         },
         bound: Bound {
             margin: controls.margin,
             unit: controls.unit.clone(),
-            matched: Matched::Runs(runs.of(variant).count()),
+            matched,
             covers: places(true),
             leaves_out: places(false),
+            limits,
         },
-        limits: vec![weaker.into()],
+        times,
+        admissions: vec![weaker],
+    }
+}
+
+/// Adds what the comparison of the outputs leaves open.
+fn with_outputs(limits: Limits, runs: &Runs<'_>, variant: Variant) -> Limits {
+    let reference = runs
+        .of(Variant::Original)
+        .next()
+        .map_or(&[][..], |run| &run.sha256);
+    let tolerances = runs
+        .program
+        .compare
+        .iter()
+        .enumerate()
+        .filter_map(|(index, output)| {
+            Some(Tolerated {
+                buffer: output.name.clone(),
+                tolerance: output.tolerance?,
+                used: runs
+                    .of(variant)
+                    .any(|run| run.sha256.get(index) != reference.get(index)),
+            })
+        });
+    let both = runs.of(variant).chain(runs.of(Variant::Original));
+    let unobserved: BTreeSet<&String> = both.flat_map(|run| &run.unobserved).collect();
+    Limits {
+        tolerances: tolerances.collect(),
+        unobserved: unobserved.into_iter().cloned().collect(),
+        ..limits
     }
 }
 
@@ -148,5 +210,13 @@ fn reached(runs: &Runs<'_>, mutant: &Mutant) -> Piece {
         count(mutant.kernel_names().len(), "patched kernel"),
         amount(100.0 * time / log.all.nanoseconds.max(1) as f64)
     );
-    Piece::new(true, detail)
+    match runs.lacks_split(mutant.id) {
+        true => Piece::new(
+            false,
+            format!(
+                "{detail}, but a whole program cannot show that a barrier or a sync met a split warp; test the kernel on its own"
+            ),
+        ),
+        false => Piece::new(true, detail),
+    }
 }

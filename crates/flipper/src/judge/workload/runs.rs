@@ -2,17 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flipper_stats::{Block, Conclusion, LOOKS, Timing, decide, median};
+use flipper_sass::Table;
+use flipper_stats::{Block, Conclusion, median};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::controls::Controls;
-use crate::plan::Plan;
+use crate::judge::mismatch::{Mismatch, launches_for};
+use crate::judge::times::{Tests, Times};
 use crate::plan::copies::Variant;
 use crate::plan::workload::Program;
+use crate::plan::{Plan, Rules};
 
 /// A slowdown for the sensitivity control.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Plant {
+    /// The mutant at whose sites it lies. Under the first rules it filled the kernels.
+    #[serde(default)]
+    pub mutant: Option<usize>,
     pub kernels: BTreeSet<String>,
     /// Of the stall cycles that their instructions have room for.
     pub share: f64,
@@ -43,6 +49,9 @@ pub struct Run {
     pub sha256: Vec<String>,
     /// From the original's first run.
     pub differences: Vec<String>,
+    /// What it printed or wrote that is not compared.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unobserved: BTreeSet<String>,
     #[serde(rename = "trace")]
     pub launch_log: Option<Result<LaunchLog, String>>,
 }
@@ -110,6 +119,46 @@ impl<'a> Runs<'a> {
         Some(run.differences.join("; "))
     }
 
+    /// Whose the variant's wrong results are. Each round is a block.
+    pub fn mismatch(&self, variant: Variant) -> Mismatch {
+        let mut wrong = Vec::from_iter(
+            self.of(variant)
+                .filter(|run| !run.differences.is_empty())
+                .map(|run| run.stage),
+        );
+        wrong.dedup();
+        Mismatch::of(
+            self.plan,
+            wrong.len(),
+            self.difference(Variant::Original).is_some(),
+        )
+    }
+
+    /// Whether all of a mutant's sites in the launched kernels are barriers and syncs, of which a
+    /// whole program cannot show that they met a split warp.
+    pub fn lacks_split(&self, id: usize) -> bool {
+        let table = self.program.target.parse().ok().and_then(Table::for_target);
+        let launched = self.launched(id);
+        let kernels = self.plan.mutants[id]
+            .kernels()
+            .iter()
+            .filter(|it| launched.contains(&it.mangled));
+        let mut sites = kernels.flat_map(|kernel| &kernel.words);
+        self.plan.rules > Rules::FIRST
+            && sites.all(|site| table.is_none_or(|it| site.needs_split(&it)))
+    }
+
+    /// Whether a mutant might yet be `no-effect`.
+    pub fn may_be_null(&self, id: usize) -> bool {
+        let variant = Variant::Mutant(id);
+        !self.is_spent(variant)
+            && !self.lacks_split(id)
+            && self.difference(variant).is_none()
+            && self
+                .times(variant)
+                .is_none_or(|it| it.conclusion() != Conclusion::Effect)
+    }
+
     /// Why the variant, or the original beside it, cannot be said to have run its own code.
     pub fn undelivered(&self, variant: Variant) -> Option<String> {
         let mut runs = self.of(variant).chain(self.of(Variant::Original));
@@ -121,9 +170,11 @@ impl<'a> Runs<'a> {
 
     /// Whether more runs of the variant would tell nothing.
     pub fn is_spent(&self, variant: Variant) -> bool {
-        self.failure(variant).is_some()
-            || self.difference(variant).is_some()
-            || self.undelivered(variant).is_some()
+        let differs = match variant {
+            Variant::Mutant(_) => self.mismatch(variant) == Mismatch::Mutants,
+            _ => self.difference(variant).is_some(),
+        };
+        differs || self.failure(variant).is_some() || self.undelivered(variant).is_some()
     }
 
     pub fn launch_log(&self, variant: Variant) -> Result<&LaunchLog, &str> {
@@ -154,7 +205,7 @@ impl<'a> Runs<'a> {
     }
 
     /// The variant's two runs of each round, with the original's two.
-    fn blocks(&self, variant: Variant) -> Vec<Block> {
+    pub fn blocks(&self, variant: Variant) -> Vec<Block> {
         let by_round = |variant| {
             let mut rounds = BTreeMap::<usize, Vec<Vec<f64>>>::new();
             for run in self.of(variant).filter(|run| run.failure.is_none()) {
@@ -174,23 +225,60 @@ impl<'a> Runs<'a> {
         by_round(variant).into_iter().filter_map(block).collect()
     }
 
-    /// The first look that gave a conclusion, or else the latest.
-    pub fn timing(&self, variant: Variant) -> Option<Timing> {
-        let (blocks, margin) = (self.blocks(variant), self.margin()?);
-        let look = |count| decide(blocks.get(..count)?, margin, self.plan.comparisons);
-        let looks: Vec<Timing> = LOOKS.into_iter().filter_map(look).collect();
+    /// The first look that gave a conclusion, or else the latest. A plant has only its typical time.
+    pub fn times(&self, variant: Variant) -> Option<Times> {
+        let tests = Tests {
+            plan: self.plan,
+            margin: self.margin()?,
+            in_cycles: false,
+            clock_khz: 0,
+        };
+        let (
+            blocks,
+            Program {
+                unit,
+                margin_percent,
+                ..
+            },
+        ) = (self.blocks(variant), self.program);
+        let look = |&count: &usize| {
+            let mut times = tests.steps(blocks.get(..count)?, unit, *margin_percent)?;
+            times
+                .others
+                .retain(|_| !matches!(variant, Variant::Plant(_)));
+            Some(times)
+        };
+        let looks: Vec<Times> = self.looks().iter().filter_map(look).collect();
         let concluded = looks
             .iter()
-            .find(|it| it.conclusion != Conclusion::Undecided);
+            .find(|it| it.conclusion() != Conclusion::Undecided);
         concluded.or(looks.last()).cloned()
+    }
+
+    /// A plan of format 1 does not list them.
+    fn looks(&self) -> &[usize] {
+        match &self.plan.looks[..] {
+            [] => &flipper_stats::LOOKS,
+            looks => looks,
+        }
     }
 
     /// Whether the variant's comparison has ended.
     pub fn is_settled(&self, variant: Variant) -> bool {
-        let is_last = |timing: Timing| {
-            timing.conclusion != Conclusion::Undecided || Some(&timing.blocks) == LOOKS.last()
-        };
-        self.is_spent(variant) || self.timing(variant).is_some_and(is_last)
+        let conclusion = self.times(variant).map(|it| it.conclusion());
+        let is_last = self
+            .looks()
+            .last()
+            .is_some_and(|&last| self.blocks(variant).len() >= last);
+        let is_timed = is_last || conclusion.is_some_and(|it| it != Conclusion::Undecided);
+        self.is_spent(variant)
+            || match variant {
+                Variant::Mutant(_) if self.difference(variant).is_some() => is_last,
+                Variant::Mutant(id) if self.may_be_null(id) => {
+                    is_timed && self.of(variant).count() >= launches_for(self.program.wrong_one_in)
+                }
+                _ => is_timed,
+            }
     }
 
     pub fn is_void(&self) -> bool {
@@ -210,7 +298,7 @@ impl<'a> Runs<'a> {
             }
         }
         let is_delivered = self.undelivered(Variant::Duplicate).is_none();
-        controls.take_quiet(self.timing(Variant::Duplicate).filter(|_| is_delivered));
+        controls.take_quiet(self.times(Variant::Duplicate).filter(|_| is_delivered));
         controls
     }
 }

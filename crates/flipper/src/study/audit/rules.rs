@@ -127,7 +127,12 @@ fn absent(sides: Sides<'_>, void: Option<&str>) -> Option<Finding> {
 fn is_newly_withheld(sides: Sides<'_>) -> bool {
     let is_exposed = |it: &MutantResult| {
         let mut sites = it.sites.iter();
-        sites.any(|site| site.site.changes.contains(&Change::Exposed))
+        sites.any(|site| {
+            !site
+                .site
+                .changes
+                .is_disjoint(&[Change::Exposed, Change::Unpaired].into())
+        })
     };
     let [Some(a), Some(b)] = sides.map(Side::result) else {
         return false;

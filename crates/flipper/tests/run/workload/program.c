@@ -23,7 +23,9 @@ int main(int argc, char **argv) {
     size_t size = fread(original, 1, sizeof original, fopen("sm_90.cubin", "r"));
     int stalls = 0, flipped = 0;
     for (size_t at = 0; at + 16 <= size; at += 16) {
-        stalls += (image[at + 13] >> 1 & 15) - (original[at + 13] >> 1 & 15);
+        int added = (image[at + 13] >> 1 & 15) - (original[at + 13] >> 1 & 15);
+        int is_bsync = image[at] == 0x41 && (image[at + 1] & 15) == 9;
+        stalls += MODE("joins") ? 20 * is_bsync * added : added;
         flipped |= image[at + 9] != original[at + 9];
     }
     if (MODE("reopen")) dlopen(realpath("lib/libkernels.so", NULL), RTLD_NOW);
@@ -45,9 +47,11 @@ int main(int argc, char **argv) {
         unlink("turn");
         wait_at("done");
     }
+    for (int step = 0; MODE("steps") && step < 8; step++) printf("time %d\n", step || !flipped ? 10000 : 14000);
+    int is_wrong = flipped && (MODE("differ") || (MODE("once") && open("once", O_CREAT | O_EXCL, 0600) >= 0));
     printf("time %d\nanswer %d\n", MODE("blind") ? 10000 : 10000 + stalls, MODE("vary") ? getpid() : 42);
     if (MODE("silent") || chdir(argv[2])) return 0;
-    float values[] = {1, flipped && MODE("differ") ? 2.25 : 2};
+    float values[] = {1, is_wrong ? 2.25 : 2};
     FILE *file = fopen("values.npy", "w");
     fwrite("\x93NUMPY\x01\x00\x76\x00", 1, 10, file);
     fprintf(file, "%-117s\n", "{'descr': '<f4', 'fortran_order': False, 'shape': (2,), }");
