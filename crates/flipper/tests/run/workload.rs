@@ -268,7 +268,7 @@ fn one_wrong_run_is_not_blamed_on_the_mutant() {
     assert_eq!(verdicts(&results), ["inconclusive"]);
     says(
         reason(&results),
-        "is 2.25, not 2, but in only 1 of the 9 blocks",
+        "is 2.25, not 2.0, but in only 1 of the 9 blocks",
     );
 }
 
