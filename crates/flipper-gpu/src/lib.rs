@@ -4,6 +4,7 @@
 //! touches the driver: it starts a worker, which calls [`serve`], and replaces it after any error.
 
 mod arena;
+mod builder;
 mod compiler;
 mod device;
 mod driver;
@@ -19,6 +20,7 @@ mod unobserved;
 mod variables;
 mod worker;
 
+pub use builder::Builder;
 pub use device::{Device, Telemetry};
 pub use extras::{Details, Extras, Inputs, SCRATCH_BYTES};
 pub use job::{

@@ -2,7 +2,7 @@
 
 use crate::arena::WORD_BYTES;
 use crate::driver::{Driver, Event, Failure, Function, Shape};
-use crate::{Device, Error};
+use crate::{Builder, Device, Error};
 
 /// The most launches that are queued before the host waits.
 pub const BATCH: usize = 16;
@@ -25,6 +25,14 @@ const CUBINS: [(u16, &[u8]); 7] = [
     (11, include_bytes!("../cubins/sm_110.cubin")),
     (12, include_bytes!("../cubins/sm_120.cubin")),
 ];
+/// Those that take their place on a driver before 580. Pascal's is from CUDA 12 anyway.
+const OLDER_CUBINS: [(u16, &[u8]); 5] = [
+    (7, include_bytes!("../cubins/12.8/sm_75.cubin")),
+    (8, include_bytes!("../cubins/12.8/sm_80.cubin")),
+    (9, include_bytes!("../cubins/12.8/sm_90.cubin")),
+    (10, include_bytes!("../cubins/12.8/sm_100.cubin")),
+    (12, include_bytes!("../cubins/12.8/sm_120.cubin")),
+];
 
 /// What the worker sets up once, before any mutant, so that it never moves a mutant's code.
 pub struct Support {
@@ -46,8 +54,11 @@ pub struct Support {
 impl Support {
     pub fn new(driver: &Driver, device: &Device) -> Result<Support, Error> {
         let sm = device.sm;
-        let (_, image) = CUBINS
+        let builders = [Builder::choose(Some(device))?, Builder::newest_for(device)];
+        let (_, image) = OLDER_CUBINS
             .iter()
+            .filter(|_| builders.contains(&Builder::Cuda12))
+            .chain(&CUBINS)
             .find(|(major, _)| *major == sm / 10)
             .ok_or_else(|| {
                 Error::Failed(format!(
@@ -56,7 +67,7 @@ impl Support {
             })?;
         let module = driver.load(&Vec::from(*image)).map_err(|failure| {
             Error::Failed(format!(
-                "the driver refuses flipper's own kernels, which need release 580 or later: {failure}"
+                "the driver refuses flipper's own kernels: {failure}"
             ))
         })?;
         let scrub = driver.function(&module, "scrub")?;

@@ -12,6 +12,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 
+pub use images::name as image_name;
 pub use merge::merge;
 pub use reader::{Checked, open, replay};
 pub use writer::{Bundle, add, add_json};

@@ -108,16 +108,11 @@ pub fn run(json: bool) -> Result<Exit> {
 fn examine(number: u32) -> Result<Found, Error> {
     let mut gpu = worker::open(number, &Monitor::default())?;
     let target = Target::new(gpu.device().sm);
-    let fits = |cubins: builtin::Cubins| {
-        cubins
-            .iter()
-            .any(|&(sm, _)| Target::new(sm).runs_on(target))
-    };
     Ok(Found {
         telemetry: gpu.telemetry()?,
         device: gpu.device().clone(),
         has_barrier_classes: Table::for_target(target).is_some_and(|table| table.has_classes()),
-        runs_builtins: builtin::CUBINS.iter().all(|&(_, cubins)| fits(cubins)),
+        runs_builtins: builtin::KERNELS.iter().all(|it| it.serves(target)),
     })
 }
 

@@ -11,7 +11,7 @@ use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Experiment files, or builtin:NAME
+    /// Experiment files, builtin:NAME, or - for standard input
     #[arg(required = true, value_name = "EXP.toml")]
     experiments: Vec<PathBuf>,
     #[command(flatten)]

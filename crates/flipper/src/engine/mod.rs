@@ -1,5 +1,6 @@
 //! Carrying a plan out on a GPU, on the model or as a whole program, in memory or into a bundle.
 
+mod builtins;
 mod instrument;
 mod kernel;
 pub mod model;
@@ -86,9 +87,14 @@ impl Engine {
     }
 
     /// Plans, and launches nothing.
-    pub fn prepare(&self, experiments: Experiments, settings: &Settings) -> Result<Prepared> {
+    pub fn prepare(&mut self, experiments: Experiments, settings: &Settings) -> Result<Prepared> {
         match experiments {
-            Experiments::Kernels(specs) => Prepared::kernels(specs, settings, self.device()),
+            Experiments::Kernels(mut specs) => {
+                if let Some(gpu) = &mut self.gpu {
+                    builtins::compile_missing(&mut specs, settings, gpu)?;
+                }
+                Prepared::kernels(specs, settings, self.device())
+            }
             Experiments::Workload(it) => {
                 workload::prepare(it, settings, self.device(), &self.monitor)
             }

@@ -1,5 +1,6 @@
 //! Reaching a GPU through a copy of the running program.
 
+use std::env;
 use std::process::Command;
 use std::time::SystemTime;
 
@@ -11,10 +12,13 @@ use crate::judge::record::Environment;
 /// The words that start a worker. The first names the running program even if its file has been
 /// replaced since it started.
 pub const COMMAND: [&str; 2] = ["/proc/self/exe", "worker"];
+/// Names a program to start in that one's place, where it cannot start itself: under an emulator.
+const WRAPPER: &str = "FLIPPER_WORKER";
 
 pub fn open(device: u32, monitor: &Monitor) -> Result<Gpu, Error> {
     let command = || {
-        let mut command = Command::new(COMMAND[0]);
+        let wrapper = env::var_os(WRAPPER).filter(|it| !it.is_empty());
+        let mut command = Command::new(wrapper.unwrap_or(COMMAND[0].into()));
         command.args(&COMMAND[1..]);
         command
     };

@@ -161,6 +161,14 @@ fn expand(
         mutants.push(unpatched());
         return Ok(());
     }
+    if groups.iter().all(|group| group.offsets.is_empty()) && subject.binary.is_substitute {
+        let origin = &subject.binary.origin;
+        mutants.push(Mutant {
+            skipped: Some(format!("its selector matches nothing in {origin}")),
+            ..unpatched()
+        });
+        return Ok(());
+    }
     let refuse = |cause| complain(subject, mutation, &mutation.edit_span, cause);
     let mut changes_something = false;
     for group in groups {
@@ -231,6 +239,9 @@ fn groups(subject: &Subject, mutation: &Mutation) -> Result<Vec<Vec<Offset>>, St
                 code.len()
             ),
         });
+    }
+    if selected.is_empty() && subject.binary.is_substitute {
+        return Ok(vec![Vec::new()]);
     }
     if selected.is_empty() {
         return Err(format!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use flipper_gpu::Device;
+use flipper_gpu::{Builder, Device};
 use flipper_model::Meaning;
 use flipper_sass::Target;
 use flipper_stats::{FOUR_LOOKS, LAUNCHES};
@@ -36,6 +36,15 @@ pub struct Settings {
     pub picked: Vec<String>,
     /// Whether to take the Mercury sections out of each cubin.
     pub without_mercury: bool,
+    /// Whose code of the built-in kernels to use, if not the best for the driver.
+    pub builder: Option<Builder>,
+}
+
+impl Settings {
+    pub fn builder_on(&self, gpu: Option<&Device>) -> Result<Builder> {
+        let usual = Builder::choose(gpu).map_err(Error::usage)?;
+        Ok(self.builder.unwrap_or(usual))
+    }
 }
 
 pub struct Prepared {
@@ -64,6 +73,7 @@ impl Prepared {
         let wanted = Wanted {
             arch: settings.arch,
             gpu: gpu.map(|device| Target::new(device.sm)),
+            builder: settings.builder_on(gpu)?,
             without_mercury: settings.without_mercury,
         };
         let multiprocessors = gpu.map_or(1, |device| device.multiprocessors);

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use flipper_cubin::{Container, Cubin, Kernel, Kind};
+use flipper_gpu::Builder;
 use flipper_sass::{Table, Target};
 
+use crate::code::builtin::Kernels;
 use crate::code::compile::Compiled;
 use crate::code::names::Pattern;
 use crate::spec::{Code, Spec};
@@ -21,6 +23,8 @@ pub struct Wanted {
     /// From `--arch`.
     pub arch: Option<Target>,
     pub gpu: Option<Target>,
+    /// Whose code of the built-in kernels.
+    pub builder: Builder,
     pub without_mercury: bool,
 }
 
@@ -32,8 +36,10 @@ pub struct Binary {
     pub sha256: String,
     /// The kernel's mangled name.
     pub kernel: String,
-    /// What compiled it from `source`.
+    /// What compiled it from `source`, or from a built-in kernel's PTX.
     pub compiler: Option<String>,
+    /// Whether it stands for a built-in cubin of CUDA 13.0, and so may lack that one's instructions.
+    pub is_substitute: bool,
 }
 
 impl Binary {
@@ -73,11 +79,11 @@ impl Binary {
         }
         let target = match wanted.arch.or(wanted.gpu) {
             Some(target) => target,
-            None => model_target(spec)?,
+            None => model_target(spec, wanted.builder)?,
         };
         let spans = &spec.kernel.spans;
         let compiled = OnceCell::new();
-        let (origin, container) = open(spec, target, &compiled)?;
+        let (origin, container) = open(spec, target, wanted.builder, &compiled)?;
         let mut names: Vec<String> = Vec::new();
         let mut images = container.cubins_for(target).peekable();
         if images.peek().is_none() {
@@ -104,6 +110,7 @@ impl Binary {
                     sha256: crate::types::file::sha256(&bytes),
                     bytes,
                     compiler: compiled.get().map(|compiled| compiled.compiler.clone()),
+                    is_substitute: is_substitute(&spec.kernel.code, target, wanted.builder),
                 });
             }
             names.extend(kernels.into_iter().map(str::to_owned));
@@ -140,7 +147,8 @@ fn choose(kernels: &[&str], wanted: &str, complete: bool) -> Result<Option<Strin
 fn open<'a>(
     spec: &Spec,
     target: Target,
-    compiled: &'a OnceCell<Compiled>,
+    builder: Builder,
+    compiled: &'a OnceCell<Arc<Compiled>>,
 ) -> Result<(String, Container<'a>)> {
     match &spec.kernel.code {
         Code::File { folder, name } => {
@@ -150,28 +158,56 @@ fn open<'a>(
         }
         Code::Source(recipe) => {
             let fresh = recipe.compile(target)?;
-            let container = Container::parse(&compiled.get_or_init(|| fresh).cubin);
+            let container = Container::parse(&compiled.get_or_init(|| fresh.into()).cubin);
             let container = container.map_err(|error| Error::file(&recipe.path, error))?;
             Ok((recipe.path.display().to_string(), container))
         }
-        Code::Builtin(cubins) => {
-            let fitting = cubins
-                .iter()
-                .rfind(|(sm, _)| Target::new(*sm).runs_on(target));
-            let (sm, bytes) = fitting.ok_or_else(|| {
-                let built: Vec<String> = cubins.iter().map(|(sm, _)| format!("sm_{sm}")).collect();
-                let message = format!(
-                    "these kernels are built for {}, not {target}",
-                    built.join(", ")
-                );
+        Code::Builtin(kernels) => {
+            let (sm, bytes) = kernels.cubin(target, builder).ok_or_else(|| {
+                let message = not_built(kernels, target, builder);
                 spec.source.error(&spec.kernel.spans.code, message)
             })?;
+            let older = is_substitute(&spec.kernel.code, target, builder);
+            let within = if older { "12.8/" } else { "" };
             Ok((
-                format!("the built-in sm_{sm}.cubin"),
+                format!("the built-in {within}sm_{sm}.cubin"),
                 Container::parse(bytes).map_err(Error::failed)?,
             ))
         }
+        Code::FromDriver(kernels, made) => Ok((
+            format!(
+                "the built-in PTX of `{}`, compiled by the driver",
+                kernels.folder
+            ),
+            Container::parse(&compiled.get_or_init(|| made.clone()).cubin)
+                .map_err(Error::failed)?,
+        )),
     }
+}
+
+fn is_substitute(code: &Code, target: Target, builder: Builder) -> bool {
+    match code {
+        Code::Builtin(it) => it.cubin(target, builder) != it.cubin(target, Builder::default()),
+        Code::FromDriver(..) => true,
+        Code::File { .. } | Code::Source(_) => false,
+    }
+}
+
+fn not_built(kernels: &Kernels, target: Target, builder: Builder) -> String {
+    if builder == Builder::Driver && kernels.serves(target) {
+        return format!(
+            "FLIPPER_CUBINS asks for the driver's compiler, which takes an {target} GPU"
+        );
+    }
+    let built = Vec::from_iter(kernels.built_by(builder).map(|(sm, _)| format!("sm_{sm}")));
+    let way = match kernels.serves(target) {
+        true => "; on such a GPU its driver compiles them",
+        false => "",
+    };
+    format!(
+        "these kernels are built for {}, not {target}{way}",
+        built.join(", ")
+    )
 }
 
 /// A file of a known kind, with the code that it keeps among its data too, as cuRAND does.
@@ -184,10 +220,12 @@ fn file(folder: &Path, name: &str, target: Target) -> std::path::PathBuf {
 }
 
 /// The best architecture for which there is both code and a mutation.
-fn model_target(spec: &Spec) -> Result<Target> {
+fn model_target(spec: &Spec, builder: Builder) -> Result<Target> {
     let first = Target::new(PREFERRED[0]);
     let mut offered: Vec<Target> = match &spec.kernel.code {
-        Code::Builtin(cubins) => cubins.iter().map(|&(sm, _)| Target::new(sm)).collect(),
+        Code::Builtin(kernels) | Code::FromDriver(kernels, _) => {
+            Vec::from_iter(kernels.built_by(builder).map(|(sm, _)| Target::new(sm)))
+        }
         Code::Source(recipe) => match recipe.only_target() {
             Some(target) => vec![target],
             None => Table::all().map(|table| table.target()).collect(),

@@ -1,12 +1,13 @@
 //! The `[kernel]` table.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::argument::{self, Argument};
 use super::document::{Node, Span};
 use super::parameter::{self, Parameter};
-use crate::code::builtin::{self, Cubins};
-use crate::code::compile::{self, Recipe};
+use crate::code::builtin::{self, Kernels};
+use crate::code::compile::{self, Compiled, Recipe};
 use crate::types::error::Result;
 
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
@@ -22,7 +23,9 @@ pub enum Code {
         folder: PathBuf,
         name: String,
     },
-    Builtin(Cubins),
+    Builtin(&'static Kernels),
+    /// Built-in kernels, as a GPU's driver compiled them.
+    FromDriver(&'static Kernels, Arc<Compiled>),
     Source(Recipe),
 }
 
@@ -112,7 +115,9 @@ impl Kernel {
                     name: code.text()?.to_owned(),
                 },
                 "source" => Code::Source(recipe(node, code, folder)?),
-                _ => Code::Builtin(code.choice(builtin::CUBINS)?),
+                _ => Code::Builtin(
+                    code.choice(&builtin::KERNELS.each_ref().map(|it| (it.folder, it)))?,
+                ),
             },
             name: name.text()?.to_owned(),
             grid: match per_sm {

@@ -11,7 +11,7 @@ mod sweep;
 pub mod workload;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use argument::{Argument, Data, Observe, Place, read_tolerance};
 pub use document::{Node, Source};
@@ -76,6 +76,7 @@ impl Source {
         let name = path.display().to_string();
         let text = match name.strip_prefix("builtin:") {
             Some(wanted) => embedded(wanted)?.to_owned(),
+            None if name == "-" => standard_input()?,
             None => read(path)?,
         };
         Ok(Source { name, text })
@@ -170,6 +171,16 @@ fn embedded(wanted: &str) -> Result<&'static str> {
             names.join(", builtin:")
         ))
     })
+}
+
+/// The experiment `-`. It can be read only once, and may be asked for again.
+fn standard_input() -> Result<String> {
+    static TEXT: OnceLock<String> = OnceLock::new();
+    if let Some(text) = TEXT.get() {
+        return Ok(text.clone());
+    }
+    let text = read(Path::new("/dev/stdin"))?;
+    Ok(TEXT.get_or_init(|| text).clone())
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -73,7 +73,7 @@ impl Campaign {
     }
 
     /// Plans, and launches nothing.
-    pub fn plan(&self, experiments: Experiments) -> Result<Plan> {
+    pub fn plan(&mut self, experiments: Experiments) -> Result<Plan> {
         Ok(self
             .engine
             .prepare(experiments, &self.request.settings)?

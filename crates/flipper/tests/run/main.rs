@@ -5,6 +5,7 @@ mod audit;
 mod bad_input;
 mod bundle;
 mod campaign;
+mod chips;
 mod class_rule;
 #[path = "../common/mod.rs"]
 mod common;

@@ -16,7 +16,7 @@ fn claim<'a>(scorecard: &'a Value, id: &str) -> &'a Value {
 }
 
 /// Copies the kernel experiments of `experiments/` whose names start so, and gives their names.
-fn copy_experiments(lab: &Lab, prefix: &str) -> String {
+pub fn copy_experiments(lab: &Lab, prefix: &str) -> String {
     let mut names = Vec::new();
     for file in fs::read_dir(repository("experiments"))
         .unwrap()

@@ -1,13 +1,19 @@
 //! Finding a compiler: on the search paths, in a CUDA toolkit, or in NVIDIA's Python wheels.
 
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, iter};
+
+use flipper_sass::Target;
 
 use super::Tool;
+use super::nvrtc::Nvrtc;
 
 const NVRTC: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+/// Triton has a second ptxas for the chips that its first is too old for.
+const PTXAS: [&str; 2] = ["ptxas", "ptxas-blackwell"];
 const SYSTEM: [&str; 3] = [
     "/usr/lib/x86_64-linux-gnu",
     "/usr/lib/aarch64-linux-gnu",
@@ -41,33 +47,50 @@ impl Compiler {
         .map(|folder| root.join(folder))
         .filter(|folder| folder.is_dir())
     }
+
+    /// Whether its own list of targets lacks this one. One that gives no list is left to try.
+    fn lacks(&self, target: Target) -> bool {
+        if self.tool == Tool::Nvrtc {
+            let listed = Nvrtc::open(&self.path).ok().and_then(|it| it.targets());
+            return listed.is_some_and(|listed| !listed.contains(&target.sm.into()));
+        }
+        let help = Command::new(&self.path).arg("--help").output();
+        let help = help.map(|output| output.stdout).unwrap_or_default();
+        let help = String::from_utf8_lossy(&help);
+        help.contains("'sm_") && !help.contains(&format!("'{target}'"))
+    }
 }
 
-/// The first of `tools` that is installed, or how to install one.
-pub fn compiler(tools: &[Tool]) -> Result<Compiler, String> {
+/// The first of `tools` that is installed and can build `target`, or how to install one.
+pub fn compiler(tools: &[Tool], target: Option<Target>) -> Result<Compiler, String> {
     let packages = LazyCell::new(python_packages);
     let has_host_compiler =
-        env::var_os("NVCC_CCBIN").is_some() || first(listed("PATH"), &["gcc"]).is_some();
+        env::var_os("NVCC_CCBIN").is_some() || files(listed("PATH"), &["gcc"]).next().is_some();
     let mut tools = tools.to_vec();
     // nvcc has gcc preprocess even device code, so without gcc it is the last resort.
     tools.sort_by_key(|&tool| tool == Tool::Nvcc && !has_host_compiler);
+    let mut unable = BTreeSet::new();
     for &tool in &tools {
         let (variable, inside, names, system): (_, &[&str], &[&str], &[&str]) = match tool {
             Tool::Nvrtc => ("LD_LIBRARY_PATH", &["lib64", "lib"], &NVRTC, &SYSTEM),
-            _ => ("PATH", &["bin"], &[tool.name()], &[]),
+            Tool::Nvcc => ("PATH", &["bin"], &["nvcc"], &[]),
+            Tool::Ptxas => ("PATH", &["bin"], &PTXAS, &[]),
         };
-        let within = |roots: Vec<PathBuf>| {
-            let folders = roots
-                .iter()
-                .flat_map(|root| inside.iter().map(|folder| root.join(folder)));
-            first(folders, names)
-        };
-        let found = first(listed(variable), names)
-            .or_else(|| within(toolkits()))
-            .or_else(|| first(system.iter().map(PathBuf::from), names))
-            .or_else(|| within(packages.clone()));
-        if let Some(path) = found {
-            return Ok(Compiler { tool, path });
+        let within = |root: PathBuf| inside.iter().map(move |folder| root.join(folder));
+        let folders = (listed(variable).into_iter())
+            .chain(toolkits().into_iter().flat_map(within))
+            .chain(system.iter().map(PathBuf::from))
+            .chain(
+                iter::once_with(|| packages.clone())
+                    .flatten()
+                    .flat_map(within),
+            );
+        for path in files(folders, names) {
+            let compiler = Compiler { tool, path };
+            if !target.is_some_and(|target| compiler.lacks(target)) {
+                return Ok(compiler);
+            }
+            unable.insert(compiler.path.display().to_string());
         }
     }
     let names: Vec<&str> = tools.iter().map(|tool| tool.name()).collect();
@@ -76,6 +99,14 @@ pub fn compiler(tools: &[Tool]) -> Result<Compiler, String> {
     } else {
         "nvcc"
     };
+    if let Some(target) = target.filter(|_| !unable.is_empty()) {
+        return Err(format!(
+            "no compiler here can build for {target}, having tried {}. Install a release that can, \
+             such as with `pip install --upgrade nvidia-cuda-{wheel}`, or compile it elsewhere and \
+             name the cubin",
+            Vec::from_iter(unable).join(", ")
+        ));
+    }
     Err(format!(
         "compiling it takes {}, and none was found on the search paths, under CUDA_HOME or among \
          python3's packages. Run `pip install nvidia-cuda-{wheel}`, or install the CUDA toolkit, or \
@@ -92,11 +123,15 @@ fn listed(variable: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-fn first(folders: impl IntoIterator<Item = PathBuf>, names: &[&str]) -> Option<PathBuf> {
-    let mut paths = folders
+/// The files of these names in these folders, in order.
+fn files(
+    folders: impl IntoIterator<Item = PathBuf>,
+    names: &[&str],
+) -> impl Iterator<Item = PathBuf> {
+    let paths = folders
         .into_iter()
         .flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-    paths.find(|path| fs::metadata(path).is_ok_and(|file| file.is_file()))
+    paths.filter(|path| path.is_file())
 }
 
 fn toolkits() -> Vec<PathBuf> {
@@ -108,8 +143,15 @@ fn toolkits() -> Vec<PathBuf> {
     roots
 }
 
+/// Those of the Python that flipper is installed beside, and of the one on the `PATH`.
 fn python_packages() -> Vec<PathBuf> {
-    let asked = Command::new("python3")
+    let own = env::current_exe().map(|program| program.with_file_name("python3"));
+    let pythons = own.into_iter().chain(["python3".into()]);
+    pythons.flat_map(packages_of).collect()
+}
+
+fn packages_of(python: PathBuf) -> Vec<PathBuf> {
+    let asked = Command::new(python)
         .args(["-c", "import sys; print(*sys.path, sep='\\n')"])
         .output();
     let printed = asked.map(|output| output.stdout).unwrap_or_default();

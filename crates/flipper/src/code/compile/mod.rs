@@ -41,7 +41,9 @@ pub enum Tool {
 impl Tool {
     /// Where it is installed.
     pub fn find(self) -> Option<PathBuf> {
-        find::compiler(&[self]).ok().map(|compiler| compiler.path)
+        find::compiler(&[self], None)
+            .ok()
+            .map(|compiler| compiler.path)
     }
 
     pub fn name(self) -> &'static str {
@@ -59,6 +61,7 @@ pub struct Recipe {
     pub include: Vec<PathBuf>,
 }
 
+#[derive(Debug)]
 pub struct Compiled {
     pub cubin: Vec<u8>,
     /// Such as `nvcc 13.0.88`.
@@ -106,8 +109,8 @@ impl Recipe {
             .only_target()
             .filter(|only| only.sm == target.sm)
             .unwrap_or(target);
-        let compiler =
-            find::compiler(&self.tools).map_err(|cause| Error::file(&self.path, cause))?;
+        let compiler = find::compiler(&self.tools, Some(target))
+            .map_err(|cause| Error::file(&self.path, cause))?;
         if compiler.tool == Tool::Nvcc {
             let checked = flags::check_for_nvcc(&self.flags);
             checked.map_err(|why| Error::usage(why).within(self.path.display()))?;

@@ -12,6 +12,7 @@ use libloading::Library;
 type Program = *mut c_void;
 type Texts = *const *const c_char;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> i32;
+type GetNumbers = unsafe extern "C" fn(*mut i32) -> i32;
 type Get = unsafe extern "C" fn(Program, *mut u8) -> i32;
 
 /// From this release NVRTC has a cache, for which it starts CUDA. Only a worker may do that.
@@ -50,6 +51,8 @@ pub struct Nvrtc {
     destroy: unsafe extern "C" fn(*mut Program) -> i32,
     log: (GetSize, Get),
     cubin: (GetSize, Get),
+    /// The number of targets, and the targets. Releases before 11.2 have neither.
+    targets: Option<(GetNumbers, GetNumbers)>,
 }
 
 /// Loads a library for the rest of the process.
@@ -76,7 +79,10 @@ impl Nvrtc {
         let library = load(path)?;
         // SAFETY: each field's type is its symbol's, and the library is never unloaded.
         unsafe {
+            let numbers = |name: &str| library.get::<GetNumbers>(name).ok().map(|call| *call);
             Ok(Nvrtc {
+                targets: numbers("nvrtcGetNumSupportedArchs")
+                    .zip(numbers("nvrtcGetSupportedArchs")),
                 version: *library.get("nvrtcVersion")?,
                 create: *library.get("nvrtcCreateProgram")?,
                 compile: *library.get("nvrtcCompileProgram")?,
@@ -98,6 +104,16 @@ impl Nvrtc {
         // SAFETY: both pointers are to locals.
         unsafe { (self.version)(&mut major, &mut minor) };
         (major, minor)
+    }
+
+    /// The numbers of the targets that it can build, such as 90.
+    pub fn targets(&self) -> Option<Vec<i32>> {
+        let ((get_count, get), mut count) = (self.targets?, 0);
+        // SAFETY: the pointer is to a local.
+        unsafe { get_count(&mut count) };
+        let mut targets = vec![0; usize::try_from(count).ok()?];
+        // SAFETY: the buffer has the length that NVRTC gave.
+        (count > 0 && unsafe { get(targets.as_mut_ptr()) } == 0).then_some(targets)
     }
 
     /// The cubin, or the compiler's errors. Its warnings are passed on.

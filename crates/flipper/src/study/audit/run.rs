@@ -33,7 +33,11 @@ pub fn run(request: &Request) -> Result<Audit> {
     let specs = || suite::load(&request.experiments).map(Experiments::Kernels);
     let planned = specs()?;
     let baseline = request.baseline.as_deref().map(Reading::open).transpose()?;
-    let mut campaign = request.open(request.out.clone(), false)?;
+    let settings = Settings {
+        builder: baseline.as_ref().and_then(suite::builder_of),
+        ..Settings::default()
+    };
+    let mut campaign = request.open(request.out.clone(), settings.clone())?;
     let no_gpu = || Error::failed("an audit needs a GPU");
     let device = campaign.engine.device().ok_or_else(no_gpu)?.clone();
     if request.mercury && device.sm < MERCURY_SM {
@@ -55,7 +59,8 @@ pub fn run(request: &Request) -> Result<Audit> {
     let driver_sha256 = sha256(&fs::read(library).map_err(|error| Error::file(library, error))?);
 
     let folder = campaign.run(planned)?.folder;
-    let compiled = suite::compile(campaign.engine.gpu.as_mut().ok_or_else(no_gpu)?, &folder)?;
+    let gpu = campaign.engine.gpu.as_mut().ok_or_else(no_gpu)?;
+    let compiled = suite::compile(gpu, settings.builder_on(Some(&device))?, &folder)?;
     drop(campaign);
     let record = DriverRecord {
         driver_sha256,
@@ -68,8 +73,12 @@ pub fn run(request: &Request) -> Result<Audit> {
     // After an original has failed, the GPU may be in no state for more.
     let is_sound = reading.results.experiments.iter().all(|e| e.void.is_none());
     let mercury = (request.mercury && is_sound).then(|| {
+        let stripped = Settings {
+            without_mercury: true,
+            ..settings
+        };
         let arm = request
-            .open(Some(folder.join("mercury")), true)?
+            .open(Some(folder.join("mercury")), stripped)?
             .run(specs()?)?;
         // The arm compiles nothing, so it is held against the run alone.
         let run = Reading {
@@ -95,15 +104,12 @@ pub fn run(request: &Request) -> Result<Audit> {
 }
 
 impl Request {
-    fn open(&self, out: Option<PathBuf>, without_mercury: bool) -> Result<Campaign> {
+    fn open(&self, out: Option<PathBuf>, settings: Settings) -> Result<Campaign> {
         Campaign::open(campaign::Request {
             out,
             devices: Devices::These(vec![self.device]),
             backend: Choice::Gpu,
-            settings: Settings {
-                without_mercury,
-                ..Settings::default()
-            },
+            settings,
             resume: false,
             monitor: self.monitor.clone(),
         })

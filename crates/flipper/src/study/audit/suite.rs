@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use flipper_gpu::Error::{Cancelled, Killed};
-use flipper_gpu::Gpu;
+use flipper_gpu::{Builder, Gpu};
 
+use super::Reading;
 use super::record::Compiled;
 use crate::bundle;
+use crate::code::builtin::{self, Kernels};
 use crate::spec::Spec;
 use crate::types::error::Result;
 use crate::types::file::sha256;
@@ -46,9 +48,21 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
     Ok(specs)
 }
 
+/// CUDA 12.8 if the baseline has its code, so that the two still compare on a newer driver.
+pub fn builder_of(baseline: &Reading) -> Option<Builder> {
+    let cubins = baseline.plan.experiments.iter().map(|it| &it.sha256);
+    let compiled = baseline.audit.iter().flat_map(|audit| &audit.compiled);
+    let hashes = Vec::from_iter(cubins.chain(compiled.map(|it| &it.ptx_sha256)));
+    let is_older = builtin::older_hashes().any(|hash| hashes.contains(&&hash));
+    is_older.then_some(Builder::Cuda12)
+}
+
 /// Has the driver compile each module, and keeps the cubins in the bundle.
-pub fn compile(gpu: &mut Gpu, folder: &Path) -> Result<Vec<Compiled>> {
+pub fn compile(gpu: &mut Gpu, builder: Builder, folder: &Path) -> Result<Vec<Compiled>> {
     let each = PTX.into_iter().map(|(name, ptx)| {
+        // A driver before 580 cannot read CUDA 13's PTX.
+        let older = Kernels::named(name).filter(|_| builder != Builder::Cuda13);
+        let ptx = older.map_or(ptx, |kernels| kernels.ptx);
         let mut compiled = Compiled {
             name: name.into(),
             ptx_sha256: sha256(ptx.as_bytes()),

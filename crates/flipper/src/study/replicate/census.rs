@@ -20,9 +20,9 @@ pub fn take(libraries: &[PathBuf]) -> Result<Counted> {
         }
         Ok(())
     };
-    for (name, cubins) in builtin::CUBINS.iter().filter(|_| libraries.is_empty()) {
-        for (_, bytes) in *cubins {
-            add(Input::embedded(name.as_ref(), bytes)?)?;
+    for kernels in builtin::KERNELS.iter().filter(|_| libraries.is_empty()) {
+        for (_, bytes) in kernels.cubins {
+            add(Input::embedded(kernels.folder.as_ref(), bytes)?)?;
         }
     }
     for path in libraries {

@@ -1,11 +1,19 @@
 //! Checking in the SASS that the cost laws' kernels are what their source says.
 
+use std::fs;
+
 use flipper_cubin::Cubin;
-use flipper_sass::{Field, Opcode, Table, Target, Word};
+use flipper_sass::{Field, Opcode, Table, Word};
 
 use super::claim::{Claim, Status};
 use super::fit::PATHS;
-use crate::code::builtin;
+use super::measured::Measured;
+use crate::bundle;
+use crate::code::builtin::Kernels;
+use crate::plan::Experiment;
+use crate::study::campaign::Finished;
+
+const KERNELS: [&str; 3] = ["branched", "folded", "predicated"];
 
 /// What a kernel's loops hold.
 #[derive(Debug, Default)]
@@ -17,13 +25,28 @@ struct Shape {
     guarded: usize,
 }
 
-pub fn claim(target: Option<Target>) -> Claim {
+pub fn claim(measured: &Measured<'_>) -> Claim {
+    judge(cubin(measured).as_deref())
+}
+
+/// The code that the cost laws ran, or with none of them run, the built-in code for the target.
+fn cubin(measured: &Measured<'_>) -> Option<Vec<u8>> {
+    let Finished { plan, folder, .. } = measured.finished;
+    let is_cost = |it: &&Experiment| KERNELS.contains(&it.kernel.as_str());
+    if let Some(ran) = plan.experiments.iter().find(is_cost) {
+        return fs::read(folder.join(bundle::image_name(&ran.sha256))).ok();
+    }
+    let (_, built) = Kernels::named("costs")?.cubin(measured.target()?, Default::default())?;
+    Some(built.into())
+}
+
+fn judge(cubin: Option<&[u8]>) -> Claim {
     let claim = Claim::new(
         "code-kept",
         "The compiler kept the branches and predicates that the cost laws measure",
         "not stated",
     );
-    let shapes = ["branched", "folded", "predicated"].map(|kernel| shape(target?, kernel));
+    let shapes = KERNELS.map(|kernel| shape(cubin?, kernel));
     let [Some(branched), Some(folded), Some(predicated)] = shapes else {
         return claim.note("flipper does not decode this target's branches.");
     };
@@ -43,13 +66,10 @@ pub fn claim(target: Option<Target>) -> Claim {
     claim.found(Status::of(kept), ours)
 }
 
-fn shape(target: Target, kernel: &str) -> Option<Shape> {
-    let (_, cubins) = builtin::CUBINS
-        .iter()
-        .find(|(folder, _)| *folder == "costs")?;
-    let (_, bytes) = cubins.iter().find(|(sm, _)| *sm == target.sm)?;
-    let code = Cubin::parse(bytes).ok()?.kernel(kernel).ok()??.code;
-    let table = Table::for_target(target)?;
+fn shape(cubin: &[u8], kernel: &str) -> Option<Shape> {
+    let cubin = Cubin::parse(cubin).ok()?;
+    let code = cubin.kernel(kernel).ok()??.code;
+    let table = Table::for_target(cubin.target())?;
     let branch = |(offset, word)| {
         let control = table.decode(word, offset)?;
         control
@@ -76,12 +96,15 @@ fn shape(target: Target, kernel: &str) -> Option<Shape> {
 
 #[cfg(test)]
 mod tests {
+    use flipper_gpu::Builder::{Cuda12, Cuda13};
+
     use super::*;
 
     #[test]
     fn every_build_keeps_its_paths() {
-        for sm in [75, 80, 90, 100, 103, 110, 120, 121] {
-            let claim = claim(Some(Target::new(sm)));
+        let builds = [Cuda12, Cuda13].map(|it| Kernels::named("costs").unwrap().built_by(it));
+        for (sm, cubin) in builds.into_iter().flatten().filter(|&(sm, _)| sm != 61) {
+            let claim = judge(Some(cubin));
             assert_eq!(claim.status, Status::Holds, "sm_{sm}: {}", claim.ours);
         }
     }

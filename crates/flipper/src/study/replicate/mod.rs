@@ -59,7 +59,7 @@ fn score(finished: &Finished, census: Counted) -> Scorecard {
     let (measured, results) = (Measured { finished }, &finished.results);
     let meanings = meanings::findings(&measured);
     let mut claims = costs::claims(&measured);
-    claims.push(kept::claim(measured.target()));
+    claims.push(kept::claim(&measured));
     claims.extend(generations::claims(&census));
     claims.extend(flips::claims(&measured, &meanings));
     let environment = results.environment.as_ref();
@@ -111,9 +111,7 @@ fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
 
 /// Drops the cases that have no code for a target: Pascal has only the cost laws.
 fn keep_built(specs: &mut Vec<Spec>, target: Target) {
-    let runs = |&(sm, _): &(u16, _)| Target::new(sm).runs_on(target);
-    let is_built =
-        |spec: &Spec| matches!(spec.kernel.code, Code::Builtin(cubins) if cubins.iter().any(runs));
+    let is_built = |spec: &Spec| matches!(spec.kernel.code, Code::Builtin(it) if it.serves(target));
     // With code for none, planning says which targets there are.
     if specs.iter().any(is_built) {
         specs.retain(is_built);
