@@ -64,7 +64,7 @@ impl Gathered {
             .iter_mut()
             .chain(elements)
             .for_each(|sum| *sum /= timed);
-        Reply::Loaded(self.launches, code, self.details)
+        Reply::Loaded(self.launches, code, Box::new(self.details))
     }
 }
 

@@ -57,7 +57,7 @@ pub enum Reply {
     },
     /// A launch starts now, and has the job's timeout to end in.
     Launching,
-    Loaded(Vec<Observed>, Option<ByteBuf>, Details),
+    Loaded(Vec<Observed>, Option<ByteBuf>, Box<Details>),
     /// The series of loads is over.
     Done,
     Stopped(Stop),

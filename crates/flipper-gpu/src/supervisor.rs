@@ -352,7 +352,7 @@ impl Worker {
                             launches: launches.collect(),
                             code: code.map(|code| code.into_vec()),
                         },
-                        details,
+                        *details,
                     );
                     false
                 }

@@ -4,7 +4,8 @@ use std::f64::consts::TAU;
 
 use flipper_stats::Conclusion::{Effect, Equivalent, Undecided};
 use flipper_stats::{
-    Arm, Block, Conclusion, LAUNCHES, Movement, Timing, block_order, contrast, decide,
+    Arm, Block, Conclusion, FOUR_LOOKS, LAUNCHES, Movement, Timing, block_order, contrast,
+    decide_series, decide_typical,
 };
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -116,8 +117,8 @@ struct Study {
     noise: Noise,
     change: Change,
     comparisons: usize,
-    /// Reads the conclusion from a look, so that another rule can be tried on the same samples.
-    rule: fn(&Timing) -> Conclusion,
+    /// Another way to read a conclusion from the typical time, to try on the same samples.
+    rule: Option<fn(&Timing) -> Conclusion>,
 }
 
 impl Study {
@@ -126,8 +127,29 @@ impl Study {
             noise,
             change,
             comparisons,
-            rule: |timing| timing.conclusion,
+            rule: None,
         }
+    }
+
+    /// What a look shows of the typical time and, as for one element of a clock's buffer, of the mean.
+    fn look(&self, blocks: &[Block]) -> Option<Conclusion> {
+        let typical = decide_typical(blocks, MARGIN, self.comparisons)?;
+        let mean =
+            |loads: &[Vec<f64>; 2]| loads.concat().iter().sum::<f64>() / (2 * LAUNCHES) as f64;
+        let shifts = Vec::from_iter(
+            blocks
+                .iter()
+                .map(|it| mean(&it.mutant) - mean(&it.original)),
+        );
+        let series = decide_series(&shifts, typical.original, MARGIN, self.comparisons, 1)?;
+        Some(match self.rule {
+            Some(rule) => rule(&typical),
+            None => match [typical.conclusion, series.conclusion] {
+                [Equivalent, Equivalent] => Equivalent,
+                both if both.contains(&Effect) => Effect,
+                _ => Undecided,
+            },
+        })
     }
 
     /// The conclusion of one comparison, and the blocks that it took.
@@ -141,11 +163,9 @@ impl Study {
         };
         let mut blocks = Vec::new();
         let mut conclusion = Undecided;
-        while conclusion == Undecided && blocks.len() < 96 {
+        while conclusion == Undecided && blocks.len() < FOUR_LOOKS[3] {
             blocks.push(gpu.block(block_order(1, run, blocks.len()), self.change));
-            if let Some(timing) = decide(&blocks, MARGIN, self.comparisons) {
-                conclusion = (self.rule)(&timing);
-            }
+            conclusion = self.look(&blocks).unwrap_or(Undecided);
         }
         (conclusion, blocks.len())
     }
@@ -166,6 +186,7 @@ impl Study {
     }
 
     fn with_rule(self, rule: fn(&Timing) -> Conclusion) -> Self {
+        let rule = Some(rule);
         Self { rule, ..self }
     }
 }
@@ -193,11 +214,11 @@ fn hasty(timing: &Timing) -> Conclusion {
 }
 
 #[test]
-fn false_effects_stay_under_five_percent_of_campaigns() {
+fn false_effects_stay_under_one_percent_of_campaigns() {
     for noise in [Noise::Quiet, Noise::Shared] {
         for size in [1, 5] {
             let rate = Study::new(noise, Change::Shift(0.0), size).campaign_rate(400);
-            assert!(rate <= 0.05, "{noise:?}, {size} mutants: {rate}");
+            assert!(rate <= 0.01, "{noise:?}, {size} mutants: {rate}");
         }
     }
 }
@@ -238,6 +259,12 @@ fn no_change_is_found_equivalent() {
 }
 
 #[test]
+fn rare_slow_launches_that_double_the_margin_in_the_mean_are_found() {
+    let rate = Study::new(Noise::Quiet, Change::Rare(0.02), LARGE).rate(Equivalent, 100);
+    assert!(rate <= 0.05, "{rate}");
+}
+
+#[test]
 fn one_cycle_is_an_effect_on_an_idle_gpu() {
     for noise in [Noise::Idle, Noise::IdleByPosition] {
         let rate = Study::new(noise, Change::Shift(1.0), LARGE).rate(Effect, 500);
@@ -258,7 +285,7 @@ fn without_the_wait_one_cycle_can_pass_as_equivalent() {
 fn error_rate_table() {
     use Change::{Rare, Shift};
     use Noise::{Idle, IdleByPosition, Loud, Quiet, Shared};
-    const RUNS: u64 = 10_000;
+    const RUNS: u64 = 2000;
     let studies = [
         (Quiet, Shift(0.0), 1),
         (Shared, Shift(0.0), 1),
@@ -272,7 +299,9 @@ fn error_rate_table() {
         (Idle, Shift(1.0), LARGE),
         (IdleByPosition, Shift(1.0), LARGE),
         (Quiet, Shift(1.0), LARGE),
+        (Quiet, Rare(0.002), LARGE),
         (Quiet, Rare(0.02), LARGE),
+        (Shared, Rare(0.02), LARGE),
         (Quiet, Rare(0.2), LARGE),
     ];
     for (noise, change, comparisons) in studies {
@@ -285,18 +314,18 @@ fn error_rate_table() {
             "| {noise:?} | {change:?} | {comparisons} | {effect} | {equivalent} | {undecided} | {blocks:.0} |"
         );
         match change {
-            Shift(0.0) => assert!(effect * comparisons <= runs.len() / 20),
+            Shift(0.0) => assert!(effect * comparisons <= runs.len() / 100),
             Shift(MARGIN) if noise == Loud => assert!(equivalent <= runs.len() / 20),
             Shift(MARGIN) => assert!(effect >= runs.len() * 99 / 100),
             _ => {}
         }
     }
     for noise in [Quiet, Shared] {
-        let rate = Study::new(noise, Shift(0.0), 10).campaign_rate(RUNS / 5);
+        let rate = Study::new(noise, Shift(0.0), 10).campaign_rate(RUNS / 2);
         println!("{noise:?}: campaigns of 10 with a false effect: {rate}");
-        assert!(rate <= 0.05);
+        assert!(rate <= 0.01);
         let study = Study::new(noise, Shift(MARGIN), LARGE).with_rule(interval_alone);
-        let rate = study.rate(Equivalent, RUNS / 5);
+        let rate = study.rate(Equivalent, RUNS);
         println!("{noise:?}: false nulls from the interval alone: {rate}");
         assert!(rate <= 0.05);
     }

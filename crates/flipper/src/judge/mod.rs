@@ -17,6 +17,8 @@ mod results;
 pub mod safety;
 pub mod seen;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod times;
 mod verdict;
 mod wording;

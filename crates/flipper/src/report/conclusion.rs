@@ -157,6 +157,14 @@ fn bounds(results: &Results) -> Vec<String> {
         "`no-effect` means the same observed outputs and masks, and a typical time within {margin}, \
          for the kernel, inputs, GPU and driver that were tested."
     )];
+    let stated = || nulls.iter().filter_map(|(_, bound)| bound.limits.as_ref());
+    let slow = stated().map(|it| it.slow_one_in).min();
+    if let Some((slow, wrong)) = slow.zip(stated().map(|it| it.wrong_one_in).min()) {
+        limits.push(format!(
+            "At worst, a `no-effect` here could hide 1 slow launch in {slow} and 1 wrong one in \
+             {wrong}. The first, cold launch of each load is not timed."
+        ));
+    }
     let unsplit = |mutant: &MutantResult| was_split(&mutant.sites) == Some(false);
     for (number, what) in [
         (
@@ -169,6 +177,14 @@ fn bounds(results: &Results) -> Vec<String> {
         (
             nulls.iter().filter(|(mutant, _)| unsplit(mutant)).count(),
             "the warp was never split at the patched sites",
+        ),
+        (
+            stated().filter(|it| !it.tolerances.is_empty()).count(),
+            "outputs were compared with a tolerance",
+        ),
+        (
+            stated().filter(|it| !it.unobserved.is_empty()).count(),
+            "the kernel wrote to a buffer that is not observed",
         ),
     ] {
         if number > 0 {

@@ -118,8 +118,11 @@ fn site(result: &SiteResult, table: Option<&Table>) -> Markup {
         .flat_map(|table| table.fields(site.before));
     let fields = fields.filter(|field| field.bits.mask() & changed != 0);
     let fields: Vec<&str> = fields.map(|field| field.name).collect();
-    let masks = result.coverage.iter().flat_map(|coverage| &coverage.masks);
+    let in_model = result.coverage.as_ref().map(|it| &it.masks);
+    let masks = result.probed.as_ref().map(|it| &it.masks).or(in_model);
     let masks: Vec<u32> = masks
+        .into_iter()
+        .flatten()
         .filter_map(|mask| u32::from_str_radix(mask, 16).ok())
         .collect();
     html! {
@@ -153,12 +156,22 @@ fn reach(result: &SiteResult) -> String {
     if !result.site.timed {
         text += " It is outside the timed code.";
     }
-    if let Some(coverage) = result.coverage.as_ref().filter(|c| c.issued > 0) {
+    if let Some(probed) = result.probed.as_ref().filter(|it| it.ran > 0) {
+        text += &format!(
+            " A probe saw it in {} of {} launches, and without some lanes in {}.",
+            probed.ran, probed.launches, probed.split
+        );
+    } else if let Some(coverage) = result.coverage.as_ref().filter(|c| c.issued > 0) {
         text += &format!(
             " The model issued it {}, {} with the warp split.",
             count(coverage.issued as usize, "time"),
             coverage.split
         );
+    }
+    if let Some(planted) = result.planted {
+        let outcome = planted.showed.map_or("did not show", |_| "showed");
+        let delay = count(planted.cycles as usize, "cycle");
+        text += &format!(" A delay of {delay} beside it {outcome}.");
     }
     text
 }

@@ -38,6 +38,7 @@ pub enum Of {
     Baseline(usize),
     Quiet(usize),
     Planted(usize),
+    Delayed(usize),
     Recheck(usize),
     Mutant(usize),
 }
@@ -71,7 +72,6 @@ pub fn export(folder: &Path, plan: &Plan, groups: &[Group<'_>]) -> Result<Sample
                 // Its one launch is no timing.
                 Record::Mutant(observed) if observed.screened => return Ok(()),
                 Record::Environment(_)
-                | Record::Delayed(_)
                 | Record::Fresh { .. }
                 | Record::Plant(_)
                 | Record::Run(_)
@@ -86,6 +86,9 @@ pub fn export(folder: &Path, plan: &Plan, groups: &[Group<'_>]) -> Result<Sample
                     trial,
                     ..
                 } => (Of::Planted(experiment), Some(stalls), Some(trial)),
+                Record::Delayed(it) => {
+                    (Of::Delayed(it.experiment), Some(it.cycles), Some(it.trial))
+                }
                 Record::Recheck { experiment, trial } => {
                     (Of::Recheck(experiment), None, Some(trial))
                 }
@@ -117,6 +120,7 @@ fn labels(plan: &Plan, of: Of, stalls: Option<u64>, stint: usize) -> Option<[Str
         Of::Baseline(index) => ("baseline", index, None),
         Of::Quiet(index) => ("quiet", index, None),
         Of::Planted(index) => ("planted", index, None),
+        Of::Delayed(index) => ("delayed", index, None),
         Of::Recheck(index) => ("recheck", index, None),
         Of::Mutant(id) => {
             let mutant = plan.mutants.get(id)?;
