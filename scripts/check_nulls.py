@@ -8,8 +8,8 @@ the truth from a driver loop of its own, and holds flipper's verdicts against it
 A `no-effect` is false if results differ on inputs of the file's kind, if a buffer or tolerance that
 it does not name hides a difference, if the typical or mean time of an element or of the whole
 kernel moved by clearly more than its bound, or if its sites never ran with the warp split. That
-holds for the whole mutant, whichever sites the bound leaves out. An `effect` is false if the truth
-shows no such change of any size.
+holds for the whole mutant, whichever sites the bound leaves out. An `effect` is unconfirmed if the
+truth shows no such change of any size.
 
 `check` exits 1 on a false null, and otherwise 3 if a pair was left unfinished.
 """

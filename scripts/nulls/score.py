@@ -9,7 +9,7 @@ from .truth import Shift, Truth
 
 VERDICTS = ["effect", "inconclusive", "no-effect"]
 ANY_SIZE = {"cycles": 0.0, "ns": 0.0}
-COLUMNS = ["Pairs", "Truly changed", *VERDICTS, "Other", "False nulls", "False effects"]
+COLUMNS = ["Pairs", "Truly changed", *VERDICTS, "Other", "False nulls", "Unconfirmed effects"]
 
 
 def describe(shift: Shift) -> str:
@@ -94,7 +94,7 @@ class Pair:
                 "Truly changed": int(self.changed()),
                 verdict if verdict in VERDICTS else "Other": 1,
                 "False nulls": int(bool(self.against_null())),
-                "False effects": int(bool(self.against_effect())),
+                "Unconfirmed effects": int(bool(self.against_effect())),
             }
         )
 
@@ -132,19 +132,19 @@ def print_table(pairs: list[Pair]) -> None:
 
 def print_report(pairs: list[Pair], every_pair: bool) -> None:
     print_table(pairs)
-    false_nulls, false_effects, limited, rest = [], [], [], []
+    false_nulls, unconfirmed, limited, rest = [], [], [], []
     for pair in pairs:
         if against := pair.against_null():
             false_nulls.append(pair.detail(against))
         elif against := pair.against_effect():
-            false_effects.append(pair.detail(against))
+            unconfirmed.append(pair.detail(against))
         elif pair.changed() and pair.result["verdict"] == "no-effect":
             limited.append(pair.detail(pair.facts()))
         elif every_pair:
             rest.append(pair.detail(pair.facts()))
     for title, details in [
         ("False nulls", false_nulls),
-        ("False effects", false_effects),
+        ("Unconfirmed effects", unconfirmed),
         ("Changed, but only outside what the `no-effect` claims", limited),
         ("The other pairs", rest),
     ]:

@@ -19,12 +19,23 @@ pub struct Extras {
     pub poison_local: bool,
     /// Each load's inputs: 0 for the job's own, and from 1 those that were prepared with it.
     pub inputs: Vec<usize>,
+    /// If this is over 1, a load's launches go round so many inputs, from the load's own on.
+    pub input_sets: usize,
+    /// Overlap an image's first load with others too. A stop may then be a neighbouring load's.
+    pub overlap_all: bool,
     /// Fill in [`Details::whole_ns`] and [`Details::elements`], if the clock is a buffer.
     pub times: bool,
     /// Fill in [`Details::scratch`].
     pub scratch: bool,
     /// Fill in [`Details::written`].
     pub written: bool,
+}
+
+impl Extras {
+    /// The inputs of a launch, in a load that starts with the inputs `first`.
+    pub fn inputs_of(&self, first: usize, launch: usize) -> usize {
+        first + launch % self.input_sets.max(1)
+    }
 }
 
 /// What [`Extras`] asked of one load.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_bytes::ByteBuf;
 
-use crate::arena::Arena;
+use crate::arena::{ALIGNMENT, Arena};
 use crate::driver::{Driver, Failure, Function, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
 use crate::stopwatch::Stopwatch;
@@ -22,11 +22,13 @@ pub const CHUNK_BYTES: usize = 256 << 10;
 pub struct Launcher {
     pub job: Job,
     arena: Arena,
-    /// The allocation that kernels work on, and the one that it is restored from.
+    /// The allocation that kernels work on, and the one that it is restored from. That has the
+    /// job's own inputs and the saved variables, and then each of the other inputs.
     working: u64,
     pristine: u64,
-    /// What it can be restored from: the job's own inputs, and each of the others.
-    all_pristine: Vec<u64>,
+    /// Which inputs the load has first, and those that the working allocation holds.
+    first_inputs: usize,
+    inputs: usize,
     arguments: Vec<Vec<u8>>,
     /// One, or two if the host may read the first while the GPU fills the second.
     trays: Vec<Tray>,
@@ -80,13 +82,11 @@ impl Launcher {
     pub fn new(driver: &Driver, job: Job, others: &[Inputs]) -> Result<Launcher, Failure> {
         let arena = Arena::new(&job);
         let working = driver.allocate(arena.length)?;
-        let mut all_pristine = Vec::new();
-        for inputs in [&Inputs::new()].into_iter().chain(others) {
-            let pristine = driver.allocate(arena.length + variables::saved_bytes(&job))?;
-            driver.upload(pristine, &arena.initial(&job, inputs))?;
-            all_pristine.push(pristine);
+        let pristine = driver.allocate(pristine_offset(&job, &arena, others.len() + 1))?;
+        for (number, inputs) in [&Inputs::new()].into_iter().chain(others).enumerate() {
+            let at = pristine + pristine_offset(&job, &arena, number) as u64;
+            driver.upload(at, &arena.initial(&job, inputs))?;
         }
-        let pristine = all_pristine[0];
         driver.queue_copy(working, pristine, arena.length)?;
         let address = |index: usize| working + arena.offsets[index] as u64;
         let arguments = job
@@ -118,7 +118,8 @@ impl Launcher {
             arena,
             working,
             pristine,
-            all_pristine,
+            first_inputs: 0,
+            inputs: 0,
             stopwatch: Stopwatch::default(),
             batch,
             last_sent: None,
@@ -128,9 +129,7 @@ impl Launcher {
     /// Frees the memory. This is no `Drop`, whose errors would surface later and blame a mutant.
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         driver.free(self.working)?;
-        self.all_pristine
-            .iter()
-            .try_for_each(|&it| driver.free(it))?;
+        driver.free(self.pristine)?;
         self.trays.into_iter().try_for_each(|tray| {
             driver.free(tray.shadow)?;
             driver.unpin(tray.host)
@@ -148,11 +147,16 @@ impl Launcher {
 
     /// Makes these the inputs of the module that is readied next.
     pub fn choose_inputs(&mut self, driver: &Driver, inputs: usize) -> Result<(), Failure> {
-        let pristine = self.all_pristine[inputs];
-        match std::mem::replace(&mut self.pristine, pristine) == pristine {
+        self.first_inputs = inputs;
+        match std::mem::replace(&mut self.inputs, inputs) == inputs {
             true => Ok(()),
-            false => driver.queue_copy(self.working, pristine, self.arena.length),
+            false => driver.queue_copy(self.working, self.initial(), self.arena.length),
         }
+    }
+
+    /// Where the working allocation is restored from.
+    fn initial(&self) -> u64 {
+        self.pristine + pristine_offset(&self.job, &self.arena, self.inputs) as u64
     }
 
     /// Finds the job's kernel in a module, and readies it and the module's variables.
@@ -202,6 +206,7 @@ impl Launcher {
             if number == 0 && extras.written {
                 gathered.details.written = unobserved::written(driver, &self.unobserved())?;
             }
+            self.inputs = extras.inputs_of(self.first_inputs, number + 1);
             self.queue_restore(driver, support, *tray, slot)?;
         }
         self.stopwatch.stop(driver, support)
@@ -244,10 +249,10 @@ impl Launcher {
         slot: usize,
     ) -> Result<(), Failure> {
         let mut after_kernel = self.job.clock != Clock::Events && self.transfers.after.is_empty();
+        let initial = self.initial();
         let Tray { host, shadow } = &mut self.trays[tray];
-        let [record, shadow, working, pristine] =
-            [host.lend(), *shadow, self.working, self.pristine]
-                .map(|base| move |at: usize| base + at as u64);
+        let [record, shadow, working, pristine] = [host.lend(), *shadow, self.working, initial]
+            .map(|base| move |at: usize| base + at as u64);
         let (mut at, mut restored) = (slot * self.arena.record_bytes, 0);
         for range in &self.arena.watched {
             if restored < range.start {
@@ -277,7 +282,7 @@ impl Launcher {
             .map(|(_, (buffer, &offset))| Unobserved {
                 name: buffer.name.clone(),
                 address: self.working + offset as u64,
-                initial: self.pristine + offset as u64,
+                initial: self.initial() + offset as u64,
                 bytes: buffer.initial.len(),
             })
             .chain(self.transfers.unobserved(&self.job))
@@ -379,4 +384,10 @@ impl Launcher {
         }
         Ok(())
     }
+}
+
+/// Where a set of inputs lies in the pristine allocation.
+fn pristine_offset(job: &Job, arena: &Arena, inputs: usize) -> usize {
+    let saved = variables::saved_bytes(job).next_multiple_of(ALIGNMENT);
+    inputs * arena.length + inputs.min(1) * saved
 }

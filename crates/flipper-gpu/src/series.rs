@@ -83,9 +83,12 @@ impl<'a> Series<'a> {
             let inputs = self.extras.inputs.get(index).copied().unwrap_or(0);
             let chosen = self.launcher.choose_inputs(self.driver, inputs);
             chosen.map_err(|failure| Reply::Error(failure.into()))?;
-            if proven.contains(patch) {
+            let overlaps =
+                |it| proven.contains(it) || (self.extras.overlap_all && !proven.is_empty());
+            if overlaps(patch) {
                 let next = load.patches.get(index + 1);
-                self.overlapped(patch, next.filter(|next| proven.contains(next)))?;
+                let next = next.filter(|next| overlaps(next));
+                self.overlapped(patch, next)?;
                 continue;
             }
             self.report(None)?;

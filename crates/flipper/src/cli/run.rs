@@ -42,7 +42,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         }
         return Ok(Exit::Done);
     }
-    let finished = Campaign::open(request)?.run(experiments)?;
+    let finished = Campaign::open(request)?.run_and_close(experiments)?;
     summary::results(&finished.results, &finished.folder, json)?;
     Ok(finished.results.exit)
 }

@@ -25,6 +25,8 @@ pub struct Limits {
     pub wrong_one_in: u64,
     /// How many sets of fresh inputs it was right on.
     pub fresh_inputs: usize,
+    /// So random inputs that it gets wrong could be as common as 1 in so many, if that is a bound.
+    pub wrong_input_one_in: Option<u64>,
     pub tolerances: Vec<Tolerated>,
     /// What was written and not compared,
     pub unobserved: Vec<String>,
@@ -57,6 +59,7 @@ impl Limits {
             first_launch_timed: false,
             wrong_one_in: wrong_one_in(right),
             fresh_inputs: 0,
+            wrong_input_one_in: None,
             tolerances: Vec::new(),
             unobserved: Vec::new(),
             unobserved_differ: Vec::new(),
@@ -93,6 +96,10 @@ impl Limits {
             hidden.push(format!("{} cycles in a noisy element", amount(wider)));
         }
         let (slow, wrong) = (self.slow_one_in, self.wrong_one_in);
+        hidden.push(match self.wrong_input_one_in {
+            Some(one_in) => format!("1 random input in {one_in}"),
+            None => "other inputs".into(),
+        });
         hidden.push(match matched {
             Matched::Launches(_) => format!("1 slow launch in {slow}, 1 wrong in {wrong}, and the time of the first, cold one"),
             Matched::Runs(_) => format!("1 slow step in {slow}, 1 wrong run in {wrong}, and any time that is not printed, such as a cold first launch's"),

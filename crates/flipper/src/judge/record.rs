@@ -98,6 +98,9 @@ pub struct Observed {
     /// Why it was not given the fresh inputs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchecked: Option<String>,
+    /// The model on the first of them for which it gave other results than for the original.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fresh_model: Option<Prediction>,
     /// Whether its trial is one untimed launch.
     pub screened: bool,
 }
@@ -176,9 +179,11 @@ pub struct Sample {
     /// Launches after the first that were not timed.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub untimed: usize,
-    /// Which set of fresh inputs it had, from 1.
+    /// The first set of fresh inputs that it had, from 1, and how many its launches went through.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub inputs: usize,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub input_sets: usize,
     /// The outputs that agreed only within their tolerance.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub tolerated: BTreeSet<String>,
@@ -310,6 +315,7 @@ impl Observed {
             reach: Vec::new(),
             checks: Trial::default(),
             unchecked: None,
+            fresh_model: None,
             screened: false,
         }
     }
@@ -354,6 +360,7 @@ impl Sample {
             whole_ns: None,
             untimed: 0,
             inputs: 0,
+            input_sets: 0,
             tolerated: BTreeSet::new(),
             written: BTreeMap::new(),
         }

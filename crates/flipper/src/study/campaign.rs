@@ -1,6 +1,7 @@
 //! From experiments to a bundle, its results and its report: the path of every command that runs.
 
 use std::path::PathBuf;
+use std::thread;
 
 use crate::bundle::Bundle;
 use crate::engine::{Choice, Devices, Engine, Monitor};
@@ -81,6 +82,20 @@ impl Campaign {
     }
 
     pub fn run(&mut self, experiments: Experiments) -> Result<Finished> {
+        self.measure(experiments).inspect(Finished::report)
+    }
+
+    /// [`Campaign::run`], giving the GPU up while the report is written.
+    pub fn run_and_close(mut self, experiments: Experiments) -> Result<Finished> {
+        let finished = self.measure(experiments)?;
+        thread::scope(|scope| {
+            scope.spawn(|| finished.report());
+            drop(self);
+        });
+        Ok(finished)
+    }
+
+    fn measure(&mut self, experiments: Experiments) -> Result<Finished> {
         let Request {
             settings,
             out,
@@ -89,11 +104,16 @@ impl Campaign {
         } = &self.request;
         let prepared = self.engine.prepare(experiments, settings)?;
         let (results, folder) = self.engine.run_into(&prepared, out.as_deref(), *resume)?;
-        report::write_or_warn(&folder, &prepared.plan, &results);
         Ok(Finished {
             plan: prepared.plan,
             results,
             folder,
         })
+    }
+}
+
+impl Finished {
+    fn report(&self) {
+        report::write_or_warn(&self.folder, &self.plan, &self.results);
     }
 }

@@ -1,11 +1,22 @@
 //! Changes that try to hide from a verdict, each on a stand-in that is scripted to behave so.
 
+use std::collections::BTreeSet;
+
 use crate::evidence::lacking;
 use crate::loader::FLIPPED;
 use crate::*;
 
+pub const CASES: &str = "crates/flipper/tests/fixtures/nulls";
+
 fn flipped(text: &str) -> String {
     text.to_owned() + &mutation("0x280", "flip = [73]")
+}
+
+/// A lab with the cubin of one of the cases, and that case's experiment.
+fn case(name: &str, script: Script) -> (Lab, String) {
+    let (lab, folder) = (Lab::new(script), repository(CASES).join(name));
+    fs::copy(folder.join("sm_90.cubin"), lab.path("sm_90.cubin")).unwrap();
+    (lab, fs::read_to_string(folder.join("exp.toml")).unwrap())
 }
 
 /// The first mutant's result, on a driver that does this to the flipped image.
@@ -50,16 +61,37 @@ fn a_mutant_that_leans_on_the_last_launch_is_wrong_on_fresh_inputs() {
 }
 
 #[test]
+fn a_mutant_that_is_wrong_on_few_random_inputs_meets_enough_of_them() {
+    let (lab, text) = case("rare-input", Script::default());
+    let results = lab.run(&text, "--out b").json(0);
+    says(&results["mutants"][0]["reason"], "on fresh inputs, out[");
+    let record = lab.records("b", "mutant").remove(0);
+    assert!(record["fresh_model"].is_object());
+    let first_block = &record["checks"]["loads"].as_array().unwrap()[..4];
+    let inputs = |arm: &str| {
+        let own = first_block.iter().filter(|it| it["arm"] == arm);
+        let sets = own.map(|it| [&it["inputs"], &it["input_sets"]].map(Value::as_u64));
+        BTreeSet::from_iter(sets)
+    };
+    assert_eq!(inputs("original").len(), 2);
+    assert_eq!(inputs("original"), inputs("mutant"));
+}
+
+#[test]
 fn local_memory_is_poisoned_before_each_load_of_a_kernel_that_reads_it() {
     let action = || Action::OnPoisonedStack(Action::Scribble(0).into());
     assert_eq!(lacking(&mistreated(TWO_WAY, action())), [""; 0]);
 
     // A class bit on an instruction of the padding, which is never run, marks the mutant.
     const MARKED: u128 = 0x000fc000_00000200_00000000_00007918;
-    let lab = Lab::mistreating(MARKED, action());
-    let folder = repository("crates/flipper/tests/fixtures/nulls/stale-local");
-    fs::copy(folder.join("sm_90.cubin"), lab.path("sm_90.cubin")).unwrap();
-    let text = fs::read_to_string(folder.join("exp.toml")).unwrap();
+    let rules = vec![(MARKED, action())];
+    let (lab, text) = case(
+        "stale-local",
+        Script {
+            rules,
+            ..Script::default()
+        },
+    );
     let mutation = "[[mutation]]\nname = 'm'\nselect.opcode = 'NOP'\nflip = [73]\nassume_terminates = 'padding'";
     let text = text.split("[[mutation]]").next().unwrap().to_owned() + mutation;
     assert_eq!(verdicts(&lab.run(&text, "--out b").json(0)), ["effect"]);
@@ -112,10 +144,7 @@ fn a_bound_on_wrong_results_gets_its_launches_and_finds_what_fewer_miss() {
 
 #[test]
 fn a_site_between_two_readings_of_the_clock_is_not_covered_though_the_kernel_is_sensitive() {
-    let lab = Lab::new(Script::default());
-    let folder = repository("crates/flipper/tests/fixtures/nulls/between-windows");
-    fs::copy(folder.join("sm_90.cubin"), lab.path("sm_90.cubin")).unwrap();
-    let text = fs::read_to_string(folder.join("exp.toml")).unwrap();
+    let (lab, text) = case("between-windows", Script::default());
     let unused_bit = "flip = [126]\nassume_terminates = 'an unused bit'";
     let head = text
         .split("[[mutation]]")
@@ -142,10 +171,7 @@ fn a_site_between_two_readings_of_the_clock_is_not_covered_though_the_kernel_is_
 
 #[test]
 fn a_mutant_that_is_slower_in_any_but_the_largest_element_shows() {
-    let lab = Lab::new(Script::default());
-    let folder = repository("crates/flipper/tests/fixtures/nulls/largest-element");
-    fs::copy(folder.join("sm_90.cubin"), lab.path("sm_90.cubin")).unwrap();
-    let text = fs::read_to_string(folder.join("exp.toml")).unwrap();
+    let (lab, text) = case("largest-element", Script::default());
     let text = text.replace("2112", "3").replace("204800", "0");
     let mutant = &lab.run(&text, "").json(0)["mutants"][0];
     assert_eq!(mutant["timing"]["estimate"], 0.0);

@@ -1,6 +1,7 @@
 //! Running kernels: baseline, controls, then mutants, each recorded as it ends.
 
 mod comparison;
+mod fresh;
 mod mutant;
 mod outputs;
 mod procedure;

@@ -3,14 +3,13 @@
 use flipper_stats::Conclusion;
 
 use super::comparison::Comparison;
-use super::outputs::{self, Checks};
+use super::outputs::Checks;
 use super::procedure::{OnGpu, Work};
 use super::sensitivity;
 use super::sites::Sites;
 use crate::engine::instrument::{Altered, Plant};
-use crate::engine::model::Model;
+use crate::judge::Times;
 use crate::judge::record::{Observed, Prediction, Reach, Record, Trial};
-use crate::judge::{Times, safety};
 use crate::plan::Mutant;
 use crate::types::error::Result;
 
@@ -66,10 +65,10 @@ impl<'a> Work<'a, '_, '_> {
         }
         let may_be_null = tests.may_be_null(&trial);
         if (may_be_null || (!trial.is_clean() && trial.stop.is_none())) && self.is_open() {
-            if may_be_null {
-                observed.unchecked = self.doubt_on_fresh_inputs(mutant, gpu)?;
-            }
-            let fresh = may_be_null && !self.fresh.is_empty() && observed.unchecked.is_none();
+            let fresh = match may_be_null {
+                true => self.fresh_for(mutant, &mut observed, gpu)?,
+                false => None,
+            };
             let checks = Checks {
                 copy: &copy,
                 number,
@@ -144,45 +143,5 @@ impl<'a> Work<'a, '_, '_> {
             }
         }
         Ok(())
-    }
-
-    /// Why the safety rules keep a mutant from the fresh inputs, if they do. The first mutant to
-    /// ask has the original run on them.
-    fn doubt_on_fresh_inputs(
-        &self,
-        mutant: &Mutant,
-        gpu: &mut OnGpu<'a>,
-    ) -> Result<Option<String>> {
-        let is_first = gpu.fresh_models.len() < self.fresh.len();
-        for inputs in &self.fresh[gpu.fresh_models.len()..] {
-            let mut model = Model::new(self.subject, self.queue.plan.model_budget).on(inputs);
-            // What the model cannot do with the experiment's own inputs, it cannot with these.
-            let original = match self.model.buffers() {
-                Some(_) => model.original()?,
-                None => Prediction::default(),
-            };
-            gpu.fresh_models.push((model, original));
-        }
-        let hangs = |(_, original): &(_, Prediction)| {
-            safety::original_hangs(original, self.subject.job.grid)
-        };
-        if !self.queue.plan.allow_unsafe && gpu.fresh_models.iter().any(hangs) {
-            return Ok(Some("the original hangs on them in the model".into()));
-        }
-        if is_first {
-            let trial = outputs::fresh_references(&mut gpu.runner)?;
-            self.record(Record::Fresh {
-                experiment: self.experiment,
-                trial,
-            })?;
-            self.recheck(&mut gpu.runner)?;
-        }
-        for (model, _) in gpu.fresh_models.iter().filter(|_| !mutant.is_harmless()) {
-            let prediction = model.mutant(&self.subject.patched(&mutant.sites), &mutant.sites)?;
-            if let Some(why) = self.withheld(mutant, prediction.as_ref()) {
-                return Ok(Some(why));
-            }
-        }
-        Ok(None)
     }
 }

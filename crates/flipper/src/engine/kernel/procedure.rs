@@ -5,7 +5,7 @@ use std::thread;
 
 use flipper_gpu::{Gpu, Inputs};
 
-use super::outputs::FRESH_SETS;
+use super::fresh;
 use super::queue::Queue;
 use super::runner::Runner;
 use super::sites::Sites;
@@ -41,8 +41,8 @@ pub(super) struct OnGpu<'a> {
     pub runner: Runner<'a>,
     /// `None` until the controls have run.
     pub sites: Option<Sites<'a>>,
-    /// The model on each set of fresh inputs, once a mutant needs it.
-    pub fresh_models: Vec<(Model<'a>, Prediction)>,
+    /// How many sets of each half of the fresh inputs the original has run on.
+    pub fresh_sets: usize,
 }
 
 /// The `leading` stint also takes the experiments without mutants, so that their times compare.
@@ -64,7 +64,7 @@ pub fn run(
         if is_due && queue.is_open(experiment) {
             let model = Model::new(subject, queue.plan.model_budget);
             let fresh = match gpu.is_some() && queue.pending(experiment) > 0 {
-                true => subject.fresh_inputs(FRESH_SETS),
+                true => fresh::sets(subject),
                 false => Vec::new(),
             };
             let work = Work {
@@ -78,7 +78,7 @@ pub fn run(
             work.run(gpu.as_deref_mut().map(|gpu| OnGpu {
                 runner: Runner::new(gpu, subject, fresh.clone()),
                 sites: None,
-                fresh_models: Vec::new(),
+                fresh_sets: 0,
             }))?;
         }
     }
@@ -191,6 +191,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
                 false => self.record_unlaunched(mutant, model)?,
             }
         }
+        let mut hurried = launchable.iter().all(|(mutant, _)| mutant.is_harmless());
         let mut launchable = launchable.into_iter();
         while !launchable.as_slice().is_empty() && self.is_open() {
             let words: Vec<_> = launchable
@@ -199,7 +200,11 @@ impl<'a, 'p> Work<'a, '_, 'p> {
                 .map(|(mutant, _)| mutant.words())
                 .collect();
             let mut recorded = Ok(());
-            gpu.runner.screen(&words, |trial| {
+            gpu.runner.screen(&words, hurried, |trial| {
+                // Loads that overlap leave it open whose failure it was, so the rest go one by one.
+                if trial.stop.is_some() && std::mem::take(&mut hurried) {
+                    return;
+                }
                 let Some((mutant, model)) = launchable.next() else {
                     return;
                 };

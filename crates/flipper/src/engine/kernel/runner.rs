@@ -50,12 +50,17 @@ pub struct Turn<'w> {
 /// What a series of loads is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// One launch, as quickly as can be.
-    Screening,
+    /// One launch. If `hurried`, loads overlap, and a stop may be a neighbour's.
+    Screening { hurried: bool },
     /// A warm-up and the timed launches.
     Timing,
-    /// So many launches, for their outputs. `written` also asks what else the first one changed.
-    Outputs { launches: usize, written: bool },
+    /// So many launches for their outputs, going round so many `sets` of inputs from the turn's
+    /// on. `written` also asks what else the first one changed.
+    Outputs {
+        launches: usize,
+        sets: usize,
+        written: bool,
+    },
 }
 
 impl<'w> Turn<'w> {
@@ -143,6 +148,7 @@ impl<'a> Runner<'a> {
     pub fn screen(
         &mut self,
         mutants: &[Vec<(Offset, Word)>],
+        hurried: bool,
         mut each: impl FnMut(Trial),
     ) -> Result<()> {
         let turns = mutants.iter().map(|words| Turn {
@@ -150,12 +156,17 @@ impl<'a> Runner<'a> {
             words,
             inputs: 0,
         });
-        let stop = self.series(&Vec::from_iter(turns), 0, Purpose::Screening, |load, _| {
-            each(Trial {
-                loads: vec![load],
-                ..Trial::default()
-            })
-        })?;
+        let stop = self.series(
+            &Vec::from_iter(turns),
+            0,
+            Purpose::Screening { hurried },
+            |load, _| {
+                each(Trial {
+                    loads: vec![load],
+                    ..Trial::default()
+                })
+            },
+        )?;
         if stop.is_some() {
             each(Trial {
                 stop,
@@ -270,7 +281,8 @@ impl<'a> Runner<'a> {
         extras.inputs = turns.iter().map(|turn| turn.inputs).collect();
         let mut address = self.address.clone();
         let (timed, untimed) = match purpose {
-            Purpose::Screening => {
+            Purpose::Screening { hurried } => {
+                extras.overlap_all = hurried;
                 (extras.poison_registers, address) =
                     (false, Err("screening does not read it".into()));
                 (0, 0)
@@ -279,8 +291,12 @@ impl<'a> Runner<'a> {
                 extras.times = true;
                 (LAUNCHES, 0)
             }
-            Purpose::Outputs { launches, written } => {
-                extras.written = written;
+            Purpose::Outputs {
+                launches,
+                sets,
+                written,
+            } => {
+                (extras.input_sets, extras.written) = (sets, written);
                 (0, launches - 1)
             }
         };
@@ -306,14 +322,9 @@ impl<'a> Runner<'a> {
         };
         let (mut planned, mut comparers) = (turns.iter(), BTreeMap::new());
         let stop = gpu.load_with(load, &extras, |loaded, details| {
-            let (Some(turn), Some(first)) = (planned.next(), loaded.launches.first()) else {
+            let Some(turn) = planned.next() else {
                 return;
             };
-            let reference = references
-                .entry(turn.inputs)
-                .or_insert_with(|| first.buffers.clone());
-            let new = || Comparer::new(subject, Some(reference.clone()));
-            let comparer = comparers.entry(turn.inputs).or_insert_with(new);
             let mut sample = Sample::new(
                 turn.arm,
                 match &loaded.code {
@@ -321,7 +332,12 @@ impl<'a> Runner<'a> {
                     None => ReadBack::Unread(address.clone().err().unwrap_or_default()),
                 },
             );
-            for launch in &loaded.launches {
+            for (number, launch) in loaded.launches.iter().enumerate() {
+                let inputs = extras.inputs_of(turn.inputs, number);
+                let comparer = comparers.entry(inputs).or_insert_with(|| {
+                    let reference = references.entry(inputs).or_insert(launch.buffers.clone());
+                    Comparer::new(subject, Some(reference.clone()))
+                });
                 sample.differences = comparer.differences(launch).to_vec();
                 sample.tolerated.extend(comparer.tolerated.iter().cloned());
                 if !sample.differences.is_empty() {
@@ -342,6 +358,11 @@ impl<'a> Runner<'a> {
                 .map(|(name, hash)| (name, format!("{hash:016x}")))
                 .collect();
             (sample.untimed, sample.inputs) = (untimed, turn.inputs);
+            sample.input_sets = if turn.inputs > 0 {
+                extras.input_sets
+            } else {
+                0
+            };
             each(sample, details.elements);
         })?;
         self.shaken |= stop.is_some();

@@ -3,7 +3,8 @@
 mod original;
 mod sites;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
 
 use flipper_gpu::StopKind;
 use flipper_stats::Arm;
@@ -13,7 +14,7 @@ pub use original::Original;
 use super::evidence::{self, Evidence};
 use super::forecast::{forecast, warning};
 use super::limits::{Limits, Tolerated};
-use super::mismatch::{Mismatch, shortfall};
+use super::mismatch::{Mismatch, shortfall, wrong_one_in};
 use super::promise::PromiseResult;
 use super::record::{Ending, Observed, ReadBack, Sample, Trial};
 use super::results::{Bound, Matched, MutantResult, Place};
@@ -77,11 +78,9 @@ pub fn judge(
 
 /// What the model holds against a mutant that gave the original's results on the GPU.
 fn model_warning(result: &mut MutantResult, observed: &Observed, plan: &Plan) -> Option<String> {
-    let prediction = observed
-        .model
-        .as_ref()
-        .filter(|_| plan.rules > Rules::FIRST);
-    let (words, is_race) = prediction.and_then(warning)?;
+    let predictions = observed.model.iter().chain(&observed.fresh_model);
+    let mut heeded = predictions.filter(|_| plan.rules > Rules::FIRST);
+    let (words, is_race) = heeded.find_map(warning)?;
     result.race = is_race;
     Some(words)
 }
@@ -220,9 +219,12 @@ fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) ->
         };
         !left(Arm::Mutant).is_subset(&left(Arm::Original))
     };
-    let inputs = BTreeSet::from_iter(loads(Arm::Mutant).map(|load| load.inputs));
+    let sets = |load: &Sample| load.inputs..load.inputs.saturating_add(load.input_sets);
+    let halves = HashSet::<Range<usize>>::from_iter(loads(Arm::Mutant).map(sets));
+    let fresh_inputs = halves.iter().map(Range::len).fold(0, usize::saturating_add);
     Limits {
-        fresh_inputs: inputs.range(1..).count(),
+        fresh_inputs,
+        wrong_input_one_in: Some(wrong_one_in(fresh_inputs)).filter(|&it| it > 1),
         tolerances: tolerances.collect(),
         unobserved_differ: unobserved.iter().filter(differs).cloned().collect(),
         unobserved: unobserved.into_iter().collect(),
