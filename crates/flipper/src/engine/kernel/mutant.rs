@@ -46,7 +46,8 @@ impl<'a> Work<'a, '_, '_> {
         let mut comparison = Comparison::new(&copy, number);
         comparison.run(&mut gpu.runner, &tests, Times::conclusion)?;
 
-        if tests.may_be_null(&comparison.trial) {
+        let looks_null = tests.may_be_null(&comparison.trial);
+        if looks_null {
             observed.reach = self.reach(mutant, gpu)?;
             // A path that few launches take needs all the looks to show.
             if observed.reach.iter().any(Reach::is_rare) && self.is_open() {
@@ -63,7 +64,7 @@ impl<'a> Work<'a, '_, '_> {
                 .loads
                 .extend(screened.into_iter().flat_map(|it| it.loads));
         }
-        let may_be_null = tests.may_be_null(&trial);
+        let may_be_null = looks_null && tests.may_be_null(&trial);
         if (may_be_null || (!trial.is_clean() && trial.stop.is_none())) && self.is_open() {
             let fresh = match may_be_null {
                 true => self.fresh_for(mutant, &mut observed, gpu)?,
