@@ -95,6 +95,16 @@ fn format_1_gives_the_verdicts_that_it_was_written_with() {
 }
 
 #[test]
+fn format_2_gives_the_verdicts_that_it_was_written_with() {
+    for fixture in ["format-2", "workload-2"] {
+        let lab = with_finished_fixture(fixture);
+        let results = lab.flipper("report bundle --json").json(0);
+        assert!(holds(&results, &stored(&lab, "bundle/verdicts.json")));
+        assert!(verdicts(&results).contains(&"effect"));
+    }
+}
+
+#[test]
 fn taking_any_piece_of_evidence_from_a_real_bundle_takes_its_no_effects() {
     type Spoil = fn(&mut Value);
     let spoilers: [(&str, &str, Spoil); 5] = [

@@ -65,6 +65,7 @@ fn a_mutant_that_is_wrong_on_few_random_inputs_meets_enough_of_them() {
     let (lab, text) = case("rare-input", Script::default());
     let results = lab.run(&text, "--out b").json(0);
     says(&results["mutants"][0]["reason"], "on fresh inputs, out[");
+    assert!(results["mutants"][0]["model"]["disagreement"].is_null());
     let record = lab.records("b", "mutant").remove(0);
     assert!(record["fresh_model"].is_object());
     let first_block = &record["checks"]["loads"].as_array().unwrap()[..4];

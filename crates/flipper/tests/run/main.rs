@@ -20,6 +20,7 @@ mod meanings;
 mod model;
 mod names;
 mod noise;
+mod nulls;
 mod own;
 mod promise;
 mod replicate;

@@ -49,7 +49,7 @@ pub fn judge(
         (Some(trial), _) => {
             let findings = findings(&mut result, trial, observed, original, plan);
             conclude(&mut result, findings, on_hardware);
-            let disagreement = disagreement(&result);
+            let disagreement = disagreement(&result, [trial, &observed.checks]);
             if let Some(forecast) = &mut result.model {
                 forecast.disagreement = disagreement;
             }
@@ -232,9 +232,12 @@ fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) ->
     }
 }
 
-/// How the GPU's result contradicts the model's, if it does.
-fn disagreement(result: &MutantResult) -> Option<String> {
+/// How the GPU's result contradicts the model's, if it does. The forecast is for the
+/// experiment's own inputs, so a difference on fresh ones does not.
+fn disagreement(result: &MutantResult, trials: [&Trial; 2]) -> Option<String> {
     let forecast = result.model.as_ref()?;
+    let mut loads = trials.iter().flat_map(|it| it.of(Arm::Mutant));
+    let differs = loads.any(|it| it.inputs == 0 && !it.differences.is_empty());
     let reach = result.sites.iter().find(|site| {
         let in_model = site.coverage.as_ref().map(|coverage| site.ran_in(coverage));
         site.shown_by == Some(Backend::Gpu) && in_model.is_some_and(|ran| Some(ran) != site.ran)
@@ -242,7 +245,7 @@ fn disagreement(result: &MutantResult) -> Option<String> {
     let seen = match result.verdict {
         Verdict::Fault => Verdict::PredictedFault,
         Verdict::Hang => Verdict::PredictedHang,
-        _ if !result.differences.is_empty() => Verdict::PredictedEffect,
+        _ if differs => Verdict::PredictedEffect,
         _ if result.timing.is_some() => Verdict::PredictedSame,
         _ => return None,
     };
