@@ -212,6 +212,13 @@ impl Gpu {
         Ok(stop)
     }
 
+    /// Has the worker leave the GPU, which takes a while. Dropping this waits until it has.
+    pub fn dismiss(&mut self) {
+        if let Some(worker) = &mut self.worker {
+            worker.child.kill().ok();
+        }
+    }
+
     /// A worker that fails is not asked again.
     fn ask(&mut self, request: &Request<'_>) -> Result<Reply, Error> {
         let reply = self.worker()?.ask(request);

@@ -47,6 +47,8 @@ pub struct Engine {
     /// The numbers of the rest.
     others: Vec<u32>,
     monitor: Monitor,
+    /// Whether to give the GPU up after the next run's last launch, while the results are written.
+    pub is_closing: bool,
 }
 
 /// Hands each record to the judge, and to the bundle if there is one.
@@ -79,6 +81,7 @@ impl Engine {
             gpu,
             others,
             monitor,
+            is_closing: false,
         })
     }
 
@@ -154,6 +157,9 @@ impl Engine {
                 workload::execute(plan, workload, copies, gpu, &mut recorder, monitor)
             }
         };
+        if let Some(gpu) = self.gpu.as_mut().filter(|_| self.is_closing) {
+            gpu.dismiss();
+        }
         // Whatever failed after a cancellation failed because of it.
         monitor.check().and(done)?;
         Ok(recorder.judge.finish())

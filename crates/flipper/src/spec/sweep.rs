@@ -49,11 +49,11 @@ pub(super) fn cases<'a>(
             .error(format!("{count} cases are over the limit of {MAX_CASES}")));
     }
     // Each case gets a copy, which leaves out the parts that are long and that no case changes.
-    let mut base = root.value.clone();
-    if let DeValue::Table(table) = base.get_mut() {
-        table.remove("sweep");
-        table.remove("mutation");
-    }
+    let entries = root.value.get_ref().as_table().into_iter().flatten();
+    let base = entries
+        .filter(|(key, _)| !matches!(key.get_ref().as_ref(), "sweep" | "mutation"))
+        .map(|(key, value)| (key.clone(), value.clone()));
+    let base = Spanned::new(root.value.span(), DeValue::Table(base.collect()));
     Ok((0..count).map(move |mut number| {
         let (mut case, mut document) = (Vec::new(), base.clone());
         for axis in axes.iter().rev() {

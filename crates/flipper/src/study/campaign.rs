@@ -1,7 +1,6 @@
 //! From experiments to a bundle, its results and its report: the path of every command that runs.
 
 use std::path::PathBuf;
-use std::thread;
 
 use crate::bundle::Bundle;
 use crate::engine::{Choice, Devices, Engine, Monitor};
@@ -85,14 +84,10 @@ impl Campaign {
         self.measure(experiments).inspect(Finished::report)
     }
 
-    /// [`Campaign::run`], giving the GPU up while the report is written.
+    /// [`Campaign::run`], giving the GPU up as soon as it can.
     pub fn run_and_close(mut self, experiments: Experiments) -> Result<Finished> {
-        let finished = self.measure(experiments)?;
-        thread::scope(|scope| {
-            scope.spawn(|| finished.report());
-            drop(self);
-        });
-        Ok(finished)
+        self.engine.is_closing = true;
+        self.run(experiments)
     }
 
     fn measure(&mut self, experiments: Experiments) -> Result<Finished> {
