@@ -183,6 +183,12 @@ mod tests {
             .collect()
     }
 
+    /// A load's latency depends on its address, so moving a buffer would look like drift to an audit.
+    #[test]
+    fn buffers_lie_where_earlier_releases_put_them() {
+        assert_eq!(Arena::new(&job()).offsets, [4352, 8704, 112_896]);
+    }
+
     #[test]
     fn a_record_leaves_out_large_inputs_and_keeps_outputs() {
         let job = job();

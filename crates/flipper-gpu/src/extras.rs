@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 /// How many bytes instrumented code may write at [`Gpu::scratch`](crate::Gpu::scratch).
-pub const SCRATCH_BYTES: usize = 272;
+pub const SCRATCH_BYTES: usize = 256;
 
 /// Other contents for some of a job's buffers, each with its index.
 pub type Inputs = Vec<(usize, Vec<u8>)>;

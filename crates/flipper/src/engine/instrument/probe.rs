@@ -2,7 +2,8 @@
 //!
 //! A probe is a detour that takes the mask of the lanes that arrive, counts those that are absent,
 //! and stores the mask in the scratch slot of that number. So one launch shows every way in which
-//! its warps came, with no atomic and no predicate.
+//! its warps came, with no atomic and no predicate. The lane that stores is not absent, so there are
+//! 32 slots.
 
 use flipper_sass::{Field, Offset, Opcode, op};
 
