@@ -118,6 +118,7 @@ def run(flipper: str, names: list[str], seed: int, bundle: Path) -> Json:
 
 
 def parts(results: Json, bundle: Path) -> list[Part]:
+    """Each file's first experiment, in order, and then those that `barrier-class` brings along."""
     several = len(results["experiments"]) > 1
     return [
         Part(
@@ -203,8 +204,11 @@ class Tally:
         driver = (environment.get("telemetry") or {}).get("driver_release")
         self.device = f"{environment['device']['name']}, driver {driver}"
 
-        by_name = dict(zip(names, parts(results, bundle), strict=True))
+        shares = parts(results, bundle)
+        by_name = dict(zip(names, shares[: len(names)], strict=True))
         spoiled = {name: spoilers(part) for name, part in by_name.items()}
+        for part in shares[len(names) :]:
+            spoiled["barrier-class"] += spoilers(part)
         if results["exit"] == 0:
             self.clean.update({*names, title})
         elif any(spoiled.values()):
