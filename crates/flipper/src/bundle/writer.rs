@@ -16,7 +16,7 @@ use crate::judge::{Judge, Results};
 use crate::plan::{Plan, Subject};
 use crate::types::buffer::npy;
 use crate::types::error::{Error, Result};
-use crate::types::file::{DRAFT_PREFIX, Draft, sha256};
+use crate::types::file::{DRAFT_PREFIX, Draft, Hashing};
 
 /// Where bundles go without `--out`.
 const RUNS: &str = "flipper-runs";
@@ -56,7 +56,7 @@ impl Bundle {
             None => new_folder().map_err(|error| Error::file(Path::new(RUNS), error))?,
         };
         let bundle = Bundle::lock(folder, true)?;
-        bundle.keep(plan_name(plan), || json(plan))?;
+        bundle.keep_json(plan_name(plan), plan)?;
         Ok(bundle)
     }
 
@@ -71,7 +71,7 @@ impl Bundle {
             && lines::read(folder, |_, _| Ok(()))?.before_last.offset == 0
         {
             bundle.log().cut(Position::default())?;
-            bundle.keep(plan_name(plan), || json(plan))?;
+            bundle.keep_json(plan_name(plan), plan)?;
         }
         let stored = reader::read_plan(folder)?;
         if let Some(what) = stored.difference(plan) {
@@ -86,6 +86,12 @@ impl Bundle {
             bundle.log().cut(contents.end)?;
             remove_drafts(folder).map_err(|error| Error::file(folder, error))?;
         }
+        Ok(bundle)
+    }
+
+    fn reopen(folder: &Path) -> Result<Bundle> {
+        let bundle = Bundle::lock(folder.to_owned(), false)?;
+        bundle.log().end = Some(lines::read(folder, |_, _| Ok(()))?.end);
         Ok(bundle)
     }
 
@@ -166,19 +172,37 @@ impl Bundle {
     }
 
     pub fn finish(&self, results: &Results) -> Result<()> {
-        self.keep(VERDICTS.as_ref(), || json(results))
+        self.keep_json(VERDICTS.as_ref(), results)
     }
 
     /// Adds a file, unless the bundle has it.
     pub fn keep(&self, name: &Path, bytes: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-        if self.has(name) {
-            return Ok(());
+        match self.has(name) {
+            true => Ok(()),
+            false => bytes().and_then(|bytes| self.write(name, |out| out.write_all(&bytes))),
         }
-        let (bytes, path) = (bytes()?, self.folder.join(name));
-        let draft = self.draft(&path, &bytes)?;
+    }
+
+    fn keep_json(&self, name: &Path, value: &impl Serialize) -> Result<()> {
+        match self.has(name) {
+            true => Ok(()),
+            false => self.write(name, |out| {
+                serde_json::to_writer_pretty(&mut *out, value)?;
+                out.write_all(b"\n")
+            }),
+        }
+    }
+
+    fn write(
+        &self,
+        name: &Path,
+        contents: impl FnOnce(&mut Hashing<'_>) -> io::Result<()>,
+    ) -> Result<()> {
+        let path = self.folder.join(name);
+        let mut draft = self.draft(&path, &[])?;
         let listing = Listing {
             name: name.to_owned(),
-            sha256: sha256(&bytes),
+            sha256: draft.write_hashing(contents)?,
         };
         let mut log = self.log();
         if !log.files.insert(name.to_owned()) {
@@ -236,20 +260,12 @@ impl Log {
 
 /// Adds a file to a bundle that has just been finished, so that every reader checks it too.
 pub fn add(folder: &Path, name: impl AsRef<Path>, bytes: impl Into<Vec<u8>>) -> Result<()> {
-    let bundle = Bundle::lock(folder.to_owned(), false)?;
-    bundle.log().end = Some(lines::read(folder, |_, _| Ok(()))?.end);
-    bundle.keep(name.as_ref(), || Ok(bytes.into()))
+    Bundle::reopen(folder)?.keep(name.as_ref(), || Ok(bytes.into()))
 }
 
 /// [`add`], for a JSON file.
 pub fn add_json(folder: &Path, name: &str, value: &impl Serialize) -> Result<()> {
-    add(folder, name, json(value)?)
-}
-
-fn json(value: &impl Serialize) -> Result<Vec<u8>> {
-    let mut text = serde_json::to_vec_pretty(value).map_err(Error::failed)?;
-    text.push(b'\n');
-    Ok(text)
+    Bundle::reopen(folder)?.keep_json(name.as_ref(), value)
 }
 
 /// Removes the files that a killed run had not finished writing.

@@ -6,8 +6,9 @@ use super::options::{Options, Scale};
 use super::{output, summary};
 use crate::engine::Choice;
 use crate::spec::Experiments;
-use crate::study::campaign::Campaign;
+use crate::study::campaign::{Campaign, Request};
 use crate::types::error::{Exit, Result};
+use crate::types::parallel;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,25 +25,37 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let experiments = Experiments::load(&args.experiments)?;
+    let load = || Experiments::load(&args.experiments);
     let asked = args.options.request(args.scale);
-    // A dry run for a named architecture asks nothing of a GPU.
+    if args.dry_run {
+        return dry_run(load()?, asked, json);
+    }
+    // A file to screen can take as long to read as CUDA takes to start.
+    let (experiments, opened) = match asked.settings.screen {
+        true => parallel::both(load, || Some(Campaign::open(asked.clone()))),
+        false => (load(), None),
+    };
+    let experiments = experiments?;
+    let request = asked.fitted(&experiments)?;
+    let campaign = opened.unwrap_or_else(|| Campaign::open(request))?;
+    let finished = campaign.run_and_close(experiments)?;
+    summary::results(&finished.results, &finished.folder, json)?;
+    Ok(finished.results.exit)
+}
+
+fn dry_run(experiments: Experiments, asked: Request, json: bool) -> Result<Exit> {
+    // For a named architecture it asks nothing of a GPU.
     let needs_no_gpu = asked.settings.arch.is_some()
         && (asked.backend == Choice::Auto || matches!(experiments, Experiments::Workload(_)));
     let mut request = asked.fitted(&experiments)?;
-    if args.dry_run {
-        request.out = None;
-        if needs_no_gpu {
-            request.backend = Choice::Model;
-        }
-        let plan = Campaign::open(request)?.plan(experiments)?;
-        match json {
-            true => output::json(&plan)?,
-            false => summary::plan(&plan)?,
-        }
-        return Ok(Exit::Done);
+    request.out = None;
+    if needs_no_gpu {
+        request.backend = Choice::Model;
     }
-    let finished = Campaign::open(request)?.run_and_close(experiments)?;
-    summary::results(&finished.results, &finished.folder, json)?;
-    Ok(finished.results.exit)
+    let plan = Campaign::open(request)?.plan(experiments)?;
+    match json {
+        true => output::json(&plan)?,
+        false => summary::plan(&plan)?,
+    }
+    Ok(Exit::Done)
 }

@@ -20,6 +20,7 @@ use crate::judge::{Judge, Results};
 use crate::plan::{Prepared, Settings, Subjects};
 use crate::spec::Experiments;
 use crate::types::error::{Error, Result};
+use crate::types::parallel;
 
 /// Where to run.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -111,12 +112,13 @@ impl Engine {
     }
 
     /// Runs into the bundle at `out`, or in a folder named for the time. To `resume` is to run only
-    /// what that bundle lacks.
+    /// what that bundle lacks. `meanwhile` has the results and the folder while they are saved.
     pub fn run_into(
         &mut self,
         prepared: &Prepared,
         out: Option<&Path>,
         resume: bool,
+        meanwhile: impl FnOnce(&Results, &Path),
     ) -> Result<(Results, PathBuf)> {
         self.monitor.check()?;
         let (plan, others) = (&prepared.plan, self.other_gpus()?);
@@ -136,7 +138,8 @@ impl Engine {
             false => (self.execute(prepared, others, judge, Some(&bundle)))
                 .map_err(|error| bundle.interrupted(error))?,
         };
-        bundle.finish(&results)?;
+        let finish = || bundle.finish(&results);
+        parallel::both(finish, || meanwhile(&results, &bundle.folder)).0?;
         Ok((results, bundle.folder))
     }
 

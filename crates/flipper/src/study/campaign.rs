@@ -1,6 +1,6 @@
 //! From experiments to a bundle, its results and its report: the path of every command that runs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::bundle::Bundle;
 use crate::engine::{Choice, Devices, Engine, Monitor};
@@ -81,16 +81,6 @@ impl Campaign {
     }
 
     pub fn run(&mut self, experiments: Experiments) -> Result<Finished> {
-        self.measure(experiments).inspect(Finished::report)
-    }
-
-    /// [`Campaign::run`], giving the GPU up as soon as it can.
-    pub fn run_and_close(mut self, experiments: Experiments) -> Result<Finished> {
-        self.engine.is_closing = true;
-        self.run(experiments)
-    }
-
-    fn measure(&mut self, experiments: Experiments) -> Result<Finished> {
         let Request {
             settings,
             out,
@@ -98,17 +88,21 @@ impl Campaign {
             ..
         } = &self.request;
         let prepared = self.engine.prepare(experiments, settings)?;
-        let (results, folder) = self.engine.run_into(&prepared, out.as_deref(), *resume)?;
+        let report = |results: &Results, folder: &Path| {
+            report::write_or_warn(folder, &prepared.plan, results)
+        };
+        let (results, folder) =
+            (self.engine).run_into(&prepared, out.as_deref(), *resume, report)?;
         Ok(Finished {
             plan: prepared.plan,
             results,
             folder,
         })
     }
-}
 
-impl Finished {
-    fn report(&self) {
-        report::write_or_warn(&self.folder, &self.plan, &self.results);
+    /// [`Campaign::run`], giving the GPU up as soon as it can.
+    pub fn run_and_close(mut self, experiments: Experiments) -> Result<Finished> {
+        self.engine.is_closing = true;
+        self.run(experiments)
     }
 }

@@ -1,7 +1,7 @@
 //! Reading, hashing and writing whole files.
 
 use std::fs::{File, Permissions};
-use std::io::{Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -13,6 +13,7 @@ use super::temporary::Temporary;
 
 /// How the name of a [`Draft`] starts.
 pub const DRAFT_PREFIX: &str = ".flipper-";
+const BUFFER_BYTES: usize = 256 << 10;
 
 /// A whole file, unless it is longer than `limit`.
 pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
@@ -74,6 +75,19 @@ impl<'a> Draft<'a> {
         Ok(draft)
     }
 
+    /// Writes `contents` without holding them whole, and gives their [`sha256`].
+    pub fn write_hashing(
+        &mut self,
+        contents: impl FnOnce(&mut Hashing<'_>) -> io::Result<()>,
+    ) -> Result<String> {
+        let (path, hash) = (self.path, Sha256::new());
+        let file = self.file();
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Tee { file, hash });
+        let written = contents(&mut out).and_then(|()| Ok(out.into_inner()?));
+        let tee = written.map_err(|error| Error::file(path, error))?;
+        Ok(hex::encode(tee.hash.finalize()))
+    }
+
     pub fn file(&mut self) -> &mut File {
         self.file.inner.as_file_mut()
     }
@@ -88,5 +102,25 @@ impl<'a> Draft<'a> {
     pub fn replace(self) -> Result<()> {
         let placed = self.file.inner.persist(self.path).map(drop);
         placed.map_err(|failure| Error::file(self.path, failure.error))
+    }
+}
+
+pub type Hashing<'a> = BufWriter<Tee<'a>>;
+
+/// Hashes what goes into a file.
+pub struct Tee<'a> {
+    file: &'a mut File,
+    hash: Sha256,
+}
+
+impl Write for Tee<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hash.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }

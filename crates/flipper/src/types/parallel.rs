@@ -7,6 +7,18 @@ use std::thread;
 
 use crate::types::error::{Error, Result};
 
+/// Does `aside` on another thread while this one does `here`.
+pub fn both<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let (aside, here) = (scope.spawn(aside), here());
+        let aside = aside.join();
+        (
+            aside.unwrap_or_else(|it| std::panic::resume_unwind(it)),
+            here,
+        )
+    })
+}
+
 /// Each thread holds a cubin, so this bounds the memory on a machine of many cores.
 const MAX_THREADS: usize = 8;
 /// How many results for each thread may wait for an earlier one.
