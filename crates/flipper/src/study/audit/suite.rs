@@ -28,6 +28,8 @@ const EXPERIMENTS: [&str; 8] = [
 /// One warp for each scheduler. With more, an H100's times jump by tens of cycles from load to load,
 /// which would hide drift.
 const LARGEST_BLOCK: u32 = 128;
+/// How long a sleep lasts varies, and so does the time of any mutant that waits for this kernel's.
+const SLEEPING_KERNEL: &str = "sleeper";
 
 /// The suite's kernels, for the driver to compile.
 const PTX: [(&str, &str); 2] = [
@@ -44,7 +46,9 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
         return Spec::load_all(files);
     }
     let mut specs = Spec::load_all(&EXPERIMENTS.map(|name| format!("builtin:{name}")))?;
-    specs.retain(|spec| spec.kernel.block[0] <= LARGEST_BLOCK);
+    specs.retain(|spec| {
+        spec.kernel.block[0] <= LARGEST_BLOCK && spec.kernel.name != SLEEPING_KERNEL
+    });
     Ok(specs)
 }
 
@@ -76,4 +80,20 @@ pub fn compile(gpu: &mut Gpu, builder: Builder, folder: &Path) -> Result<Vec<Com
         Ok(compiled)
     });
     each.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_standard_suite_leaves_out_the_cases_whose_times_vary_unless_they_are_named() {
+        let kernels = |files: &[PathBuf]| {
+            let specs = load(files).unwrap().into_iter();
+            Vec::from_iter(specs.map(|spec| spec.kernel.name))
+        };
+        let standard = kernels(&[]);
+        assert!(standard.contains(&"yielder".into()) && !standard.contains(&"sleeper".into()));
+        assert!(kernels(&["builtin:class-waits".into()]).contains(&"sleeper".into()));
+    }
 }
