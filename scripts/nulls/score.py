@@ -9,7 +9,14 @@ from .truth import Shift, Truth
 
 VERDICTS = ["effect", "inconclusive", "no-effect"]
 ANY_SIZE = {"cycles": 0.0, "ns": 0.0}
-COLUMNS = ["Pairs", "Truly changed", *VERDICTS, "Other", "False nulls", "Unconfirmed effects"]
+COLUMNS = [
+    "Pairs",
+    "Truly changed",
+    *VERDICTS,
+    "Other",
+    "False nulls",
+    "Unconfirmed effects",
+]
 
 
 def describe(shift: Shift) -> str:
