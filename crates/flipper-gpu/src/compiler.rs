@@ -25,9 +25,9 @@ pub fn compile(driver: &Driver, ptx: &str) -> Result<Vec<u8>, Error> {
     let (mut state, mut cubin, mut length) = (null_mut(), null(), 0);
     macro_rules! call {
         ($name:literal as $type:ty, $($argument:expr),*) => {{
-            // SAFETY: a `Driver` exists, so the library is loaded. The type is the symbol's in
-            // `cuda.h`, and each argument is a live local or the driver's own handle.
-            let code = unsafe { sys::culib().get::<$type>($name).map(|call| call($($argument),*)) };
+            // SAFETY: the type is the symbol's in `cuda.h`, and each argument is a live local or
+            // the driver's own handle.
+            let code = unsafe { driver.library.get::<$type>($name).map(|call| call($($argument),*)) };
             let code = code.map_err(|_| Error::Failed(format!("the driver lacks {}", $name)))?;
             driver.check($name, code)?
         }};

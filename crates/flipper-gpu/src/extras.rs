@@ -6,6 +6,8 @@ use serde_bytes::ByteBuf;
 /// How many bytes instrumented code may write at [`Gpu::scratch`](crate::Gpu::scratch).
 pub const SCRATCH_BYTES: usize = 256;
 
+const CODE_ALIGNMENT: u64 = 128;
+
 /// Other contents for some of a job's buffers, each with its index.
 pub type Inputs = Vec<(usize, Vec<u8>)>;
 
@@ -29,6 +31,25 @@ pub struct Extras {
     pub scratch: bool,
     /// Fill in [`Details::written`].
     pub written: bool,
+    /// The kernel stores the program counter of the instruction at this offset in the first scratch
+    /// word. Read it back from where that says, whatever address [`Load`](crate::Load) names.
+    pub reports_at: Option<u32>,
+}
+
+impl Extras {
+    /// Where to read code back from, after a launch that left this in the first scratch word.
+    pub(crate) fn place(&self, asked: Option<(u64, usize)>, scratch: u64) -> Option<(u64, usize)> {
+        match self.reports_at {
+            Some(offset) => Some((kernel_address(scratch, offset)?, asked?.1)),
+            None => asked,
+        }
+    }
+}
+
+/// The address of a kernel's first word, given the program counter that it stored at an offset.
+pub fn kernel_address(stored: u64, offset: u32) -> Option<u64> {
+    let address = stored.checked_sub(offset.into())?;
+    Some(address - address % CODE_ALIGNMENT).filter(|&address| address != 0)
 }
 
 impl Extras {

@@ -9,6 +9,7 @@ mod compiler;
 mod device;
 mod driver;
 mod extras;
+mod host;
 mod job;
 mod launcher;
 mod protocol;
@@ -16,16 +17,19 @@ mod series;
 mod stopwatch;
 mod supervisor;
 mod support;
+mod telemetry;
 mod unobserved;
 mod variables;
 mod worker;
 
 pub use builder::Builder;
-pub use device::{Device, Telemetry};
-pub use extras::{Details, Extras, Inputs, SCRATCH_BYTES};
+pub use device::Device;
+pub use extras::{Details, Extras, Inputs, SCRATCH_BYTES, kernel_address};
+pub use host::{Host, KernelModule, Platform};
 pub use job::{
     Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind, Variable,
 };
 pub use protocol::Error;
 pub use supervisor::Gpu;
+pub use telemetry::Telemetry;
 pub use worker::serve;

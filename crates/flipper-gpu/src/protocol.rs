@@ -37,7 +37,11 @@ pub enum Error {
 
 #[derive(Serialize, Deserialize)]
 pub enum Request<'a> {
-    Open(u32),
+    Open {
+        number: u32,
+        /// Whether to make dependent launches, if that is decided.
+        dependent: Option<bool>,
+    },
     Prepare(Cow<'a, Job>, Cow<'a, [Inputs]>),
     Load {
         #[serde(borrow)]
@@ -51,7 +55,9 @@ pub enum Request<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Opened(Device),
+    Opened(Box<Device>),
+    /// The GPU is there, but a dependent launch failed, perhaps for good in this process.
+    NeedsPlain,
     Prepared {
         scratch: u64,
     },
@@ -61,7 +67,7 @@ pub enum Reply {
     /// The series of loads is over.
     Done,
     Stopped(Stop),
-    Telemetry(Option<Telemetry>),
+    Telemetry(Option<Box<Telemetry>>),
     Compiled(ByteBuf),
     Error(Error),
 }

@@ -76,6 +76,7 @@ impl<'a> Series<'a> {
         let overlap = overlap
             && self.launcher.can_overlap()
             && !self.extras.written
+            && self.extras.reports_at.is_none()
             && load.launches <= self.launcher.batch
             && load.read_back.is_none_or(|(_, bytes)| bytes <= CHUNK_BYTES);
         let mut proven = HashSet::new();
@@ -121,7 +122,9 @@ impl<'a> Series<'a> {
                 self.quick.insert(patch);
             }
         }
-        let code = self.load.read_back.map(|place| self.read(place));
+        let scratch = gathered.launches.last().map_or(0, |it| it.scratch);
+        let place = self.extras.place(self.load.read_back, scratch);
+        let code = place.map(|place| self.read(place));
         let code = code.transpose().map_err(blame(StopKind::Unreadable))?;
         self.unload(module)?;
         (self.tell)(&[gathered.finish(code)]);

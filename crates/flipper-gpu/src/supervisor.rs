@@ -25,6 +25,8 @@ const DRIVER_DEADLINE: Duration = Duration::from_secs(120);
 const EXIT_DEADLINE: Duration = Duration::from_secs(20);
 /// How often a wait looks whether it has been cancelled.
 const GLANCE: Duration = Duration::from_millis(100);
+/// Set to 1, it rules out dependent launches.
+const PLAIN_VARIABLE: &str = "FLIPPER_PLAIN_LAUNCH";
 /// The signals that no crash gives.
 const FROM_OUTSIDE: [Signal; 5] = [
     Signal::KILL,
@@ -77,7 +79,9 @@ impl Gpu {
         number: u32,
         cancelled: Arc<AtomicBool>,
     ) -> Result<Gpu, Error> {
-        let (worker, device) = again_if_killed(|| Worker::start(command(), number, &cancelled))?;
+        let plain = std::env::var_os(PLAIN_VARIABLE).is_some_and(|it| it == "1");
+        let start = || Worker::start(command, number, plain.then_some(false), &cancelled);
+        let (worker, device) = again_if_killed(start)?;
         Ok(Gpu {
             command,
             device,
@@ -95,7 +99,7 @@ impl Gpu {
         &self.device
     }
 
-    /// The GPU's state now, if the machine has NVML.
+    /// The GPU's state now, if the machine tells anything of it.
     pub fn telemetry(&mut self) -> Result<Option<Telemetry>, Error> {
         // Once there is a job, the caller must hear that its addresses are gone.
         let reply = match self.job {
@@ -103,7 +107,7 @@ impl Gpu {
             None => again_if_killed(|| self.ask(&Request::Telemetry)),
         };
         match reply? {
-            Reply::Telemetry(telemetry) => Ok(telemetry),
+            Reply::Telemetry(telemetry) => Ok(telemetry.map(|it| *it)),
             _ => Err(out_of_order()),
         }
     }
@@ -229,8 +233,9 @@ impl Gpu {
         let worker = match self.worker.take() {
             Some(worker) => worker,
             None => {
+                let dependent = self.device.dependent_launch;
                 let (worker, device) =
-                    Worker::start((self.command)(), self.device.number, &self.cancelled)?;
+                    Worker::start(self.command, self.device.number, dependent, &self.cancelled)?;
                 if device != self.device {
                     return Err(Error::Failed(
                         "the GPU or its driver changed in mid-run".into(),
@@ -272,14 +277,16 @@ impl Read for Socket {
 
 impl Worker {
     fn start(
-        mut command: Command,
+        program: fn() -> Command,
         number: u32,
+        dependent: Option<bool>,
         cancelled: &Arc<AtomicBool>,
     ) -> Result<(Worker, Device), Error> {
         let failed = |error| Error::Failed(format!("cannot start the worker: {error}"));
         let (ours, theirs) = UnixStream::pair().map_err(failed)?;
         ours.set_write_timeout(Some(DRIVER_DEADLINE))
             .map_err(failed)?;
+        let mut command = program();
         let child = command
             .stdin(OwnedFd::from(theirs))
             .stdout(io::stderr())
@@ -305,8 +312,12 @@ impl Worker {
             scratch: None,
             last_buffers: Arc::default(),
         };
-        match worker.ask(&Request::Open(number))? {
-            Reply::Opened(device) => Ok((worker, device)),
+        match worker.ask(&Request::Open { number, dependent })? {
+            Reply::Opened(device) => Ok((worker, *device)),
+            Reply::NeedsPlain if dependent.is_none() => {
+                worker.stop()?;
+                Worker::start(program, number, Some(false), cancelled)
+            }
             _ => Err(out_of_order()),
         }
     }

@@ -9,7 +9,7 @@ pub const BATCH: usize = 16;
 /// Long enough for the host to queue an event, a launch and another event behind it.
 const HEAD_START_CYCLES: u32 = 100_000;
 /// The first architecture on which a kernel can start before the last one's writes have landed.
-const FIRST_TO_START_EARLY: u16 = 90;
+pub const FIRST_TO_START_EARLY: u16 = 90;
 /// The end of the stack that `scrub_stack` leaves to the rounding of its own frame.
 const STACK_SLACK: usize = 32;
 /// So many blocks of 256 threads fill a multiprocessor of any architecture.
@@ -88,9 +88,28 @@ impl Support {
             multiprocessors: device.multiprocessors,
             clock_khz: device.clock_khz,
             batch_events: [driver.event()?, driver.event()?],
-            starts_early: sm >= FIRST_TO_START_EARLY,
+            starts_early: device.dependent_launch == Some(true),
             events: (0..BATCH).map(pair).collect::<Result<_, Failure>>()?,
         })
+    }
+
+    /// Tries the dependent launch, if that is to be used: it must see what the kernel before it wrote.
+    pub fn can_settle(&self, driver: &Driver) -> bool {
+        const WRITTEN: [u8; WORD_BYTES] = [0xa5; WORD_BYTES];
+        let attempt = || -> Result<bool, Failure> {
+            let (memory, mut record) = (driver.allocate(4 * WORD_BYTES)?, driver.pin(WORD_BYTES)?);
+            let [source, shadow, working, pristine] =
+                [0, 1, 2, 3].map(|word| memory + word * WORD_BYTES as u64);
+            driver.upload(memory, &[&WRITTEN[..], &[0; 3 * WORD_BYTES]].concat())?;
+            self.queue_copy(driver, working, source, WORD_BYTES)?;
+            let addresses = [record.lend(), shadow, working, pristine];
+            self.queue_settle(driver, addresses, WORD_BYTES, true)?;
+            driver.reclaim(&mut record)?;
+            let saw_it = record.bytes() == WRITTEN;
+            driver.unpin(record)?;
+            driver.free(memory).map(|()| saw_it)
+        };
+        !self.starts_early || attempt().unwrap_or(false)
     }
 
     /// Copies with a kernel, since the driver's own copies refuse code addresses.

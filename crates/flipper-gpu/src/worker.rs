@@ -11,8 +11,8 @@ use crate::driver::Driver;
 use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
 use crate::series::Series;
-use crate::support::Support;
-use crate::{Device, Error};
+use crate::support::{FIRST_TO_START_EARLY, Support};
+use crate::{Device, Error, Telemetry};
 
 struct Worker {
     driver: Driver,
@@ -27,14 +27,17 @@ pub fn serve() -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut reader, mut frame) = (BufReader::new(&stream), Vec::new());
-    let Request::Open(number) = receive(&mut reader, &mut frame)? else {
+    let Request::Open { number, dependent } = receive(&mut reader, &mut frame)? else {
         return Err(io::Error::other("the first request must open a GPU"));
     };
-    let mut worker = match Worker::open(number) {
+    let mut worker = match Worker::open(number, dependent.unwrap_or(true)) {
         Ok(worker) => worker,
         Err(error) => return send(&stream, &[Reply::Error(error)]),
     };
-    send(&stream, &[Reply::Opened(worker.device.clone())])?;
+    if dependent.is_none() && !worker.support.can_settle(&worker.driver) {
+        return send(&stream, &[Reply::NeedsPlain]);
+    }
+    send(&stream, &[Reply::Opened(worker.device.clone().into())])?;
     loop {
         match worker.answer(receive(&mut reader, &mut frame)?, &stream) {
             Ok(reply) => send(&stream, &[reply])?,
@@ -44,9 +47,10 @@ pub fn serve() -> io::Result<()> {
 }
 
 impl Worker {
-    fn open(number: u32) -> Result<Worker, Error> {
+    fn open(number: u32, dependent: bool) -> Result<Worker, Error> {
         let driver = Driver::open()?;
-        let device = Device::open(&driver, number)?;
+        let mut device = Device::open(&driver, number)?;
+        device.dependent_launch = Some(dependent && device.sm >= FIRST_TO_START_EARLY);
         let support = Support::new(&driver, &device)?;
         Ok(Worker {
             driver,
@@ -59,7 +63,9 @@ impl Worker {
     /// An `Err` is the worker's last reply.
     fn answer(&mut self, request: Request<'_>, stream: &UnixStream) -> Result<Reply, Reply> {
         match (request, &mut self.launcher) {
-            (Request::Telemetry, _) => Ok(Reply::Telemetry(self.device.telemetry())),
+            (Request::Telemetry, _) => {
+                Ok(Reply::Telemetry(Telemetry::of(&self.device).map(Box::new)))
+            }
             (Request::Compile(ptx), _) => compile(&self.driver, ptx)
                 .map(|cubin| Reply::Compiled(cubin.into()))
                 .map_err(Reply::Error),
@@ -91,7 +97,7 @@ impl Worker {
                 )
                 .serve(overlap)
             }
-            (Request::Load { .. } | Request::Open(_), _) => Err(Reply::Error(Error::Failed(
+            (Request::Load { .. } | Request::Open { .. }, _) => Err(Reply::Error(Error::Failed(
                 "a request came out of order".into(),
             ))),
         }

@@ -4,12 +4,16 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 use std::slice;
+use std::time::Duration;
 
 use flipper_model::Launch;
 
-use crate::machine::{Machine, Outcome};
+use crate::Dependent;
+use crate::machine::{ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, Machine, Outcome};
 
 const JIT_COMPILER_NOT_FOUND: i32 = 221;
+const NOT_SUPPORTED: i32 = 801;
+const WATCHDOG: Duration = Duration::from_secs(2);
 
 thread_local! {
     /// The worker has one thread.
@@ -48,11 +52,17 @@ unsafe fn elf_length(image: *const u8) -> usize {
     (field(32, 8) + field(54, 2) * field(56, 2)).max(field(40, 8) + field(58, 2) * field(60, 2))
 }
 
-fn wait(machine: &Machine) {
-    if machine.hung {
-        loop {
-            std::thread::park();
+fn wait(machine: &mut Machine) -> Outcome {
+    match machine.script.watchdog {
+        _ if !machine.hung => Ok(()),
+        Some(code) => {
+            std::thread::sleep(WATCHDOG);
+            machine.sticky = code;
+            Err(code)
         }
+        None => loop {
+            std::thread::park();
+        },
     }
 }
 
@@ -81,7 +91,8 @@ unsafe fn launch(
         shared_bytes,
         params,
     };
-    let (host, bytes) = match (machine.functions[&function].name.as_str(), &values[..]) {
+    let name = machine.functions[&function].name.clone();
+    let (host, bytes) = match (name.as_str(), &values[..]) {
         ("settle", &[record, _, working, pristine, words]) => {
             let initial = machine.bytes(pristine, 16 * words as usize)?.to_vec();
             let left = machine.bytes(working, initial.len())?;
@@ -89,7 +100,11 @@ unsafe fn launch(
             left.copy_from_slice(&initial);
             (record, bytes)
         }
-        ("copy", &[to, _, words]) => {
+        ("copy", &[_, from, _]) if machine.script.hides_code && machine.is_code(from) => {
+            machine.sticky = ILLEGAL_ADDRESS;
+            return Ok(());
+        }
+        ("copy", &[to, _, words]) if machine.bytes(to, 1).is_err() => {
             let length = 16 * words as usize;
             let staging = machine.allocate(length);
             launch.params[..8].copy_from_slice(&staging.to_le_bytes());
@@ -122,21 +137,26 @@ extern "C" fn cuGetErrorName(code: i32, name: &mut *const c_char) -> i32 {
 
 entry_points! { machine;
     fn cuInit(_flags: u32) {
+        if let Some(path) = &machine.script.loads_library {
+            std::mem::forget(libloading::Library::new(path).expect("the test's library"));
+        }
         if machine.script.init != 0 {
             return Err(machine.script.init);
         }
     }
-    fn cuDriverGetVersion(version: &mut i32) { *version = 13_000 }
+    fn cuDriverGetVersion(version: &mut i32) { *version = machine.script.cuda.unwrap_or(13_000) }
     fn cuDeviceGetCount(count: &mut i32) { *count = 1 + machine.script.more_gpus }
     fn cuDeviceGet(device: &mut i32, number: i32) { *device = number }
     fn cuDeviceGetName(name: *mut c_char, _length: i32, _device: i32) {
-        let own = c"flipper stand-in";
+        let own = if machine.script.mig { c"flipper stand-in MIG 1g.23gb" } else { c"flipper stand-in" };
         name.copy_from(own.as_ptr(), own.count_bytes() + 1)
     }
     fn cuDeviceGetUuid_v2(uuid: &mut [u8; 16], _device: i32) { *uuid = [0; 16] }
     fn cuDeviceGetAttribute(value: &mut i32, attribute: i32, _device: i32) {
         *value = match attribute {
             13 => 1_000_000,
+            17 => machine.script.watchdog.is_some().into(),
+            18 => machine.script.integrated.into(),
             75 => i32::from(machine.sm() / 10),
             76 => i32::from(machine.sm() % 10),
             97 => 48 << 10,
@@ -146,7 +166,7 @@ entry_points! { machine;
     }
     fn cuDevicePrimaryCtxRetain(context: &mut u64, _device: i32) { *context = 1 }
     fn cuCtxSetCurrent(_context: u64) {}
-    fn cuCtxSynchronize() { wait(machine) }
+    fn cuCtxSynchronize() { wait(machine)? }
     fn cuCtxGetLimit(bytes: &mut usize, _limit: i32) { *bytes = 1024 }
     fn cuCtxSetLimit(_limit: i32, _bytes: usize) {}
     fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = machine.allocate(length) }
@@ -168,7 +188,7 @@ entry_points! { machine;
     }
     fn cuModuleLoadData(module: &mut u64, image: *const u8) {
         // A real driver waits for running kernels here too.
-        wait(machine);
+        wait(machine)?;
         *module = machine.load(slice::from_raw_parts(image, elf_length(image)))?
     }
     fn cuModuleUnload(module: u64) { machine.unload(module)? }
@@ -195,7 +215,12 @@ entry_points! { machine;
     }
     fn cuLaunchKernelEx(config: &[u32; 7], function: u64, arguments: *const *const u8, _extra: u64) {
         let [x, y, z, i, j, k, shared_bytes] = *config;
-        launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
+        match machine.script.dependent {
+            Dependent::Runs => launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?,
+            Dependent::Refused => return Err(NOT_SUPPORTED),
+            Dependent::Faults => machine.sticky = ILLEGAL_INSTRUCTION,
+            Dependent::Lost => {}
+        }
     }
     fn cuLinkCreate_v2(_count: u32, _options: u64, _values: u64, state: &mut u64) { *state = 1 }
     fn cuLinkAddData_v2(

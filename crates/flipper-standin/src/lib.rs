@@ -6,8 +6,10 @@
 mod api;
 mod machine;
 mod noise;
+mod nvml;
 mod script;
 mod variables;
 
 pub use noise::{Counters, Noise};
-pub use script::{Action, Script, VARIABLE};
+pub use nvml::Nvml;
+pub use script::{Action, Dependent, Script, VARIABLE};

@@ -10,7 +10,7 @@ use flipper_sass::{Field, Target, Word};
 
 use crate::noise::Delays;
 use crate::variables;
-use crate::{Action, Script, VARIABLE};
+use crate::{Action, Script};
 
 pub type Outcome<T = ()> = Result<T, i32>;
 
@@ -18,8 +18,8 @@ const INVALID_VALUE: i32 = 1;
 const INVALID_IMAGE: i32 = 200;
 const NO_BINARY_FOR_GPU: i32 = 209;
 const NOT_FOUND: i32 = 500;
-const ILLEGAL_ADDRESS: i32 = 700;
-const ILLEGAL_INSTRUCTION: i32 = 715;
+pub const ILLEGAL_ADDRESS: i32 = 700;
+pub const ILLEGAL_INSTRUCTION: i32 = 715;
 
 const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
@@ -88,10 +88,8 @@ pub struct Machine {
 
 impl Machine {
     pub fn new() -> Machine {
-        let script =
-            std::env::var(VARIABLE).map(|text| serde_json::from_str(&text).expect("a script"));
         Machine {
-            script: script.unwrap_or_default(),
+            script: Script::given(),
             ..Machine::default()
         }
     }
@@ -144,6 +142,13 @@ impl Machine {
                     Some((_, Action::Replace(other))) => image
                         [code.file_offset + offset.0 as usize..][..Word::BYTES]
                         .copy_from_slice(&other.to_le_bytes()),
+                    Some((_, Action::Rewrite(from, to))) => {
+                        let words = image[code.file_offset..][..code.bytes.len()]
+                            .as_chunks_mut()
+                            .0;
+                        let found = words.iter_mut().filter(|it| **it == from.to_le_bytes());
+                        found.for_each(|it| *it = to.to_le_bytes());
+                    }
                     _ => {}
                 }
             }
@@ -178,6 +183,10 @@ impl Machine {
         self.addresses.get(&handle).copied().ok_or(INVALID_VALUE)
     }
 
+    pub fn is_code(&self, address: u64) -> bool {
+        address >= CODE
+    }
+
     pub fn variable(&self, name: &str) -> Outcome<u64> {
         let found = self.variables.iter().find(|(known, _)| known == name);
         found.map(|&(_, address)| address).ok_or(NOT_FOUND)
@@ -189,6 +198,9 @@ impl Machine {
         self.memory.retain(|&address, _| address >= DATA);
         self.functions
             .retain(|address, _| address - address % SPACING != module);
+        if self.script.shifts_code_after == Some(handle) {
+            return Ok(());
+        }
         self.modules.remove(&module).map(drop).ok_or(INVALID_VALUE)
     }
 
@@ -350,6 +362,7 @@ impl Machine {
                 Action::Refuse(_)
                 | Action::Crash
                 | Action::Replace(_)
+                | Action::Rewrite(..)
                 | Action::RunAs(_)
                 | Action::InLaunch(..)
                 | Action::Every(..)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Noise;
+use crate::{Noise, Nvml};
 
 /// The environment variable that holds a [`Script`] as JSON.
 pub const VARIABLE: &str = "FLIPPER_STANDIN";
@@ -21,8 +21,26 @@ pub struct Script {
     pub init: i32,
     /// Whether the GPU is shared through MPS.
     pub mps: bool,
+    /// Its CUDA level, if not 13,000 for 13.0.
+    pub cuda: Option<i32>,
+    /// A library that `cuInit` loads, as the loader of WSL2 does the driver.
+    pub loads_library: Option<PathBuf>,
+    /// Whether the GPU is a MIG instance.
+    pub mig: bool,
+    /// Whether it shares its memory with the CPU.
+    pub integrated: bool,
+    /// The code with which a watchdog ends a launch after 2 s.
+    pub watchdog: Option<i32>,
+    /// What becomes of a dependent launch.
+    pub dependent: Dependent,
+    /// What it tells as NVML.
+    pub nvml: Nvml,
+    /// Whether a kernel that reads code faults.
+    pub hides_code: bool,
     /// Whether each module gets an address that none had before.
     pub moves_code: bool,
+    /// After so many loads, code lies at a new address. The old one keeps what it last held.
+    pub shifts_code_after: Option<u64>,
     /// Whether code gets its address when the module is loaded, and not when a kernel is looked up.
     pub eager: bool,
     /// A file that gains a byte whenever an image is loaded while another is running.
@@ -39,6 +57,28 @@ pub struct Script {
     pub compiled: Option<PathBuf>,
     /// What to do with a kernel that holds this instruction word.
     pub rules: Vec<(u128, Action)>,
+}
+
+impl Script {
+    /// The one in this process's environment.
+    pub(crate) fn given() -> Script {
+        let parse = |text: String| serde_json::from_str(&text).expect("a script");
+        std::env::var(VARIABLE).map(parse).unwrap_or_default()
+    }
+}
+
+/// What becomes of a programmatic dependent launch.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum Dependent {
+    /// It runs.
+    #[default]
+    Runs,
+    /// It is refused as not supported.
+    Refused,
+    /// It is accepted, and every later call fails.
+    Faults,
+    /// It is accepted, and does nothing.
+    Lost,
 }
 
 /// A way to mistreat one image.
@@ -58,6 +98,8 @@ pub enum Action {
     Kill(Vec<PathBuf>),
     /// The word is silently replaced by this one at load.
     Replace(u128),
+    /// Wherever the kernel has the first of these words, the second replaces it at load.
+    Rewrite(u128, u128),
     /// The word runs as this one, and is read back as it was loaded.
     RunAs(u128),
     /// The launch also writes the byte at this distance from its first argument, with a value

@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
+use std::time::Instant;
 
 use cudarc::driver::sys;
 
@@ -134,7 +135,9 @@ impl Driver {
                 pointers.as_ptr(),
                 null()
             )
-        )
+        )?;
+        self.last_launch.set(Instant::now());
+        Ok(())
     }
 
     /// Queues a launch that may start before the last kernel's writes have landed. Its kernel must

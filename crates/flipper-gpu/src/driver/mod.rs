@@ -1,32 +1,45 @@
 //! The CUDA driver calls that the worker makes.
 //!
-//! cudarc finds the library. The calls are resolved here, because its `CUresult` is a closed enum
+//! cudarc gives their types. The calls are resolved here, because its `CUresult` is a closed enum
 //! that a newer driver's codes do not fit, and its bindings panic on a missing symbol.
 #![allow(unsafe_code)]
 
-use std::error::Error as _;
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::fmt;
 use std::ptr::{null, null_mut};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys;
+use libloading::Library;
 
 use crate::Error;
 
 type Handle = *mut c_void;
 
+const LAUNCH_TIMEOUT: i32 = 702;
+/// A launch failure and an unknown error: all that a reset by Windows' watchdog is reported as.
+const UNSPECIFIC: [i32; 2] = [719, 999];
+/// Just under the 2 s after which that watchdog fires.
+const WATCHDOG: Duration = Duration::from_millis(1900);
+
 /// A driver call that returned an error.
 #[derive(Debug)]
 pub struct Failure {
     pub call: &'static str,
+    /// What it stands for, which is what was returned unless a watchdog ended a launch.
     pub code: i32,
+    returned: i32,
     name: Option<String>,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = self.name.as_deref().unwrap_or("unknown to this driver");
-        write!(f, "{} returned error {} ({name})", self.call, self.code)
+        if self.code != self.returned {
+            write!(f, "the GPU's watchdog ended the launch: ")?;
+        }
+        write!(f, "{} returned error {} ({name})", self.call, self.returned)
     }
 }
 
@@ -44,21 +57,28 @@ macro_rules! driver {
         #[allow(non_snake_case)]
         pub struct Driver {
             $($name: unsafe extern "C" fn($($argument),*) -> i32,)*
+            /// Never unloaded: the driver has threads of its own.
+            pub library: &'static Library,
+            pub file: String,
+            /// Whether a watchdog may end a launch.
+            pub watchdog: Cell<bool>,
+            last_launch: Cell<Instant>,
         }
 
-        fn resolve(library: &libloading::Library) -> Result<Driver, Error> {
+        fn resolve(library: &'static Library, file: String) -> Result<Driver, Error> {
             Ok(Driver {
                 // SAFETY: the field's type is the symbol's, and the library is never unloaded.
-                $($name: *unsafe { library.get(stringify!($name)) }.map_err(|error| {
-                    Error::Failed(format!("the driver lacks {}: {}", stringify!($name), cause(&error)))
-                })?,)*
+                $($name: unsafe { library::symbol(library, stringify!($name)) }?,)*
+                library,
+                file,
+                watchdog: Cell::new(false),
+                last_launch: Cell::new(Instant::now()),
             })
         }
     };
 }
 
 driver! {
-    cuInit(u32);
     cuGetErrorName(i32, *mut *const c_char);
     cuDriverGetVersion(*mut i32);
     cuDeviceGetCount(*mut i32);
@@ -100,40 +120,21 @@ macro_rules! call {
 }
 
 mod kernels;
+pub mod library;
 mod memory;
 
 pub use kernels::{Event, Function, Module, Shape};
 pub use memory::Pinned;
 
-/// What the dynamic loader said.
-fn cause(error: &libloading::Error) -> String {
-    error
-        .source()
-        .map_or_else(|| error.to_string(), ToString::to_string)
-}
-
 impl Driver {
-    /// Finds the library and every call, so that nothing is found missing in mid-run.
+    /// Starts CUDA and finds every call, so that nothing is found missing in mid-run.
     pub fn open() -> Result<Driver, Error> {
-        // SAFETY: loading the driver runs its initialisers, which is what a CUDA program does.
-        if unsafe { sys::is_culib_present() } {
-            // SAFETY: as above, and it does not panic when the library is present.
-            return resolve(unsafe { sys::culib() });
-        }
-        // cudarc does not say why it found none, and a broken driver must not pass for no driver.
-        for name in ["libcuda.so", "libcuda.so.1"] {
-            // SAFETY: as above.
-            let failure = unsafe { libloading::Library::new(name) }.err();
-            let missing = format!("{name}: cannot open shared object file");
-            if let Some(cause) = failure
-                .as_ref()
-                .map(cause)
-                .filter(|c| !c.starts_with(&missing))
-            {
-                return Err(Error::Failed(format!("the driver does not load: {cause}")));
-            }
-        }
-        Err(Error::Absent("no NVIDIA driver was found".into()))
+        let started = Box::leak(Box::new(library::start()?));
+        started.check_age()?;
+        let driver = resolve(&started.library, started.file.clone())?;
+        let init = driver.check("cuInit", started.code);
+        init.map_err(|failure| library::refusal(&driver.file, &failure))?;
+        Ok(driver)
     }
 
     pub fn check(&self, call: &'static str, code: i32) -> Result<()> {
@@ -146,16 +147,15 @@ impl Driver {
             let known = (self.cuGetErrorName)(code, &mut name) == 0 && !name.is_null();
             known.then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
         };
-        Err(Failure { call, code, name })
-    }
-
-    /// An address inside the library's code.
-    pub fn code_address(&self) -> usize {
-        self.cuInit as usize
-    }
-
-    pub fn init(&self) -> Result<()> {
-        call!(self, cuInit(0))
+        let timed_out = self.watchdog.get()
+            && UNSPECIFIC.contains(&code)
+            && self.last_launch.get().elapsed() >= WATCHDOG;
+        Err(Failure {
+            call,
+            code: if timed_out { LAUNCH_TIMEOUT } else { code },
+            returned: code,
+            name,
+        })
     }
 
     pub fn version(&self) -> Result<i32> {

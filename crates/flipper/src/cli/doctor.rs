@@ -3,15 +3,19 @@
 use std::path::Path;
 use std::process::Command;
 
-use flipper_gpu::{Device, Error, Telemetry};
+use flipper_gpu::{Device, Error, Host, Telemetry};
 use flipper_sass::{Table, Target};
 use serde::Serialize;
 
 use crate::cli::output::{self, line};
+use crate::cli::progress;
 use crate::code::builtin;
 use crate::code::compile;
 use crate::engine::{Monitor, worker};
-use crate::plan::Backend;
+use crate::judge::Condition;
+use crate::plan::{self, Backend};
+use crate::report;
+use crate::study::self_test::{self, Check};
 use crate::types::error::{Exit, Result};
 
 /// Each compiler, and what it is for.
@@ -27,15 +31,29 @@ const COMPILERS: [(compile::Tool, &str); 3] = [
     (compile::Tool::Ptxas, "`source = \"kernel.ptx\"`"),
 ];
 
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also try each mechanism on the GPU, and say what will work. The output suits a bug report
+    #[arg(long)]
+    self_test: bool,
+    /// Test this GPU
+    #[arg(long, value_name = "N", default_value_t, requires = "self_test")]
+    device: u32,
+}
+
 #[derive(Serialize)]
 struct Findings {
     flipper: &'static str,
+    commit: Option<String>,
+    host: Host,
     /// What `run` would use; `None` if the driver is there but fails.
     backend: Option<Backend>,
     /// Why GPU 0, or another, cannot be used.
     problems: Vec<String>,
     gpus: Vec<Found>,
     tools: Vec<Tool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_test: Option<Vec<Check>>,
 }
 
 #[derive(Serialize)]
@@ -43,8 +61,13 @@ struct Found {
     #[serde(flatten)]
     device: Device,
     telemetry: Option<Telemetry>,
+    compiler_sha256: Option<String>,
+    /// What sets it apart from an idle GPU under plain Linux.
+    notes: Vec<String>,
     has_barrier_classes: bool,
     runs_builtins: bool,
+    #[serde(skip)]
+    particulars: Vec<(&'static str, String)>,
 }
 
 #[derive(Serialize)]
@@ -55,7 +78,7 @@ struct Tool {
     found: Option<String>,
 }
 
-pub fn run(json: bool) -> Result<Exit> {
+pub fn run(args: Args, json: bool) -> Result<Exit> {
     let nvdisasm = Tool {
         name: "nvdisasm",
         needed_for: "`flipper probe`",
@@ -71,18 +94,21 @@ pub fn run(json: bool) -> Result<Exit> {
     });
     let mut findings = Findings {
         flipper: env!("CARGO_PKG_VERSION"),
+        commit: plan::commit(),
+        host: Host::this(),
+        self_test: None,
         backend: None,
         problems: Vec::new(),
         gpus: Vec::new(),
         tools: std::iter::once(nvdisasm).chain(compilers).collect(),
     };
-    match examine(0) {
+    match examine(0, &findings.host) {
         Ok(first) => {
             let count = first.device.count;
             findings.backend = Some(Backend::Gpu);
             findings.gpus.push(first);
             for number in 1..count {
-                match examine(number) {
+                match examine(number, &findings.host) {
                     Ok(found) => findings.gpus.push(found),
                     Err(error) => findings.problems.push(format!("GPU {number}: {error}")),
                 }
@@ -93,24 +119,30 @@ pub fn run(json: bool) -> Result<Exit> {
             findings.problems.push(error.to_string());
         }
     }
+    if args.self_test {
+        findings.self_test = Some(self_test::run(args.device, progress::monitor())?);
+    }
     if json {
         output::json(&findings)
     } else {
         show(&findings)
     }?;
-    Ok(if findings.backend.is_some() {
-        Exit::Done
-    } else {
-        Exit::Failed
-    })
+    let is_ready =
+        (findings.self_test.as_deref()).map_or(findings.backend.is_some(), self_test::is_ready);
+    Ok(if is_ready { Exit::Done } else { Exit::Failed })
 }
 
-fn examine(number: u32) -> Result<Found, Error> {
+fn examine(number: u32, host: &Host) -> Result<Found, Error> {
     let mut gpu = worker::open(number, &Monitor::default())?;
     let target = Target::new(gpu.device().sm);
+    let environment = worker::environment(&mut gpu)?;
+    let conditions = Condition::all(Some(host), std::slice::from_ref(&environment));
     Ok(Found {
-        telemetry: gpu.telemetry()?,
-        device: gpu.device().clone(),
+        notes: conditions.iter().map(Condition::note).collect(),
+        particulars: report::particulars(&environment),
+        telemetry: environment.telemetry,
+        device: environment.device,
+        compiler_sha256: environment.compiler_sha256,
         has_barrier_classes: Table::for_target(target).is_some_and(|table| table.has_classes()),
         runs_builtins: builtin::KERNELS.iter().all(|it| it.serves(target)),
     })
@@ -130,7 +162,12 @@ fn version(tool: &Path) -> Option<String> {
 
 fn show(findings: &Findings) -> Result<()> {
     let row = |label: &str, text: &str| line(format!("{label:<10} {text}"));
-    row("flipper", findings.flipper)?;
+    let commit = findings.commit.as_ref().map(|it| format!(", commit {it}"));
+    row(
+        "flipper",
+        &format!("{}{}", findings.flipper, commit.unwrap_or_default()),
+    )?;
+    row("host", &report::host(&findings.host))?;
     if let Some(Found {
         device, telemetry, ..
     }) = findings.gpus.first()
@@ -153,6 +190,10 @@ fn show(findings: &Findings) -> Result<()> {
             &format!("GPU {}", gpu.device.number),
             &format!("{} (sm_{}) {fit}", gpu.device.name, gpu.device.sm),
         )?;
+        for (name, value) in &gpu.particulars {
+            row("", &format!("{name}: {value}"))?;
+        }
+        gpu.notes.iter().try_for_each(|note| row("", note))?;
     }
     findings
         .problems
@@ -171,6 +212,9 @@ fn show(findings: &Findings) -> Result<()> {
                 .unwrap_or_else(|| format!("not found; it is only for {needed_for}")),
         )?;
     }
+    if let Some(checks) = &findings.self_test {
+        return show_checks(checks);
+    }
     line(match findings.backend {
         Some(Backend::Gpu) => "\n`flipper run` uses the GPU.",
         Some(Backend::Model) => {
@@ -179,4 +223,25 @@ fn show(findings: &Findings) -> Result<()> {
         None => "\n`flipper run` fails until the driver is mended; `--backend model` works.",
     })?;
     line("`scan`, `patch`, `diff`, `trace` and `report` need no GPU and no toolkit.")
+}
+
+fn show_checks(checks: &[Check]) -> Result<()> {
+    line("")?;
+    for check in checks {
+        let state = match check.works {
+            Some(true) => "works",
+            Some(false) => "FAILS",
+            None => "not tried",
+        };
+        line(format!("{state:<10} {}: {}", check.mechanism, check.detail))?;
+        if let Some(way) = &check.way_round {
+            line(format!("{:<10} {way}", ""))?;
+        }
+    }
+    line(match self_test::is_ready(checks) {
+        true => "\nAll that `flipper replicate` needs works here.",
+        false => {
+            "\nNot all that `flipper replicate` needs works here. A bug report should hold all of this output."
+        }
+    })
 }

@@ -75,7 +75,7 @@ enum Command {
     /// Map what each bit of an encoding means to the installed nvdisasm
     Probe(probe::Args),
     /// Show what driver, GPUs and tools were found, and what can run
-    Doctor,
+    Doctor(doctor::Args),
     /// Print the JSON Schema of experiment files, for editors
     Schema,
     /// Print a completion script for a shell
@@ -96,7 +96,7 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Merge(args) => merge::run(args, json),
         Command::Audit(args) => audit::run(args, json),
         Command::Compare(args) => compare::run(args, json),
-        Command::Doctor => doctor::run(json),
+        Command::Doctor(args) => doctor::run(args, json),
         Command::Scan(args) => scan::run(args, json),
         Command::Explain(args) => explain::run(args, json),
         Command::Patch(args) => patch::run(args, json),

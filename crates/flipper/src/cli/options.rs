@@ -9,7 +9,7 @@ use flipper_sass::Target;
 
 use super::progress;
 use crate::engine::{Choice, Devices};
-use crate::plan::{Settings, Shard};
+use crate::plan::{Route, Settings, Shard};
 use crate::study::campaign::Request;
 
 /// Where and how to run.
@@ -39,6 +39,23 @@ pub struct Options {
     /// Run on the model, supposing that the barrier classes mean this, such as holds-yielded or no-wait:reliable
     #[arg(long, value_name = "ID")]
     meaning: Option<Meaning>,
+    /// How to find a kernel's loaded code; auto takes the reporter only if the locator fails
+    #[arg(
+        long,
+        value_enum,
+        value_name = "ROUTE",
+        default_value_t,
+        ignore_case = true
+    )]
+    read_back: ReadBack,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum ReadBack {
+    #[default]
+    Auto,
+    Locator,
+    Reporter,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
@@ -95,6 +112,11 @@ impl Options {
                 allow_unsafe: self.allow_unsafe,
                 model_budget: self.model_budget,
                 meaning: self.meaning,
+                route: match self.read_back {
+                    ReadBack::Auto => None,
+                    ReadBack::Locator => Some(Route::Locator),
+                    ReadBack::Reporter => Some(Route::Reporter),
+                },
                 shard: scale.shard,
                 screen: scale.screen,
                 picked: scale.time,

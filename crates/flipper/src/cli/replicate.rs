@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::options::{Options, Scale};
 use super::output::{self, line};
 use crate::code::features::Feature;
-use crate::report::scorecard::{Answer, Counted, Scorecard, Status};
+use crate::report::scorecard::{Answer, Counted, Margins, Scorecard, Status, Widened};
 use crate::study::replicate::Replication;
 use crate::types::error::{Exit, Result};
 
@@ -73,6 +73,7 @@ fn show(scorecard: &Scorecard) -> Result<()> {
     for Answer { question, answer } in &scorecard.answers {
         line(format!("{question}\n    {answer}"))?;
     }
+    scorecard.margins.iter().try_for_each(show_margins)?;
     let tally = [Status::Holds, Status::Differs, Status::NotTestable].map(|status| {
         let claims = scorecard.claims.iter();
         format!(
@@ -88,6 +89,16 @@ fn show(scorecard: &Scorecard) -> Result<()> {
 fn details(labelled: &[(&str, &str)]) -> Result<()> {
     let mut given = labelled.iter().filter(|(_, text)| !text.is_empty());
     given.try_for_each(|(label, text)| line(format!("{label:>18}: {text}")))
+}
+
+fn show_margins(margins: &Margins) -> Result<()> {
+    line(format!("\n{}", margins.summary))?;
+    if !margins.widened.is_empty() {
+        let mut table = output::table(&Widened::TITLES);
+        table.add_rows(margins.widened.iter().map(Widened::cells));
+        line(format!("\n{}\n", table.trim_fmt()))?;
+    }
+    margins.advice.iter().try_for_each(line)
 }
 
 fn show_census(counted: &Counted) -> Result<()> {

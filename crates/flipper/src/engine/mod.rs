@@ -105,6 +105,25 @@ impl Engine {
         }
     }
 
+    /// Measures the noise of each original that has mutants, and widens the margins that it is too
+    /// much for. It launches no mutant, and on the model does nothing.
+    pub fn fit_margins(&mut self, Prepared { plan, subjects }: &mut Prepared) -> Result<()> {
+        let (Some(gpu), Subjects::Kernels(subjects)) = (&mut self.gpu, subjects) else {
+            return Ok(());
+        };
+        for (index, subject) in subjects.iter().enumerate() {
+            if plan.applying(index).next().is_some() {
+                let step = format!("{}: noise", subject.spec.name);
+                self.monitor.tell(Event::Step(&step));
+                let experiment = &mut plan.experiments[index];
+                if let Some(noise) = kernel::noise::measure(gpu, subject, experiment)? {
+                    experiment.fit(noise, gpu.device().clock_khz);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Runs, and writes nothing.
     pub fn run(&mut self, prepared: &Prepared) -> Result<Results> {
         let others = self.other_gpus()?;

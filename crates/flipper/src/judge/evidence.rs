@@ -10,7 +10,7 @@ use super::record::{ReadBack, Trial};
 use super::results::SiteResult;
 use super::times::Times;
 use super::wording::{self, deciding, deciding_shift, shift};
-use crate::plan::{Backend, Rules};
+use crate::plan::{Backend, Route, Rules};
 use crate::types::text::{amount, count, offsets};
 
 #[derive(Debug, Serialize)]
@@ -63,7 +63,9 @@ impl Evidence {
     }
 }
 
-/// Every load of both arms held exactly the code that was loaded.
+/// Every load of both arms held the code that was loaded. The driver may have changed words outside
+/// the patch, if it did the same to both arms and steered no lane: otherwise it could have made up
+/// for the patch, or led round it.
 pub fn delivered(trials: &[&Trial]) -> Piece {
     let loads = || trials.iter().flat_map(|trial| &trial.loads);
     let mut stops = trials.iter().flat_map(|trial| &trial.stop);
@@ -73,31 +75,51 @@ pub fn delivered(trials: &[&Trial]) -> Piece {
             format!("reading the code back failed: {}", stop.cause),
         );
     }
-    let surprises = loads().filter(|load| load.code != ReadBack::Intact);
-    let detail = match surprises
-        .min_by_key(|load| load.arm == Arm::Original)
-        .map(|load| &load.code)
-    {
-        Some(ReadBack::Restored(at)) => {
+    let Some(usual) = loads().next().map(|load| &load.code) else {
+        return Piece::new(false, "no load ended");
+    };
+    let flawed = loads().filter_map(|load| Some((load.arm, flaw(&load.code)?)));
+    if let Some((_, flaw)) = flawed.min_by_key(|(arm, _)| *arm == Arm::Original) {
+        return Piece::new(false, flaw);
+    }
+    if loads().any(|load| load.code != *usual) {
+        let flaw = "the driver changed other words, and not alike in every load of both arms";
+        return Piece::new(false, flaw);
+    }
+    let reported = loads().filter(|it| it.route == Route::Reporter).count();
+    let mut detail = match (reported, loads().count()) {
+        (0, all) => format!("the code was read back intact on all {all} loads"),
+        (reported, all) => format!(
+            "the code was read back intact, for {reported} of {all} loads from a copy that reports its own address"
+        ),
+    };
+    if let ReadBack::Elsewhere { words, first, .. } = usual {
+        let words = count(*words, "other word");
+        detail += &format!(
+            ", but for {words} from {first:#x} on that the driver changed alike in both arms"
+        );
+    }
+    Piece::new(true, detail)
+}
+
+/// Why one load does not show that its patch ran.
+fn flaw(code: &ReadBack) -> Option<String> {
+    Some(match code {
+        ReadBack::Intact | ReadBack::Elsewhere { steering: None, .. } => return None,
+        ReadBack::Elsewhere {
+            steering: Some(at), ..
+        } => format!(
+            "the patch is intact, but the driver changed the control flow at {at:#x}, which could lead round it"
+        ),
+        ReadBack::Restored(at) => {
             format!("the driver restored the original bits at {}", offsets(at))
         }
-        Some(ReadBack::Different { words, first }) => format!(
+        ReadBack::Different { words, first } => format!(
             "the code read back is not what was loaded: {} from {first:#x} on",
             count(*words, "other word")
         ),
-        Some(ReadBack::Unread(cause)) => format!("the code could not be read back: {cause}"),
-        _ if loads().next().is_none() => "no load ended".into(),
-        _ => {
-            return Piece::new(
-                true,
-                format!(
-                    "the code was read back intact on all {} loads",
-                    loads().count()
-                ),
-            );
-        }
-    };
-    Piece::new(false, detail)
+        ReadBack::Unread(cause) => format!("the code could not be read back: {cause}"),
+    })
 }
 
 /// Whether a change to this site had its chance to act, within the code that is timed.

@@ -9,6 +9,7 @@ mod evidence;
 mod forecast;
 mod kernel;
 mod limits;
+mod machine;
 mod mismatch;
 mod notes;
 mod promise;
@@ -24,7 +25,8 @@ mod verdict;
 mod wording;
 pub mod workload;
 
-pub use evidence::detects;
+pub use evidence::{Piece, detects};
+pub use machine::Condition;
 pub use mismatch::{Mismatch, launches_for};
 pub use results::{ExperimentResult, MutantResult, Results, SiteResult, was_split};
 pub use tally::Judge;

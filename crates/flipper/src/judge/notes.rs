@@ -2,8 +2,9 @@
 
 use flipper_sass::{Table, Target};
 
+use super::machine::Condition;
 use super::results::{MutantResult, Results, was_split};
-use crate::judge::record::{Ending, Environment};
+use crate::judge::record::{Ending, Environment, ReadBack};
 use crate::plan::{Backend, Change, Plan, Rules, Shard};
 use crate::types::Verdict;
 use crate::types::text::{amount, count};
@@ -80,6 +81,18 @@ pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
             "The budget of {budget} s ran out; raise `budget` to finish."
         ));
     }
+    let widened = plan.experiments.iter().filter(|it| it.is_widened());
+    if let cases @ 1.. = widened.count() {
+        notes.push(format!(
+            "Noise widened the margins of {}. Quote a `no-effect` with its own margin.",
+            count(cases, "case")
+        ));
+    }
+    on_delivery(results, &mut notes);
+    if plan.backend == Backend::Gpu {
+        let conditions = Condition::all(plan.host.as_ref(), &results.environments);
+        notes.extend(conditions.iter().map(Condition::note));
+    }
     match &results.environment {
         Some(first) if first.is_stand_in() => {
             notes.push("The driver is a stand-in. Nothing here is a hardware result.".into())
@@ -91,6 +104,22 @@ pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     notes
 }
 
+fn on_delivery(results: &Results, notes: &mut Vec<String>) {
+    let originals = || results.experiments.iter().map(|it| &it.seen);
+    let mut all = originals().chain(results.mutants.iter().map(|it| &it.seen));
+    if all.any(|seen| seen.by_reporter) {
+        notes.push("Code was read back from copies that report their own address, and not from the loads that were timed.".into());
+    }
+    let is_rewritten = |code: &ReadBack| matches!(code, ReadBack::Elsewhere { .. });
+    let rewritten = originals().filter(|seen| seen.code.iter().any(is_rewritten));
+    if let originals @ 1.. = rewritten.count() {
+        notes.push(format!(
+            "The driver changed the code of {} as it loaded. Each baseline in observations.jsonl lists the words as `rewritten`.",
+            count(originals, "original")
+        ));
+    }
+}
+
 fn flips_class_bits(mutant: &MutantResult) -> bool {
     mutant
         .sites
@@ -100,17 +129,6 @@ fn flips_class_bits(mutant: &MutantResult) -> bool {
 
 fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<String>) {
     let gpu = Target::new(first.device.sm);
-    let others = results
-        .environments
-        .iter()
-        .filter_map(|environment| environment.telemetry.as_ref()?.other_processes)
-        .max();
-    if let Some(others @ 1..) = others {
-        notes.push(format!(
-            "{} used this GPU too.",
-            count(others as usize, "other program")
-        ));
-    }
     for experiment in results
         .experiments
         .iter()

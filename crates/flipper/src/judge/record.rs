@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use flipper_gpu::{Device, Stop, StopKind, Telemetry};
+use flipper_sass::Word;
 use flipper_stats::{Arm, Block, median};
 use serde::{Deserialize, Serialize};
 
 use super::workload;
+use crate::plan::Route;
 use crate::types::buffer::Difference;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,6 +58,9 @@ pub struct Environment {
     pub time: String,
     pub device: Device,
     pub telemetry: Option<Telemetry>,
+    /// Of the library that holds the driver's PTX compiler.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler_sha256: Option<String>,
 }
 
 /// The original on its own.
@@ -144,6 +149,21 @@ pub struct Trial {
     pub stop: Option<(Arm, Stop)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub elements: Option<Elements>,
+    /// In a baseline, why the locator was given up,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locator_failure: Option<String>,
+    /// and the first of the words that the driver changed in the original.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewritten: Vec<Rewritten>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rewritten {
+    pub offset: u32,
+    #[serde(with = "crate::plan::hex_word")]
+    pub loaded: Word,
+    #[serde(with = "crate::plan::hex_word")]
+    pub found: Word,
 }
 
 /// The elements of a `cycles` buffer, each by its mean over a load.
@@ -170,6 +190,9 @@ pub struct Sample {
     /// Of each launch after the warm-up.
     pub times: Vec<f64>,
     pub code: ReadBack,
+    /// How the code was found.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub route: Route,
     /// From the first launch whose outputs or masks were not the baseline's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub differences: Vec<Difference>,
@@ -177,12 +200,12 @@ pub struct Sample {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub whole_ns: Option<f32>,
     /// Launches after the first that were not timed.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub untimed: usize,
     /// The first set of fresh inputs that it had, from 1, and how many its launches went through.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub inputs: usize,
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub input_sets: usize,
     /// The outputs that agreed only within their tolerance.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -192,8 +215,8 @@ pub struct Sample {
     pub written: BTreeMap<String, String>,
 }
 
-fn is_zero(number: &usize) -> bool {
-    *number == 0
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// The code on the GPU, held against the image that was loaded.
@@ -203,7 +226,16 @@ pub enum ReadBack {
     Intact,
     /// It is the image, except that these patched words are the original's again.
     Restored(Vec<u32>),
-    /// Other words differ.
+    /// Every patched word is intact, and the driver changed so many others.
+    Elsewhere {
+        words: usize,
+        first: u32,
+        /// The first of them that is or was a jump, a barrier or a sync, unless only its scheduling changed.
+        steering: Option<u32>,
+        /// Of their offsets and contents.
+        digest: String,
+    },
+    /// A patched word differs, and not just by being restored. Under the first rules, any word.
     Different {
         words: usize,
         first: u32,
@@ -356,6 +388,7 @@ impl Sample {
             arm,
             times: Vec::new(),
             code,
+            route: Route::default(),
             differences: Vec::new(),
             whole_ns: None,
             untimed: 0,

@@ -116,6 +116,9 @@ pub struct MutantResult {
     /// Whether all that kept it from `no-effect` is that no planted slowdown was detected anywhere.
     #[serde(skip)]
     pub lacks_control: bool,
+    /// Whether every check of its outputs and masks was made, and left no doubt.
+    #[serde(skip)]
+    pub same_results: bool,
     #[serde(skip)]
     pub seen: Seen,
 }
@@ -243,6 +246,7 @@ impl MutantResult {
             other_timings: Vec::new(),
             race: false,
             lacks_control: false,
+            same_results: false,
             planted: None,
             bound: None,
             evidence: None,

@@ -5,7 +5,7 @@ use flipper_stats::{Arm, Block, median};
 use strum::Display;
 
 use super::record::{Ending, Observed, Prediction, ReadBack, Trial};
-use crate::plan::Backend;
+use crate::plan::{Backend, Route};
 use crate::types::buffer::Difference;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
@@ -29,6 +29,8 @@ pub struct Seen {
     pub differences: Vec<Vec<Difference>>,
     /// Each distinct result of reading its code back.
     pub code: Vec<ReadBack>,
+    /// Whether a reporter was ever read in its place.
+    pub by_reporter: bool,
     /// An original's median time in each load, or a mutant's difference in each block.
     pub times: Vec<f64>,
     /// Those of an original's times that are its baseline's.
@@ -90,6 +92,7 @@ impl Seen {
         for load in trial.loads.iter().filter(|load| load.arm == arm) {
             self.end.get_or_insert(End::Finishes);
             add_new(&mut self.differences, &load.differences);
+            self.by_reporter |= load.route == Route::Reporter;
             // Screening neither times a load nor reads it back.
             if !load.times.is_empty() {
                 add_new(&mut self.code, &load.code);

@@ -9,8 +9,6 @@ use super::evidence;
 use super::record::{Element, Sample, Trial};
 use crate::plan::{Plan, Rules};
 
-/// CUDA events cannot resolve a few cycles, so the whole kernel's margin is at least this share.
-const WHOLE_KERNEL_SHARE: f64 = 0.01;
 /// A planted delay shows if at least this share of it does, or a whole margin.
 const SHARE_OF_DELAY: f64 = 0.25;
 
@@ -22,6 +20,8 @@ pub struct Tests<'p> {
     /// Whether a launch's time comes from a `cycles` buffer, and not from events.
     pub in_cycles: bool,
     pub clock_khz: u32,
+    /// The least margin of a kernel's time by CUDA events, as a share of that time.
+    pub whole_kernel_share: f64,
 }
 
 /// What one comparison shows of time.
@@ -233,7 +233,7 @@ impl Tests<'_> {
             false => vec![load.times.iter().sum::<f64>() / load.times.len() as f64],
         };
         let margin = |original: f64| {
-            (self.margin_cycles() * self.cycle_ns()).max(WHOLE_KERNEL_SHARE * original)
+            (self.margin_cycles() * self.cycle_ns()).max(self.whole_kernel_share * original)
         };
         let whole = self.series(Measure::WholeKernel, "ns", &trial.blocks_of(mean), margin)?;
         Some(OtherTiming {

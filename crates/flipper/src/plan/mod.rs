@@ -7,8 +7,10 @@ mod flows;
 mod globals;
 mod job;
 mod mutants;
+mod noise;
 mod prepared;
 pub mod promise;
+mod route;
 mod share;
 mod site;
 mod subject;
@@ -17,13 +19,16 @@ pub mod workload;
 
 use std::collections::BTreeSet;
 
+use flipper_gpu::Host;
 use flipper_sass::{Offset, Target, Word};
 use serde::{Deserialize, Serialize};
 
 pub use globals::Global;
+pub use noise::{Fit, Noise};
 pub use prepared::{Prepared, Settings, Subjects};
+pub use route::Route;
 pub use share::Shard;
-pub use site::{Change, Site};
+pub use site::{Change, Site, word as hex_word};
 pub use subject::Subject;
 pub use target::{Binary, Wanted, open_all, preference};
 
@@ -33,6 +38,11 @@ use crate::types::buffer::{Element, Tolerance};
 
 /// The version of the bundle format.
 pub const FORMAT: u32 = 2;
+
+/// The commit that this was built from, if it was built in a checkout.
+pub fn commit() -> Option<String> {
+    Some(env!("FLIPPER_COMMIT").to_owned()).filter(|it| !it.is_empty())
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -66,6 +76,11 @@ pub struct Plan {
     pub format: u32,
     /// The release that made the plan.
     pub flipper: String,
+    /// The commit that it was built from, and the machine that it ran on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<Host>,
     #[serde(default)]
     pub rules: Rules,
     #[serde(default)]
@@ -123,6 +138,9 @@ pub struct Experiment {
     /// Every scalar and buffer, those in structs and the globals included.
     pub arguments: Vec<Argument>,
     pub margin: Margin,
+    /// The noise that the margin was fitted to, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fit: Option<Fit>,
     pub seed: u64,
     /// A `no-effect` must bound wrong results to one launch in so many.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use flipper_gpu::{Builder, Device};
+use flipper_gpu::{Builder, Device, Host};
 use flipper_model::Meaning;
 use flipper_sass::Target;
 use flipper_stats::{FOUR_LOOKS, LAUNCHES};
 
 use super::copies::Copies;
-use super::{Backend, Binary, FORMAT, Mutant, Plan, Rules, Shard, Subject, Wanted, mutants};
+use super::{Backend, Binary, FORMAT, Mutant, Plan, Route, Rules, Shard, Subject, Wanted, mutants};
 use crate::spec::{Spec, Workload};
 use crate::types::error::{Error, Result};
 
@@ -36,6 +36,8 @@ pub struct Settings {
     pub picked: Vec<String>,
     /// Whether to take the Mercury sections out of each cubin.
     pub without_mercury: bool,
+    /// The only way to read code back, if not each in turn.
+    pub route: Option<Route>,
     /// Whose code of the built-in kernels to use, if not the best for the driver.
     pub builder: Option<Builder>,
 }
@@ -135,6 +137,8 @@ impl Plan {
         Plan {
             format: FORMAT,
             flipper: env!("CARGO_PKG_VERSION").to_owned(),
+            commit: super::commit(),
+            host: Some(Host::this()),
             rules: Rules::CURRENT,
             backend,
             allow_unsafe: settings.allow_unsafe,

@@ -115,7 +115,7 @@ impl Change {
 }
 
 /// A word as 32 hex digits.
-mod word {
+pub mod word {
     use flipper_sass::Word;
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serializer};

@@ -10,7 +10,7 @@ use flipper_gpu::{Clock, Inputs, Job};
 use flipper_model::Meaning;
 use flipper_sass::{Flow, Offset, Opcode, Table, Word};
 
-use super::{Argument, Binary, Experiment, Global, Settings, Site, job};
+use super::{Argument, Binary, Experiment, Global, Route, Settings, Site, job};
 use crate::code::clock;
 use crate::spec::{self, Data, Observe, Place, Spec};
 use crate::types::buffer::{Difference, Fill, difference};
@@ -28,6 +28,7 @@ pub struct Subject {
     pub seed: u64,
     /// What the model supposes the barrier classes to mean.
     pub meaning: Option<Meaning>,
+    pub route: Option<Route>,
     pub table: Table,
     pub flow: Flow,
     /// For each BSSY and BREAK, the BSYNCs of its region.
@@ -100,6 +101,7 @@ impl Subject {
         Ok(Subject {
             seed,
             meaning: settings.meaning,
+            route: settings.route,
             table,
             joins: joins(&flow),
             flow,
@@ -264,6 +266,7 @@ impl Subject {
             shared_bytes: kernel.shared_bytes,
             arguments: arguments.collect(),
             margin: measure.margin,
+            fit: None,
             seed: self.seed,
             wrong_one_in: measure.wrong_one_in,
             timeout_seconds: measure.timeout.as_secs_f64(),

@@ -15,6 +15,7 @@ mod text;
 
 use std::path::Path;
 
+pub use setup::{host, particulars};
 pub use text::machine;
 
 pub use conclusion::outcome;

@@ -15,7 +15,9 @@ use super::text::{Tone, prose};
 use crate::bundle::{self, SCORECARD};
 use crate::code::features::Features;
 use crate::plan::Backend;
+use crate::spec::Margin;
 use crate::types::error::{Error, Result};
+use crate::types::text::amount;
 
 /// An older release's lacks some of the fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,11 +28,33 @@ pub struct Scorecard {
     /// The GPU and its driver, or the model, and the code's target.
     pub machine: String,
     pub exit: u8,
+    /// What the machine's noise did to them, if that was measured.
+    pub margins: Option<Margins>,
     pub claims: Vec<Claim>,
     pub meanings: Vec<Finding>,
     pub answers: Vec<Answer>,
     pub census: Counted,
     pub notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Margins {
+    pub summary: String,
+    pub widened: Vec<Widened>,
+    /// How to have less noise.
+    pub advice: Option<String>,
+}
+
+/// The margins of a case that was too noisy for the usual ones.
+#[derive(Serialize, Deserialize)]
+pub struct Widened {
+    /// Its index in the plan.
+    pub experiment: usize,
+    pub name: String,
+    pub usual: Margin,
+    pub margin: Margin,
+    /// The least margin of its time by CUDA events.
+    pub whole_kernel_percent: f64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,6 +67,9 @@ pub struct Claim {
     pub ours: String,
     pub status: Status,
     pub note: String,
+    /// For a claim of no effect, its status if time is left aside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs_and_masks: Option<Status>,
     /// For the headline claim, the meanings that the run ruled out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excludes: Option<Vec<String>>,
@@ -132,6 +159,19 @@ impl Scorecard {
     }
 }
 
+impl Widened {
+    pub const TITLES: [&str; 4] = ["Case", "Usual margin", "Margin", "Whole kernel"];
+
+    pub fn cells(&self) -> [String; 4] {
+        [
+            self.name.clone(),
+            self.usual.to_string(),
+            self.margin.to_string(),
+            format!("{}%", amount(self.whole_kernel_percent)),
+        ]
+    }
+}
+
 impl Finding {
     /// Its mutants' numbers, with commas between them.
     pub fn mutants(&self) -> String {
@@ -148,12 +188,28 @@ impl Render for Scorecard {
                     tr { th { "Claim" } th { "The study" } th { "This run" } th { "Status" } }
                     @for claim in &self.claims { (claim) }
                 }
+                @if let Some(margins) = &self.margins { (margins) }
                 @if !self.meanings.is_empty() {
                     h3 { "What a barrier's class might mean" }
                     table {
                         tr { th { "Meaning" } th { "Hypothesis" } th { "Mutants" } th { "Status" } }
                         @for finding in &self.meanings { (finding) }
                     }
+                }
+            }
+        }
+    }
+}
+
+impl Render for Margins {
+    fn render(&self) -> Markup {
+        html! {
+            h3 { "Margins" }
+            p { (self.summary) @if let Some(advice) = &self.advice { " " (prose(advice)) } }
+            @if !self.widened.is_empty() {
+                table {
+                    tr { @for title in Widened::TITLES { th { (title) } } }
+                    @for case in &self.widened { tr { @for cell in case.cells() { td { (cell) } } } }
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
+use flipper_gpu::{Host, KernelModule};
 use flipper_stats::Timing;
 use maud::{Markup, html};
 
@@ -38,6 +39,8 @@ pub fn run(report: &Report<'_>) -> Markup {
             h2 { "Set-up" }
             table.facts {
                 (row("flipper", format!("{}, bundle format {}", plan.flipper, plan.format)))
+                @if let Some(commit) = &plan.commit { (row("Commit", commit)) }
+                @if let Some(host) = &plan.host { (row("Host", self::host(host))) }
                 @if plan.backend == Backend::Gpu {
                     (row("Timing", format!(
                         "{} launches a load, four loads a block, tested after {:?} blocks; \
@@ -79,6 +82,39 @@ pub fn run(report: &Report<'_>) -> Markup {
     }
 }
 
+/// The operating system and the CPU.
+pub fn host(host: &Host) -> String {
+    let [os, kernel, cpu] = [&host.os, &host.kernel, &host.cpu].map(|it| known(it.as_ref()));
+    format!("{os}, Linux {kernel}, {}, CPU {cpu}", host.arch)
+}
+
+/// What is known of a GPU and its driver besides their names, with a label for each.
+pub fn particulars(environment: &Environment) -> Vec<(&'static str, String)> {
+    let (device, telemetry) = (&environment.device, environment.telemetry.as_ref());
+    let either =
+        |flag: Option<bool>, yes: &str, no: &str| Some(if flag? { yes } else { no }.into());
+    let is_open = device.kernel_module.map(|it| it == KernelModule::Open);
+    let watts = telemetry.and_then(|it| it.power_limit_watts);
+    let rows = [
+        ("Kernel module", either(is_open, "open", "proprietary")),
+        (
+            "GSP firmware",
+            telemetry.and_then(|it| it.gsp_firmware.clone()),
+        ),
+        ("Compiler SHA-256", environment.compiler_sha256.clone()),
+        ("ECC", either(device.ecc, "on", "off")),
+        ("Power limit", watts.map(|watts| format!("{watts} W"))),
+        (
+            "Restoring launch",
+            either(device.dependent_launch, "dependent", "plain"),
+        ),
+    ];
+    let known = rows
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    known.collect()
+}
+
 fn device(environment: &Environment) -> Markup {
     let (device, telemetry) = (&environment.device, environment.telemetry.as_ref());
     html! {
@@ -91,6 +127,7 @@ fn device(environment: &Environment) -> Markup {
             "{}, CUDA {}, {}",
             known(telemetry.map(|t| &t.driver_release)), device.cuda, device.driver_file
         )))
+        @for (name, value) in particulars(environment) { (row(name, value)) }
     }
 }
 
@@ -164,6 +201,9 @@ pub fn experiment(report: &Report<'_>, index: usize) -> Markup {
                 Margin::Cycles(cycles) => format!("{cycles} cycles"),
                 Margin::Percent(percent) => format!("{percent}% of the original's time"),
             }))
+            @if let Some(own) = experiment.fit.and_then(|it| it.widened_from) {
+                (row("Widened for noise from", own))
+            }
             (row("Seed", experiment.seed))
             (row("File", &experiment.file))
         }

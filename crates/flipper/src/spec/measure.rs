@@ -1,5 +1,6 @@
 //! The `[measure]` table.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,15 @@ pub enum Margin {
     Cycles(f64),
     /// Of the original's time.
     Percent(f64),
+}
+
+impl fmt::Display for Margin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Margin::Cycles(cycles) => write!(f, "{cycles} cycles"),
+            Margin::Percent(percent) => write!(f, "{percent}%"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -16,7 +16,7 @@ pub enum Scope {
     Site,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Mutation {
     pub name: String,
     pub selector: Selector,

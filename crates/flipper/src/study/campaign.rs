@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::bundle::Bundle;
 use crate::engine::{Choice, Devices, Engine, Monitor};
 use crate::judge::Results;
-use crate::plan::{Plan, Settings};
+use crate::plan::{Plan, Prepared, Settings};
 use crate::report;
 use crate::spec::Experiments;
 use crate::types::error::{Error, Result};
@@ -49,6 +49,7 @@ impl Request {
         let refused = [
             ("--meaning", self.settings.meaning.is_some()),
             ("--backend model", self.backend == Choice::Model),
+            ("--read-back", self.settings.route.is_some()),
             ("--resume", self.resume),
             ("--shard", self.settings.shard.is_some()),
             ("--screen", self.settings.screen),
@@ -74,23 +75,26 @@ impl Campaign {
 
     /// Plans, and launches nothing.
     pub fn plan(&mut self, experiments: Experiments) -> Result<Plan> {
-        Ok(self
-            .engine
-            .prepare(experiments, &self.request.settings)?
-            .plan)
+        Ok(self.prepare(experiments)?.plan)
     }
 
     pub fn run(&mut self, experiments: Experiments) -> Result<Finished> {
-        let Request {
-            settings,
-            out,
-            resume,
-            ..
-        } = &self.request;
-        let prepared = self.engine.prepare(experiments, settings)?;
-        let report = |results: &Results, folder: &Path| {
-            report::write_or_warn(folder, &prepared.plan, results)
-        };
+        let prepared = self.prepare(experiments)?;
+        self.carry_out(prepared, report::write_or_warn)
+    }
+
+    pub fn prepare(&mut self, experiments: Experiments) -> Result<Prepared> {
+        self.engine.prepare(experiments, &self.request.settings)
+    }
+
+    /// Runs into a bundle, to which `report` adds its files.
+    pub fn carry_out(
+        &mut self,
+        prepared: Prepared,
+        report: fn(&Path, &Plan, &Results),
+    ) -> Result<Finished> {
+        let Request { out, resume, .. } = &self.request;
+        let report = |results: &Results, folder: &Path| report(folder, &prepared.plan, results);
         let (results, folder) =
             (self.engine).run_into(&prepared, out.as_deref(), *resume, report)?;
         Ok(Finished {

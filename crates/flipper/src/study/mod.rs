@@ -4,4 +4,5 @@ pub mod audit;
 pub mod campaign;
 pub mod init;
 pub mod replicate;
+pub mod self_test;
 pub mod trace;

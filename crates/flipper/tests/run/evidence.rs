@@ -94,7 +94,7 @@ fn a_driver_that_restores_the_bits_is_caught() {
 #[test]
 fn code_that_cannot_be_read_back_is_not_delivered_but_an_effect_still_shows() {
     let results = Lab::new(Script {
-        moves_code: true,
+        hides_code: true,
         ..Script::default()
     })
     .run(&two_mutants(), "")

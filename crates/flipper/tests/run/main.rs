@@ -11,11 +11,13 @@ mod class_rule;
 mod common;
 mod compare;
 mod damage;
+mod delivery;
 mod evidence;
 mod gpu;
 mod hidden;
 mod interrupt;
 mod loader;
+mod machines;
 mod meanings;
 mod model;
 mod names;
@@ -190,6 +192,7 @@ impl Lab {
             .current_dir(self.folder.path());
         if let Some(script) = &self.script {
             command.env("LD_LIBRARY_PATH", self.path("driver"));
+            command.env("FLIPPER_SYSROOT", self.path("root"));
             command.env(
                 flipper_standin::VARIABLE,
                 serde_json::to_string(script).unwrap(),

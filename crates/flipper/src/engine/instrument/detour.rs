@@ -64,6 +64,10 @@ impl<'a> Code<'a> {
         &self.subject.table
     }
 
+    pub fn patch(&self) -> &[(Offset, Word)] {
+        &self.patch
+    }
+
     pub fn words(&self) -> &[Word] {
         &self.words
     }

@@ -81,6 +81,21 @@ fn a_locator_reports_the_kernels_address() {
 }
 
 #[test]
+fn a_reporter_reports_the_address_keeps_its_patch_in_place_and_changes_no_result() {
+    with_subjects(|subject| {
+        let (_, results, _) = launch(subject, &Altered::default(), 0xff);
+        for (offset, word) in Word::all(subject.original()).take(4) {
+            let patch = (offset, emit::stalled(word, emit::stall_room(word)));
+            let reporter = Locator::within(&Code::new(subject, vec![patch]), SCRATCH).unwrap();
+            let (_, same, scratch) = launch(subject, &reporter.copy, 0xff);
+            let stored = u64::from_le_bytes(*scratch.first_chunk().unwrap());
+            assert_eq!((reporter.address(stored), &same), (Some(CODE), &results));
+            assert!(reporter.copy.words.contains(&patch));
+        }
+    });
+}
+
+#[test]
 fn a_probe_fires_just_when_its_site_runs_and_changes_nothing_else() {
     with_subjects(|subject| {
         let code = Code::new(subject, Vec::new());

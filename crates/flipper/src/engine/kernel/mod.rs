@@ -1,11 +1,14 @@
 //! Running kernels: baseline, controls, then mutants, each recorded as it ends.
 
 mod comparison;
+mod delivery;
 mod fresh;
 mod mutant;
+pub mod noise;
 mod outputs;
 mod procedure;
 mod queue;
+mod route;
 mod runner;
 mod sensitivity;
 mod sites;

@@ -9,27 +9,25 @@ use flipper_gpu::{
 use flipper_sass::{Offset, Word};
 use flipper_stats::{Arm, LAUNCHES};
 
+use super::delivery::{Reading, Words};
+use super::route::{Finder, Way};
 use crate::code::memory::reads_local;
-use crate::engine::instrument::{Altered, Locator};
+use crate::engine::instrument::Altered;
 use crate::judge::record::{ReadBack, Sample, Trial};
 use crate::plan::Subject;
 use crate::types::buffer::Difference;
 use crate::types::error::Result;
 
 const BASELINE_LOADS: usize = 8;
-/// Of so many loads, the last two are made while another is running.
-const OVERLAP_TRIALS: usize = 4;
-
-/// The words that a copy of the kernel has in place of the original's.
-type Words = [(Offset, Word)];
+/// So many of the words that the driver changed are recorded.
+const REWRITTEN_KEPT: usize = 256;
 
 pub struct Runner<'a> {
-    gpu: &'a mut Gpu,
+    pub(super) gpu: &'a mut Gpu,
     pub subject: &'a Subject,
     /// The buffers of the original's first launch on each set of inputs.
     references: BTreeMap<usize, Arc<Snapshot>>,
-    /// Where the driver puts the kernel, or why that is unknown.
-    address: Result<u64, String>,
+    pub(super) finder: Finder,
     reads_local: bool,
     /// Whether a load has stopped since the original was last checked.
     shaken: bool,
@@ -92,7 +90,7 @@ impl<'a> Runner<'a> {
             gpu,
             subject,
             references: BTreeMap::new(),
-            address: Err("the kernel's address is not known yet".into()),
+            finder: Finder::default(),
             reads_local: reads_local(subject.original()),
             shaken: false,
             deviant: None,
@@ -114,21 +112,16 @@ impl<'a> Runner<'a> {
             return Ok(first);
         }
         self.locate()?;
-        self.shaken = false;
-        let trial = self.original(BASELINE_LOADS)?;
-        match &trial.stop {
-            Some((
-                _,
-                Stop {
-                    kind: StopKind::Unreadable,
-                    cause,
-                },
-            )) => {
-                self.address = Err(format!("reading the kernel's address failed: {cause}"));
-                self.shaken = false;
-                self.original(BASELINE_LOADS)
+        loop {
+            self.shaken = false;
+            let mut trial = self.original(BASELINE_LOADS)?;
+            // Each failed read closes one way of reading.
+            if trial.stop.is_none() || trial.failure(Arm::Original).is_some() {
+                trial.locator_failure = self.finder.locator_failure.clone();
+                trial.rewritten = std::mem::take(&mut self.finder.rewritten);
+                trial.rewritten.truncate(REWRITTEN_KEPT);
+                return Ok(trial);
             }
-            _ => Ok(trial),
         }
     }
 
@@ -137,7 +130,7 @@ impl<'a> Runner<'a> {
         if !self.shaken {
             return Ok(None);
         }
-        if self.address.is_ok() {
+        if let Way::At(_) = self.finder.way {
             self.locate()?;
         }
         self.shaken = false;
@@ -198,51 +191,8 @@ impl<'a> Runner<'a> {
         Ok(trial)
     }
 
-    /// Finds the kernel's address, and lets loads overlap if that leaves the kernel there.
-    fn locate(&mut self) -> Result<()> {
-        let Some(locator) = Locator::new(self.subject, self.scratch()?) else {
-            self.address =
-                Err("the kernel is too short or too old to report its own address".into());
-            return Ok(());
-        };
-        self.gpu.overlap_loads(true);
-        let mut reports = self.reports(&locator, OVERLAP_TRIALS)?;
-        if reports
-            .as_ref()
-            .is_ok_and(|all| all.iter().any(|it| *it != all[0]))
-        {
-            self.gpu.overlap_loads(false);
-            reports = self.reports(&locator, 1)?;
-        }
-        self.address = match reports {
-            Ok(reports) => reports
-                .first()
-                .and_then(|&stored| locator.address(stored))
-                .ok_or("a copy patched to report its address reported none".into()),
-            Err(Stop { cause, .. }) => {
-                self.gpu.overlap_loads(false);
-                Err(format!(
-                    "a copy patched to report its address failed: {cause}"
-                ))
-            }
-        };
-        Ok(())
-    }
-
-    /// What a locator stored in each of so many loads.
-    fn reports(&mut self, locator: &Locator, loads: usize) -> Result<Result<Vec<u64>, Stop>> {
-        let mut reports = Vec::new();
-        let stop = self.launch(
-            &locator.copy,
-            [loads, 1],
-            &Extras::default(),
-            |loaded, _| reports.extend(loaded.launches.iter().map(|launch| launch.scratch)),
-        )?;
-        Ok(stop.map_or(Ok(reports), Err))
-    }
-
-    /// Makes loads of an instrumented copy, which are not read back.
-    fn launch(
+    /// Makes loads of an instrumented copy. They are read back only if it reports its address.
+    pub(super) fn launch(
         &mut self,
         copy: &Altered,
         [loads, launches]: [usize; 2],
@@ -254,7 +204,9 @@ impl<'a> Runner<'a> {
             patches: vec![patch(self.subject, &copy.words); loads],
             launches,
             registers: copy.registers,
-            read_back: None,
+            read_back: extras
+                .reports_at
+                .map(|_| (0, self.subject.code_range.len())),
         };
         let stop = self.gpu.load_with(load, extras, each)?;
         self.shaken |= stop.is_some();
@@ -262,7 +214,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Keeps what earlier launches left from helping a load.
-    fn extras(&self) -> Extras {
+    pub(super) fn extras(&self) -> Extras {
         let mut extras = Extras::default();
         (extras.poison_registers, extras.poison_local) = (true, self.reads_local);
         extras
@@ -277,9 +229,40 @@ impl<'a> Runner<'a> {
         purpose: Purpose,
         mut each: impl FnMut(Sample, Vec<f64>),
     ) -> Result<Option<(Arm, Stop)>> {
+        // No verdict rests on the delivery of a screened mutant, or of added code.
+        if matches!(purpose, Purpose::Screening { .. }) || registers > 0 {
+            return self.loads(turns, registers, purpose, each);
+        }
+        let (mut samples, mut means) = (Vec::new(), Vec::new());
+        let mut stop = self.loads(turns, registers, purpose, |sample, its_means| {
+            samples.push(sample);
+            means.push(its_means);
+        })?;
+        if stop.is_none() {
+            stop = self.settle_delivery(turns, &mut samples)?;
+        }
+        if let Some((_, stop)) = stop.as_ref().filter(|it| it.1.kind == StopKind::Unreadable) {
+            self.give_up_way(&stop.cause);
+        }
+        let loads = samples.into_iter().zip(means);
+        loads.for_each(|(sample, means)| each(sample, means));
+        Ok(stop)
+    }
+
+    fn loads(
+        &mut self,
+        turns: &[Turn<'_>],
+        registers: u32,
+        purpose: Purpose,
+        mut each: impl FnMut(Sample, Vec<f64>),
+    ) -> Result<Option<(Arm, Stop)>> {
         let mut extras = self.extras();
         extras.inputs = turns.iter().map(|turn| turn.inputs).collect();
-        let mut address = self.address.clone();
+        let mut address = match &self.finder.way {
+            &Way::At(address) => Ok(address),
+            Way::Reporter => Err("no copy reported its address".to_owned()),
+            Way::Closed(cause) => Err(cause.clone()),
+        };
         let (timed, untimed) = match purpose {
             Purpose::Screening { hurried } => {
                 extras.overlap_all = hurried;
@@ -305,6 +288,7 @@ impl<'a> Runner<'a> {
             subject,
             references,
             deviant,
+            finder,
             ..
         } = self;
         let load = Load {
@@ -325,13 +309,20 @@ impl<'a> Runner<'a> {
             let Some(turn) = planned.next() else {
                 return;
             };
-            let mut sample = Sample::new(
-                turn.arm,
-                match &loaded.code {
-                    Some(found) => read_back_state(subject, turn.words, found),
-                    None => ReadBack::Unread(address.clone().err().unwrap_or_default()),
-                },
-            );
+            let reading = loaded.code.as_deref().map(|found| Reading {
+                subject,
+                patch: turn.words,
+                words: turn.words,
+                found,
+            });
+            let unread = || ReadBack::Unread(address.clone().err().unwrap_or_default());
+            let code = reading.as_ref().map_or_else(unread, Reading::state);
+            if let Some(reading) =
+                reading.filter(|_| turn.words.is_empty() && code != ReadBack::Intact)
+            {
+                finder.rewritten = reading.rewritten();
+            }
+            let mut sample = Sample::new(turn.arm, code);
             for (number, launch) in loaded.launches.iter().enumerate() {
                 let inputs = extras.inputs_of(turn.inputs, number);
                 let comparer = comparers.entry(inputs).or_insert_with(|| {
@@ -415,31 +406,4 @@ fn patch(subject: &Subject, words: &Words) -> Patch {
     let place =
         |(at, word): &(Offset, Word)| (subject.code_range.start + at.0 as usize, word.to_bytes());
     words.iter().map(place).collect()
-}
-
-fn read_back_state(subject: &Subject, words: &Words, found: &[u8]) -> ReadBack {
-    let mut loaded = subject.original().to_vec();
-    for (offset, word) in words {
-        loaded[offset.0 as usize..][..Word::BYTES].copy_from_slice(&word.to_bytes());
-    }
-    if loaded == found {
-        return ReadBack::Intact;
-    }
-    let (mut restored, mut different) = (Vec::new(), Vec::new());
-    for ((offset, loaded), (_, original)) in Word::all(&loaded).zip(Word::all(subject.original())) {
-        match Word::at(found, offset) {
-            Some(found) if found == loaded => {}
-            _ if loaded == original && subject.is_relocated(offset) => {}
-            Some(found) if found == original => restored.push(offset.0),
-            _ => different.push(offset.0),
-        }
-    }
-    match different.first() {
-        Some(&first) => ReadBack::Different {
-            words: different.len() + restored.len(),
-            first,
-        },
-        None if restored.is_empty() => ReadBack::Intact,
-        None => ReadBack::Restored(restored),
-    }
 }

@@ -128,6 +128,7 @@ fn findings(
         );
         doubts.extend(shortfall(experiment.wrong_one_in, launches, "launches"));
     }
+    result.same_results = may_be_null && doubts.is_empty() && original.compares();
 
     let shows = |&(_, role): &(Channel, Observe)| {
         let mut buffers = result.differences.iter().map(|it| &it.buffer);

@@ -57,6 +57,7 @@ impl<'a> Original<'a> {
             margin: self.controls.margin,
             in_cycles: self.experiment.observes(Observe::Cycles),
             clock_khz: self.clock_khz,
+            whole_kernel_share: self.experiment.whole_kernel_share(),
         }
     }
 

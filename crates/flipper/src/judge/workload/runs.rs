@@ -228,6 +228,7 @@ impl<'a> Runs<'a> {
     /// The first look that gave a conclusion, or else the latest. A plant has only its typical time.
     pub fn times(&self, variant: Variant) -> Option<Times> {
         let tests = Tests {
+            whole_kernel_share: 0.0,
             plan: self.plan,
             margin: self.margin()?,
             in_cycles: false,

@@ -107,7 +107,9 @@ impl fmt::Display for Mixed {
 
 impl Origin<'_> {
     fn gpus(&self) -> String {
-        let name = |d: &&Device| format!("{} (sm_{}, {})", d.name, d.sm, d.uuid);
+        // Release 0.1.1 gave a MIG instance's UUID a GPU's prefix.
+        let uuid = |d: &Device| d.uuid.replace("MIG-", "GPU-");
+        let name = |d: &&Device| format!("{} (sm_{}, {})", d.name, d.sm, uuid(d));
         let names: BTreeSet<String> = self.devices.iter().map(name).collect();
         Vec::from_iter(names).join(" with ")
     }

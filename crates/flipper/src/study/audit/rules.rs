@@ -189,6 +189,10 @@ fn code(sides: Sides<'_>) -> Finding {
             "rewritten or moved at load, with {} from {first:#x} on",
             count(*words, "other word")
         )),
+        [ReadBack::Elsewhere { words, first, .. }] => Ok(format!(
+            "rewritten at load, with {} from {first:#x} on",
+            count(*words, "other word")
+        )),
         [ReadBack::Unread(cause)] => Err(format!(
             "{} could not read it back: {cause}",
             side.reading.bundle
@@ -198,8 +202,15 @@ fn code(sides: Sides<'_>) -> Finding {
             side.reading.bundle
         )),
     };
+    // An older bundle tells only how many words were changed, and from where.
+    let may_be_alike = matches!(
+        sides.map(|side| &side.seen().code[..]),
+        [[ReadBack::Different { words, first }], [ReadBack::Elsewhere { words: now, first: from, .. }]]
+            if (words, first) == (now, from)
+    );
     match sides.map(state) {
         [Err(why), _] | [_, Err(why)] => Inconclusive.because(why),
+        [_, Ok(both)] if may_be_alike => Inconclusive.because(format!("{both} in both")),
         [Ok(before), Ok(after)] if sides[0].seen().code != sides[1].seen().code => {
             Drift.because(format!("the code is now {after}; it was {before}"))
         }

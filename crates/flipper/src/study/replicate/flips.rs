@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::claim::{Claim, Status};
 use super::measured::{Measured, switches_off};
+use super::outputs;
 use crate::code::builtin;
 use crate::judge::MutantResult;
 use crate::report::scorecard::{Finding, Support};
@@ -141,7 +142,7 @@ fn qualified(mut claim: Claim, meanings: &[Finding]) -> Claim {
         ids => format!("It excludes {}.", ids.join(", ")),
     };
     if let ids @ [_, ..] = &with(Support::Supported)[..] {
-        claim.status = Status::Differs;
+        (claim.status, claim.outputs_and_masks) = (Status::Differs, Some(Status::Differs));
         note += &format!(" The run supports {}.", ids.join(", "));
     }
     if let ids @ [_, ..] = &with(Support::Untested)[..] {
@@ -240,11 +241,16 @@ impl Row {
             ),
             (None, Some(mutant)) => (Status::NotTestable, cite(mutant)),
         };
-        self.open()
+        let claim = self
+            .open()
             .found(status, tally(mutants))
             .note(note)
             .figure("mutants", mutants.len() as f64)
-            .figure("agreeing", agreeing as f64)
+            .figure("agreeing", agreeing as f64);
+        match self.predicts {
+            Verdict::NoEffect => outputs::add(claim, mutants, measured),
+            _ => claim,
+        }
     }
 }
 

@@ -11,6 +11,8 @@ mod generations;
 mod kept;
 mod meanings;
 mod measured;
+pub mod noise;
+mod outputs;
 mod questions;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +21,7 @@ use flipper_sass::Target;
 
 use super::campaign::{Campaign, Finished, Request};
 use crate::code::builtin;
+use crate::judge::Condition;
 use crate::report;
 use crate::report::scorecard::{Counted, Scorecard};
 use crate::spec::{Code, Experiments, Source, Spec};
@@ -45,11 +48,13 @@ impl Replication {
         if let Some(target) = arch.or(gpu) {
             keep_built(&mut specs, target);
         }
-        let finished = campaign.run(Experiments::Kernels(specs))?;
+        let mut prepared = campaign.prepare(Experiments::Kernels(specs))?;
+        campaign.engine.fit_margins(&mut prepared)?;
+        // The report waits for the scorecard.
+        let finished = campaign.carry_out(prepared, |_, _, _| ())?;
         drop(campaign);
         let scorecard = score(&finished, counted);
         scorecard.write(&finished.folder)?;
-        // Again, now that there is a scorecard to show.
         report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
         Ok((scorecard, finished.results.exit))
     }
@@ -68,7 +73,9 @@ fn score(finished: &Finished, census: Counted) -> Scorecard {
         let why = experiment.void.as_ref()?;
         Some(format!("`{}` is void: {why}.", experiment.name))
     });
+    let conditions = Condition::all(finished.plan.host.as_ref(), &results.environments);
     Scorecard {
+        margins: noise::margins(&finished.plan, &conditions),
         bundle: finished.folder.display().to_string(),
         backend: results.backend,
         machine: match measured.target() {

@@ -1,0 +1,70 @@
+//! Saying how noisy the machine was, which margins that widened, and how to have less of it.
+
+use crate::judge::Condition;
+use crate::plan::{Experiment, Fit, Plan};
+use crate::report::scorecard::{Margins, Widened};
+use crate::spec::case_label;
+use crate::types::text::{amount, count};
+
+pub fn is_noisy(plan: &Plan) -> bool {
+    plan.experiments.iter().any(Experiment::is_widened)
+}
+
+/// `None` if the noise was not measured.
+pub fn margins(plan: &Plan, conditions: &[Condition]) -> Option<Margins> {
+    let measured = plan
+        .experiments
+        .iter()
+        .filter(|it| it.fit.is_some())
+        .count();
+    let widened = Vec::from_iter(plan.experiments.iter().enumerate().filter_map(widened));
+    let cases = count(measured, "case");
+    (measured > 0).then(|| Margins {
+        summary: match widened.len() {
+            0 => format!("The GPU was quiet enough for the usual margins in all of {cases}."),
+            some => format!(
+                "The GPU was noisy, so margins were widened in {some} of {cases} before any mutant ran."
+            ),
+        },
+        advice: is_noisy(plan).then(|| advice(conditions)),
+        widened,
+    })
+}
+
+fn widened((index, experiment): (usize, &Experiment)) -> Option<Widened> {
+    let fit = experiment.fit.filter(|_| experiment.is_widened())?;
+    Some(Widened {
+        experiment: index,
+        name: match experiment.case.is_empty() {
+            true => experiment.name.clone(),
+            false => format!("{} ({})", experiment.name, case_label(&experiment.case)),
+        },
+        margin: experiment.margin,
+        usual: fit.widened_from.unwrap_or(experiment.margin),
+        whole_kernel_percent: 100.0 * experiment.whole_kernel_share(),
+    })
+}
+
+/// What was measured for one experiment.
+pub fn figures(experiment: &Experiment, Fit { noise, .. }: &Fit) -> String {
+    format!(
+        "the original differed from itself by {} of {} {}, and by {}% as a whole; its margin is {}; a load took {} ms",
+        amount(noise.spread),
+        amount(noise.time),
+        experiment.unit(),
+        amount(noise.whole_kernel_percent),
+        experiment.margin,
+        amount(1e3 * noise.load_seconds)
+    )
+}
+
+pub fn advice(conditions: &[Condition]) -> String {
+    let mut cures = Vec::from_iter(conditions.iter().filter_map(Condition::cure));
+    if cures.is_empty() {
+        cures.push("use a GPU that nothing else does, even from another container");
+    }
+    format!(
+        "For less noise, {}. flipper changes no setting itself.",
+        cures.join("; ")
+    )
+}

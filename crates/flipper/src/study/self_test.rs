@@ -1,0 +1,291 @@
+//! Trying each mechanism on a GPU, by running part of the headline experiment in memory.
+
+use flipper_gpu::Device;
+use flipper_sass::Target;
+use serde::Serialize;
+
+use super::replicate::noise;
+use crate::engine::{Choice, Devices, Engine, Monitor};
+use crate::judge::{Condition, MutantResult, Piece, Results};
+use crate::plan::{Plan, Route, Settings};
+use crate::spec::{Experiments, Spec};
+use crate::types::error::Result;
+use crate::types::{Channel, Verdict};
+
+const EXPERIMENT: &str = "builtin:barrier-class";
+const EMPTY_PTX: &str =
+    ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty() { ret; }\n";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Mechanism {
+    Driver,
+    DependentLaunch,
+    Telemetry,
+    Load,
+    Locator,
+    Reporter,
+    Noise,
+    QuietControl,
+    MaskControl,
+    Probes,
+    SensitivityControl,
+    Compiler,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub mechanism: Mechanism,
+    /// `None` if something that it needs does not.
+    pub works: Option<bool>,
+    pub detail: String,
+    /// If it does not work, what flipper does in its place, or what to do.
+    pub way_round: Option<String>,
+}
+
+/// A check for every mechanism, on GPU `number`.
+pub fn run(number: u32, monitor: Monitor) -> Result<Vec<Check>> {
+    let mut checks = Vec::new();
+    match Engine::open(Choice::Gpu, &Devices::These(vec![number]), monitor.clone()) {
+        Ok(mut engine) => {
+            if let Err(error) = try_all(&mut engine, &mut checks) {
+                checks.push(Check::new(Mechanism::Load, false, error));
+            }
+        }
+        Err(error) => checks.push(Check::new(Mechanism::Driver, false, error)),
+    }
+    monitor.check()?;
+    let all = <Mechanism as strum::VariantArray>::VARIANTS.iter();
+    let take = |&mechanism: &Mechanism| {
+        let last = checks.iter().rposition(|it| it.mechanism == mechanism);
+        last.map_or_else(|| Check::untried(mechanism), |at| checks.remove(at))
+    };
+    Ok(all.map(take).collect())
+}
+
+/// Whether `replicate` can reach its conclusions.
+pub fn is_ready(checks: &[Check]) -> bool {
+    use Mechanism::*;
+    let works =
+        |it| (checks.iter()).any(|check| check.mechanism == it && check.works == Some(true));
+    let needed = [Driver, Load, QuietControl, MaskControl, SensitivityControl];
+    needed.into_iter().all(works) && [Locator, Reporter].into_iter().any(works)
+}
+
+fn try_all(engine: &mut Engine, checks: &mut Vec<Check>) -> Result<()> {
+    let Some(device) = engine.device().cloned() else {
+        return Ok(());
+    };
+    let named = format!("{} (sm_{}), CUDA {}", device.name, device.sm, device.cuda);
+    checks.push(Check::new(Mechanism::Driver, true, named));
+    checks.push(dependent_launch(&device));
+
+    let mut runs = Vec::new();
+    for (route, mechanism) in [
+        (Route::Locator, Mechanism::Locator),
+        (Route::Reporter, Mechanism::Reporter),
+    ] {
+        let (plan, results) = run_by(engine, route, Target::new(device.sm))?;
+        let load = load(&results);
+        let is_loaded = load.works == Some(true);
+        checks.extend([telemetry(&results), load]);
+        if !is_loaded {
+            return Ok(());
+        }
+        let delivered = pieces(&results, |it| Some(&it.evidence.as_ref()?.delivered));
+        let delivered = Check::of_all(mechanism, delivered);
+        runs.push((delivered.works, plan, results));
+        checks.push(delivered);
+    }
+    // Probes and their controls run only once a mutant has been delivered.
+    let (_, plan, results) = runs
+        .iter()
+        .find(|it| it.0 == Some(true))
+        .unwrap_or(&runs[0]);
+    checks.extend(evidence(results));
+    checks.push(noise(plan, results));
+    if let Some(gpu) = &mut engine.gpu {
+        checks.push(match gpu.compile(EMPTY_PTX) {
+            Ok(_) => Check::new(Mechanism::Compiler, true, "the driver compiled PTX"),
+            Err(error) => Check::new(Mechanism::Compiler, false, error),
+        });
+    }
+    Ok(())
+}
+
+/// Runs the experiment's first mutation that should do nothing, and its first that must show.
+fn run_by(engine: &mut Engine, route: Route, gpu: Target) -> Result<(Plan, Results)> {
+    let mut spec = Spec::load_all(&[EXPERIMENT])?.swap_remove(0);
+    let first = |verdict| {
+        let mut all = spec.mutations.iter();
+        all.find(|it| it.arch.includes(gpu) && it.expect == Some(verdict))
+            .cloned()
+    };
+    spec.mutations = [Verdict::NoEffect, Verdict::Effect]
+        .into_iter()
+        .filter_map(first)
+        .collect();
+    let settings = Settings {
+        route: Some(route),
+        ..Settings::default()
+    };
+    let mut prepared = engine.prepare(Experiments::Kernels(vec![spec]), &settings)?;
+    engine.fit_margins(&mut prepared)?;
+    let results = engine.run(&prepared)?;
+    Ok((prepared.plan, results))
+}
+
+fn dependent_launch(device: &Device) -> Check {
+    let works = device.dependent_launch == Some(true);
+    let detail = match works {
+        true => "it saw what the kernel before it wrote",
+        false => "this GPU lacks it, it failed, or FLIPPER_PLAIN_LAUNCH rules it out",
+    };
+    Check::new(Mechanism::DependentLaunch, works, detail)
+}
+
+fn telemetry(results: &Results) -> Check {
+    let state = results
+        .environment
+        .as_ref()
+        .and_then(|it| it.telemetry.as_ref());
+    let told = [
+        ("the driver's release", state.is_some()),
+        (
+            "the clock",
+            state.is_some_and(|it| it.sm_clock_mhz.is_some()),
+        ),
+        (
+            "other programs",
+            state.is_some_and(|it| it.other_processes.is_some()),
+        ),
+    ];
+    let untold = Vec::from_iter(told.iter().filter(|it| !it.1).map(|it| it.0));
+    let detail = match untold.is_empty() {
+        true => "the machine tells of its driver, its clock and other programs".into(),
+        false => format!("the machine does not tell of {}", untold.join(", or ")),
+    };
+    Check::new(Mechanism::Telemetry, untold.is_empty(), detail)
+}
+
+fn load(results: &Results) -> Check {
+    let original = &results.experiments[0];
+    let disagreement = original
+        .model
+        .as_ref()
+        .and_then(|it| it.disagreement.as_ref());
+    let ran = format!("the code for {} ran", original.target);
+    match (&original.void, disagreement) {
+        (Some(why), _) => Check::new(Mechanism::Load, false, why),
+        (None, Some(how)) => Check::new(Mechanism::Load, true, format!("{ran}, but {how}")),
+        (None, None) => Check::new(Mechanism::Load, true, ran),
+    }
+}
+
+/// One piece of the evidence of each mutant that has it.
+fn pieces(results: &Results, piece: fn(&MutantResult) -> Option<&Piece>) -> Vec<&Piece> {
+    results.mutants.iter().filter_map(piece).collect()
+}
+
+fn evidence(results: &Results) -> [Check; 4] {
+    let sites = || results.mutants.iter().flat_map(|it| &it.sites);
+    let fired = sites().filter(|it| it.probed.as_ref().is_some_and(|it| it.ran > 0));
+    let probes = match (
+        fired.count(),
+        results.mutants.iter().any(|it| it.same_results),
+    ) {
+        (0, false) => Check::untried(Mechanism::Probes),
+        (fired, _) => {
+            let detail = format!("probes saw {fired} sites run");
+            Check::new(Mechanism::Probes, fired > 0, detail)
+        }
+    };
+    let control = results
+        .mutants
+        .iter()
+        .find(|it| it.expect == Some(Verdict::Effect));
+    let masks = control.map_or(Check::untried(Mechanism::MaskControl), |it| {
+        let detail = format!("with a join switched off, {}", it.reason);
+        Check::new(
+            Mechanism::MaskControl,
+            it.channels.contains(&Channel::Mask),
+            detail,
+        )
+    });
+    let quiet = pieces(results, |it| Some(&it.evidence.as_ref()?.quiet));
+    let sensitive = pieces(results, |it| Some(&it.evidence.as_ref()?.sensitive));
+    [
+        Check::of_all(Mechanism::QuietControl, quiet),
+        masks,
+        probes,
+        Check::of_all(Mechanism::SensitivityControl, sensitive),
+    ]
+}
+
+fn noise(plan: &Plan, results: &Results) -> Check {
+    let Some(fit) = plan.experiments[0].fit else {
+        return Check::untried(Mechanism::Noise);
+    };
+    let conditions = Condition::all(plan.host.as_ref(), &results.environments);
+    let is_quiet = !noise::is_noisy(plan);
+    Check {
+        mechanism: Mechanism::Noise,
+        works: Some(is_quiet),
+        detail: noise::figures(&plan.experiments[0], &fit),
+        way_round: (!is_quiet).then(|| {
+            let advice = noise::advice(&conditions);
+            format!("`replicate` fits its margins to the noise, and states them. {advice}")
+        }),
+    }
+}
+
+impl Check {
+    fn new(mechanism: Mechanism, works: bool, detail: impl ToString) -> Check {
+        Check {
+            mechanism,
+            works: Some(works),
+            detail: detail.to_string(),
+            way_round: mechanism.way_round().filter(|_| !works).map(Into::into),
+        }
+    }
+
+    fn untried(mechanism: Mechanism) -> Check {
+        Check {
+            mechanism,
+            works: None,
+            detail: "the test did not get that far".into(),
+            way_round: None,
+        }
+    }
+
+    /// It works if every piece holds.
+    fn of_all(mechanism: Mechanism, pieces: Vec<&Piece>) -> Check {
+        let worst = pieces.into_iter().min_by_key(|it| it.holds);
+        worst.map_or(Check::untried(mechanism), |it| {
+            Check::new(mechanism, it.holds, &it.detail)
+        })
+    }
+}
+
+impl Mechanism {
+    fn way_round(self) -> Option<&'static str> {
+        Some(match self {
+            Mechanism::Driver | Mechanism::Load => "`--backend model` predicts without the GPU.",
+            Mechanism::DependentLaunch => "A plain launch takes its place, and is a little slower.",
+            Mechanism::Telemetry => "Bundles leave that out. No verdict needs it.",
+            Mechanism::Locator => {
+                "The reporter takes its place. With neither, effects show and nulls are inconclusive."
+            }
+            Mechanism::Reporter => "It is needed only where the locator fails.",
+            Mechanism::QuietControl | Mechanism::SensitivityControl => {
+                "`replicate` still settles outputs and masks. Time needs a quieter GPU."
+            }
+            Mechanism::Probes => {
+                "The model shows which sites run, where it gives the GPU's outputs."
+            }
+            Mechanism::Compiler => "Only `audit`, and a chip with no code of its own, need it.",
+            Mechanism::Noise | Mechanism::MaskControl => return None,
+        })
+    }
+}
