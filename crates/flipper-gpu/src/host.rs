@@ -1,7 +1,8 @@
 //! What the operating system says of the machine, with or without a driver.
 
 use std::env;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ const GPU_CLASS: &str = "0x03";
 /// Where Windows puts its NVIDIA driver's loader.
 pub const WSL_LOADER: &str = "usr/lib/wsl/lib/libcuda.so.1";
 const MODULE_VERSION: &str = "proc/driver/nvidia/version";
+/// Of each file. The whole of `/proc/cpuinfo` is slow to make on a machine with many cores.
+const BYTES_READ: u64 = 2048;
 
 /// The computer that a GPU is in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +80,9 @@ pub fn path(within_root: &str) -> PathBuf {
 }
 
 fn read(file: &str) -> Option<String> {
-    Some(fs::read_to_string(path(file)).ok()?.trim().to_owned())
+    let (file, mut bytes) = (File::open(path(file)).ok()?, Vec::new());
+    file.take(BYTES_READ).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim().to_owned())
 }
 
 /// The value on the first line of `text` that has this key.

@@ -1,5 +1,7 @@
 //! A GPU's state at one moment.
 
+use std::sync::OnceLock;
+
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::Clock;
 use serde::{Deserialize, Serialize};
@@ -32,25 +34,23 @@ pub struct Telemetry {
     pub power_limit_watts: Option<u32>,
 }
 
-fn nvml() -> Option<Nvml> {
+/// Starting NVML is slow, so a process does it once.
+fn nvml() -> Option<&'static Nvml> {
+    static NVML: OnceLock<Option<Nvml>> = OnceLock::new();
     let library = "libnvidia-ml.so.1".as_ref();
-    Nvml::builder().lib_path(library).init().ok()
-}
-
-fn release(nvml: Option<&Nvml>) -> Option<String> {
-    let told = nvml.and_then(|nvml| nvml.sys_driver_version().ok());
-    told.or_else(host::driver_release)
+    let start = || Nvml::builder().lib_path(library).init().ok();
+    NVML.get_or_init(start).as_ref()
 }
 
 pub fn driver_release() -> Option<String> {
-    release(nvml().as_ref())
+    let told = nvml().and_then(|nvml| nvml.sys_driver_version().ok());
+    told.or_else(host::driver_release)
 }
 
 impl Telemetry {
     /// `None` if not even the driver's release is known.
     pub(crate) fn of(device: &Device) -> Option<Telemetry> {
-        let nvml = nvml();
-        let by_uuid = nvml.as_ref().map(|it| it.device_by_uuid(&device.uuid[..]));
+        let by_uuid = nvml().map(|it| it.device_by_uuid(&device.uuid[..]));
         let own = by_uuid.and_then(Result::ok);
         // A MIG instance has its own processes, and its GPU has all the rest.
         let parent = own.as_ref().filter(|_| device.is_mig());
@@ -62,7 +62,7 @@ impl Telemetry {
         let milliwatts = gpu.and_then(|gpu| gpu.enforced_power_limit().ok());
         let gsp_firmware = gpu.and_then(|gpu| gpu.gsp_firmware_version().ok());
         Some(Telemetry {
-            driver_release: release(nvml.as_ref())?,
+            driver_release: driver_release()?,
             vbios: gpu.and_then(|gpu| gpu.vbios_version().ok()),
             sm_clock_mhz: clock(Clock::SM).or_else(host::devfreq_mhz),
             memory_clock_mhz: clock(Clock::Memory),

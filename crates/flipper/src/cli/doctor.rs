@@ -61,7 +61,6 @@ struct Found {
     #[serde(flatten)]
     device: Device,
     telemetry: Option<Telemetry>,
-    compiler_sha256: Option<String>,
     /// What sets it apart from an idle GPU under plain Linux.
     notes: Vec<String>,
     has_barrier_classes: bool,
@@ -142,7 +141,6 @@ fn examine(number: u32, host: &Host) -> Result<Found, Error> {
         particulars: report::particulars(&environment),
         telemetry: environment.telemetry,
         device: environment.device,
-        compiler_sha256: environment.compiler_sha256,
         has_barrier_classes: Table::for_target(target).is_some_and(|table| table.has_classes()),
         runs_builtins: builtin::KERNELS.iter().all(|it| it.serves(target)),
     })

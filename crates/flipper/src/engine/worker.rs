@@ -1,17 +1,13 @@
 //! Reaching a GPU through a copy of the running program.
 
-use std::collections::BTreeMap;
 use std::env;
-use std::fs;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use flipper_gpu::{Error, Gpu};
 
 use super::Monitor;
 use crate::judge::record::Environment;
-use crate::types::file::sha256;
 
 /// The words that start a worker. The first names the running program even if its file has been
 /// replaced since it started.
@@ -35,14 +31,5 @@ pub fn environment(gpu: &mut Gpu) -> Result<Environment, Error> {
         time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         telemetry: gpu.telemetry()?,
         device: gpu.device().clone(),
-        compiler_sha256: gpu.device().compiler_file.as_deref().and_then(hash),
     })
-}
-
-/// A driver's library is large, and its file is named for its release, so it is read once.
-fn hash(library: &str) -> Option<String> {
-    static KNOWN: Mutex<BTreeMap<String, Option<String>>> = Mutex::new(BTreeMap::new());
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    let read = || fs::read(library).ok().map(|bytes| sha256(&bytes));
-    known.entry(library.into()).or_insert_with(read).clone()
 }

@@ -58,9 +58,6 @@ pub struct Environment {
     pub time: String,
     pub device: Device,
     pub telemetry: Option<Telemetry>,
-    /// Of the library that holds the driver's PTX compiler.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub compiler_sha256: Option<String>,
 }
 
 /// The original on its own.

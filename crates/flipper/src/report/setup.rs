@@ -101,7 +101,7 @@ pub fn particulars(environment: &Environment) -> Vec<(&'static str, String)> {
             "GSP firmware",
             telemetry.and_then(|it| it.gsp_firmware.clone()),
         ),
-        ("Compiler SHA-256", environment.compiler_sha256.clone()),
+        ("PTX compiler", device.compiler_file.clone()),
         ("ECC", either(device.ecc, "on", "off")),
         ("Power limit", watts.map(|watts| format!("{watts} W"))),
         (

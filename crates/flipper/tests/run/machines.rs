@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use flipper_standin::{Counters, Dependent, Noise, Nvml};
+use sha2::{Digest, Sha256};
 
 use crate::loader::{FLIPPED, two_mutants};
 use crate::*;
@@ -217,12 +218,15 @@ fn an_rtx_50_under_wsl2_behind_a_stub_and_with_no_dependent_launch() {
         driver.to_str().unwrap()
     );
     assert_eq!(it.environment["device"]["dependent_launch"], false);
-    // The SHA-256 of `abc`, from FIPS 180.
-    says(
-        &it.environment["compiler_sha256"],
-        "ba7816bf8f01cfea414140de5dae2223",
-    );
     says(&it.scorecard["notes"], "WSL2");
+
+    let source = fs::read_to_string(repository("experiments/class-joins.toml")).unwrap();
+    lab.write("exp.toml", source.split("[[mutation]]").next().unwrap());
+    lab.flipper("audit exp.toml --out audit");
+    let audit: Value = serde_json::from_slice(&lab.read("audit/audit.json")).unwrap();
+    let hash = |bytes| hex::encode(Sha256::digest(bytes));
+    assert_eq!(audit["driver_sha256"], hash(fs::read(driver).unwrap()));
+    assert_eq!(audit["compiler_sha256"], hash(b"abc".into()));
 }
 
 #[test]

@@ -33,3 +33,5 @@ impl From<Vec<(Offset, Word)>> for Altered {
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod unmodelled_tests;

@@ -13,6 +13,9 @@ use crate::types::error::{Error, Result};
 pub struct DriverRecord {
     /// Of the driver library that the worker mapped.
     pub driver_sha256: String,
+    /// Of the library beside it that holds its PTX compiler, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler_sha256: Option<String>,
     pub compiled: Vec<Compiled>,
 }
 

@@ -55,8 +55,12 @@ pub fn run(request: &Request) -> Result<Audit> {
         };
         mixing.check([&baseline.origin(), &own])?;
     }
-    let library = Path::new(&device.driver_file);
-    let driver_sha256 = sha256(&fs::read(library).map_err(|error| Error::file(library, error))?);
+    let hash = |library: &String| {
+        let bytes = fs::read(library).map_err(|error| Error::file(Path::new(library), error));
+        bytes.map(|bytes| sha256(&bytes))
+    };
+    let driver_sha256 = hash(&device.driver_file)?;
+    let compiler_sha256 = device.compiler_file.as_ref().map(hash).transpose()?;
 
     let folder = campaign.run(planned)?.folder;
     let gpu = campaign.engine.gpu.as_mut().ok_or_else(no_gpu)?;
@@ -64,6 +68,7 @@ pub fn run(request: &Request) -> Result<Audit> {
     drop(campaign);
     let record = DriverRecord {
         driver_sha256,
+        compiler_sha256,
         compiled,
     };
     bundle::add_json(&folder, bundle::AUDIT, &record)?;
