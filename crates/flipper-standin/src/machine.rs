@@ -21,6 +21,9 @@ const NOT_FOUND: i32 = 500;
 pub const ILLEGAL_ADDRESS: i32 = 700;
 pub const ILLEGAL_INSTRUCTION: i32 = 715;
 
+/// How that toolkit signs its cubins.
+const CUDA_13: &[u8] = b"release 13.";
+
 const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
 pub const SPACING: u64 = 1 << 32;
@@ -124,6 +127,10 @@ impl Machine {
         let cubin = Cubin::parse(image).map_err(|_| INVALID_IMAGE)?;
         if !cubin.target().runs_on(Target::new(self.sm())) {
             return Err(NO_BINARY_FOR_GPU);
+        }
+        let is_older = self.script.cuda.is_some_and(|level| level < 13_000);
+        if is_older && image.windows(CUDA_13.len()).any(|it| it == CUDA_13) {
+            return Err(INVALID_IMAGE);
         }
         let mut image = image.to_vec();
         // The worker's own module comes first.
@@ -244,7 +251,8 @@ impl Machine {
                 code,
                 address,
                 actions,
-                delays: (handle > 1).then(|| Delays::new(self.script.noise, handle)),
+                delays: (handle > 1 + self.script.noise.quiet_loads)
+                    .then(|| Delays::new(self.script.noise, handle)),
                 name: name.into(),
                 params: kernel.params,
                 registers,

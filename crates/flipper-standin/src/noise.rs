@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub struct Noise {
     /// The same seed gives a worker the same delays.
     pub seed: u64,
+    /// It begins after so many loads.
+    pub quiet_loads: u64,
     /// Each load draws up to so many cycles, which delay all of its launches.
     pub load: u64,
     /// Each launch draws up to so many more.

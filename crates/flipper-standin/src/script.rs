@@ -21,7 +21,7 @@ pub struct Script {
     pub init: i32,
     /// Whether the GPU is shared through MPS.
     pub mps: bool,
-    /// Its CUDA level, if not 13,000 for 13.0.
+    /// Its CUDA level, if not 13,000 for 13.0. Below that, it refuses the cubins of CUDA 13.
     pub cuda: Option<i32>,
     /// A library that `cuInit` loads, as the loader of WSL2 does the driver.
     pub loads_library: Option<PathBuf>,

@@ -18,7 +18,7 @@ pub struct Options {
     /// Write the bundle to this new or empty folder [default: flipper-runs/TIME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Where to run; auto takes the model only if there is no driver or no GPU
+    /// Where to run; auto takes the model only on a machine with no NVIDIA GPU
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     backend: Backend,
     /// Use the code for this architecture [default: the GPU's]

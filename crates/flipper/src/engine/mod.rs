@@ -25,7 +25,7 @@ use crate::types::parallel;
 /// Where to run.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Choice {
-    /// On a GPU, unless there is no driver or no GPU.
+    /// On a GPU, unless the machine shows no sign of one.
     #[default]
     Auto,
     Gpu,

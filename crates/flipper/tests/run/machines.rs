@@ -271,6 +271,55 @@ fn a_b300_beside_another_program_states_its_margins_on_the_terminal() {
 }
 
 #[test]
+#[ignore = "takes a minute"]
+fn noise_that_begins_after_the_margins_are_fixed_leaves_only_time_open() {
+    let noise = Noise {
+        quiet_loads: 100,
+        ..noise(400)
+    };
+    let lab = machine(
+        Script {
+            noise,
+            ..blackwell(120)
+        },
+        &[],
+    );
+    let scorecard = lab.flipper(&format!("{REPLICATE} --json")).json(4);
+    assert_eq!(scorecard["margins"]["widened"], serde_json::json!([]));
+    assert_eq!(strains(&scorecard)["same_outputs"], 4.0);
+    says(
+        &scorecard["margins"]["summary"],
+        "the time of 4 mutants open",
+    );
+    says(&scorecard["margins"]["advice"], "For less noise");
+}
+
+#[test]
+fn driver_570_gets_only_code_that_it_can_load() {
+    let mut script = Script {
+        cuda: Some(12_080),
+        ..blackwell(120)
+    };
+    script.nvml.release = "570.86.16".into();
+    let lab = machine(script, &[]);
+    says(
+        &concludes(&lab).plan["experiments"][0]["cubin"],
+        "12.8/sm_120",
+    );
+    // A cubin of CUDA 13 does fail there.
+    let results = lab
+        .run(&two_mutants().replace("sm_90", "sm_120"), "")
+        .json(5);
+    says(&results["experiments"][0]["void"], "error 200");
+}
+
+#[test]
+fn a_chip_with_no_cubin_and_no_compiler_is_told_to_install_one() {
+    let parts = ["sm_107", "Install the whole driver"];
+    refuses(&machine(blackwell(107), &[]), &parts);
+}
+
+#[test]
 fn an_old_driver_is_told_so_by_its_version() {
     let mut script = Script {
         cuda: Some(12_040),
@@ -309,6 +358,8 @@ fn a_machine_with_a_gpu_never_falls_to_the_model_unasked() {
     }
     refuses(&machine(failing(802), &[]), &["nvidia-fabricmanager"]);
     refuses(&machine(failing(803), &[]), &["reboot"]);
+    refuses(&machine(failing(804), &[]), &["cuda-compat"]);
+    refuses(&machine(failing(46), &[]), &["exclusive mode"]);
 
     let lab = machine(blackwell(120), &card);
     fs::remove_file(lab.path("driver/libcuda.so")).unwrap();

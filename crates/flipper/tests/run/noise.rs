@@ -11,6 +11,7 @@ use crate::*;
 fn mild(seed: u64) -> Noise {
     Noise {
         seed,
+        quiet_loads: 0,
         load: 4,
         launch: 2,
         spike_chance: 0.01,

@@ -21,7 +21,6 @@ use flipper_sass::Target;
 
 use super::campaign::{Campaign, Finished, Request};
 use crate::code::builtin;
-use crate::judge::Condition;
 use crate::report;
 use crate::report::scorecard::{Counted, Scorecard};
 use crate::spec::{Code, Experiments, Source, Spec};
@@ -73,9 +72,8 @@ fn score(finished: &Finished, census: Counted) -> Scorecard {
         let why = experiment.void.as_ref()?;
         Some(format!("`{}` is void: {why}.", experiment.name))
     });
-    let conditions = Condition::all(finished.plan.host.as_ref(), &results.environments);
     Scorecard {
-        margins: noise::margins(&finished.plan, &conditions),
+        margins: noise::margins(&finished.plan, results),
         bundle: finished.folder.display().to_string(),
         backend: results.backend,
         machine: match measured.target() {

@@ -1,9 +1,14 @@
 //! Saying how noisy the machine was, which margins that widened, and how to have less of it.
 
-use crate::judge::Condition;
+use std::num::NonZero;
+
+use flipper_stats::{Conclusion, Timing};
+
+use crate::judge::{Condition, MutantResult, Results};
 use crate::plan::{Experiment, Fit, Plan};
 use crate::report::scorecard::{Margins, Widened};
 use crate::spec::case_label;
+use crate::types::Verdict;
 use crate::types::text::{amount, count};
 
 pub fn is_noisy(plan: &Plan) -> bool {
@@ -11,24 +16,38 @@ pub fn is_noisy(plan: &Plan) -> bool {
 }
 
 /// `None` if the noise was not measured.
-pub fn margins(plan: &Plan, conditions: &[Condition]) -> Option<Margins> {
-    let measured = plan
-        .experiments
-        .iter()
-        .filter(|it| it.fit.is_some())
-        .count();
+pub fn margins(plan: &Plan, results: &Results) -> Option<Margins> {
+    let measured = plan.experiments.iter().filter(|it| it.fit.is_some());
+    let cases = count(NonZero::new(measured.count())?.get(), "case");
     let widened = Vec::from_iter(plan.experiments.iter().enumerate().filter_map(widened));
-    let cases = count(measured, "case");
-    (measured > 0).then(|| Margins {
-        summary: match widened.len() {
-            0 => format!("The GPU was quiet enough for the usual margins in all of {cases}."),
-            some => format!(
-                "The GPU was noisy, so margins were widened in {some} of {cases} before any mutant ran."
-            ),
-        },
-        advice: is_noisy(plan).then(|| advice(conditions)),
+    let mut summary = match widened.len() {
+        0 => format!(
+            "Before any mutant ran, the GPU was quiet enough for the usual margins in all of {cases}."
+        ),
+        some => format!(
+            "The GPU was noisy, so margins were widened in {some} of {cases} before any mutant ran."
+        ),
+    };
+    let open = results.mutants.iter().filter(|it| is_drowned(it)).count();
+    if open > 0 {
+        let mutants = count(open, "mutant");
+        summary +=
+            &format!(" Noise in the run itself left the time of {mutants} open, so run it again.");
+    }
+    let conditions = Condition::all(plan.host.as_ref(), &results.environments);
+    Some(Margins {
+        summary,
+        advice: (is_noisy(plan) || open > 0).then(|| advice(&conditions)),
         widened,
     })
+}
+
+/// Whether its times, or the original's against itself, were too scattered to decide on.
+fn is_drowned(mutant: &MutantResult) -> bool {
+    let is_undecided = |it: &Timing| it.conclusion == Conclusion::Undecided;
+    mutant.verdict == Verdict::Inconclusive
+        && (mutant.timing.as_ref().is_some_and(is_undecided)
+            || mutant.evidence.as_ref().is_some_and(|it| !it.quiet.holds))
 }
 
 fn widened((index, experiment): (usize, &Experiment)) -> Option<Widened> {
