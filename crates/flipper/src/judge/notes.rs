@@ -9,6 +9,9 @@ use crate::plan::{Backend, Change, Plan, Rules, Shard};
 use crate::types::Verdict;
 use crate::types::text::{amount, count};
 
+/// From this architecture on, compilers leave at least eight spare words after a kernel.
+const FIRST_WITH_PADDING: u16 = 80;
+
 pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     let mut notes = Vec::new();
     for experiment in &results.experiments {
@@ -155,6 +158,11 @@ fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<S
         };
         notes.push(format!(
             "This is not a Blackwell result: {gpu} has no barrier classes{control}."
+        ));
+    }
+    if plan.workload.is_none() && gpu.sm < FIRST_WITH_PADDING && !plan.mutants.is_empty() {
+        notes.push(format!(
+            "Code for {gpu} seldom has room for a probe. Without one an effect still shows, and a null is inconclusive."
         ));
     }
 }

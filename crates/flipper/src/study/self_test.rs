@@ -30,6 +30,7 @@ pub enum Mechanism {
     QuietControl,
     MaskControl,
     Probes,
+    Reach,
     SensitivityControl,
     Compiler,
 }
@@ -69,7 +70,14 @@ pub fn is_ready(checks: &[Check]) -> bool {
     use Mechanism::*;
     let works =
         |it| (checks.iter()).any(|check| check.mechanism == it && check.works == Some(true));
-    let needed = [Driver, Load, QuietControl, MaskControl, SensitivityControl];
+    let needed = [
+        Driver,
+        Load,
+        QuietControl,
+        MaskControl,
+        Reach,
+        SensitivityControl,
+    ];
     needed.into_iter().all(works) && [Locator, Reporter].into_iter().any(works)
 }
 
@@ -188,7 +196,7 @@ fn pieces(results: &Results, piece: fn(&MutantResult) -> Option<&Piece>) -> Vec<
     results.mutants.iter().filter_map(piece).collect()
 }
 
-fn evidence(results: &Results) -> [Check; 4] {
+fn evidence(results: &Results) -> [Check; 5] {
     let sites = || results.mutants.iter().flat_map(|it| &it.sites);
     let fired = sites().filter(|it| it.probed.as_ref().is_some_and(|it| it.ran > 0));
     let probes = match (
@@ -213,12 +221,16 @@ fn evidence(results: &Results) -> [Check; 4] {
             detail,
         )
     });
+    let reached = pieces(results, |it| {
+        Some(&it.evidence.as_ref().filter(|_| it.same_results)?.reached)
+    });
     let quiet = pieces(results, |it| Some(&it.evidence.as_ref()?.quiet));
     let sensitive = pieces(results, |it| Some(&it.evidence.as_ref()?.sensitive));
     [
         Check::of_all(Mechanism::QuietControl, quiet),
         masks,
         probes,
+        Check::of_all(Mechanism::Reach, reached),
         Check::of_all(Mechanism::SensitivityControl, sensitive),
     ]
 }
@@ -284,6 +296,7 @@ impl Mechanism {
             Mechanism::Probes => {
                 "The model shows which sites run, where it gives the GPU's outputs."
             }
+            Mechanism::Reach => "Effects still show, and nulls are inconclusive.",
             Mechanism::Compiler => "Only `audit`, and a chip with no code of its own, need it.",
             Mechanism::Noise | Mechanism::MaskControl => return None,
         })

@@ -143,7 +143,7 @@ fn each_kind_of_drift_exits_3_and_is_named() {
 fn what_could_not_be_measured_is_never_no_drift() {
     let mut lab = audited(&experiment());
     let unreadable = Script {
-        moves_code: true,
+        hides_code: true,
         ..driver(Vec::new())
     };
     for (out, script, code, why) in [

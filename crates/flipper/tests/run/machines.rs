@@ -284,7 +284,7 @@ fn noise_that_begins_after_the_margins_are_fixed_leaves_only_time_open() {
         },
         &[],
     );
-    let scorecard = lab.flipper(&format!("{REPLICATE} --json")).json(4);
+    let scorecard = lab.flipper(&format!("{REPLICATE} --json")).json(0);
     assert_eq!(scorecard["margins"]["widened"], serde_json::json!([]));
     assert_eq!(strains(&scorecard)["same_outputs"], 4.0);
     says(
@@ -425,7 +425,7 @@ fn a_dependent_launch_that_fails_in_any_way_gives_way_to_a_plain_one() {
 fn self_test(lab: &Lab, code: i32) -> (Value, [Vec<String>; 2]) {
     let found = lab.flipper("doctor --self-test --json").json(code);
     let checks = found["self_test"].as_array().unwrap();
-    assert_eq!(checks.len(), 12);
+    assert_eq!(checks.len(), 13);
     let with = |works: Value| {
         let own = checks.iter().filter(|it| it["works"] == works);
         Vec::from_iter(own.map(|it| it["mechanism"].as_str().unwrap().to_owned()))
@@ -459,8 +459,8 @@ fn the_self_test_names_what_fails_and_the_way_round() {
     script.hides_code = true;
     let (_, [failed, untried]) = self_test(&machine(script, &[]), 1);
     assert_eq!(failed, ["locator", "reporter"]);
-    assert_eq!(untried, ["probes"]);
+    assert_eq!(untried, ["probes", "reach"]);
 
     let (_, [failed, untried]) = self_test(&Lab::without_gpu(), 1);
-    assert_eq!((failed, untried.len()), (vec!["driver".to_owned()], 11));
+    assert_eq!((failed, untried.len()), (vec!["driver".to_owned()], 12));
 }

@@ -1,4 +1,4 @@
-//! On chips whose code the model cannot run, all of the main job's evidence must fit on the GPU.
+//! On chips whose code the model cannot run, all of the main job's evidence must come from the GPU.
 
 use flipper_gpu::Builder::{Cuda12, Cuda13};
 use flipper_sass::{Offset, Target};
@@ -10,7 +10,7 @@ use crate::spec::Spec;
 const SCRATCH: u64 = 0x7123_4567_8000;
 
 #[test]
-fn from_turing_to_ada_every_site_has_room_for_its_probes_and_its_delay() {
+fn ampere_and_ada_have_room_for_all_of_it_and_turing_for_no_probe_of_a_join() {
     for (sm, builder) in [(75, Cuda12), (75, Cuda13), (89, Cuda12), (89, Cuda13)] {
         let settings = Settings {
             arch: Some(Target::new(sm)),
@@ -23,15 +23,18 @@ fn from_turing_to_ada_every_site_has_room_for_its_probes_and_its_delay() {
             assert!(Locator::new(subject, SCRATCH).is_some());
             assert!(Plant::anywhere(subject, None).largest() > 5);
             let code = Code::new(subject, Vec::new());
+            let is_padded = sm >= 80;
+            assert!(!is_padded || Locator::within(&code, SCRATCH).is_some());
             let fits = |probe: Option<Probe>| probe?.install(&code, SCRATCH);
             let sites = Vec::from_iter(prepared.plan.applying(index).flat_map(|it| &it.sites));
             assert!(sites.len() >= 4);
             for site in sites {
                 let at = Offset(site.offset);
                 let place = format!("{at} of {} for sm_{sm}, {builder:?}", subject.job.kernel);
-                assert!(fits(Probe::of_site(&code, site)).is_some(), "{place}");
+                let is_probed = fits(Probe::of_site(&code, site)).is_some();
+                assert!(is_probed || !is_padded, "{place}");
                 let is_watched = fits(Probe::of_join(&code, at)).is_some();
-                assert_eq!(is_watched, code.is_join(at), "{place}");
+                assert_eq!(is_watched, is_padded && code.is_join(at), "{place}");
                 assert!(code.delayed(&code.stretch(at), 5).is_some(), "{place}");
             }
         }
