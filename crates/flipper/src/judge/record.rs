@@ -13,6 +13,7 @@ use crate::types::buffer::Difference;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "record", rename_all = "kebab-case")]
+#[allow(clippy::large_enum_variant, reason = "most records are mutants")]
 pub enum Record {
     /// The records that follow are this stint's: one GPU's, within one process.
     Stint {

@@ -72,7 +72,7 @@ pub fn count_bits(to: u32, of: u32) -> Word {
 
 /// `LEA`: from an index to the address of that 8-byte slot after `base`.
 pub fn slot_address(register: u32, base: u32) -> Word {
-    let operands = u128::from(register) * (1 << 16 | 1 << 24) | u128::from(base) << 32;
+    let operands = u128::from(register) << 16 | u128::from(register) << 24 | u128::from(base) << 32;
     waiting(Word(
         slow(0x811) | operands | 0xff << 64 | 3 << 75 | 7 << 81 | 0xf << 87,
     ))
@@ -80,7 +80,8 @@ pub fn slot_address(register: u32, base: u32) -> Word {
 
 /// `IADD3`: takes 1 from a register, and sets the predicate unless that was 0.
 pub fn count_down(register: u32, predicate: u64) -> Word {
-    let operands = u128::from(register) * (1 << 16 | 1 << 24) | 0xffff_ffff << 32 | 0xff << 64;
+    let operands =
+        u128::from(register) << 16 | u128::from(register) << 24 | 0xffff_ffff << 32 | 0xff << 64;
     let carries = 0xf << 77 | u128::from(predicate) << 81 | 7 << 84 | 0xf << 87;
     Word(slow(0x810) | operands | carries)
 }
