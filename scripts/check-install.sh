@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs the committed flipper in two ways, from a git URL and from `cargo package`'s archives,
-# and checks that each runs its built-in experiment from an empty folder.
+# Builds the committed flipper from source in two ways, unoptimised: with pip from a git URL, and with
+# cargo from `cargo package`'s archives. Each must run the main job from an empty folder.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -12,13 +12,16 @@ check() {
   mkdir "$work/empty-$1"
   (cd "$work/empty-$1" && "$work/$1/bin/flipper" run builtin:barrier-class --backend model) >"$work/$1.txt"
   grep -q 'for sm_120, on the CPU model' "$work/$1.txt"
-  grep -q '15 reach their sites, 15 with the warp split' "$work/$1.txt"
+  grep -q '23 reach their sites, 23 with the warp split' "$work/$1.txt"
   echo "installed from $1: ok"
 }
 
 git clone --quiet "$repository" "$work/clone"
-cargo install --quiet --locked --root "$work/git" --git "file://$work/clone" flipper
+python3 -m venv "$work/git"
+MATURIN_PEP517_ARGS="--profile dev" "$work/git/bin/pip" install --quiet --disable-pip-version-check \
+  --no-cache-dir --no-deps "git+file://$work/clone"
 check git
+(cd "$work/empty-git" && "$work/git/bin/python" -c 'import flipper; assert flipper.command("schema")')
 
 (cd "$work/clone" && cargo package --quiet --workspace --exclude flipper-standin --no-verify)
 rm -rf "$work/clone"
@@ -32,5 +35,5 @@ for archive in "$work"/target/package/*.crate; do
     patches+=(--config "patch.crates-io.${folder%-*}.path='$work/$folder'")
   fi
 done
-cargo install --quiet --root "$work/packages" --path "$work/$main" "${patches[@]}"
+cargo install --quiet --debug --root "$work/packages" --path "$work/$main" "${patches[@]}"
 check packages

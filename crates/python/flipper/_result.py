@@ -1,0 +1,140 @@
+"""A run's results, as the program judged them."""
+
+from __future__ import annotations
+
+import html
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ._program import Error
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_VERDICT_COLUMNS = {
+    "id": "int64",
+    "experiment": "int64",
+    "name": "string",
+    "case": "object",
+    "target": "string",
+    "backend": "string",
+    "mutation": "string",
+    "verdict": "string",
+    "reason": "string",
+    "expect": "string",
+    "met": "boolean",
+    "channels": "object",
+    "estimate": "float64",
+    "low": "float64",
+    "high": "float64",
+    "margin": "float64",
+    "unit": "string",
+}
+_SAMPLE_COLUMNS = {
+    "experiment": "int64",
+    "case": "string",
+    "trial": "string",
+    "mutant": "Int64",
+    "stalls": "Int64",
+    "unit": "string",
+    "arm": "string",
+}
+
+
+class Mutant(Mapping[str, Any]):
+    """The verdict on one patched kernel. As a mapping it has every field of `verdicts.json`."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self._fields = fields
+        self.id: int = fields["id"]
+        self.experiment: int = fields["experiment"]
+        self.mutation: str = fields["mutation"]
+        self.verdict: str = fields["verdict"]
+        self.reason: str = fields["reason"]
+        self.expect: str | None = fields["expect"]
+        self.met: bool | None = fields["met"]
+        self.channels: list[str] = fields["channels"]
+
+    def __getitem__(self, key: str) -> Any:
+        return self._fields[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"<Mutant {self.id}, {self.mutation!r}: {self.verdict}>"
+
+
+class Result:
+    """What a run found. `notes` has its limits, which go wherever it is quoted."""
+
+    def __init__(self, json: dict[str, Any]) -> None:
+        self.json = json
+        self.bundle = Path(json["bundle"]).absolute()
+        self.backend: str = json["backend"]
+        self.exit_code: int = json["exit"]
+        self.notes: list[str] = json["notes"]
+        self.experiments: list[dict[str, Any]] = json["experiments"]
+        self.mutants = [Mutant(fields) for fields in json["mutants"]]
+
+    def verdicts(self) -> pd.DataFrame:
+        """A row for each mutant."""
+        import pandas as pd
+
+        rows = [self._row(mutant) for mutant in self.mutants]
+        table = pd.DataFrame(rows, columns=list(_VERDICT_COLUMNS)).astype(
+            _VERDICT_COLUMNS
+        )
+        table.attrs["notes"] = self.notes
+        return table
+
+    def samples(self) -> pd.DataFrame:
+        """A row for each load, with the time of each launch. The model measures none."""
+        import pandas as pd
+
+        path = self.bundle / "samples.csv"
+        if not path.is_file():
+            raise Error(
+                f"{path} is missing; a workload has none, and `load` writes a kernel's"
+            )
+        table = pd.read_csv(path, dtype=_SAMPLE_COLUMNS)
+        # In the file, names are made safe for spreadsheets.
+        names = {index: it["name"] for index, it in enumerate(self.experiments)}
+        table["name"] = table["experiment"].map(names).astype("string")
+        mutations = {mutant.id: mutant.mutation for mutant in self.mutants}
+        table["mutation"] = table["mutant"].map(mutations).astype("string")
+        table.attrs["notes"] = self.notes
+        return table
+
+    def _row(self, mutant: Mutant) -> dict[str, Any]:
+        subject = self.json.get("workload") or self.experiments[mutant.experiment]
+        timing = mutant["timing"] or {}
+        low, high = timing.get("interval", (None, None))
+        times = {"estimate": timing.get("estimate"), "low": low, "high": high}
+        return {**subject, **mutant, **times, "backend": self.backend}
+
+    def __repr__(self) -> str:
+        counts = Counter(mutant.verdict for mutant in self.mutants)
+        tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+        subjects = [*self.experiments, self.json.get("workload") or {}]
+        voids = [
+            f"`{it['name']}` is void: {it['void']}."
+            for it in subjects
+            if it.get("void")
+        ]
+        head = f"{self.bundle} ({self.backend}, exit {self.exit_code}): {tally or 'no mutants'}"
+        return "\n".join([head, *voids, *self.notes])
+
+    def _repr_html_(self) -> str:
+        """The bundle's report, in a frame that keeps its styles from the notebook's."""
+        report = self.bundle / "report.html"
+        if not report.is_file():
+            return f"<pre>{html.escape(repr(self))}</pre>"
+        page = html.escape(report.read_text(encoding="utf-8"))
+        style = "width: 100%; height: 600px; border: 0; resize: vertical"
+        return f'<iframe title="flipper report" sandbox style="{style}" srcdoc="{page}"></iframe>'
