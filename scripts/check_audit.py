@@ -2,7 +2,8 @@
 """Checks on a GPU that an audit is quick, and that repeated audits of one driver show no drift.
 
 It makes a baseline, then audits against it, each in a process of its own. It fails if an audit takes
-60 s or more, if one of the later audits does not exit 0, or if the driver's compiler was not compared.
+30 s or more, if one of the later audits does not exit 0, or if the driver's compiler was not compared
+or its code not launched.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-LIMIT_SECONDS = 60
+LIMIT_SECONDS = 30
 
 
 def audit(flipper: str, out: Path, flags: list[str]) -> tuple[Any, float]:
@@ -47,6 +48,9 @@ def main() -> int:
     print(f"{environment['device']['name']}, driver {release}")
     print(f"baseline: {seconds:.1f} s, exit {result['exit']}", flush=True)
     passed = seconds < LIMIT_SECONDS and not any(m["error"] for m in result["compiled"])
+    launched = result["launched"]
+    print(f"{launched['agreed']} of {launched['programs']} generated programs agreed")
+    passed &= launched["agreed"] == launched["programs"] > 0
 
     for number in range(1, args.audits + 1):
         out = args.out / str(number)

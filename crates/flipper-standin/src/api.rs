@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use flipper_model::Launch;
 
-use crate::Dependent;
 use crate::machine::{ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, Machine, Outcome};
+use crate::{Dependent, compiler};
 
-const JIT_COMPILER_NOT_FOUND: i32 = 221;
 const NOT_SUPPORTED: i32 = 801;
 const WATCHDOG: Duration = Duration::from_secs(2);
 
@@ -224,12 +223,13 @@ entry_points! { machine;
     }
     fn cuLinkCreate_v2(_count: u32, _options: u64, _values: u64, state: &mut u64) { *state = 1 }
     fn cuLinkAddData_v2(
-        _state: u64, _kind: i32, _data: u64, _length: usize, _name: u64,
+        _state: u64, _kind: i32, data: *const c_char, _length: usize, _name: u64,
         _count: u32, _options: u64, _values: u64
-    ) {}
+    ) {
+        machine.ptx = CStr::from_ptr(data).to_string_lossy().into_owned()
+    }
     fn cuLinkComplete(_state: u64, cubin: &mut *const u8, length: &mut usize) {
-        let path = machine.script.compiled.as_ref().ok_or(JIT_COMPILER_NOT_FOUND)?;
-        let bytes = std::fs::read(path).expect("the test's cubin").leak();
+        let bytes = compiler::compile(machine)?.leak();
         (*cubin, *length) = (bytes.as_ptr(), bytes.len())
     }
     fn cuLinkDestroy(_state: u64) {}

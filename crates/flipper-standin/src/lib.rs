@@ -4,6 +4,7 @@
 //! device as a stand-in, so flipper never calls anything that it ran `no-effect`.
 
 mod api;
+mod compiler;
 mod machine;
 mod noise;
 mod nvml;

@@ -23,6 +23,8 @@ pub const ILLEGAL_INSTRUCTION: i32 = 715;
 
 /// How that toolkit signs its cubins.
 const CUDA_13: &[u8] = b"release 13.";
+const HMMA: u128 = 0x23c;
+const NOP: u128 = 0x000fc000_00000000_00000000_00007918;
 
 const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
@@ -64,6 +66,8 @@ pub struct Machine {
     /// Cycles so far, at 1 GHz.
     pub clock: u64,
     pub events: Vec<u64>,
+    /// What it was last given to compile.
+    pub ptx: String,
     pub functions: BTreeMap<u64, Function>,
     memory: Allocations,
     /// Each module's image, by its handle, until it is given an address.
@@ -232,6 +236,8 @@ impl Machine {
             let mut rules = self.script.rules.iter();
             match rules.find(|(trigger, _)| *trigger == word.0) {
                 Some((_, Action::RunAs(other))) => other.to_le_bytes(),
+                // The model has no tensor cores, so here a matrix multiplication does nothing.
+                _ if word.0 & 0xfff == HMMA => NOP.to_le_bytes(),
                 _ => word.to_bytes(),
             }
         };

@@ -55,6 +55,10 @@ pub struct Script {
     pub meaning: Option<String>,
     /// The cubin that it gives for any PTX. Without one it has no compiler.
     pub compiled: Option<PathBuf>,
+    /// Whether it compiles with the `ptxas` on the path instead,
+    pub ptxas: bool,
+    /// and what it first replaces in the PTX, and with what.
+    pub miscompiles: Option<(String, String)>,
     /// What to do with a kernel that holds this instruction word.
     pub rules: Vec<(u128, Action)>,
 }

@@ -49,13 +49,17 @@ impl Bundle {
         }
     }
 
+    /// `out`, or a new folder named for the time.
+    pub fn place(out: Option<&Path>) -> Result<PathBuf> {
+        match out {
+            Some(folder) => Ok(folder.to_owned()),
+            None => new_folder().map_err(|error| Error::file(Path::new(RUNS), error)),
+        }
+    }
+
     /// Starts a bundle, with its plan.
     pub fn create(out: Option<&Path>, plan: &Plan) -> Result<Bundle> {
-        let folder = match out {
-            Some(folder) => folder.to_owned(),
-            None => new_folder().map_err(|error| Error::file(Path::new(RUNS), error))?,
-        };
-        let bundle = Bundle::lock(folder, true)?;
+        let bundle = Bundle::lock(Bundle::place(out)?, true)?;
         bundle.keep_json(plan_name(plan), plan)?;
         Ok(bundle)
     }

@@ -21,6 +21,9 @@ pub struct Args {
     /// Use this GPU
     #[arg(long, value_name = "N", default_value_t = 0)]
     device: u32,
+    /// Have the driver compile this many generated programs, and check their results
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    programs: usize,
     /// On sm_100 and later, run again without the cubins' Mercury sections, and compare
     #[arg(long)]
     mercury: bool,
@@ -34,6 +37,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         baseline: args.baseline,
         out: args.out,
         device: args.device,
+        programs: args.programs,
         mercury: args.mercury,
         mixing: Mixing(args.mixing.allow_mixed),
         monitor: progress::monitor(),

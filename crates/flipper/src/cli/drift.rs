@@ -27,15 +27,16 @@ pub fn audit(audit: &Audit) -> Result<()> {
             ))?;
         }
     }
+    audit.programs_headline().into_iter().try_for_each(line)?;
     if let Some((arm, headline)) = audit.mercury.as_ref().zip(audit.mercury_headline()) {
-        findings(arm)?;
+        findings(&arm.checks)?;
         line(headline)?;
     }
     match &audit.comparison {
         Some(own) => {
             line(format!("{:16} {}", "Bundle", reading.bundle)).and_then(|()| comparison(own))
         }
-        None => line(format!("\n{}", audit.headline())),
+        None => findings(&reading.result_checks()).and_then(|()| line(audit.headline())),
     }
 }
 
@@ -44,13 +45,13 @@ pub fn comparison(comparison: &Comparison) -> Result<()> {
         "\n{} against {}",
         comparison.bundle, comparison.baseline
     ))?;
-    findings(comparison)?;
+    findings(&comparison.checks)?;
     comparison.remarks().try_for_each(line)?;
     line(&comparison.summary)
 }
 
-fn findings(comparison: &Comparison) -> Result<()> {
-    let rows = comparison.findings().into_iter().map(|check| {
+fn findings(checks: &[Check]) -> Result<()> {
+    let rows = Check::findings(checks).into_iter().map(|check| {
         let cells = [
             check.finding.status.name(),
             check.kind_name(),

@@ -21,6 +21,8 @@ mod report;
 mod run;
 mod scan;
 mod schema;
+mod search;
+mod shrink;
 mod signals;
 pub mod summary;
 mod trace;
@@ -52,6 +54,10 @@ enum Command {
     Init(init::Args),
     /// Test each claim of the study on this GPU, and print a scorecard
     Replicate(replicate::Args),
+    /// Flip classes, or make an edit, in generated kernels, and shrink what shows a difference
+    Search(search::Args),
+    /// Find which of a mutant's sites cause its effect
+    Shrink(shrink::Args),
     /// Show a warp splitting and rejoining in the CPU model, the original beside a mutant
     Trace(trace::Args),
     /// Work a bundle's verdicts out again, and write its HTML report, plots and samples
@@ -90,6 +96,8 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Run(args) => run::run(args, json),
         Command::Init(args) => init::run(args, json),
         Command::Replicate(args) => replicate::run(args, json),
+        Command::Search(args) => search::run(args, json),
+        Command::Shrink(args) => shrink::run(args, json),
         Command::Trace(args) => trace::run(args, json),
         Command::Report(args) => report::run(args, json),
         Command::Extract(args) => extract::run(args, json),

@@ -30,7 +30,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct EditArgs {
+pub struct EditArgs {
     /// Give fields new values, such as class=reliable
     #[arg(long, value_name = "K=V,...", value_parser = set)]
     set: Option<Edit>,
@@ -40,6 +40,12 @@ struct EditArgs {
     /// Add to numeric fields, such as stall=2
     #[arg(long, value_name = "K=N,...", value_parser = add)]
     add: Option<Edit>,
+}
+
+impl EditArgs {
+    pub fn edit(self) -> Option<Edit> {
+        self.set.or(self.flip).or(self.add)
+    }
 }
 
 fn set(text: &str) -> Result<Edit, String> {
@@ -67,8 +73,7 @@ fn integer(text: &str) -> Result<i64, String> {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let EditArgs { set, flip, add } = args.edit;
-    let edit = set.or(flip).or(add).expect("clap requires one edit");
+    let edit = args.edit.edit().expect("clap requires one edit");
     let filter = Filter::from(args.filter);
     if !filter.picks_instructions() {
         return Err(Error::usage(

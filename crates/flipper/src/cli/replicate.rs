@@ -32,6 +32,9 @@ pub struct Args {
     /// Run only these built-in experiments, such as cost-laws,occupancy
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
+    /// End with a search of this many generated programs [default: 200 or 3 s of them; with --only, none]
+    #[arg(long, value_name = "N")]
+    programs: Option<u64>,
     /// Also give a BSSY and its BSYNC different classes, which might hang a Blackwell GPU
     #[arg(long)]
     mismatched: bool,
@@ -40,6 +43,7 @@ pub struct Args {
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let replication = Replication {
         only: args.only,
+        programs: args.programs,
         mismatched: args.mismatched,
         libraries: args.libraries,
     };

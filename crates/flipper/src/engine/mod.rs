@@ -90,6 +90,10 @@ impl Engine {
         self.gpu.as_ref().map(Gpu::device)
     }
 
+    pub fn monitor(&self) -> &Monitor {
+        &self.monitor
+    }
+
     /// Plans, and launches nothing.
     pub fn prepare(&mut self, experiments: Experiments, settings: &Settings) -> Result<Prepared> {
         match experiments {

@@ -39,7 +39,7 @@ impl Default for Monitor {
 }
 
 impl Monitor {
-    pub(super) fn tell(&self, event: Event<'_>) {
+    pub fn tell(&self, event: Event<'_>) {
         (self.listener)(event)
     }
 

@@ -28,6 +28,7 @@ pub mod workload;
 pub use evidence::{Piece, detects};
 pub use machine::Condition;
 pub use mismatch::{Mismatch, launches_for};
+pub use promise::Fate;
 pub use results::{ExperimentResult, MutantResult, Results, SiteResult, was_split};
 pub use tally::Judge;
 pub use times::{Tests, Times, thousandths};

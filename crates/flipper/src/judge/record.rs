@@ -73,6 +73,9 @@ pub struct Baseline {
     pub unwritten: Vec<Unwritten>,
     /// How the model's buffers differ from the GPU's, where both finished.
     pub model_differences: Option<Vec<Difference>>,
+    /// What its first launch left, if that was asked for. A bundle has these as files.
+    #[serde(skip)]
+    pub buffers: Vec<Vec<u8>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

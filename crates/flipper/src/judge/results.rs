@@ -34,6 +34,9 @@ pub struct Results {
     /// Each GPU's state, before its first launch and after its last.
     #[serde(skip)]
     pub environments: Vec<Environment>,
+    /// Whether an original stopped working after a fault or a hang.
+    #[serde(skip)]
+    pub gpu_is_unsound: bool,
 }
 
 #[derive(Debug, Serialize)]

@@ -35,6 +35,8 @@ pub struct Seen {
     pub times: Vec<f64>,
     /// Those of an original's times that are its baseline's.
     pub baseline_times: Vec<f64>,
+    /// What an original's first launch left, if that was asked for.
+    pub buffers: Vec<Vec<u8>>,
 }
 
 impl Seen {
@@ -53,6 +55,9 @@ impl Seen {
                 .filter(is_timed)
                 .map(Block::difference)
                 .collect();
+            if trial.loads.iter().all(|load| load.untimed > 0) {
+                seen.take(&observed.checks, Arm::Mutant);
+            }
         }
         seen
     }
@@ -88,13 +93,13 @@ impl Seen {
         self.times.extend(timed.map(|load| median(&load.times)));
     }
 
-    fn take(&mut self, trial: &Trial, arm: Arm) {
+    pub(super) fn take(&mut self, trial: &Trial, arm: Arm) {
         for load in trial.loads.iter().filter(|load| load.arm == arm) {
             self.end.get_or_insert(End::Finishes);
             add_new(&mut self.differences, &load.differences);
             self.by_reporter |= load.route == Route::Reporter;
-            // Screening neither times a load nor reads it back.
-            if !load.times.is_empty() {
+            // Screening launches a load once, and does not read it back.
+            if !load.times.is_empty() || load.untimed > 0 {
                 add_new(&mut self.code, &load.code);
             }
         }

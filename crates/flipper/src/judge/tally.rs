@@ -62,6 +62,7 @@ impl<'a> Judge<'a> {
                 if let Some(trial) = &baseline.trial {
                     seen.take_baseline(trial);
                 }
+                seen.buffers = baseline.buffers;
             }
             Record::Quiet { experiment, trial } => {
                 self.original(experiment)?.take_quiet(&trial);
@@ -101,6 +102,9 @@ impl<'a> Judge<'a> {
                     &observed,
                     on_hardware,
                 ));
+                if plan.experiments[mutant.experiment].untimed {
+                    self.seen[mutant.experiment].take(&observed.checks, Arm::Original);
+                }
             }
             Record::Plant(plant) => self.runs_mut()?.plants.push(plant),
             Record::Run(run) => self.runs_mut()?.all.push(run),
@@ -211,6 +215,7 @@ impl<'a> Judge<'a> {
             mutants: mutants.collect(),
             workload,
             environments: self.environments,
+            gpu_is_unsound: self.unsound,
         };
         let is_void = results.voids().next().is_some();
         results.exit = exit(&results.mutants, is_void, plan.backend);

@@ -146,6 +146,7 @@ impl Run {
         let records = [
             Record::Environment(from_value(environment).unwrap()),
             Record::Baseline(Baseline {
+                buffers: Vec::new(),
                 experiment,
                 model: prediction(Vec::new()),
                 trial: Some(trial(0.0)),

@@ -146,6 +146,9 @@ pub struct Experiment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wrong_one_in: Option<u64>,
     pub timeout_seconds: f64,
+    /// Whether only its outputs and masks are compared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub untimed: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -155,6 +155,8 @@ fn expand(
 ) -> Result<()> {
     let unpatched = || Mutant {
         experiment,
+        // An expectation is of the whole test.
+        expect: mutation.expect.filter(|_| subject.spec.measure.timed),
         ..Mutant::of(mutation, subject.table.target())
     };
     if unpatched().skipped.is_some() {

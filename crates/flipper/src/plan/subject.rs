@@ -270,6 +270,7 @@ impl Subject {
             seed: self.seed,
             wrong_one_in: measure.wrong_one_in,
             timeout_seconds: measure.timeout.as_secs_f64(),
+            untimed: !measure.timed,
         }
     }
 }

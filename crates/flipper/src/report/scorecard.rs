@@ -34,7 +34,18 @@ pub struct Scorecard {
     pub meanings: Vec<Finding>,
     pub answers: Vec<Answer>,
     pub census: Counted,
+    /// The short search of generated programs, if there was one.
+    pub search: Option<Searched>,
     pub notes: Vec<String>,
+}
+
+/// The whole result is in the bundle's `search/`.
+#[derive(Serialize, Deserialize)]
+pub struct Searched {
+    pub programs: usize,
+    pub joins_split: usize,
+    /// The experiment that shows each finding, or failing that its PTX.
+    pub findings: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -39,6 +39,15 @@ pub struct Measure {
     pub timeout: Duration,
     /// How rare wrong results must be shown to be.
     pub wrong_one_in: Option<u64>,
+    /// Whether mutants are timed, or only their outputs and masks compared. No file sets this or
+    /// what follows: they are for searches and audits.
+    pub timed: bool,
+    /// How many loads of the original make the baseline.
+    pub baseline_loads: usize,
+    /// Whether the results hold the original's buffers.
+    pub keeps_buffers: bool,
+    /// Whether a launch that passes its deadline ends the whole run.
+    pub ends_at_hang: bool,
 }
 
 impl Default for Measure {
@@ -48,11 +57,25 @@ impl Default for Measure {
             seed: 0,
             timeout: Duration::from_secs(5),
             wrong_one_in: None,
+            timed: true,
+            baseline_loads: 8,
+            keeps_buffers: false,
+            ends_at_hang: false,
         }
     }
 }
 
 impl Measure {
+    /// The same, for outputs and masks alone. Two loads see most originals that vary, and a
+    /// mutant's difference brings more.
+    pub fn untimed(self) -> Measure {
+        Measure {
+            timed: false,
+            baseline_loads: 2,
+            ..self
+        }
+    }
+
     pub fn read(node: Node<'_>) -> Result<Measure> {
         let node = node.table(&["margin", "seed", "timeout", "wrong_one_in"])?;
         let default = Measure::default();
@@ -63,6 +86,7 @@ impl Measure {
                 .unwrap_or(default.seed),
             timeout: node.read("timeout", timeout)?.unwrap_or(default.timeout),
             wrong_one_in: node.read("wrong_one_in", |it| it.integer(1..=RAREST))?,
+            ..default
         })
     }
 }

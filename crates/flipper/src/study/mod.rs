@@ -4,5 +4,7 @@ pub mod audit;
 pub mod campaign;
 pub mod init;
 pub mod replicate;
+pub mod search;
 pub mod self_test;
+pub mod shrink;
 pub mod trace;

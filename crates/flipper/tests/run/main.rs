@@ -19,6 +19,7 @@ mod interrupt;
 mod loader;
 mod machines;
 mod meanings;
+mod miscompile;
 mod model;
 mod names;
 mod noise;
@@ -28,6 +29,8 @@ mod promise;
 mod replicate;
 mod report;
 mod schema;
+mod search;
+mod shrink;
 mod terminal;
 mod workload;
 

@@ -12,6 +12,7 @@ mod route;
 mod runner;
 mod sensitivity;
 mod sites;
+mod untimed;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;

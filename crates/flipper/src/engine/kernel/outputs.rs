@@ -79,7 +79,7 @@ impl Checks<'_> {
         Ok(trial)
     }
 
-    fn add_block(
+    pub fn add_block(
         &self,
         runner: &mut Runner<'_>,
         trial: &mut Trial,

@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
-use flipper_gpu::{Gpu, Inputs};
+use flipper_gpu::{Gpu, Inputs, Stop, StopKind};
 
 use super::fresh;
 use super::queue::Queue;
@@ -11,7 +11,7 @@ use super::runner::Runner;
 use super::sites::Sites;
 use crate::engine::model::Model;
 use crate::engine::{Event, worker};
-use crate::judge::record::{Baseline, Observed, Prediction, Record, Unwritten};
+use crate::judge::record::{Baseline, Observed, Prediction, Record, Trial, Unwritten};
 use crate::judge::{Tests, safety};
 use crate::plan::{Mutant, Subject};
 use crate::spec::{Data, Observe};
@@ -90,15 +90,17 @@ impl<'a, 'p> Work<'a, '_, 'p> {
         self.say("the original");
         self.baseline(gpu.as_mut().map(|it| &mut it.runner))?;
         let screening = self.queue.plan.screen && gpu.is_some();
+        let timed = self.subject.spec.measure.timed;
         while self.is_open() {
             let most = match &gpu {
-                Some(_) if screening => SCREENING_BATCH,
+                Some(_) if screening || !timed => SCREENING_BATCH,
                 Some(_) => (self.queue.pending(self.experiment) / SHARES).clamp(1, TESTING_BATCH),
                 None => 1,
             };
             let mutants = self.queue.claim(self.experiment, most);
             match &mut gpu {
                 _ if mutants.is_empty() => break,
+                Some(gpu) if !timed => self.compare(&mutants, gpu)?,
                 Some(gpu) if screening => self.screen(&mutants, gpu)?,
                 Some(gpu) => self.test_each(&mutants, gpu)?,
                 None => self.record_unlaunched(mutants[0], self.predict(mutants[0])?)?,
@@ -127,7 +129,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
         })
     }
 
-    fn predict(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
+    pub fn predict(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
         self.model
             .mutant(&self.subject.patched(&mutant.sites), &mutant.sites)
     }
@@ -149,6 +151,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
             trial: None,
             unwritten: Vec::new(),
             model_differences: None,
+            buffers: Vec::new(),
         };
         let buffers: Option<Vec<&[u8]>> = match runner {
             None => model
@@ -156,7 +159,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
                 .map(|buffers| buffers.iter().map(Vec::as_slice).collect()),
             Some(_) if withheld => None,
             Some(runner) => {
-                baseline.trial = Some(runner.baseline()?);
+                self.heed_hang(baseline.trial.insert(runner.baseline()?));
                 let both = runner.reference().zip(model.buffers());
                 baseline.model_differences =
                     both.map(|(gpu, model)| subject.differences(gpu, model));
@@ -168,6 +171,9 @@ impl<'a, 'p> Work<'a, '_, 'p> {
         if let Some(buffers) = &buffers {
             baseline.unwritten = unwritten(subject, buffers, baseline.trial.is_some());
             self.keep_buffers(None, buffers)?;
+            if subject.spec.measure.keeps_buffers {
+                baseline.buffers = buffers.iter().map(|bytes| bytes.to_vec()).collect();
+            }
         }
         self.record(Record::Baseline(baseline))
     }
@@ -239,6 +245,13 @@ impl<'a, 'p> Work<'a, '_, 'p> {
                 trial,
             }),
             None => Ok(()),
+        }
+    }
+
+    pub fn heed_hang(&self, trial: &Trial) {
+        let hung = |(_, stop): &(_, Stop)| stop.kind == StopKind::Hang;
+        if self.subject.spec.measure.ends_at_hang && trial.stop.as_ref().is_some_and(hung) {
+            self.queue.stop();
         }
     }
 

@@ -18,7 +18,6 @@ use crate::plan::Subject;
 use crate::types::buffer::Difference;
 use crate::types::error::Result;
 
-const BASELINE_LOADS: usize = 8;
 /// So many of the words that the driver changed are recorded.
 const REWRITTEN_KEPT: usize = 256;
 
@@ -114,7 +113,7 @@ impl<'a> Runner<'a> {
         self.locate()?;
         loop {
             self.shaken = false;
-            let mut trial = self.original(BASELINE_LOADS)?;
+            let mut trial = self.original(self.subject.spec.measure.baseline_loads)?;
             // Each failed read closes one way of reading.
             if trial.stop.is_none() || trial.failure(Arm::Original).is_some() {
                 trial.locator_failure = self.finder.locator_failure.clone();

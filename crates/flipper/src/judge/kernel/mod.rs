@@ -42,7 +42,10 @@ pub fn judge(
     match (&observed.trial, &result.model) {
         (Some(trial), _) if observed.screened && trial.stop.is_none() => {
             result.verdict = Verdict::Inconclusive;
-            let screened = "screened only: one untimed launch gave the same outputs and masks";
+            let screened = match original.experiment.untimed {
+                true => "not timed: it gave the same outputs and masks",
+                false => "screened only: one untimed launch gave the same outputs and masks",
+            };
             let warning = model_warning(&mut result, observed, plan);
             result.reason = Vec::from_iter([screened.into()].into_iter().chain(warning)).join("; ");
         }

@@ -21,6 +21,8 @@ pub enum Kind {
     Code,
     /// The control instructions that the driver's compiler chooses.
     Compiler,
+    /// Whether the code that it compiled computes the right thing. That takes no baseline.
+    Result,
 }
 
 #[derive(
@@ -88,6 +90,14 @@ impl Finding {
 }
 
 impl Check {
+    /// The checks that are not `same`, the gravest first.
+    pub fn findings(checks: &[Check]) -> Vec<&Check> {
+        let mut findings: Vec<&Check> = checks.iter().collect();
+        findings.retain(|check| check.finding.status != Status::Same);
+        findings.sort_by_key(|check| check.finding.status);
+        findings
+    }
+
     pub fn kind_name(&self) -> &'static str {
         self.kind.map_or("all", Kind::name)
     }

@@ -9,6 +9,7 @@ use super::check::{Check, Kind, Status};
 use super::compiler;
 use super::pairing::{self, Mixed, Mixing};
 use super::reading::{Reading, limits};
+use super::record::Arm;
 use super::rules::{self, Side, Sides};
 use crate::types::error::{Exit, Result};
 
@@ -31,12 +32,16 @@ pub struct Comparison {
 pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
     let mixed = mixing.check(both.map(Reading::origin).each_ref())?;
     let (pairs, mut checks) = pairs(both);
-    for &sides in &pairs {
+    let compiled = arm_pairs(both, &mut checks);
+    let all = || pairs.iter().chain(&compiled);
+    let tests = all().filter(|sides| sides[0].is_timed()).count();
+    for &sides in all() {
         let subject = sides[0].label();
-        let findings = rules::judge(sides, pairs.len())?.into_iter();
+        let findings = rules::judge(sides, tests)?.into_iter();
         checks.extend(findings.map(|(kind, finding)| finding.of(&subject, kind)));
     }
     checks.extend(compiler::checks(both)?);
+    checks.extend(both[1].result_checks());
 
     let with = |status| {
         checks
@@ -75,7 +80,13 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
         notes: notes(both),
         checks,
     };
-    comparison.summary = format!("{}. Checks: {}.", comparison.outcome(), comparison.tally());
+    let wrong = both[1].wrong_results().map(|it| it + ". ");
+    comparison.summary = format!(
+        "{}{}. Checks: {}.",
+        wrong.unwrap_or_default(),
+        comparison.outcome(),
+        comparison.tally()
+    );
     Ok(comparison)
 }
 
@@ -112,6 +123,34 @@ fn pairs(both: [&Reading; 2]) -> (Vec<Sides<'_>>, Vec<Check>) {
         }
     }
     (pairs, unmatched)
+}
+
+/// The pairs in the bundles of what each driver compiled. Their cubins may differ, and one that
+/// varies by itself voids nothing else.
+fn arm_pairs<'a>(both: [&'a Reading; 2], checks: &mut Vec<Check>) -> Vec<Sides<'a>> {
+    let mut all = Vec::new();
+    for &arm in Arm::VARIANTS {
+        match both.map(|reading| reading.arms.iter().find(|it| it.0 == arm)) {
+            [Some((_, before)), Some((_, after))] => {
+                let (pairs, unmatched) = pairs([before, after]);
+                checks.extend(unmatched);
+                for sides in pairs {
+                    match sides.map(Side::void) {
+                        [Some(_), Some(why)] => {
+                            checks.push(Status::Unmeasured.because(why).of(&sides[0].label(), None))
+                        }
+                        _ => all.push(sides),
+                    }
+                }
+            }
+            [None, None] => {}
+            [before, _] => {
+                let only = format!("only in {}", both[usize::from(before.is_none())].bundle);
+                checks.push(Status::Unmatched.because(only).of(arm.subject(), None));
+            }
+        }
+    }
+    all
 }
 
 fn notes(both: [&Reading; 2]) -> Vec<String> {
@@ -178,14 +217,6 @@ impl Comparison {
             (number > 0).then(|| format!("{number} {}", status.name()))
         });
         each.collect::<Vec<_>>().join(", ")
-    }
-
-    /// The checks that are not `same`, the gravest first.
-    pub fn findings(&self) -> Vec<&Check> {
-        let mut findings: Vec<&Check> = self.checks.iter().collect();
-        findings.retain(|check| check.finding.status != Status::Same);
-        findings.sort_by_key(|check| check.finding.status);
-        findings
     }
 
     /// Its labels and its notes.

@@ -3,7 +3,7 @@
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::Audit;
-use super::check::Status;
+use super::check::{Check, Finding, Status};
 use crate::types::error::{Error, Exit, Result};
 use crate::types::text::printable_lines;
 
@@ -21,23 +21,18 @@ pub fn render(audit: &Audit) -> Result<String> {
     suite.add_test_case(case("audit", "outcome", status, &audit.headline()));
     let remarks: Vec<String> = match &audit.comparison {
         Some(comparison) => {
-            suite.add_test_cases(comparison.checks.iter().map(|check| {
-                case(
-                    check.kind_name(),
-                    &check.subject,
-                    check.finding.status,
-                    &check.finding.detail,
-                )
-            }));
+            suite.add_test_cases(comparison.checks.iter().map(of_check));
             comparison.remarks().collect()
         }
         None => {
             suite.add_test_cases(expectations(audit));
+            suite.add_test_cases(reading.result_checks().iter().map(of_check));
             reading.results.notes.clone()
         }
     };
     let remarks: Vec<String> = remarks
         .into_iter()
+        .chain(audit.programs_headline())
         .chain(audit.mercury_headline())
         .collect();
     suite.set_system_out(remarks.join("\n"));
@@ -84,6 +79,11 @@ fn expectations<'a>(audit: &'a Audit) -> impl Iterator<Item = TestCase> + 'a {
             &detail,
         )
     }))
+}
+
+fn of_check(check: &Check) -> TestCase {
+    let Finding { status, detail, .. } = &check.finding;
+    case(check.kind_name(), &check.subject, *status, detail)
 }
 
 fn case(class: &str, name: &str, status: Status, detail: &str) -> TestCase {

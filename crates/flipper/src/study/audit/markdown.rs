@@ -1,6 +1,6 @@
 //! An audit's `summary.md`. Whatever flipper did not write itself goes in a code span.
 
-use super::{Audit, Comparison, ROWS};
+use super::{Audit, Check, ROWS};
 use crate::types::text::printable_lines;
 
 pub fn render(audit: &Audit) -> String {
@@ -12,14 +12,16 @@ pub fn render(audit: &Audit) -> String {
     let fact = |(name, value): (&str, String)| format!("- {name}: {}", span(&value));
     lines.extend(reading.facts().into_iter().map(fact));
     let remark = |text: &str| format!("- {}", span(text));
+    lines.extend(audit.programs_headline().map(|text| remark(&text)));
     match &audit.comparison {
         Some(comparison) => {
             lines.push(format!("\n## Against {}\n", span(&comparison.baseline)));
-            lines.extend(findings(comparison));
+            lines.extend(findings(&comparison.checks));
             lines.extend(comparison.remarks().map(|text| remark(&text)));
         }
         None => {
             lines.push("\n## Verdicts\n".into());
+            lines.extend(findings(&reading.result_checks()));
             for (index, experiment) in reading.results.experiments.iter().enumerate() {
                 if let Some(why) = &experiment.void {
                     lines.push(item("void", &reading.label(index, None), why));
@@ -42,13 +44,13 @@ pub fn render(audit: &Audit) -> String {
     }
     if let Some((arm, headline)) = audit.mercury.as_ref().zip(audit.mercury_headline()) {
         lines.push(format!("\n## Without Mercury sections\n\n{headline}\n"));
-        lines.extend(findings(arm));
+        lines.extend(findings(&arm.checks));
     }
     printable_lines(&lines.join("\n")).into_owned() + "\n"
 }
 
-fn findings(comparison: &Comparison) -> Vec<String> {
-    let findings = comparison.findings();
+fn findings(checks: &[Check]) -> Vec<String> {
+    let findings = Check::findings(checks);
     let shown = findings.iter().take(ROWS).map(|check| {
         let title = format!("{}, {}", check.finding.status.name(), check.kind_name());
         item(&title, &check.subject, &check.finding.detail)

@@ -7,6 +7,7 @@ mod class_rule;
 mod compiler;
 mod drift;
 mod junit;
+mod launched;
 mod markdown;
 mod pairing;
 mod reading;
@@ -24,6 +25,7 @@ pub use reading::{Reading, limits};
 pub use run::{Request, run};
 
 use crate::types::error::Exit;
+use crate::types::text::count;
 
 /// The most checks that a person is shown.
 pub const ROWS: usize = 50;
@@ -46,18 +48,36 @@ impl Audit {
         let outcome = match (&self.comparison, self.exit) {
             (Some(comparison), _) => comparison.summary.clone(),
             (None, exit) => {
-                let outcome = match exit {
+                let wrong = self.reading.wrong_results().map(|it| it + ".");
+                let outcome = wrong.as_deref().unwrap_or(match exit {
                     Exit::Void => "The original or a control failed, so the audit is void.",
                     Exit::Contradicted => "An expectation was contradicted.",
-                    Exit::Inconclusive => "An expectation was left open.",
+                    Exit::Inconclusive if self.reading.results.exit == exit => {
+                        "An expectation was left open."
+                    }
+                    Exit::Inconclusive => "A generated program had no result.",
                     _ => "No expectation was contradicted.",
-                };
+                });
                 format!("{outcome} With no --baseline, drift was not looked for.")
             }
         };
         match class_rule::warning(&self.reading) {
             Some(warning) => format!("{outcome} {warning}"),
             None => outcome,
+        }
+    }
+
+    /// How the generated programs did, or why they were left out.
+    pub fn programs_headline(&self) -> Option<String> {
+        let launched = &self.reading.audit.as_ref()?.launched;
+        match (&launched.left_out, launched.programs) {
+            (Some(why), _) => Some(format!("No generated program was launched: {why}.")),
+            (None, 0) => None,
+            (None, programs) => Some(format!(
+                "The driver compiled {}, and {} gave the host's outputs.",
+                count(programs, "generated program"),
+                launched.agreed
+            )),
         }
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::check::{Check, Kind, Status};
 use super::pairing::Origin;
 use super::record;
 use crate::bundle::{self, Checked};
@@ -32,6 +33,9 @@ pub struct Reading {
     pub plan: Plan,
     #[serde(skip)]
     pub results: Results,
+    /// The bundles within an audit's.
+    #[serde(skip)]
+    pub arms: Vec<(record::Arm, Reading)>,
 }
 
 impl Reading {
@@ -49,7 +53,10 @@ impl Reading {
                 Error::usage("a workload's bundle cannot be compared").within(folder.display())
             );
         }
+        let arms = audit.iter().flat_map(|it| &it.launched.arms);
+        let arms = arms.map(|&arm| Ok((arm, Reading::open(&arm.path(&folder))?)));
         Ok(Reading {
+            arms: arms.collect::<Result<_>>()?,
             bundle: folder.display().to_string(),
             backend: plan.backend,
             environments: results.environments.clone(),
@@ -58,6 +65,45 @@ impl Reading {
             plan,
             results,
         })
+    }
+
+    /// Whether the driver's code gave the right results.
+    pub fn result_checks(&self) -> Vec<Check> {
+        let Some(launched) = self.audit.as_ref().map(|it| &it.launched) else {
+            return Vec::new();
+        };
+        let all = record::Arm::Programs.subject();
+        let wrong = launched.wrong.iter().map(|it| {
+            let file = it.ptx.iter().map(|path| self.folder.join(path));
+            let file: String = file.map(|it| format!("; see {}", it.display())).collect();
+            (&it.subject[..], Status::Drift, it.reason.clone() + &file)
+        });
+        let not_run = launched.not_run.iter();
+        let not_run = not_run.map(|why| (all, Status::Inconclusive, why.clone()));
+        let agreed = (launched.agreed > 0).then(|| {
+            let (agreed, programs) = (launched.agreed, launched.programs);
+            let detail = format!("{agreed} of {programs} gave the host's outputs");
+            (all, Status::Same, detail)
+        });
+        let check = |(subject, status, detail): (&str, Status, String)| {
+            status.because(detail).of(subject, Kind::Result)
+        };
+        wrong.chain(not_run).chain(agreed).map(check).collect()
+    }
+
+    /// A sentence without its full stop, if the driver's code gave a wrong result.
+    pub fn wrong_results(&self) -> Option<String> {
+        let (first, others) = self.audit.as_ref()?.launched.wrong.split_first()?;
+        // A headline holds none of the user's text.
+        let name = first
+            .ptx
+            .as_ref()
+            .map_or("an experiment's own PTX", |_| &first.subject);
+        let more = (!others.is_empty()).then(|| format!(" and {} more", others.len()));
+        Some(format!(
+            "The driver's compiler gave a wrong result for {name}{}",
+            more.unwrap_or_default()
+        ))
     }
 
     pub fn origin(&self) -> Origin<'_> {
@@ -145,6 +191,24 @@ impl Reading {
             ("CUDA", each(&|e| Some(e.device.cuda.clone()))),
             ("Library", each(&|e| Some(e.device.driver_file.clone()))),
             ("SHA-256", hash.into()),
+            ("PTX compiler", each(&|e| e.device.compiler_file.clone())),
+            (
+                "Compiler SHA-256",
+                each(&|_| self.audit.as_ref()?.compiler_sha256.clone()),
+            ),
+            ("GSP firmware", told(&|t| t.gsp_firmware.clone())),
+            (
+                "Kernel module",
+                each(&|e| Some(format!("{:?}", e.device.kernel_module?).to_lowercase())),
+            ),
+            (
+                "ECC",
+                each(&|e| Some(if e.device.ecc? { "on" } else { "off" }.into())),
+            ),
+            (
+                "Power limit",
+                told(&|t| Some(format!("{} W", t.power_limit_watts?))),
+            ),
             (
                 "SM clock",
                 told(&|t| Some(format!("{} MHz", t.sm_clock_mhz?))),

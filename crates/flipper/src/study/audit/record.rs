@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use flipper_cubin::Cubin;
 use serde::{Deserialize, Serialize};
+use strum::{IntoStaticStr, VariantArray};
 
 use crate::bundle::{self, Checked};
 use crate::types::error::{Error, Result};
@@ -17,6 +18,43 @@ pub struct DriverRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compiler_sha256: Option<String>,
     pub compiled: Vec<Compiled>,
+    /// Empty in an older release's audit.
+    #[serde(default)]
+    pub launched: Launched,
+}
+
+/// How the code that the driver compiled did on the GPU.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Launched {
+    /// How many generated programs were tried, and how many gave the host's outputs.
+    pub programs: usize,
+    pub agreed: usize,
+    /// Why none was tried, though some were asked for.
+    pub left_out: Option<String>,
+    /// Those that had no result, each with the reason.
+    pub not_run: Vec<String>,
+    pub wrong: Vec<WrongResult>,
+    pub arms: Vec<Arm>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WrongResult {
+    /// A generated program, or an experiment of the user's.
+    pub subject: String,
+    pub reason: String,
+    /// The shrunk program, within the bundle.
+    pub ptx: Option<PathBuf>,
+}
+
+/// A bundle within the audit's, of code that the driver compiled.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Arm {
+    Programs,
+    OwnPtx,
 }
 
 /// One PTX module that the driver was asked to compile.
@@ -47,5 +85,18 @@ impl Compiled {
     /// Where a bundle keeps the cubin.
     pub fn path(&self, folder: &Path) -> PathBuf {
         folder.join(format!("compiled/{}.cubin", self.name))
+    }
+}
+
+impl Arm {
+    pub fn path(self, folder: &Path) -> PathBuf {
+        folder.join(<&str>::from(self))
+    }
+
+    pub fn subject(self) -> &'static str {
+        match self {
+            Arm::Programs => "generated programs",
+            Arm::OwnPtx => "own PTX, compiled by the driver",
+        }
     }
 }

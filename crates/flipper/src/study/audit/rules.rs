@@ -67,6 +67,10 @@ impl<'a> Side<'a> {
         Some(format!("void in {}: {why}", self.reading.bundle))
     }
 
+    pub fn is_timed(self) -> bool {
+        !self.reading.plan.experiments[self.experiment].untimed
+    }
+
     fn margin(self) -> f64 {
         self.reading.results.experiments[self.experiment]
             .margin
@@ -83,7 +87,7 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Everything that can be said of one pair. `tests` is the number of pairs in the comparison.
+/// Everything that can be said of one pair. `tests` is the number of timed pairs in the comparison.
 pub fn judge(sides: Sides<'_>, tests: usize) -> Result<Vec<(Option<Kind>, Finding)>> {
     let void = sides.into_iter().find_map(Side::void);
     if let Some(finding) = absent(sides, void.as_deref()) {
@@ -104,9 +108,11 @@ pub fn judge(sides: Sides<'_>, tests: usize) -> Result<Vec<(Option<Kind>, Findin
             findings.push((Some(kind), buffers(sides, role)?));
         }
     }
-    findings.push(match sides[0].mutant {
-        Some(_) => (Some(Kind::Effect), effect(sides, tests)),
-        None => (Some(Kind::Cost), cost(sides, tests)),
+    findings.extend(match (sides.map(Side::is_timed), sides[0].mutant) {
+        ([true, true], Some(_)) => Some((Some(Kind::Effect), effect(sides, tests))),
+        ([true, true], None) => Some((Some(Kind::Cost), cost(sides, tests))),
+        ([false, false], _) => None,
+        _ => Some((None, Unmeasured.because("only one bundle timed it"))),
     });
     Ok(findings)
 }

@@ -3,14 +3,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::record::DriverRecord;
-use super::{Audit, Mix, Mixing, Origin, Reading, compare, junit, markdown, suite};
+use flipper_gpu::Builder;
+
+use super::record::{Compiled, DriverRecord, Launched};
+use super::{Audit, Mix, Mixing, Origin, Reading, Status, compare, junit, markdown, suite};
 use crate::bundle;
-use crate::engine::{Choice, Devices, Monitor};
+use crate::engine::{Choice, Devices, Engine, Monitor};
 use crate::plan::Settings;
 use crate::spec::Experiments;
 use crate::study::campaign::{self, Campaign};
-use crate::types::error::{Error, Result};
+use crate::types::error::{Error, Exit, Result};
 use crate::types::file::sha256;
 
 /// The first architecture whose cubins have Mercury sections.
@@ -22,6 +24,8 @@ pub struct Request {
     pub baseline: Option<PathBuf>,
     pub out: Option<PathBuf>,
     pub device: u32,
+    /// How many generated programs the driver is to compile.
+    pub programs: usize,
     /// Whether to run again without the Mercury sections.
     pub mercury: bool,
     pub mixing: Mixing,
@@ -38,7 +42,6 @@ pub fn run(request: &Request) -> Result<Audit> {
         ..Settings::default()
     };
     let mut campaign = request.open(request.out.clone(), settings.clone())?;
-    let no_gpu = || Error::failed("an audit needs a GPU");
     let device = campaign.engine.device().ok_or_else(no_gpu)?.clone();
     if request.mercury && device.sm < MERCURY_SM {
         return Err(Error::usage(format!(
@@ -63,20 +66,22 @@ pub fn run(request: &Request) -> Result<Audit> {
     let compiler_sha256 = device.compiler_file.as_ref().map(hash).transpose()?;
 
     let folder = campaign.run(planned)?.folder;
-    let gpu = campaign.engine.gpu.as_mut().ok_or_else(no_gpu)?;
-    let compiled = suite::compile(gpu, settings.builder_on(Some(&device))?, &folder)?;
+    let run = Reading::open(&folder)?;
+    // After an original has failed, the GPU may be in no state for more.
+    let is_sound = run.results.experiments.iter().all(|e| e.void.is_none());
+    let builder = settings.builder_on(Some(&device))?;
+    let (compiled, launched) = request.compile(&mut campaign.engine, builder, &run, is_sound)?;
     drop(campaign);
     let record = DriverRecord {
         driver_sha256,
         compiler_sha256,
         compiled,
+        launched,
     };
     bundle::add_json(&folder, bundle::AUDIT, &record)?;
     let reading = Reading::open(&folder)?;
     let comparison = baseline.map(|baseline| compare([&baseline, &reading], mixing));
     let comparison = comparison.transpose()?;
-    // After an original has failed, the GPU may be in no state for more.
-    let is_sound = reading.results.experiments.iter().all(|e| e.void.is_none());
     let mercury = (request.mercury && is_sound).then(|| {
         let stripped = Settings {
             without_mercury: true,
@@ -86,10 +91,6 @@ pub fn run(request: &Request) -> Result<Audit> {
             .open(Some(folder.join("mercury")), stripped)?
             .run(specs()?)?;
         // The arm compiles nothing, so it is held against the run alone.
-        let run = Reading {
-            audit: None,
-            ..Reading::open(&folder)?
-        };
         compare(
             [&run, &Reading::open(&arm.folder)?],
             &Mixing(vec![Mix::Cubins]),
@@ -98,7 +99,7 @@ pub fn run(request: &Request) -> Result<Audit> {
     let audit = Audit {
         exit: comparison
             .as_ref()
-            .map_or(reading.results.exit, |comparison| comparison.exit),
+            .map_or_else(|| exit_alone(&reading), |comparison| comparison.exit),
         reading,
         comparison,
         mercury: mercury.transpose()?,
@@ -108,7 +109,59 @@ pub fn run(request: &Request) -> Result<Audit> {
     Ok(audit)
 }
 
+fn no_gpu() -> Error {
+    Error::failed("an audit needs a GPU")
+}
+
+/// The run's exit code, unless the driver's code was wrong or went without a result.
+fn exit_alone(reading: &Reading) -> Exit {
+    let statuses = reading.result_checks().into_iter();
+    match (
+        statuses.map(|it| it.finding.status).min(),
+        reading.results.exit,
+    ) {
+        (Some(Status::Drift), _) => Exit::Contradicted,
+        (Some(Status::Inconclusive), Exit::Done) => Exit::Inconclusive,
+        (_, exit) => exit,
+    }
+}
+
 impl Request {
+    /// Has the driver compile every module, and if the GPU `is_sound` launches what can be launched.
+    fn compile(
+        &self,
+        engine: &mut Engine,
+        builder: Builder,
+        run: &Reading,
+        is_sound: bool,
+    ) -> Result<(Vec<Compiled>, Launched)> {
+        let gpu = engine.gpu.as_mut().ok_or_else(no_gpu)?;
+        let (mut compiled, mut own) = (Vec::new(), Vec::new());
+        for (name, ptx) in suite::modules(builder) {
+            compiled.push(suite::compile(gpu, name, ptx, &run.folder)?);
+        }
+        let cases = suite::load(&self.experiments)?.into_iter().enumerate();
+        for (index, spec) in cases.take(run.plan.experiments.len()) {
+            if let Some((name, ptx)) = suite::own_module(&spec)? {
+                let module = compiled.iter().position(|it| it.name == name);
+                own.push((index, spec, module.unwrap_or(compiled.len())));
+                if module.is_none() {
+                    compiled.push(suite::compile(gpu, &name, &ptx, &run.folder)?);
+                }
+            }
+        }
+        let mut launched = Launched::default();
+        if !is_sound {
+            launched.left_out = Some("an original of the suite had failed".into());
+        } else if launched.add_programs(engine, self.programs, &run.folder)? {
+            let own = own
+                .into_iter()
+                .map(|(index, spec, module)| (index, spec, &compiled[module]));
+            launched.add_own(engine, own.collect(), run)?;
+        }
+        Ok((compiled, launched))
+    }
+
     fn open(&self, out: Option<PathBuf>, settings: Settings) -> Result<Campaign> {
         Campaign::open(campaign::Request {
             out,

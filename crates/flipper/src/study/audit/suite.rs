@@ -1,15 +1,16 @@
 //! What an audit runs and compiles.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use flipper_gpu::Error::{Cancelled, Killed};
 use flipper_gpu::{Builder, Gpu};
 
 use super::Reading;
 use super::record::Compiled;
 use crate::bundle;
 use crate::code::builtin::{self, Kernels};
-use crate::spec::Spec;
+use crate::spec::{Code, Spec};
+use crate::study::search::compiler::by_driver;
 use crate::types::error::Result;
 use crate::types::file::sha256;
 
@@ -25,11 +26,27 @@ const EXPERIMENTS: [&str; 8] = [
     "warp-sync",
 ];
 
-/// One warp for each scheduler. With more, an H100's times jump by tens of cycles from load to load,
-/// which would hide drift.
+/// Those that are in it for their endings, outputs and masks alone.
+const UNTIMED: [&str; 10] = [
+    "class-syncs",
+    "class-leaving",
+    "class-joins",
+    "class-strains",
+    "class-calls",
+    "class-load",
+    "branch-load",
+    "warp-sync-warps",
+    "warp-sync-load",
+    "warp-sync-collective",
+];
+
+/// The largest block that is timed: one warp for each scheduler. With more, an H100's times jump by
+/// tens of cycles from load to load, which would hide drift.
 const LARGEST_BLOCK: u32 = 128;
 /// How long a sleep lasts varies, and so does the time of any mutant that waits for this kernel's.
 const SLEEPING_KERNEL: &str = "sleeper";
+/// The model cannot run it, so a mutant of its would be withheld, and unmeasured in every audit.
+const UNREHEARSED_KERNEL: &str = "sync_beside_tensor";
 
 /// The suite's kernels, for the driver to compile.
 const PTX: [(&str, &str); 2] = [
@@ -45,10 +62,22 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
     if !files.is_empty() {
         return Spec::load_all(files);
     }
-    let mut specs = Spec::load_all(&EXPERIMENTS.map(|name| format!("builtin:{name}")))?;
-    specs.retain(|spec| {
-        spec.kernel.block[0] <= LARGEST_BLOCK && spec.kernel.name != SLEEPING_KERNEL
-    });
+    let load = |names: &[&str]| {
+        Spec::load_all(&Vec::from_iter(
+            names.iter().map(|it| format!("builtin:{it}")),
+        ))
+    };
+    let (mut specs, mut untimed) = (load(&EXPERIMENTS)?, load(&UNTIMED)?);
+    untimed.extend(specs.extract_if(.., |spec| {
+        spec.kernel.block[0] > LARGEST_BLOCK || spec.kernel.name == SLEEPING_KERNEL
+    }));
+    for spec in &mut untimed {
+        spec.measure = spec.measure.untimed();
+        if spec.kernel.name == UNREHEARSED_KERNEL {
+            spec.mutations = Arc::new([]);
+        }
+    }
+    specs.extend(untimed);
     Ok(specs)
 }
 
@@ -61,25 +90,38 @@ pub fn builder_of(baseline: &Reading) -> Option<Builder> {
     is_older.then_some(Builder::Cuda12)
 }
 
-/// Has the driver compile each module, and keeps the cubins in the bundle.
-pub fn compile(gpu: &mut Gpu, builder: Builder, folder: &Path) -> Result<Vec<Compiled>> {
-    let each = PTX.into_iter().map(|(name, ptx)| {
+/// The suite's modules, each with its name.
+pub fn modules(builder: Builder) -> [(&'static str, &'static str); 2] {
+    PTX.map(|(name, ptx)| {
         // A driver before 580 cannot read CUDA 13's PTX.
         let older = Kernels::named(name).filter(|_| builder != Builder::Cuda13);
-        let ptx = older.map_or(ptx, |kernels| kernels.ptx);
-        let mut compiled = Compiled {
-            name: name.into(),
-            ptx_sha256: sha256(ptx.as_bytes()),
-            error: None,
-        };
-        match gpu.compile(ptx) {
-            Ok(cubin) => bundle::add(folder, compiled.path("".as_ref()), cubin)?,
-            Err(error @ (Killed(_) | Cancelled)) => return Err(error.into()),
-            Err(error) => compiled.error = Some(error.to_string()),
+        (name, older.map_or(ptx, |kernels| kernels.ptx))
+    })
+}
+
+/// The module of an experiment whose source is PTX, with a name that no other module has.
+pub fn own_module(spec: &Spec) -> Result<Option<(String, String)>> {
+    match &spec.kernel.code {
+        Code::Source(recipe) if recipe.is_ptx() => {
+            let ptx = recipe.text()?.trim_start_matches('\u{feff}').to_owned();
+            Ok(Some((format!("own-{:.12}", sha256(ptx.as_bytes())), ptx)))
         }
-        Ok(compiled)
-    });
-    each.collect()
+        _ => Ok(None),
+    }
+}
+
+/// Has the driver compile a module, and keeps the cubin in the bundle.
+pub fn compile(gpu: &mut Gpu, name: &str, ptx: &str, folder: &Path) -> Result<Compiled> {
+    let mut compiled = Compiled {
+        name: name.into(),
+        ptx_sha256: sha256(ptx.as_bytes()),
+        error: None,
+    };
+    match by_driver(gpu, ptx)? {
+        Ok(cubin) => bundle::add(folder, compiled.path("".as_ref()), cubin)?,
+        Err(why) => compiled.error = Some(why),
+    }
+    Ok(compiled)
 }
 
 #[cfg(test)]
@@ -87,13 +129,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_standard_suite_leaves_out_the_cases_whose_times_vary_unless_they_are_named() {
-        let kernels = |files: &[PathBuf]| {
+    fn the_standard_suite_does_not_time_the_cases_whose_times_vary_unless_they_are_named() {
+        let kernels = |files: &[PathBuf], timed: bool| {
             let specs = load(files).unwrap().into_iter();
+            let specs = specs.filter(|spec| spec.measure.timed == timed);
             Vec::from_iter(specs.map(|spec| spec.kernel.name))
         };
-        let standard = kernels(&[]);
+        let standard = kernels(&[], true);
         assert!(standard.contains(&"yielder".into()) && !standard.contains(&"sleeper".into()));
-        assert!(kernels(&["builtin:class-waits".into()]).contains(&"sleeper".into()));
+        assert!(kernels(&["builtin:class-waits".into()], true).contains(&"sleeper".into()));
+        let untimed = kernels(&[], false);
+        for kernel in [
+            "sleeper",
+            "inner_sync",
+            "classes",
+            "calls",
+            "collective",
+            "sync_beside_tensor",
+        ] {
+            assert!(untimed.contains(&kernel.into()), "{kernel}");
+        }
     }
 }

@@ -10,6 +10,8 @@ use crate::judge::MutantResult;
 use crate::report::scorecard::{Finding, Support};
 use crate::types::Verdict;
 
+/// The id of the study's null result.
+pub const HEADLINE: &str = "class-flip";
 const NOT_TESTED: &str = "not tested";
 
 /// A statement about some mutants.
@@ -39,7 +41,7 @@ const CLASSES: [Row; 6] = [
     Row {
         study: "no effect, in single-warp flips on sm_110",
         ..class(
-            "class-flip",
+            HEADLINE,
             "Flipping the barrier class has no runtime effect",
             &["barrier-class", "class-kernel", "class-waits"],
         )

@@ -14,6 +14,7 @@ mod measured;
 pub mod noise;
 mod outputs;
 mod questions;
+mod search;
 
 use std::path::{Path, PathBuf};
 
@@ -30,6 +31,8 @@ use measured::Measured;
 pub struct Replication {
     /// The built-in experiments to run, if not all.
     pub only: Vec<String>,
+    /// How many generated programs to search, if not the usual few.
+    pub programs: Option<u64>,
     /// Whether to give a BSSY and its BSYNC different classes too.
     pub mismatched: bool,
     /// What to take the census over, if not the built-in kernels.
@@ -39,23 +42,32 @@ pub struct Replication {
 impl Replication {
     /// Runs into a bundle, and adds the scorecard to it.
     pub fn run(&self, request: Request) -> Result<(Scorecard, Exit)> {
-        let arch = request.settings.arch;
+        let settings = request.settings.clone();
         let mut specs = specs(&self.only, self.mismatched)?;
         let mut campaign = Campaign::open(request)?;
         let counted = census::take(&self.libraries)?;
         let gpu = campaign.engine.device().map(|it| Target::new(it.sm));
-        if let Some(target) = arch.or(gpu) {
+        if let Some(target) = settings.arch.or(gpu) {
             keep_built(&mut specs, target);
         }
         let mut prepared = campaign.prepare(Experiments::Kernels(specs))?;
         campaign.engine.fit_margins(&mut prepared)?;
         // The report waits for the scorecard.
         let finished = campaign.carry_out(prepared, |_, _, _| ())?;
+        let mut scorecard = score(&finished, counted);
+        let mut exit = finished.results.exit;
+        let searches = self
+            .programs
+            .map_or(self.only.is_empty(), |count| count > 0);
+        // After an original has failed, the GPU may be in no state for more.
+        if searches && finished.results.voids().next().is_none() {
+            let engine = &mut campaign.engine;
+            exit = search::add(&mut scorecard, engine, self.programs, &settings, &finished)?;
+        }
         drop(campaign);
-        let scorecard = score(&finished, counted);
         scorecard.write(&finished.folder)?;
         report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
-        Ok((scorecard, finished.results.exit))
+        Ok((scorecard, exit))
     }
 }
 
@@ -85,6 +97,7 @@ fn score(finished: &Finished, census: Counted) -> Scorecard {
         meanings,
         answers: questions::answers(&measured),
         census,
+        search: None,
         notes: voids.chain(results.notes.iter().cloned()).collect(),
     }
 }

@@ -1,0 +1,186 @@
+//! `flipper search`: generated kernels, each with its classes flipped or with an edit.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::options::{Options, Scale};
+use super::output::{self, line};
+use super::patch::EditArgs;
+use super::shrink;
+use crate::code::select::Selector;
+use crate::plan::{Backend, Shard};
+use crate::study::search::compiler::Maker;
+use crate::study::search::finding::Finding;
+use crate::study::search::{Changes, Outcome, Search};
+use crate::types::error::{Error, Exit, Result};
+use crate::types::text::count;
+
+const PROGRAMS: u64 = 1000;
+const SHRINK_TIME: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("out", |arg| arg.help("Write to this new or empty folder [default: flipper-runs/TIME]")),
+    mut_arg("seed", |arg| arg.help("Search this seed's programs [default: 0]")),
+    mut_arg("device", |arg| arg.help("Use this GPU [default: 0]")),
+    mut_arg("arch", |arg| arg.help("Compile for this architecture [default: the GPU's, or sm_120]")),
+    mut_group("EditArgs", |group| group.required(false)),
+)]
+pub struct Args {
+    /// Search the first N programs [default: 1000, or with --time no limit]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    programs: Option<u64>,
+    /// Stop after about this long, such as 90s or 10min; a bare number is seconds
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    time: Option<Duration>,
+    /// Edit the instructions that meet these conditions, and not the classes: family, opcode, class, matches, holds, lacks
+    #[arg(long, value_name = "K=V,...")]
+    select: Option<Selector>,
+    #[command(flatten)]
+    edit: EditArgs,
+    /// Go on after a finding
+    #[arg(long)]
+    keep_going: bool,
+    /// What compiles the programs [default: the driver, or with no GPU ptxas]
+    #[arg(long, value_enum, ignore_case = true)]
+    compiler: Option<Compiler>,
+    /// Go on with the search at --out, or start it
+    #[arg(long, requires = "out")]
+    resume: bool,
+    /// Search only every N-th program, starting with number I
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Compiler {
+    Driver,
+    Ptxas,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text
+        .trim()
+        .parse()
+        .ok()
+        .and_then(|it| Duration::try_from_secs_f64(it).ok());
+    let named =
+        || humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string());
+    seconds.map_or_else(named, Ok)
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    let changes = match (args.select, args.edit.edit()) {
+        (None, None) => Changes::Classes,
+        (Some(selector), Some(edit)) => Changes::Edit(selector.into(), edit),
+        _ => {
+            return Err(Error::usage(
+                "an edit takes --select, and one of --set, --flip and --add",
+            ));
+        }
+    };
+    let mut request = args.options.request(Scale::default());
+    request.resume = args.resume;
+    let search = Search {
+        seed: request.settings.seed.take().unwrap_or_default(),
+        programs: args.programs.or(args.time.is_none().then_some(PROGRAMS)),
+        time: args.time,
+        shrink_time: SHRINK_TIME,
+        shard: args.shard,
+        changes,
+        maker: args.compiler.map(|it| match it {
+            Compiler::Driver => Maker::Driver,
+            Compiler::Ptxas => Maker::Ptxas,
+        }),
+        keep_going: args.keep_going,
+    };
+    let outcome = search.run(request)?;
+    match json {
+        true => output::json(&outcome),
+        false => show(&outcome),
+    }?;
+    Ok(outcome.exit)
+}
+
+fn show(outcome: &Outcome) -> Result<()> {
+    let (state, setup) = (&outcome.state, &outcome.state.setup);
+    line(format!(
+        "Seed {} on {}, compiled by {} for {}",
+        setup.seed, setup.machine, setup.compiler, setup.target
+    ))?;
+    let mut table = output::table(&[
+        "change",
+        "region holds",
+        "compared",
+        "split",
+        "watched",
+        "broken",
+        "differed",
+        "withheld",
+    ]);
+    for it in state
+        .coverage
+        .cells
+        .iter()
+        .filter(|it| it.compared + it.withheld > 0)
+    {
+        let counts = [
+            it.compared,
+            it.split,
+            it.watched,
+            it.broken,
+            it.differed,
+            it.withheld,
+        ];
+        let names = [it.change.clone(), it.region.clone()];
+        table.add_row(names.into_iter().chain(counts.map(|it| it.to_string())));
+    }
+    if !table.is_empty() {
+        line(format!("\n{}", table.trim_fmt()))?;
+    }
+    let flags = match (&setup.meaning, setup.backend) {
+        (Some(meaning), _) => format!(" --meaning {meaning}"),
+        (None, Backend::Model) => " --backend model".into(),
+        (None, Backend::Gpu) if setup.allow_unsafe => " --allow-unsafe".into(),
+        (None, Backend::Gpu) => String::new(),
+    };
+    for it in &state.findings {
+        finding(it)?;
+        if let Some(experiment) = it.experiment.as_ref().filter(|_| it.verdict.is_some()) {
+            line(format!("  To confirm it: flipper run {experiment}{flags}"))?;
+        }
+    }
+    line(format!("\n{}", outcome.summary))?;
+    outcome.notes.iter().try_for_each(line)?;
+    let seconds = state.seconds + state.shrink_seconds;
+    line(format!(
+        "That took {seconds:.1} s. Folder: {}",
+        outcome.folder
+    ))
+}
+
+pub fn finding(finding: &Finding) -> Result<()> {
+    let what = match (&finding.change, finding.verdict) {
+        (Some(change), Some(verdict)) => format!("{} of `{change}`", verdict.name()),
+        _ => "wrong result".into(),
+    };
+    line(format!("\n{}: {what}: {}", finding.program, finding.reason))?;
+    shrink::sites(&finding.sites)?;
+    line(format!(
+        "  From {} lines of PTX to {}, on {}: {}",
+        finding.lines_before,
+        finding.lines,
+        count(finding.lanes as usize, "lane"),
+        finding.ptx
+    ))?;
+    match finding.repeats {
+        0 => Ok(()),
+        more => line(format!(
+            "  {} showed the same.",
+            count(more, "later program")
+        )),
+    }
+}

@@ -1,0 +1,203 @@
+//! Launching what the driver's compiler makes: of generated programs, and of the user's own PTX.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use flipper_programs::{Clock, Program, Programs};
+use flipper_sass::Target;
+
+use super::Reading;
+use super::record::{Arm, Compiled, Launched, WrongResult};
+use crate::bundle;
+use crate::engine::Engine;
+use crate::judge::differences;
+use crate::judge::seen::End;
+use crate::plan::{Argument, Settings};
+use crate::spec::{Code, Experiments, Observe, Spec};
+use crate::study::search::bench::{Bench, LARGEST_BATCH, Original, Tested, no_flips};
+use crate::study::search::compiler::{Compiler, Maker};
+use crate::study::search::{finding, machine};
+use crate::types::buffer::difference;
+use crate::types::error::Result;
+
+const SEED: u64 = 0;
+/// The first so many programs that do not sleep have their masks kept, and their times if
+/// those are steady.
+const KEPT: usize = 64;
+/// With fewer, no test could show that a cost has moved.
+const TIMED_LOADS: usize = 24;
+/// So many wrong programs get files, and this long is spent on shrinking them in all.
+const MOST_SHRUNK: usize = 3;
+const SHRINK_TIME: Duration = Duration::from_secs(30);
+
+impl Launched {
+    /// Holds the first `count` programs to the host's results. `folder` is the audit's bundle.
+    /// Gives whether more may be launched.
+    pub fn add_programs(
+        &mut self,
+        engine: &mut Engine,
+        count: usize,
+        folder: &Path,
+    ) -> Result<bool> {
+        let Some(device) = engine.device().filter(|_| count > 0) else {
+            return Ok(true);
+        };
+        let target = Target::new(device.sm);
+        let compiler = match Compiler::open(engine, Some(Maker::Driver), target)? {
+            Ok(compiler) => compiler,
+            Err(why) => {
+                self.left_out = Some(why);
+                return Ok(true);
+            }
+        };
+        let mut bench = Bench::new(engine, compiler, Clock::Read, &Settings::default());
+        let mut programs = Programs::new(SEED, 0).take(count);
+        let (mut kept, mut sleeping) = (Vec::new(), Vec::new());
+        while let Some(program) = (kept.len() < KEPT).then(|| programs.next()).flatten() {
+            match program.sleeps() {
+                true => sleeping.push(program),
+                false => kept.push(bench.submit(program)),
+            }
+        }
+        let mut batch = bench.record(kept, TIMED_LOADS, &Arm::Programs.path(folder))?;
+        if batch.iter().any(|it| !it.cubin.is_empty()) {
+            self.arms.push(Arm::Programs);
+        }
+        let (mut rest, mut shrinking) = (sleeping.into_iter().chain(programs), Duration::ZERO);
+        loop {
+            for tested in batch {
+                let (start, left) = (Instant::now(), SHRINK_TIME.saturating_sub(shrinking));
+                self.add(&mut bench, tested, left, folder)?;
+                shrinking += start.elapsed();
+            }
+            let next = rest.by_ref().take(LARGEST_BATCH);
+            let next = Vec::from_iter(next.map(|it| bench.submit(it)));
+            if next.is_empty() || bench.must_stop() {
+                return Ok(!bench.must_stop());
+            }
+            batch = bench.test(next, &no_flips)?;
+        }
+    }
+
+    fn add(
+        &mut self,
+        bench: &mut Bench<'_>,
+        tested: Tested,
+        budget: Duration,
+        folder: &Path,
+    ) -> Result<()> {
+        let program = tested.program.clone();
+        self.programs += 1;
+        match tested.original {
+            Original::Right | Original::Unsteady => self.agreed += 1,
+            Original::NotRun(why) => self.not_run.push(format!("{}: {why}", program.name())),
+            Original::Wrong(_, reason) if self.wrong.len() >= MOST_SHRUNK => {
+                self.wrong.push(WrongResult {
+                    subject: program.name(),
+                    reason,
+                    ptx: None,
+                })
+            }
+            Original::Wrong(kind, _) => {
+                let shrunk = bench.reduce_wrong(tested, kind, budget)?;
+                self.wrong.push(keep(bench, &program, shrunk, folder)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Launches the driver's code for the user's PTX, and holds its outputs to those of ptxas's code.
+    /// `own` has each such case's index in the audit's `run`, with its module.
+    pub fn add_own(
+        &mut self,
+        engine: &mut Engine,
+        own: Vec<(usize, Spec, &Compiled)>,
+        run: &Reading,
+    ) -> Result<()> {
+        let (mut indices, mut specs) = (Vec::new(), Vec::new());
+        for (index, mut spec, module) in own.into_iter().filter(|it| it.2.error.is_none()) {
+            spec.name += ", compiled by the driver";
+            spec.kernel.code = Code::File {
+                folder: run.folder.clone(),
+                name: module.path("".as_ref()).display().to_string(),
+            };
+            // A selector is written for one compiler's code.
+            spec.mutations = Arc::new([]);
+            spec.measure.baseline_loads = TIMED_LOADS;
+            indices.push(index);
+            specs.push(spec);
+        }
+        if specs.is_empty() {
+            return Ok(());
+        }
+        let prepared = engine.prepare(Experiments::Kernels(specs), &Settings::default())?;
+        let (_, folder) = engine.run_into(
+            &prepared,
+            Some(&Arm::OwnPtx.path(&run.folder)),
+            false,
+            |_, _| (),
+        )?;
+        self.arms.push(Arm::OwnPtx);
+        let arm = Reading::open(&folder)?;
+        for (index, in_run) in indices.into_iter().enumerate() {
+            if let Some(reason) = disagreement([(run, in_run), (&arm, index)])? {
+                self.wrong.push(WrongResult {
+                    subject: arm.label(index, None),
+                    reason,
+                    ptx: None,
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds a shrunk program's files to the bundle.
+fn keep(
+    bench: &mut Bench<'_>,
+    first: &Program,
+    shrunk: Tested,
+    folder: &Path,
+) -> Result<WrongResult> {
+    let machine = machine(bench.engine)?;
+    let (found, files) = bench.wrong_result(first, shrunk, &machine);
+    let place = Path::new("wrong").join(&found.program);
+    for (name, bytes) in files {
+        bundle::add(folder, place.join(name), bytes)?;
+    }
+    Ok(WrongResult {
+        subject: found.program,
+        reason: found.reason,
+        ptx: Some(place.join(finding::PTX)),
+    })
+}
+
+/// How the driver's code for an experiment did otherwise than ptxas's, which comes first.
+fn disagreement(both: [(&Reading, usize); 2]) -> Result<Option<String>> {
+    let (reading, index) = both[1];
+    let result = &reading.results.experiments[index];
+    if result.seen.end != Some(End::Finishes) {
+        return Ok(result.void.clone());
+    }
+    // Two compilers may round differently.
+    let is_settled = |it: &&Argument| {
+        it.observe == Some(Observe::Output) && (it.tolerance.is_some() || !it.element.is_float())
+    };
+    let mut found = Vec::new();
+    for it in reading.plan.experiments[index]
+        .arguments
+        .iter()
+        .filter(is_settled)
+    {
+        let [a, b] = both.map(|(reading, index)| reading.buffer(index, None, it));
+        found.extend(difference(
+            &it.name,
+            it.element,
+            it.tolerance,
+            false,
+            [&a?, &b?],
+        ));
+    }
+    Ok((!found.is_empty()).then(|| format!("against ptxas's code, {}", differences(&found))))
+}

@@ -1,0 +1,90 @@
+//! The short search of generated programs that a replication includes.
+
+use std::time::Duration;
+
+use flipper_sass::Table;
+
+use super::claim::{Claim, Status};
+use super::flips::HEADLINE;
+use crate::engine::Engine;
+use crate::plan::Settings;
+use crate::report::scorecard::{Scorecard, Searched};
+use crate::study::campaign::Finished;
+use crate::study::search::finding::{Finding, Kind};
+use crate::study::search::{Changes, Search};
+use crate::types::error::{Exit, Result};
+
+const PROGRAMS: u64 = 200;
+/// For the search, unless it is given a count, and again for shrinking what it finds.
+const TIME: Duration = Duration::from_secs(3);
+
+/// Searches into `search/` within the run's bundle, and adds the result to the scorecard.
+/// Gives [`Exit::Contradicted`] if a change of class showed on a GPU, and the run had no graver exit.
+pub fn add(
+    scorecard: &mut Scorecard,
+    engine: &mut Engine,
+    programs: Option<u64>,
+    settings: &Settings,
+    run: &Finished,
+) -> Result<Exit> {
+    let search = Search {
+        seed: settings.seed.unwrap_or_default(),
+        programs: programs.or(Some(PROGRAMS)),
+        time: programs.is_none().then_some(TIME),
+        shrink_time: TIME,
+        shard: None,
+        changes: Changes::Classes,
+        maker: None,
+        keep_going: false,
+    };
+    let (out, exit) = (run.folder.join("search"), run.results.exit);
+    let monitor = engine.monitor().clone();
+    let outcome = match engine.gpu.is_some() || settings.meaning.is_some() {
+        true => search.on(engine, settings, Some(&out), &monitor),
+        false => Ok(Err("without --meaning the model ignores the classes".into())),
+    };
+    // The claims have been measured, so no failure here may lose the scorecard.
+    monitor.check()?;
+    let outcome = match outcome.unwrap_or_else(|error| Err(error.to_string())) {
+        Ok(outcome) => outcome,
+        Err(why) => {
+            let note = format!("There was no search of generated programs: {why}.");
+            scorecard.notes.push(note);
+            return Ok(exit);
+        }
+    };
+    let state = &outcome.state;
+    let file = |it: &Finding| it.experiment.as_ref().unwrap_or(&it.ptx).clone();
+    let mut note = format!("A short search of generated programs: {}", outcome.summary);
+    note.extend(
+        state
+            .findings
+            .iter()
+            .map(|it| format!(" In {}, {}.", file(it), it.reason)),
+    );
+    scorecard.notes.push(note);
+    scorecard.search = Some(Searched {
+        programs: state.coverage.programs,
+        joins_split: state.coverage.joins_split,
+        findings: state.findings.iter().map(file).collect(),
+    });
+    let mut findings = state.findings.iter().filter(|_| engine.gpu.is_some());
+    let Some(finding) = findings.find(|it| it.kind == Kind::Difference) else {
+        return Ok(exit);
+    };
+    // Before sm_100 the bits are no class, and the claim stays untested.
+    let table = state.setup.target.parse().ok().and_then(Table::for_target);
+    let has_classes = table.is_some_and(|it| it.has_classes());
+    let is_headline = |it: &&mut Claim| has_classes && it.id == HEADLINE;
+    for claim in scorecard.claims.iter_mut().filter(is_headline) {
+        (claim.status, claim.outputs_and_masks) = (Status::Differs, Some(Status::Differs));
+        claim.note += &format!(" The search found a difference: {}.", file(finding));
+    }
+    let exit = if exit == Exit::Void {
+        exit
+    } else {
+        Exit::Contradicted
+    };
+    scorecard.exit = exit as u8;
+    Ok(exit)
+}

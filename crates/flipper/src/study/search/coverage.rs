@@ -1,0 +1,174 @@
+//! What a search has covered, which is all that it can say when it finds nothing.
+
+use serde::{Deserialize, Serialize};
+
+use super::bench::{Original, Tested};
+use super::flips::Flip;
+use super::survey::Survey;
+use crate::judge::record::ReadBack;
+use crate::judge::{Fate, MutantResult};
+use crate::plan::promise::Shift;
+use crate::study::shrink::is_effect;
+use crate::types::Verdict;
+
+/// So many of the programs that were not run are named.
+const NAMED: usize = 20;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Coverage {
+    pub programs: usize,
+    /// Those whose outputs were the host's,
+    pub agreed: usize,
+    /// and of them those whose masks varied from launch to launch,
+    pub unsteady: usize,
+    /// and those that the model cannot follow, of whose joins nothing is known.
+    pub unmodelled: usize,
+    pub wrong: usize,
+    /// The first few of the rest, each with the reason.
+    pub not_run: Vec<String>,
+    /// The BSYNCs of the steady programs, and those that lanes came to apart.
+    pub joins: usize,
+    pub joins_split: usize,
+    pub mutants: Mutants,
+    /// Each kind of region by each change.
+    pub cells: Vec<Cell>,
+}
+
+/// What became of the steady programs' mutants.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Mutants {
+    pub same: usize,
+    pub differed: usize,
+    /// They differed, but too seldom to blame the change.
+    pub unrepeated: usize,
+    pub withheld: usize,
+    pub unmodelled: usize,
+    /// The driver changed the code as it loaded it.
+    pub undelivered: usize,
+    /// Of those that were the same, the ones whose code could not be read back.
+    pub unread: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cell {
+    /// What the region holds, as `explain` names it.
+    pub region: String,
+    pub change: String,
+    /// The mutants that were held against their original. The next four are among them.
+    pub compared: usize,
+    /// Lanes came apart to the region's join, or to the site.
+    pub split: usize,
+    /// The program would show it if that join did not wait.
+    pub watched: usize,
+    /// The mutant makes a false promise, and the run breaks it.
+    pub broken: usize,
+    pub differed: usize,
+    pub withheld: usize,
+}
+
+impl Coverage {
+    pub fn add(&mut self, tested: &Tested) {
+        self.programs += 1;
+        match &tested.original {
+            Original::Wrong(..) => self.wrong += 1,
+            Original::NotRun(_) if self.not_run.len() >= NAMED => {}
+            Original::NotRun(why) => self
+                .not_run
+                .push(format!("{}: {why}", tested.program.name())),
+            Original::Unsteady => {
+                (self.agreed, self.unsteady) = (self.agreed + 1, self.unsteady + 1)
+            }
+            Original::Right => {
+                let trusted = tested.trusted_survey();
+                self.agreed += 1;
+                self.unmodelled += usize::from(trusted.is_none());
+                for region in tested.survey.iter().flat_map(|it| &it.regions) {
+                    self.joins += region.joins;
+                    self.joins_split += trusted.map_or(0, |_| region.joins_split);
+                }
+                for (flip, result) in &tested.mutants {
+                    self.add_mutant(region_kind(tested, flip), trusted, flip, result);
+                }
+            }
+        }
+    }
+
+    /// How many mutants were held against their original.
+    pub fn compared(&self) -> usize {
+        self.mutants.same + self.mutants.differed
+    }
+
+    fn add_mutant(
+        &mut self,
+        region: String,
+        survey: Option<&Survey>,
+        flip: &Flip,
+        result: &MutantResult,
+    ) {
+        let (all, code) = (&mut self.mutants, &result.seen.code);
+        let is_altered =
+            |it: &ReadBack| matches!(it, ReadBack::Restored(_) | ReadBack::Different { .. });
+        let differed = is_effect(result.verdict);
+        let (total, is_compared) = match result.verdict {
+            _ if differed => (&mut all.differed, true),
+            Verdict::Withheld => (&mut all.withheld, false),
+            Verdict::PredictedSame => (&mut all.same, true),
+            _ if result.seen.end.is_none() || result.verdict == Verdict::Unmodelled => {
+                (&mut all.unmodelled, false)
+            }
+            _ if code.iter().any(is_altered) => (&mut all.undelivered, false),
+            _ if !result.differences.is_empty() => (&mut all.unrepeated, false),
+            _ => {
+                all.unread += usize::from(code[..] != [ReadBack::Intact]);
+                (&mut all.same, true)
+            }
+        };
+        *total += 1;
+        let cell = self.cell(region, &flip.change);
+        cell.withheld += usize::from(result.verdict == Verdict::Withheld);
+        if !is_compared {
+            return;
+        }
+        cell.compared += 1;
+        cell.differed += usize::from(differed);
+        let Some(survey) = survey else { return };
+        let (mut split, mut watched) = (false, false);
+        for at in flip.offsets() {
+            let region = survey.region_of(&[at]);
+            split |= region.map_or(survey.ran_split.contains(&at), |it| it.joins_split > 0);
+            watched |= region.is_some_and(|it| it.is_watched);
+        }
+        let fate = result.promise.as_ref().and_then(|it| it.run);
+        let is_broken = matches!(fate, Some(Fate::Broken | Fate::ScheduleDependent));
+        cell.split += usize::from(split);
+        cell.watched += usize::from(watched);
+        cell.broken += usize::from(flip.shift == Some(Shift::False) && is_broken);
+    }
+
+    fn cell(&mut self, region: String, change: &str) -> &mut Cell {
+        let order = |it: &Cell| (it.change.as_str(), &it.region).cmp(&(change, &region));
+        let place = self.cells.binary_search_by(order).unwrap_or_else(|place| {
+            let cell = Cell {
+                region,
+                change: change.into(),
+                ..Cell::default()
+            };
+            self.cells.insert(place, cell);
+            place
+        });
+        &mut self.cells[place]
+    }
+}
+
+/// The kind of region whose barrier a mutant changes.
+pub fn region_kind(tested: &Tested, flip: &Flip) -> String {
+    let region = tested
+        .survey
+        .as_ref()
+        .and_then(|it| it.region_of(&flip.offsets()));
+    match region {
+        Some(region) => region.holds.to_string(),
+        None if flip.sites.len() > 1 => "(several sites)".into(),
+        None => "(one site)".into(),
+    }
+}

@@ -1,0 +1,127 @@
+//! A search's result in words: what `--json` prints, and the limits that go with it.
+
+use serde::Serialize;
+
+use super::folder::State;
+use crate::plan::Backend;
+use crate::types::error::Exit;
+use crate::types::text::count;
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub exit: Exit,
+    pub folder: String,
+    pub summary: String,
+    pub notes: Vec<String>,
+    #[serde(flatten)]
+    pub state: State,
+}
+
+impl Outcome {
+    pub fn new(state: State, folder: String) -> Outcome {
+        let covered = &state.coverage;
+        let is_blind = match state.setup.backend {
+            Backend::Gpu => covered.compared() == 0,
+            Backend::Model => covered.agreed == 0,
+        };
+        let (exit, found) = match state.findings.len() {
+            0 if is_blind => (Exit::Inconclusive, "Nothing could be compared".into()),
+            0 if !state.unconfirmed.is_empty() => {
+                (Exit::Inconclusive, "No confirmed finding".into())
+            }
+            0 => (Exit::Done, "No finding".into()),
+            some => (Exit::Contradicted, count(some, "finding")),
+        };
+        let summary = format!(
+            "{found} in {}, of which {} gave the host's outputs. {} compared, and {} of {} met a split warp.",
+            count(covered.programs, "program"),
+            covered.agreed,
+            count(covered.compared(), "mutant"),
+            covered.joins_split,
+            count(covered.joins, "join"),
+        );
+        Outcome {
+            exit,
+            folder,
+            summary,
+            notes: notes(&state),
+            state,
+        }
+    }
+}
+
+fn notes(state: &State) -> Vec<String> {
+    let (covered, mutants) = (&state.coverage, &state.coverage.mutants);
+    let mut notes = Vec::new();
+    let not_run = covered
+        .programs
+        .saturating_sub(covered.agreed + covered.wrong);
+    let example = covered
+        .not_run
+        .first()
+        .map(|it| format!("had no result, such as {it}"));
+    let unmodelled = match state.setup.backend {
+        Backend::Model => "changed bits that the model ignores",
+        Backend::Gpu => "had no result",
+    };
+    if state.setup.backend == Backend::Model && covered.compared() == 0 {
+        notes.push(
+            "No mutant was compared. To search classes, the model needs a --meaning and code for sm_100 or later.".into(),
+        );
+    }
+    for (number, noun, what) in [
+        (
+            not_run,
+            "program",
+            example.as_deref().unwrap_or("had no result"),
+        ),
+        (
+            covered.unsteady,
+            "program",
+            "gave other masks from launch to launch, so no mutant of theirs counts",
+        ),
+        (
+            covered.unmodelled,
+            "program",
+            "could not be followed by the model, so no join of theirs counts as split",
+        ),
+        (
+            state.unconfirmed.len(),
+            "program",
+            "showed a difference that the whole test did not confirm",
+        ),
+        (
+            mutants.unrepeated,
+            "mutant",
+            "differed too seldom to blame the change",
+        ),
+        (
+            mutants.withheld,
+            "mutant",
+            "might not end, and went unlaunched",
+        ),
+        (
+            mutants.undelivered,
+            "mutant",
+            "did not reach the GPU as written, as the driver changed the code",
+        ),
+        (
+            mutants.unread,
+            "mutant",
+            "could not be read back from the GPU",
+        ),
+        (mutants.unmodelled, "mutant", unmodelled),
+    ] {
+        if number > 0 {
+            notes.push(format!("{} {what}.", count(number, noun)));
+        }
+    }
+    notes.push(match state.setup.backend {
+        Backend::Gpu => {
+            "A search compares outputs and masks, and never time, so it gives no `no-effect`."
+                .into()
+        }
+        Backend::Model => "These are the CPU model's predictions, not hardware results.".into(),
+    });
+    notes
+}
