@@ -12,6 +12,7 @@ use crate::code::names::demangle;
 use crate::judge::record::Ending;
 use crate::judge::{ExperimentResult, MutantResult, Results, shift};
 use crate::plan::{Backend, Mutant, Plan};
+use crate::report::front::Front;
 use crate::report::machine;
 use crate::spec::case_label;
 use crate::types::Verdict;
@@ -20,8 +21,28 @@ use crate::types::text::{amount, count, offsets};
 
 /// An experiment with more mutants shows only those that need attention, and at most so many.
 const ROWS: usize = 50;
+/// How many of the things that need attention are named first.
+const ITEMS: usize = 10;
 /// How many of a workload's patched kernels a plan lists for each mutant.
 const KERNELS: usize = 10;
+
+/// A page's first screen, in the same order.
+pub fn front(front: &Front) -> Result<()> {
+    line(format!("{}\n{}", front.title, front.question))?;
+    line(format!("On: {}", front.subject))?;
+    line(format!("Outcome: {}", front.outcome))?;
+    line(format!("Main limit: {}", front.limit))?;
+    if !front.attention.is_empty() {
+        line("Needs attention:")?;
+    }
+    for item in front.attention.iter().take(ITEMS) {
+        line(format!("  {}: {}", item.status, item.name))?;
+    }
+    match front.attention.len().saturating_sub(ITEMS) {
+        0 => line(""),
+        more => line(format!("  and {more} more\n")),
+    }
+}
 
 pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
     #[derive(Serialize)]

@@ -2,6 +2,8 @@
 
 mod conclusion;
 mod files;
+pub mod frame;
+pub mod front;
 mod group;
 mod masks;
 mod mutant;
@@ -10,13 +12,14 @@ mod page;
 mod plot;
 mod samples;
 pub mod scorecard;
+pub mod section;
 mod setup;
 mod text;
 
 use std::path::Path;
 
 pub use setup::{host, particulars};
-pub use text::machine;
+pub use text::{Tone, machine};
 
 pub use conclusion::outcome;
 
