@@ -1,6 +1,6 @@
 //! The two-sample test: did a figure move between two runs by more than a tolerance?
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::rank::{median, sorted};
 
@@ -10,7 +10,7 @@ const FALSE_CHANGE: f64 = 0.01;
 const FALSE_SAME: f64 = 0.025;
 
 /// What two samples show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Movement {
     /// The figure moved by more than the tolerance.
@@ -22,7 +22,7 @@ pub enum Movement {
 }
 
 /// A [`Movement`] with the figures behind it, in the samples' unit.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Contrast {
     /// What the figures show.

@@ -28,9 +28,17 @@ const VERDICTS: &str = "verdicts.json";
 
 // What an audit or a replication adds to a finished run.
 pub const AUDIT: &str = "audit.json";
+pub const COMPARISON: &str = "comparison.json";
 pub const JUNIT: &str = "junit.xml";
 pub const SUMMARY: &str = "summary.md";
 pub const SCORECARD: &str = "scorecard.json";
+
+/// Whether a folder holds a bundle, whole or not.
+pub fn is_there(folder: &Path) -> bool {
+    [OBSERVATIONS, PLAN, WORKLOAD_PLAN]
+        .iter()
+        .any(|it| folder.join(it).exists())
+}
 
 /// Where in a bundle an original's buffers are, or a mutant's.
 pub fn buffers_folder(plan: &Plan, experiment: usize, mutant: Option<usize>) -> PathBuf {

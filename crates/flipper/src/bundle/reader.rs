@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use super::lines::{self, Line, Listing, Position};
-use super::{AUDIT, JUNIT, OBSERVATIONS, PLAN, SCORECARD, SUMMARY, VERDICTS, WORKLOAD_PLAN};
+use super::{
+    AUDIT, COMPARISON, JUNIT, OBSERVATIONS, PLAN, SCORECARD, SUMMARY, VERDICTS, WORKLOAD_PLAN,
+};
 use super::{damaged, format_1, images, plan_name};
 use crate::judge::record::Record;
 use crate::judge::{Judge, Results};
@@ -89,7 +91,7 @@ pub fn replay(folder: &Path, mut take: impl FnMut(Record) -> Result<()>) -> Resu
 /// Tells the judge what the log holds, and checks it and every file that it vouches for.
 pub(super) fn check(folder: &Path, plan: &Plan, judge: &mut Judge<'_>) -> Result<Contents> {
     // These are looked for first, as the run may still be going on.
-    let closing = [VERDICTS, AUDIT, JUNIT, SUMMARY, SCORECARD].map(Path::new);
+    let closing = [VERDICTS, AUDIT, COMPARISON, JUNIT, SUMMARY, SCORECARD].map(Path::new);
     let closing = Vec::from_iter(closing.into_iter().filter(|it| folder.join(it).exists()));
     let is_finished = closing.contains(&Path::new(VERDICTS));
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::compare::MixingArgs;
 use super::{drift, output, progress};
-use crate::study::audit::{self, Mixing, Request};
+use crate::study::audit::{self, Comparison, Mixing, Reading, Request};
 use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
@@ -31,6 +31,15 @@ pub struct Args {
     mixing: MixingArgs,
 }
 
+#[derive(serde::Serialize)]
+struct Printed<'a> {
+    exit: Exit,
+    #[serde(flatten)]
+    reading: &'a Reading,
+    comparison: Option<&'a Comparison>,
+    mercury: Option<&'a Comparison>,
+}
+
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let audit = audit::run(&Request {
         experiments: args.experiments,
@@ -43,7 +52,12 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         monitor: progress::monitor(),
     })?;
     if json {
-        output::json(&audit)
+        output::json(&Printed {
+            exit: audit.exit,
+            reading: &audit.reading,
+            comparison: audit.comparison(),
+            mercury: audit.history.mercury.as_ref(),
+        })
     } else {
         drift::audit(&audit)
     }?;

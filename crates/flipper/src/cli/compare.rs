@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use crate::cli::{drift, output};
-use crate::study::audit::{self, Comparison, Mix, Mixing, Reading};
+use crate::cli::{drift, output, summary};
+use crate::study::audit::{Comparison, History, Mix, Mixing, Reading};
 use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
@@ -17,6 +17,9 @@ pub struct Args {
     /// Later bundles; several make a history
     #[arg(required = true, value_name = "B")]
     bundles: Vec<PathBuf>,
+    /// Also write the comparison and its page to this new or empty folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
     #[command(flatten)]
     mixing: MixingArgs,
 }
@@ -39,7 +42,7 @@ fn mix() -> impl TypedValueParser<Value = Mix> {
 }
 
 #[derive(Serialize)]
-struct History<'a> {
+struct Printed<'a> {
     exit: Exit,
     bundles: &'a [Reading],
     comparisons: &'a [Comparison],
@@ -51,20 +54,22 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         .map(|folder| Reading::open(folder))
         .collect::<Result<Vec<_>>>()?;
     let mixing = Mixing(args.mixing.allow_mixed);
-    let compare = |later| audit::compare([&bundles[0], later], &mixing);
-    let comparisons = &bundles[1..]
-        .iter()
-        .map(compare)
-        .collect::<Result<Vec<_>>>()?;
-    let exit = Comparison::gravest(comparisons);
-    match &comparisons[..] {
-        _ if json => output::json(&History {
+    let history = History::of(&Vec::from_iter(bundles), &mixing)?;
+    let (exit, comparisons) = (history.exit, &history.comparisons);
+    args.out.iter().try_for_each(|out| history.write(out))?;
+    if json {
+        let printed = Printed {
             exit,
             bundles,
             comparisons,
-        }),
+        };
+        return output::json(&printed).map(|()| exit);
+    }
+    summary::front(&history.front())?;
+    match &comparisons[..] {
         [only] => drift::comparison(only),
-        _ => drift::history(bundles, comparisons),
+        _ => drift::history(&history),
     }?;
+    args.out.iter().try_for_each(|out| summary::page(out))?;
     Ok(exit)
 }

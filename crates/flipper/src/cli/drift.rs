@@ -1,19 +1,17 @@
 //! Audits, comparisons and histories for a terminal.
 
-use std::collections::HashMap;
-
 use comfy_table::Table;
 
 use crate::cli::output::{self, line};
 use crate::cli::summary;
-use crate::study::audit::{Audit, Check, Comparison, Kind, ROWS, Reading, Status, limits};
+use crate::study::audit::{Audit, Check, Comparison, Described, History, ROWS};
 use crate::types::error::Result;
-use crate::types::text::{amount, signed};
 
 pub fn audit(audit: &Audit) -> Result<()> {
     let reading = &audit.reading;
-    if audit.comparison.is_none() {
-        summary::results(&reading.results, &reading.folder, false)?;
+    summary::front(&audit.front())?;
+    if audit.comparison().is_none() {
+        summary::verdicts(&reading.results, &reading.folder, false)?;
         line("")?;
     }
     for (name, value) in reading.facts() {
@@ -28,13 +26,15 @@ pub fn audit(audit: &Audit) -> Result<()> {
         }
     }
     audit.programs_headline().into_iter().try_for_each(line)?;
-    if let Some((arm, headline)) = audit.mercury.as_ref().zip(audit.mercury_headline()) {
+    if let Some((arm, headline)) = audit.history.mercury.as_ref().zip(audit.mercury_headline()) {
         findings(&arm.checks)?;
         line(headline)?;
     }
-    match &audit.comparison {
+    match audit.comparison() {
         Some(own) => {
-            line(format!("{:16} {}", "Bundle", reading.bundle)).and_then(|()| comparison(own))
+            line(format!("{:16} {}", "Bundle", reading.bundle))?;
+            summary::page(&reading.folder)?;
+            comparison(own)
         }
         None => findings(&reading.result_checks()).and_then(|()| line(audit.headline())),
     }
@@ -79,100 +79,17 @@ fn table(mut table: Table, rows: Vec<Vec<String>>) -> Result<()> {
 }
 
 /// Each bundle's driver and outcome, then each figure and each drift from bundle to bundle.
-pub fn history(readings: &[Reading], comparisons: &[Comparison]) -> Result<()> {
-    let mut bundles = output::table(&[
-        "#",
-        "bundle",
-        "time",
-        "GPU",
-        "driver",
-        "library",
-        "against 0",
-    ]);
-    let outcomes = comparisons.iter().map(Comparison::outcome);
-    for (number, (reading, outcome)) in readings
-        .iter()
-        .zip([String::new()].into_iter().chain(outcomes))
-        .enumerate()
-    {
-        let facts: HashMap<&str, String> = reading.facts().into_iter().collect();
-        let [time, gpu, driver, hash] = ["Time", "GPU", "Driver", "SHA-256"]
-            .map(|name| facts.get(name).cloned().unwrap_or_default());
-        bundles.add_row([
-            number.to_string(),
-            reading.bundle.clone(),
-            time,
-            gpu,
-            driver,
-            format!("{hash:.12}"),
-            outcome,
-        ]);
-    }
+pub fn history(history: &History) -> Result<()> {
+    let mut bundles = output::table(&Described::TITLES);
+    bundles.add_rows(history.outcomes());
     line(bundles.trim_fmt())?;
-
-    // Each row has the gravest status that it met, and its cells.
-    let mut rows: Vec<(Status, Vec<String>)> = Vec::new();
-    let mut places = HashMap::new();
-    for (column, comparison) in comparisons.iter().enumerate() {
-        let mut repeats: HashMap<_, usize> = HashMap::new();
-        for check in &comparison.checks {
-            let key = (&check.subject, check.kind);
-            let repeat = *repeats
-                .entry(key)
-                .and_modify(|seen| *seen += 1)
-                .or_default();
-            let place = *places.entry((key, repeat)).or_insert_with(|| {
-                let mut cells = vec![check.subject.clone(), check.kind_name().into()];
-                cells.resize(2 + readings.len(), String::new());
-                rows.push((Status::Same, cells));
-                rows.len() - 1
-            });
-            let (gravest, cells) = &mut rows[place];
-            *gravest = check.finding.status.min(*gravest);
-            let (before, after) = history_cells(check);
-            if let Some(before) = before {
-                cells[2] = before;
-            }
-            cells[3 + column] = after;
-        }
-    }
-    rows.retain(|(gravest, cells)| *gravest != Status::Same || !cells[2].is_empty());
-    rows.sort_by_key(|&(gravest, _)| gravest);
-    let numbers: Vec<String> = (0..readings.len())
-        .map(|number| number.to_string())
-        .collect();
-    let header: Vec<&str> = ["subject", "kind"]
-        .into_iter()
-        .chain(numbers.iter().map(String::as_str))
-        .collect();
+    let titles = history.trend_titles();
+    let trends = output::table(&Vec::from_iter(titles.iter().map(String::as_str)));
     table(
-        output::table(&header),
-        rows.into_iter().map(|(_, cells)| cells).collect(),
+        trends,
+        history.trends().into_iter().map(|it| it.cells).collect(),
     )?;
-
-    comparisons
-        .iter()
-        .flat_map(|comparison| &comparison.mixed)
-        .try_for_each(line)?;
-    limits(readings).into_iter().try_for_each(line)
-}
-
-/// The baseline's figure, if the check has one, and the other bundle's figure and status.
-fn history_cells(check: &Check) -> (Option<String>, String) {
-    let (status, show) = (
-        check.finding.status,
-        if check.kind == Some(Kind::Effect) {
-            signed
-        } else {
-            amount
-        },
-    );
-    match &check.finding.contrast {
-        None => (None, status.name().into()),
-        Some(c) if status == Status::Same => (Some(show(c.before)), show(c.after)),
-        Some(c) => (
-            Some(show(c.before)),
-            format!("{} {}", show(c.after), status.name()),
-        ),
-    }
+    let mut mixed = history.comparisons.iter().flat_map(|it| &it.mixed);
+    mixed.try_for_each(line)?;
+    history.limits.iter().try_for_each(line)
 }

@@ -4,23 +4,10 @@ use std::path::PathBuf;
 
 use super::options::{Options, Scale};
 use super::output::{self, line};
-use crate::code::features::Feature;
-use crate::report::scorecard::{Answer, Counted, Margins, Scorecard, Status, Widened};
+use super::summary;
+use crate::report::scorecard::{Answer, Counted, Margins, Scorecard, Widened};
 use crate::study::replicate::Replication;
 use crate::types::error::{Exit, Result};
-
-const COLUMNS: [(&str, Feature); 10] = [
-    ("Functions", Feature::Functions),
-    ("Stack", Feature::Stack),
-    ("Plain", Feature::Plain),
-    ("Reliable", Feature::Reliable),
-    ("Reconvergent", Feature::Reconvergent),
-    ("BRA.U", Feature::UniformBranches),
-    ("Full syncs", Feature::FullSyncs),
-    ("Partial syncs", Feature::PartialSyncs),
-    ("Rejoined", Feature::Rejoined),
-    ("Late", Feature::Late),
-];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,21 +34,20 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         mismatched: args.mismatched,
         libraries: args.libraries,
     };
-    let (scorecard, exit) = replication.run(args.options.request(Scale::default()))?;
+    let (scorecard, front, exit) = replication.run(args.options.request(Scale::default()))?;
     if json {
         output::json(&scorecard)?;
         scorecard.notes.iter().for_each(output::note);
     } else {
+        summary::front(&front)?;
         show(&scorecard)?;
     }
     Ok(exit)
 }
 
 fn show(scorecard: &Scorecard) -> Result<()> {
-    let machine = &scorecard.machine;
-    line(format!("Replicating arXiv 2607.23402 on {machine}\n"))?;
     for claim in &scorecard.claims {
-        line(format!("{:<13}{}", claim.status, claim.claim))?;
+        line(format!("{:<13}{}", claim.standing(), claim.claim))?;
         details(&[
             ("study", &claim.study),
             ("ours", &claim.ours),
@@ -78,15 +64,8 @@ fn show(scorecard: &Scorecard) -> Result<()> {
         line(format!("{question}\n    {answer}"))?;
     }
     scorecard.margins.iter().try_for_each(show_margins)?;
-    let tally = [Status::Holds, Status::Differs, Status::NotTestable].map(|status| {
-        let claims = scorecard.claims.iter();
-        format!(
-            "{status}: {}",
-            claims.filter(|it| it.status == status).count()
-        )
-    });
-    line(format!("\nClaims: {}", tally.join(", ")))?;
-    line(format!("Bundle: {}", scorecard.bundle))?;
+    line(format!("\nBundle: {}", scorecard.bundle))?;
+    summary::page(scorecard.bundle.as_ref())?;
     scorecard.notes.iter().try_for_each(line)
 }
 
@@ -106,10 +85,7 @@ fn show_margins(margins: &Margins) -> Result<()> {
 }
 
 fn show_census(counted: &Counted) -> Result<()> {
-    let mut table = output::table(&[&["Target"][..], &COLUMNS.map(|(title, _)| title)].concat());
-    for (target, features) in &counted.targets {
-        let cells = COLUMNS.map(|(_, feature)| features.get(feature).to_string());
-        table.add_row(std::iter::once(target.to_string()).chain(cells));
-    }
+    let mut table = output::table(&Counted::titles());
+    table.add_rows(counted.rows());
     line(format!("\n{}\n", table.trim_fmt()))
 }

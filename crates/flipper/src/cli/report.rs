@@ -1,23 +1,31 @@
-//! `flipper report`: a bundle's verdicts and its page, worked out again with no GPU.
+//! `flipper report`: a folder's results and its page, worked out again with no GPU.
 
 use std::path::PathBuf;
 
-use crate::bundle::{self, Checked};
-use crate::cli::summary;
-use crate::report;
+use crate::cli::{output, summary};
+use crate::study::stored::Stored;
 use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A bundle's folder
+    /// A bundle, or the folder of a comparison, a search or a pool
     #[arg(value_name = "DIR")]
     bundle: PathBuf,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let Checked { plan, results, .. } = bundle::open(&args.bundle)?;
+    let (folder, stored) = (&args.bundle, Stored::open(&args.bundle)?);
     // A bundle that cannot be written to still gives its verdicts.
-    let written = report::write(&args.bundle, &plan, &results);
-    summary::results(&results, &args.bundle, json)?;
+    let written = stored.write_page(folder);
+    if !json {
+        summary::front(&stored.front()?)?;
+    }
+    match &stored {
+        Stored::Run(run) => summary::verdicts(&run.results, folder, json),
+        Stored::Audit(audit) => summary::verdicts(&audit.reading.results, folder, json),
+        Stored::Comparison(history) if json => output::json(history),
+        Stored::Search(outcome) if json => output::json(outcome),
+        Stored::Comparison(_) | Stored::Search(_) => summary::page(folder),
+    }?;
     written.map(|()| Exit::Done)
 }

@@ -7,10 +7,11 @@ use clap::ValueEnum;
 use super::options::{Options, Scale};
 use super::output::{self, line};
 use super::patch::EditArgs;
-use super::shrink;
+use super::{shrink, summary};
 use crate::code::select::Selector;
 use crate::plan::{Backend, Shard};
 use crate::study::search::compiler::Maker;
+use crate::study::search::coverage::Cell;
 use crate::study::search::finding::Finding;
 use crate::study::search::{Changes, Outcome, Search};
 use crate::types::error::{Error, Exit, Result};
@@ -107,37 +108,9 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
 
 fn show(outcome: &Outcome) -> Result<()> {
     let (state, setup) = (&outcome.state, &outcome.state.setup);
-    line(format!(
-        "Seed {} on {}, compiled by {} for {}",
-        setup.seed, setup.machine, setup.compiler, setup.target
-    ))?;
-    let mut table = output::table(&[
-        "change",
-        "region holds",
-        "compared",
-        "split",
-        "watched",
-        "broken",
-        "differed",
-        "withheld",
-    ]);
-    for it in state
-        .coverage
-        .cells
-        .iter()
-        .filter(|it| it.compared + it.withheld > 0)
-    {
-        let counts = [
-            it.compared,
-            it.split,
-            it.watched,
-            it.broken,
-            it.differed,
-            it.withheld,
-        ];
-        let names = [it.change.clone(), it.region.clone()];
-        table.add_row(names.into_iter().chain(counts.map(|it| it.to_string())));
-    }
+    summary::front(&outcome.front())?;
+    let mut table = output::table(&Cell::TITLES);
+    table.add_rows(state.coverage.rows());
     if !table.is_empty() {
         line(format!("\n{}", table.trim_fmt()))?;
     }
@@ -159,7 +132,8 @@ fn show(outcome: &Outcome) -> Result<()> {
     line(format!(
         "That took {seconds:.1} s. Folder: {}",
         outcome.folder
-    ))
+    ))?;
+    summary::page(outcome.folder.as_ref())
 }
 
 pub fn finding(finding: &Finding) -> Result<()> {

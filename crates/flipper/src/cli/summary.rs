@@ -44,7 +44,24 @@ pub fn front(front: &Front) -> Result<()> {
     }
 }
 
+/// Says where a folder's page is, if it has one.
+pub fn page(folder: &Path) -> Result<()> {
+    let page = folder.join(crate::report::PAGE);
+    match page.is_file() {
+        true => line(format!("Report: {}", page.display())),
+        false => Ok(()),
+    }
+}
+
 pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
+    if !json {
+        front(&crate::report::front(results))?;
+    }
+    verdicts(results, bundle, json)
+}
+
+/// [`results`] with no first screen.
+pub fn verdicts(results: &Results, bundle: &Path, json: bool) -> Result<()> {
     #[derive(Serialize)]
     struct WithBundle<'a> {
         bundle: String,
@@ -116,10 +133,7 @@ pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
     }
     line(tally(results))?;
     line(format!("Bundle: {}", bundle.display()))?;
-    let page = bundle.join(crate::report::PAGE);
-    if page.is_file() {
-        line(format!("Report: {}", page.display()))?;
-    }
+    page(bundle)?;
     results.notes.iter().try_for_each(line)
 }
 

@@ -266,7 +266,10 @@ pub fn equivalent(
 
 fn time(times: &Times, controls: &Controls) -> String {
     let (other, shift) = (deciding(times), deciding_shift(times, &controls.unit));
-    let margin = amount(other.map_or(controls.margin, |it| it.margin));
+    let (timing, margin) = other.map_or((&times.typical, controls.margin), |it| {
+        (&it.timing, it.margin)
+    });
+    let (test, margin) = (wording::deciding_test(timing, margin), amount(margin));
     let Timing {
         p_shift,
         threshold,
@@ -280,7 +283,7 @@ fn time(times: &Times, controls: &Controls) -> String {
         }
         Conclusion::Effect => shift,
         Conclusion::Undecided => format!(
-            "after {blocks} blocks the time is neither shown to differ nor to lie within ±{margin}: {shift}"
+            "after {blocks} blocks the time is neither shown to differ nor to lie within ±{margin}: {shift}, as {test}"
         ),
     }
 }

@@ -147,7 +147,7 @@ fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<S
             "This holds for {gpu}, and for no other architecture."
         ));
     }
-    if Table::for_target(gpu).is_none_or(|table| !table.has_classes()) {
+    if !results.has_classes() {
         let control = match plan
             .mutants
             .iter()

@@ -61,6 +61,9 @@ pub struct Environment {
     pub telemetry: Option<Telemetry>,
 }
 
+/// How the name of the tests' imitation of a GPU starts.
+pub const STAND_IN: &str = "flipper stand-in";
+
 /// The original on its own.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Baseline {
@@ -313,7 +316,7 @@ pub struct Coverage {
 impl Environment {
     /// Whether this is the driver of flipper's own tests, by the name that it gives its device.
     pub fn is_stand_in(&self) -> bool {
-        self.device.name.starts_with("flipper stand-in")
+        self.device.name.starts_with(STAND_IN)
     }
 
     /// Why two GPUs' results do not belong in one campaign, if they do not.

@@ -1,5 +1,6 @@
 //! The result of a run: `verdicts.json`, and what `--json` prints.
 
+use flipper_sass::{Table, Target};
 use flipper_stats::Timing;
 use serde::Serialize;
 
@@ -211,6 +212,18 @@ impl Results {
         kernels
             .chain(self.workload.iter().map(|it| &it.void))
             .flatten()
+    }
+
+    /// Whether a real GPU ran it.
+    pub fn is_hardware(&self) -> bool {
+        let first = self.environment.as_ref();
+        first.is_some_and(|it| !it.is_stand_in())
+    }
+
+    /// Whether the GPU that ran it has barrier classes.
+    pub fn has_classes(&self) -> bool {
+        let gpu = self.environment.iter().map(|it| Target::new(it.device.sm));
+        gpu.filter_map(Table::for_target).any(|it| it.has_classes())
     }
 
     /// The mutant with this id, unless it is another shard's.

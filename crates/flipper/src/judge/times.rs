@@ -1,5 +1,7 @@
 //! The measures of time, and the tests on each.
 
+use std::fmt;
+
 use flipper_stats::{
     Arm, Block, Conclusion, Timing, decide, decide_series, decide_typical, median,
 };
@@ -55,6 +57,16 @@ pub enum Measure {
     WholeKernel,
     /// The sum of the steps that a program prints.
     Total,
+}
+
+impl fmt::Display for Measure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Measure::Element { index } => write!(f, "the mean of element {index} of the cycles"),
+            Measure::WholeKernel => f.write_str("the whole kernel's mean time"),
+            Measure::Total => f.write_str("the total of the steps"),
+        }
+    }
 }
 
 impl Times {

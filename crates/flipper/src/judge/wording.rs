@@ -3,7 +3,7 @@
 use flipper_stats::{Conclusion, Timing};
 
 use super::results::{SiteResult, was_split};
-use super::times::{Measure, OtherTiming, Times};
+use super::times::{OtherTiming, Times};
 use crate::plan::Rules;
 use crate::types::buffer::Difference;
 use crate::types::text::{count, offsets, signed};
@@ -37,12 +37,26 @@ pub fn deciding_shift(times: &Times, unit: &str) -> String {
     let Some(other) = deciding(times) else {
         return shift(&times.typical, unit);
     };
-    let place = match other.measure {
-        Measure::Element { index } => format!("the mean of element {index} of the cycles"),
-        Measure::WholeKernel => "the whole kernel's mean time".into(),
-        Measure::Total => "the total of the steps".into(),
+    format!("{} in {}", shift(&other.timing, &other.unit), other.measure)
+}
+
+/// The test that gave a timing its conclusion, or kept it from one.
+pub fn deciding_test(timing: &Timing, margin: f64) -> String {
+    let is_spread = timing.p_shift > timing.threshold && timing.p_tail < timing.p_shift;
+    let (what, p) = match is_spread {
+        true => ("how many launches lie far from the median", timing.p_tail),
+        false => ("which arm is slower", timing.p_shift),
     };
-    format!("{} in {place}", shift(&other.timing, &other.unit))
+    match timing.conclusion {
+        Conclusion::Effect => format!("the sign test on {what} gives p = {p:.1e}"),
+        Conclusion::Equivalent => "the interval lies within the margin".into(),
+        Conclusion::Undecided if timing.interval.iter().any(|end| end.abs() >= margin) => {
+            "the interval reaches the margin".into()
+        }
+        Conclusion::Undecided => format!(
+            "the sign test on {what} leans one way (p = {p:.1e}), too little for an effect and too much for none"
+        ),
+    }
 }
 
 pub fn differences<'a>(differences: impl IntoIterator<Item = &'a Difference>) -> String {

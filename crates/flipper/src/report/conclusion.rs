@@ -1,84 +1,156 @@
-//! What the run shows and what it does not: the first thing on the page.
+//! The first screen of a run: what it shows, and what it does not.
 
-use maud::{Markup, html};
-
-use super::outline::{Attention, Group, tally};
-use super::text::{self, Tone, prose};
+use super::front::{Front, Item};
+use super::outline::{self, Attention, Original, tally};
+use super::text::{self, Tone};
 use crate::judge::{MutantResult, Results, was_split};
-use crate::plan::Backend;
+use crate::plan::{Backend, Change, Rules};
 use crate::types::Verdict;
 use crate::types::error::Exit;
 use crate::types::text::{amount, count};
 
-/// How many limits, or void experiments, are listed.
-const LISTED: usize = 12;
-/// How many mutants are named.
-const NAMED: usize = 5;
+/// How many of a run's notes are listed.
+const NOTES: usize = 12;
 
-pub fn section(results: &Results, groups: &[Group<'_>]) -> Markup {
-    let tone = match results.exit {
-        Exit::Void | Exit::Contradicted => Tone::Bad,
-        Exit::Inconclusive => Tone::Open,
-        _ if results.mutants.iter().any(|mutant| mutant.met.is_some()) => Tone::Same,
-        _ => Tone::Plain,
+pub fn front(results: &Results) -> Front {
+    let groups = outline::groups(results);
+    let name = |group: &outline::Group<'_>| Original::of(results, group.cases.start).name;
+    let title = match &groups[..] {
+        [] => "An empty run".into(),
+        [only] => name(only).into(),
+        [first, rest @ ..] => format!(
+            "{}, and {}",
+            name(first),
+            count(rest.len(), "more experiment")
+        ),
     };
-    let voids = results.experiments.iter();
-    let voids: Vec<_> = voids.filter_map(|e| Some((e, e.void.as_ref()?))).collect();
-    // The notes end with those that bear on the whole run.
-    let notes = results.notes.iter().rev().take(LISTED);
-    let limits: Vec<String> = notes.cloned().chain(bounds(results)).collect();
-    html! {
-        section #conclusion style={ "border-color:" (tone.colour()) } {
-            p.headline { (headline(results)) }
-            p { (text::counts(&tally(&results.mutants))) (outcome(results)) }
-            @if !voids.is_empty() {
-                ul.void { @for (experiment, why) in voids.iter().take(LISTED) {
-                    li { b { (text::title(experiment)) } " is void: " (prose(why)) "." }
-                } }
-                (text::rest(voids.len(), LISTED, "verdicts.json"))
-            }
-            (surprises(results, groups))
-            @if !limits.is_empty() {
-                h2 { "Limits" }
-                ul { @for limit in &limits { li { (prose(limit)) } } }
-                (text::rest(results.notes.len(), LISTED, "verdicts.json"))
-            }
+    let question = match (&results.workload, results.mutants.is_empty()) {
+        (Some(_), _) => {
+            "Does changing bits of a program's GPU code change its outputs or its time? \
+             Each patched copy, a mutant, ran beside the original."
         }
+        (None, true) => "How long does this GPU kernel take in each case?",
+        (None, false) => {
+            "Does changing bits of a GPU kernel's machine code change its outputs, the lanes that \
+             run together, or its time? Each patched copy, a mutant, ran beside the original."
+        }
+    };
+    let (mut attention, mut foreseen) = (voids(results), Vec::new());
+    let mut shown = Vec::from_iter(groups.iter().flat_map(|it| it.detailed.iter().copied()));
+    shown.retain(|it| is_notable(results, it));
+    shown.sort_by_key(|it| (Attention::of(it), it.verdict, it.id));
+    for mutant in &shown {
+        match Attention::of(mutant) {
+            Attention::Foretold => foreseen.push(item(results, mutant)),
+            _ => attention.push(item(results, mutant)),
+        }
+    }
+    let notable = results.mutants.iter().filter(|it| is_notable(results, it));
+    if let unshown @ 1.. = notable.count() - shown.len() {
+        attention.push(Item {
+            tone: Tone::Plain,
+            status: "not shown".into(),
+            name: count(unshown, "more mutant"),
+            detail: "They are in `verdicts.json`.".into(),
+            link: Some("verdicts.json".into()),
+        });
+    }
+    if results.rules == Rules::FIRST && results.mutants.iter().any(|it| it.bound.is_some()) {
+        attention.push(Item {
+            tone: Tone::Open,
+            status: "old rules".into(),
+            name: "An earlier release's rules judged this run".into(),
+            detail: "Run it again before you cite a `no-effect`.".into(),
+            link: Some("#setup".into()),
+        });
+    }
+    let mut limits = limits(results);
+    Front {
+        title,
+        question: question.into(),
+        subject: text::subject(results),
+        outcome: headline(results) + outcome(results),
+        tone: tone(results, &attention),
+        limit: limits.remove(0),
+        attention,
+        foreseen,
+        other_limits: limits,
     }
 }
 
-/// The mutants behind an exit code that is not 0, with links to them.
-fn surprises(results: &Results, groups: &[Group<'_>]) -> Markup {
-    let is_surprise = |mutant: &&MutantResult| {
-        let unmet = mutant.expect.is_some() && mutant.met != Some(true);
-        let blind = mutant.evidence.as_ref().is_some_and(|e| !e.sensitive.holds);
-        results.backend == Backend::Gpu
-            && mutant.verdict != Verdict::Skipped
-            && results.experiments[mutant.experiment].void.is_none()
-            && (unmet || (blind && mutant.verdict == Verdict::Inconclusive))
+fn tone(results: &Results, attention: &[Item]) -> Tone {
+    let has_met = results.mutants.iter().any(|it| it.met == Some(true));
+    let calm = match results.exit {
+        Exit::Void | Exit::Contradicted => Tone::Bad,
+        Exit::Inconclusive => Tone::Open,
+        _ if has_met => Tone::well(results.is_hardware()),
+        _ => Tone::Plain,
     };
-    let all = groups
-        .iter()
-        .flat_map(|group| group.mutants.iter().copied());
-    let named = groups
-        .iter()
-        .flat_map(|group| group.detailed.iter().copied());
-    let mut named: Vec<_> = named.filter(is_surprise).collect();
-    named.sort_by_key(|mutant| (Attention::of(mutant), mutant.verdict));
-    named.truncate(NAMED);
-    html! {
-        @if !named.is_empty() {
-            ul { @for mutant in &named {
-                li {
-                    a href={ "#mutant-" (mutant.id) } { "#" (mutant.id) " " (mutant.mutation) }
-                    ": " b { (mutant.verdict.name()) }
-                    @if let Some(expected) = mutant.expect { ", expected " (expected.name()) }
-                    " " span.aside { (prose(&mutant.reason)) }
-                }
-            } }
-            (text::rest(all.filter(is_surprise).count(), named.len(), "verdicts.json"))
-        }
+    attention.iter().map(|it| it.tone).fold(calm, Tone::max)
+}
+
+pub fn voids(results: &Results) -> Vec<Item> {
+    let each = Original::all(results)
+        .enumerate()
+        .filter_map(|(index, it)| {
+            Some(Item {
+                tone: Tone::Bad,
+                status: "void".into(),
+                detail: format!("Nothing measured here counts: {}.", it.void?),
+                name: it.title(),
+                link: Some(format!("#case-{index}")),
+            })
+        });
+    each.collect()
+}
+
+/// Whether it is more than a plain null. What a void run or a screening left open is said once for all.
+pub fn is_notable(results: &Results, mutant: &MutantResult) -> bool {
+    let is_untested = mutant.verdict == Verdict::Inconclusive && mutant.evidence.is_none();
+    Attention::of(mutant) != Attention::Calm
+        && Original::of(results, mutant.experiment).void.is_none()
+        && !(is_untested && mutant.expect.is_none() && !mutant.race)
+}
+
+pub fn item(results: &Results, mutant: &MutantResult) -> Item {
+    let unmet = mutant
+        .expect
+        .filter(|_| results.backend == Backend::Gpu && mutant.met != Some(true));
+    let mut name = format!("#{} {}", mutant.id, mutant.mutation);
+    if results.experiments.len() > 1 {
+        name += &format!(", in {}", Original::of(results, mutant.experiment).title());
     }
+    let expected = unmet.map(|it| format!("Expected `{}`. ", it.name()));
+    Item {
+        tone: match Attention::of(mutant) {
+            Attention::Contradicted => Tone::Bad,
+            _ => Tone::of(mutant.verdict),
+        },
+        status: mutant.verdict.name().into(),
+        name,
+        detail: expected.unwrap_or_default() + &text::clip(&mutant.reason, 200),
+        link: Some(format!("#mutant-{}", mutant.id)),
+    }
+}
+
+/// Never empty. The first is the main one.
+pub fn limits(results: &Results) -> Vec<String> {
+    // The notes end with the one on where the run was made.
+    let notes = results.notes.iter().rev();
+    let mut limits = Vec::from_iter(notes.take(NOTES).cloned());
+    let mut sites = results.mutants.iter().flat_map(|it| &it.sites);
+    let is_control =
+        !results.has_classes() && sites.any(|it| it.site.changes.contains(&Change::Class));
+    let mut bounds = bounds(results);
+    if bounds.is_empty() {
+        bounds.push("It holds only for this code, these inputs, this GPU and this driver.".into());
+    }
+    let place = usize::from(is_control || !results.is_hardware()).min(limits.len());
+    limits.splice(place..place, bounds);
+    if let more @ 1.. = results.notes.len().saturating_sub(NOTES) {
+        limits.push(format!("{more} more are in `verdicts.json`."));
+    }
+    limits
 }
 
 fn headline(results: &Results) -> String {
@@ -92,7 +164,7 @@ fn headline(results: &Results) -> String {
     let found = match (&parts[..], counts.first_key_value()) {
         ([_], Some((&verdict, 1))) => format!("The one mutant {}.", deed(verdict, 1)),
         ([_], Some((&verdict, &all))) => format!("All {mutants} {}.", deed(verdict, all)),
-        ([most @ .., last], _) => format!("Of {mutants}, {} and {last}.", most.join(", ")),
+        ([_, ..], _) => format!("Of {mutants}, {}.", text::and(&parts)),
         _ if skipped => "Every mutation was skipped, so no change was tested.".into(),
         _ => format!("No code was changed.{}", times(results).unwrap_or_default()),
     };

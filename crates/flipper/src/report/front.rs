@@ -52,7 +52,7 @@ impl Render for Front {
                 div #attention {
                     @if !first.is_empty() { h2 { "Needs attention" } (list(first)) }
                     (folded(later, "more to look at"))
-                    (folded(&self.foreseen, "with an effect, as expected"))
+                    (folded(&self.foreseen, "other findings, such as the effects of controls"))
                 }
                 @if !self.other_limits.is_empty() {
                     h2 { "Other limits" }

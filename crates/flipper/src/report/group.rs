@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 
 use super::files::Plots;
-use super::outline::{Attention, Group, tally};
+use super::outline::{Attention, Group, Original, tally};
 use super::plot::{effects, histogram, sweep};
 use super::samples::Of;
-use super::{Report, masks, mutant, setup, text};
+use super::{Report, masks, mutant, program, setup, text};
 use crate::judge::MutantResult;
 use crate::types::Verdict;
 use crate::types::text::count;
@@ -16,31 +16,30 @@ use crate::types::text::count;
 /// How many mutations the table lists, and how many of them before it folds.
 const MUTATIONS: usize = 256;
 const UNFOLDED_MUTATIONS: usize = 12;
-/// How many mutants that need attention start unfolded.
-const UNFOLDED: usize = 2;
 
 pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Markup {
     let (results, number) = (report.results, group.cases.start);
-    let cases = &results.experiments[group.cases.clone()];
+    let cases = results
+        .experiments
+        .get(group.cases.clone())
+        .unwrap_or_default();
     let ran = group.mutants.iter();
     let ran = ran.filter(|m| m.verdict != Verdict::Skipped).count();
     let summarised = ran > effects::ROWS || ran > group.detailed.len() || cases.len() > 1;
-    let sweeps = sweep::figures(results, cases);
+    let sweeps = sweep::figures(report, number, cases);
     // A sweep with no plot has nothing but its table to show.
-    let tabled = cases.len() == 1 || (sweeps.is_empty() && ran == 0);
-    let unfolds = |mutant| match report.groups.len() {
-        1 => ran <= UNFOLDED || Attention::of(mutant) < Attention::Calm,
-        _ => Attention::of(mutant) == Attention::Contradicted,
-    };
+    let tabled = cases.len() == 1
+        || (sweeps.is_empty() && ran == 0)
+        || cases.iter().any(|it| it.void.is_some());
     html! {
         div.plots { @for (name, figure) in &sweeps {
-            (plots.add(&format!("sweep-{number}-{name}"), figure))
+            (plots.add_figure(&format!("sweep-{number}-{name}"), figure))
         } }
         @if let Some(figure) = effects::overview(results, group) {
-            (plots.add(&format!("overview-{number}"), &figure))
+            (plots.add_figure(&format!("overview-{number}"), &figure))
         }
         @if let Some(figure) = effects::forest(results, group) {
-            (plots.add(&format!("effects-{number}"), &figure))
+            (plots.add_figure(&format!("effects-{number}"), &figure))
         }
         @if summarised && ran > 0 {
             h3 { "Mutations" }
@@ -48,10 +47,7 @@ pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Mar
         }
         @if ran > 0 {
             h3 { "Mutants" }
-            @for (place, result) in group.detailed.iter().enumerate() {
-                @let open = place < UNFOLDED && unfolds(result);
-                (mutant::details(report, result, open, plots))
-            }
+            @for result in &group.detailed { (mutant::details(report, result, plots)) }
             (text::rest(ran, group.detailed.len(), "verdicts.json"))
         }
         @if !(summarised && ran > 0) && ran < group.mutants.len() {
@@ -59,14 +55,18 @@ pub fn section(report: &Report<'_>, group: &Group<'_>, plots: &mut Plots) -> Mar
             (mutations(group.mutants.iter().copied().filter(|m| m.verdict == Verdict::Skipped)))
         }
         h3 { "The original" }
-        details open[tabled] {
-            summary { "Time, controls and lane masks" }
-            (setup::cases(report, group))
-            (original(report, number, plots))
-        }
-        details {
-            summary { "Kernel, arguments and experiment file" }
-            (setup::experiment(report, number))
+        @if let Some((planned, result)) = report.plan.workload.as_ref().zip(results.workload.as_ref()) {
+            (program::original(planned, result))
+        } @else {
+            details open[tabled] {
+                summary { "Time, controls and lane masks" }
+                (setup::cases(report, group))
+                (original(report, number, plots))
+            }
+            details {
+                summary { "Kernel, arguments and experiment file" }
+                (setup::experiment(report, number))
+            }
         }
     }
 }
@@ -94,11 +94,11 @@ fn mutations<'a>(mutants: impl Iterator<Item = &'a MutantResult>) -> Markup {
     let listed = &rows[..rows.len().min(MUTATIONS)];
     let (first, folded) = listed.split_at(listed.len().min(UNFOLDED_MUTATIONS));
     html! {
-        table { @for own in first { (row(own)) } }
+        table.cards { @for own in first { (row(own)) } }
         @if !folded.is_empty() {
             details {
                 summary { (count(rows.len() - first.len(), "other mutation")) }
-                table { @for own in folded { (row(own)) } }
+                table.cards { @for own in folded { (row(own)) } }
                 (text::rest(rows.len(), MUTATIONS, "verdicts.json"))
             }
         }
@@ -107,10 +107,11 @@ fn mutations<'a>(mutants: impl Iterator<Item = &'a MutantResult>) -> Markup {
 
 /// Pictures of one experiment's original.
 fn original(report: &Report<'_>, index: usize, plots: &mut Plots) -> Markup {
-    let experiment = &report.results.experiments[index];
+    let experiment = &Original::of(report.results, index);
     let source = text::source(report.results, experiment);
     let unit = report.plan.experiments[index].unit();
-    let mut draw = |of, name: &str, title, other| {
+    let mut draw = |of, name: &str, title: &str, other| {
+        let title = &format!("{}: {}", experiment.title(), title.to_lowercase());
         let times = report.samples.times.get(&of)?;
         let figure = histogram::figure(title, ["original", other], times, unit, &source)?;
         Some(plots.add(&format!("{name}-{index}"), &figure))
@@ -125,13 +126,13 @@ fn original(report: &Report<'_>, index: usize, plots: &mut Plots) -> Markup {
     let planted = draw(
         Of::Planted(index),
         "planted",
-        "A planted slowdown",
+        experiment.plant_name(),
         "planted",
     );
     let masks = masks::original(report, index, plots);
     html! {
         @if !experiment.case.is_empty() && (first.is_some() || !masks.0.is_empty()) {
-            p.aside { "These pictures are of " (text::title(experiment)) "." }
+            p.aside { "These pictures are of " (experiment.title()) "." }
         }
         div.plots { @for figure in [first, planted].into_iter().flatten() { (figure) } }
         (masks)

@@ -8,6 +8,7 @@ use maud::{Markup, html};
 use npyz::NpyHeader;
 
 use super::files::Plots;
+use super::outline::Original;
 use super::plot::bits::{self, COLUMNS, Masks};
 use super::{Report, text};
 use crate::judge::MutantResult;
@@ -16,11 +17,11 @@ use crate::spec::Observe;
 
 /// The start of each of the original's mask buffers.
 pub fn original(report: &Report<'_>, experiment: usize, plots: &mut Plots) -> Markup {
-    let source = text::source(report.results, &report.results.experiments[experiment]);
+    let source = text::source(report.results, &Original::of(report.results, experiment));
     html! {
         @for (number, argument) in buffers(report, experiment) {
             @if let Some(masks) = of_original(report, experiment, argument, 0) {
-                @let title = format!("Lane masks of the original, in {}", argument.name);
+                @let title = format!("{}: the original's lane masks, in {}", Original::of(report.results, experiment).title(), argument.name);
                 @let figure = bits::buffer(&title, &masks, None, &source);
                 (plots.add(&format!("masks-{experiment}-{number}"), &figure))
             }
@@ -31,7 +32,7 @@ pub fn original(report: &Report<'_>, experiment: usize, plots: &mut Plots) -> Ma
 /// Each mask buffer in which a mutant differed, around the first difference.
 pub fn mutant(report: &Report<'_>, mutant: &MutantResult, plots: &mut Plots) -> Markup {
     let (id, experiment) = (mutant.id, mutant.experiment);
-    let source = text::source(report.results, &report.results.experiments[experiment]);
+    let source = text::source(report.results, &Original::of(report.results, experiment));
     let figure = |argument: &Argument| {
         let mut differences = mutant.differences.iter();
         let first = differences.find(|d| d.buffer == argument.name)?.first;

@@ -1,6 +1,7 @@
 //! A bundle's report: `report.html`, `plots/*.svg` and `samples.csv`.
 
 mod conclusion;
+mod decision;
 mod files;
 pub mod frame;
 pub mod front;
@@ -10,6 +11,8 @@ mod mutant;
 mod outline;
 mod page;
 mod plot;
+mod program;
+pub mod replication;
 mod samples;
 pub mod scorecard;
 pub mod section;
@@ -18,16 +21,16 @@ mod text;
 
 use std::path::Path;
 
-pub use setup::{host, particulars};
-pub use text::{Tone, machine};
+use maud::Render;
 
-pub use conclusion::outcome;
+pub use setup::{host, particulars};
+pub use text::{Tone, machine, place};
+
+pub use conclusion::{front, outcome, voids};
 
 use crate::judge::Results;
 use crate::plan::Plan;
 use crate::types::error::Result;
-use crate::types::file;
-use crate::types::text::printable_lines;
 
 /// The page's name in a bundle.
 pub const PAGE: &str = "report.html";
@@ -41,30 +44,55 @@ struct Report<'a> {
     samples: samples::Samples,
 }
 
-/// Writes a bundle's report, in place of any earlier one. Call it again after adding `scorecard.json`.
-pub fn write(folder: &Path, plan: &Plan, results: &Results) -> Result<()> {
-    // A workload has no page.
-    if plan.workload.is_some() {
-        return Ok(());
+impl Report<'_> {
+    /// The text of an experiment's file, which only the first case of a sweep has.
+    fn file(&self, index: usize) -> Option<&String> {
+        let mut earlier = self.plan.experiments.get(..=index)?.iter().rev();
+        earlier.find_map(|experiment| experiment.text.as_ref())
     }
-    let scorecard = scorecard::Scorecard::read(folder)?;
+}
+
+/// What a study puts in place of its run's first screen, and before its experiments.
+pub struct Study {
+    pub front: front::Front,
+    pub sections: Vec<section::Section>,
+}
+
+/// Writes a bundle's report, in place of any earlier one. Call it again after adding `scorecard.json`.
+pub fn write(folder: &Path, plan: &Plan, results: &Results, study: Option<Study>) -> Result<()> {
     let groups = outline::groups(results);
+    let (front, mut parts) = match (study, scorecard::Scorecard::read(folder)?) {
+        (Some(it), _) => (it.front, it.sections.iter().map(Render::render).collect()),
+        (None, Some(scorecard)) => {
+            let shown = groups.iter().flat_map(|it| &it.detailed).map(|it| it.id);
+            let sections = replication::sections(&scorecard, &shown.collect());
+            (replication::front(&scorecard, results), sections)
+        }
+        (None, None) => (front(results), Vec::new()),
+    };
     let report = Report {
-        samples: samples::export(folder, plan, &groups)?,
+        samples: match plan.workload {
+            Some(_) => samples::Samples::default(),
+            None => samples::export(folder, plan, &groups)?,
+        },
         folder,
         plan,
         results,
         groups,
     };
     let mut plots = files::Plots::default();
-    let page = page::page(&report, scorecard.as_ref(), &mut plots).into_string();
+    parts.push(page::parts(&report, &mut plots));
     plots.write(folder)?;
-    file::replace(&folder.join(PAGE), printable_lines(&page).as_bytes())
+    frame::write(folder, &front, &parts)
 }
 
 /// [`write`], after a run whose results and exit code must not be lost over it.
 pub fn write_or_warn(folder: &Path, plan: &Plan, results: &Results) {
-    if let Err(error) = write(folder, plan, results) {
+    warn_if_unwritten(write(folder, plan, results, None));
+}
+
+pub fn warn_if_unwritten(written: Result<()>) {
+    if let Err(error) = written {
         log::warn!("the results are saved, but their report is not: {error}");
     }
 }

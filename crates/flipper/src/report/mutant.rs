@@ -3,27 +3,25 @@
 use flipper_sass::{Table, Word};
 use maud::{Markup, html};
 
+use super::conclusion::is_notable;
 use super::files::Plots;
+use super::outline::Original;
 use super::plot::{bits, histogram};
 use super::samples::Of;
 use super::text::{self, Tone, prose};
-use super::{Report, masks};
+use super::{Report, decision, masks, program};
 use crate::judge::{MutantResult, SiteResult};
 use crate::plan::Backend;
-use crate::spec::case_label;
 use crate::types::text::{count, offsets};
 
 /// How many of a mutant's sites are drawn, and how many of them before the list folds.
 const SITES: usize = 16;
 const UNFOLDED: usize = 3;
 
-pub fn details(
-    report: &Report<'_>,
-    mutant: &MutantResult,
-    open: bool,
-    plots: &mut Plots,
-) -> Markup {
-    let experiment = &report.results.experiments[mutant.experiment];
+/// It starts unfolded unless it is a plain null, so that links and prints show its evidence.
+pub fn details(report: &Report<'_>, mutant: &MutantResult, plots: &mut Plots) -> Markup {
+    let experiment = &Original::of(report.results, mutant.experiment);
+    let open = is_notable(report.results, mutant);
     let planned = report.plan.mutants.get(mutant.id);
     let on_gpu = report.results.backend == Backend::Gpu;
     let at: Vec<u32> = mutant.sites.iter().map(|site| site.site.offset).collect();
@@ -36,7 +34,7 @@ pub fn details(
     let times = report.samples.times.get(&Of::Mutant(mutant.id));
     let distribution = times.and_then(|times| {
         histogram::figure(
-            &format!("#{} {}", mutant.id, mutant.mutation),
+            &format!("Launch times of mutant {}, {}", mutant.id, mutant.mutation),
             ["original", "mutant"],
             times,
             report.plan.experiments[mutant.experiment].unit(),
@@ -50,7 +48,7 @@ pub fn details(
                     span.aside { "#" (mutant.id) " " } (mutant.mutation) " "
                     span.aside {
                         @if at.len() > 3 { (count(at.len(), "site")) } @else { (offsets(&at)) }
-                        @if !experiment.case.is_empty() { " · " (case_label(&experiment.case)) }
+                        @if !experiment.case.is_empty() { " · " (experiment.case) }
                     }
                 }
                 span.why.aside { (text::clip(&mutant.reason, 120)) }
@@ -61,9 +59,10 @@ pub fn details(
             }
             p { (prose(&mutant.reason)) }
             @if let Some(promise) = &mutant.promise { p { (prose(&promise.detail)) } }
+            (decision::render(mutant, experiment))
             div.beside {
                 @if let Some(evidence) = evidence {
-                    table.evidence { @for (name, piece) in evidence.pieces() {
+                    table.evidence.cards { @for (name, piece) in evidence.pieces() {
                         tr {
                             td {
                                 @if piece.holds { (Tone::Same.chip("yes")) }
@@ -78,7 +77,10 @@ pub fn details(
                     (plots.add(&format!("mutant-{}", mutant.id), figure))
                 }
             }
-            (masks::mutant(report, mutant, plots))
+            @match planned.filter(|_| report.plan.workload.is_some()) {
+                Some(planned) => (program::kernels(planned)),
+                None => (masks::mutant(report, mutant, plots)),
+            }
             (sites(&mutant.sites, table.as_ref()))
             p.aside {
                 @if let Some(model) = mutant.model.as_ref().filter(|_| on_gpu) {
@@ -118,6 +120,10 @@ fn site(result: &SiteResult, table: Option<&Table>) -> Markup {
         .flat_map(|table| table.fields(site.before));
     let fields = fields.filter(|field| field.bits.mask() & changed != 0);
     let fields: Vec<&str> = fields.map(|field| field.name).collect();
+    let place = result
+        .probed
+        .as_ref()
+        .map_or("in the model", |_| "on the GPU");
     let in_model = result.coverage.as_ref().map(|it| &it.masks);
     let masks = result.probed.as_ref().map(|it| &it.masks).or(in_model);
     let masks: Vec<u32> = masks
@@ -138,7 +144,7 @@ fn site(result: &SiteResult, table: Option<&Table>) -> Markup {
                 "+ " (hex(site.after, changed)) "  " (site.after_text)
             }
             (bits::word(site.before, site.after).inline())
-            @if !masks.is_empty() { (bits::lanes(&masks).inline()) }
+            @if !masks.is_empty() { (bits::lanes(&masks, place).inline()) }
         }
     }
 }

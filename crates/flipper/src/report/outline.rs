@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use flipper_stats::Timing;
+
 use crate::judge::{MutantResult, Results};
+use crate::spec::case_label;
 use crate::types::Verdict;
 
 /// How many mutants the page shows in full.
@@ -16,6 +19,68 @@ pub struct Group<'a> {
     pub mutants: Vec<&'a MutantResult>,
     /// Those shown in full, the most pressing first.
     pub detailed: Vec<&'a MutantResult>,
+}
+
+/// What a page needs of an original, be it a kernel in one case or a whole program.
+pub struct Original<'a> {
+    pub name: &'a str,
+    /// Empty outside a sweep.
+    pub case: String,
+    pub target: &'a str,
+    pub void: Option<&'a str>,
+    pub margin: Option<f64>,
+    pub unit: &'a str,
+    pub quiet: Option<&'a Timing>,
+    pub planted: Option<&'a Timing>,
+}
+
+impl<'a> Original<'a> {
+    pub fn of(results: &'a Results, index: usize) -> Original<'a> {
+        if let Some(it) = &results.workload {
+            return Original {
+                name: &it.name,
+                case: String::new(),
+                target: &it.target,
+                void: it.void.as_deref(),
+                margin: it.margin,
+                unit: &it.unit,
+                quiet: it.quiet.as_ref(),
+                planted: None,
+            };
+        }
+        let it = &results.experiments[index];
+        Original {
+            name: &it.name,
+            case: case_label(&it.case),
+            target: &it.target,
+            void: it.void.as_deref(),
+            margin: it.margin,
+            unit: it.unit.unwrap_or_default(),
+            quiet: it.quiet.as_ref(),
+            planted: it.planted.as_ref(),
+        }
+    }
+
+    pub fn all(results: &'a Results) -> impl Iterator<Item = Original<'a>> {
+        let number = results.experiments.len() + usize::from(results.workload.is_some());
+        (0..number).map(|index| Original::of(results, index))
+    }
+
+    /// Its name, with its case if it is one of a sweep.
+    pub fn title(&self) -> String {
+        match self.case.is_empty() {
+            true => self.name.into(),
+            false => format!("{} ({})", self.name, self.case),
+        }
+    }
+
+    /// What to call its sensitivity control. Among many warps, stalls can save time.
+    pub fn plant_name(&self) -> &'static str {
+        match self.planted.is_some_and(|it| it.estimate < 0.0) {
+            true => "Planted stalls, which saved time",
+            false => "A planted slowdown",
+        }
+    }
 }
 
 /// How soon a reader should look at a mutant.
@@ -37,6 +102,9 @@ impl Attention {
             (Some(false), _) => Attention::Contradicted,
             (_, NoEffect | PredictedSame | Unmodelled | Skipped) => Attention::Calm,
             (Some(true), _) => Attention::Foretold,
+            (None, Verdict::PredictedEffect) if mutant.expect == Some(Verdict::Effect) => {
+                Attention::Foretold
+            }
             (None, Inconclusive | Withheld) => Attention::Unsettled,
             (None, _) => Attention::Finding,
         }
@@ -46,11 +114,14 @@ impl Attention {
 pub fn groups(results: &Results) -> Vec<Group<'_>> {
     let (mut groups, mut group_of) = (Vec::new(), Vec::new());
     let experiments = &results.experiments;
-    for cases in experiments
-        .chunk_by(|a, b| a.name == b.name && !b.case.is_empty() && a.case.keys().eq(b.case.keys()))
+    let sweeps = experiments
+        .chunk_by(|a, b| a.name == b.name && !b.case.is_empty() && a.case.keys().eq(b.case.keys()));
+    for cases in sweeps
+        .map(<[_]>::len)
+        .chain(results.workload.as_ref().map(|_| 1))
     {
         let start = group_of.len();
-        group_of.resize(start + cases.len(), groups.len());
+        group_of.resize(start + cases, groups.len());
         groups.push(Group {
             cases: start..group_of.len(),
             mutants: Vec::new(),

@@ -6,18 +6,31 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use flipper_sass::Target;
-use maud::{Markup, Render, html};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::Display;
 
-use super::text::{Tone, prose};
 use crate::bundle::{self, SCORECARD};
-use crate::code::features::Features;
+use crate::code::features::{Feature, Features};
 use crate::plan::Backend;
 use crate::spec::Margin;
 use crate::types::error::{Error, Result};
 use crate::types::text::amount;
+
+/// The id of the study's null result.
+pub const HEADLINE: &str = "class-flip";
+const COLUMNS: [(&str, Feature); 10] = [
+    ("Functions", Feature::Functions),
+    ("Stack", Feature::Stack),
+    ("Plain", Feature::Plain),
+    ("Reliable", Feature::Reliable),
+    ("Reconvergent", Feature::Reconvergent),
+    ("BRA.U", Feature::UniformBranches),
+    ("Full syncs", Feature::FullSyncs),
+    ("Partial syncs", Feature::PartialSyncs),
+    ("Rejoined", Feature::Rejoined),
+    ("Late", Feature::Late),
+];
 
 /// An older release's lacks some of the fields.
 #[derive(Default, Serialize, Deserialize)]
@@ -84,6 +97,9 @@ pub struct Claim {
     /// For the headline claim, the meanings that the run ruled out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excludes: Option<Vec<String>>,
+    /// The mutants that it rests on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub by: Vec<usize>,
     /// `None` stands for a figure that is not finite.
     #[serde(flatten)]
     pub figures: BTreeMap<String, Option<f64>>,
@@ -190,75 +206,33 @@ impl Finding {
     }
 }
 
-impl Render for Scorecard {
-    fn render(&self) -> Markup {
-        html! {
-            section #scorecard {
-                h2 { "Scorecard" }
-                table {
-                    tr { th { "Claim" } th { "The study" } th { "This run" } th { "Status" } }
-                    @for claim in &self.claims { (claim) }
-                }
-                @if let Some(margins) = &self.margins { (margins) }
-                @if !self.meanings.is_empty() {
-                    h3 { "What a barrier's class might mean" }
-                    table {
-                        tr { th { "Meaning" } th { "Hypothesis" } th { "Mutants" } th { "Status" } }
-                        @for finding in &self.meanings { (finding) }
-                    }
-                }
-            }
+impl Claim {
+    /// Whether it was measured, and still is not settled.
+    pub fn is_inconclusive(&self) -> bool {
+        self.status == Status::NotTestable && !self.figures.is_empty()
+    }
+
+    /// Its status, for a person.
+    pub fn standing(&self) -> String {
+        match self.is_inconclusive() {
+            true => "inconclusive".into(),
+            false => self.status.to_string(),
         }
     }
 }
 
-impl Render for Margins {
-    fn render(&self) -> Markup {
-        html! {
-            h3 { "Margins" }
-            p { (self.summary) @if let Some(advice) = &self.advice { " " (prose(advice)) } }
-            @if !self.widened.is_empty() {
-                table {
-                    tr { @for title in Widened::TITLES { th { (title) } } }
-                    @for case in &self.widened { tr { @for cell in case.cells() { td { (cell) } } } }
-                }
-            }
-        }
+impl Counted {
+    pub fn titles() -> Vec<&'static str> {
+        ["Target"]
+            .into_iter()
+            .chain(COLUMNS.map(|it| it.0))
+            .collect()
     }
-}
 
-impl Render for Claim {
-    fn render(&self) -> Markup {
-        let tone = match self.status {
-            Status::Holds => Tone::Same,
-            Status::Differs => Tone::Changed,
-            Status::NotTestable => Tone::Plain,
-        };
-        html! {
-            tr {
-                td { (prose(&self.claim)) div.aside { (prose(&self.note)) } }
-                td { (prose(&self.study)) }
-                td { (prose(&self.ours)) }
-                td { (tone.chip(&self.status.to_string())) }
-            }
-        }
-    }
-}
-
-impl Render for Finding {
-    fn render(&self) -> Markup {
-        let tone = match self.status {
-            Support::RuledOut => Tone::Same,
-            Support::Supported => Tone::Changed,
-            Support::Untested => Tone::Plain,
-        };
-        html! {
-            tr {
-                td { code { (self.id) } }
-                td { (prose(&self.hypothesis)) div.aside { (prose(&self.note)) } }
-                td { (self.mutants()) }
-                td { (tone.chip(&self.status.to_string())) }
-            }
-        }
+    pub fn rows(&self) -> impl Iterator<Item = Vec<String>> {
+        self.targets.iter().map(|(target, features)| {
+            let cells = COLUMNS.map(|(_, feature)| features.get(feature).to_string());
+            [target.to_string()].into_iter().chain(cells).collect()
+        })
     }
 }

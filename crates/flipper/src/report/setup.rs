@@ -7,9 +7,9 @@ use flipper_gpu::{Host, KernelModule};
 use flipper_stats::Timing;
 use maud::{Markup, html};
 
-use super::Report;
 use super::outline::Group;
 use super::text::{self, Tone};
+use super::{Report, samples};
 use crate::judge::record::{Ending, Environment};
 use crate::judge::shift;
 use crate::plan::Backend;
@@ -19,7 +19,7 @@ use crate::types::text::amount;
 /// How many cases of a sweep, or states of a GPU, are listed.
 const ROWS: usize = 256;
 
-fn row(name: &str, value: impl Display) -> Markup {
+pub fn row(name: &str, value: impl Display) -> Markup {
     html! { tr { th { (name) } td { (value) } } }
 }
 
@@ -37,11 +37,13 @@ pub fn run(report: &Report<'_>) -> Markup {
     html! {
         section #setup {
             h2 { "Set-up" }
-            table.facts {
+            table.facts.cards {
                 (row("flipper", format!("{}, bundle format {}", plan.flipper, plan.format)))
                 @if let Some(commit) = &plan.commit { (row("Commit", commit)) }
                 @if let Some(host) = &plan.host { (row("Host", self::host(host))) }
-                @if plan.backend == Backend::Gpu {
+                @if plan.workload.is_some() {
+                    (row("Timing", format!("four runs a block, tested after {:?} blocks", plan.looks)))
+                } @else if plan.backend == Backend::Gpu {
                     (row("Timing", format!(
                         "{} launches a load, four loads a block, tested after {:?} blocks; \
                          {} comparisons share the error rate",
@@ -51,7 +53,10 @@ pub fn run(report: &Report<'_>) -> Markup {
                 } @else {
                     (row("Backend", text::place(report.results)))
                 }
-                (row("Model budget", format!("{} warp instructions a launch", plan.model_budget)))
+                @if plan.workload.is_none() {
+                    (row("Model budget", format!("{} warp instructions a launch", plan.model_budget)))
+                    tr { th { "Samples" } td { a href=(samples::FILE) { (samples::FILE) } " has every launch's time" } }
+                }
                 @for environment in devices { (device(environment)) }
             }
             @if !environments.is_empty() {
@@ -144,12 +149,12 @@ pub fn cases(report: &Report<'_>, group: &Group<'_>) -> Markup {
                 @if controlled { th { "Margin" } th { "Against itself" } th { "Planted" } }
                 th { "In the CPU model" }
             }
-            @for case in cases.iter().take(ROWS) {
+            @for (index, case) in group.cases.clone().zip(cases).take(ROWS) {
                 @let unit = case.unit.unwrap_or_default();
                 @let control = |timing: &Option<Timing>| {
                     timing.as_ref().map(|t| shift(t, unit)).unwrap_or_default()
                 };
-                tr {
+                tr id={ "case-" (index) } {
                     td {
                         @if case.case.is_empty() { (case.kernel) } @else { (case_label(&case.case)) }
                         @if case.void.is_some() { " " (Tone::Bad.chip("void")) }
@@ -184,10 +189,9 @@ pub fn cases(report: &Report<'_>, group: &Group<'_>) -> Markup {
 /// One experiment's launch, and the file that it came from.
 pub fn experiment(report: &Report<'_>, index: usize) -> Markup {
     let experiment = &report.plan.experiments[index];
-    let mut earlier = report.plan.experiments[..=index].iter().rev();
-    let file = earlier.find_map(|experiment| experiment.text.as_ref());
+    let file = report.file(index);
     html! {
-        table.facts {
+        table.facts.cards {
             @if !experiment.case.is_empty() { (row("First case", case_label(&experiment.case))) }
             (row("Kernel", format!(
                 "{} for {}, from {}", experiment.kernel, experiment.target, experiment.cubin

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
+use super::outline::Original;
+use crate::judge::Results;
 use crate::judge::record::Environment;
-use crate::judge::{ExperimentResult, Results};
 use crate::plan::Backend;
-use crate::spec::case_label;
 use crate::types::Verdict;
 
 /// What a colour says, on the page and in plots. Words always say it too.
@@ -33,6 +33,11 @@ impl Tone {
             | Verdict::PredictedFault
             | Verdict::PredictedHang => Tone::Bad,
         }
+    }
+
+    /// For a question that came out well. Only hardware can earn green.
+    pub fn well(on_hardware: bool) -> Tone {
+        if on_hardware { Tone::Same } else { Tone::Plain }
     }
 
     pub fn colour(self) -> &'static str {
@@ -86,11 +91,19 @@ pub fn clip(text: &str, length: usize) -> String {
     kept.map(allowed).chain(cut.then_some('…')).collect()
 }
 
-/// An experiment's name, with its case if it is one of a sweep.
-pub fn title(experiment: &ExperimentResult) -> String {
-    match experiment.case.is_empty() {
-        true => experiment.name.clone(),
-        false => format!("{} ({})", experiment.name, case_label(&experiment.case)),
+/// Such as `a, b and c`.
+pub fn and(parts: &[String]) -> String {
+    match parts {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => parts.concat(),
+    }
+}
+
+/// Where and when the results were made.
+pub fn subject(results: &Results) -> String {
+    match &results.environment {
+        Some(environment) => format!("{}, {}", place(results), environment.time),
+        None => place(results),
     }
 }
 
@@ -104,9 +117,9 @@ pub fn place(results: &Results) -> String {
 }
 
 /// The line under a plot, so that one taken from the page still says where it is from.
-pub fn source(results: &Results, experiment: &ExperimentResult) -> String {
-    let void = experiment.void.as_ref().map_or("", |_| "VOID RUN. ");
-    format!("{void}{}; {} code", place(results), experiment.target)
+pub fn source(results: &Results, original: &Original<'_>) -> String {
+    let void = original.void.map_or("", |_| "VOID RUN. ");
+    format!("{void}{}; {} code", place(results), original.target)
 }
 
 /// Says how many of `all` are left out, if any, and where they are.

@@ -4,6 +4,7 @@ mod arch;
 mod argument;
 mod document;
 mod kernel;
+pub mod labels;
 mod measure;
 mod mutation;
 mod parameter;
@@ -103,7 +104,9 @@ impl Spec {
             key: "the file",
             value: &document,
         }
-        .table(&["name", "also", "kernel", "measure", "mutation", "sweep"])?;
+        .table(&[
+            "name", "also", "kernel", "measure", "mutation", "sweep", "labels",
+        ])?;
         let name = match root.read("name", Node::text)? {
             Some(name) => name.to_owned(),
             None => path
@@ -135,7 +138,8 @@ impl Spec {
                 also: also.clone(),
             })
         });
-        cases.collect()
+        let cases = cases.collect::<Result<_>>()?;
+        labels::read(root).map(|_| cases)
     }
 }
 

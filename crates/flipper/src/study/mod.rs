@@ -7,4 +7,5 @@ pub mod replicate;
 pub mod search;
 pub mod self_test;
 pub mod shrink;
+pub mod stored;
 pub mod trace;

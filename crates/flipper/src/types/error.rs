@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 /// The process's exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 pub enum Exit {
     /// Done; nothing contradicted an expectation.
     Done = 0,
@@ -23,6 +23,13 @@ pub enum Exit {
 impl serde::Serialize for Exit {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_u8(*self as u8)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Exit {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Exit, D::Error> {
+        let exit = Exit::from_repr(u8::deserialize(deserializer)?.into());
+        exit.ok_or_else(|| serde::de::Error::custom("no such exit code"))
     }
 }
 

@@ -87,21 +87,21 @@ pub fn word(before: Word, after: Word) -> Figure {
     }
 }
 
-/// The masks that a site ran with in the model, lane 31 first as in their hex.
-pub fn lanes(masks: &[u32]) -> Figure {
+/// The masks that a site ran with, lane 31 first as in their hex.
+pub fn lanes(masks: &[u32], place: &str) -> Figure {
     let cell = |row: usize, column: usize| colour((masks[row] << column) >> 31 == 1, false);
     let body = html! {
         (grid([LEFT, 0.0], [masks.len(), 32], 12.0, cell))
         g font-size="10" fill=(SOFT) {
             (label(0.0, 9.0, "start", "lanes"))
             @for (row, mask) in masks.iter().enumerate() {
-                @let text = format!("{} active in the model: {mask:08x}", mask.count_ones());
+                @let text = format!("{} active {place}: {mask:08x}", mask.count_ones());
                 (label(centre(33), 9.0 + 12.0 * row as f64, "start", &text))
             }
         }
     };
     Figure {
-        label: "The active lanes at this site, in the model".into(),
+        label: format!("The active lanes at this site, {place}"),
         size: [centre(64), 12.0 * masks.len() as f64],
         body,
     }

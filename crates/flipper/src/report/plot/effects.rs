@@ -6,10 +6,9 @@ use flipper_stats::Timing;
 use maud::{Markup, html};
 
 use super::{Figure, GRID, SOFT, Scale, WIDE, extent, key, label, stroke, x_axis, y_axis};
-use crate::judge::{ExperimentResult, MutantResult, Results, shift};
-use crate::report::outline::{Attention, Group};
+use crate::judge::{MutantResult, Results, shift};
+use crate::report::outline::{Attention, Group, Original};
 use crate::report::text::{self, Tone, clip};
-use crate::spec::case_label;
 use crate::types::Verdict;
 use crate::types::text::{amount, count};
 
@@ -20,21 +19,22 @@ const BAND: &str = "#e1f1eb";
 /// One comparison.
 struct Row<'a> {
     timing: &'a Timing,
-    experiment: &'a ExperimentResult,
+    unit: &'a str,
     margin: f64,
 }
 
 impl<'a> Row<'a> {
-    fn new(timing: &'a Option<Timing>, experiment: &'a ExperimentResult) -> Option<Row<'a>> {
+    fn new(timing: Option<&'a Timing>, original: &Original<'a>) -> Option<Row<'a>> {
         Some(Row {
-            timing: timing.as_ref()?,
-            margin: experiment.margin.filter(|&margin| margin > 0.0)?,
-            experiment,
+            timing: timing?,
+            margin: original.margin.filter(|&margin| margin > 0.0)?,
+            unit: original.unit,
         })
     }
 
     fn of(results: &'a Results, mutant: &'a MutantResult) -> Option<Row<'a>> {
-        let row = Row::new(&mutant.timing, &results.experiments[mutant.experiment])?;
+        let timing = mutant.timing.as_ref()?;
+        let row = Row::new(Some(timing), &Original::of(results, mutant.experiment))?;
         // A margin in percent varies a little from stint to stint.
         let margin = mutant
             .bound
@@ -47,10 +47,6 @@ impl<'a> Row<'a> {
     fn places(&self) -> [f64; 3] {
         let [low, high] = self.timing.interval;
         [low, self.timing.estimate, high].map(|time| place(time / self.margin))
-    }
-
-    fn unit(&self) -> &'static str {
-        self.experiment.unit.unwrap_or_default()
     }
 }
 
@@ -68,7 +64,7 @@ fn axis<'a>(rows: &[&Row<'a>], pixels: [f64; 2]) -> (Scale, Vec<(f64, String)>, 
     let values = [low.min(-1.0) - 0.3, high.max(1.0) + 0.3];
     let scale = Scale { values, pixels };
     let (margin, unit) = match rows.iter().all(|row| row.margin == rows[0].margin) {
-        true => (rows[0].margin, rows[0].unit()),
+        true => (rows[0].margin, rows[0].unit),
         false => (1.0, "margins"),
     };
     let tick = |place: i32| {
@@ -87,7 +83,7 @@ fn axis<'a>(rows: &[&Row<'a>], pixels: [f64; 2]) -> (Scale, Vec<(f64, String)>, 
 /// A row for each control and for the mutants that most need one.
 pub fn forest(results: &Results, group: &Group<'_>) -> Option<Figure> {
     const PITCH: f64 = 19.0;
-    let cases = &results.experiments[group.cases.clone()];
+    let first = Original::of(results, group.cases.start);
     let timed = group.mutants.iter();
     let timed = timed.filter_map(|mutant| Some((mutant, Row::of(results, mutant)?)));
     let mut timed: Vec<_> = timed.collect();
@@ -99,25 +95,27 @@ pub fn forest(results: &Results, group: &Group<'_>) -> Option<Figure> {
     });
     timed.truncate(ROWS);
     timed.sort_by_key(|(mutant, _)| mutant.id);
-    let title = match timed.len() {
-        shown if shown < all => {
-            format!("Change in time against the margin: the {shown} most notable of {all} mutants")
-        }
-        _ => "Change in time against the margin".into(),
-    };
+    let mut title = format!(
+        "{}: change in time against the margin",
+        clip(first.name, 80)
+    );
+    if timed.len() < all {
+        title += &format!(", for the {} most notable of {all} mutants", timed.len());
+    }
     let mut rows = Vec::new();
-    if let [only] = cases {
+    if group.cases.len() == 1 {
         for (name, timing) in [
-            ("The original against itself", &only.quiet),
-            ("A planted slowdown", &only.planted),
+            ("The original against itself", first.quiet),
+            (first.plant_name(), first.planted),
         ] {
             rows.extend(
-                Row::new(timing, only).map(|row| (name.into(), "control".into(), Tone::Plain, row)),
+                Row::new(timing, &first)
+                    .map(|row| (name.into(), "control".into(), Tone::Plain, row)),
             );
         }
     }
     for (mutant, row) in timed {
-        let name = match case_label(&row.experiment.case) {
+        let name = match Original::of(results, mutant.experiment).case {
             case if case.is_empty() => format!("#{} {}", mutant.id, clip(&mutant.mutation, 52)),
             case => format!(
                 "#{} {} · {}",
@@ -158,7 +156,7 @@ pub fn forest(results: &Results, group: &Group<'_>) -> Option<Figure> {
             @let [low, estimate, high] = row.places().map(|place| x.at(place));
             (label(0.0, y + 4.0, "start", name))
             (stroke(tone.colour(), 1.5, &format!("M{low} {y}H{high}m0 -4v8M{low} {y}m0 -4v8")))
-            (label(645.0, y + 4.0, "start", &shift(row.timing, row.unit())))
+            (label(645.0, y + 4.0, "start", &shift(row.timing, row.unit)))
             g fill=(tone.colour()) {
                 circle cx=(estimate) cy=(y) r="3" {}
                 (label(WIDE, y + 4.0, "end", verdict))
@@ -169,7 +167,7 @@ pub fn forest(results: &Results, group: &Group<'_>) -> Option<Figure> {
     };
     Some(Figure::titled(
         &title,
-        &source(results, cases),
+        &source(results, group),
         [WIDE, bottom + 36.0],
         body,
     ))
@@ -213,7 +211,7 @@ pub fn overview(results: &Results, group: &Group<'_>) -> Option<Figure> {
         }
     };
     let body = html! {
-        (y_axis(pixels, y, &ticks, &format!("mutant − original, {unit}")))
+        (y_axis(pixels, y, &ticks, &format!("mutant − original, {unit} (log beyond the margin)")))
         (stroke(BAND, y.at(-1.0) - y.at(1.0), &format!("M{} {}H{}", pixels[0], y.at(0.0), pixels[1])))
         (key(pixels[0], 33.0, BAND, "margin"))
         @for (index, &verdict) in verdicts.iter().enumerate() {
@@ -224,16 +222,21 @@ pub fn overview(results: &Results, group: &Group<'_>) -> Option<Figure> {
         (x_axis(pixels, bottom, &x.ticks(10), "mutant"))
     };
     let title = format!(
-        "Change in time of all {} (logarithmic beyond the margin)",
+        "{}: change in time of all {}",
+        clip(Original::of(results, group.cases.start).name, 80),
         count(timed.len(), "timed mutant")
     );
-    let source = source(results, &results.experiments[group.cases.clone()]);
+    let source = source(results, group);
     Some(Figure::titled(&title, &source, [WIDE, bottom + 36.0], body))
 }
 
-fn source(results: &Results, cases: &[ExperimentResult]) -> String {
-    let void = cases.iter().find(|case| case.void.is_some());
-    text::source(results, void.unwrap_or(&cases[0]))
+fn source(results: &Results, group: &Group<'_>) -> String {
+    let mut cases = group.cases.clone().map(|it| Original::of(results, it));
+    let void = cases.find(|it| it.void.is_some());
+    text::source(
+        results,
+        &void.unwrap_or(Original::of(results, group.cases.start)),
+    )
 }
 
 #[cfg(test)]

@@ -28,18 +28,33 @@ pub struct Figure {
 impl Figure {
     /// A drawing that ends at `height`, with its title in the top 24 pixels and its source below it.
     fn titled(title: &str, source: &str, [width, height]: [f64; 2], body: Markup) -> Figure {
-        let title = clip(title, (width / 8.0) as usize);
+        let (title, room) = (clip(title, (width / 4.0) as usize), (width / 7.2) as usize);
+        // A long title takes two lines, and moves the drawing down.
+        let end = title.char_indices().nth(room);
+        let cut = end.and_then(|(end, _)| title[..end].rfind(' '));
+        let (first, second) = title.split_at(cut.unwrap_or(title.len()));
+        let down = if second.is_empty() { 0.0 } else { 16.0 };
+        let size = [width, height + 18.0 + down];
         let body = html! {
-            rect width=(width) height=(height + 18.0) fill="#fff" {}
-            text x="0" y="14" font-size="13" font-weight="bold" { (title) }
-            (body)
-            g font-size="10" fill=(SOFT) { (label(0.0, height + 13.0, "start", source)) }
+            rect width=(width) height=(size[1]) fill="#fff" {}
+            g font-size="13" font-weight="bold" {
+                (label(0.0, 14.0, "start", &clip(first, room)))
+                @if down > 0.0 { (label(0.0, 30.0, "start", &clip(second.trim_start(), room))) }
+            }
+            g transform={ "translate(0 " (down) ")" } {
+                (body)
+                g font-size="10" fill=(SOFT) { (label(0.0, height + 13.0, "start", source)) }
+            }
         };
         Figure {
             label: title,
-            size: [width, height + 18.0],
+            size,
             body,
         }
+    }
+
+    pub fn title(&self) -> &str {
+        &self.label
     }
 
     /// As part of a page.

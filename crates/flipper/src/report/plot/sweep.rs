@@ -6,10 +6,13 @@ use maud::html;
 use serde_json::Value;
 
 use super::{BLUE, Figure, NARROW, ORANGE, Scale, extent, key, stroke, x_axis, y_axis};
+use crate::judge::ExperimentResult;
 use crate::judge::record::Ending;
-use crate::judge::{ExperimentResult, Results};
+use crate::report::Report;
+use crate::report::outline::Original;
 use crate::report::text::{self, clip};
 use crate::spec::case_label;
+use crate::spec::labels::{Labels, labels};
 
 /// One for each series; further series are left out. Okabe and Ito's colours come first.
 const COLOURS: [&str; 12] = [
@@ -20,29 +23,34 @@ const COLOURS: [&str; 12] = [
 type Series = (String, Vec<[f64; 2]>);
 
 /// Each figure, with a name for its file.
-pub fn figures(results: &Results, cases: &[ExperimentResult]) -> Vec<(String, Figure)> {
+pub fn figures(
+    report: &Report<'_>,
+    start: usize,
+    cases: &[ExperimentResult],
+) -> Vec<(String, Figure)> {
     let sound: Vec<&ExperimentResult> = cases.iter().filter(|case| case.void.is_none()).collect();
-    let Some(first) = sound.first() else {
+    let [first, _, ..] = sound[..] else {
         return Vec::new();
     };
+    let labels = report.file(start).map(|it| labels(it)).unwrap_or_default();
     let lanes = |case: &ExperimentResult| {
         let model = case.model.as_ref()?;
         (model.end == Ending::Finished && model.active_lanes > 0.0).then_some(model.active_lanes)
     };
     let mut figures = Vec::new();
-    for (index, key) in keys(&sound).into_iter().enumerate() {
-        let x_name = match &first.case[key] {
-            Value::Object(table) => table
-                .keys()
-                .fold(key.to_owned(), |name, part| name + "." + part),
-            _ => key.to_owned(),
-        };
+    for (index, key) in keys(&sound, &labels).into_iter().enumerate() {
+        let x_name = labels.get(key).and_then(|it| it.text.clone());
+        let x_name = x_name.unwrap_or_else(|| axis_name(key, &first.case[key]));
         let mut add = |name: &str, title: &str, y_name: &str, source: &str, series: Vec<Series>| {
             if !series.is_empty() {
                 let drawn = series.iter().take(COLOURS.len());
                 let drawn: usize = drawn.map(|(_, points)| points.len()).sum();
                 let all = cases.len() / if name == "ratio" { 2 } else { 1 };
-                let mut title = format!("{title} against {}", clip(&x_name, 16));
+                let mut title = format!(
+                    "{}: {title} against {}",
+                    clip(&first.name, 40),
+                    clip(&x_name, 32)
+                );
                 if drawn < all {
                     title += &format!(" ({drawn} of {all} points)");
                 }
@@ -54,20 +62,26 @@ pub fn figures(results: &Results, cases: &[ExperimentResult]) -> Vec<(String, Fi
         };
         let (times, source) = (
             series(&sound, key, |case| case.time),
-            text::source(results, first),
+            text::source(
+                report.results,
+                &Original {
+                    void: None,
+                    ..Original::of(report.results, start)
+                },
+            ),
         );
         let ratio = Vec::from_iter(ratio(&times));
         add(
             "time",
-            "Time",
+            "time",
             &format!("median time, {}", first.unit.unwrap_or_default()),
             &source,
             times,
         );
-        add("ratio", "Slowdown", "ratio of median times", &source, ratio);
+        add("ratio", "slowdown", "ratio of median times", &source, ratio);
         add(
             "lanes",
-            "Lane efficiency",
+            "lane efficiency",
             "active lanes per instruction",
             &format!(
                 "Counted by the CPU model, not by hardware; {} code",
@@ -79,6 +93,19 @@ pub fn figures(results: &Results, cases: &[ExperimentResult]) -> Vec<(String, Fi
     figures
 }
 
+/// For a key that `[labels]` does not name.
+fn axis_name(key: &str, value: &Value) -> String {
+    let parts = value.as_object().into_iter().flat_map(|it| it.keys());
+    let name = parts.fold(key.to_owned(), |name, part| name + "." + part);
+    match (name.as_str(), name.strip_suffix(".modulo")) {
+        ("block", _) => "threads a block".into(),
+        ("grid", _) => "blocks".into(),
+        ("grid.per_sm", _) => "blocks a multiprocessor".into(),
+        (_, Some(buffer)) => format!("distinct values in {buffer}"),
+        _ => name,
+    }
+}
+
 /// A number, or a table with one number such as `{ per_sm = 2 }`.
 fn number(value: &Value) -> Option<f64> {
     match value {
@@ -87,10 +114,11 @@ fn number(value: &Value) -> Option<f64> {
     }
 }
 
-/// The numeric keys with three values or more, or else one with two.
-fn keys<'a>(cases: &[&'a ExperimentResult]) -> Vec<&'a str> {
+/// The numeric keys with three values or more, or else one with two. Masks are no quantities.
+fn keys<'a>(cases: &[&'a ExperimentResult], labels: &Labels) -> Vec<&'a str> {
     let with = |least: usize| {
         let keys = cases[0].case.keys().map(String::as_str);
+        let keys = keys.filter(|&key| !labels.get(key).is_some_and(|it| it.is_mask));
         keys.filter(move |&key| {
             let values = cases
                 .iter()

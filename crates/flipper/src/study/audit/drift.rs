@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::check::{Check, Kind, Status};
@@ -13,7 +13,7 @@ use super::record::Arm;
 use super::rules::{self, Side, Sides};
 use crate::types::error::{Exit, Result};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Comparison {
     pub baseline: String,
     pub bundle: String,

@@ -19,7 +19,7 @@ pub fn render(audit: &Audit) -> Result<String> {
         _ => Status::Inconclusive,
     };
     suite.add_test_case(case("audit", "outcome", status, &audit.headline()));
-    let remarks: Vec<String> = match &audit.comparison {
+    let remarks: Vec<String> = match audit.comparison() {
         Some(comparison) => {
             suite.add_test_cases(comparison.checks.iter().map(of_check));
             comparison.remarks().collect()

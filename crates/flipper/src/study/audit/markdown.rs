@@ -13,7 +13,7 @@ pub fn render(audit: &Audit) -> String {
     lines.extend(reading.facts().into_iter().map(fact));
     let remark = |text: &str| format!("- {}", span(text));
     lines.extend(audit.programs_headline().map(|text| remark(&text)));
-    match &audit.comparison {
+    match audit.comparison() {
         Some(comparison) => {
             lines.push(format!("\n## Against {}\n", span(&comparison.baseline)));
             lines.extend(findings(&comparison.checks));
@@ -42,7 +42,7 @@ pub fn render(audit: &Audit) -> String {
             lines.extend(reading.results.notes.iter().map(|text| remark(text)));
         }
     }
-    if let Some((arm, headline)) = audit.mercury.as_ref().zip(audit.mercury_headline()) {
+    if let Some((arm, headline)) = audit.history.mercury.as_ref().zip(audit.mercury_headline()) {
         lines.push(format!("\n## Without Mercury sections\n\n{headline}\n"));
         lines.extend(findings(&arm.checks));
     }

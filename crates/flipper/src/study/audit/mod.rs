@@ -6,9 +6,11 @@ mod check;
 mod class_rule;
 mod compiler;
 mod drift;
+mod history;
 mod junit;
 mod launched;
 mod markdown;
+mod page;
 mod pairing;
 mod reading;
 mod record;
@@ -16,36 +18,64 @@ mod rules;
 mod run;
 mod suite;
 
-use serde::Serialize;
+use std::path::Path;
 
 pub use check::{Check, Kind, Status};
 pub use drift::{Comparison, compare};
+pub use history::{Described, History};
 pub use pairing::{Mix, Mixing, Origin};
 pub use reading::{Reading, limits};
 pub use run::{Request, run};
 
-use crate::types::error::Exit;
+use crate::types::error::{Exit, Result};
 use crate::types::text::count;
 
 /// The most checks that a person is shown.
 pub const ROWS: usize = 50;
 
 /// The result of an audit: what `--json` prints, and `junit.xml` and `summary.md` say.
-#[derive(Serialize)]
 pub struct Audit {
     pub exit: Exit,
-    #[serde(flatten)]
     pub reading: Reading,
-    /// With the baseline.
-    pub comparison: Option<Comparison>,
-    /// Of the suite with itself, less the Mercury sections.
-    pub mercury: Option<Comparison>,
+    /// With the baseline, if there is one.
+    pub history: History,
 }
 
 impl Audit {
+    fn new(reading: Reading, history: History) -> Audit {
+        let statuses = reading
+            .result_checks()
+            .into_iter()
+            .map(|it| it.finding.status);
+        // Alone it exits as its run does, unless the driver's code was wrong or had no result.
+        let exit = match (statuses.min(), reading.results.exit) {
+            _ if !history.comparisons.is_empty() => history.exit,
+            (Some(Status::Drift), _) => Exit::Contradicted,
+            (Some(Status::Inconclusive), Exit::Done) => Exit::Inconclusive,
+            (_, exit) => exit,
+        };
+        Audit {
+            exit,
+            reading,
+            history,
+        }
+    }
+
+    /// Release 0.1.1 kept no comparison, so an audit of its is taken alone.
+    pub fn open(folder: &Path) -> Result<Audit> {
+        let reading = Reading::open(folder)?;
+        let alone = || History::of(&[&reading], &Mixing(Vec::new()));
+        let history = History::read(folder)?.map_or_else(alone, Ok)?;
+        Ok(Audit::new(reading, history))
+    }
+
+    pub fn comparison(&self) -> Option<&Comparison> {
+        self.history.comparisons.first()
+    }
+
     /// The outcome, in a sentence or two.
     pub fn headline(&self) -> String {
-        let outcome = match (&self.comparison, self.exit) {
+        let outcome = match (self.comparison(), self.exit) {
             (Some(comparison), _) => comparison.summary.clone(),
             (None, exit) => {
                 let wrong = self.reading.wrong_results().map(|it| it + ".");
@@ -83,7 +113,7 @@ impl Audit {
 
     /// What the arm without Mercury sections showed.
     pub fn mercury_headline(&self) -> Option<String> {
-        self.mercury.as_ref().map(|arm| {
+        self.history.mercury.as_ref().map(|arm| {
             let answer = match (arm.drift.is_empty(), arm.exit) {
                 (false, _) => "changed the results",
                 (true, Exit::Done) => "changed nothing that was measured",

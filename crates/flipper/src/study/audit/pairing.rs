@@ -5,14 +5,16 @@ use std::fmt;
 use std::hash::Hash;
 
 use flipper_gpu::Device;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::plan::{Backend, Experiment, Mutant, Plan};
 use crate::types::error::{Error, Result};
 use crate::types::pair::pair;
 
 /// A difference between bundles that could pass for a driver's doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Mix {
@@ -25,7 +27,7 @@ pub enum Mix {
 pub struct Mixing(pub Vec<Mix>);
 
 /// The label on a comparison of unlike bundles.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Mixed {
     pub what: Mix,
     pub detail: String,

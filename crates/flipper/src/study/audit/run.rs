@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use flipper_gpu::Builder;
 
 use super::record::{Compiled, DriverRecord, Launched};
-use super::{Audit, Mix, Mixing, Origin, Reading, Status, compare, junit, markdown, suite};
+use super::{Audit, History, Mix, Mixing, Origin, Reading, compare, junit, markdown, suite};
 use crate::bundle;
 use crate::engine::{Choice, Devices, Engine, Monitor};
 use crate::plan::Settings;
+use crate::report;
 use crate::spec::Experiments;
 use crate::study::campaign::{self, Campaign};
-use crate::types::error::{Error, Exit, Result};
+use crate::types::error::{Error, Result};
 use crate::types::file::sha256;
 
 /// The first architecture whose cubins have Mercury sections.
@@ -80,8 +81,8 @@ pub fn run(request: &Request) -> Result<Audit> {
     };
     bundle::add_json(&folder, bundle::AUDIT, &record)?;
     let reading = Reading::open(&folder)?;
-    let comparison = baseline.map(|baseline| compare([&baseline, &reading], mixing));
-    let comparison = comparison.transpose()?;
+    let readings = Vec::from_iter(baseline.iter().chain([&reading]));
+    let mut history = History::of(&readings, mixing)?;
     let mercury = (request.mercury && is_sound).then(|| {
         let stripped = Settings {
             without_mercury: true,
@@ -96,34 +97,17 @@ pub fn run(request: &Request) -> Result<Audit> {
             &Mixing(vec![Mix::Cubins]),
         )
     });
-    let audit = Audit {
-        exit: comparison
-            .as_ref()
-            .map_or_else(|| exit_alone(&reading), |comparison| comparison.exit),
-        reading,
-        comparison,
-        mercury: mercury.transpose()?,
-    };
+    history.mercury = mercury.transpose()?;
+    bundle::add_json(&folder, bundle::COMPARISON, &history)?;
+    let audit = Audit::new(reading, history);
     bundle::add(&folder, bundle::JUNIT, junit::render(&audit)?)?;
     bundle::add(&folder, bundle::SUMMARY, markdown::render(&audit))?;
+    report::warn_if_unwritten(audit.write_page());
     Ok(audit)
 }
 
 fn no_gpu() -> Error {
     Error::failed("an audit needs a GPU")
-}
-
-/// The run's exit code, unless the driver's code was wrong or went without a result.
-fn exit_alone(reading: &Reading) -> Exit {
-    let statuses = reading.result_checks().into_iter();
-    match (
-        statuses.map(|it| it.finding.status).min(),
-        reading.results.exit,
-    ) {
-        (Some(Status::Drift), _) => Exit::Contradicted,
-        (Some(Status::Inconclusive), Exit::Done) => Exit::Inconclusive,
-        (_, exit) => exit,
-    }
 }
 
 impl Request {

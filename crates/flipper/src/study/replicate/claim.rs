@@ -43,6 +43,7 @@ impl Claim {
             claim: claim.into(),
             study: study.into(),
             excludes: None,
+            by: Vec::new(),
             outputs_and_masks: None,
             ours: "not measured".into(),
             status: Status::NotTestable,

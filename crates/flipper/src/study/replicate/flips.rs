@@ -7,11 +7,9 @@ use super::measured::{Measured, switches_off};
 use super::outputs;
 use crate::code::builtin;
 use crate::judge::MutantResult;
-use crate::report::scorecard::{Finding, Support};
+use crate::report::scorecard::{Finding, HEADLINE, Support};
 use crate::types::Verdict;
 
-/// The id of the study's null result.
-pub const HEADLINE: &str = "class-flip";
 const NOT_TESTED: &str = "not tested";
 
 /// A statement about some mutants.
@@ -243,12 +241,13 @@ impl Row {
             ),
             (None, Some(mutant)) => (Status::NotTestable, cite(mutant)),
         };
-        let claim = self
+        let mut claim = self
             .open()
             .found(status, tally(mutants))
             .note(note)
             .figure("mutants", mutants.len() as f64)
             .figure("agreeing", agreeing as f64);
+        claim.by = mutants.iter().map(|it| it.id).collect();
         match self.predicts {
             Verdict::NoEffect => outputs::add(claim, mutants, measured),
             _ => claim,

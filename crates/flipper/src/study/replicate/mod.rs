@@ -23,6 +23,7 @@ use flipper_sass::Target;
 use super::campaign::{Campaign, Finished, Request};
 use crate::code::builtin;
 use crate::report;
+use crate::report::front::Front;
 use crate::report::scorecard::{Counted, Scorecard};
 use crate::spec::{Code, Experiments, Source, Spec};
 use crate::types::error::{Exit, Result};
@@ -41,7 +42,7 @@ pub struct Replication {
 
 impl Replication {
     /// Runs into a bundle, and adds the scorecard to it.
-    pub fn run(&self, request: Request) -> Result<(Scorecard, Exit)> {
+    pub fn run(&self, request: Request) -> Result<(Scorecard, Front, Exit)> {
         let settings = request.settings.clone();
         let mut specs = specs(&self.only, self.mismatched)?;
         let mut campaign = Campaign::open(request)?;
@@ -67,7 +68,8 @@ impl Replication {
         drop(campaign);
         scorecard.write(&finished.folder)?;
         report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
-        Ok((scorecard, exit))
+        let front = report::replication::front(&scorecard, &finished.results);
+        Ok((scorecard, front, exit))
     }
 }
 

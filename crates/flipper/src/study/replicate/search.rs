@@ -5,10 +5,9 @@ use std::time::Duration;
 use flipper_sass::Table;
 
 use super::claim::{Claim, Status};
-use super::flips::HEADLINE;
 use crate::engine::Engine;
 use crate::plan::Settings;
-use crate::report::scorecard::{Scorecard, Searched};
+use crate::report::scorecard::{HEADLINE, Scorecard, Searched};
 use crate::study::campaign::Finished;
 use crate::study::search::finding::{Finding, Kind};
 use crate::study::search::{Changes, Search};

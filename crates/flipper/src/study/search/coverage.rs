@@ -66,7 +66,37 @@ pub struct Cell {
     pub withheld: usize,
 }
 
+impl Cell {
+    pub const TITLES: [&str; 8] = [
+        "change",
+        "region holds",
+        "compared",
+        "split",
+        "watched",
+        "broken",
+        "differed",
+        "withheld",
+    ];
+}
+
 impl Coverage {
+    /// Under [`Cell::TITLES`].
+    pub fn rows(&self) -> impl Iterator<Item = Vec<String>> {
+        let cells = self.cells.iter().filter(|it| it.compared + it.withheld > 0);
+        cells.map(|it| {
+            let counts = [
+                it.compared,
+                it.split,
+                it.watched,
+                it.broken,
+                it.differed,
+                it.withheld,
+            ];
+            let names = [it.change.clone(), it.region.clone()].into_iter();
+            names.chain(counts.map(|it| it.to_string())).collect()
+        })
+    }
+
     pub fn add(&mut self, tested: &Tested) {
         self.programs += 1;
         match &tested.original {

@@ -12,7 +12,7 @@ use crate::plan::{Backend, Shard};
 use crate::types::error::{Error, Result};
 use crate::types::file;
 
-const STATE: &str = "search.json";
+pub const STATE: &str = "search.json";
 const MAX_STATE_BYTES: u64 = 64 << 20;
 
 /// What must be the same for a search to be resumed.
@@ -45,6 +45,13 @@ pub struct State {
     /// The programs with a difference that the whole test did not confirm.
     pub unconfirmed: Vec<String>,
     pub findings: Vec<Finding>,
+}
+
+impl State {
+    pub fn read(file: &Path) -> Result<State> {
+        let state = serde_json::from_slice(&file::read_bounded(file, MAX_STATE_BYTES)?);
+        state.map_err(|error| Error::file(file, error))
+    }
 }
 
 pub struct Folder {
@@ -84,8 +91,7 @@ impl Folder {
             folder.save(&state)?;
             return Ok((folder, state));
         }
-        let state = serde_json::from_slice::<State>(&file::read_bounded(&file, MAX_STATE_BYTES)?);
-        let state = state.map_err(|error| Error::file(&file, error))?;
+        let state = State::read(&file)?;
         let [then, now] = [&state.setup, &setup].map(|it| serde_json::json!(it));
         let mut keys = now.as_object().into_iter().flat_map(|it| it.keys());
         match keys.find(|&key| then[key] != now[key]) {

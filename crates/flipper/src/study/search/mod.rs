@@ -2,12 +2,13 @@
 
 pub mod bench;
 pub mod compiler;
-mod coverage;
+pub mod coverage;
 mod experiment;
 pub mod finding;
 mod flips;
 mod folder;
 mod outcome;
+mod page;
 mod reduce;
 mod survey;
 
@@ -121,7 +122,9 @@ impl Search {
             message: format!("{error}\nWhat had been searched is in {place}"),
             ..error
         })?;
-        Ok(Ok(Outcome::new(state, place)))
+        let outcome = Outcome::new(state, place);
+        crate::report::warn_if_unwritten(outcome.write_page(&folder.path));
+        Ok(Ok(outcome))
     }
 
     fn go(

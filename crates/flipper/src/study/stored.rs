@@ -1,0 +1,57 @@
+//! Any folder that flipper has written, opened again to draw its page.
+
+use std::path::Path;
+
+use super::audit::{Audit, History};
+use super::search::Outcome;
+use crate::bundle::{self, Checked};
+use crate::report;
+use crate::report::front::Front;
+use crate::report::scorecard::Scorecard;
+use crate::types::error::Result;
+
+pub enum Stored {
+    /// A run of kernels or of a workload, or with a scorecard a replication.
+    Run(Box<Checked>),
+    Audit(Box<Audit>),
+    Comparison(Box<History>),
+    Search(Box<Outcome>),
+}
+
+impl Stored {
+    pub fn open(folder: &Path) -> Result<Stored> {
+        if !bundle::is_there(folder) {
+            if let Some(outcome) = Outcome::read(folder)? {
+                return Ok(Stored::Search(outcome.into()));
+            }
+            if let Some(history) = History::read(folder)? {
+                return Ok(Stored::Comparison(history.into()));
+            }
+        }
+        Ok(match folder.join(bundle::AUDIT).exists() {
+            true => Stored::Audit(Audit::open(folder)?.into()),
+            false => Stored::Run(bundle::open(folder)?.into()),
+        })
+    }
+
+    pub fn write_page(&self, folder: &Path) -> Result<()> {
+        match self {
+            Stored::Run(it) => report::write(folder, &it.plan, &it.results, None),
+            Stored::Audit(audit) => audit.write_page(),
+            Stored::Comparison(history) => history.write_page(folder),
+            Stored::Search(outcome) => outcome.write_page(folder),
+        }
+    }
+
+    pub fn front(&self) -> Result<Front> {
+        Ok(match self {
+            Stored::Run(it) => match Scorecard::read(&it.folder)? {
+                Some(scorecard) => report::replication::front(&scorecard, &it.results),
+                None => report::front(&it.results),
+            },
+            Stored::Audit(audit) => audit.front(),
+            Stored::Comparison(history) => history.front(),
+            Stored::Search(outcome) => outcome.front(),
+        })
+    }
+}
