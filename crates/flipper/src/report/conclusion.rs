@@ -112,7 +112,7 @@ pub fn is_notable(results: &Results, mutant: &MutantResult) -> bool {
         && !(is_untested && mutant.expect.is_none() && !mutant.race)
 }
 
-pub fn item(results: &Results, mutant: &MutantResult) -> Item {
+fn item(results: &Results, mutant: &MutantResult) -> Item {
     let unmet = mutant
         .expect
         .filter(|_| results.backend == Backend::Gpu && mutant.met != Some(true));
@@ -134,7 +134,7 @@ pub fn item(results: &Results, mutant: &MutantResult) -> Item {
 }
 
 /// Never empty. The first is the main one.
-pub fn limits(results: &Results) -> Vec<String> {
+fn limits(results: &Results) -> Vec<String> {
     // The notes end with the one on where the run was made.
     let notes = results.notes.iter().rev();
     let mut limits = Vec::from_iter(notes.take(NOTES).cloned());

@@ -7,6 +7,8 @@ use super::text::{Tone, prose};
 /// How many items that need attention are listed before the list folds, and how many in all.
 const UNFOLDED: usize = 8;
 const LISTED: usize = 250;
+/// How many other limits are listed before that list folds.
+const LIMITS: usize = 4;
 
 /// In each text, what is in backquotes is set as code.
 pub struct Front {
@@ -38,9 +40,20 @@ pub struct Item {
     pub link: Option<String>,
 }
 
+impl Front {
+    /// For a suite whose experiments are there to measure effects, so that one is no surprise.
+    pub fn expecting_effects(mut self) -> Front {
+        let effects = self.attention.extract_if(.., |it| it.tone == Tone::Changed);
+        self.foreseen.extend(effects);
+        self
+    }
+}
+
 impl Render for Front {
     fn render(&self) -> Markup {
         let (first, later) = self.attention.split_at(UNFOLDED.min(self.attention.len()));
+        let (limits, later_limits) =
+            (self.other_limits).split_at(LIMITS.min(self.other_limits.len()));
         html! {
             section #conclusion {
                 p #question { (prose(&self.question)) }
@@ -56,11 +69,18 @@ impl Render for Front {
                 }
                 @if !self.other_limits.is_empty() {
                     h2 { "Other limits" }
-                    ul { @for limit in &self.other_limits { li { (prose(limit)) } } }
+                    (sentences(limits))
+                    @if !later_limits.is_empty() {
+                        details { summary { (later_limits.len()) " more" } (sentences(later_limits)) }
+                    }
                 }
             }
         }
     }
+}
+
+fn sentences(all: &[String]) -> Markup {
+    html! { ul { @for sentence in all { li { (prose(sentence)) } } } }
 }
 
 fn folded(items: &[Item], what: &str) -> Markup {

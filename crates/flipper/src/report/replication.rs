@@ -6,7 +6,6 @@ use maud::{Markup, Render, html};
 
 use super::conclusion;
 use super::front::{Front, Item};
-use super::outline::{self, Attention};
 use super::scorecard::{Claim, Counted, Finding, HEADLINE, Scorecard, Status, Support, Widened};
 use super::section::{Cell, Row, Section, Table};
 use super::text::{self, Tone, prose};
@@ -20,7 +19,7 @@ const QUESTION: &str = "A 2026 study, \"Characterizing Warp Divergence from Pasc
     nothing. Do that and its other claims hold here?";
 
 pub fn front(scorecard: &Scorecard, results: &Results) -> Front {
-    let mut attention = conclusion::voids(results);
+    let (mut run, mut attention) = (conclusion::front(results).expecting_effects(), Vec::new());
     let claims = scorecard.claims.iter().enumerate();
     let mut claims = Vec::from_iter(claims.filter(|(_, it)| tone(it) > Tone::Same));
     claims.sort_by_key(|(_, it)| (it.id != HEADLINE, it.is_inconclusive()));
@@ -28,7 +27,7 @@ pub fn front(scorecard: &Scorecard, results: &Results) -> Front {
         tone: tone(it),
         status: it.standing(),
         name: it.claim.clone(),
-        detail: format!("Here: {}.", it.ours),
+        detail: format!("This run: {}.", it.ours),
         link: Some(format!("#claim-{index}")),
     }));
     let supported = scorecard
@@ -53,37 +52,24 @@ pub fn front(scorecard: &Scorecard, results: &Results) -> Front {
         detail: String::new(),
         link: Some(format!("search/{}", super::PAGE)),
     }));
-    // Many of the experiments are there to measure an effect, so one is no surprise by itself.
-    let (groups, mut foreseen) = (outline::groups(results), Vec::new());
-    let mut mutants = Vec::from_iter(groups.iter().flat_map(|it| it.detailed.iter().copied()));
-    mutants.retain(|it| conclusion::is_notable(results, it));
-    mutants.sort_by_key(|it| (Attention::of(it), it.id));
-    for mutant in mutants {
-        let item = conclusion::item(results, mutant);
-        match item.tone == Tone::Changed || Attention::of(mutant) == Attention::Foretold {
-            true => foreseen.push(item),
-            false => attention.push(item),
-        }
-    }
+    attention.append(&mut run.attention);
+    attention.sort_by_key(|it| it.tone != Tone::Bad);
     let main = scorecard.claims.iter().find(|it| it.id == HEADLINE);
     let calm = match main.map(|it| it.status) {
         _ if results.exit == Exit::Void => Tone::Bad,
         Some(Status::Holds) => Tone::well(results.is_hardware()),
         _ => Tone::Plain,
     };
-    let mut limits = conclusion::limits(results);
     let widened = scorecard.margins.iter().filter(|it| !it.widened.is_empty());
-    limits.extend(widened.map(|it| it.summary.clone()));
+    run.other_limits
+        .splice(0..0, widened.map(|it| it.summary.clone()));
     Front {
         title: "Replication of the warp-divergence study".into(),
         question: QUESTION.into(),
-        subject: text::subject(results),
         outcome: outcome(scorecard, main, results),
         tone: attention.iter().map(|it| it.tone).fold(calm, Tone::max),
-        limit: limits.remove(0),
         attention,
-        foreseen,
-        other_limits: limits,
+        ..run
     }
 }
 
@@ -108,7 +94,7 @@ fn outcome(scorecard: &Scorecard, main: Option<&Claim>, results: &Results) -> St
         (Tone::Same, "holds", "hold"),
         (Tone::Changed, "differs", "differ"),
         (Tone::Open, "is inconclusive", "are inconclusive"),
-        (Tone::Plain, "is untested", "are untested"),
+        (Tone::Plain, "is not testable here", "are not testable here"),
     ];
     let parts = parts
         .into_iter()

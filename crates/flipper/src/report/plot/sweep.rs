@@ -101,7 +101,7 @@ fn axis_name(key: &str, value: &Value) -> String {
         ("block", _) => "threads a block".into(),
         ("grid", _) => "blocks".into(),
         ("grid.per_sm", _) => "blocks a multiprocessor".into(),
-        (_, Some(buffer)) => format!("distinct values in {buffer}"),
+        (_, Some(buffer)) => format!("distinct values in buffer {buffer}"),
         _ => name,
     }
 }

@@ -88,7 +88,10 @@ impl Audit {
                     Exit::Inconclusive => "A generated program had no result.",
                     _ => "No expectation was contradicted.",
                 });
-                format!("{outcome} With no --baseline, drift was not looked for.")
+                match self.reading.plan.format {
+                    1 => format!("{outcome} Its release kept any drift only in summary.md."),
+                    _ => format!("{outcome} With no --baseline, drift was not looked for."),
+                }
             }
         };
         match class_rule::warning(&self.reading) {

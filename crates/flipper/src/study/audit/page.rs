@@ -25,7 +25,7 @@ impl Audit {
         front.outcome = self.headline();
         front.attention.splice(0..0, report::voids(results));
         if history.comparisons.is_empty() {
-            let run = report::front(results);
+            let run = report::front(results).expecting_effects();
             front.question =
                 "Does this GPU driver pass flipper's suite of patched kernels, and does \
                 the code that it compiles give the right results?"
