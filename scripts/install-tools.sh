@@ -14,7 +14,7 @@ command -v micromamba >/dev/null || { echo "this needs micromamba" >&2; exit 1; 
   nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85 \
   nvidia-cuda-nvdisasm==13.4.92 nvidia-cuda-cuobjdump==13.4.92 nvidia-nvjpeg==13.3.2.43 \
   nvidia-cuda-nvrtc-cu12==12.9.86 ruff==0.17.8 mypy==2.5.0 numpy pandas-stubs tomli-w \
-  auditwheel==6.8.2 cargo-zigbuild==0.24.1 ziglang==0.17.1
+  auditwheel==6.8.2 cargo-zigbuild==0.24.1 ziglang==0.17.1 playwright==1.66.1
 
 from_conda() {
   [[ -s $tools/$1/conda-meta/history ]] ||

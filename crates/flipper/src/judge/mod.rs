@@ -31,5 +31,5 @@ pub use mismatch::{Mismatch, launches_for};
 pub use promise::Fate;
 pub use results::{ExperimentResult, MutantResult, Results, SiteResult, WorkloadResult, was_split};
 pub use tally::Judge;
-pub use times::{Tests, Times, thousandths};
-pub use wording::{deciding_test, differences, shift};
+pub use times::{Measure, Tests, Times, thousandths};
+pub use wording::{deciding_among, deciding_test, differences, shift};

@@ -21,15 +21,27 @@ pub fn shift(timing: &Timing, unit: &str) -> String {
 
 /// The other measure that decides a comparison, or that moved far more than the typical time.
 pub fn deciding(times: &Times) -> Option<&OtherTiming> {
-    let conclusion = Some(times.conclusion()).filter(|&it| it != Conclusion::Equivalent)?;
-    let deciding = times
-        .others
+    deciding_among(&times.typical, times.margin, &times.others)
+}
+
+pub fn deciding_among<'a>(
+    typical: &Timing,
+    margin: f64,
+    others: &'a [OtherTiming],
+) -> Option<&'a OtherTiming> {
+    let conclusions = others
+        .iter()
+        .map(|it| it.timing.conclusion)
+        .chain([typical.conclusion]);
+    let conclusion = conclusions.max_by_key(|&it| Times::gravity(it));
+    let conclusion = conclusion.filter(|&it| it != Conclusion::Equivalent)?;
+    let deciding = others
         .iter()
         .filter(|it| it.timing.conclusion == conclusion);
     let margins = |it: &&OtherTiming| it.timing.estimate.abs() / it.margin;
     let most = deciding.max_by(|a, b| margins(a).total_cmp(&margins(b)))?;
-    let is_larger = margins(&most) > 1.0 + 2.0 * times.typical.estimate.abs() / times.margin;
-    (is_larger || times.typical.conclusion != conclusion).then_some(most)
+    let is_larger = margins(&most) > 1.0 + 2.0 * typical.estimate.abs() / margin;
+    (is_larger || typical.conclusion != conclusion).then_some(most)
 }
 
 /// The shift of the measure that decides a comparison, such as `+6 ns [+5, +7] in the whole kernel`.
@@ -130,4 +142,25 @@ pub fn reach(sites: &[SiteResult], rules: Rules) -> String {
         }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_undecided_time_names_the_test_that_held_it_up() {
+        let test = |interval: [f64; 2], p_shift: f64, p_tail: f64| {
+            let timing = serde_json::json!({
+                "conclusion": "undecided", "blocks": 96, "original": 900.0, "estimate": 0.0,
+                "interval": interval, "p_shift": p_shift, "p_tail": p_tail, "threshold": 1e-5,
+            });
+            deciding_test(&serde_json::from_value(timing).unwrap(), 18.0)
+        };
+        assert!(
+            test([0.0, 0.0], 1.0, 0.002).contains("far from the median leans one way (p = 2.0e-3)")
+        );
+        assert!(test([0.0, 1.0], 0.001, 1.0).contains("which arm is slower leans"));
+        assert!(test([-20.0, 3.0], 0.4, 1.0).contains("the interval reaches the margin"));
+    }
 }

@@ -69,7 +69,7 @@ pub fn front(results: &Results) -> Front {
         title,
         question: question.into(),
         subject: text::subject(results),
-        outcome: headline(results) + outcome(results),
+        outcome: headline(results),
         tone: tone(results, &attention),
         limit: limits.remove(0),
         attention,
@@ -169,9 +169,9 @@ fn headline(results: &Results) -> String {
         _ => format!("No code was changed.{}", times(results).unwrap_or_default()),
     };
     match (results.exit, results.backend) {
-        (Exit::Void, _) => format!("This run is void. {found}"),
+        (Exit::Void, _) => format!("This run is void, as an original or a control failed. {found}"),
         (_, Backend::Model) => format!("Predicted by the CPU model, not measured. {found}"),
-        (_, Backend::Gpu) => found,
+        (_, Backend::Gpu) => found + outcome(results),
     }
 }
 

@@ -6,44 +6,58 @@ use maud::{Markup, html};
 use super::outline::Original;
 use super::section::{Cell, Row, Table};
 use super::text::{Tone, prose};
-use crate::judge::{MutantResult, deciding_test, shift};
+use crate::judge::{Measure, MutantResult, deciding_among, deciding_test, shift};
 use crate::types::text::amount;
 use crate::types::{Channel, Verdict};
 
 /// One measure of time.
-struct Measured<'a> {
-    name: String,
-    timing: &'a Timing,
-    unit: &'a str,
-    margin: f64,
+pub struct Measured<'a> {
+    /// `None` for the typical time.
+    pub measure: Option<Measure>,
+    pub timing: &'a Timing,
+    pub unit: &'a str,
+    pub margin: f64,
 }
 
-pub fn render(mutant: &MutantResult, original: &Original<'_>) -> Markup {
-    let margin = mutant
-        .bound
-        .as_ref()
-        .map(|it| it.margin)
-        .or(original.margin);
-    let typical = mutant
-        .timing
-        .as_ref()
-        .zip(margin)
-        .map(|(timing, margin)| Measured {
-            name: "the typical time".into(),
+impl<'a> Measured<'a> {
+    /// All of a mutant's. The one that decides comes first.
+    pub fn all(mutant: &'a MutantResult, original: &Original<'a>) -> Vec<Measured<'a>> {
+        // A margin in percent varies a little from stint to stint.
+        let margin = mutant
+            .bound
+            .as_ref()
+            .map(|it| it.margin)
+            .or(original.margin);
+        let Some((timing, margin)) = mutant.timing.as_ref().zip(margin) else {
+            return Vec::new();
+        };
+        let typical = Measured {
+            measure: None,
             unit: original.unit,
             timing,
             margin,
+        };
+        let others = mutant.other_timings.iter().map(|it| Measured {
+            measure: Some(it.measure),
+            timing: &it.timing,
+            unit: &it.unit,
+            margin: it.margin,
         });
-    let others = mutant.other_timings.iter().map(|it| Measured {
-        name: it.measure.to_string(),
-        timing: &it.timing,
-        unit: &it.unit,
-        margin: it.margin,
-    });
-    let mut measures = Vec::from_iter(typical.into_iter().chain(others));
-    if original.void.is_some() {
-        measures.clear();
+        let deciding = deciding_among(timing, margin, &mutant.other_timings).map(|it| it.measure);
+        let mut all = Vec::from_iter([typical].into_iter().chain(others));
+        all.sort_by_key(|it| it.measure != deciding);
+        all
     }
+
+    fn name(&self) -> String {
+        self.measure
+            .map_or("the typical time".into(), |it| it.to_string())
+    }
+}
+
+pub fn render(mutant: &MutantResult, original: &Original<'_>) -> Markup {
+    let mut measures = Measured::all(mutant, original);
+    measures.retain(|_| original.void.is_none());
     let header = [
         "Test",
         "Of",
@@ -67,7 +81,7 @@ fn sentence(mutant: &MutantResult, original: &Original<'_>, measures: &[Measured
             .find(|it| it.timing.conclusion == conclusion)?;
         Some(format!(
             "{}: {}",
-            it.name,
+            it.name(),
             deciding_test(it.timing, it.margin)
         ))
     };
@@ -123,7 +137,7 @@ fn row(it: &Measured<'_>) -> Row {
         false => format!("{p:.2}"),
     };
     let figures = [
-        it.name.clone(),
+        it.name(),
         shift(timing, it.unit),
         format!("±{}", amount(it.margin)),
         timing.blocks.to_string(),

@@ -64,8 +64,8 @@ impl Render for Front {
                 }
                 div #attention {
                     @if !first.is_empty() { h2 { "Needs attention" } (list(first)) }
-                    (folded(later, "more to look at"))
-                    (folded(&self.foreseen, "other findings, such as the effects of controls"))
+                    (folded(later, "More to look at"))
+                    (folded(&self.foreseen, "Findings that are no surprise, such as the effects of controls"))
                 }
                 @if !self.other_limits.is_empty() {
                     h2 { "Other limits" }
@@ -85,7 +85,7 @@ fn sentences(all: &[String]) -> Markup {
 
 fn folded(items: &[Item], what: &str) -> Markup {
     html! { @if !items.is_empty() {
-        details { summary { (items.len()) " " (what) } (list(items)) }
+        details { summary { (what) ": " (items.len()) } (list(items)) }
     } }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::bundle::with_fixture;
+use crate::bundle::{with_finished_fixture, with_fixture};
 use crate::loader::two_mutants;
 use crate::*;
 
@@ -121,7 +121,7 @@ fn the_model_and_a_void_run_say_so_first() {
     let spoiled = text(&lab, "observations.jsonl").replace(r#""unwritten":[]"#, unwritten);
     lab.write("bundle/observations.jsonl", spoiled);
     lab.flipper("report bundle --json").json(0);
-    has(&conclusion(&lab), &["This run is void.", "writes nothing"]);
+    has(&conclusion(&lab), &["This run is void", "writes nothing"]);
     let page = text(&lab, "report.html");
     assert!(!page.contains("had no effect") && !page.contains(">yes<"));
     has(&text(&lab, "plots/effects-0.svg"), &["VOID RUN"]);
@@ -217,4 +217,85 @@ fn among_thousands_of_mutants_the_one_that_needs_attention_is_shown() {
     has(first, &["id=\"mutant-2999\" open", "expected no-effect"]);
     assert_eq!(page.matches("id=\"mutant-").count(), 200);
     assert!(page.len() < 2_000_000, "{}", page.len());
+}
+
+#[test]
+fn a_figure_is_named_for_what_it_shows_and_a_mask_is_no_axis() {
+    let lab = Lab::new(Script::default());
+    let sweep = "[sweep]\nn = [0x1, 0x2, 0x4]\nin.modulo = [1, 2, 4]\n[labels]\n";
+    let file = format!("name = 'Two ways'\n{TWO_WAY}{sweep}");
+    lab.run(&format!("{file}in.modulo = 'paths, k'"), "--out bundle")
+        .json(0);
+    let figures = fs::read_dir(lab.path("bundle/figures")).unwrap();
+    let mut names = Vec::from_iter(figures.map(|it| it.unwrap().file_name()));
+    names.sort();
+    assert_eq!(
+        names,
+        [
+            "two-ways-lane-efficiency-against-paths-k.svg",
+            "two-ways-time-against-paths-k.svg"
+        ]
+    );
+    let figure = text(&lab, "figures/two-ways-time-against-paths-k.svg");
+    has(
+        &figure,
+        &[">Two ways: time against paths, k<", ">paths, k<"],
+    );
+    lab.run(&format!("{file}block = 'threads'"), "")
+        .fails(2, &["exp.toml", "`block` is not in [sweep]"]);
+}
+
+#[test]
+fn an_effect_is_drawn_and_explained_by_the_measure_that_decided_it() {
+    let lab = with_finished_fixture("workload-2");
+    let summary = lab.flipper("report bundle").stdout;
+    let order = [
+        "Does changing",
+        "On: NVIDIA H100",
+        "Outcome: The one mutant had an effect",
+        "Main limit: ",
+    ];
+    assert!(
+        order.map(|it| summary.find(it).unwrap()).is_sorted(),
+        "{summary}"
+    );
+    has(
+        &text(&lab, "report.html"),
+        &["the test on the total of the steps: the sign test on which arm is slower"],
+    );
+    has(
+        &text(&lab, "plots/effects-0.svg"),
+        &["(all steps)", "+1.4 ms [+1.4, +1.4]"],
+    );
+}
+
+#[test]
+fn an_audits_page_keeps_its_drift_when_the_baseline_is_gone() {
+    let mut lab = Lab::new(Script::default());
+    lab.write("exp.toml", crate::audit::experiment());
+    lab.flipper("audit exp.toml --programs 0 --out base --json")
+        .json(0);
+    let slower = Action::RunAs(crate::audit::slower(crate::audit::FLIPPED));
+    lab.script.as_mut().unwrap().rules = vec![(crate::audit::FLIPPED, slower)];
+    lab.flipper("audit exp.toml --programs 0 --baseline base --out bundle --json")
+        .json(3);
+    lab.flipper("compare base bundle --out base")
+        .fails(2, &["not empty"]);
+    let page = text(&lab, "report.html");
+    has(
+        &conclusion(&lab),
+        &["Drift in effect", "The baseline: ", "href=\"#check-0-0\""],
+    );
+    assert!(!page.contains("Every expectation held"));
+    fs::remove_dir_all(lab.path("base")).unwrap();
+    has(
+        &lab.flipper("report bundle").stdout,
+        &["Outcome: Drift in effect"],
+    );
+    assert_eq!(text(&lab, "report.html"), page);
+    lab.write(
+        "bundle/comparison.json",
+        text(&lab, "comparison.json").replace("drift", "same"),
+    );
+    lab.flipper("report bundle").fails(1, &["comparison.json"]);
 }

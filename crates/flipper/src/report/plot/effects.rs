@@ -6,7 +6,8 @@ use flipper_stats::Timing;
 use maud::{Markup, html};
 
 use super::{Figure, GRID, SOFT, Scale, WIDE, extent, key, label, stroke, x_axis, y_axis};
-use crate::judge::{MutantResult, Results, shift};
+use crate::judge::{Measure, MutantResult, Results, shift};
+use crate::report::decision::Measured;
 use crate::report::outline::{Attention, Group, Original};
 use crate::report::text::{self, Tone, clip};
 use crate::types::Verdict;
@@ -16,16 +17,13 @@ use crate::types::text::{amount, count};
 pub const ROWS: usize = 40;
 const BAND: &str = "#e1f1eb";
 
-/// One comparison.
-struct Row<'a> {
-    timing: &'a Timing,
-    unit: &'a str,
-    margin: f64,
-}
+/// One comparison, by the measure that decides it.
+type Row<'a> = Measured<'a>;
 
 impl<'a> Row<'a> {
     fn new(timing: Option<&'a Timing>, original: &Original<'a>) -> Option<Row<'a>> {
         Some(Row {
+            measure: None,
             timing: timing?,
             margin: original.margin.filter(|&margin| margin > 0.0)?,
             unit: original.unit,
@@ -33,14 +31,9 @@ impl<'a> Row<'a> {
     }
 
     fn of(results: &'a Results, mutant: &'a MutantResult) -> Option<Row<'a>> {
-        let timing = mutant.timing.as_ref()?;
-        let row = Row::new(Some(timing), &Original::of(results, mutant.experiment))?;
-        // A margin in percent varies a little from stint to stint.
-        let margin = mutant
-            .bound
-            .as_ref()
-            .map_or(row.margin, |bound| bound.margin);
-        Some(Row { margin, ..row })
+        mutant.timing.as_ref()?;
+        let all = Measured::all(mutant, &Original::of(results, mutant.experiment));
+        all.into_iter().next().filter(|it| it.margin > 0.0)
     }
 
     /// The interval's low end, the estimate and the high end, as places on the axis.
@@ -63,7 +56,10 @@ fn axis<'a>(rows: &[&Row<'a>], pixels: [f64; 2]) -> (Scale, Vec<(f64, String)>, 
     let [low, high] = extent(rows.iter().flat_map(|row| row.places()));
     let values = [low.min(-1.0) - 0.3, high.max(1.0) + 0.3];
     let scale = Scale { values, pixels };
-    let (margin, unit) = match rows.iter().all(|row| row.margin == rows[0].margin) {
+    let (margin, unit) = match rows
+        .iter()
+        .all(|row| (row.margin, row.unit) == (rows[0].margin, rows[0].unit))
+    {
         true => (rows[0].margin, rows[0].unit),
         false => (1.0, "margins"),
     };
@@ -123,6 +119,12 @@ pub fn forest(results: &Results, group: &Group<'_>) -> Option<Figure> {
                 clip(&mutant.mutation, 28),
                 clip(&case, 30)
             ),
+        };
+        let name = match row.measure {
+            None => name,
+            Some(Measure::Element { index }) => format!("{} (element {index})", clip(&name, 50)),
+            Some(Measure::WholeKernel) => format!("{} (whole kernel)", clip(&name, 50)),
+            Some(Measure::Total) => format!("{} (all steps)", clip(&name, 50)),
         };
         let verdict = match &mutant.channels[..] {
             [] => mutant.verdict.name().into(),

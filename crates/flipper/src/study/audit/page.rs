@@ -33,9 +33,8 @@ impl Audit {
             let checks = self.reading.result_checks();
             front.attention = items(&checks, OWN).chain(run.attention).collect();
             (front.subject, front.foreseen) = (run.subject, run.foreseen);
-            front
-                .other_limits
-                .insert(0, std::mem::replace(&mut front.limit, NO_BASELINE.into()));
+            front.limit = NO_BASELINE.into();
+            front.other_limits = [run.limit].into_iter().chain(run.other_limits).collect();
             front.tone = tone(self.exit, false);
         } else {
             front.question = format!(
@@ -162,7 +161,7 @@ impl History {
     fn sections(&self) -> Vec<Section> {
         let mut sections = Vec::new();
         for (number, it) in self.comparisons.iter().enumerate() {
-            let title = format!("What is not the same in {}", it.bundle);
+            let title = format!("What is not the same, in the bundle \"{}\"", it.bundle);
             sections.extend(findings(&it.checks, &format!("check-{number}"), &title));
         }
         let bundles = Table::new(&Described::TITLES, self.outcomes().map(Row::of));

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use flipper_sass::Table;
 use serde::Serialize;
 
 use super::folder::{STATE, State};
@@ -132,5 +133,12 @@ fn notes(state: &State) -> Vec<String> {
         }
         Backend::Model => "These are the CPU model's predictions, not hardware results.".into(),
     });
+    let table = state.setup.target.parse().ok().and_then(Table::for_target);
+    if state.setup.backend == Backend::Gpu && !table.is_some_and(|it| it.has_classes()) {
+        let target = &state.setup.target;
+        notes.push(format!(
+            "This is not a Blackwell result: {target} has no barrier classes."
+        ));
+    }
     notes
 }

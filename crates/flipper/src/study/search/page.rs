@@ -45,8 +45,14 @@ impl Outcome {
             title: "Search of generated kernels".into(),
             question: format!(
                 "Does this change to GPU machine code alter the outputs of generated kernels, or the \
-                 lanes that run together in them? The change: {}.",
-                setup.changes
+                 lanes that run together in them? What was changed: {}.{}",
+                setup.changes,
+                String::from_iter(
+                    setup
+                        .meaning
+                        .iter()
+                        .map(|it| format!(" The model supposed that classes mean `{it}`."))
+                ),
             ),
             subject: format!(
                 "{}; seed {}, compiled by {} for {}",
