@@ -143,7 +143,7 @@ pub fn sections(scorecard: &Scorecard, shown: &HashSet<usize>) -> Vec<Markup> {
     let answers = answers.map(|it| Row::of([&*it.question, &*it.answer]));
     let answers = Table::new(&["Question", "Answer"], answers);
     let mut sections = vec![
-        Section::new("scorecard", "The claims", claims),
+        Section::new("scorecard", "Scorecard", claims),
         Section::new("meanings", "What a barrier's class might mean", meanings),
         Section::new("answers", "Questions from practice", answers),
         census(&scorecard.census),

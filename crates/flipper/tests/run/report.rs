@@ -213,7 +213,7 @@ fn among_thousands_of_mutants_the_one_that_needs_attention_is_shown() {
     assert_eq!(lab.flipper("report bundle").code, 0);
     let page = text(&lab, "report.html");
     has(&conclusion(&lab), &["href=\"#mutant-2999\""]);
-    let first = page.split("<details").nth(1).unwrap();
+    let first = page.split("<details class=\"mutant").nth(1).unwrap();
     has(first, &["id=\"mutant-2999\" open", "expected no-effect"]);
     assert_eq!(page.matches("id=\"mutant-").count(), 200);
     assert!(page.len() < 2_000_000, "{}", page.len());
