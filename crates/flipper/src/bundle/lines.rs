@@ -13,6 +13,7 @@ use crate::types::error::{Error, Result};
 const CHECK_KEY: &[u8] = b",\"check\":\"";
 const CHECK_DIGITS: usize = 16;
 const LINE_END: &[u8] = b"\"}\n";
+const ENDING: usize = CHECK_KEY.len() + CHECK_DIGITS + LINE_END.len();
 const LISTING_START: &[u8] = b"{\"record\":\"file\",";
 
 /// A line that says what a file of the bundle must hold.
@@ -69,10 +70,18 @@ impl Position {
     }
 
     fn accepts(&mut self, line: &[u8]) -> bool {
-        let ending = CHECK_KEY.len() + CHECK_DIGITS + LINE_END.len();
-        let (body, ending) = line.split_at(line.len().saturating_sub(ending));
+        let (body, ending) = line.split_at(line.len().saturating_sub(ENDING));
         self.pass(body) == ending
     }
+}
+
+/// The JSON object that a line was made from.
+pub fn unsealed(mut line: Vec<u8>) -> Vec<u8> {
+    if line.ends_with(LINE_END) {
+        line.truncate(line.len().saturating_sub(ENDING));
+        line.push(b'}');
+    }
+    line
 }
 
 /// Hands over each whole line that passes its check. A log of format 1 has no checks, and is known

@@ -3,18 +3,21 @@
 //! The log vouches for all the rest. Each of its lines is chained to the one before, it lists each
 //! file with its hash before that file appears, and the plan has the hashes of the images.
 
+mod copy;
 mod format_1;
 mod images;
 mod lines;
 mod merge;
 mod reader;
+mod redact;
 mod writer;
 
 use std::path::{Path, PathBuf};
 
 pub use images::name as image_name;
 pub use merge::merge;
-pub use reader::{Checked, open, replay};
+pub use reader::{Checked, open, open_finished, replay};
+pub use redact::{Private, Redactor, card};
 pub use writer::{Bundle, add, add_json};
 
 use crate::plan::Plan;

@@ -62,6 +62,18 @@ pub fn open(folder: &Path) -> Result<Checked> {
     })
 }
 
+/// [`open`], for a use that part of a run will not do for.
+pub fn open_finished(folder: &Path) -> Result<Checked> {
+    let bundle = open(folder)?;
+    let refusal = || {
+        Error::file(
+            folder,
+            "the run is not finished; run it again with --resume",
+        )
+    };
+    bundle.is_finished.then_some(bundle).ok_or_else(refusal)
+}
+
 impl Checked {
     /// The cubin that a mutant loaded, whether or not the bundle keeps it.
     pub fn image(&self, mutant: &Mutant) -> Result<Vec<u8>> {

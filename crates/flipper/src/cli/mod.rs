@@ -14,8 +14,10 @@ mod merge;
 mod options;
 pub mod output;
 mod patch;
+mod pool;
 mod probe;
 mod progress;
+mod publish;
 mod replicate;
 mod report;
 mod run;
@@ -70,6 +72,10 @@ enum Command {
     Audit(audit::Args),
     /// Report drift between bundles, or its history across many
     Compare(compare::Args),
+    /// Join replications, searches and audits from many GPUs into one page
+    Pool(pool::Args),
+    /// Copy a bundle for publishing, without its GPU's UUID, host and user names, and paths
+    Publish(publish::Args),
     /// List and count the control instructions in a cubin, fatbin, library or archive
     Scan(scan::Args),
     /// Show what each barrier region holds, the class that this predicts, and the class it has
@@ -104,6 +110,8 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
         Command::Merge(args) => merge::run(args, json),
         Command::Audit(args) => audit::run(args, json),
         Command::Compare(args) => compare::run(args, json),
+        Command::Pool(args) => pool::run(args, json),
+        Command::Publish(args) => publish::run(args, json),
         Command::Doctor(args) => doctor::run(args, json),
         Command::Scan(args) => scan::run(args, json),
         Command::Explain(args) => explain::run(args, json),

@@ -23,6 +23,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     match &stored {
         Stored::Run(run) => summary::verdicts(&run.results, folder, json),
         Stored::Audit(audit) => summary::verdicts(&audit.reading.results, folder, json),
+        Stored::Pool(pool) => super::pool::results(pool, folder, json),
         Stored::Comparison(history) if json => output::json(history),
         Stored::Search(outcome) if json => output::json(outcome),
         Stored::Comparison(_) | Stored::Search(_) => summary::page(folder),

@@ -10,7 +10,9 @@ mod masks;
 mod mutant;
 mod outline;
 mod page;
+pub mod paper;
 mod plot;
+pub mod pool;
 mod program;
 pub mod replication;
 mod samples;
@@ -61,7 +63,9 @@ pub struct Study {
 /// Writes a bundle's report, in place of any earlier one. Call it again after adding `scorecard.json`.
 pub fn write(folder: &Path, plan: &Plan, results: &Results, study: Option<Study>) -> Result<()> {
     let groups = outline::groups(results);
-    let (front, mut parts) = match (study, scorecard::Scorecard::read(folder)?) {
+    let scorecard = scorecard::Scorecard::read(folder)?;
+    paper::write(folder, plan, results, scorecard.as_ref())?;
+    let (front, mut parts) = match (study, scorecard) {
         (Some(it), _) => (it.front, it.sections.iter().map(Render::render).collect()),
         (None, Some(scorecard)) => {
             let shown = groups.iter().flat_map(|it| &it.detailed).map(|it| it.id);

@@ -3,6 +3,8 @@
 pub mod audit;
 pub mod campaign;
 pub mod init;
+pub mod pool;
+pub mod publish;
 pub mod replicate;
 pub mod search;
 pub mod self_test;

@@ -7,6 +7,7 @@ use super::search::Outcome;
 use crate::bundle::{self, Checked};
 use crate::report;
 use crate::report::front::Front;
+use crate::report::pool::Pool;
 use crate::report::scorecard::Scorecard;
 use crate::types::error::Result;
 
@@ -16,6 +17,7 @@ pub enum Stored {
     Audit(Box<Audit>),
     Comparison(Box<History>),
     Search(Box<Outcome>),
+    Pool(Box<Pool>),
 }
 
 impl Stored {
@@ -23,6 +25,9 @@ impl Stored {
         if !bundle::is_there(folder) {
             if let Some(outcome) = Outcome::read(folder)? {
                 return Ok(Stored::Search(outcome.into()));
+            }
+            if let Some(pool) = Pool::read(folder)? {
+                return Ok(Stored::Pool(pool.into()));
             }
             if let Some(history) = History::read(folder)? {
                 return Ok(Stored::Comparison(history.into()));
@@ -40,6 +45,7 @@ impl Stored {
             Stored::Audit(audit) => audit.write_page(),
             Stored::Comparison(history) => history.write_page(folder),
             Stored::Search(outcome) => outcome.write_page(folder),
+            Stored::Pool(pool) => pool.write_page(folder),
         }
     }
 
@@ -52,6 +58,7 @@ impl Stored {
             Stored::Audit(audit) => audit.front(),
             Stored::Comparison(history) => history.front(),
             Stored::Search(outcome) => outcome.front(),
+            Stored::Pool(pool) => pool.front(),
         })
     }
 }

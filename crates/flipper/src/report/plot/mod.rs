@@ -2,6 +2,7 @@
 
 pub mod bits;
 pub mod effects;
+pub mod forest;
 pub mod histogram;
 pub mod sweep;
 

@@ -130,6 +130,17 @@ pub fn claims(measured: &Measured<'_>, meanings: &[Finding]) -> Vec<Claim> {
     classes.chain(others).collect()
 }
 
+/// Whether a claim is about the barrier classes.
+pub fn is_of_classes(id: &str) -> bool {
+    CLASSES.iter().any(|row| row.id == id)
+}
+
+/// The experiments whose mutants a claim is about.
+pub fn experiments(id: &str) -> &'static [&'static str] {
+    let row = CLASSES.iter().chain(&OTHERS).find(|row| row.id == id);
+    row.map_or(&[], |row| row.experiments)
+}
+
 /// The headline claim, with the meanings that it does and does not exclude.
 fn qualified(mut claim: Claim, meanings: &[Finding]) -> Claim {
     let with = |status| {

@@ -2,6 +2,7 @@
 //!
 //! The experiments are the built-in ones. This module holds their results against the study's claims.
 
+pub mod again;
 mod census;
 mod claim;
 mod costs;

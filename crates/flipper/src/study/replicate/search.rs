@@ -6,11 +6,11 @@ use flipper_sass::Table;
 
 use super::claim::{Claim, Status};
 use crate::engine::Engine;
-use crate::plan::Settings;
+use crate::plan::{Backend, Settings};
 use crate::report::scorecard::{HEADLINE, Scorecard, Searched};
 use crate::study::campaign::Finished;
 use crate::study::search::finding::{Finding, Kind};
-use crate::study::search::{Changes, Search};
+use crate::study::search::{Changes, Outcome, Search};
 use crate::types::error::{Exit, Result};
 
 const PROGRAMS: u64 = 200;
@@ -53,7 +53,6 @@ pub fn add(
         }
     };
     let state = &outcome.state;
-    let file = |it: &Finding| it.experiment.as_ref().unwrap_or(&it.ptx).clone();
     let mut note = format!("A short search of generated programs: {}", outcome.summary);
     note.extend(
         state
@@ -67,17 +66,8 @@ pub fn add(
         joins_split: state.coverage.joins_split,
         findings: state.findings.iter().map(file).collect(),
     });
-    let mut findings = state.findings.iter().filter(|_| engine.gpu.is_some());
-    let Some(finding) = findings.find(|it| it.kind == Kind::Difference) else {
+    if !weigh(&mut scorecard.claims, &outcome) {
         return Ok(exit);
-    };
-    // Before sm_100 the bits are no class, and the claim stays untested.
-    let table = state.setup.target.parse().ok().and_then(Table::for_target);
-    let has_classes = table.is_some_and(|it| it.has_classes());
-    let is_headline = |it: &&mut Claim| has_classes && it.id == HEADLINE;
-    for claim in scorecard.claims.iter_mut().filter(is_headline) {
-        (claim.status, claim.outputs_and_masks) = (Status::Differs, Some(Status::Differs));
-        claim.note += &format!(" The search found a difference: {}.", file(finding));
     }
     let exit = if exit == Exit::Void {
         exit
@@ -86,4 +76,27 @@ pub fn add(
     };
     scorecard.exit = exit as u8;
     Ok(exit)
+}
+
+/// Holds a search against the headline claim. Gives whether a change of class showed on a GPU.
+pub fn weigh(claims: &mut [Claim], Outcome { state, .. }: &Outcome) -> bool {
+    let setup = &state.setup;
+    let bears = setup.backend == Backend::Gpu && setup.changes == Changes::Classes.describe();
+    let mut findings = state.findings.iter().filter(|_| bears);
+    let Some(finding) = findings.find(|it| it.kind == Kind::Difference) else {
+        return false;
+    };
+    // Before sm_100 the bits are no class, and the claim stays untested.
+    let table = setup.target.parse().ok().and_then(Table::for_target);
+    let has_classes = table.is_some_and(|it| it.has_classes());
+    let is_headline = |it: &&mut Claim| has_classes && it.id == HEADLINE;
+    for claim in claims.iter_mut().filter(is_headline) {
+        (claim.status, claim.outputs_and_masks) = (Status::Differs, Some(Status::Differs));
+        claim.note += &format!(" The search found a difference: {}.", file(finding));
+    }
+    true
+}
+
+fn file(finding: &Finding) -> String {
+    finding.experiment.as_ref().unwrap_or(&finding.ptx).clone()
 }

@@ -13,7 +13,7 @@ use crate::types::text::count;
 
 pub const EXPERIMENT: &str = "experiment.toml";
 pub const PTX: &str = "program.ptx";
-const CUBIN: &str = "program.cubin";
+pub const CUBIN: &str = "program.cubin";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -10,6 +10,7 @@ mod folder;
 mod outcome;
 mod page;
 mod reduce;
+mod saved;
 mod survey;
 
 use std::path::Path;
@@ -21,6 +22,7 @@ use flipper_sass::{Table, Target};
 
 pub use flips::Changes;
 pub use outcome::Outcome;
+pub use saved::Saved;
 
 use super::campaign::Request;
 use super::shrink::is_effect;

@@ -1,0 +1,44 @@
+//! `flipper publish`: a copy of a bundle that says nothing of whose it is.
+
+use std::path::PathBuf;
+
+use clap::builder::NonEmptyStringValueParser;
+
+use super::output::{self, line};
+use crate::study::publish::{Remaining, publish};
+use crate::types::error::{Exit, Result};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The bundle of a run, a replication, an audit or a workload, or a search's folder
+    #[arg(value_name = "DIR")]
+    bundle: PathBuf,
+    /// Write the copy to this new or empty folder; nothing is uploaded
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Take this word out too, such as another host's name; may be repeated
+    #[arg(long, value_name = "WORD", value_parser = NonEmptyStringValueParser::new())]
+    hide: Vec<String>,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    let published = publish(&args.bundle, &args.out, &args.hide)?;
+    for Remaining { file, words } in &published.remaining {
+        let words = words.join(", ");
+        log::warn!("{file} still holds {words}, in data or in a name that the results go by");
+    }
+    if json {
+        return output::json(&published).map(|()| Exit::Done);
+    }
+    line(format!("Copy: {}", published.out))?;
+    for (label, list) in [
+        ("In place of each UUID", &published.cards),
+        ("Left out", &published.left_out),
+    ] {
+        if !list.is_empty() {
+            line(format!("{label}: {}", list.join(", ")))?;
+        }
+    }
+    line("The copy still holds your kernels, their outputs and your experiment's text.")?;
+    Ok(Exit::Done)
+}

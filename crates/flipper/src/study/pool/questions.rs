@@ -1,0 +1,131 @@
+//! Each claim and meaning with every bundle's answer, and the rule for which answers count.
+
+use std::collections::BTreeMap;
+
+use super::entry::Entry;
+use crate::report::pool::{Answer, Disagreement, Member, Needs, Outcome, Question, Side, Standing};
+use crate::report::scorecard::{Scorecard, Status, Support};
+use crate::study::replicate::again;
+
+/// `blank` has the questions, in the order of every entry's scorecard.
+pub fn claims(blank: &Scorecard, entries: &[Entry]) -> Vec<Question<Status>> {
+    let all = blank.claims.iter().enumerate().map(|(index, claim)| {
+        let answers = entries.iter().map(|entry| {
+            let own = &entry.scorecard.claims[index];
+            let answer = Answer {
+                partial: entry.partial.contains(&own.id),
+                ours: own.ours.clone(),
+                figures: own.figures.clone(),
+                ..answer(&entry.member, own.status, &own.note)
+            };
+            (&entry.member, answer)
+        });
+        Question {
+            study: Some(claim.study.clone()),
+            ..question(&claim.id, &claim.claim, again::needs(&claim.id), answers)
+        }
+    });
+    all.collect()
+}
+
+pub fn meanings(blank: &Scorecard, entries: &[Entry]) -> Vec<Question<Support>> {
+    let all = blank.meanings.iter().enumerate().map(|(index, meaning)| {
+        let answers = entries.iter().map(|entry| {
+            let own = &entry.scorecard.meanings[index];
+            (&entry.member, answer(&entry.member, own.status, &own.note))
+        });
+        question(&meaning.id, &meaning.hypothesis, Needs::Blackwell, answers)
+    });
+    all.collect()
+}
+
+fn answer<S>(member: &Member, status: S, note: &str) -> Answer<S> {
+    Answer {
+        number: member.number,
+        bundle: member.bundle.clone(),
+        status,
+        counts: true,
+        partial: false,
+        ours: String::new(),
+        note: note.into(),
+        figures: BTreeMap::new(),
+    }
+}
+
+/// Silences the answers that do not count, and sorts the rest by architecture.
+fn question<'a, S: Outcome>(
+    id: &str,
+    statement: &str,
+    needs: Needs,
+    answers: impl Iterator<Item = (&'a Member, Answer<S>)>,
+) -> Question<S> {
+    let (mut results, mut standings) = (Vec::new(), Vec::<Standing<S>>::new());
+    for (member, mut answer) in answers {
+        if let Some(why) = member.shortfall(needs) {
+            answer.note = match S::SETTLED.contains(&answer.status) {
+                true => format!(
+                    "{why} So its result, \"{}\", is not counted.",
+                    answer.status
+                ),
+                false => format!("{why} {}", answer.note),
+            };
+            (answer.status, answer.counts) = (S::SILENT, false);
+            answer.ours.clear();
+            answer.figures.clear();
+        }
+        if S::SETTLED.contains(&answer.status) {
+            let architecture = (needs != Needs::Code).then(|| member.architecture.clone());
+            take_side(&mut standings, architecture, &answer);
+        }
+        results.push(answer);
+    }
+    Question {
+        id: id.into(),
+        statement: statement.into(),
+        study: None,
+        needs,
+        results,
+        standings,
+    }
+}
+
+fn take_side<S: Outcome>(
+    standings: &mut Vec<Standing<S>>,
+    architecture: Option<String>,
+    answer: &Answer<S>,
+) {
+    let side = Side {
+        status: answer.status,
+        bundles: vec![answer.number],
+    };
+    let mut all = standings.iter_mut();
+    let Some(Standing { sides, .. }) = all.find(|it| it.architecture == architecture) else {
+        return standings.push(Standing {
+            architecture,
+            sides: vec![side],
+        });
+    };
+    match sides.iter_mut().find(|it| it.status == answer.status) {
+        Some(known) => known.bundles.push(answer.number),
+        None => sides.push(side),
+    }
+}
+
+pub fn disagreement<S: Outcome>(question: &Question<S>) -> Option<Disagreement> {
+    let standings = question.standings.iter();
+    let sides = standings.flat_map(|it| it.sides.iter().map(|side| (&it.architecture, side)));
+    let is_taken = |status: &S| sides.clone().any(|(_, it)| it.status == *status);
+    let placed = |(architecture, side): (&Option<String>, &Side<S>)| Side {
+        status: match architecture {
+            Some(architecture) => format!("{} on {architecture}", side.status),
+            None => side.status.to_string(),
+        },
+        bundles: side.bundles.clone(),
+    };
+    S::SETTLED.iter().all(is_taken).then(|| Disagreement {
+        id: Some(question.id.clone()),
+        subject: question.statement.clone(),
+        across_architectures: question.standings.iter().all(|it| it.sides.len() == 1),
+        sides: sides.map(placed).collect(),
+    })
+}

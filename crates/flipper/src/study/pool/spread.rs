@@ -1,0 +1,72 @@
+//! How far a figure varies between the cards of one architecture.
+
+use std::collections::BTreeMap;
+
+use flipper_stats::median;
+
+use crate::report::pool::{Member, Mutant, Needs, Question, Spread};
+use crate::report::scorecard::Status;
+
+/// The claims' figures, and then the mutants' shifts, the widest against its margin first.
+pub fn between_cards(
+    bundles: &[Member],
+    claims: &[Question<Status>],
+    mutants: &[Mutant],
+) -> Vec<Spread> {
+    let mut all = Vec::new();
+    for claim in claims.iter().filter(|it| it.needs != Needs::Code) {
+        let mut figures = BTreeMap::<_, Vec<_>>::new();
+        for answer in &claim.results {
+            let member = &bundles[answer.number - 1];
+            // The figures that have no interval are counts.
+            let is_measured = |name| answer.figures.contains_key(&format!("{name}_low"));
+            for (name, value) in answer.figures.iter().filter(|it| is_measured(it.0)) {
+                let own = figures.entry((&member.architecture, name)).or_default();
+                own.extend(value.map(|it| (member, it)));
+            }
+        }
+        let each = figures.into_iter();
+        all.extend(each.filter_map(|((_, name), values)| {
+            spread(format!("{}: `{name}`", claim.statement), &values)
+        }));
+    }
+    let mut shifts = Vec::from_iter(mutants.iter().filter_map(|it| of_mutant(bundles, it)));
+    shifts.sort_by(|a, b| b.in_margins().total_cmp(&a.in_margins()));
+    all.into_iter().chain(shifts).collect()
+}
+
+fn of_mutant(bundles: &[Member], mutant: &Mutant) -> Option<Spread> {
+    let results = mutant.results.iter();
+    let shifts = results.filter_map(|it| Some((&bundles[it.number - 1], it.shift.as_ref()?)));
+    let values = Vec::from_iter(shifts.clone().map(|(member, it)| (member, it.estimate)));
+    let (_, narrowest) = shifts.min_by(|a, b| a.1.margin.total_cmp(&b.1.margin))?;
+    Some(Spread {
+        margin: Some((narrowest.margin, narrowest.unit.clone())),
+        ..spread(format!("{}: {}", mutant.title, mutant.name), &values)?
+    })
+}
+
+/// It takes two cards. A bundle that ran on several is of no one card.
+fn spread(subject: String, values: &[(&Member, f64)]) -> Option<Spread> {
+    let mut cards = BTreeMap::<_, Vec<f64>>::new();
+    for (member, value) in values {
+        if let [card] = &member.cards[..] {
+            cards.entry(card.clone()).or_default().push(*value);
+        }
+    }
+    let cards = BTreeMap::from_iter(cards.into_iter().map(|(card, all)| (card, median(&all))));
+    Some(Spread {
+        architecture: values.first()?.0.architecture.clone(),
+        subject,
+        low: cards.values().copied().reduce(f64::min)?,
+        high: cards.values().copied().reduce(f64::max)?,
+        cards: (cards.len() > 1).then_some(cards)?,
+        margin: None,
+    })
+}
+
+impl Spread {
+    fn in_margins(&self) -> f64 {
+        (self.high - self.low) / self.margin.as_ref().map_or(1.0, |it| it.0)
+    }
+}

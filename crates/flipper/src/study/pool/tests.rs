@@ -1,0 +1,164 @@
+//! What a pool would say of Blackwell GPUs, from made-up bundles.
+
+use super::*;
+use crate::plan::Rules;
+use crate::report::Tone;
+use crate::report::pool::{Judged, Kind, Shift};
+use crate::report::scorecard::HEADLINE;
+use crate::report::scorecard::Status::{self, Differs, Holds, NotTestable};
+
+fn entry(architecture: &str, headline: Status) -> Entry {
+    let mut scorecard = again::blank().unwrap();
+    let mut claims = scorecard.claims.iter_mut();
+    claims.find(|it| it.id == HEADLINE).unwrap().status = headline;
+    let member = Member {
+        number: 0,
+        bundle: "made up".into(),
+        kind: Kind::Replication,
+        ground: Ground::Hardware,
+        gpu: "made up".into(),
+        architecture: architecture.into(),
+        has_classes: entry::has_classes(architecture),
+        cards: Vec::new(),
+        driver: None,
+        time: None,
+        flipper: String::new(),
+        rules: Some(Rules::CURRENT),
+        experiments: Vec::new(),
+        voids: 0,
+        search: None,
+        notes: Vec::new(),
+    };
+    Entry {
+        member,
+        scorecard,
+        partial: BTreeSet::new(),
+        mutants: Vec::new(),
+        fingerprints: Vec::new(),
+    }
+}
+
+fn pooled(entries: impl IntoIterator<Item = Entry>) -> Pool {
+    let numbered = entries.into_iter().zip(1..).map(|(mut entry, number)| {
+        entry.member.number = number;
+        for (_, mutant) in &mut entry.mutants {
+            mutant.results[0].number = number;
+        }
+        entry
+    });
+    join(numbered.collect(), &[]).unwrap()
+}
+
+#[track_caller]
+fn says(entries: impl IntoIterator<Item = Entry>, tone: Tone, outcome: &str) {
+    let front = pooled(entries).front();
+    assert_eq!(front.outcome, outcome);
+    assert!(front.tone == tone, "{outcome}");
+}
+
+#[test]
+fn only_a_whole_test_on_blackwell_by_todays_rules_is_green() {
+    let holding = |change: fn(&mut Entry)| {
+        let mut entry = entry("sm_120", Holds);
+        change(&mut entry);
+        [entry]
+    };
+    says(
+        holding(|_| {}),
+        Tone::Same,
+        "The main claim holds on sm_120.",
+    );
+    let weakly = "The main claim holds only in part or by old rules on sm_120.";
+    says(
+        holding(|it| it.member.rules = Some(Rules::FIRST)),
+        Tone::Open,
+        weakly,
+    );
+    says(
+        holding(|it| it.partial = [HEADLINE.into()].into()),
+        Tone::Open,
+        weakly,
+    );
+    let none = "No Blackwell result exists yet, so the main claim is untested.";
+    says(
+        holding(|it| it.member.ground = Ground::StandIn),
+        Tone::Open,
+        none,
+    );
+    says(
+        holding(|it| it.member.ground = Ground::Model),
+        Tone::Open,
+        none,
+    );
+    says([entry("sm_90", Holds)], Tone::Open, none);
+    says(
+        [entry("sm_100", NotTestable)],
+        Tone::Open,
+        "The main claim is not settled on sm_100.",
+    );
+}
+
+#[test]
+fn architectures_stay_apart_and_no_majority_hides_a_dissenter() {
+    let apart = || [entry("sm_100", Holds), entry("sm_120", Differs)];
+    let outcome = "The main claim holds on sm_100, and is contradicted on sm_120.";
+    says(apart(), Tone::Changed, outcome);
+    assert!(pooled(apart()).disagreements[0].across_architectures);
+
+    let within = || [Holds, Holds, Differs].map(|it| entry("sm_120", it));
+    says(
+        within(),
+        Tone::Changed,
+        "The main claim is disputed on sm_120.",
+    );
+    let disagreement = &pooled(within()).disagreements[0];
+    assert!(!disagreement.across_architectures);
+    assert_eq!(disagreement.sides[1].bundles, [3]);
+}
+
+#[test]
+fn a_spread_takes_each_card_once_and_one_architecture() {
+    let timed = |(architecture, card, estimate): (&str, &str, f64)| {
+        let mut entry = entry(architecture, NotTestable);
+        let shift = Shift {
+            estimate,
+            interval: [estimate; 2],
+            margin: 5.0,
+            unit: "cycles".into(),
+        };
+        let judged = Judged {
+            number: 0,
+            mutant: 0,
+            verdict: [Verdict::NoEffect, Verdict::Effect][usize::from(estimate > 5.0)],
+            shift: Some(shift),
+        };
+        let mutant = Mutant {
+            architecture: architecture.into(),
+            experiment: String::new(),
+            title: String::new(),
+            name: String::new(),
+            is_negative_control: false,
+            results: vec![judged],
+        };
+        (entry.member.cards, entry.mutants) = (vec![card.into()], vec![(String::new(), mutant)]);
+        entry
+    };
+    let runs = [
+        ("sm_90", "a", 1.0),
+        ("sm_90", "a", 3.0),
+        ("sm_90", "b", 9.0),
+        ("sm_80", "c", 99.0),
+    ];
+    let pool = pooled(runs.map(timed));
+    let spreads = Vec::from_iter(pool.spread.iter().map(|it| (it.low, it.high)));
+    assert_eq!(spreads, [(2.0, 9.0)]);
+    let sides = pool.disagreements.iter().flat_map(|it| &it.sides);
+    let sides = Vec::from_iter(sides.map(|it| (&it.status[..], &it.bundles[..])));
+    assert_eq!(
+        sides,
+        [
+            ("effect on sm_90", &[3][..]),
+            ("no-effect on sm_90", &[1, 2])
+        ]
+    );
+}
