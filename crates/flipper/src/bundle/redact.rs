@@ -240,7 +240,7 @@ fn is_users(keys: &[&str], text: &str) -> bool {
         [.., "device", "name"] | [.., "before_text" | "after_text"] => false,
         _ if text.starts_with("builtin:") => false,
         ["name"] | [.., "experiments" | "workload", "name"] | [.., "host", "kernel"] => true,
-        [.., "command" | "mutation" | "assume_terminates"] => true,
+        [.., "command" | "mutation" | "subject" | "assume_terminates"] => true,
         [.., key] if PATH_KEYS.contains(key) => true,
         _ => text.contains(char::is_whitespace),
     }
