@@ -14,7 +14,7 @@ use crate::spec::case_label;
 use crate::types::Verdict;
 use crate::types::error::{Error, Result};
 use crate::types::file;
-use crate::types::text::{amount, as_text, offsets, printable, signed};
+use crate::types::text::{amount, as_text, count, offsets, printable, signed};
 use table::{Csv, Latex, latex};
 
 pub const FOLDER: &str = "paper";
@@ -179,10 +179,14 @@ fn verdicts_latex(path: &Path, results: &Results, subjects: &[Subject<'_>]) -> R
         });
         let margin = timing.and(subject.margin);
         let margin = margin.map(|it| format!("±{} {}", amount(methods::at_most(it)), subject.unit));
+        let sites = match &sites(mutant)[..] {
+            many @ [_, _, _, ..] => count(many.len(), "site"),
+            few => offsets(few),
+        };
         [
             mutant.id.to_string(),
             with(subject.name, &subject.case),
-            with(&mutant.mutation, &offsets(&sites(mutant))),
+            with(&mutant.mutation, &sites),
             with(mutant.verdict.name(), &channels(mutant)),
             shift.unwrap_or_default(),
             margin.unwrap_or_default(),
@@ -201,11 +205,11 @@ fn verdicts_latex(path: &Path, results: &Results, subjects: &[Subject<'_>]) -> R
     let table = Latex {
         caption: &caption,
         columns: [
-            ("No.", 0.07),
-            ("Experiment", 0.25),
-            ("Mutation (sites)", 0.24),
-            ("Verdict", 0.15),
-            ("Shift [interval]", 0.17),
+            ("No.", 0.09),
+            ("Experiment", 0.21),
+            ("Mutation (sites)", 0.22),
+            ("Verdict", 0.18),
+            ("Shift [interval]", 0.18),
             ("Margin", 0.12),
         ],
         rows: shown.iter().map(row).collect(),

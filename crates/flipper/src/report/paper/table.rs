@@ -78,7 +78,7 @@ impl<const N: usize> Latex<'_, N> {
         let head = format!("\\hline\n{}\\hline\n", row(self.columns.map(|it| it.0)));
         let mut text = format!(
             "% Written by flipper report. It needs \\usepackage{{longtable}}.\n\
-             {{\\footnotesize\n\\begin{{longtable}}{{{}}}\n\\caption{{{}}} \\tabularnewline\n\
+             \\par{{\\footnotesize\n\\begin{{longtable}}{{{}}}\n\\caption{{{}}} \\tabularnewline\n\
              {head}\\endfirsthead\n{head}\\endhead\n\\hline\n\\endfoot\n",
             self.columns.map(column).concat(),
             latex(self.caption),
@@ -94,9 +94,11 @@ pub fn latex(text: &str) -> String {
     let mut characters = text.chars().peekable();
     while let Some(character) = characters.next() {
         match character {
-            '#' | '$' | '%' | '&' | '{' | '}' => set.extend(['\\', character]),
-            // A long name may break there.
-            '_' => set += "\\_\\allowbreak{}",
+            // A long name may break between its words.
+            '_' if characters.peek().is_some_and(char::is_ascii_alphabetic) => {
+                set += "\\_\\allowbreak{}"
+            }
+            '#' | '$' | '%' | '&' | '{' | '}' | '_' => set.extend(['\\', character]),
             '\\' => set += "\\textbackslash{}",
             '^' => set += "\\textasciicircum{}",
             '~' => set += "\\textasciitilde{}",

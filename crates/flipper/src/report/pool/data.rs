@@ -188,8 +188,8 @@ pub struct Audited {
     /// Against the audit before.
     pub change: Change,
     pub summary: String,
-    /// The first few checks that found drift.
-    pub drift: Vec<String>,
+    /// The first few checks that found drift, or were inconclusive.
+    pub checks: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]

@@ -118,10 +118,20 @@ impl Pool {
 
     /// The main one first.
     fn limits(&self) -> Vec<String> {
-        let mut limits = vec![match self.blackwell().next() {
+        let mut limits: Vec<String> = vec![match self.blackwell().next() {
             None => "Only a Blackwell GPU has barrier classes. Flips on an earlier GPU only test the method, and the CPU model only predicts, so neither counts toward the main claim.".into(),
             Some(_) => "A result holds for its own architecture only, and \"no effect\" means no change beyond that run's margin.".into(),
         }];
+        for Chip { architecture, .. } in self.blackwell() {
+            let is_here = |it: &Standing<_>| it.architecture.as_ref() == Some(architecture);
+            let open = (self.meanings.iter()).filter(|it| !it.standings.iter().any(is_here));
+            if let open @ 1.. = open.count() {
+                limits[0].push_str(&format!(
+                    " On {architecture}, {open} of the {} things that a class might mean went untested.",
+                    self.meanings.len()
+                ));
+            }
+        }
         let unrun = self.chips.iter().filter(|it| it.bundles.is_empty());
         if let unrun @ [_, ..] = &Vec::from_iter(unrun.map(|it| &it.architecture[..]))[..] {
             limits.push(format!("Nobody in this pool has run {}.", unrun.join(", ")));

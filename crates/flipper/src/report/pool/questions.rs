@@ -211,7 +211,7 @@ pub fn tables(pool: &Pool, folder: &Path) -> Result<()> {
     );
     let table = Latex {
         caption: &format!(
-            "The claims of arXiv 2607.23402, by GPU. {}",
+            "The claims of arXiv 2607.23402, by GPU, with the numbers of the pool's bundles. {}",
             pool.front().outcome
         ),
         columns: [

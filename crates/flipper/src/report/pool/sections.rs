@@ -197,7 +197,7 @@ fn audits(pool: &Pool) -> Option<Section> {
                 }),
                 Cell::Markup(html! {
                     (prose(&audit.summary))
-                    @for drift in &audit.drift { p.aside { (prose(drift)) } }
+                    @for check in &audit.checks { p.aside { (prose(check)) } }
                 }),
             ]));
         }

@@ -8,7 +8,7 @@ use crate::report::pool::{Audited, Change, History, Kind, Member};
 use crate::study::audit::{self, Mix, Mixing, Reading, Status};
 use crate::types::error::{Exit, Result};
 
-/// How many of the checks that found drift are named.
+/// How many of the checks that found drift, or were inconclusive, are named.
 const NAMED: usize = 5;
 
 /// `folders` are those of `bundles`.
@@ -42,7 +42,7 @@ fn audited(member: &Member, before: Option<&Reading>, reading: &Reading) -> Resu
         driver: member.driver.clone(),
         change,
         summary,
-        drift: Vec::new(),
+        checks: Vec::new(),
     };
     let compared = before.map(|it| audit::compare([it, reading], &Mixing(vec![Mix::Cubins])));
     let comparison = match (compared, reading.wrong_results()) {
@@ -59,18 +59,18 @@ fn audited(member: &Member, before: Option<&Reading>, reading: &Reading) -> Resu
         Exit::Contradicted => Change::Contradicted,
         _ => Change::Inconclusive,
     };
-    let mut summary = comparison.summary;
+    let mut summary = comparison.summary.clone();
     if let Some(before) = before.filter(|it| it.plan.flipper != member.flipper) {
         summary += &format!(
             " The audit before is of flipper {}, and a release alone can move a cost.",
             before.plan.flipper
         );
     }
-    let checks = comparison.checks.iter();
-    let drift = checks.filter(|it| it.finding.status == Status::Drift);
-    let drift = drift.map(|it| format!("{}: {}", it.subject, it.finding.detail));
+    let with = |status| (comparison.checks.iter()).filter(move |it| it.finding.status == status);
+    let checks = with(Status::Drift).chain(with(Status::Inconclusive));
+    let checks = checks.map(|it| format!("{}: {}", it.subject, it.finding.detail));
     Ok(Audited {
-        drift: drift.take(NAMED).collect(),
+        checks: checks.take(NAMED).collect(),
         ..found(change, summary)
     })
 }

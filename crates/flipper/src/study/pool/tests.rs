@@ -68,6 +68,8 @@ fn only_a_whole_test_on_blackwell_by_todays_rules_is_green() {
         Tone::Same,
         "The main claim holds on sm_120.",
     );
+    let limit = pooled(holding(|_| {})).front().limit;
+    assert!(limit.contains("On sm_120, 5 of the 5 things"), "{limit}");
     let weakly = "The main claim holds only in part or by old rules on sm_120.";
     says(
         holding(|it| it.member.rules = Some(Rules::FIRST)),
