@@ -8,12 +8,7 @@ use crate::*;
 /// A lab with a copy of a released bundle in `bundle`.
 pub fn with_finished_fixture(name: &str) -> Lab {
     let lab = Lab::without_gpu();
-    let fixture = repository("crates/flipper/tests/fixtures").join(name);
-    let mut copy = Command::new("cp");
-    assert_eq!(
-        Outcome::of(copy.arg("-r").arg(fixture).arg(lab.path("bundle"))).code,
-        0
-    );
+    lab.add_recorded(name, "bundle");
     lab
 }
 

@@ -158,9 +158,8 @@ fn each_kind_of_mutant_gets_its_verdict_and_nothing_installed_changes() {
 
 #[test]
 fn the_first_format_gives_the_verdicts_that_it_gave() {
-    let fixture = repository(FIXTURE);
     let lab = Lab::without_gpu();
-    std::os::unix::fs::symlink(&fixture, lab.path("b")).unwrap();
+    lab.add_recorded("workload-1", "b");
     let kept: Value = serde_json::from_slice(&lab.read("b/verdicts.json")).unwrap();
     let judged = lab.flipper("report b --json").json(0);
     assert_eq!(judged["exit"], kept["exit"]);
