@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "crates" / "flipper" / "tests" / "fixtures"
 SCREENS = [ViewportSize(width=1280, height=720), ViewportSize(width=390, height=844)]
 GREEN, GREY, RED = "rgb(0, 120, 90)", "rgb(95, 107, 118)", "rgb(179, 18, 63)"
-ORANGE = "rgb(196, 80, 0)"
+ORANGE, YELLOW = "rgb(196, 80, 0)", "rgb(138, 109, 0)"
 # The join at 0x280 of two_way, with bit 73 flipped.
 FLIPPED = 0x000FEA00_03800000_00000000_00007941 | 1 << 73
 SMALLEST_TEXT_PIXELS = 9
@@ -71,6 +71,7 @@ PAGES = [
     Expected("history", RED, "Drift in 1 of 2 later runs", "hardware", "Bundle 2"),
     Expected("search", ORANGE, "1 finding", "not hardware results", "program_"),
     Expected("replication", ORANGE, "main claim is untested", "stand-in", "BRA.U"),
+    Expected("pool", YELLOW, "No Blackwell result exists yet", "Blackwell", "BRA.U"),
 ]
 
 
@@ -113,6 +114,8 @@ def make_folders(program: Path, standin: Path, place: Path) -> None:
     flipper("search --meaning no-wait --programs 50 --out search", 3)
     only = "class-waits,branch-divergent,warp-sync"
     flipper(f"replicate --only {only} --out replication", 4)
+    shutil.copytree(FIXTURES / "format-1", place / "old")
+    flipper("pool run old model replication baseline drift search --out pool", 0)
 
     for expected in PAGES:
         page = place / expected.folder / "report.html"
