@@ -37,11 +37,13 @@ for name in "${!targets[@]}"; do
       nvcc "${flags[@]}" -arch="sm_$sm" -o "$cubin" "$name/$name.cu"
     fi
   done
+  # It would put a hash of the source's full path in some symbols.
+  older=("$older_nvcc" "-Xcudafe=--orig_src_path_name=$name.cu")
   for sm in $older_targets; do
-    "$older_nvcc" "${flags[@]}" -arch="sm_$sm" -o "$built/$name/12.8/sm_$sm.cubin" "$name/$name.cu"
+    "${older[@]}" "${flags[@]}" -arch="sm_$sm" -o "$built/$name/12.8/sm_$sm.cubin" "$name/$name.cu"
   done
   if [[ $name != support ]]; then
-    "$older_nvcc" -std=c++17 -ptx -arch=compute_75 -o "$built/$name/12.8/compute_75.ptx" "$name/$name.cu"
+    "${older[@]}" -std=c++17 -ptx -arch=compute_75 -o "$built/$name/12.8/compute_75.ptx" "$name/$name.cu"
   fi
 done
 mkdir "$built/ptx"
