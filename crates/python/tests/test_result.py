@@ -39,6 +39,8 @@ def test_an_h100s_bundle_gives_its_verdicts_and_every_sample(repository):
 def test_a_workload_has_verdicts_and_no_samples(repository):
     result = flipper.load(copy_of(repository, "workload-1"))
     assert set(result.verdicts()["name"]) == {result.json["workload"]["name"]}
+    assert "Does changing bits of a program" in result._repr_html_()
+    (result.bundle / "report.html").unlink()
     assert result._repr_html_().startswith("<pre>")
     with pytest.raises(flipper.Error, match="a workload has none"):
         result.samples()
