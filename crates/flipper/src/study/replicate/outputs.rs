@@ -12,14 +12,10 @@ pub fn add(claim: Claim, mutants: &[&MutantResult], measured: &Measured<'_>) -> 
     let launched = Vec::from_iter(mutants.iter().filter(|it| it.verdict != Verdict::Withheld));
     let sound = || launched.iter().copied().filter(is_sound);
     let same = sound().filter(|it| is_same(it)).count();
-    let on_hardware = results
-        .environment
-        .as_ref()
-        .is_some_and(|it| !it.is_stand_in());
     let status = status(
         [same, launched.len()],
         sound().any(|it| differs(it)),
-        on_hardware,
+        results.is_hardware(),
     );
     let mut claim = claim.figure("same_outputs", same as f64);
     claim.outputs_and_masks = Some(status);

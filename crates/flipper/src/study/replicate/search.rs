@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use flipper_sass::Table;
-
 use super::claim::{Claim, Status};
 use crate::engine::Engine;
 use crate::plan::{Backend, Settings};
@@ -87,8 +85,7 @@ pub fn weigh(claims: &mut [Claim], Outcome { state, .. }: &Outcome) -> bool {
         return false;
     };
     // Before sm_100 the bits are no class, and the claim stays untested.
-    let table = setup.target.parse().ok().and_then(Table::for_target);
-    let has_classes = table.is_some_and(|it| it.has_classes());
+    let has_classes = setup.has_classes();
     let is_headline = |it: &&mut Claim| has_classes && it.id == HEADLINE;
     for claim in claims.iter_mut().filter(is_headline) {
         (claim.status, claim.outputs_and_masks) = (Status::Differs, Some(Status::Differs));

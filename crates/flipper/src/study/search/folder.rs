@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use flipper_sass::Table;
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
@@ -45,6 +46,14 @@ pub struct State {
     /// The programs with a difference that the whole test did not confirm.
     pub unconfirmed: Vec<String>,
     pub findings: Vec<Finding>,
+}
+
+impl Setup {
+    /// Whether the code that is searched has barrier classes.
+    pub fn has_classes(&self) -> bool {
+        let table = self.target.parse().ok().and_then(Table::for_target);
+        table.is_some_and(|it| it.has_classes())
+    }
 }
 
 impl State {

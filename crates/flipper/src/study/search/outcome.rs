@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use flipper_sass::Table;
 use serde::Serialize;
 
 use super::folder::{STATE, State};
@@ -133,8 +132,7 @@ fn notes(state: &State) -> Vec<String> {
         }
         Backend::Model => "These are the CPU model's predictions, not hardware results.".into(),
     });
-    let table = state.setup.target.parse().ok().and_then(Table::for_target);
-    if state.setup.backend == Backend::Gpu && !table.is_some_and(|it| it.has_classes()) {
+    if state.setup.backend == Backend::Gpu && !state.setup.has_classes() {
         let target = &state.setup.target;
         notes.push(format!(
             "This is not a Blackwell result: {target} has no barrier classes."
