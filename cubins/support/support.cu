@@ -70,3 +70,29 @@ extern "C" __global__ void __launch_bounds__(256) scrub_registers(volatile unsig
 #pragma unroll
   for (int i = 0; i < 248; i++) *never = held[i];
 }
+
+// A part of the memory of a recorded launch. If it is an output, `kept` is where to copy it to.
+struct Piece {
+  uint4* working;
+  const uint4* pristine;
+  uint4* kept;
+  unsigned long long words;
+};
+
+// Restores a recorded launch's memory, a piece to a block. Of the words that changed outside its
+// outputs, `strays` gets the number and the highest address.
+extern "C" __global__ void sweep(const Piece* pieces, unsigned long long* strays) {
+  const Piece piece = pieces[blockIdx.x];
+#pragma unroll 1
+  for (unsigned word = threadIdx.x; word < (unsigned)piece.words; word += blockDim.x) {
+    uint4 left = piece.working[word], initial = piece.pristine[word];
+    if (piece.kept) piece.kept[word] = left;
+    if ((left.x ^ initial.x) | (left.y ^ initial.y) | (left.z ^ initial.z) | (left.w ^ initial.w)) {
+      piece.working[word] = initial;
+      if (!piece.kept) {
+        atomicAdd(strays, 1);
+        atomicMax(strays + 1, (unsigned long long)(piece.working + word));
+      }
+    }
+  }
+}

@@ -91,7 +91,7 @@ impl<'a> Cubin<'a> {
             .transpose()
     }
 
-    fn entry_points(&self) -> impl Iterator<Item = (SymbolIndex, Symbol<'a>)> {
+    pub(crate) fn entry_points(&self) -> impl Iterator<Item = (SymbolIndex, Symbol<'a>)> {
         self.symbols
             .enumerate()
             .filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC)

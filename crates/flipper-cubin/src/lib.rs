@@ -16,6 +16,7 @@ mod search;
 mod section;
 mod source;
 mod splice;
+mod trim;
 mod unpack;
 
 pub use container::{Container, Image, MAX_FILE_BYTES};

@@ -8,7 +8,7 @@ use crate::{Clock, Inputs, Job, SCRATCH_BYTES, Snapshot};
 
 /// The least number of guard bytes on each side of a buffer.
 const GUARD_BYTES: usize = 4096;
-const GUARD: u8 = 0xdb;
+pub const GUARD: u8 = 0xdb;
 pub const ALIGNMENT: usize = 256;
 /// The unit in which the worker's kernels move memory.
 pub const WORD_BYTES: usize = 16;

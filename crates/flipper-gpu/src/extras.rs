@@ -31,6 +31,11 @@ pub struct Extras {
     pub scratch: bool,
     /// Fill in [`Details::written`].
     pub written: bool,
+    /// Take no [`Launch::time`](crate::Launch::time) from events, which is quicker.
+    pub untimed: bool,
+    /// The kernel is known to write only its outputs, so the rest of a [`Scene`](crate::Scene) need
+    /// be checked only after each batch of launches.
+    pub is_tidy: bool,
     /// The kernel stores the program counter of the instruction at this offset in the first scratch
     /// word. Read it back from where that says, whatever address [`Load`](crate::Load) names.
     pub reports_at: Option<u32>,

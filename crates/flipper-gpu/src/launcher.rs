@@ -5,8 +5,9 @@ use std::ops::Range;
 use serde_bytes::ByteBuf;
 
 use crate::arena::{ALIGNMENT, Arena};
-use crate::driver::{Driver, Failure, Function, Module, Pinned, Shape};
+use crate::driver::{Driver, Event, Failure, Function, Manner, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
+use crate::scene::{Scene, Stage};
 use crate::stopwatch::Stopwatch;
 use crate::support::{BATCH, Support};
 use crate::unobserved::{self, Unobserved};
@@ -22,6 +23,7 @@ pub const CHUNK_BYTES: usize = 256 << 10;
 pub struct Launcher {
     pub job: Job,
     arena: Arena,
+    stage: Option<Stage>,
     /// The allocation that kernels work on, and the one that it is restored from. That has the
     /// job's own inputs and the saved variables, and then each of the other inputs.
     working: u64,
@@ -116,6 +118,7 @@ impl Launcher {
             trays,
             job,
             arena,
+            stage: None,
             working,
             pristine,
             first_inputs: 0,
@@ -126,8 +129,19 @@ impl Launcher {
         })
     }
 
+    /// Adds the memory of a recorded launch.
+    pub fn set(&mut self, driver: &Driver, support: &Support, scene: &Scene) -> Result<(), Failure> {
+        let buffer = |index: usize| {
+            let address = self.working + self.arena.offsets[index] as u64;
+            (address, &self.job.buffers[index].initial[..])
+        };
+        self.stage = Some(Stage::new(driver, support, scene, buffer)?);
+        driver.synchronize()
+    }
+
     /// Frees the memory. This is no `Drop`, whose errors would surface later and blame a mutant.
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
+        self.stage.map_or(Ok(()), |it| it.close(driver))?;
         driver.free(self.working)?;
         driver.free(self.pristine)?;
         self.trays.into_iter().try_for_each(|tray| {
@@ -168,6 +182,9 @@ impl Launcher {
         if let Some(cluster) = self.job.cluster {
             driver.require_cluster(function, cluster)?;
         }
+        if let Some(percent) = self.stage.as_ref().and_then(|it| it.carveout) {
+            driver.prefer_carveout(function, percent)?;
+        }
         self.uses_shared = self.job.shared_bytes > 0 || driver.static_shared_bytes(function)? > 0;
         let memory = [self.working, self.pristine];
         self.transfers = Transfers::new(driver, module, &self.job, &self.arena, memory)?;
@@ -202,7 +219,10 @@ impl Launcher {
             if first_timed == Some(number) {
                 self.stopwatch.start(driver, support)?;
             }
-            self.queue_launch(driver, support, function, slot)?;
+            self.queue_launch(driver, support, function, self.events(support, slot, extras))?;
+            if let Some(stage) = &self.stage {
+                stage.queue_sweep(driver, !extras.is_tidy || number + 1 == launches.end)?;
+            }
             if number == 0 && extras.written {
                 gathered.details.written = unobserved::written(driver, &self.unobserved())?;
             }
@@ -212,19 +232,23 @@ impl Launcher {
         self.stopwatch.stop(driver, support)
     }
 
+    /// The events that time the launch in a slot, if any do.
+    fn events<'s>(&self, support: &'s Support, slot: usize, extras: &Extras) -> Option<&'s [Event; 2]> {
+        Some(&support.events[slot]).filter(|_| self.job.clock == Clock::Events && !extras.untimed)
+    }
+
     fn queue_launch(
         &self,
         driver: &Driver,
         support: &Support,
         function: Function,
-        slot: usize,
+        events: Option<&[Event; 2]>,
     ) -> Result<(), Failure> {
         let shape = Shape {
             grid: self.job.grid,
             block: self.job.block,
             shared_bytes: self.job.shared_bytes,
         };
-        let events = Some(&support.events[slot]).filter(|_| self.job.clock == Clock::Events);
         variables::queue(driver, &self.transfers.before)?;
         if self.uses_shared {
             support.queue_scrub(driver)?;
@@ -233,7 +257,10 @@ impl Launcher {
             support.queue_wait(driver)?;
             driver.queue_event(start)?;
         }
-        driver.queue_launch(function, shape, &self.arguments)?;
+        match self.stage.as_ref().is_some_and(|it| it.cooperative) {
+            true => driver.queue_launch_as(Manner::Cooperative, function, shape, &self.arguments)?,
+            false => driver.queue_launch(function, shape, &self.arguments)?,
+        }
         if let Some([_, end]) = events {
             driver.queue_event(end)?;
         }
@@ -361,6 +388,7 @@ impl Launcher {
                     }
                     elements().max().unwrap_or(0) as f64
                 }
+                Clock::Events if batch.extras.untimed => 0.0,
                 Clock::Events => driver
                     .nanoseconds(events)
                     .map_err(|e| Reply::Error(e.into()))?,

@@ -13,6 +13,7 @@ mod host;
 mod job;
 mod launcher;
 mod protocol;
+mod scene;
 mod series;
 mod stopwatch;
 mod supervisor;
@@ -30,6 +31,7 @@ pub use job::{
     Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind, Variable,
 };
 pub use protocol::Error;
+pub use scene::{Region, Scene, cover};
 pub use supervisor::Gpu;
 pub use telemetry::Telemetry;
 pub use worker::serve;

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Details, Device, Extras, Inputs, Job, Load, Snapshot, Stop, Telemetry};
+use crate::{Details, Device, Extras, Inputs, Job, Load, Scene, Snapshot, Stop, Telemetry};
 
 /// Why the GPU cannot be used. None of these is a mutant's doing.
 #[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
@@ -41,8 +42,10 @@ pub enum Request<'a> {
         number: u32,
         /// Whether to make dependent launches, if that is decided.
         dependent: Option<bool>,
+        /// The addresses to keep for scenes.
+        reserve: Vec<Range<u64>>,
     },
-    Prepare(Cow<'a, Job>, Cow<'a, [Inputs]>),
+    Prepare(Cow<'a, Job>, Cow<'a, [Inputs]>, Option<Scene>),
     Load {
         #[serde(borrow)]
         load: Load<'a>,
@@ -55,7 +58,8 @@ pub enum Request<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Opened(Box<Device>),
+    /// With those of the addresses that it could keep.
+    Opened(Box<Device>, Vec<Range<u64>>),
     /// The GPU is there, but a dependent launch failed, perhaps for good in this process.
     NeedsPlain,
     Prepared {

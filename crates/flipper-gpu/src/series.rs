@@ -26,8 +26,9 @@ const OUT_OF_MEMORY: i32 = 2;
 const LAUNCH_TIMEOUT: i32 = 702;
 /// Uncorrectable memory and link errors.
 const HARDWARE: [i32; 3] = [214, 220, 226];
-/// A bad value, image or block size, no code for this GPU, and a bad cluster size.
-const LAUNCH_REFUSED: [i32; 5] = [1, 200, 209, 701, 912];
+/// A bad value, image or block size, no code for this GPU, too many cooperating blocks, and a bad
+/// cluster size.
+const LAUNCH_REFUSED: [i32; 6] = [1, 200, 209, 701, 720, 912];
 
 pub struct Series<'a> {
     driver: &'a Driver,
@@ -253,7 +254,7 @@ fn blame(kind: StopKind) -> impl Fn(Failure) -> Reply {
             (_, OUT_OF_MEMORY) => return Reply::Error(failure.into()),
             (StopKind::Fault, LAUNCH_TIMEOUT) => StopKind::Hang,
             (StopKind::Fault, code)
-                if failure.call == "cuLaunchKernel" && LAUNCH_REFUSED.contains(&code) =>
+                if failure.call.starts_with("cuLaunchKernel") && LAUNCH_REFUSED.contains(&code) =>
             {
                 StopKind::Rejected
             }

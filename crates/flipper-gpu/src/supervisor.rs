@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufReader, ErrorKind, Read};
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
@@ -15,7 +16,7 @@ use wait_timeout::ChildExt;
 
 use crate::protocol::{Reply, Request, receive, send};
 use crate::{
-    Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Patch, Snapshot, Stop,
+    Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Patch, Scene, Snapshot, Stop,
     StopKind, Telemetry,
 };
 
@@ -27,6 +28,8 @@ const EXIT_DEADLINE: Duration = Duration::from_secs(20);
 const GLANCE: Duration = Duration::from_millis(100);
 /// Set to 1, it rules out dependent launches.
 const PLAIN_VARIABLE: &str = "FLIPPER_PLAIN_LAUNCH";
+/// So many new workers may fail to get the addresses of a scene. Each lies elsewhere in memory.
+const RESERVING_ATTEMPTS: usize = 4;
 /// The signals that no crash gives.
 const FROM_OUTSIDE: [Signal; 5] = [
     Signal::KILL,
@@ -44,6 +47,7 @@ pub struct Gpu {
     device: Device,
     job: Option<Job>,
     inputs: Vec<Inputs>,
+    scene: Option<Scene>,
     overlap: bool,
     worker: Option<Worker>,
     cancelled: Arc<AtomicBool>,
@@ -65,6 +69,8 @@ struct Worker {
     /// The scratch word's address, once the worker has the job.
     scratch: Option<u64>,
     last_buffers: Arc<Snapshot>,
+    /// The addresses that it has kept for scenes.
+    reserved: Vec<Range<u64>>,
 }
 
 impl Gpu {
@@ -80,13 +86,14 @@ impl Gpu {
         cancelled: Arc<AtomicBool>,
     ) -> Result<Gpu, Error> {
         let plain = std::env::var_os(PLAIN_VARIABLE).is_some_and(|it| it == "1");
-        let start = || Worker::start(command, number, plain.then_some(false), &cancelled);
+        let start = || Worker::start(command, number, plain.then_some(false), Vec::new(), &cancelled);
         let (worker, device) = again_if_killed(start)?;
         Ok(Gpu {
             command,
             device,
             job: None,
             inputs: Vec::new(),
+            scene: None,
             overlap: false,
             worker: Some(worker),
             cancelled,
@@ -131,9 +138,16 @@ impl Gpu {
     /// Sets the job, with other inputs that [`Extras::inputs`] can choose.
     pub fn prepare_with(&mut self, job: Job, inputs: Vec<Inputs>) {
         (self.job, self.inputs, self.overlap) = (Some(job), inputs, false);
+        self.scene = None;
         if let Some(worker) = &mut self.worker {
             worker.scratch = None;
         }
+    }
+
+    /// Sets a job that was recorded in a program, with the memory that it had there.
+    pub fn prepare_recorded(&mut self, job: Job, scene: Scene) {
+        self.prepare(job);
+        self.scene = Some(scene);
     }
 
     /// Lets the worker load an image again while the last is still running, until the next job.
@@ -147,12 +161,14 @@ impl Gpu {
         if let Some(scratch) = self.worker()?.scratch {
             return Ok(scratch);
         }
+        self.reserve()?;
         let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
         let Reply::Prepared { scratch } = worker.ask(&Request::Prepare(
             Cow::Borrowed(job),
             Cow::Borrowed(&self.inputs),
+            self.scene.clone(),
         ))?
         else {
             return Err(out_of_order());
@@ -223,6 +239,23 @@ impl Gpu {
         }
     }
 
+    /// Replaces the worker until one has the addresses of the scene, if there is a scene.
+    fn reserve(&mut self) -> Result<(), Error> {
+        let needed = self.scene.as_ref().map(Scene::needed).unwrap_or_default();
+        for _ in 0..=RESERVING_ATTEMPTS {
+            let worker = self.worker()?;
+            let holds = |all: &Range<u64>, part: &Range<u64>| all.start <= part.start && part.end <= all.end;
+            if needed.iter().all(|part| worker.reserved.iter().any(|all| holds(all, part))) {
+                return Ok(());
+            }
+            worker.stop()?;
+            self.worker = None;
+        }
+        Err(Error::Failed(format!(
+            "the driver does not grant the addresses that the launch was recorded at, {needed:x?}"
+        )))
+    }
+
     /// A worker that fails is not asked again.
     fn ask(&mut self, request: &Request<'_>) -> Result<Reply, Error> {
         let reply = self.worker()?.ask(request);
@@ -234,8 +267,9 @@ impl Gpu {
             Some(worker) => worker,
             None => {
                 let dependent = self.device.dependent_launch;
+                let reserve = self.scene.as_ref().map(Scene::wanted).unwrap_or_default();
                 let (worker, device) =
-                    Worker::start(self.command, self.device.number, dependent, &self.cancelled)?;
+                    Worker::start(self.command, self.device.number, dependent, reserve, &self.cancelled)?;
                 if device != self.device {
                     return Err(Error::Failed(
                         "the GPU or its driver changed in mid-run".into(),
@@ -280,6 +314,7 @@ impl Worker {
         program: fn() -> Command,
         number: u32,
         dependent: Option<bool>,
+        reserve: Vec<Range<u64>>,
         cancelled: &Arc<AtomicBool>,
     ) -> Result<(Worker, Device), Error> {
         let failed = |error| Error::Failed(format!("cannot start the worker: {error}"));
@@ -311,12 +346,16 @@ impl Worker {
             frame: Vec::new(),
             scratch: None,
             last_buffers: Arc::default(),
+            reserved: Vec::new(),
         };
-        match worker.ask(&Request::Open { number, dependent })? {
-            Reply::Opened(device) => Ok((worker, *device)),
+        match worker.ask(&Request::Open { number, dependent, reserve: reserve.clone() })? {
+            Reply::Opened(device, reserved) => {
+                worker.reserved = reserved;
+                Ok((worker, *device))
+            }
             Reply::NeedsPlain if dependent.is_none() => {
                 worker.stop()?;
-                Worker::start(program, number, Some(false), cancelled)
+                Worker::start(program, number, Some(false), reserve, cancelled)
             }
             _ => Err(out_of_order()),
         }

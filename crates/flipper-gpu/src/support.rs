@@ -1,7 +1,7 @@
 //! The worker's own kernels, from `support.cu`.
 
 use crate::arena::WORD_BYTES;
-use crate::driver::{Driver, Event, Failure, Function, Shape};
+use crate::driver::{Driver, Event, Failure, Function, Manner, Module, Shape};
 use crate::{Builder, Device, Error};
 
 /// The most launches that are queued before the host waits.
@@ -36,6 +36,7 @@ const OLDER_CUBINS: [(u16, &[u8]); 5] = [
 
 /// What the worker sets up once, before any mutant, so that it never moves a mutant's code.
 pub struct Support {
+    module: Module,
     copy: Function,
     wait: Function,
     settle: Function,
@@ -90,7 +91,18 @@ impl Support {
             batch_events: [driver.event()?, driver.event()?],
             starts_early: device.dependent_launch == Some(true),
             events: (0..BATCH).map(pair).collect::<Result<_, Failure>>()?,
+            module,
         })
+    }
+
+    /// The kernel that restores a scene. Only a job with a scene loads it, before its first image.
+    pub fn sweep(&self, driver: &Driver) -> Result<Function, Failure> {
+        driver.function(&self.module, "sweep")
+    }
+
+    /// A launch of so many full blocks.
+    pub fn blocks(count: u32) -> Shape {
+        threads(256 * u64::from(count))
     }
 
     /// Tries the dependent launch, if that is to be used: it must see what the kernel before it wrote.
@@ -168,7 +180,7 @@ impl Support {
         let words = (bytes / WORD_BYTES) as u64;
         let arguments = [record, shadow, working, pristine, words].map(u64::to_le_bytes);
         match after_kernel && self.starts_early {
-            true => driver.queue_dependent_launch(self.settle, threads(words), &arguments),
+            true => driver.queue_launch_as(Manner::Dependent, self.settle, threads(words), &arguments),
             false => driver.queue_launch(self.settle, threads(words), &arguments),
         }
     }

@@ -1,13 +1,14 @@
 //! The worker process: the only one that starts CUDA.
 
 use std::io::{self, BufReader};
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::compiler::compile;
-use crate::driver::Driver;
+use crate::driver::{Driver, Failure, Kept};
 use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
 use crate::series::Series;
@@ -27,17 +28,17 @@ pub fn serve() -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut reader, mut frame) = (BufReader::new(&stream), Vec::new());
-    let Request::Open { number, dependent } = receive(&mut reader, &mut frame)? else {
+    let Request::Open { number, dependent, mut reserve } = receive(&mut reader, &mut frame)? else {
         return Err(io::Error::other("the first request must open a GPU"));
     };
-    let mut worker = match Worker::open(number, dependent.unwrap_or(true)) {
+    let mut worker = match Worker::open(number, dependent.unwrap_or(true), &mut reserve) {
         Ok(worker) => worker,
         Err(error) => return send(&stream, &[Reply::Error(error)]),
     };
     if dependent.is_none() && !worker.support.can_settle(&worker.driver) {
         return send(&stream, &[Reply::NeedsPlain]);
     }
-    send(&stream, &[Reply::Opened(worker.device.clone().into())])?;
+    send(&stream, &[Reply::Opened(worker.device.clone().into(), reserve)])?;
     loop {
         match worker.answer(receive(&mut reader, &mut frame)?, &stream) {
             Ok(reply) => send(&stream, &[reply])?,
@@ -47,9 +48,15 @@ pub fn serve() -> io::Result<()> {
 }
 
 impl Worker {
-    fn open(number: u32, dependent: bool) -> Result<Worker, Error> {
+    /// It leaves in `reserve` the addresses that it was granted.
+    fn open(number: u32, dependent: bool, reserve: &mut Vec<Range<u64>>) -> Result<Worker, Error> {
+        let kept = Vec::from_iter(reserve.iter().map(Kept::new));
         let driver = Driver::open()?;
         let mut device = Device::open(&driver, number)?;
+        for (range, kept) in std::mem::take(reserve).into_iter().zip(kept) {
+            drop(kept);
+            reserve.extend(driver.reserve(&range)?.then_some(range));
+        }
         device.dependent_launch = Some(dependent && device.sm >= FIRST_TO_START_EARLY);
         let support = Support::new(&driver, &device)?;
         Ok(Worker {
@@ -69,11 +76,16 @@ impl Worker {
             (Request::Compile(ptx), _) => compile(&self.driver, ptx)
                 .map(|cubin| Reply::Compiled(cubin.into()))
                 .map_err(Reply::Error),
-            (Request::Prepare(job, inputs), slot) => {
+            (Request::Prepare(job, inputs, scene), slot) => {
                 let closed = slot.take().map_or(Ok(()), |old| old.close(&self.driver));
-                let launcher =
-                    closed.and_then(|()| Launcher::new(&self.driver, job.into_owned(), &inputs));
-                let launcher = launcher.map_err(|failure| Reply::Error(failure.into()))?;
+                let launcher = closed.and_then(|()| {
+                    let mut launcher = Launcher::new(&self.driver, job.into_owned(), &inputs)?;
+                    if let Some(scene) = &scene {
+                        launcher.set(&self.driver, &self.support, scene)?;
+                    }
+                    Ok(launcher)
+                });
+                let launcher = launcher.map_err(|failure: Failure| Reply::Error(failure.into()))?;
                 Ok(Reply::Prepared {
                     scratch: slot.insert(launcher).scratch(),
                 })

@@ -21,6 +21,16 @@ pub struct Shape {
     pub shared_bytes: u32,
 }
 
+/// How a launch differs from a plain one.
+#[derive(Clone, Copy)]
+pub enum Manner {
+    /// It may start before the last kernel's writes have landed. Its kernel must wait for them with
+    /// `griddepcontrol.wait`.
+    Dependent,
+    /// All its blocks run at once, or the driver refuses it.
+    Cooperative,
+}
+
 impl Driver {
     /// Loads a cubin whose bounds the caller has checked, and which starts an allocation: the
     /// driver reads the ELF in place.
@@ -107,6 +117,11 @@ impl Driver {
         )
     }
 
+    pub fn prefer_carveout(&self, function: Function, percent: u32) -> Result<()> {
+        let key = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+        call!(self, cuFuncSetAttribute(function.0, key as i32, percent as i32))
+    }
+
     /// Queues a launch. `arguments` must have the number and sizes that the kernel declares.
     pub fn queue_launch(
         &self,
@@ -140,21 +155,23 @@ impl Driver {
         Ok(())
     }
 
-    /// Queues a launch that may start before the last kernel's writes have landed. Its kernel must
-    /// wait for them with `griddepcontrol.wait`.
-    pub fn queue_dependent_launch(
+    pub fn queue_launch_as(
         &self,
+        manner: Manner,
         function: Function,
         shape: Shape,
         arguments: &[impl AsRef<[u8]>],
     ) -> Result<()> {
         let pointers: Vec<*const u8> = arguments.iter().map(|a| a.as_ref().as_ptr()).collect();
+        use sys::CUlaunchAttributeID::*;
         let mut attribute = sys::CUlaunchAttribute {
-            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-            pad: [0; 4],
-            value: sys::CUlaunchAttributeValue {
-                programmaticStreamSerializationAllowed: 1,
+            id: match manner {
+                Manner::Dependent => CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                Manner::Cooperative => CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
             },
+            pad: [0; 4],
+            // Both are switched on by an integer.
+            value: sys::CUlaunchAttributeValue { cooperative: 1 },
         };
         let config = sys::CUlaunchConfig {
             gridDimX: shape.grid[0],
@@ -171,7 +188,11 @@ impl Driver {
         call!(
             self,
             cuLaunchKernelEx(&config, function.0, pointers.as_ptr(), null())
-        )
+        )?;
+        if let Manner::Cooperative = manner {
+            self.last_launch.set(Instant::now());
+        }
+        Ok(())
     }
 
     pub fn event(&self) -> Result<Event> {

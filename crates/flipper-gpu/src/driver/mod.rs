@@ -63,6 +63,8 @@ macro_rules! driver {
             /// Whether a watchdog may end a launch.
             pub watchdog: Cell<bool>,
             last_launch: Cell<Instant>,
+            /// The device whose context is this thread's.
+            entered: Cell<i32>,
         }
 
         fn resolve(library: &'static Library, file: String) -> Result<Driver, Error> {
@@ -73,6 +75,7 @@ macro_rules! driver {
                 file,
                 watchdog: Cell::new(false),
                 last_launch: Cell::new(Instant::now()),
+                entered: Cell::new(0),
             })
         }
     };
@@ -98,6 +101,15 @@ driver! {
     cuMemcpyHtoD_v2(u64, *const u8, usize);
     cuMemcpyDtoH_v2(*mut u8, u64, usize);
     cuMemcpyDtoDAsync_v2(u64, u64, usize, Handle);
+    cuMemsetD8_v2(u64, u8, usize);
+    cuMemAddressReserve(*mut u64, usize, usize, u64, u64);
+    cuMemAddressFree(u64, usize);
+    cuMemGetAllocationGranularity(*mut usize, *const sys::CUmemAllocationProp, u32);
+    cuMemCreate(*mut u64, usize, *const sys::CUmemAllocationProp, u64);
+    cuMemRelease(u64);
+    cuMemMap(u64, usize, usize, u64, u64);
+    cuMemUnmap(u64, usize);
+    cuMemSetAccess(u64, usize, *const sys::CUmemAccessDesc, usize);
     cuModuleLoadData(*mut Handle, *const u8);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);
@@ -119,11 +131,13 @@ macro_rules! call {
     };
 }
 
+mod addresses;
 mod kernels;
 pub mod library;
 mod memory;
 
-pub use kernels::{Event, Function, Module, Shape};
+pub use addresses::Kept;
+pub use kernels::{Event, Function, Manner, Module, Shape};
 pub use memory::Pinned;
 
 impl Driver {
@@ -196,6 +210,7 @@ impl Driver {
     /// Makes the device's primary context this thread's, for the rest of the process.
     pub fn enter(&self, device: i32) -> Result<()> {
         let mut context = null_mut();
+        self.entered.set(device);
         call!(self, cuDevicePrimaryCtxRetain(&mut context, device))?;
         call!(self, cuCtxSetCurrent(context))
     }

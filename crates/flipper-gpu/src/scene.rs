@@ -1,0 +1,216 @@
+//! The memory of a recorded launch, at the addresses that its program gave it.
+//!
+//! It can be far larger than what the launch writes, so it never crosses the bus. After each launch
+//! one kernel restores it, copies the outputs into the job's buffers, and counts all other changes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::arena::{GUARD, WORD_BYTES};
+use crate::driver::{Driver, Failure, Function};
+use crate::support::Support;
+
+/// The driver grants addresses by request only in aligned multiples of this.
+const RESERVATION_BYTES: u64 = 32 << 20;
+/// How much one block of the sweeping kernel takes.
+const PIECE_BYTES: u64 = 16 << 10;
+
+/// What a job needs besides its buffers, if it is a launch that was recorded in a program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Scene {
+    /// In order of address, and apart. Each starts and ends at a multiple of 16.
+    pub regions: Arc<[Region]>,
+    /// The job's buffers that lie within the regions, each by its index, with its address. They are
+    /// in order, apart, and aligned as regions are.
+    pub windows: Vec<(usize, u64)>,
+    /// The job's buffer of two 64-bit zeros, which gets the number of 16-byte words that changed
+    /// outside the windows, and the highest of their addresses.
+    pub strays: usize,
+    /// The addresses of the scenes that may follow, so that one worker can serve them all.
+    pub neighbours: Vec<Range<u64>>,
+    /// Whether all blocks must run at once.
+    pub cooperative: bool,
+    /// The preferred share of shared memory in a multiprocessor's cache, in percent.
+    pub carveout: Option<u32>,
+}
+
+/// Memory at a fixed address.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Region {
+    /// Where it starts.
+    pub address: u64,
+    /// What it holds when a launch starts.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+impl Region {
+    /// Its addresses.
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address + self.bytes.len() as u64
+    }
+}
+
+impl Scene {
+    /// The addresses that a worker must have kept free for it.
+    pub(crate) fn needed(&self) -> Vec<Range<u64>> {
+        cover(self.regions.iter().map(Region::range), RESERVATION_BYTES)
+    }
+
+    /// Those, and its neighbours'.
+    pub(crate) fn wanted(&self) -> Vec<Range<u64>> {
+        let all = self.needed().into_iter().chain(self.neighbours.clone());
+        cover(all, RESERVATION_BYTES)
+    }
+}
+
+/// The fewest ranges that hold all of these, and that start and end at multiples of `unit`.
+pub fn cover(ranges: impl IntoIterator<Item = Range<u64>>, unit: u64) -> Vec<Range<u64>> {
+    let widen = |it: Range<u64>| it.start - it.start % unit..it.end.next_multiple_of(unit);
+    let mut all = Vec::from_iter(ranges.into_iter().map(widen));
+    all.sort_by_key(|it| it.start);
+    all.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        if touches {
+            last.end = last.end.max(next.end);
+        }
+        touches
+    });
+    all
+}
+
+/// A scene on the GPU.
+pub struct Stage {
+    mapped: Vec<Range<u64>>,
+    /// The copy that they are restored from, end to end, and then the table of pieces.
+    pristine: u64,
+    table: u64,
+    /// How many pieces are of windows, which come first, and how many there are in all.
+    window_pieces: usize,
+    pieces: usize,
+    strays: u64,
+    sweep: Function,
+    pub cooperative: bool,
+    pub carveout: Option<u32>,
+}
+
+impl Stage {
+    /// `buffer` gives where one of the job's buffers lies, and what it starts with.
+    pub fn new<'a>(
+        driver: &Driver,
+        support: &Support,
+        scene: &Scene,
+        buffer: impl Fn(usize) -> (u64, &'a [u8]),
+    ) -> Result<Stage, Failure> {
+        let ranges = scene.regions.iter().map(Region::range);
+        let mapped = cover(ranges, driver.granularity()?);
+        for range in &mapped {
+            driver.map(range)?;
+            driver.fill(range, GUARD)?;
+        }
+        for region in scene.regions.iter() {
+            driver.upload(region.address, &region.bytes)?;
+        }
+        let mut windows = Vec::new();
+        for &(index, address) in &scene.windows {
+            let (kept, initial) = buffer(index);
+            driver.upload(address, initial)?;
+            windows.push((address..address + initial.len() as u64, kept));
+        }
+        let bytes: u64 = mapped.iter().map(|it| it.end - it.start).sum();
+        let most_pieces = (bytes / PIECE_BYTES) as usize + mapped.len() + 2 * windows.len() + 1;
+        let pristine = driver.allocate(bytes as usize + most_pieces * size_of::<Piece>())?;
+        let mut copy = pristine;
+        for range in &mapped {
+            driver.queue_copy(copy, range.start, (range.end - range.start) as usize)?;
+            copy += range.end - range.start;
+        }
+        let pieces = pieces(&mapped, &windows, pristine);
+        let words = pieces.iter().flatten().flat_map(|it| it.to_le_bytes());
+        driver.upload(copy, &Vec::from_iter(words))?;
+        Ok(Stage {
+            mapped,
+            pristine,
+            table: copy,
+            window_pieces: pieces.iter().filter(|[_, _, kept, _]| *kept != 0).count(),
+            pieces: pieces.len(),
+            strays: buffer(scene.strays).0,
+            sweep: support.sweep(driver)?,
+            cooperative: scene.cooperative,
+            carveout: scene.carveout,
+        })
+    }
+
+    /// Queues the restoring of the windows, and with `whole` of all the rest.
+    pub fn queue_sweep(&self, driver: &Driver, whole: bool) -> Result<(), Failure> {
+        let pieces = if whole { self.pieces } else { self.window_pieces };
+        let arguments = [self.table, self.strays].map(u64::to_le_bytes);
+        match pieces {
+            0 => Ok(()),
+            _ => driver.queue_launch(self.sweep, Support::blocks(pieces as u32), &arguments),
+        }
+    }
+
+    pub fn close(self, driver: &Driver) -> Result<(), Failure> {
+        driver.free(self.pristine)?;
+        self.mapped.iter().try_for_each(|range| driver.unmap(range))
+    }
+}
+
+/// As in `support.cu`: its address, its pristine copy's, where it is kept or 0, and its words.
+type Piece = [u64; 4];
+
+/// Cuts the mapped memory at each window, which comes with where it is kept. The windows' are first.
+fn pieces(mapped: &[Range<u64>], windows: &[(Range<u64>, u64)], mut pristine: u64) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    for range in mapped {
+        let mut add = |part: Range<u64>, kept: Option<u64>| {
+            for start in part.clone().step_by(PIECE_BYTES as usize) {
+                pieces.push([
+                    start,
+                    pristine + (start - range.start),
+                    kept.map_or(0, |kept| kept + (start - part.start)),
+                    PIECE_BYTES.min(part.end - start) / WORD_BYTES as u64,
+                ]);
+            }
+        };
+        let mut done = range.start;
+        for (window, kept) in windows.iter().filter(|it| range.contains(&it.0.start)) {
+            add(done..window.start, None);
+            add(window.clone(), Some(*kept));
+            done = window.end;
+        }
+        add(done..range.end, None);
+        pristine += range.end - range.start;
+    }
+    pieces.sort_by_key(|[_, _, kept, _]| *kept == 0);
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_that_share_a_unit_or_touch_become_one() {
+        assert_eq!(cover([70..75, 3..12, 15..21, 30..31], 10), [0..40, 70..80]);
+    }
+
+    #[test]
+    fn every_mapped_word_is_in_one_piece() {
+        let (mapped, window) = ([0x10000..0x18000, 0x40000..0x41000], 0x10010..0x14020);
+        assert_eq!(
+            pieces(&mapped, &[(window, 0x900000)], 0x700000),
+            [
+                [0x10010, 0x700010, 0x900000, 0x400],
+                [0x14010, 0x704010, 0x904000, 1],
+                [0x10000, 0x700000, 0, 1],
+                [0x14020, 0x704020, 0, 0x3fe],
+                [0x40000, 0x708000, 0, 0x100],
+            ]
+        );
+    }
+}
