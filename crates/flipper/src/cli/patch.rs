@@ -40,11 +40,15 @@ pub struct EditArgs {
     /// Add to numeric fields, such as stall=2
     #[arg(long, value_name = "K=N,...", value_parser = add)]
     add: Option<Edit>,
+    /// Switch syncs off: a BAR, a WARPSYNC, or the whole region of a convergence barrier
+    #[arg(long)]
+    off: bool,
 }
 
 impl EditArgs {
     pub fn edit(self) -> Option<Edit> {
-        self.set.or(self.flip).or(self.add)
+        let off = self.off.then_some(Edit::Off);
+        self.set.or(self.flip).or(self.add).or(off)
     }
 }
 

@@ -1,9 +1,12 @@
-//! Changing one instruction word: `set`, `flip` and `add`.
+//! Changing one instruction word: `set`, `flip`, `add` and `off`.
 
 use flipper_sass::{Bit, Field, Form, Offset, Table, Word, illegal_stall};
 
-use crate::code::listing;
 use crate::code::select::number;
+use crate::code::{listing, sync};
+
+/// The guard `!PT`, which holds in no lane.
+const NEVER: i128 = 0xf;
 
 /// What to do to each selected word.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +17,8 @@ pub enum Edit {
     Flip(Vec<Bit>),
     /// Adds to numeric fields.
     Add(Vec<(String, i64)>),
+    /// Switches a sync off: it keeps its place and its scheduling, and no lane executes it.
+    Off,
 }
 
 impl Edit {
@@ -51,6 +56,13 @@ impl Edit {
     fn edited(&self, table: &Table, word: Word) -> Result<Word, String> {
         match self {
             Edit::Flip(bits) => Ok(bits.iter().fold(word, |word, &bit| word.flip(bit))),
+            Edit::Off => match sync::Kind::of(table, word) {
+                Some(_) => store(word, &Field::GUARD, NEVER),
+                None => Err(
+                    "`off` takes a BAR, a WARPSYNC or a convergence barrier; to skip another instruction, set its guard to !PT"
+                        .into(),
+                ),
+            },
             Edit::Set(values) => values.iter().try_fold(word, |edited, (name, text)| {
                 let field = field(table, word, name)?;
                 store(edited, &field, value(&field, text)?.into())
@@ -175,6 +187,7 @@ mod tests {
         assert_eq!(changed(set("class", ".RECONVERGENT")), 2 << 72);
         assert_eq!(changed(set("class", 1)), 1 << 72);
         assert_eq!(changed(set("guard", "@!PT")), 1 << 15);
+        assert_eq!(changed(Edit::Off), 1 << 15);
         assert_eq!(changed(Edit::Add(vec![("stall".into(), -1)])), 1 << 105);
     }
 

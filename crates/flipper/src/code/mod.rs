@@ -18,5 +18,6 @@ pub mod patch;
 pub mod scan;
 pub mod select;
 pub mod site;
+pub mod sync;
 
 pub use input::Input;

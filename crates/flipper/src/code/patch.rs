@@ -17,7 +17,7 @@ use super::filter::{Filter, undecided_warning};
 use super::other_copies::{self, Patched};
 use super::site::{Function, SiteId};
 use crate::code::edit::Edit;
-use crate::code::listing;
+use crate::code::{listing, sync};
 use crate::types::error::{Error, Result};
 use crate::types::file::Draft;
 use crate::types::parallel;
@@ -29,11 +29,20 @@ pub trait Rewrite: Sync {
         None
     }
 
+    /// Whether a convergence barrier's other instructions are changed along with a selected one.
+    fn takes_regions(&self) -> bool {
+        false
+    }
+
     /// The new word, or why there can be none.
     fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String>;
 }
 
 impl Rewrite for Edit {
+    fn takes_regions(&self) -> bool {
+        *self == Edit::Off
+    }
+
     fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String> {
         self.apply(table, word, offset)
     }
@@ -225,9 +234,12 @@ impl Patch<'_> {
             report.kernels += 1;
             report.undecided += self.filter.undecided(&table, code);
             let chosen = self.edit.choose(entry, &table, code);
-            let sites = chosen.unwrap_or_else(|| self.filter.words(entry, &table, code));
+            let mut sites = chosen.unwrap_or_else(|| self.filter.words(entry, &table, code));
             if sites.is_empty() {
                 continue;
+            }
+            if self.edit.takes_regions() {
+                sites = sync::with_regions(&table, code, &sites);
             }
             let function = Arc::new(Function::new(entry, target, code));
             for (offset, before) in sites {

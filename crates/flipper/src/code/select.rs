@@ -3,13 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-use flipper_sass::{Class, Control, Flow, Hold, Holds, Offset, Opcode, Table, Word};
+use flipper_sass::{Class, Flow, Hold, Holds, Offset, Opcode, Table, Word};
 use regex::Regex;
 use strum::{IntoStaticStr, VariantArray};
 
-use crate::code::listing;
+use crate::code::{listing, sync};
 
-/// The kinds of site. Every control instruction belongs to exactly one.
+/// The kinds of site. Every control instruction belongs to exactly one, and so does a `BAR`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Family {
@@ -17,6 +17,8 @@ pub enum Family {
     Branch,
     UniformBranch,
     WarpSync,
+    /// Its sites are selected and counted only when they are asked for.
+    BlockBarrier,
 }
 
 const CLASSES: [(&str, Class); 3] = [
@@ -28,13 +30,16 @@ const CLASSES: [(&str, Class); 3] = [
 const HELD: &str = "thing that a region holds";
 
 impl Family {
-    pub fn of(control: &Control) -> Family {
-        match control.opcode() {
+    pub fn of(table: &Table, word: Word) -> Option<Family> {
+        let Some(control) = table.decode(word, Offset(0)) else {
+            return sync::is_block_barrier(word).then_some(Family::BlockBarrier);
+        };
+        Some(match control.opcode() {
             Opcode::Bssy | Opcode::Bsync | Opcode::Break => Family::Barrier,
             Opcode::Bra if control.is_uniform_branch() => Family::UniformBranch,
             Opcode::Bra => Family::Branch,
             Opcode::Warpsync => Family::WarpSync,
-        }
+        })
     }
 
     pub fn name(self) -> &'static str {
@@ -45,7 +50,7 @@ impl Family {
 /// Conditions that an instruction must all meet. With none, it selects every control instruction.
 #[derive(Clone, Debug, Default)]
 pub struct Selector {
-    family: Option<Family>,
+    families: Vec<Family>,
     class: Option<Class>,
     opcodes: Vec<String>,
     at: Vec<Offset>,
@@ -59,17 +64,16 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// Adds a condition. A second `at`, `opcode` or `holds` is an alternative to the first.
+    /// Adds a condition. A second `family`, `at`, `opcode` or `holds` is an alternative to the first.
     pub fn require(&mut self, key: &str, value: &str) -> Result<(), String> {
         let repeated = match key.trim().to_ascii_lowercase().as_str() {
-            "family" => self
-                .family
-                .replace(named(
-                    &Vec::from_iter(Family::VARIANTS.iter().map(|&it| (it.name(), it))),
-                    "family",
-                    value,
-                )?)
-                .is_some(),
+            "family" => {
+                let families = Vec::from_iter(Family::VARIANTS.iter().map(|&it| (it.name(), it)));
+                for text in value.split(',') {
+                    self.families.push(named(&families, "family", text)?);
+                }
+                false
+            }
             "class" => self
                 .class
                 .replace(named(&CLASSES, "class", value)?)
@@ -135,9 +139,8 @@ impl Selector {
             return control.is_some();
         }
         let placed = (self.at.is_empty() || self.at.contains(&offset))
-            && self
-                .family
-                .is_none_or(|family| control.as_ref().map(Family::of) == Some(family))
+            && (self.families.is_empty()
+                || Family::of(table, word).is_some_and(|it| self.families.contains(&it)))
             && self
                 .class
                 .is_none_or(|class| control.and_then(|control| control.class()) == Some(class));
@@ -164,7 +167,7 @@ impl Selector {
     /// How many instructions of a code section might meet the conditions, but cannot be decoded.
     pub fn undecided(&self, table: &Table, code: &[u8]) -> usize {
         let reads_text = self.matches.is_some() || !self.opcodes.is_empty();
-        let is_control = self.family.is_some() || self.class.is_some() || self.reads_regions();
+        let is_control = !self.families.is_empty() || self.class.is_some() || self.reads_regions();
         if !reads_text || is_control || self.names_only_control() {
             return 0;
         }
@@ -313,6 +316,10 @@ mod tests {
         assert_eq!(selected("class=reliable,opcode=bssy,bsync"), [0xe0, 0x2c0]);
         assert_eq!(selected("family=uniform-branch"), [0x3e0, 0x460]);
         assert_eq!(selected("family=warp-sync"), [0x390]);
+        assert_eq!(
+            selected("family=warp-sync,uniform-branch"),
+            [0x390, 0x3e0, 0x460]
+        );
         assert_eq!(selected("at=0x0,144"), [0, 0x90]);
         assert_eq!(selected("at=0x0,0x90,family=barrier"), [0x90]);
         assert_eq!(selected(r"matches=^BSSY\S* B1, 0x[0-9a-f]{1,3}$"), [0xe0]);

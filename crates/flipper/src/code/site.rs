@@ -130,7 +130,7 @@ impl<'a> Site<'a> {
             function,
             offset: offset.0,
             mnemonic: mnemonic(table, word, offset),
-            family: control.map(|control| Family::of(&control).name()),
+            family: Family::of(table, word).map(Family::name),
             text: listing::text(table, word, offset),
             word: format!("0x{word}"),
             illegal: control.and_then(|control| control.illegal()),

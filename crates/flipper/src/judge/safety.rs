@@ -39,7 +39,9 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
         let Prediction { runs, hazards, .. } = it.prediction;
         hazards.is_empty() && runs.iter().all(|run| run.end == Ending::Finished)
     };
+    let risk = mutant.off.as_ref().and_then(|off| off.risk.as_deref());
     let doubt = match rehearsal.filter(finished) {
+        _ if risk.is_some() => risk?,
         _ if mutant.changes().contains(&Change::Unmodelled) => {
             "the model ignores some of the changed bits"
         }

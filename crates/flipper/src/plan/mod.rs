@@ -8,6 +8,7 @@ mod globals;
 mod job;
 mod mutants;
 mod noise;
+mod off;
 mod prepared;
 pub mod promise;
 mod route;
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 
 pub use globals::Global;
 pub use noise::{Fit, Noise};
+pub use off::Off;
 pub use prepared::{Prepared, Settings, Subjects};
 pub use route::Route;
 pub use share::Shard;
@@ -186,6 +188,9 @@ pub struct Mutant {
     /// The regions whose class those sites change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub promises: Vec<promise::Promise>,
+    /// What it switches off, if its edit is `off`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub off: Option<Off>,
     #[serde(flatten)]
     pub libraries: Option<Box<workload::PatchedLibraries>>,
 }

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use flipper_sass::{Offset, Word};
 use sha2::{Digest, Sha256};
 
-use super::{Binary, Hashes, Mutant, Site, Subject, exposure, promise};
-use crate::code::listing;
+use super::{Binary, Hashes, Mutant, Off, Site, Subject, exposure, promise};
+use crate::code::edit::Edit;
+use crate::code::{listing, sync};
 use crate::spec::{Mutation, Scope};
 use crate::types::error::{Error, Result};
 use crate::types::parallel;
@@ -203,6 +204,7 @@ fn expand(
                         .clone(),
                 )),
                 promises: promise::changed(&subject.table, &subject.flow, &sites),
+                off: (mutation.edit == Edit::Off).then(|| Off::of(subject, &sites)),
                 sites,
                 ..unpatched()
             });
@@ -250,7 +252,10 @@ fn groups(subject: &Subject, mutation: &Mutation) -> Result<Vec<Vec<Offset>>, St
             "the selector matches nothing in {place}; `flipper scan` lists its sites"
         ));
     }
+    let is_off = mutation.edit == Edit::Off;
     Ok(match mutation.scope {
+        Scope::All if is_off => vec![sync::widened(&subject.flow, &selected)],
+        _ if is_off => sync::whole(&subject.flow, &selected),
         Scope::All => vec![selected],
         Scope::Site => selected.into_iter().map(|offset| vec![offset]).collect(),
         Scope::Region => {

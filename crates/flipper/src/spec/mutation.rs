@@ -37,6 +37,7 @@ impl Mutation {
             "set",
             "flip",
             "add",
+            "off",
             "scope",
             "arch",
             "expect",
@@ -45,7 +46,7 @@ impl Mutation {
         let node = node.table(&keys)?;
         let (select, edit) = (
             node.require("select")?,
-            node.one_of(&["set", "flip", "add"])?,
+            node.one_of(&["set", "flip", "add", "off"])?,
         );
         let expectations = Verdict::EXPECTABLE.map(|verdict| (verdict.name(), verdict));
         let reason = |node: Node<'_>| {
@@ -94,6 +95,12 @@ fn read_edit(node: Node<'_>) -> Result<Edit> {
         node.integer(i64::MIN..=i64::MAX)
             .map_err(|_| node.expected("a whole number"))
     };
+    if node.key == "off" {
+        let is_true = node.value.get_ref().as_bool() == Some(true);
+        return is_true
+            .then_some(Edit::Off)
+            .ok_or_else(|| node.expected("true"));
+    }
     if node.key == "flip" {
         let bits: Result<Vec<i64>> = node.some_items()?.into_iter().map(whole).collect();
         return Edit::flip(bits?).map_err(|cause| node.error(cause));

@@ -180,6 +180,7 @@ pub fn edit_text(edit: &Edit) -> String {
     match edit {
         Edit::Set(values) => format!("set = {}", table(values)),
         Edit::Add(amounts) => format!("add = {}", table(amounts)),
+        Edit::Off => "off = true".into(),
         Edit::Flip(bits) => format!(
             "flip = {:?}",
             Vec::from_iter(bits.iter().map(|it| it.number()))
