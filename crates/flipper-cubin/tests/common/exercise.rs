@@ -18,6 +18,10 @@ pub fn cubin(bytes: &[u8]) {
         }
     }
     drop(cubin.symbols());
+    let lines = cubin.lines().unwrap_or_default();
+    for code in cubin.code().unwrap_or_default() {
+        assert!(lines.at(code.section, 0).all(|(_, line)| line > 0));
+    }
     for name in cubin.kernel_names().into_iter().take(4) {
         let Ok(Some(kernel)) = cubin.kernel(name) else {
             continue;

@@ -13,6 +13,7 @@ use crate::code::Input;
 use crate::code::explain::{Explained, Explanation, Section, explain};
 use crate::code::filter::Filter;
 use crate::code::site::{Function, SiteId, target_name};
+use crate::code::source::Source;
 use crate::types::error::{Error, Exit, Result};
 use crate::types::text::count;
 
@@ -63,6 +64,8 @@ struct Region<'a> {
     holds: Vec<&'static str>,
     because: Vec<&'static str>,
     because_at: Option<u32>,
+    source: Source,
+    because_source: Source,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
@@ -136,6 +139,11 @@ fn document(explanation: &Explanation) -> Document<'_> {
                 holds: names(region.holds),
                 because: names(region.because),
                 because_at: region.because_at.map(|at| at.0),
+                source: function.lines.at(region.bssy),
+                because_source: region
+                    .because_at
+                    .map(|at| function.lines.at(at))
+                    .unwrap_or_default(),
             });
         }
     }
@@ -202,6 +210,7 @@ fn print_regions<'a>(regions: impl Iterator<Item = (&'a Section, &'a Explained)>
             if !region.agrees() {
                 text += &format!("  (predicted: {})", region.predicted.name());
             }
+            text += &function.lines.at(region.bssy).after("  ");
         }
         output::line(text + "\n")?;
     }

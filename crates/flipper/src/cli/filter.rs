@@ -18,7 +18,7 @@ pub struct FilterArgs {
     /// Only this kernel, mangled or not, where * stands for any text; may be repeated
     #[arg(long = "kernel", value_name = "NAME")]
     kernels: Vec<Pattern>,
-    /// Only instructions that meet these conditions: family, opcode, class, at, matches, holds, lacks
+    /// Only instructions that meet these conditions: family, opcode, class, at, line, matches, holds, lacks
     #[arg(long, value_name = "K=V,...")]
     select: Option<Selector>,
     /// Only the sites with these ids, as `scan --sites` prints them

@@ -16,9 +16,9 @@ use crate::code::filter::{Filter, undecided_warning};
 use crate::code::scan::{Census, Sites, Skipped, Tally, scan};
 use crate::types::error::{Error, Exit, Result};
 
-const SITE_COLUMNS: [&str; 11] = [
+const SITE_COLUMNS: [&str; 12] = [
     "id", "target", "place", "kernel", "mangled", "offset", "mnemonic", "family", "text", "word",
-    "illegal",
+    "illegal", "source",
 ];
 /// How many illegal words are named on stderr.
 const ILLEGAL_SHOWN: usize = 10;
@@ -175,7 +175,10 @@ fn require_sites(input: &Input<'_>, filter: &Filter, census: &Census) -> Result<
 fn print_listing(sites: &Sites) -> Result<()> {
     let mut text = sites.function().to_string();
     for site in sites.iter() {
-        text += &format!("\n  {:18} {}", site.id, site.text);
+        text += &match site.source.is_empty() {
+            true => format!("\n  {:18} {}", site.id, site.text),
+            false => format!("\n  {:18} {:32}  {}", site.id, site.text, site.source),
+        };
         text.extend(site.illegal.map(|reason| format!("  (illegal: {reason})")));
     }
     output::line(text + "\n")
@@ -196,6 +199,7 @@ fn print_csv(sites: &Sites, first: bool) -> Result<()> {
             site.text,
             site.word,
             site.illegal.unwrap_or_default(),
+            site.source.to_string(),
         ]
     })))
 }

@@ -67,8 +67,11 @@ fn show(shrunk: &Shrunk) -> Result<()> {
 pub fn sites(sites: &[Site]) -> Result<()> {
     let each = |it: &Site| {
         line(format!(
-            "  {:#06x}  {}  ->  {}",
-            it.offset, it.before_text, it.after_text
+            "  {:#06x}  {}  ->  {}{}",
+            it.offset,
+            it.before_text,
+            it.after_text,
+            it.source.after("  ")
         ))
     };
     sites.iter().try_for_each(each)

@@ -23,6 +23,8 @@ use crate::types::text::{amount, count, offsets};
 const ROWS: usize = 50;
 /// How many of the things that need attention are named first.
 const ITEMS: usize = 10;
+/// How many places in the source a row names.
+const SOURCES: usize = 2;
 /// How many of a workload's patched kernels a plan lists for each mutant.
 const KERNELS: usize = 10;
 
@@ -205,7 +207,7 @@ fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
             table.add_row([
                 mutant.id.into(),
                 (&mutant.mutation).into(),
-                at.into(),
+                (at + &sources(mutant)).into(),
                 verdict(mutant, backend),
                 match &mutant.promise {
                     Some(promise) => format!("{}\n{}", mutant.reason, promise.detail).into(),
@@ -235,6 +237,19 @@ fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
     by_reason
         .into_iter()
         .try_for_each(|(reason, names)| line(format!("skipped ({reason}): {}", names.join("; "))))
+}
+
+/// Where a mutant's sites come from, each place on a line of its own.
+fn sources(mutant: &MutantResult) -> String {
+    let mut distinct = Vec::new();
+    for source in mutant.sites.iter().map(|it| &it.site.source) {
+        if distinct.len() <= SOURCES && !distinct.contains(&source) {
+            distinct.push(source);
+        }
+    }
+    let shown = distinct.iter().take(SOURCES).map(|it| it.after("\n"));
+    let more = (distinct.len() > SOURCES).then(|| "\nand more".to_owned());
+    shown.chain(more).collect()
 }
 
 fn verdict(mutant: &MutantResult, backend: Backend) -> Cell {
@@ -317,9 +332,10 @@ pub fn plan(plan: &Plan) -> Result<()> {
                     ", outside the timed code"
                 };
                 line(format!(
-                    "  {:#x}, bit {}{untimed}",
+                    "  {:#x}, bit {}{untimed}{}",
                     site.offset,
-                    bits.join(", ")
+                    bits.join(", "),
+                    site.source.after(": ")
                 ))?;
                 line(format!("    - {}  {}", site.before, site.before_text))?;
                 line(format!("    + {}  {}", site.after, site.after_text))?;

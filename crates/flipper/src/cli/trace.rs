@@ -1,5 +1,6 @@
 //! `flipper trace`: a warp splitting and rejoining in the model, the original beside a mutant.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use comfy_table::ContentArrangement;
@@ -90,11 +91,27 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// The table has room for an instruction's own line. This gives the calls that it was inlined at.
+fn inlined(trace: &Trace) -> Result<()> {
+    let paths = [&trace.original].into_iter().chain(&trace.mutant);
+    let stretches = paths.flat_map(|path| &path.stretches);
+    let inlined = stretches.filter(|stretch| stretch.source.0.len() > 1);
+    let sources = BTreeMap::from_iter(inlined.map(|stretch| (stretch.to, &stretch.source)));
+    let lines = sources.iter().map(|(at, it)| format!("{at:#x}: {it}\n"));
+    match lines.collect::<String>() {
+        text if text.is_empty() => Ok(()),
+        text => line(text),
+    }
+}
+
 fn show(trace: &Trace) -> Result<()> {
     for site in &trace.sites {
         line(format!(
-            "* {:#x}: {} -> {}",
-            site.offset, site.before_text, site.after_text
+            "* {:#x}: {} -> {}{}",
+            site.offset,
+            site.before_text,
+            site.after_text,
+            site.source.after("  ")
         ))?;
     }
     let cells = |stretch: Option<&Stretch>| {
@@ -109,7 +126,17 @@ fn show(trace: &Trace) -> Result<()> {
             [
                 stretch.picture(),
                 format!("{:#x}-{:#x}{star}", stretch.from, stretch.to),
-                format!("{then}{}", stretch.last),
+                format!(
+                    "{then}{}{}",
+                    stretch.last,
+                    stretch
+                        .source
+                        .0
+                        .iter()
+                        .take(1)
+                        .map(|it| format!("  {it}"))
+                        .collect::<String>()
+                ),
             ]
         })
     };
@@ -144,6 +171,7 @@ fn show(trace: &Trace) -> Result<()> {
         );
     }
     line(format!("\n{}\n", table.trim_fmt()))?;
+    inlined(trace)?;
     for (name, path) in [
         ("original", Some(&trace.original)),
         ("mutant", trace.mutant.as_ref()),

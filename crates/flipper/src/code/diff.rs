@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Input;
 use super::names::demangle;
 use super::site::{Function, SiteId};
+use super::source::{LineTable, Source};
 use crate::code::listing;
 use crate::types::error::Result;
 use crate::types::pair::pair;
@@ -30,6 +31,7 @@ pub struct ChangedWord {
     pub bits: Vec<u8>,
     /// The fields that hold those bits, as far as flipper knows them.
     pub fields: Vec<FieldChange>,
+    pub source: Source,
 }
 
 #[derive(Serialize)]
@@ -88,6 +90,7 @@ impl ChangedWord {
                     after: value(&field, after),
                 })
                 .collect(),
+            source: function.lines.at(offset),
         }
     }
 }
@@ -110,9 +113,10 @@ impl fmt::Display for ChangedWord {
         let bits: Vec<String> = self.bits.iter().map(u8::to_string).collect();
         write!(
             f,
-            "bit{} {})",
+            "bit{} {}){}",
             if bits.len() == 1 { "" } else { "s" },
-            bits.join(", ")
+            bits.join(", "),
+            self.source.after("  ")
         )
     }
 }
@@ -120,7 +124,7 @@ impl fmt::Display for ChangedWord {
 /// The changes under a heading for each function.
 pub fn describe(changes: &[ChangedWord]) -> String {
     let mut text = String::new();
-    for run in changes.chunk_by(|a, b| a.function == b.function) {
+    for run in changes.chunk_by(|a, b| Arc::ptr_eq(&a.function, &b.function)) {
         text += &format!("{}\n", run[0].function);
         text.extend(run.iter().map(|change| format!("  {change}\n")));
     }
@@ -209,8 +213,9 @@ impl Diff {
             self.other
                 .extend(names.map(|name| format!("{entry}: {name} is only in the {side} file")));
         }
+        let lines = LineTable::new(&cubins[0]);
         for (old, new) in pairs.iter().filter(|(old, new)| old.bytes != new.bytes) {
-            let function = Arc::new(Function::new(entry, target, old));
+            let function = Arc::new(Function::new(entry, target, old, lines.of(old.section)));
             let (sizes, name) = ((old.bytes.len(), new.bytes.len()), &function.kernel);
             let known = self.changes.len();
             if let Some(table) = Table::for_target(target).filter(|_| sizes.0 == sizes.1) {

@@ -6,6 +6,7 @@ use flipper_sass::{Class, Flow, Holds, Offset, Opcode, Table, Target, Word};
 use super::Input;
 use super::filter::Filter;
 use super::site::Function;
+use super::source::LineTable;
 use crate::types::error::Result;
 use crate::types::parallel;
 
@@ -96,9 +97,11 @@ fn read_cubin(
         .ok_or_else(|| input.fault(entry, format!("flipper has no table for {target}")))?;
     let mut codes = cubin.code().map_err(|error| input.fault(entry, error))?;
     codes.retain(|code| filter.takes_kernel(code));
+    let line_table = LineTable::new(&cubin);
     let section = |code: &Code<'_>| {
+        let lines = line_table.of(code.section);
         let picked = filter.picks_instructions();
-        let picked = picked.then(|| filter.words(entry, &table, code));
+        let picked = picked.then(|| filter.words(entry, &table, code, &lines));
         let is_picked = |member: &Offset| {
             let among = |words: &Vec<_>| words.binary_search_by_key(member, |&(at, _)| at).is_ok();
             picked.as_ref().is_none_or(among)
@@ -106,7 +109,7 @@ fn read_cubin(
         let regions = regions(&table, code, is_picked);
         (!regions.is_empty()).then(|| Section {
             target,
-            function: Function::new(entry, target, code),
+            function: Function::new(entry, target, code, lines),
             regions,
         })
     };

@@ -6,6 +6,7 @@ use flipper_sass::{Offset, Suffix, Table, Target, Word};
 use super::Input;
 use super::names::Pattern;
 use super::site::SiteId;
+use super::source::{NEEDS_LINES, SourceLines};
 use crate::code::select::Selector;
 use crate::types::error::{Error, Result};
 
@@ -54,7 +55,13 @@ impl Filter {
     }
 
     /// The chosen instructions of one code section.
-    pub fn words(&self, entry: &Entry, table: &Table, code: &Code<'_>) -> Vec<(Offset, Word)> {
+    pub fn words(
+        &self,
+        entry: &Entry,
+        table: &Table,
+        code: &Code<'_>,
+        lines: &SourceLines,
+    ) -> Vec<(Offset, Word)> {
         let (cubin, section) = (entry.number, code.section);
         let is_named = |offset| {
             self.sites.contains(&SiteId {
@@ -64,7 +71,7 @@ impl Filter {
             })
         };
         let mut chosen = match &self.select {
-            Some(select) => select.sites_with(table, code.bytes, &code.indirect_branches()),
+            Some(select) => select.sites_with(table, code.bytes, &code.indirect_branches(), lines),
             None if self.sites.is_empty() => Selector::default().sites(table, code.bytes),
             None => Word::all(code.bytes).map(|(offset, _)| offset).collect(),
         };
@@ -97,6 +104,10 @@ impl Filter {
     pub fn nothing_matches(&self, input: &Input<'_>, kernels: usize) -> Error {
         let message = match kernels {
             0 => format!("no kernel matches {}", self.conditions()),
+            _ if self.select.as_ref().is_some_and(Selector::reads_lines) => format!(
+                "no instruction matches {} ({NEEDS_LINES})",
+                self.conditions()
+            ),
             _ => format!("no instruction matches {}", self.conditions()),
         };
         Error::usage(format!(

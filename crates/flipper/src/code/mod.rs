@@ -18,6 +18,7 @@ pub mod patch;
 pub mod scan;
 pub mod select;
 pub mod site;
+pub mod source;
 pub mod sync;
 
 pub use input::Input;

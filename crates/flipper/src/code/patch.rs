@@ -16,6 +16,7 @@ use super::diff::ChangedWord;
 use super::filter::{Filter, undecided_warning};
 use super::other_copies::{self, Patched};
 use super::site::{Function, SiteId};
+use super::source::LineTable;
 use crate::code::edit::Edit;
 use crate::code::{listing, sync};
 use crate::types::error::{Error, Result};
@@ -225,7 +226,7 @@ impl Patch<'_> {
                 format!("flipper cannot patch {target} code; choose other code with --arch"),
             )
         })?;
-        let mut image = None;
+        let (mut image, line_table) = (None, LineTable::new(&cubin));
         let sections = cubin.code().map_err(|error| input.fault(entry, error))?;
         for code in sections
             .iter()
@@ -233,15 +234,17 @@ impl Patch<'_> {
         {
             report.kernels += 1;
             report.undecided += self.filter.undecided(&table, code);
+            let lines = line_table.of(code.section);
             let chosen = self.edit.choose(entry, &table, code);
-            let mut sites = chosen.unwrap_or_else(|| self.filter.words(entry, &table, code));
+            let mut sites =
+                chosen.unwrap_or_else(|| self.filter.words(entry, &table, code, &lines));
             if sites.is_empty() {
                 continue;
             }
             if self.edit.takes_regions() {
                 sites = sync::with_regions(&table, code, &sites);
             }
-            let function = Arc::new(Function::new(entry, target, code));
+            let function = Arc::new(Function::new(entry, target, code, lines));
             for (offset, before) in sites {
                 report.selected.push(function.id(offset));
                 let after = self

@@ -10,6 +10,7 @@ use super::Input;
 use super::features::Features;
 use super::filter::Filter;
 use super::site::{self, Function, Site};
+use super::source::LineTable;
 use crate::types::error::Result;
 use crate::types::parallel;
 
@@ -166,10 +167,13 @@ fn read(
             .iter()
             .for_each(|(name, count)| findings.tally.count(name, *count)),
         None => {
+            let line_table = LineTable::new(&cubin);
             for code in &sections {
+                let lines = line_table.of(code.section);
                 findings.tally.undecided += filter.undecided(&table, code);
-                let function = || Function::new(entry, target, code);
-                findings.read_sites(table, function, filter.words(entry, &table, code), listing);
+                let function = || Function::new(entry, target, code, lines.clone());
+                let words = filter.words(entry, &table, code, &lines);
+                findings.read_sites(table, function, words, listing);
             }
         }
     }

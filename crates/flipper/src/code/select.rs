@@ -7,6 +7,7 @@ use flipper_sass::{Class, Flow, Hold, Holds, Offset, Opcode, Table, Word};
 use regex::Regex;
 use strum::{IntoStaticStr, VariantArray};
 
+use crate::code::source::{LineChoice, SourceLines};
 use crate::code::{listing, sync};
 
 /// The kinds of site. Every control instruction belongs to exactly one, and so does a `BAR`.
@@ -55,6 +56,7 @@ pub struct Selector {
     opcodes: Vec<String>,
     at: Vec<Offset>,
     matches: Option<Regex>,
+    lines: Vec<LineChoice>,
     /// Its barrier region must hold one of these, where `None` stands for nothing at all.
     holds: Vec<Option<Hold>>,
     /// Its barrier region must be known to hold none of these.
@@ -64,7 +66,7 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// Adds a condition. A second `family`, `at`, `opcode` or `holds` is an alternative to the first.
+    /// Adds a condition. A second `family`, `at`, `line`, `opcode` or `holds` is an alternative to the first.
     pub fn require(&mut self, key: &str, value: &str) -> Result<(), String> {
         let repeated = match key.trim().to_ascii_lowercase().as_str() {
             "family" => {
@@ -104,6 +106,12 @@ impl Selector {
                 }
                 false
             }
+            "line" => {
+                for text in value.split(',') {
+                    self.lines.push(text.parse()?);
+                }
+                false
+            }
             "holds" => {
                 let kinds = Hold::ALL.iter().map(|&hold| (hold.name(), Some(hold)));
                 let kinds: Vec<_> = kinds.chain([("nothing", None)]).collect();
@@ -121,7 +129,7 @@ impl Selector {
             }
             _ => {
                 return Err(format!(
-                    "`{key}` is not one of family, opcode, class, at, matches, holds and lacks"
+                    "`{key}` is not one of family, opcode, class, at, line, matches, holds and lacks"
                 ));
             }
         };
@@ -183,6 +191,10 @@ impl Selector {
         !self.opcodes.is_empty() && self.opcodes.iter().all(is_control)
     }
 
+    pub fn reads_lines(&self) -> bool {
+        !self.lines.is_empty()
+    }
+
     fn reads_regions(&self) -> bool {
         !self.holds.is_empty() || !self.lacks.is_empty()
     }
@@ -195,15 +207,16 @@ impl Selector {
 
     /// The selected instructions of one code section, in address order.
     pub fn sites(&self, table: &Table, code: &[u8]) -> Vec<Offset> {
-        self.sites_with(table, code, &[])
+        self.sites_with(table, code, &[], &SourceLines::default())
     }
 
-    /// The same, given the section's jump tables, which `holds` and `lacks` follow.
+    /// The same, given the section's jump tables, which `holds` and `lacks` follow, and its lines.
     pub fn sites_with(
         &self,
         table: &Table,
         code: &[u8],
         indirect: &[(Offset, Vec<Offset>)],
+        lines: &SourceLines,
     ) -> Vec<Offset> {
         let mut sites: Vec<Offset> = if self.reads_regions() {
             let flow = Flow::new(table, code, indirect);
@@ -217,6 +230,9 @@ impl Selector {
             let selected = Word::all(code).filter(|&(at, word)| self.accepts(table, word, at));
             selected.map(|(at, _)| at).collect()
         };
+        if self.reads_lines() {
+            sites.retain(|&at| self.lines.iter().any(|line| line.takes(&lines.at(at))));
+        }
         sites.sort_unstable();
         sites
     }

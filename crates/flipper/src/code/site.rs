@@ -8,6 +8,7 @@ use flipper_sass::{Offset, Suffix, Table, Target, Word};
 use serde::{Serialize, Serializer};
 
 use super::names;
+use super::source::{Source, SourceLines};
 use crate::code::listing;
 use crate::code::select::{self, Family};
 
@@ -63,7 +64,7 @@ pub fn target_name(target: Target) -> String {
 }
 
 /// A code section, as reports name it.
-#[derive(PartialEq, Serialize)]
+#[derive(Serialize)]
 pub struct Function {
     pub target: String,
     pub cubin: usize,
@@ -73,10 +74,12 @@ pub struct Function {
     /// The demangled name.
     pub kernel: String,
     pub mangled: String,
+    #[serde(skip)]
+    pub lines: SourceLines,
 }
 
 impl Function {
-    pub fn new(entry: &Entry, target: Target, code: &Code<'_>) -> Function {
+    pub fn new(entry: &Entry, target: Target, code: &Code<'_>, lines: SourceLines) -> Function {
         Function {
             target: target_name(target),
             cubin: entry.number,
@@ -84,6 +87,7 @@ impl Function {
             place: entry.place.to_string(),
             kernel: names::demangle(code.name),
             mangled: code.name.to_owned(),
+            lines,
         }
     }
 
@@ -120,6 +124,7 @@ pub struct Site<'a> {
     pub word: String,
     /// Why the encoding is illegal.
     pub illegal: Option<String>,
+    pub source: Source,
 }
 
 impl<'a> Site<'a> {
@@ -134,6 +139,7 @@ impl<'a> Site<'a> {
             text: listing::text(table, word, offset),
             word: format!("0x{word}"),
             illegal: control.and_then(|control| control.illegal()),
+            source: function.lines.at(offset),
         }
     }
 }

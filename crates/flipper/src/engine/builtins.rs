@@ -54,5 +54,9 @@ fn compile(kernels: &Kernels, target: Target, gpu: &mut Gpu) -> Result<Compiled>
         return Err(refuse(format!("it made code for {}", made.target())));
     }
     let compiler = format!("the driver's, of CUDA {}", gpu.device().cuda);
-    Ok(Compiled { cubin, compiler })
+    Ok(Compiled {
+        cubin,
+        compiler,
+        twin: None,
+    })
 }

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Binary, Hashes, Mutant, Off, Site, Subject, exposure, promise};
 use crate::code::edit::Edit;
+use crate::code::source::NEEDS_LINES;
 use crate::code::{listing, sync};
 use crate::spec::{Mutation, Scope};
 use crate::types::error::{Error, Result};
@@ -184,12 +185,7 @@ fn expand(
             let after = mutation.edit.apply(&subject.table, before, offset);
             let after = after.map_err(refuse)?;
             if after != before {
-                sites.push(Site::new(
-                    &subject.table,
-                    offset,
-                    [before, after],
-                    subject.is_timed(offset),
-                ));
+                sites.push(subject.site(offset, [before, after]));
             }
         }
         // An unchanged copy would come out as `no-effect`, having tested nothing.
@@ -221,7 +217,11 @@ fn expand(
 fn groups(subject: &Subject, mutation: &Mutation) -> Result<Vec<Vec<Offset>>, String> {
     let (table, code, selector) = (&subject.table, subject.original(), &mutation.selector);
     let place = format!("`{}` for {}", subject.job.kernel, table.target());
-    let selected = selector.sites_with(table, code, &subject.indirect_branches);
+    let lines = &subject.binary.lines;
+    if selector.reads_lines() && lines.is_empty() {
+        return Err(format!("{place} has no source lines, and {NEEDS_LINES}"));
+    }
+    let selected = selector.sites_with(table, code, &subject.indirect_branches, lines);
     if let undecided @ 1.. = selector.undecided(table, code) {
         log::warn!(
             "mutation `{}`: flipper cannot decode {undecided} instructions of {place}, so they are not selected",

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Plan;
+use super::{Mutant, Plan};
 
 /// Every `count`-th mutant, starting with number `index`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,18 +53,30 @@ impl Plan {
             })
         };
         let mut experiments = self.experiments.iter().zip(&other.experiments);
-        let mut mutants = self.mutants.iter().zip(&other.mutants);
+        let [own, others] = [self, other].map(|plan| plan.mutants.iter().map(without_sources));
+        let mut mutants = own.zip(others);
         differing_key(&settings(self), &settings(other))
             .or_else(|| {
                 experiments
                     .find_map(|(a, b)| Some(format!("{} of `{}`", differing_key(a, b)?, a.name)))
             })
             .or_else(|| {
-                mutants
-                    .find_map(|(a, b)| Some(format!("{} of mutant {}", differing_key(a, b)?, a.id)))
+                mutants.find_map(|(a, b)| {
+                    Some(format!("{} of mutant {}", differing_key(&a, &b)?, a["id"]))
+                })
             })
             .map(|what| format!("they differ in the {what}"))
     }
+}
+
+/// The same source may have been compiled in another folder.
+fn without_sources(mutant: &Mutant) -> Value {
+    let mut mutant = serde_json::to_value(mutant).unwrap_or(Value::Null);
+    let sites = mutant.get_mut("sites").and_then(Value::as_array_mut);
+    for site in sites.into_iter().flatten().filter_map(Value::as_object_mut) {
+        site.remove("source");
+    }
+    mutant
 }
 
 fn differing_key<T: Serialize>(a: &T, b: &T) -> Option<String> {

@@ -6,6 +6,7 @@ use flipper_sass::{CLASS_BITS, Field, Offset, Opcode, Table, Word, op};
 use serde::{Deserialize, Serialize};
 
 use crate::code::listing;
+use crate::code::source::Source;
 
 /// A workload's plan of format 1 has only the offset and the two words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub struct Site {
     /// Whether a launch's time takes in this instruction.
     #[serde(default)]
     pub timed: bool,
+    #[serde(default, skip_serializing_if = "Source::is_empty")]
+    pub source: Source,
 }
 
 /// What is known of a changed bit without running it.
@@ -66,6 +69,7 @@ impl Site {
             changes: Change::of(table, offset, before, after),
             gated: !is_branch && !acts_on_every_lane,
             timed,
+            source: Source::default(),
         }
     }
 

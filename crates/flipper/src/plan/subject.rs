@@ -137,6 +137,14 @@ impl Subject {
             .is_none_or(|window| window.contains(&offset))
     }
 
+    /// One of the kernel's instructions, before and after a change.
+    pub fn site(&self, offset: Offset, words: [Word; 2]) -> Site {
+        Site {
+            source: self.binary.lines.at(offset),
+            ..Site::new(&self.table, offset, words, self.is_timed(offset))
+        }
+    }
+
     /// The cubin with these sites patched.
     pub fn patched(&self, sites: &[Site]) -> Vec<u8> {
         self.with_words(sites.iter().map(|site| (Offset(site.offset), site.after)))

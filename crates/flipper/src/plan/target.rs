@@ -11,6 +11,7 @@ use flipper_sass::{Table, Target};
 use crate::code::builtin::Kernels;
 use crate::code::compile::Compiled;
 use crate::code::names::Pattern;
+use crate::code::source::SourceLines;
 use crate::spec::{Code, Spec};
 use crate::types::error::{Error, Result, nearest};
 
@@ -36,6 +37,7 @@ pub struct Binary {
     pub sha256: String,
     /// The kernel's mangled name.
     pub kernel: String,
+    pub lines: SourceLines,
     /// What compiled it from `source`, or from a built-in kernel's PTX.
     pub compiler: Option<String>,
     /// Whether it stands for a built-in cubin of CUDA 13.0, and so may lack that one's instructions.
@@ -99,6 +101,9 @@ impl Binary {
             if let Some(kernel) = kernel.map_err(|cause| spec.source.error(&spans.name, cause))? {
                 let stripped = wanted.without_mercury.then(|| cubin.without_mercury());
                 let stripped = stripped.transpose().map_err(damaged)?.flatten();
+                let twin = compiled.get().and_then(|it| it.twin.as_deref());
+                let found = cubin.kernel(&kernel).map_err(damaged)?.unwrap_or_default();
+                let lines = SourceLines::of_kernel(&cubin, &found, twin);
                 let origin = match container.is_bare_cubin() {
                     true => origin,
                     false => format!("{origin}, {}", image.entry),
@@ -107,6 +112,7 @@ impl Binary {
                 return Ok(Binary {
                     origin,
                     kernel,
+                    lines,
                     sha256: crate::types::file::sha256(&bytes),
                     bytes,
                     compiler: compiled.get().map(|compiled| compiled.compiler.clone()),

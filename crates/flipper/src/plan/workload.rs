@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use flipper_sass::{Offset, Table};
 use serde::{Deserialize, Serialize};
@@ -170,7 +171,10 @@ impl Mutant {
             match report.map_err(|error| at(&mutation.edit_span, error))? {
                 Ok(report) => {
                     let known = patched.kernels.len();
-                    for changes in report.changes.chunk_by(|a, b| a.function == b.function) {
+                    for changes in report
+                        .changes
+                        .chunk_by(|a, b| Arc::ptr_eq(&a.function, &b.function))
+                    {
                         patched.kernels.push(Kernel::new(library, changes)?);
                     }
                     let (path, new) = (&copies.originals[library], &mut patched.kernels[known..]);
@@ -208,8 +212,9 @@ impl Kernel {
         let table = function.target.parse().ok().and_then(Table::for_target);
         let table =
             table.ok_or_else(|| Error::failed(format!("{} has no table", function.target)))?;
-        let site = |change: &diff::ChangedWord| {
-            Site::new(&table, Offset(change.offset), change.words, true)
+        let site = |change: &diff::ChangedWord| Site {
+            source: change.source.clone(),
+            ..Site::new(&table, Offset(change.offset), change.words, true)
         };
         Ok(Kernel {
             library,

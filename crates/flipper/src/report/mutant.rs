@@ -48,6 +48,7 @@ pub fn details(report: &Report<'_>, mutant: &MutantResult, plots: &mut Plots) ->
                     span.aside { "#" (mutant.id) " " } (mutant.mutation) " "
                     span.aside {
                         @if at.len() > 3 { (count(at.len(), "site")) } @else { (offsets(&at)) }
+                        @if let Some(frame) = mutant.sites.first().and_then(|it| it.site.source.0.first()) { " · " (frame) }
                         @if !experiment.case.is_empty() { " · " (experiment.case) }
                     }
                 }
@@ -137,6 +138,7 @@ fn site(result: &SiteResult, table: Option<&Table>) -> Markup {
                 b { (format!("{:#x}", site.offset)) } ", "
                 @if numbers.len() == 1 { "bit " } @else { "bits " } (numbers.join(", "))
                 @if !fields.is_empty() { " (" (fields.join(", ")) ")" } ". "
+                @if !site.source.is_empty() { (site.source) ". " }
                 span.aside { (reach(result)) }
             }
             pre {

@@ -73,12 +73,13 @@ fn read_selector(node: Node<'_>) -> Result<Selector> {
     let mut selector = Selector::default();
     for condition in node
         .table(&[
-            "family", "opcode", "class", "at", "matches", "holds", "lacks",
+            "family", "opcode", "class", "at", "line", "matches", "holds", "lacks",
         ])?
         .entries()?
     {
         for item in condition.some_items()? {
             let value = match item.integer(0..=u32::MAX) {
+                Ok(line) if condition.key == "line" => line.to_string(),
                 Ok(offset) => format!("{offset:#x}"),
                 Err(_) => item.word()?,
             };

@@ -7,6 +7,7 @@ use flipper_sass::{Table, Target, Word};
 use serde::Serialize;
 
 use crate::code::listing;
+use crate::code::source::{Source, SourceLines};
 use crate::engine::model::{Model, ending};
 use crate::judge::record::Ending;
 use crate::plan::{Backend, Mutant, Plan, Prepared, Settings, Site};
@@ -62,6 +63,9 @@ pub struct Stretch {
     pub from: u32,
     pub to: u32,
     pub last: String,
+    /// Where the last comes from.
+    #[serde(skip_serializing_if = "Source::is_empty")]
+    pub source: Source,
     pub instructions: usize,
     pub then: Then,
     /// Whether it ran a patched site.
@@ -124,6 +128,7 @@ pub fn run(request: &Request) -> Result<Trace> {
             &run.trace,
             &subject.table,
             &image[subject.code_range.clone()],
+            &subject.binary.lines,
             sites,
             request.limit,
         );
@@ -180,6 +185,7 @@ fn stretches(
     steps: &[Step],
     table: &Table,
     code: &[u8],
+    lines: &SourceLines,
     sites: &[Site],
     limit: usize,
 ) -> Vec<Stretch> {
@@ -201,6 +207,7 @@ fn stretches(
             to: last.offset.0,
             last: Word::at(code, last.offset)
                 .map_or_else(String::new, |word| listing::text(table, word, last.offset)),
+            source: lines.at(last.offset),
             instructions: group.len(),
             then,
             patched: group

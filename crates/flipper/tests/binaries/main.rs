@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod explain;
+mod lines;
 mod patch;
 mod probe;
 mod scan;

@@ -12,7 +12,7 @@ pub fn library() -> String {
     std::env::var("FLIPPER_NVJPEG").expect("FLIPPER_NVJPEG should name libnvjpeg.so.13")
 }
 
-fn tool(program: &str, words: &str, files: &[&str]) -> String {
+pub fn tool(program: &str, words: &str, files: &[&str]) -> String {
     let outcome = run(program, words, files);
     outcome.expect(0, "");
     outcome.stdout

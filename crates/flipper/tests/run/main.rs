@@ -16,6 +16,7 @@ mod evidence;
 mod gpu;
 mod hidden;
 mod interrupt;
+mod lines;
 mod loader;
 mod machines;
 mod meanings;

@@ -8,7 +8,7 @@ const STALL: &str =
     "\n[[mutation]]\nname = \"stall\"\nselect = { at = 0x10 }\nadd = { stall = 1 }\n";
 
 /// A lab with the stand-in driver, the fixtures, and a Triton cache of one entry.
-fn lab() -> Lab {
+pub fn lab() -> Lab {
     let lab = Lab::new(Script::default());
     fs::create_dir_all(lab.path("cache/entry")).unwrap();
     for (from, to) in [("own", ""), ("triton", "cache/entry")] {
@@ -22,12 +22,12 @@ fn lab() -> Lab {
     lab
 }
 
-fn text(lab: &Lab, name: &str) -> String {
+pub fn text(lab: &Lab, name: &str) -> String {
     String::from_utf8(lab.read(name)).unwrap()
 }
 
 /// Runs flipper with the lab's own cache of cubins, and these variables.
-fn compiling(lab: &Lab, words: &str, variables: &[(&str, PathBuf)]) -> Outcome {
+pub fn compiling(lab: &Lab, words: &str, variables: &[(&str, PathBuf)]) -> Outcome {
     let mut command = lab.command(words);
     command
         .env("XDG_CACHE_HOME", lab.path("cubins"))

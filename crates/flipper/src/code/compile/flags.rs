@@ -42,6 +42,11 @@ pub fn check_flag(flag: &str) -> Result<(), &'static str> {
     }
 }
 
+/// Whether a flag has the compiler record source lines.
+pub fn gives_lines(flag: &str) -> bool {
+    split(flag).is_some_and(|(name, _)| is_in("lineinfo generate-line-info G device-debug", name))
+}
+
 /// Refuses flags with which nvcc might do more than compile the source.
 pub fn check_for_nvcc(flags: &[String]) -> Result<(), String> {
     let mut words = flags.iter();

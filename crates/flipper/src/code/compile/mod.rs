@@ -15,6 +15,7 @@ use flipper_sass::{Suffix, Target};
 
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
+use crate::types::parallel;
 use crate::types::temporary::Temporary;
 use cache::Key;
 use find::Compiler;
@@ -66,6 +67,9 @@ pub struct Compiled {
     pub cubin: Vec<u8>,
     /// Such as `nvcc 13.0.88`.
     pub compiler: String,
+    /// The same source with `-lineinfo`, to read lines from. That cubin holds the source's path and
+    /// date, so it is never the one that is launched, hashed and compared.
+    pub twin: Option<Vec<u8>>,
 }
 
 impl Recipe {
@@ -104,7 +108,7 @@ impl Recipe {
 
     /// The cubin for `target`, from the cache if nothing that went into it has changed.
     pub fn compile(&self, target: Target) -> Result<Compiled> {
-        self.text()?;
+        let text = self.text()?;
         let target = self
             .only_target()
             .filter(|only| only.sm == target.sm)
@@ -115,10 +119,13 @@ impl Recipe {
             let checked = flags::check_for_nvcc(&self.flags);
             checked.map_err(|why| Error::usage(why).within(self.path.display()))?;
         }
-        let compiled = match compiler.tool {
-            Tool::Nvrtc => self.with_library(&compiler, target),
-            Tool::Nvcc | Tool::Ptxas => self.with_program(&compiler, target),
+        let run = |recipe: &Recipe, hear: Hearer| match compiler.tool {
+            Tool::Nvrtc => recipe.with_library(&compiler, target, hear),
+            Tool::Nvcc | Tool::Ptxas => recipe.with_program(&compiler, target, hear),
         };
+        let twin = || Some(run(&self.with_lines(&text)?, |_| ()).ok()?.cubin);
+        let (twin, compiled) = parallel::both(twin, || run(self, pass_on));
+        let compiled = compiled.map(|compiled| Compiled { twin, ..compiled });
         compiled.map_err(|cause| {
             let tool = compiler.path.display();
             Error::file(
@@ -128,6 +135,15 @@ impl Recipe {
                     cause.trim_end()
                 ),
             )
+        })
+    }
+
+    /// The same with `-lineinfo`, unless that would add no lines.
+    fn with_lines(&self, text: &str) -> Option<Recipe> {
+        let has_lines = self.flags.iter().any(|flag| flags::gives_lines(flag));
+        (!has_lines && (!self.is_ptx() || text.contains(".loc"))).then(|| Recipe {
+            flags: [&self.flags[..], &["-lineinfo".into()]].concat(),
+            ..self.clone()
         })
     }
 
@@ -143,7 +159,12 @@ impl Recipe {
         ))
     }
 
-    fn with_program(&self, compiler: &Compiler, target: Target) -> Result<Compiled, String> {
+    fn with_program(
+        &self,
+        compiler: &Compiler,
+        target: Target,
+        hear: Hearer,
+    ) -> Result<Compiled, String> {
         let scratch = Temporary::new(tempfile::tempdir).map_err(|error| error.to_string())?;
         // A name that starts with `-` would be taken for a flag.
         let source = path::absolute(&self.path).map_err(|error| error.to_string())?;
@@ -151,7 +172,8 @@ impl Recipe {
             .then(|| Inputs::new(&compiler.path, scratch.path(), &source, &self.include))
             .transpose()?;
         let command = || Command::new(&compiler.path);
-        let banner = String::from_utf8_lossy(&output(command().arg("--version"))?).into_owned();
+        let banner =
+            String::from_utf8_lossy(&output(command().arg("--version"), hear)?).into_owned();
         let version = banner.lines().find_map(|line| line.rsplit_once(", V"));
         let version = version.ok_or("it does not give its version")?.1;
         let compile = |step: &str| {
@@ -173,23 +195,29 @@ impl Recipe {
         let key = || {
             // The preprocessor's output holds every header, however it was found.
             let text = match compiler.tool {
-                Tool::Nvcc => output(&mut compile("-E")).ok()?,
+                Tool::Nvcc => output(&mut compile("-E"), hear).ok()?,
                 _ => fs::read(&source).ok()?,
             };
             Some(self.key(compiler, version, target).and(text))
         };
         let cubin = cache::get_or_make(key, || {
             let path = scratch.path().join("kernel.cubin");
-            output(compile("-cubin").arg("-o").arg(&path))?;
+            output(compile("-cubin").arg("-o").arg(&path), hear)?;
             fs::read(&path).map_err(|error| format!("it wrote no cubin: {error}"))
         })?;
         Ok(Compiled {
             cubin,
             compiler: format!("{} {version}", compiler.tool.name()),
+            twin: None,
         })
     }
 
-    fn with_library(&self, compiler: &Compiler, target: Target) -> Result<Compiled, String> {
+    fn with_library(
+        &self,
+        compiler: &Compiler,
+        target: Target,
+        hear: Hearer,
+    ) -> Result<Compiled, String> {
         let nvrtc = Nvrtc::open(&compiler.path)?;
         let (major, minor) = nvrtc.version();
         let version = format!("nvrtc {major}.{minor}");
@@ -202,11 +230,12 @@ impl Recipe {
             options.extend(folders.iter().map(|folder| include(folder)));
             options.extend(self.flags.iter().cloned());
             let text = self.text().map_err(|error| error.message)?;
-            nvrtc.compile(&source.display().to_string(), &text, options)
+            nvrtc.compile(&source.display().to_string(), &text, options, hear)
         })?;
         Ok(Compiled {
             cubin,
             compiler: version,
+            twin: None,
         })
     }
 }
@@ -216,15 +245,18 @@ fn include(folder: &Path) -> String {
 }
 
 /// What a compiler printed. Its warnings are passed on, and its errors returned.
-fn output(command: &mut Command) -> Result<Vec<u8>, String> {
+fn output(command: &mut Command, hear: Hearer) -> Result<Vec<u8>, String> {
     let output = command.output().map_err(|error| error.to_string())?;
     let said = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
         return Err(format!("{said}{}", String::from_utf8_lossy(&output.stdout)));
     }
-    pass_on(&said);
+    hear(&said);
     Ok(output.stdout)
 }
+
+/// Takes what a compiler said though it succeeded.
+type Hearer = fn(&str);
 
 /// Hands a compiler's own warnings to the user.
 fn pass_on(said: &str) {

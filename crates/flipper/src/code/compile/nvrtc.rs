@@ -122,6 +122,7 @@ impl Nvrtc {
         name: &str,
         text: &str,
         mut options: Vec<String>,
+        hear: super::Hearer,
     ) -> Result<Vec<u8>, String> {
         if self.version() >= FIRST_WITH_CACHE {
             options.push("--no-cache".into());
@@ -172,7 +173,7 @@ impl Nvrtc {
         if code != 0 || cubin.is_empty() {
             return Err(format!("{log}NVRTC returned code {code} and no cubin"));
         }
-        super::pass_on(&log);
+        hear(&log);
         Ok(cubin)
     }
 }

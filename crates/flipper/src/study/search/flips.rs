@@ -134,6 +134,7 @@ impl Changes {
                     &subject.table,
                     subject.original(),
                     &subject.indirect_branches,
+                    &subject.binary.lines,
                 ),
                 to: None,
             }]),

@@ -1,0 +1,147 @@
+//! A cubin's line table: where in the source each instruction comes from.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gimli::{
+    AttributeValue, DebugLine, DebugLineOffset, DwLne, EndianSlice, IncompleteLineProgram,
+    LineInstruction, LineProgramHeader, LineRow, LittleEndian, Reader as _,
+};
+
+use crate::{Cubin, Error};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+const ADDRESS_BYTES: u8 = 8;
+/// NVIDIA's own instruction of a line program. It says that the next rows were inlined, and starts
+/// with the number of the caller's row in their sequence, from 1, or with 0 for none.
+const INLINED_AT: DwLne = DwLne(0x90);
+/// No compiler inlines so deeply, and a damaged table should not cost more.
+const MAX_FRAMES: usize = 256;
+
+/// What `-lineinfo`, `-G` and Triton record. It is empty for a cubin that was built without.
+#[derive(Debug, Default)]
+pub struct Lines {
+    rows: Vec<Row>,
+    /// By address, the row that holds from there on. `None` ends a function.
+    starts: Vec<(u64, Option<usize>)>,
+}
+
+#[derive(Debug)]
+struct Row {
+    /// `None` where the compiler gave no line.
+    place: Option<(Arc<str>, u32)>,
+    /// An earlier row: the call that this one was inlined at.
+    caller: Option<usize>,
+}
+
+/// Every code section starts at 0, so here each is given addresses of its own.
+fn address(section: usize, offset: u64) -> u64 {
+    ((section as u64) << 32).wrapping_add(offset)
+}
+
+impl Cubin<'_> {
+    /// Reads the line table.
+    pub fn lines(&self) -> Result<Lines, Error> {
+        let mut lines = Lines::default();
+        let table = self.relocated_line_table()?;
+        let programs = DebugLine::new(&table, LittleEndian);
+        let damaged = |error| Error::Damaged(format!("its line table: {error}"));
+        let mut start = 0;
+        while table[start..].iter().any(|&byte| byte != 0) {
+            let program = programs.program(DebugLineOffset(start), ADDRESS_BYTES, None, None);
+            let program = program.map_err(damaged)?;
+            let header = program.header();
+            start += usize::from(header.format().initial_length_size()) + header.unit_length();
+            lines.run(program).map_err(damaged)?;
+        }
+        // One function may end where the next begins. Of several rows, the last one holds.
+        lines.starts.sort_by_key(|&(at, row)| (at, row));
+        Ok(lines)
+    }
+
+    fn relocated_line_table(&self) -> Result<Vec<u8>, Error> {
+        let found = (self.sections).section_by_name(object::LittleEndian, b".debug_line");
+        let Some((index, section)) = found else {
+            return Ok(Vec::new());
+        };
+        let mut table = self.contents(section).to_vec();
+        for relocation in self.relocations(index)? {
+            let rest = table.get_mut(relocation.offset as usize..);
+            let place = rest.and_then(|rest| rest.first_chunk_mut());
+            // A function that the linker dropped stays at address 0, where no code is.
+            if let (Some(place), Some(section)) = (place, relocation.symbol.section) {
+                let addend = match relocation.addend {
+                    0 => u64::from_le_bytes(*place),
+                    addend => addend as u64,
+                };
+                let offset = relocation.symbol.value.wrapping_add(addend);
+                *place = address(section, offset).to_le_bytes();
+            }
+        }
+        Ok(table)
+    }
+}
+
+impl Lines {
+    /// Whether any instruction of this code section has a line.
+    pub fn covers(&self, section: usize) -> bool {
+        let first = (self.starts).partition_point(|&(at, _)| at < address(section, 0));
+        (self.starts.get(first)).is_some_and(|&(at, _)| at < address(section + 1, 0))
+    }
+
+    /// The file and line of the instruction at `offset` of a code section, and then those of each
+    /// call that it was inlined at, from the inside out.
+    pub fn at(&self, section: usize, offset: u32) -> impl Iterator<Item = (&Arc<str>, u32)> {
+        let wanted = address(section, offset.into());
+        let passed = self.starts.partition_point(|&(at, _)| at <= wanted);
+        let innermost = self.starts[..passed].last().and_then(|&(_, row)| row);
+        let rows = std::iter::successors(innermost, |&row| self.rows[row].caller);
+        let places = rows.take(MAX_FRAMES).flat_map(|row| &self.rows[row].place);
+        places.map(|(file, line)| (file, *line))
+    }
+
+    /// gimli's own iterator of rows would pass over [`INLINED_AT`].
+    fn run(&mut self, mut program: IncompleteLineProgram<Reader<'_>>) -> gimli::Result<()> {
+        let mut instructions = program.header().instructions();
+        let mut row = LineRow::new(program.header());
+        let mut paths = HashMap::new();
+        let (mut sequence, mut caller) = (self.rows.len(), None);
+        while let Some(instruction) = instructions.next_instruction(program.header())? {
+            if let LineInstruction::UnknownExtended(INLINED_AT, mut operands) = instruction {
+                let index = (operands.read_uleb128()? as usize).checked_sub(1);
+                caller = index.and_then(|index| (sequence..self.rows.len()).nth(index));
+            }
+            if !row.execute(instruction, &mut program)? {
+                continue;
+            }
+            let header = program.header();
+            if row.end_sequence() {
+                self.starts.push((row.address(), None));
+                (sequence, caller) = (self.rows.len(), None);
+            } else {
+                let file = row.file_index();
+                let file = paths.entry(file).or_insert_with(|| path(header, file));
+                let line = row.line().and_then(|line| line.get().try_into().ok());
+                self.starts.push((row.address(), Some(self.rows.len())));
+                let place = file.clone().zip(line);
+                self.rows.push(Row { place, caller });
+            }
+            row.reset(header);
+        }
+        Ok(())
+    }
+}
+
+fn path(header: &LineProgramHeader<Reader<'_>>, index: u64) -> Option<Arc<str>> {
+    let text = |value| match value {
+        AttributeValue::String(text) => Some(Reader::to_string_lossy(&text)),
+        _ => None,
+    };
+    let file = header.file(index)?;
+    let name = text(file.path_name())?;
+    Some(match file.directory(header).and_then(text) {
+        Some(folder) if !name.starts_with('/') => format!("{folder}/{name}").into(),
+        _ => name.into(),
+    })
+}
