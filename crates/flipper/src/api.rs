@@ -59,6 +59,8 @@ pub struct Mutant {
     pub verdict: String,
     /// Why, in a sentence.
     pub reason: String,
+    /// If it switches a sync off, the answer as the command prints it, such as `needed` or `a race`.
+    pub sync: Option<String>,
 }
 
 /// Why a run could not be made.
@@ -123,6 +125,7 @@ impl Run {
             mutation: mutant.mutation,
             verdict: mutant.verdict.name().to_owned(),
             reason: mutant.reason,
+            sync: mutant.sync.map(|it| it.answer.words().to_owned()),
         });
         Ok(Outcome {
             exit_code: results.exit as u8,

@@ -32,6 +32,9 @@ pub struct Args {
     /// Look for headers in this folder
     #[arg(short = 'I', long, value_name = "DIR")]
     include: Vec<PathBuf>,
+    /// Ask only whether each sync is needed, and not about the bits of barriers
+    #[arg(long)]
+    syncs: bool,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
@@ -63,6 +66,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         gpu: gpu.map(|gpu| Target::new(gpu.device().sm)),
         flags: args.flag,
         include: args.include,
+        only_syncs: args.syncs,
         folder: out.and_then(Path::parent).unwrap_or(Path::new("")),
     })?;
     if let Some(out) = out {

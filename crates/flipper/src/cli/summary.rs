@@ -13,7 +13,7 @@ use crate::judge::record::Ending;
 use crate::judge::{ExperimentResult, MutantResult, Results, shift};
 use crate::plan::{Backend, Mutant, Plan};
 use crate::report::front::Front;
-use crate::report::machine;
+use crate::report::{is_only_answered, machine, syncs};
 use crate::spec::case_label;
 use crate::types::Verdict;
 use crate::types::error::Result;
@@ -21,6 +21,8 @@ use crate::types::text::{amount, count, offsets};
 
 /// An experiment with more mutants shows only those that need attention, and at most so many.
 const ROWS: usize = 50;
+/// How many of its syncs get a row.
+const ANSWERS: usize = 200;
 /// How many of the things that need attention are named first.
 const ITEMS: usize = 10;
 /// How many places in the source a row names.
@@ -179,9 +181,37 @@ fn timed((time, margin): (f64, f64), unit: &str, [quiet, planted]: [&Option<Timi
     text
 }
 
+/// The answer for each sync that was switched off.
+fn answers(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
+    let answers = Vec::from_iter(syncs::all(mutants.iter().copied(), backend));
+    let mut table = output::table(&syncs::COLUMNS);
+    for it in answers.iter().take(ANSWERS) {
+        table.add_row([
+            it.mutant.id.to_string(),
+            it.sync.subject(),
+            it.place("\n")
+                .replace(", inlined", "\ninlined")
+                .replace(", at ", "\nat "),
+            it.answer(),
+            it.sync.cost_in_words(),
+            it.sync.reason.clone(),
+        ]);
+    }
+    table.set_content_arrangement(ContentArrangement::Dynamic);
+    if !answers.is_empty() {
+        output::coloured(&table)?;
+    }
+    match answers.len().saturating_sub(ANSWERS) {
+        0 => Ok(()),
+        more => line(format!("{more} more syncs are in verdicts.json.")),
+    }
+}
+
 fn mutants(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
     let (skipped, mut shown): (Vec<&MutantResult>, Vec<_>) =
         mutants.iter().partition(|m| m.verdict == Verdict::Skipped);
+    answers(mutants, backend)?;
+    shown.retain(|it| !is_only_answered(it));
     let all = shown.len();
     if all > ROWS {
         let calm = [

@@ -5,9 +5,6 @@ use flipper_sass::{Bit, Field, Form, Offset, Table, Word, illegal_stall};
 use crate::code::select::number;
 use crate::code::{listing, sync};
 
-/// The guard `!PT`, which holds in no lane.
-const NEVER: i128 = 0xf;
-
 /// What to do to each selected word.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
@@ -57,7 +54,7 @@ impl Edit {
         match self {
             Edit::Flip(bits) => Ok(bits.iter().fold(word, |word, &bit| word.flip(bit))),
             Edit::Off => match sync::Kind::of(table, word) {
-                Some(_) => store(word, &Field::GUARD, NEVER),
+                Some(_) => store(word, &Field::GUARD, sync::NEVER.into()),
                 None => Err(
                     "`off` takes a BAR, a WARPSYNC or a convergence barrier; to skip another instruction, set its guard to !PT"
                         .into(),

@@ -1,12 +1,14 @@
 //! A kernel's syncs: the places where threads wait for each other, which `off` switches off.
 
 use flipper_cubin::Code;
-use flipper_sass::{Flow, Form, Offset, Opcode, Table, Word, op};
+use flipper_sass::{Field, Flow, Form, Offset, Opcode, Table, Word, op};
 use serde::{Deserialize, Serialize};
 
 /// The bits of [`Form::CODE`] that name an instruction whatever its operands, and `BAR`'s.
 const OPERATION: u64 = 0x1ff;
 const BAR: u64 = 0x11d;
+/// The guard `!PT`, which holds in no lane.
+pub const NEVER: u64 = 0xf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -37,6 +39,11 @@ impl Kind {
             Kind::Region => "convergence barrier",
         }
     }
+}
+
+/// Whether it is part of a sync, and not switched off already.
+pub fn is_on(table: &Table, word: Word) -> bool {
+    Kind::of(table, word).is_some() && Field::GUARD.get(word) != NEVER
 }
 
 pub fn is_block_barrier(word: Word) -> bool {

@@ -29,11 +29,11 @@ impl Controls {
         self.fail(format!("the original failed: {cause}"));
     }
 
-    /// `each` is what was repeated, a launch or a run.
-    pub fn original_varied(&mut self, each: &str, how: &str) {
+    /// `each` is what was repeated, a launch or a run. `remedy` is a further one, after a comma.
+    pub fn original_varied(&mut self, each: &str, how: &str, remedy: &str) {
         self.fail(format!(
             "the original's results vary from {each} to {each}: {how}. Give an output a \
-             `tolerance`, or stop comparing it"
+             `tolerance`{remedy}, or stop comparing it"
         ));
     }
 

@@ -6,10 +6,11 @@ use serde::Serialize;
 use super::mismatch::wrong_one_in;
 use super::results::Matched;
 use super::times::{Measure, Times};
+use crate::plan::{Experiment, Unordered};
 use crate::types::buffer::Tolerance;
 use crate::types::text::amount;
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Limits {
     /// No element of the `cycles` buffer moved by more than this.
     pub elements: Option<f64>,
@@ -28,13 +29,16 @@ pub struct Limits {
     /// So random inputs that it gets wrong could be as common as 1 in so many, if that is a bound.
     pub wrong_input_one_in: Option<u64>,
     pub tolerances: Vec<Tolerated>,
+    /// The outputs that were not compared element by element.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unordered: Vec<Unordered>,
     /// What was written and not compared,
     pub unobserved: Vec<String>,
     /// and those of them in which the mutant left other values than the original.
     pub unobserved_differ: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Tolerated {
     pub buffer: String,
     #[serde(flatten)]
@@ -61,14 +65,45 @@ impl Limits {
             fresh_inputs: 0,
             wrong_input_one_in: None,
             tolerances: Vec::new(),
+            unordered: Vec::new(),
             unobserved: Vec::new(),
             unobserved_differ: Vec::new(),
         }
     }
 
-    /// The clauses that end a reason.
-    pub fn clauses(&self, matched: Matched, margin: f64) -> Vec<String> {
-        let mut clauses = Vec::new();
+    /// What any comparison of an experiment's buffers leaves open.
+    pub fn of_comparisons(experiment: &Experiment) -> impl Iterator<Item = String> {
+        let loose = experiment
+            .arguments
+            .iter()
+            .filter(|it| it.tolerance.is_some());
+        let loose = loose.map(|it| format!("`{}` has a tolerance", it.name));
+        experiment
+            .unordered
+            .iter()
+            .map(Unordered::limit)
+            .chain(loose)
+    }
+
+    /// The clauses that say nothing of time.
+    pub fn on_results(&self) -> Vec<String> {
+        let hidden = format!(
+            "could hide: {}, and 1 wrong launch in {}",
+            self.hidden_inputs(),
+            self.wrong_one_in
+        );
+        self.on_buffers().into_iter().chain([hidden]).collect()
+    }
+
+    fn hidden_inputs(&self) -> String {
+        match self.wrong_input_one_in {
+            Some(one_in) => format!("1 random input in {one_in}"),
+            None => "other inputs".into(),
+        }
+    }
+
+    fn on_buffers(&self) -> Vec<String> {
+        let mut clauses = Vec::from_iter(self.unordered.iter().map(Unordered::limit));
         for Tolerated {
             buffer,
             tolerance,
@@ -91,15 +126,17 @@ impl Limits {
                 false => format!("`{name}` is written, but not observed"),
             });
         }
-        let mut hidden = Vec::new();
+        clauses
+    }
+
+    /// The clauses that end a reason.
+    pub fn clauses(&self, matched: Matched, margin: f64) -> Vec<String> {
+        let (mut clauses, mut hidden) = (self.on_buffers(), Vec::new());
         if let Some(wider) = self.elements.filter(|&it| it > margin) {
             hidden.push(format!("{} cycles in a noisy element", amount(wider)));
         }
         let (slow, wrong) = (self.slow_one_in, self.wrong_one_in);
-        hidden.push(match self.wrong_input_one_in {
-            Some(one_in) => format!("1 random input in {one_in}"),
-            None => "other inputs".into(),
-        });
+        hidden.push(self.hidden_inputs());
         hidden.push(match matched {
             Matched::Launches(_) => format!("1 slow launch in {slow}, 1 wrong in {wrong}, and the time of the first, cold one"),
             Matched::Runs(_) => format!("1 slow step in {slow}, 1 wrong run in {wrong}, and any time that is not printed, such as a cold first launch's"),

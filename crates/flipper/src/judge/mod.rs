@@ -17,6 +17,7 @@ pub mod record;
 mod results;
 pub mod safety;
 pub mod seen;
+mod sync;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ pub use machine::Condition;
 pub use mismatch::{Mismatch, launches_for};
 pub use promise::Fate;
 pub use results::{ExperimentResult, MutantResult, Results, SiteResult, WorkloadResult, was_split};
+pub use sync::{Answer, NO_ADVICE, SyncResult};
 pub use tally::Judge;
 pub use times::{Measure, Tests, Times, thousandths};
 pub use wording::{deciding_among, deciding_test, differences, shift};

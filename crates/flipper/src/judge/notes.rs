@@ -4,6 +4,7 @@ use flipper_sass::{Table, Target};
 
 use super::machine::Condition;
 use super::results::{MutantResult, Results, was_split};
+use super::sync::NO_ADVICE;
 use crate::judge::record::{Ending, Environment, ReadBack};
 use crate::plan::{Backend, Change, Plan, Rules, Shard};
 use crate::types::Verdict;
@@ -90,6 +91,9 @@ pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
             "Noise widened the margins of {}. Quote a `no-effect` with its own margin.",
             count(cases, "case")
         ));
+    }
+    if results.mutants.iter().any(|it| it.sync.is_some()) {
+        notes.push(NO_ADVICE.into());
     }
     on_delivery(results, &mut notes);
     if plan.backend == Backend::Gpu {

@@ -304,6 +304,9 @@ pub struct Coverage {
     pub enabled: u64,
     /// and without all its live lanes.
     pub split: u64,
+    /// Whether the original came to it, but never with its guard true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle_in_original: bool,
     /// How often separate groups of lanes were merged there.
     pub joined: u64,
     /// For a BSSY or a BREAK, whether any were merged where its region ends.

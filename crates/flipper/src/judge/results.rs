@@ -8,6 +8,7 @@ use super::evidence::Evidence;
 use super::limits::Limits;
 use super::promise::PromiseResult;
 use super::seen::Seen;
+use super::sync::SyncResult;
 use super::times::OtherTiming;
 use crate::judge::record::{Coverage, Ending, Environment, Probed};
 use crate::plan::{Backend, Mutant, Rules, Shard, Site};
@@ -116,6 +117,9 @@ pub struct MutantResult {
     /// For a change of class.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub promise: Option<PromiseResult>,
+    /// For a sync that is switched off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync: Option<SyncResult>,
     pub sites: Vec<SiteResult>,
     /// Whether all that kept it from `no-effect` is that no planted slowdown was detected anywhere.
     #[serde(skip)]
@@ -252,6 +256,7 @@ impl MutantResult {
             id: mutant.id,
             experiment: mutant.experiment,
             mutation: mutant.mutation.clone(),
+            sync: SyncResult::untried(mutant, &reason),
             verdict,
             reason,
             expect: mutant.expect,

@@ -59,6 +59,7 @@ fn wrong() -> Vec<Difference> {
         first: 0,
         original: "1".into(),
         found: "2".into(),
+        how: None,
     }]
 }
 

@@ -177,11 +177,13 @@ impl Tests<'_> {
 
     /// Whether the verdict will turn on the rest of the evidence. Probes need the padding delivered.
     pub fn may_be_null(&self, trial: &Trial) -> bool {
-        trial.is_clean()
-            && self
-                .times(trial)
-                .is_some_and(|it| it.conclusion() != Conclusion::Effect)
-            && evidence::delivered(&[trial]).holds
+        let has_no_effect = |it: Times| it.conclusion() != Conclusion::Effect;
+        self.may_be_right(trial) && self.times(trial).is_some_and(has_no_effect)
+    }
+
+    /// The same, whatever its time.
+    pub fn may_be_right(&self, trial: &Trial) -> bool {
+        trial.is_clean() && evidence::delivered(&[trial]).holds
     }
 
     /// The test on a planted copy, or why it proves nothing.

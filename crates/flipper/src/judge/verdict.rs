@@ -105,6 +105,9 @@ pub fn settle(
         (result.verdict, result.reason) = (open, format!("the run is void: {why}"));
         (result.bound, result.channels) = (None, Vec::new());
     }
+    if let Some((sync, why)) = result.sync.as_mut().zip(void) {
+        sync.void(why);
+    }
     let unsettled = [Verdict::Inconclusive, Verdict::Withheld, Verdict::Skipped];
     let met = mutant.expect.map(|expected| expected == result.verdict);
     result.met =

@@ -79,7 +79,11 @@ pub fn differences<'a>(differences: impl IntoIterator<Item = &'a Difference>) ->
              first,
              original,
              found,
+             how,
          }| {
+            if let Some(how) = how {
+                return how.clone();
+            }
             let others = if *count > 1 {
                 format!(", and {} more differ", count - 1)
             } else {

@@ -16,6 +16,7 @@ mod share;
 mod site;
 mod subject;
 mod target;
+mod unordered;
 pub mod workload;
 
 use std::collections::BTreeSet;
@@ -33,6 +34,7 @@ pub use share::Shard;
 pub use site::{Change, Site, word as hex_word};
 pub use subject::Subject;
 pub use target::{Binary, Wanted, open_all, preference};
+pub use unordered::Unordered;
 
 use crate::spec::{Case, Margin, Mutation, Observe};
 use crate::types::Verdict;
@@ -139,6 +141,9 @@ pub struct Experiment {
     pub cluster: Option<[u32; 3]>,
     /// Every scalar and buffer, those in structs and the globals included.
     pub arguments: Vec<Argument>,
+    /// The outputs that are not compared element by element.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unordered: Vec<Unordered>,
     pub margin: Margin,
     /// The noise that the margin was fitted to, if it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]

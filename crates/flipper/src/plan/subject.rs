@@ -10,7 +10,7 @@ use flipper_gpu::{Clock, Inputs, Job};
 use flipper_model::Meaning;
 use flipper_sass::{Flow, Offset, Opcode, Table, Word};
 
-use super::{Argument, Binary, Experiment, Global, Route, Settings, Site, job};
+use super::{Argument, Binary, Experiment, Global, Route, Settings, Site, Unordered, job};
 use crate::code::clock;
 use crate::spec::{self, Data, Observe, Place, Spec};
 use crate::types::buffer::{Difference, Fill, difference};
@@ -213,8 +213,9 @@ impl Subject {
         found: &[impl AsRef<[u8]>],
     ) -> Vec<Difference> {
         let buffers = self.buffers().zip(original.iter().zip(found));
+        let unordered = self.spec.compare.iter();
         buffers
-            .filter(|(argument, _)| argument.is_compared())
+            .filter(|(argument, _)| argument.is_compared() && !self.is_unordered(&argument.name))
             .filter_map(|(argument, (original, found))| {
                 let is_mask = argument.observe == Some(Observe::Mask);
                 let both = [original.as_ref(), found.as_ref()];
@@ -226,6 +227,7 @@ impl Subject {
                     both,
                 )
             })
+            .chain(unordered.filter_map(|it| self.unordered_difference(it, original, found)))
             .collect()
     }
 
@@ -273,6 +275,7 @@ impl Subject {
             block: kernel.block,
             shared_bytes: kernel.shared_bytes,
             arguments: arguments.collect(),
+            unordered: self.spec.compare.iter().map(Unordered::of).collect(),
             margin: measure.margin,
             fit: None,
             seed: self.seed,

@@ -2,8 +2,9 @@
 
 use super::front::{Front, Item};
 use super::outline::{self, Attention, Original, tally};
+use super::syncs;
 use super::text::{self, Tone};
-use crate::judge::{MutantResult, Results, was_split};
+use crate::judge::{MutantResult, NO_ADVICE, Results, was_split};
 use crate::plan::{Backend, Change, Rules};
 use crate::types::Verdict;
 use crate::types::error::Exit;
@@ -30,6 +31,7 @@ pub fn front(results: &Results) -> Front {
              Each patched copy, a mutant, ran beside the original."
         }
         (None, true) => "How long does this GPU kernel take in each case?",
+        (None, false) if results.mutants.iter().any(|it| it.sync.is_some()) => syncs::QUESTION,
         (None, false) => {
             "Does changing bits of a GPU kernel's machine code change its outputs, the lanes that \
              run together, or its time? Each patched copy, a mutant, ran beside the original."
@@ -37,7 +39,8 @@ pub fn front(results: &Results) -> Front {
     };
     let (mut attention, mut foreseen) = (voids(results), Vec::new());
     let mut shown = Vec::from_iter(groups.iter().flat_map(|it| it.detailed.iter().copied()));
-    shown.retain(|it| is_notable(results, it));
+    let is_listed = |it: &MutantResult| is_notable(results, it) && !is_only_answered(it);
+    shown.retain(|it| is_listed(it));
     shown.sort_by_key(|it| (Attention::of(it), it.verdict, it.id));
     for mutant in &shown {
         match Attention::of(mutant) {
@@ -45,7 +48,8 @@ pub fn front(results: &Results) -> Front {
             _ => attention.push(item(results, mutant)),
         }
     }
-    let notable = results.mutants.iter().filter(|it| is_notable(results, it));
+    attention.extend(syncs::attention(results));
+    let notable = results.mutants.iter().filter(|it| is_listed(it));
     if let unshown @ 1.. = notable.count() - shown.len() {
         attention.push(Item {
             tone: Tone::Plain,
@@ -76,6 +80,11 @@ pub fn front(results: &Results) -> Front {
         foreseen,
         other_limits: limits,
     }
+}
+
+/// Whether a sync's answer says all that its verdict would.
+pub fn is_only_answered(mutant: &MutantResult) -> bool {
+    mutant.sync.is_some() && mutant.expect.is_none()
 }
 
 fn tone(results: &Results, attention: &[Item]) -> Tone {
@@ -142,6 +151,9 @@ fn limits(results: &Results) -> Vec<String> {
     let is_control =
         !results.has_classes() && sites.any(|it| it.site.changes.contains(&Change::Class));
     let mut bounds = bounds(results);
+    if let Some(at) = limits.iter().position(|it| it == NO_ADVICE) {
+        bounds.insert(0, limits.remove(at));
+    }
     if bounds.is_empty() {
         bounds.push("It holds only for this code, these inputs, this GPU and this driver.".into());
     }
@@ -154,7 +166,7 @@ fn limits(results: &Results) -> Vec<String> {
 }
 
 fn headline(results: &Results) -> String {
-    let mut counts = tally(&results.mutants);
+    let mut counts = tally(results.mutants.iter().filter(|it| it.sync.is_none()));
     let skipped = counts.remove(&Verdict::Skipped).is_some();
     let parts: Vec<String> = counts
         .iter()
@@ -167,6 +179,11 @@ fn headline(results: &Results) -> String {
         ([_, ..], _) => format!("Of {mutants}, {}.", text::and(&parts)),
         _ if skipped => "Every mutation was skipped, so no change was tested.".into(),
         _ => format!("No code was changed.{}", times(results).unwrap_or_default()),
+    };
+    let found = match syncs::headline(results) {
+        Some(answers) if counts.is_empty() => answers,
+        Some(answers) => format!("{answers} Besides the syncs: {found}"),
+        None => found,
     };
     match (results.exit, results.backend) {
         (Exit::Void, _) => format!("This run is void, as an original or a control failed. {found}"),
@@ -253,6 +270,10 @@ fn bounds(results: &Results) -> Vec<String> {
         (
             stated().filter(|it| !it.tolerances.is_empty()).count(),
             "outputs were compared with a tolerance",
+        ),
+        (
+            stated().filter(|it| !it.unordered.is_empty()).count(),
+            "outputs were compared as a set or by a checker, and not element by element",
         ),
         (
             stated().filter(|it| !it.unobserved.is_empty()).count(),

@@ -19,6 +19,7 @@ mod samples;
 pub mod scorecard;
 pub mod section;
 mod setup;
+pub mod syncs;
 mod text;
 
 use std::path::Path;
@@ -28,7 +29,7 @@ use maud::Render;
 pub use setup::{host, particulars};
 pub use text::{Tone, machine, place};
 
-pub use conclusion::{front, outcome, voids};
+pub use conclusion::{front, is_only_answered, outcome, voids};
 
 use crate::judge::Results;
 use crate::plan::Plan;
@@ -74,6 +75,7 @@ pub fn write(folder: &Path, plan: &Plan, results: &Results, study: Option<Study>
         }
         (None, None) => (front(results), Vec::new()),
     };
+    parts.extend(syncs::section(results).map(|it| it.render()));
     let report = Report {
         samples: match plan.workload {
             Some(_) => samples::Samples::default(),

@@ -2,6 +2,7 @@
 
 mod arch;
 mod argument;
+mod compare;
 mod document;
 mod kernel;
 pub mod labels;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 pub use argument::{Argument, Data, Observe, Place, read_tolerance};
+pub use compare::{By, Compare};
 pub use document::{Node, Source};
 pub use kernel::{Code, Kernel};
 pub use measure::{Margin, Measure};
@@ -38,6 +40,7 @@ pub struct Spec {
     pub kernel: Kernel,
     pub measure: Measure,
     pub mutations: Arc<[Mutation]>,
+    pub compare: Arc<[Compare]>,
     /// The name and text of each built-in experiment that is to run with it.
     pub also: Vec<(&'static str, &'static str)>,
 }
@@ -105,7 +108,7 @@ impl Spec {
             value: &document,
         }
         .table(&[
-            "name", "also", "kernel", "measure", "mutation", "sweep", "labels",
+            "name", "also", "kernel", "measure", "compare", "mutation", "sweep", "labels",
         ])?;
         let name = match root.read("name", Node::text)? {
             Some(name) => name.to_owned(),
@@ -122,17 +125,21 @@ impl Spec {
         let mutations = root.get("mutation").map(Node::items).unwrap_or_default();
         let mutations = mutations.into_iter().map(Mutation::read);
         let mutations: Arc<[Mutation]> = mutations.collect::<Result<_>>()?;
+        let compare = Compare::read_all(root, path)?;
         let cases = sweep::cases(root)?.map(|(case, document)| {
             let root = Node {
                 source: &source,
                 key: root.key,
                 value: &document,
             };
+            let kernel = Kernel::read(root.require("kernel")?, folder, &mut room)?;
+            Compare::check_all(&source, &compare, &kernel.arguments)?;
             Ok(Spec {
                 source: source.clone(),
                 name: name.clone(),
                 case,
-                kernel: Kernel::read(root.require("kernel")?, folder, &mut room)?,
+                kernel,
+                compare: compare.clone(),
                 measure: root.read("measure", Measure::read)?.unwrap_or_default(),
                 mutations: mutations.clone(),
                 also: also.clone(),

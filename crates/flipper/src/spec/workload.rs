@@ -117,7 +117,7 @@ fn each<'a, T>(node: Node<'a>, read: impl Fn(Node<'a>) -> Result<T>) -> Result<V
     node.some_items()?.into_iter().map(read).collect()
 }
 
-fn words(node: Node<'_>) -> Result<Vec<String>> {
+pub(super) fn words(node: Node<'_>) -> Result<Vec<String>> {
     let wrong = |node: Node<'_>| {
         node.expected("a list of strings, like [\"python3\", \"infer.py\"]; no shell reads it")
     };

@@ -35,7 +35,9 @@ mod report;
 mod schema;
 mod search;
 mod shrink;
+mod syncs;
 mod terminal;
+mod unordered;
 mod workload;
 
 use std::fs;

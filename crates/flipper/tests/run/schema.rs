@@ -14,6 +14,7 @@ kernel = { @kernel cubin = "k", name = "k", grid = { @per_sm per_sm = 1 }, block
   args = [{ @argument name = "a", type = "f32", len = 1, observe = "output", tolerance = { @tolerance absolute = 1 } }],
   globals = [{ @global name = "g", type = "u8", len = 1, fill = "zero" }] }
 measure = { @measure margin = { @margin cycles = 1 } }
+compare = [{ @compare buffers = "a", as = "set" }]
 mutation = [{ @mutation name = "m", select = { @select at = 0 }, flip = 1, scope = "all", expect = "effect" }]
 "#;
 

@@ -46,7 +46,12 @@ impl<'a> Work<'a, '_, '_> {
         let mut comparison = Comparison::new(&copy, number);
         comparison.run(&mut gpu.runner, &tests, Times::conclusion)?;
 
-        let looks_null = tests.may_be_null(&comparison.trial);
+        // Whether a sync is needed is still open when it is known to cost time.
+        let is_unsettled = |trial: &Trial| match mutant.off {
+            Some(_) => tests.may_be_right(trial),
+            None => tests.may_be_null(trial),
+        };
+        let looks_null = is_unsettled(&comparison.trial);
         if looks_null {
             observed.reach = self.reach(mutant, gpu)?;
             // A path that few launches take needs all the looks to show.
@@ -64,7 +69,7 @@ impl<'a> Work<'a, '_, '_> {
                 .loads
                 .extend(screened.into_iter().flat_map(|it| it.loads));
         }
-        let may_be_null = looks_null && tests.may_be_null(&trial);
+        let may_be_null = looks_null && is_unsettled(&trial);
         if (may_be_null || (!trial.is_clean() && trial.stop.is_none())) && self.is_open() {
             let fresh = match may_be_null {
                 true => self.fresh_for(mutant, &mut observed, gpu)?,
@@ -81,7 +86,7 @@ impl<'a> Work<'a, '_, '_> {
         if let Some(buffers) = gpu.runner.deviant.take() {
             self.keep_buffers(Some(mutant.id), &buffers)?;
         }
-        if may_be_null && observed.checks.is_clean() {
+        if may_be_null && tests.may_be_null(&trial) && observed.checks.is_clean() {
             self.control_sites(mutant, &observed.reach, gpu)?;
         }
         // A run that was cut short must not leave half of a mutant's evidence for good.

@@ -283,6 +283,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
     }
 
     pub fn record(&self, record: Record) -> Result<()> {
+        self.subject.require_checkers()?;
         self.queue.record(self.stint, record)
     }
 

@@ -3,7 +3,7 @@
 mod meanings;
 mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flipper_model::{End, Launch, Meaning, Memory, Options, Program, Run, Schedule};
 use flipper_sass::Offset;
@@ -34,6 +34,8 @@ pub struct Model<'a> {
     originals: Vec<(Schedule, u64, Buffers)>,
     /// How often the original ran each instruction.
     runs: Option<BTreeMap<Offset, u64>>,
+    /// Those that it came to, but never with their guard true.
+    idle: BTreeSet<Offset>,
 }
 
 fn address(buffer: usize) -> u64 {
@@ -62,6 +64,7 @@ impl<'a> Model<'a> {
             meaning: subject.meaning,
             originals: Vec::new(),
             runs: None,
+            idle: BTreeSet::new(),
         }
     }
 
@@ -104,6 +107,8 @@ impl<'a> Model<'a> {
                     .iter()
                     .map(|(&offset, coverage)| (offset, coverage.issued));
                 self.runs.get_or_insert_with(|| runs.collect());
+                let idle = run.coverage.iter().filter(|(_, it)| it.enabled == 0);
+                self.idle.extend(idle.map(|(&offset, _)| offset));
             }
             let give_up = matches!(end, Ending::Unmodelled(_)) && self.originals.is_empty();
             add(&mut prediction, schedule, &run, end, differences).lapses = lapses;
@@ -256,6 +261,7 @@ impl Model<'_> {
             .map_or_else(Coverage::default, |seen| Coverage {
                 issued: seen.issued,
                 enabled: seen.enabled,
+                idle_in_original: self.idle.contains(&at),
                 split: seen.split,
                 joined: seen.joined,
                 region_joined: self

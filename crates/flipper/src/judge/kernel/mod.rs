@@ -19,6 +19,7 @@ use super::promise::PromiseResult;
 use super::record::{Ending, Observed, ReadBack, Sample, Trial};
 use super::results::{Bound, Matched, MutantResult, Place};
 use super::seen::Seen;
+use super::sync::{Facts, SyncResult};
 use super::verdict::{Findings, conclude};
 use super::{safety, wording};
 use crate::plan::{Backend, Experiment, Mutant, Plan, Rules};
@@ -39,6 +40,7 @@ pub fn judge(
     sites::fill(&mut result.sites, observed, original, plan);
     result.promise =
         PromiseResult::new(mutant, original.trusts_model().then_some(&original.lapses));
+    let mut limits = None;
     match (&observed.trial, &result.model) {
         (Some(trial), _) if observed.screened && trial.stop.is_none() => {
             result.verdict = Verdict::Inconclusive;
@@ -51,6 +53,7 @@ pub fn judge(
         }
         (Some(trial), _) => {
             let findings = findings(&mut result, trial, observed, original, plan);
+            limits = findings.bound.limits.clone();
             conclude(&mut result, findings, on_hardware);
             let disagreement = disagreement(&result, [trial, &observed.checks]);
             if let Some(forecast) = &mut result.model {
@@ -76,6 +79,14 @@ pub fn judge(
             }
         }
     }
+    result.sync = SyncResult::of(&Facts {
+        mutant,
+        result: &result,
+        observed,
+        original,
+        limits: limits.as_ref(),
+        backend: plan.backend,
+    });
     result
 }
 
@@ -230,6 +241,7 @@ fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) ->
         fresh_inputs,
         wrong_input_one_in: Some(wrong_one_in(fresh_inputs)).filter(|&it| it > 1),
         tolerances: tolerances.collect(),
+        unordered: experiment.unordered.clone(),
         unobserved_differ: unobserved.iter().filter(differs).cloned().collect(),
         unobserved: unobserved.into_iter().collect(),
         ..limits

@@ -163,8 +163,9 @@ impl<'a> Original<'a> {
         if let Some(stop) = trial.failure(arm) {
             self.controls.original_failed(&stop.cause);
         } else if !differences.is_empty() {
+            let remedy = ", put it in a `[[compare]]` if only its order varies";
             self.controls
-                .original_varied("launch", &wording::differences(differences));
+                .original_varied("launch", &wording::differences(differences), remedy);
         }
     }
 

@@ -295,7 +295,7 @@ impl<'a> Runs<'a> {
                 controls.original_failed(&failure.cause);
             }
             if let Some(difference) = self.difference(variant) {
-                controls.original_varied("run", &difference);
+                controls.original_varied("run", &difference, "");
             }
         }
         let is_delivered = self.undelivered(Variant::Duplicate).is_none();

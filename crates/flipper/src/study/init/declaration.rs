@@ -61,6 +61,8 @@ pub enum Kind {
         element: Option<Element>,
         is_const: bool,
     },
+    /// A pointer to pointers, or to structs that hold some.
+    PointerTable,
     Struct(Vec<Declared>),
     /// One of Triton's hidden pointers, to so many bytes for each block.
     Scratch(usize),
@@ -71,12 +73,22 @@ impl Kind {
         Kind::Scalar(element, 1, element.size())
     }
 
+    fn holds_pointer(&self) -> bool {
+        match self {
+            Kind::Pointer { .. } | Kind::PointerTable => true,
+            Kind::Struct(fields) => fields.iter().any(|it| it.kind.holds_pointer()),
+            _ => false,
+        }
+    }
+
     /// Its size and alignment.
     pub fn layout(&self) -> Option<(usize, usize)> {
         match self {
             Kind::Unknown => None,
             Kind::Scalar(element, count, alignment) => Some((element.size() * count, *alignment)),
-            Kind::Pointer { .. } | Kind::Scratch(_) => Some((POINTER_BYTES, POINTER_BYTES)),
+            Kind::Pointer { .. } | Kind::PointerTable | Kind::Scratch(_) => {
+                Some((POINTER_BYTES, POINTER_BYTES))
+            }
             Kind::Struct(fields) => {
                 let (end, widest) =
                     fields
@@ -188,12 +200,19 @@ fn declare(text: &str, source: &str, depth: usize) -> Declared {
         .map(str::to_owned);
     let numbers = numbers(&words.join(" "));
     // An array parameter is a pointer.
-    let kind = if text.contains('*') || (length.is_some() && depth == 0) {
+    // Those among a template's or a function's parameters are not its own.
+    let own = text.rsplit(['>', ')']).next().unwrap_or(text);
+    let stars = own.matches('*').count() + usize::from(length.is_some() && depth == 0);
+    let fields = || {
+        let name = words.last().filter(|_| depth < MAX_DEPTH)?;
+        fields(name, source, depth + 1).map(Kind::Struct)
+    };
+    let kind = if stars > 1 || (stars == 1 && fields().is_some_and(|it| it.holds_pointer())) {
+        Kind::PointerTable
+    } else if stars == 1 {
         let pointee = text.split('*').next().unwrap_or(text);
         Kind::Pointer {
-            element: numbers
-                .map(|(element, _)| element)
-                .filter(|_| text.matches('*').count() < 2),
+            element: numbers.map(|(element, _)| element),
             is_const: pointee.split_whitespace().any(|word| word == "const"),
         }
     } else if let Some((element, lanes)) = numbers {
@@ -203,11 +222,7 @@ fn declare(text: &str, source: &str, depth: usize) -> Declared {
             Kind::Scalar(element, lanes * usize::from(count.get()), alignment.min(16))
         })
     } else {
-        let fields = words
-            .last()
-            .filter(|_| depth < MAX_DEPTH)
-            .and_then(|name| fields(name, source, depth + 1));
-        fields.map_or(Kind::Unknown, Kind::Struct)
+        fields().unwrap_or_default()
     };
     Declared {
         name,
@@ -262,6 +277,18 @@ mod tests {
             .into_iter()
             .map(|declared| declared.kind)
             .collect()
+    }
+
+    #[test]
+    fn a_table_of_pointers_is_told_from_a_pointer() {
+        let source = "struct T { float* p; }; struct N { int a; };";
+        let signature = "k(float* const*, T*, N*, Pair<int*, int*>)";
+        let tables = kinds(from_signature(signature, source)).into_iter();
+        assert!(
+            tables
+                .map(|it| it == Kind::PointerTable)
+                .eq([true, true, false, false])
+        );
     }
 
     #[test]

@@ -1,9 +1,12 @@
 //! A first experiment file for a kernel, from what its code and metadata tell.
 
+mod beyond;
 mod declaration;
 mod page;
+mod syncs;
 mod triton;
 
+use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use flipper_cubin::{Container, Cubin, Kernel, Kind};
@@ -11,6 +14,7 @@ use flipper_sass::Target;
 
 use crate::code::compile::Recipe;
 use crate::code::names::{Pattern, demangle};
+use crate::code::source::SourceLines;
 use crate::plan::{Global, preference};
 use crate::types::error::{Error, Result};
 use crate::types::text::printable;
@@ -18,6 +22,7 @@ use declaration::Declared;
 use triton::Metadata;
 
 pub use page::Page;
+pub use syncs::sync_proposals;
 
 /// How many kernels an error lists.
 const LISTED: usize = 20;
@@ -31,6 +36,8 @@ pub struct Request<'a> {
     pub gpu: Option<Target>,
     pub flags: Vec<String>,
     pub include: Vec<PathBuf>,
+    /// Whether to propose nothing but switching syncs off.
+    pub only_syncs: bool,
     /// The folder that the experiment file goes in.
     pub folder: &'a Path,
 }
@@ -43,6 +50,7 @@ struct Facts<'a> {
     name: String,
     target: Target,
     kernel: &'a Kernel<'a>,
+    lines: SourceLines,
     parameters: Vec<Declared>,
     globals: Vec<Global>,
     /// Whether it uses dynamic shared memory, if there is source to tell.
@@ -58,12 +66,12 @@ pub fn draft(request: &Request<'_>) -> Result<Page> {
         include: request.include.clone(),
         ..recipe
     });
-    let compiled;
+    let compiled = OnceCell::new();
     let container = match &recipe {
         Some(recipe) => {
             let target = request.arch.or(recipe.only_target()).or(request.gpu);
-            compiled = recipe.compile(target.unwrap_or(Target::new(120)))?;
-            Container::parse(&compiled.cubin)
+            let made = recipe.compile(target.unwrap_or(Target::new(120)))?;
+            Container::parse(&compiled.get_or_init(|| made).cubin)
         }
         None if !request.flags.is_empty() || !request.include.is_empty() => {
             return Err(Error::usage(
@@ -104,6 +112,11 @@ pub fn draft(request: &Request<'_>) -> Result<Page> {
         },
         target: cubin.target(),
         kernel: &kernel,
+        lines: SourceLines::of_kernel(
+            &cubin,
+            &kernel,
+            compiled.get().and_then(|it| it.twin.as_deref()),
+        ),
         parameters: match &triton {
             Some(triton) => triton.parameters(&path, kernel.params.len()),
             None => parameters(&kernel, text.as_deref().unwrap_or_default()),
@@ -114,7 +127,10 @@ pub fn draft(request: &Request<'_>) -> Result<Page> {
         }),
         triton,
     };
-    Page::new(&facts, request.folder)
+    match beyond::needs(&facts) {
+        Some(needs) => Err(Error::file(&path, beyond::refusal(&needs))),
+        None => Page::new(&facts, request),
+    }
 }
 
 /// A C++ name without its parameters and return type.

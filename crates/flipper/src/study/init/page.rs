@@ -6,8 +6,8 @@ use std::path::Path;
 use flipper_sass::{Table, Word};
 use serde::Serialize;
 
-use super::Facts;
 use super::declaration::{Declared, Kind};
+use super::{Facts, Request, sync_proposals, syncs};
 use crate::code::edit::Edit;
 use crate::code::listing;
 use crate::code::select::Selector;
@@ -23,6 +23,12 @@ const THREADS: u32 = 128;
 const SHARED_BYTES: u32 = 16 << 10;
 /// How many of a module's variables are suggested.
 const GLOBALS: usize = 16;
+
+const UNORDERED: &str = r#"
+# The kernel has atomics. If they leave outputs in no fixed order, compare those as rows of a set:
+# [[compare]]
+# buffers = ["keys", "values"]
+# as = "set""#;
 
 /// An experiment file's text, and what went into it.
 #[derive(Default, Serialize)]
@@ -62,7 +68,8 @@ fn sizes(sizes: [u32; 3]) -> String {
 }
 
 impl Page {
-    pub(super) fn new(facts: &Facts<'_>, folder: &Path) -> Result<Page> {
+    pub(super) fn new(facts: &Facts<'_>, request: &Request<'_>) -> Result<Page> {
+        let folder = request.folder;
         let mut page = Page {
             kernel: facts.kernel.name.to_owned(),
             target: facts.target.to_string(),
@@ -101,7 +108,7 @@ impl Page {
         page.line(
             "\n[measure]\nmargin = { percent = 2 }  # The smallest change in time that counts",
         );
-        page.mutations(facts);
+        page.mutations(facts, request.only_syncs)?;
         Ok(page)
     }
 
@@ -267,7 +274,7 @@ impl Page {
                 };
                 (entry(&element, rest), why.into())
             }
-            Kind::Unknown => (
+            Kind::Unknown | Kind::PointerTable => (
                 entry(
                     &Element::Bytes,
                     format!("value = \"{}\"", "00".repeat(size)),
@@ -307,14 +314,41 @@ impl Page {
         }
     }
 
-    /// Writes the study's change of barrier bits, or a longer stall where there is no barrier.
-    fn mutations(&mut self, facts: &Facts<'_>) {
+    fn mutations(&mut self, facts: &Facts<'_>, only_syncs: bool) -> Result<()> {
         let (code, target) = (facts.kernel.code, facts.target);
         let Some(table) = Table::for_target(target) else {
-            return self.line(format!(
+            self.line(format!(
                 "\n# flipper cannot patch code for {target}, so only the original runs."
             ));
+            return Ok(());
         };
+        if syncs::opcodes(&table, code)
+            .iter()
+            .any(|it| it.starts_with("ATOM"))
+        {
+            self.line(UNORDERED);
+        }
+        let proposals = sync_proposals(&table, facts.kernel, &facts.lines);
+        if !only_syncs {
+            self.first_change(table, code, proposals.is_some());
+        }
+        let others = syncs::left_alone(&table, code);
+        match proposals {
+            Some(text) => self.text += &format!("\n{text}"),
+            None if only_syncs => {
+                let none = format!(
+                    "the code for {target} has no BAR, WARPSYNC or convergence barrier to switch off\n{others}"
+                );
+                return Err(Error::file(facts.path, none.replace("# ", "").trim_end()));
+            }
+            None => self.text += &others,
+        }
+        Ok(())
+    }
+
+    /// Writes the study's change of barrier bits, or a longer stall where there is no sync at all.
+    fn first_change(&mut self, table: Table, code: &[u8], has_syncs: bool) {
+        let target = table.target();
         let has = |select: &str| {
             select
                 .parse::<Selector>()
@@ -349,12 +383,13 @@ impl Page {
                 "family = \"barrier\"".into(),
                 "flip = [72]".into(),
             )
-        } else if let Some((offset, word)) =
-            Word::all(code).find(|&(offset, word)| stall.apply(&table, word, offset).is_ok())
+        } else if !has_syncs
+            && let Some((offset, word)) =
+                Word::all(code).find(|&(offset, word)| stall.apply(&table, word, offset).is_ok())
         {
             (
                 format!(
-                    "The kernel has no convergence barrier, so this delays `{}` by a cycle.",
+                    "The kernel has no sync to switch off, so this delays `{}` by a cycle.",
                     printable(&listing::text(&table, word, offset))
                 ),
                 "one more stall cycle".into(),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::beyond;
 use super::declaration::{Declared, Kind, items, regex};
 use crate::types::buffer::Element;
 use crate::types::error::{Error, Result};
@@ -87,16 +88,13 @@ impl Metadata {
         let metadata: Metadata =
             serde_json::from_slice(&bytes).map_err(|error| Error::file(&path, error))?;
         let needs = match () {
-            () if metadata.launch_cooperative_grid => "a cooperative launch",
+            () if metadata.launch_cooperative_grid => beyond::COOPERATIVE,
             () if metadata.tensordesc_meta.iter().flatten().next().is_some() => {
                 "tensor descriptors made on the host"
             }
             () => return Ok(Some(metadata)),
         };
-        Err(Error::file(
-            &path,
-            format!("the kernel needs {needs}, which an experiment cannot give it"),
-        ))
+        Err(Error::file(&path, beyond::refusal(needs)))
     }
 
     pub fn cluster(&self) -> Option<[u32; 3]> {

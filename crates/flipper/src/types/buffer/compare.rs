@@ -11,6 +11,17 @@ pub struct Tolerance {
     pub relative: f64,
 }
 
+impl Tolerance {
+    pub(super) fn allows(self, element: Element, original: &[u8], found: &[u8]) -> bool {
+        let (a, b) = (element.decode(original), element.decode(found));
+        let distance = match (a, b) {
+            (Number::Integer(a), Number::Integer(b)) => a.abs_diff(b) as f64,
+            _ => (a.to_float() - b.to_float()).abs(),
+        };
+        distance.is_finite() && distance <= self.absolute + self.relative * a.to_float().abs()
+    }
+}
+
 /// The elements of one buffer that differ.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {
@@ -21,6 +32,9 @@ pub struct Difference {
     pub first: usize,
     pub original: String,
     pub found: String,
+    /// The whole of it in words, where the buffer is not compared element by element.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub how: Option<String>,
 }
 
 /// Compares bit for bit, or within the tolerance. `hex` writes the values as masks.
@@ -34,17 +48,7 @@ pub fn difference(
     if original == found {
         return None;
     }
-    let close = |a: &[u8], b: &[u8]| {
-        tolerance.is_some_and(|tolerance| {
-            let (a, b) = (element.decode(a), element.decode(b));
-            let distance = match (a, b) {
-                (Number::Integer(a), Number::Integer(b)) => a.abs_diff(b) as f64,
-                _ => (a.to_float() - b.to_float()).abs(),
-            };
-            distance.is_finite()
-                && distance <= tolerance.absolute + tolerance.relative * a.to_float().abs()
-        })
-    };
+    let close = |a: &[u8], b: &[u8]| tolerance.is_some_and(|it| it.allows(element, a, b));
     let pairs = original
         .chunks(element.size())
         .zip(found.chunks(element.size()));
@@ -66,6 +70,7 @@ pub fn difference(
         first,
         original: text(a),
         found: text(b),
+        how: None,
     })
 }
 

@@ -1,10 +1,14 @@
 //! A kernel's data: element types, initial contents, `.npy` files and comparison.
 
+mod checker;
 mod compare;
 mod element;
 mod fill;
 pub mod npy;
+mod set;
 
+pub use checker::{Checked, Checker};
 pub use compare::{Difference, Tolerance, difference};
 pub use element::{Element, Number};
 pub use fill::Fill;
+pub use set::{Column, set_difference};

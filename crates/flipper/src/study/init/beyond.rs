@@ -1,0 +1,55 @@
+//! Launches that an experiment file cannot describe, and that a capture can.
+
+use flipper_sass::op::{self, Operand};
+use flipper_sass::{Table, Word};
+
+use super::Facts;
+use super::declaration::{Declared, Kind};
+
+/// From this architecture on, the driver's values lie elsewhere in constant bank 0.
+const MOVED_SM: u16 = 100;
+/// Where in that bank the driver puts the address of a grid's barrier, before the move and after.
+const GRID_WORKSPACE: [[i64; 2]; 2] = [[0x44, 0x48], [0x254, 0x258]];
+
+pub(super) const COOPERATIVE: &str = "a cooperative launch";
+
+/// Says that a kernel `needs` what no file can give it, and what to do.
+pub(super) fn refusal(needs: &str) -> String {
+    format!(
+        "the kernel needs {needs}, which an experiment file cannot describe. \
+         Record it from a program that launches it, with `flipper capture --out DIR -- COMMAND`"
+    )
+}
+
+/// What the kernel needs of that kind, if anything.
+pub(super) fn needs(facts: &Facts<'_>) -> Option<String> {
+    let table = facts.parameters.iter().find_map(pointer_table);
+    table.or_else(|| syncs_grid(facts).then(|| COOPERATIVE.into()))
+}
+
+fn pointer_table(declared: &Declared) -> Option<String> {
+    match &declared.kind {
+        Kind::PointerTable => Some(match &declared.name {
+            Some(name) => format!("a table of pointers in `{name}`"),
+            None => "a table of pointers".into(),
+        }),
+        Kind::Struct(fields) => fields.iter().find_map(pointer_table),
+        _ => None,
+    }
+}
+
+/// Whether it reads the address that only a cooperative launch sets.
+fn syncs_grid(facts: &Facts<'_>) -> bool {
+    let Some(table) = Table::for_target(facts.target) else {
+        return false;
+    };
+    let places = GRID_WORKSPACE[usize::from(facts.target.sm >= MOVED_SM)];
+    let decoded =
+        Word::all(facts.kernel.code).filter_map(|(at, word)| op::decode(&table, word, at).ok());
+    let operands = Vec::from_iter(decoded.flat_map(|it| it.operands));
+    let is_read = |place: &i64| {
+        (operands.iter())
+            .any(|it| matches!(it, Operand::Constant { bank: 0, offset, .. } if offset == place))
+    };
+    places.iter().all(is_read)
+}
