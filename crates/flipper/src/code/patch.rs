@@ -16,8 +16,9 @@ use super::diff::ChangedWord;
 use super::filter::{Filter, undecided_warning};
 use super::other_copies::{self, Patched};
 use super::site::{Function, SiteId};
+use super::source::LineTable;
 use crate::code::edit::Edit;
-use crate::code::listing;
+use crate::code::{listing, sync};
 use crate::types::error::{Error, Result};
 use crate::types::file::Draft;
 use crate::types::parallel;
@@ -29,11 +30,20 @@ pub trait Rewrite: Sync {
         None
     }
 
+    /// Whether a convergence barrier's other instructions are changed along with a selected one.
+    fn takes_regions(&self) -> bool {
+        false
+    }
+
     /// The new word, or why there can be none.
     fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String>;
 }
 
 impl Rewrite for Edit {
+    fn takes_regions(&self) -> bool {
+        *self == Edit::Off
+    }
+
     fn rewrite(&self, table: &Table, word: Word, offset: Offset) -> Result<Word, String> {
         self.apply(table, word, offset)
     }
@@ -216,7 +226,7 @@ impl Patch<'_> {
                 format!("flipper cannot patch {target} code; choose other code with --arch"),
             )
         })?;
-        let mut image = None;
+        let (mut image, line_table) = (None, LineTable::new(&cubin));
         let sections = cubin.code().map_err(|error| input.fault(entry, error))?;
         for code in sections
             .iter()
@@ -224,12 +234,17 @@ impl Patch<'_> {
         {
             report.kernels += 1;
             report.undecided += self.filter.undecided(&table, code);
+            let lines = line_table.of(code.section);
             let chosen = self.edit.choose(entry, &table, code);
-            let sites = chosen.unwrap_or_else(|| self.filter.words(entry, &table, code));
+            let mut sites =
+                chosen.unwrap_or_else(|| self.filter.words(entry, &table, code, &lines));
             if sites.is_empty() {
                 continue;
             }
-            let function = Arc::new(Function::new(entry, target, code));
+            if self.edit.takes_regions() {
+                sites = sync::with_regions(&table, code, &sites);
+            }
+            let function = Arc::new(Function::new(entry, target, code, lines));
             for (offset, before) in sites {
                 report.selected.push(function.id(offset));
                 let after = self

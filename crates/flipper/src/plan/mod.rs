@@ -8,6 +8,7 @@ mod globals;
 mod job;
 mod mutants;
 mod noise;
+mod off;
 mod prepared;
 pub mod promise;
 mod route;
@@ -15,6 +16,7 @@ mod share;
 mod site;
 mod subject;
 mod target;
+mod unordered;
 pub mod workload;
 
 use std::collections::BTreeSet;
@@ -25,12 +27,14 @@ use serde::{Deserialize, Serialize};
 
 pub use globals::Global;
 pub use noise::{Fit, Noise};
+pub use off::Off;
 pub use prepared::{Prepared, Settings, Subjects};
 pub use route::Route;
 pub use share::Shard;
 pub use site::{Change, Site, word as hex_word};
 pub use subject::Subject;
 pub use target::{Binary, Wanted, open_all, preference};
+pub use unordered::Unordered;
 
 use crate::spec::{Case, Margin, Mutation, Observe};
 use crate::types::Verdict;
@@ -137,6 +141,9 @@ pub struct Experiment {
     pub cluster: Option<[u32; 3]>,
     /// Every scalar and buffer, those in structs and the globals included.
     pub arguments: Vec<Argument>,
+    /// The outputs that are not compared element by element.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unordered: Vec<Unordered>,
     pub margin: Margin,
     /// The noise that the margin was fitted to, if it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -186,6 +193,9 @@ pub struct Mutant {
     /// The regions whose class those sites change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub promises: Vec<promise::Promise>,
+    /// What it switches off, if its edit is `off`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub off: Option<Off>,
     #[serde(flatten)]
     pub libraries: Option<Box<workload::PatchedLibraries>>,
 }

@@ -37,6 +37,7 @@ impl Mutation {
             "set",
             "flip",
             "add",
+            "off",
             "scope",
             "arch",
             "expect",
@@ -45,7 +46,7 @@ impl Mutation {
         let node = node.table(&keys)?;
         let (select, edit) = (
             node.require("select")?,
-            node.one_of(&["set", "flip", "add"])?,
+            node.one_of(&["set", "flip", "add", "off"])?,
         );
         let expectations = Verdict::EXPECTABLE.map(|verdict| (verdict.name(), verdict));
         let reason = |node: Node<'_>| {
@@ -72,12 +73,13 @@ fn read_selector(node: Node<'_>) -> Result<Selector> {
     let mut selector = Selector::default();
     for condition in node
         .table(&[
-            "family", "opcode", "class", "at", "matches", "holds", "lacks",
+            "family", "opcode", "class", "at", "line", "matches", "holds", "lacks",
         ])?
         .entries()?
     {
         for item in condition.some_items()? {
             let value = match item.integer(0..=u32::MAX) {
+                Ok(line) if condition.key == "line" => line.to_string(),
                 Ok(offset) => format!("{offset:#x}"),
                 Err(_) => item.word()?,
             };
@@ -94,6 +96,12 @@ fn read_edit(node: Node<'_>) -> Result<Edit> {
         node.integer(i64::MIN..=i64::MAX)
             .map_err(|_| node.expected("a whole number"))
     };
+    if node.key == "off" {
+        let is_true = node.value.get_ref().as_bool() == Some(true);
+        return is_true
+            .then_some(Edit::Off)
+            .ok_or_else(|| node.expected("true"));
+    }
     if node.key == "flip" {
         let bits: Result<Vec<i64>> = node.some_items()?.into_iter().map(whole).collect();
         return Edit::flip(bits?).map_err(|cause| node.error(cause));

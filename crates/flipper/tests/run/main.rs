@@ -16,6 +16,7 @@ mod evidence;
 mod gpu;
 mod hidden;
 mod interrupt;
+mod lines;
 mod loader;
 mod machines;
 mod meanings;
@@ -34,7 +35,9 @@ mod report;
 mod schema;
 mod search;
 mod shrink;
+mod syncs;
 mod terminal;
+mod unordered;
 mod workload;
 
 use std::fs;
