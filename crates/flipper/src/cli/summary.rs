@@ -189,9 +189,7 @@ fn answers(mutants: &[&MutantResult], backend: Backend) -> Result<()> {
         table.add_row([
             it.mutant.id.to_string(),
             it.sync.subject(),
-            it.place("\n")
-                .replace(", inlined", "\ninlined")
-                .replace(", at ", "\nat "),
+            it.place(|source| source.brief().replace(", ", ",\n")),
             it.answer(),
             it.sync.cost_in_words(),
             it.sync.reason.clone(),

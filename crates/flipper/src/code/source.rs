@@ -62,6 +62,16 @@ impl Source {
         self.0.is_empty()
     }
 
+    /// Its text, without the middle of a long chain.
+    pub fn brief(&self) -> String {
+        match &self.0[..] {
+            [own, middle @ .., last] if middle.len() > 1 => {
+                format!("{own}, inlined through {} calls, at {last}", middle.len())
+            }
+            _ => self.to_string(),
+        }
+    }
+
     /// Its text after `lead`, or nothing if it is not known.
     pub fn after(&self, lead: &str) -> String {
         match self.is_empty() {

@@ -6,6 +6,7 @@ use super::front::Item;
 use super::outline::Original;
 use super::section::{Cell, Row, Section, Table};
 use super::text::{self, Tone};
+use crate::code::source::Source;
 use crate::judge::{Answer, MutantResult, NO_ADVICE, Results, SyncResult};
 use crate::plan::Backend;
 use crate::types::text::{count, offsets};
@@ -49,14 +50,16 @@ impl Answered<'_> {
         format!("{}{whose}", self.sync.answer.words())
     }
 
-    /// Its offsets, and after `lead` its source.
-    pub fn place(&self, lead: &str) -> String {
+    /// Its offsets, and its source as `words` gives it.
+    pub fn place(&self, words: fn(&Source) -> String) -> String {
         let sites = &self.mutant.sites;
         let at = offsets(&Vec::from_iter(sites.iter().map(|it| it.site.offset)));
-        let first = sites.first().filter(|_| self.sync.kinds.len() == 1);
-        at + &first
-            .map(|it| it.site.source.after(lead))
-            .unwrap_or_default()
+        match sites.first().map(|it| &it.site.source) {
+            Some(source) if !source.is_empty() && self.sync.kinds.len() == 1 => {
+                format!("{} ({at})", words(source))
+            }
+            _ => at,
+        }
     }
 
     /// No answer is green: none says that all is well without the sync.
@@ -107,7 +110,7 @@ pub fn attention(results: &Results) -> impl Iterator<Item = Item> {
     notable.into_iter().map(|it| Item {
         tone: it.tone(),
         status: it.answer(),
-        name: format!("{} at {}", it.name(results), it.place(", ")),
+        name: format!("{} at {}", it.name(results), it.place(Source::brief)),
         detail: text::clip(&it.sync.reason, 200),
         link: Some("#syncs".into()),
     })
@@ -118,7 +121,7 @@ pub fn section(results: &Results) -> Option<Section> {
         Row::of([
             Cell::Status(it.tone(), it.answer()),
             it.name(results).into(),
-            it.place(", ").into(),
+            it.place(Source::to_string).into(),
             it.sync.cost_in_words().into(),
             it.sync.reason.as_str().into(),
         ])

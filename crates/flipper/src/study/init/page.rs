@@ -24,12 +24,6 @@ const SHARED_BYTES: u32 = 16 << 10;
 /// How many of a module's variables are suggested.
 const GLOBALS: usize = 16;
 
-const UNORDERED: &str = r#"
-# The kernel has atomics. If they leave outputs in no fixed order, compare those as rows of a set:
-# [[compare]]
-# buffers = ["keys", "values"]
-# as = "set""#;
-
 /// An experiment file's text, and what went into it.
 #[derive(Default, Serialize)]
 pub struct Page {
@@ -38,6 +32,9 @@ pub struct Page {
     /// What each line that is marked `GUESS` is about.
     pub guesses: Vec<String>,
     pub text: String,
+    /// The buffers that it observes, by their paths.
+    #[serde(skip)]
+    outputs: Vec<String>,
 }
 
 /// A TOML string, which JSON's escapes also make.
@@ -219,7 +216,7 @@ impl Page {
                 self.line(format!(
                     "{indent}{{ name = \"{name}\", type = \"struct\", fields = ["
                 ));
-                let mut names = HashSet::new();
+                let (mut names, earlier) = (HashSet::new(), self.outputs.len());
                 for (index, field) in fields.iter().enumerate() {
                     let size = field.kind.layout().map_or(0, |(size, _)| size);
                     self.argument(
@@ -229,6 +226,9 @@ impl Page {
                         blocks,
                         depth + 1,
                     );
+                }
+                for field in &mut self.outputs[earlier..] {
+                    *field = format!("{name}.{field}");
                 }
                 return self.line(format!("{indent}] }},"));
             }
@@ -266,6 +266,7 @@ impl Page {
                 };
                 if !is_const {
                     rest += ", observe = \"output\"";
+                    self.outputs.push(name.to_owned());
                 }
                 let why = match (is_known, known) {
                     (false, _) => "all of it; these 8 bytes could be a scalar",
@@ -326,7 +327,11 @@ impl Page {
             .iter()
             .any(|it| it.starts_with("ATOM"))
         {
-            self.line(UNORDERED);
+            self.line(format!(
+                "\n# The kernel has atomics. If they leave outputs in no fixed order, compare those as a set:\n\
+                 # [[compare]]\n# buffers = {:?}  # Keep those whose elements make up a row\n# as = \"set\"",
+                self.outputs
+            ));
         }
         let proposals = sync_proposals(&table, facts.kernel, &facts.lines);
         if !only_syncs {

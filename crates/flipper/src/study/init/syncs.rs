@@ -40,7 +40,9 @@ pub fn sync_proposals(table: &Table, kernel: &Kernel<'_>, lines: &SourceLines) -
     let describe = |members: &Vec<Offset>| {
         let (at, word) = (members[0], Word::at(code, members[0])?);
         let risk = sync::risk(table, code, word).map(|why| format!(". It will be withheld: {why}"));
-        let (noun, source) = (Kind::of(table, word)?.noun(), lines.at(at).after(", "));
+        let (noun, source) = (Kind::of(table, word)?.noun(), lines.at(at));
+        let source = (!source.is_empty()).then(|| format!(", {}", source.brief()));
+        let source = source.unwrap_or_default();
         Some(format!(
             "#   {noun} at {at}{source}{}\n",
             risk.unwrap_or_default()
