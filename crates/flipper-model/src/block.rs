@@ -4,9 +4,10 @@ use crate::driver::{self, LaunchBank, SPARE_STACK};
 use crate::lanes::EVERY_LANE;
 use crate::launch::{coordinates, volume};
 use crate::lower::{Approximation, Context};
+use crate::overlay::Global;
 use crate::spaces::{Activity, Spaces};
 use crate::warp::{Pause, Record, Warp};
-use crate::{End, Launch, Memory, Options, Program};
+use crate::{End, Launch, Options, Program};
 
 /// How many warps a message describes.
 const DESCRIBED_WARPS: usize = 4;
@@ -17,7 +18,7 @@ pub(crate) struct Device<'a> {
     pub launch: &'a Launch,
     pub options: &'a Options,
     pub launch_bank: LaunchBank,
-    pub memory: &'a mut Memory,
+    pub memory: Global<'a>,
     pub activity: Activity,
     pub approximation: Approximation,
     pub record: Record,
@@ -135,7 +136,7 @@ impl Block {
             clock,
             approximation: &mut device.approximation,
             spaces: Spaces {
-                global: device.memory,
+                global: device.memory.reborrow(),
                 shared: &mut self.shared,
                 local,
                 stack_bytes: (device.program.stack_bytes + SPARE_STACK) as usize,

@@ -11,12 +11,14 @@ use crate::launch::volume;
 use crate::lower::Approximation;
 use crate::spaces::Activity;
 use crate::warp::Record;
-use crate::{Coverage, End, Launch, Memory, Options, Program, Run};
+use crate::{Coverage, End, Launch, Memory, Options, Overlay, Program, Run};
 
 /// The round after which a block's state is first kept for comparison.
 const FIRST_SNAPSHOT: u64 = 8;
 /// The most warps kept waiting on other blocks. An H100 holds 8,448.
 const MAX_RESIDENT_WARPS: usize = 8448;
+/// How many warp instructions pass before a rehearsal's watch is told again.
+const WATCHED_STEPS: u64 = 1 << 18;
 
 /// Runs one launch. The same arguments always give the same result.
 pub fn run(program: &Program, launch: &Launch, memory: &mut Memory, options: &Options) -> Run {
@@ -32,34 +34,77 @@ pub fn run_with_lapses(
     options: &Options,
 ) -> (Run, BTreeSet<Offset>) {
     program.map_globals(memory);
-    let before = program.has_reciprocal.then(|| memory.clone());
-    let (mut run, lapses, used) = attempt(program, launch, memory, options, Rounding::Nearest);
-    // Divisions and square roots correct the hardware's estimate. If that is all that it was used
-    // for, the estimate's two possible roundings leave the same memory.
-    run.approximate = used.inexact
-        || before.filter(|_| used.rounded).is_some_and(|before| {
-            [Rounding::Down, Rounding::Up].into_iter().any(|rounding| {
-                let mut other = before.clone();
-                attempt(program, launch, &mut other, options, rounding);
-                other != *memory
-            })
-        });
-    (run, lapses)
+    let rehearsal = Rehearsal::new(program, launch, *options);
+    let mut overlay = memory.overlay();
+    let mut first = rehearsal.run(&mut overlay);
+    first.run.approximate = rehearsal.is_approximate(&first, || memory.overlay());
+    memory.commit(overlay.into_written());
+    (first.run, first.lapses)
 }
 
-fn attempt(
-    program: &Program,
-    launch: &Launch,
-    memory: &mut Memory,
-    options: &Options,
-    rounding: Rounding,
-) -> (Run, BTreeSet<Offset>, Approximation) {
+/// A launch over an [`Overlay`], which can be of some blocks only, and can be followed and stopped.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Rehearsal<'a> {
+    program: &'a Program,
+    launch: &'a Launch,
+    options: Options,
+    /// The blocks to run, if not all. They count with x fastest.
+    pub blocks: Option<&'a [u64]>,
+    /// Is told now and then how many blocks have ended. `false` ends the run as out of budget.
+    pub watch: &'a (dyn Fn(u64) -> bool + Sync),
+}
+
+/// What a [`Rehearsal`] found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rehearsed {
+    /// Whether it is `approximate` leaves out what only [`Rehearsal::is_approximate`] can tell.
+    pub run: Run,
+    /// As from [`run_with_lapses`].
+    pub lapses: BTreeSet<Offset>,
+    /// How many blocks ended.
+    pub blocks: u64,
+    /// A hash of memory, if a reciprocal was rounded and nothing else was approximated.
+    digest: Option<u64>,
+}
+
+impl<'a> Rehearsal<'a> {
+    /// Of the whole grid.
+    pub fn new(program: &'a Program, launch: &'a Launch, options: Options) -> Rehearsal<'a> {
+        Rehearsal {
+            program,
+            launch,
+            options,
+            blocks: None,
+            watch: &|_| true,
+        }
+    }
+
+    /// Runs it once.
+    pub fn run(&self, memory: &mut Overlay<'_>) -> Rehearsed {
+        attempt(self, memory, Rounding::Nearest)
+    }
+
+    /// Whether memory may depend on how the hardware approximates a function. That can take two
+    /// more runs, each on `fresh` memory.
+    pub fn is_approximate<'m>(&self, first: &Rehearsed, fresh: impl Fn() -> Overlay<'m>) -> bool {
+        // Divisions and square roots correct the hardware's estimate. If that is all that it was
+        // used for, the estimate's two possible roundings leave the same memory.
+        let differs = |rounding| attempt(self, &mut fresh(), rounding).digest != first.digest;
+        first.run.approximate
+            || first.digest.is_some() && [Rounding::Down, Rounding::Up].into_iter().any(differs)
+    }
+}
+
+fn attempt(rehearsal: &Rehearsal<'_>, memory: &mut Overlay<'_>, rounding: Rounding) -> Rehearsed {
+    let (program, launch) = (rehearsal.program, rehearsal.launch);
     let mut device = Device {
         program,
         launch,
-        options,
+        options: &rehearsal.options,
         launch_bank: LaunchBank::new(program, launch),
-        memory,
+        memory: memory.global(),
         activity: Activity::default(),
         approximation: Approximation {
             rounding,
@@ -73,11 +118,17 @@ fn attempt(
             lapsed: vec![false; program.ops.len()],
         },
     };
-    let end = run_grid(&mut device).err().unwrap_or(End::Finished);
+    let mut progress = Progress {
+        watch: rehearsal.watch,
+        blocks: 0,
+        due: WATCHED_STEPS,
+    };
+    let ended = run_grid(&mut device, rehearsal.blocks, &mut progress);
+    let used = device.approximation;
     let run = Run {
-        end,
+        end: ended.err().unwrap_or(End::Finished),
         steps: device.record.steps,
-        approximate: false,
+        approximate: used.inexact,
         coverage: (device.record.coverage.into_iter().enumerate())
             .filter(|(_, coverage)| coverage.issued != 0)
             .map(|(index, coverage)| (Offset::of_index(index), coverage))
@@ -86,16 +137,43 @@ fn attempt(
     };
     let lapsed = device.record.lapsed.into_iter().enumerate();
     let lapses = lapsed.filter_map(|(index, lapsed)| lapsed.then_some(Offset::of_index(index)));
-    (run, lapses.collect(), device.approximation)
+    Rehearsed {
+        run,
+        lapses: lapses.collect(),
+        blocks: progress.blocks,
+        digest: (used.rounded && !used.inexact).then(|| memory.digest()),
+    }
+}
+
+struct Progress<'a> {
+    watch: &'a (dyn Fn(u64) -> bool + Sync),
+    blocks: u64,
+    /// The step from which the watch is next told.
+    due: u64,
+}
+
+impl Progress<'_> {
+    fn goes_on(&mut self, steps: u64) -> bool {
+        if steps < self.due {
+            return true;
+        }
+        self.due = steps + WATCHED_STEPS;
+        (self.watch)(self.blocks)
+    }
 }
 
 /// Runs one block at a time. A block that spins on global memory is kept while the others run.
-fn run_grid(device: &mut Device<'_>) -> Result<(), End> {
+fn run_grid(
+    device: &mut Device<'_>,
+    blocks: Option<&[u64]>,
+    progress: &mut Progress<'_>,
+) -> Result<(), End> {
     if let Some(obstacle) = &device.program.obstacle {
         return Err(End::Unmodelled(obstacle.clone()));
     }
     driver::check(device.program, device.launch)?;
-    let mut fresh = 0..volume(device.launch.grid);
+    let count = blocks.map_or(volume(device.launch.grid), |it| it.len() as u64);
+    let mut fresh = (0..count).map(|at| blocks.map_or(at, |it| it[at as usize]));
     let most = MAX_RESIDENT_WARPS / volume(device.launch.block).div_ceil(32) as usize;
     // Each block with the count of changes at which it was found spinning, lowest first.
     let mut spinning: VecDeque<(Block, u64)> = VecDeque::new();
@@ -115,21 +193,26 @@ fn run_grid(device: &mut Device<'_>) -> Result<(), End> {
                 Some((block, _)) => block,
             },
         };
-        if !run_block(&mut block, device)? {
-            spinning.push_back((block, device.activity.changes));
+        match run_block(&mut block, device, progress)? {
+            true => progress.blocks += 1,
+            false => spinning.push_back((block, device.activity.changes)),
         }
     }
 }
 
 /// Says whether the block finished. If not, it repeats itself until global memory changes.
-fn run_block(block: &mut Block, device: &mut Device<'_>) -> Result<bool, End> {
+fn run_block(
+    block: &mut Block,
+    device: &mut Device<'_>,
+    progress: &mut Progress<'_>,
+) -> Result<bool, End> {
     // Brent's search for a cycle: compare with the state after the last power of two of rounds.
     let mut snapshot: Option<(BlockState, Activity)> = None;
     let mut rounds = 0u64;
     let mut idle = 0;
     while block.live_warps() != 0 {
         let steps = device.record.steps;
-        if steps >= device.options.budget {
+        if steps >= device.options.budget || !progress.goes_on(steps) {
             return Err(End::OutOfBudget(format!(
                 "still running after {steps} warp instructions: {}",
                 block.describe(device.program)

@@ -25,8 +25,6 @@ pub struct Program {
     pub(crate) allocation: Allocation,
     /// The constant banks by number. Bank 0 belongs to the launch.
     pub(crate) banks: Vec<Vec<u8>>,
-    /// Whether some instruction takes a reciprocal, which hardware may round either way.
-    pub(crate) has_reciprocal: bool,
     pub(crate) sm: u16,
     pub(crate) param_base: u32,
     pub(crate) param_bytes: u32,
@@ -56,7 +54,6 @@ impl Program {
             obstacle: None,
             allocation: Allocation::new(kernel.registers),
             banks: Vec::new(),
-            has_reciprocal: false,
             sm: cubin.target().sm,
             param_base: kernel.param_base,
             param_bytes: kernel.param_bytes,
@@ -71,7 +68,6 @@ impl Program {
         for (offset, word) in Word::all(kernel.code) {
             let op = match program.decode(word, offset) {
                 Ok(instruction) => {
-                    program.has_reciprocal |= instruction.name == "MUFU";
                     program.has_atomic |= matches!(instruction.name, "ATOM" | "ATOMG" | "ATOMS");
                     lower(&instruction, word, offset, &mut program.allocation)
                 }

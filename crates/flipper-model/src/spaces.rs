@@ -1,9 +1,10 @@
 //! The address spaces as one warp sees them.
 
+use crate::End;
 use crate::driver::{
     BANK_SHIFT, CONSTANT_WINDOW, LOCAL_WINDOW, LaunchBank, SHARED_WINDOW, STACK_TOP,
 };
-use crate::{End, Memory};
+use crate::overlay::Global;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Space {
@@ -43,7 +44,7 @@ pub(crate) struct Activity {
 }
 
 pub(crate) struct Spaces<'a> {
-    pub global: &'a mut Memory,
+    pub global: Global<'a>,
     pub shared: &'a mut [u8],
     /// The lanes' stacks, one after another. It is empty until first used.
     pub local: &'a mut Vec<u8>,
@@ -67,6 +68,10 @@ impl Spaces<'_> {
             Space::Constant(bank) => (self.bank(bank).get(at as usize..))
                 .and_then(|rest| rest.get(..size))
                 .filter(|_| is_aligned(at, size)),
+            Space::Global if is_aligned(at, size) => {
+                self.activity.global_accesses += 1;
+                self.global.read(at, size)
+            }
             _ => self.range(space, lane, at, size).map(|bytes| &*bytes),
         };
         match bytes {

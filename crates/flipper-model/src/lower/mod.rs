@@ -18,6 +18,7 @@ use flipper_sass::{Field, Offset, Word};
 pub(crate) use control::{Control, Mode};
 
 use crate::float::Rounding;
+use crate::proof::Footprint;
 use crate::registers::{Allocation, Condition, Registers};
 use crate::spaces::Spaces;
 use crate::{End, Options, Program};
@@ -92,6 +93,13 @@ pub(crate) fn lower(
         },
         None => Op::unmodelled(operands.problem.to_owned()),
     }
+}
+
+/// What an instruction does, and the registers and predicates that it names.
+pub(crate) fn footprint(instruction: &Instruction, offset: Offset) -> Option<(Action, Footprint)> {
+    let mut allocation = Allocation::new(u32::MAX);
+    let mut operands = Operands::new(instruction, &mut allocation);
+    Some((action(&mut operands, offset)?, operands.footprint))
 }
 
 fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {

@@ -3,6 +3,7 @@
 use flipper_sass::op::{Instruction, Operand, Predicate, Register, Sign, Value};
 
 use crate::float::{BF16, F16, F64, Format, Rounding};
+use crate::proof::Footprint;
 use crate::registers::{Allocation, Condition, Flag, Input, Row, Source};
 
 /// Each method takes the next operand, and gives `None` if that is of another kind.
@@ -14,6 +15,8 @@ pub(super) struct Operands<'a> {
     pub negations: u32,
     /// The part that the last source names.
     pub part: &'static str,
+    /// The registers and predicates that have been taken.
+    pub footprint: Footprint,
     rest: &'a [Operand],
     allocation: &'a mut Allocation,
 }
@@ -25,6 +28,7 @@ impl<'a> Operands<'a> {
             problem: "this form of the instruction is not modelled",
             negations: 0,
             part: "",
+            footprint: Footprint::default(),
             rest: &instruction.operands,
             allocation,
         }
@@ -81,12 +85,16 @@ impl<'a> Operands<'a> {
     }
 
     pub fn condition(&mut self) -> Option<Condition> {
-        self.predicate().map(Condition::new)
+        let predicate = self.predicate()?;
+        self.footprint.reads.add_predicate(predicate);
+        Some(Condition::new(predicate))
     }
 
     /// A predicate that is written, if one comes next.
     pub fn flag(&mut self) -> Flag {
-        self.predicate().map_or(Flag::NONE, Flag::new)
+        let predicate = self.predicate();
+        predicate.inspect(|&it| self.footprint.writes.add_predicate(it));
+        predicate.map_or(Flag::NONE, Flag::new)
     }
 
     pub fn name(&mut self) -> Option<&'static str> {
@@ -126,6 +134,10 @@ impl<'a> Operands<'a> {
         if u16::from(first.index.unwrap_or(0)) % words != 0 {
             self.problem = "a group of registers is misaligned";
             return None;
+        }
+        match zero {
+            Row::SINK => self.footprint.writes.add_registers(first, words),
+            _ => self.footprint.reads.add_registers(first, words),
         }
         let mut rows = [zero; N];
         for (word, row) in (0..words).zip(&mut rows) {

@@ -66,6 +66,37 @@ fn stored(module: &str, sm: u16) -> Vec<u8> {
     read(&format!("tests/corpus/cubins/{module}.sm_{sm}.cubin"))
 }
 
+fn case(manifest: &Manifest, kernel: &Kernel, input: &Input) -> Case {
+    Case {
+        grid: kernel.grid,
+        block: kernel.block,
+        shared_bytes: kernel.shared_bytes,
+        buffers: vec![
+            (
+                "in",
+                read(&format!("tests/corpus/inputs/{}.bin", input.name)),
+            ),
+            ("out", vec![0; 4 * manifest.out_words]),
+        ],
+        scalars: vec![input.n, input.key],
+    }
+}
+
+/// Visits each kernel of one target, with its cubin and its launch on the first input.
+pub fn each_launch(sm: u16, mut visit: impl FnMut(&[u8], &str, &Case)) {
+    let manifest = manifest();
+    for module in &manifest.modules {
+        let image = stored(&module.name, sm);
+        for kernel in &module.kernels {
+            visit(
+                &image,
+                &kernel.name,
+                &case(&manifest, kernel, &manifest.inputs[0]),
+            );
+        }
+    }
+}
+
 /// Every cubin of the corpus.
 pub fn images() -> Vec<Vec<u8>> {
     let modules = manifest().modules;
@@ -91,19 +122,7 @@ fn replay(build: impl Fn(&str) -> Vec<u8>) {
             kernels += 1;
             for input in &manifest.inputs {
                 let recorded = recordings.next().unwrap();
-                let case = Case {
-                    grid: kernel.grid,
-                    block: kernel.block,
-                    shared_bytes: kernel.shared_bytes,
-                    buffers: vec![
-                        (
-                            "in",
-                            read(&format!("tests/corpus/inputs/{}.bin", input.name)),
-                        ),
-                        ("out", vec![0; 4 * manifest.out_words]),
-                    ],
-                    scalars: vec![input.n, input.key],
-                };
+                let case = case(&manifest, kernel, input);
                 failures.extend(Schedule::ALL.into_iter().find_map(|schedule| {
                     let (run, buffers) = case.run(&program, &under(schedule));
                     let failure = judge(kernel, &run, &buffers[1], recorded)?;

@@ -6,5 +6,6 @@ mod endings;
 mod meanings;
 mod nvdisasm;
 mod probes;
+mod proofs;
 mod reference;
 mod robustness;

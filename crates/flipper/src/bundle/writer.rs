@@ -167,9 +167,11 @@ impl Bundle {
         for (argument, bytes) in subject.buffers().zip(buffers) {
             if (planned.iter()).any(|it| it.name == argument.name && it.is_kept(plan.backend)) {
                 let path = folder.join(format!("{}.npy", argument.name));
-                self.keep(&path, || {
-                    npy::encode(argument.element, bytes.as_ref()).map_err(Error::failed)
-                })?;
+                if !self.has(&path) {
+                    self.write(&path, |out| {
+                        npy::write(argument.element, bytes.as_ref(), out)
+                    })?;
+                }
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The model's verdict on a mutant. It is never `no-effect`.
 
 use super::results::Forecast;
-use super::wording;
+use super::{safety, wording};
 use crate::judge::record::{Ending, Hazard, Predicted, Prediction};
 use crate::plan::{Change, Mutant};
 use crate::types::Verdict;
@@ -75,6 +75,9 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
         ),
     ];
     let mut changes = mutant.changes();
+    if let Some(sampled) = prediction.sampled {
+        reason = format!("in {sampled}, {reason}");
+    }
     if let Some(meaning) = &prediction.meaning {
         changes.remove(&Change::Class);
         reason = format!("under `{meaning}`, {reason}");
@@ -95,9 +98,23 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
     }
 }
 
+/// Where the model did not look for a race in a mutant, if it left any of the launch out.
+pub fn unsearched(mutant: &Mutant, prediction: &Prediction) -> Option<String> {
+    match prediction.sampled {
+        _ if mutant.keeps_paths() => None,
+        Some(sampled) => Some(format!("the model looked for a race in {sampled} only")),
+        None if prediction.proven && !safety::finished(prediction) => {
+            Some("the model could not look for a race".into())
+        }
+        None => None,
+    }
+}
+
 /// What the model found under some schedule that a mutant which matched on the GPU must answer for,
 /// and whether that is a race.
 pub fn warning(prediction: &Prediction) -> Option<(String, bool)> {
+    let part = prediction.sampled.map(|it| format!(", in {it}"));
+    let part = part.unwrap_or_default();
     prediction.runs.iter().find_map(|run| {
         let schedule = &run.schedule;
         let (_, verdict, how) = outcome(run);
@@ -109,7 +126,7 @@ pub fn warning(prediction: &Prediction) -> Option<(String, bool)> {
             _ => return None,
         };
         Some((
-            format!("{found}: in the model, under schedule `{schedule}`, {how}"),
+            format!("{found}: in the model{part}, under schedule `{schedule}`, {how}"),
             is_race,
         ))
     })

@@ -249,7 +249,7 @@ pub enum ReadBack {
 }
 
 /// What the model made of one image.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Prediction {
     pub runs: Vec<Predicted>,
     /// Whether an instruction that the model only approximates may have reached memory.
@@ -262,17 +262,39 @@ pub struct Prediction {
     /// For an exposed change of class, each meaning under which it might not finish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hazards: Vec<Hazard>,
+    /// If the runs were of some blocks only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Sampled>,
+    /// Whether the code shows that the mutant ends wherever its original does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proven: bool,
+    /// Whether the budget kept the model from running the whole launch to its end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub over_budget: bool,
+}
+
+/// So many blocks `of` the grid's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sampled {
+    pub blocks: u64,
+    pub of: u64,
+}
+
+impl std::fmt::Display for Sampled {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of {} blocks", self.blocks, self.of)
+    }
 }
 
 /// How a mutant ended under a meaning that its original survives.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Hazard {
     pub meaning: String,
     pub end: Ending,
 }
 
 /// One schedule's run.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Predicted {
     pub schedule: String,
     pub end: Ending,

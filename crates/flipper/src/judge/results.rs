@@ -79,6 +79,9 @@ pub struct ExperimentResult {
 pub struct BaselineInModel {
     /// `finished` if it did under any schedule.
     pub end: Ending,
+    /// If these figures are of some blocks only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<super::record::Sampled>,
     pub instructions: u64,
     /// The mean number of lanes that an instruction was issued for.
     pub active_lanes: f64,

@@ -6,7 +6,7 @@ use flipper_model::Schedule;
 use flipper_stats::{Arm, Conclusion};
 use serde::Serialize;
 
-use super::forecast::{forecast, warning};
+use super::forecast::{forecast, unsearched, warning};
 use super::kernel::Original;
 use super::limits::Limits;
 use super::record::{Ending, Observed, Predicted, Prediction};
@@ -174,7 +174,8 @@ impl Facts<'_> {
             None => {
                 let same = format!("{on_gpu}, and so did the model under every schedule");
                 let open = self.limits.into_iter().flat_map(Limits::on_results);
-                let clauses = Vec::from_iter([same].into_iter().chain(open));
+                let part = (observed.model.iter()).filter_map(|it| unsearched(self.mutant, it));
+                let clauses = Vec::from_iter([same].into_iter().chain(part).chain(open));
                 gpu(Answer::NoDifferenceSeen, clauses.join("; "))
             }
         }
@@ -262,10 +263,16 @@ impl Facts<'_> {
             let finished = it.runs.iter().filter(|run| run.end == Ending::Finished);
             finished.count() >= Schedule::ALL.len()
         };
+        let missed = |it: &Prediction| {
+            let is_unreached = it.coverage.iter().all(|site| site.issued == 0);
+            it.sampled.filter(|_| is_unreached)
+        };
         Some(if !self.original.compares() {
             "no buffer is observed as `output` or `mask`".into()
         } else if !self.trusted_prediction().is_some_and(has_all_runs) {
             "the model could not look for a race under every schedule".into()
+        } else if let Some(sampled) = self.trusted_prediction().and_then(missed) {
+            format!("the model ran {sampled}, which do not reach it")
         } else if has_bar && experiment.block.iter().product::<u32>() <= WARP {
             "a block has only one warp, so it had no other to wait for".into()
         } else if joins.clone().any(is_idle) {

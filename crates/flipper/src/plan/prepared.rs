@@ -13,9 +13,8 @@ use super::{Backend, Binary, FORMAT, Mutant, Plan, Route, Rules, Shard, Subject,
 use crate::spec::{Spec, Workload};
 use crate::types::error::{Error, Result};
 
-/// Warp instructions for one launch in the model: when it is the backend, and beside a GPU.
+/// Warp instructions for one launch in the model.
 const MODEL_BUDGET: u64 = 200_000_000;
-const BUDGET_BESIDE_GPU: u64 = 5_000_000;
 /// Each experiment's quiet and sensitivity controls.
 const CONTROLS: usize = 2;
 
@@ -144,10 +143,7 @@ impl Plan {
             allow_unsafe: settings.allow_unsafe,
             screen: settings.screen,
             shard: settings.shard,
-            model_budget: settings.model_budget.unwrap_or(match backend {
-                Backend::Gpu => BUDGET_BESIDE_GPU,
-                Backend::Model => MODEL_BUDGET,
-            }),
+            model_budget: settings.model_budget.unwrap_or(MODEL_BUDGET),
             meaning: settings.meaning.map(|it| it.to_string()),
             launches: LAUNCHES,
             looks: FOUR_LOOKS.to_vec(),

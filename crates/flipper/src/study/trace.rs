@@ -123,7 +123,7 @@ pub fn run(request: &Request) -> Result<Trace> {
             trace,
             ..Options::default()
         };
-        let (run, _) = model.run(&model.program(&image)?, options);
+        let run = model.run(&model.program(&image)?, options)?;
         let stretches = stretches(
             &run.trace,
             &subject.table,

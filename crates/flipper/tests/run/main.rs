@@ -35,6 +35,7 @@ mod report;
 mod schema;
 mod search;
 mod shrink;
+mod sizes;
 mod syncs;
 mod terminal;
 mod unordered;

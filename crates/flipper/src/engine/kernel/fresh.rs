@@ -9,7 +9,6 @@ use flipper_gpu::Inputs;
 
 use super::procedure::{OnGpu, Work};
 use super::runner::{Purpose, Turn};
-use crate::engine::model::Model;
 use crate::judge::record::{Observed, Prediction, Record, Trial};
 use crate::judge::safety;
 use crate::plan::{Mutant, Subject};
@@ -59,16 +58,18 @@ impl<'a> Work<'a, '_, '_> {
     ) -> Result<Option<Fresh>> {
         let (half, start) = (self.fresh.len() / 2, Instant::now());
         // What the model cannot do with the experiment's own inputs, it cannot with these.
-        let mut sets = match self.model.buffers() {
-            None => half,
-            Some(_) if mutant.is_harmless() => gpu.fresh_sets,
-            Some(_) => 0,
+        let mut sets = match self.model.can_run()? {
+            false => half,
+            // Only an original of one block is held back, and then for every mutant.
+            true if mutant.is_harmless() && self.subject.job.grid != [1; 3] => half,
+            true if mutant.is_harmless() => gpu.fresh_sets,
+            true => 0,
         };
         while sets < half && (sets == 0 || start.elapsed() < REHEARSAL_TIME) {
             let next = sets..half.min(sets + sets.clamp(1, MOST_AT_ONCE));
             sets = next.end;
-            let inputs = next.flat_map(|at| [&self.fresh[at], &self.fresh[half + at]]);
-            let rehearse = |(): &mut (), inputs: &&Inputs| self.rehearse(mutant, inputs);
+            let inputs = next.flat_map(|at| [at, half + at]);
+            let rehearse = |(): &mut (), &set: &usize| self.rehearse(mutant, set);
             parallel::in_order(&Vec::from_iter(inputs), rehearse, |rehearsed| {
                 self.heed(mutant, rehearsed, observed);
                 Ok(())
@@ -85,13 +86,21 @@ impl<'a> Work<'a, '_, '_> {
         Ok((sets > 0).then_some(Fresh { starts, sets }))
     }
 
-    fn rehearse(&self, mutant: &Mutant, inputs: &Inputs) -> Result<Rehearsed> {
-        let mut model = Model::new(self.subject, self.queue.plan.model_budget).on(inputs);
+    fn rehearse(&self, mutant: &Mutant, set: usize) -> Result<Rehearsed> {
+        let known = &self.fresh_models[set];
+        let model = match known.get() {
+            Some(model) => model,
+            None => {
+                let model = self.model.on(&self.fresh[set])?;
+                known.get_or_init(|| model)
+            }
+        };
+        let grid = self.subject.job.grid;
         Ok(Rehearsed {
-            original_hangs: safety::original_hangs(&model.original()?, self.subject.job.grid),
+            original_hangs: grid == [1; 3] && safety::original_hangs(&model.original()?, grid),
             mutant: match mutant.is_harmless() {
                 true => None,
-                false => model.mutant(&self.subject.patched(&mutant.sites), &mutant.sites)?,
+                false => model.mutant(mutant)?,
             },
         })
     }

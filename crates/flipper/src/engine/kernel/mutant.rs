@@ -83,6 +83,9 @@ impl<'a> Work<'a, '_, '_> {
             };
             observed.checks = checks.run(&mut gpu.runner, &tests, || self.is_open())?;
         }
+        if may_be_null && observed.checks.is_clean() {
+            observed.model = self.model.complete(mutant, observed.model.take())?;
+        }
         if let Some(buffers) = gpu.runner.deviant.take() {
             self.keep_buffers(Some(mutant.id), &buffers)?;
         }

@@ -1,6 +1,6 @@
 //! One GPU's share of a run, or the model's. A mutant is judged by its own stint's controls.
 
-use std::sync::mpsc;
+use std::sync::{OnceLock, mpsc};
 use std::thread;
 
 use flipper_gpu::{Gpu, Inputs, Stop, StopKind};
@@ -9,7 +9,7 @@ use super::fresh;
 use super::queue::Queue;
 use super::runner::Runner;
 use super::sites::Sites;
-use crate::engine::model::Model;
+use crate::engine::model::Rehearser;
 use crate::engine::{Event, worker};
 use crate::judge::record::{Baseline, Observed, Prediction, Record, Trial, Unwritten};
 use crate::judge::{Tests, safety};
@@ -31,9 +31,11 @@ pub(super) struct Work<'a, 'l, 'p> {
     stint: usize,
     pub experiment: usize,
     pub subject: &'a Subject,
-    pub model: Model<'a>,
+    pub model: Rehearser<'a>,
     /// Other contents for the inputs that are generated.
     pub fresh: &'a [Inputs],
+    /// The model on each of those, once a mutant has needed it.
+    pub fresh_models: Vec<OnceLock<Rehearser<'a>>>,
 }
 
 /// What a stint has on the GPU for one experiment.
@@ -62,7 +64,7 @@ pub fn run(
         let is_due = queue.pending(experiment) > 0
             || (leading && queue.ask(|judge| judge.lacks_baseline(experiment)));
         if is_due && queue.is_open(experiment) {
-            let model = Model::new(subject, queue.plan.model_budget);
+            let model = Rehearser::new(queue.plan, experiment, subject, queue.monitor)?;
             let fresh = match gpu.is_some() && queue.pending(experiment) > 0 {
                 true => fresh::sets(subject),
                 false => Vec::new(),
@@ -74,6 +76,7 @@ pub fn run(
                 subject,
                 model,
                 fresh: &fresh,
+                fresh_models: fresh.iter().map(|_| OnceLock::new()).collect(),
             };
             work.run(gpu.as_deref_mut().map(|gpu| OnGpu {
                 runner: Runner::new(gpu, subject, fresh.clone()),
@@ -86,7 +89,7 @@ pub fn run(
 }
 
 impl<'a, 'p> Work<'a, '_, 'p> {
-    fn run(mut self, mut gpu: Option<OnGpu<'a>>) -> Result<()> {
+    fn run(self, mut gpu: Option<OnGpu<'a>>) -> Result<()> {
         self.say("the original");
         self.baseline(gpu.as_mut().map(|it| &mut it.runner))?;
         let screening = self.queue.plan.screen && gpu.is_some();
@@ -130,11 +133,10 @@ impl<'a, 'p> Work<'a, '_, 'p> {
     }
 
     pub fn predict(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
-        self.model
-            .mutant(&self.subject.patched(&mutant.sites), &mutant.sites)
+        self.model.mutant(mutant)
     }
 
-    fn baseline(&mut self, runner: Option<&mut Runner<'_>>) -> Result<()> {
+    fn baseline(&self, runner: Option<&mut Runner<'_>>) -> Result<()> {
         let prediction = self.model.original()?;
         let Work {
             queue,
@@ -153,16 +155,20 @@ impl<'a, 'p> Work<'a, '_, 'p> {
             model_differences: None,
             buffers: Vec::new(),
         };
+        let predicted = match runner {
+            None => model.buffers()?,
+            Some(_) => None,
+        };
         let buffers: Option<Vec<&[u8]>> = match runner {
-            None => model
-                .buffers()
+            None => predicted
+                .as_ref()
                 .map(|buffers| buffers.iter().map(Vec::as_slice).collect()),
             Some(_) if withheld => None,
             Some(runner) => {
                 self.heed_hang(baseline.trial.insert(runner.baseline()?));
-                let both = runner.reference().zip(model.buffers());
-                baseline.model_differences =
-                    both.map(|(gpu, model)| subject.differences(gpu, model));
+                if let Some(gpu) = runner.reference() {
+                    (baseline.model, baseline.model_differences) = model.beside(gpu)?;
+                }
                 runner
                     .reference()
                     .map(|buffers| buffers.iter().map(|bytes| bytes.as_slice()).collect())

@@ -1,6 +1,6 @@
 //! Running a change of class under the meanings that a class might have.
 
-use flipper_model::Meaning;
+use flipper_model::{Meaning, Program};
 use flipper_sass::{Offset, Opcode};
 
 use super::Model;
@@ -42,30 +42,42 @@ impl Model<'_> {
             let mut sites = sites.iter();
             has(Change::Modelled) || sites.any(|it| it.matters_to(&self.subject.table, meaning))
         };
-        let mut original = self.program(&self.subject.binary.bytes)?;
-        let mut mutant = self.program(image)?;
-        let mut hazards = Vec::new();
-        for meaning in Meaning::all().filter(matters) {
-            if !mutant.is_subject_to(meaning) {
-                continue;
-            }
-            original.assume(Some(meaning));
-            mutant.assume(Some(meaning));
-            let end = self.originals.iter().find_map(|&(schedule, steps, _)| {
-                let end = |program| self.run_beside(program, schedule, steps).0;
-                Some(end(&mutant)).filter(|it| {
-                    *it != Ending::Finished && !matches!(end(&original), Ending::Hang(_))
-                })
-            });
-            let is_contended = self.has_several_warps() && mutant.may_hold_a_lock(meaning);
+        let plain = self.program(image)?;
+        let meanings = Meaning::all().filter(|it| matters(it) && plain.is_subject_to(*it));
+        let hazards = self.each(&Vec::from_iter(meanings), |&meaning| {
+            let end = self.end_under(image, meaning)?;
+            let is_contended = self.has_several_warps() && plain.may_hold_a_lock(meaning);
             let end = end.or(is_contended.then(|| Ending::Unmodelled(CONTENDED.into())));
             let meaning = meaning.to_string();
-            hazards.extend(end.map(|end| Hazard { meaning, end }));
+            Ok(end.map(|end| Hazard { meaning, end }))
+        })?;
+        Ok(hazards.into_iter().flatten().collect())
+    }
+
+    /// How a mutant first fails to finish under a meaning, where its original does not hang.
+    fn end_under(&self, image: &[u8], meaning: Meaning) -> Result<Option<Ending>> {
+        let supposing = |image| -> Result<Program> {
+            let mut program = self.program(image)?;
+            program.assume(Some(meaning));
+            Ok(program)
+        };
+        let mutant = supposing(image)?;
+        for &(schedule, steps, _) in &self.originals {
+            let end = |program: &Program| self.run_beside(program, schedule, steps).map(|it| it.0);
+            let own = end(&mutant)?;
+            if own != Ending::Finished
+                && !matches!(
+                    end(&supposing(&self.subject.binary.bytes)?)?,
+                    Ending::Hang(_)
+                )
+            {
+                return Ok(Some(own));
+            }
         }
-        Ok(hazards)
+        Ok(None)
     }
 
     fn has_several_warps(&self) -> bool {
-        self.launch.grid != [1; 3] || self.launch.block.iter().product::<u32>() > WARP
+        self.launcher.grid() > 1 || self.launcher.launch.block.iter().product::<u32>() > WARP
     }
 }

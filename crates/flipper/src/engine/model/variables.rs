@@ -1,10 +1,8 @@
 //! An experiment's `globals` and `cluster` in the model.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
-use flipper_model::{End, Launch, MODULE_GLOBALS, Memory, Options, Program, Run};
-use flipper_sass::Offset;
+use flipper_model::{Contents, MODULE_GLOBALS, Overlay};
 
 use crate::plan::{Global, Subject};
 
@@ -34,56 +32,40 @@ pub fn with_constants<'i>(subject: &Subject, image: &'i [u8]) -> Cow<'i, [u8]> {
     image
 }
 
-/// One launch. Each `__device__` variable starts as its buffer, and ends at its buffer's `address`.
-/// It gives what [`flipper_model::run_with_lapses`] does.
-pub fn run(
-    subject: &Subject,
-    program: &Program,
-    launch: &Launch,
-    memory: &mut Memory,
-    options: &Options,
-    address: impl Fn(usize) -> u64,
-) -> (Run, BTreeSet<Offset>) {
-    // A run of no steps maps the module's sections.
-    let idle = |memory: &mut Memory| {
-        flipper_model::run(
-            program,
-            launch,
-            memory,
-            &Options {
-                budget: 0,
-                ..*options
-            },
-        )
-    };
-    let unmodelled = |run: Run, cause: String| {
-        let end = End::Unmodelled(cause);
-        (Run { end, ..run }, BTreeSet::new())
-    };
-    if subject.job.cluster.is_some_and(|size| size != [1; 3]) {
-        return unmodelled(idle(memory), "the kernel runs in clusters of blocks".into());
-    }
-    let variables: Vec<_> = named(subject)
-        .filter(|(global, _)| !global.is_constant)
-        .collect();
-    let section = |global: &Global| MODULE_GLOBALS + ((global.section as u64) << 32);
-    let range = |global: &Global| global.offset..global.offset + global.size;
-    for &(global, buffer) in &variables {
-        let mapped = idle(memory);
-        if matches!(mapped.end, End::Unmodelled(_)) {
-            return (mapped, BTreeSet::new());
+/// Each `__device__` variable that the experiment names, with its address and its buffer.
+fn in_memory(subject: &Subject) -> impl Iterator<Item = (&Global, u64, usize)> {
+    let variables = named(subject).filter(|(global, _)| !global.is_constant);
+    variables.map(|(global, buffer)| {
+        let section = MODULE_GLOBALS + ((global.section as u64) << 32);
+        (global, section + global.offset as u64, buffer)
+    })
+}
+
+/// Starts each `__device__` variable as its buffer.
+pub fn set(subject: &Subject, memory: &mut Overlay<'_>) {
+    for (global, address, buffer) in in_memory(subject) {
+        if let Some(place) = memory.bytes_mut(address, global.size) {
+            place.copy_from_slice(&subject.job.buffers[buffer].initial);
         }
-        let mut bytes = memory.bytes(section(global)).unwrap_or_default().to_vec();
-        let Some(place) = bytes.get_mut(range(global)) else {
-            return unmodelled(mapped, format!("the model does not hold `{}`", global.name));
-        };
-        place.copy_from_slice(&subject.job.buffers[buffer].initial);
-        memory.map("the module's variables", section(global), bytes);
     }
-    let run = flipper_model::run_with_lapses(program, launch, memory, options);
-    for (global, buffer) in variables {
-        let bytes = memory.bytes(section(global)).unwrap_or_default()[range(global)].to_vec();
-        memory.map(&global.name, address(buffer), bytes);
+}
+
+/// What the experiment asks for that the model cannot give it, if anything.
+pub fn obstacle(subject: &Subject, memory: &mut Overlay<'_>) -> Option<String> {
+    if subject.job.cluster.is_some_and(|size| size != [1; 3]) {
+        return Some("the kernel runs in clusters of blocks".into());
     }
-    run
+    let mut variables = in_memory(subject);
+    let (global, ..) = variables.find(|(it, at, _)| memory.bytes_mut(*at, it.size).is_none())?;
+    Some(format!("the model does not hold `{}`", global.name))
+}
+
+/// What is in the variable that a buffer stands for, if it stands for one.
+pub fn left(
+    subject: &Subject,
+    memory: &mut Overlay<'_>,
+    buffer: usize,
+) -> Option<Contents<'static>> {
+    let (global, address, _) = in_memory(subject).find(|&(.., it)| it == buffer)?;
+    Some(Cow::from(memory.bytes_mut(address, global.size)?.to_vec()).into())
 }

@@ -12,7 +12,7 @@ use flipper_stats::Arm;
 pub use original::Original;
 
 use super::evidence::{self, Evidence};
-use super::forecast::{forecast, warning};
+use super::forecast::{forecast, unsearched, warning};
 use super::limits::{Limits, Tolerated};
 use super::mismatch::{Mismatch, shortfall, wrong_one_in};
 use super::promise::PromiseResult;
@@ -52,10 +52,16 @@ pub fn judge(
             result.reason = Vec::from_iter([screened.into()].into_iter().chain(warning)).join("; ");
         }
         (Some(trial), _) => {
-            let findings = findings(&mut result, trial, observed, original, plan);
+            let mut findings = findings(&mut result, trial, observed, original, plan);
+            let model = observed.model.as_ref();
+            (findings.admissions).extend(model.and_then(|it| unsearched(mutant, it)));
             limits = findings.bound.limits.clone();
             conclude(&mut result, findings, on_hardware);
-            let disagreement = disagreement(&result, [trial, &observed.checks]);
+            let disagreement = disagreement(
+                &result,
+                [trial, &observed.checks],
+                model.is_some_and(|it| it.sampled.is_some()),
+            );
             if let Some(forecast) = &mut result.model {
                 forecast.disagreement = disagreement;
             }
@@ -250,7 +256,7 @@ fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) ->
 
 /// How the GPU's result contradicts the model's, if it does. The forecast is for the
 /// experiment's own inputs, so a difference on fresh ones does not.
-fn disagreement(result: &MutantResult, trials: [&Trial; 2]) -> Option<String> {
+fn disagreement(result: &MutantResult, trials: [&Trial; 2], is_sampled: bool) -> Option<String> {
     let forecast = result.model.as_ref()?;
     let mut loads = trials.iter().flat_map(|it| it.of(Arm::Mutant));
     let differs = loads.any(|it| it.inputs == 0 && !it.differences.is_empty());
@@ -268,6 +274,8 @@ fn disagreement(result: &MutantResult, trials: [&Trial; 2]) -> Option<String> {
     // What only some schedules do, the GPU is free not to.
     let free = forecast.schedule_dependent
         && matches!(seen, Verdict::PredictedSame | Verdict::PredictedEffect);
+    // The blocks that the model left out may do anything.
+    let free = free || (is_sampled && seen != Verdict::PredictedSame);
     if seen != forecast.verdict && forecast.verdict != Verdict::Unmodelled && !free {
         return Some(format!("the model said {}", forecast.verdict.name()));
     }

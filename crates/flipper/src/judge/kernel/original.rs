@@ -255,6 +255,7 @@ fn in_model(baseline: &Baseline) -> BaselineInModel {
     };
     BaselineInModel {
         end,
+        sampled: baseline.model.sampled,
         instructions: chosen.map_or(0, |run| run.steps),
         active_lanes: chosen.map_or(0.0, |run| run.lanes as f64 / run.steps.max(1) as f64),
         approximate: baseline.model.approximate,

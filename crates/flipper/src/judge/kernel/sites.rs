@@ -24,6 +24,7 @@ pub fn fill(
     let is_trusted = plan.backend == Backend::Model || original.model_agrees;
     let prediction = observed.model.as_ref().filter(|_| is_trusted);
     let is_complete = prediction
+        .filter(|it| it.sampled.is_none())
         .and_then(|it| it.runs.first())
         .is_some_and(|run| run.end == Ending::Finished);
     let coverages = prediction.map_or(&[][..], |it| &it.coverage);

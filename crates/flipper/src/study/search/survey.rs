@@ -44,7 +44,8 @@ impl Survey {
             budget: BUDGET,
             ..Options::default()
         };
-        let (run, buffers) = model.run(&model.program(&subject.binary.bytes)?, options);
+        let (run, buffers) =
+            model.run_for_buffers(&model.program(&subject.binary.bytes)?, options)?;
         let is_whole = run.end == End::Finished;
         let lapses = prediction.runs.first().map_or(&[][..], |it| &it.lapses);
         let met_split = |join: &&Offset| {
@@ -63,7 +64,7 @@ impl Survey {
             });
             let is_watched = joins_split > 0
                 && model
-                    .run(&model.program(&subject.with_words(off))?, options)
+                    .run_for_buffers(&model.program(&subject.with_words(off))?, options)?
                     .1[..2]
                     != buffers[..2];
             regions.push(Region {

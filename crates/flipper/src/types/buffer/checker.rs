@@ -169,8 +169,8 @@ impl Running {
                 let path = folder.join(side).join(format!("{}.npy", buffer.name));
                 // A new file spares the flush that file systems make of one that is overwritten.
                 fs::remove_file(&path).ok();
-                let written =
-                    npy::encode(buffer.element, bytes).and_then(|it| fs::write(&path, it));
+                let written = fs::File::create(&path)
+                    .and_then(|mut it| npy::write(buffer.element, bytes, &mut it));
                 written.map_err(|error| format!("cannot be given {}: {error}", path.display()))?;
             }
         }

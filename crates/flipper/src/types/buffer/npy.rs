@@ -16,15 +16,15 @@ fn type_char(element: Element) -> TypeChar {
 }
 
 /// A one-dimensional array file of these little-endian elements.
-pub fn encode(element: Element, bytes: &[u8]) -> io::Result<Vec<u8>> {
+pub fn write(element: Element, bytes: &[u8], out: &mut dyn io::Write) -> io::Result<()> {
     let name = format!("<{}{}", type_char(element).to_str(), element.size());
-    let mut file = WriteOptions::new_header_only()
+    let header = WriteOptions::new_header_only()
         .dtype(DType::Plain(name.parse().map_err(io::Error::other)?))
         .shape(&[(bytes.len() / element.size()) as u64])
         .writer(Vec::new())
         .write_header_only()?;
-    file.extend(bytes);
-    Ok(file)
+    out.write_all(&header)?;
+    out.write_all(bytes)
 }
 
 /// The array's elements, little-endian and in C order. As `bytes`, any array is taken.
@@ -112,10 +112,9 @@ mod tests {
     fn every_type_comes_back() {
         for &element in <Element as strum::VariantArray>::VARIANTS {
             let bytes: Vec<u8> = (0..16).collect();
-            assert_eq!(
-                decode(element, &encode(element, &bytes).unwrap()).unwrap(),
-                bytes
-            );
+            let mut file = Vec::new();
+            write(element, &bytes, &mut file).unwrap();
+            assert_eq!(decode(element, &file).unwrap(), bytes);
         }
     }
 

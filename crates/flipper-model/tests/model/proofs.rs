@@ -1,0 +1,103 @@
+//! What is proven from the code must hold in every run of the corpus.
+
+use flipper_cubin::Cubin;
+use flipper_model::{End, Options, Schedule, Skeleton};
+use flipper_sass::{Bit, Field, Flow, Offset, Table, Word, op};
+
+use crate::common::{Case, patched};
+use crate::corpus;
+
+/// One flip in so many is tried.
+const FLIP_STRIDE: usize = 1201;
+
+#[derive(Debug, Default)]
+struct Counts {
+    proven: usize,
+    unproven: usize,
+    /// Those among the unproven that hang, which shows that the mutants are not all tame.
+    hanging: usize,
+}
+
+/// Each region, WARPSYNC and BAR switched off; each member of a region alone; and some flips.
+fn mutants(table: &Table, code: &[u8], flow: &Flow) -> Vec<Vec<(Offset, Word)>> {
+    let off = |at: Offset| {
+        (
+            at,
+            Word::at(code, at)
+                .unwrap()
+                .with(Field::GUARD.bits, 0xf)
+                .unwrap(),
+        )
+    };
+    let is_sync = |&(at, word): &(Offset, Word)| {
+        let syncs = ["BAR", "WARPSYNC", "BSSY", "BSYNC", "BREAK"];
+        op::decode(table, word, at).is_ok_and(|it| syncs.contains(&it.name))
+    };
+    let alone = Word::all(code).filter(is_sync).map(|(at, _)| vec![off(at)]);
+    let regions = flow.regions().into_iter();
+    let regions = regions.map(|it| it.members.into_iter().map(off).collect());
+    let flips = Word::all(code).flat_map(|(at, word)| {
+        (0..96).map(move |bit| vec![(at, word.flip(Bit::new(bit).unwrap()))])
+    });
+    alone
+        .chain(regions)
+        .chain(flips.step_by(FLIP_STRIDE))
+        .collect()
+}
+
+fn check(image: &[u8], name: &str, case: &Case, counts: &mut Counts) {
+    let cubin = Cubin::parse(image).unwrap();
+    let kernel = cubin.kernel(name).unwrap().unwrap();
+    let table = Table::for_target(cubin.target()).unwrap();
+    let flow = Flow::new(&table, kernel.code, &kernel.indirect_branches);
+    let Some(skeleton) = Skeleton::new(&table, kernel.code, &flow.regions()) else {
+        return;
+    };
+    let steps = case
+        .run(&patched(image, name, |_, it| it), &Options::default())
+        .0
+        .steps;
+    for words in mutants(&table, kernel.code, &flow) {
+        let proof = skeleton.prove(&words);
+        // Once some have hung, the unproven have shown all that they can.
+        if proof.is_none() && counts.hanging >= 10 {
+            counts.unproven += 1;
+            continue;
+        }
+        let program = patched(image, name, |at, word| {
+            let new = words.iter().find(|(place, _)| place.0 == at);
+            new.map_or(word, |(_, new)| new.0)
+        });
+        let ends = Schedule::ALL.map(|schedule| {
+            let options = Options {
+                schedule,
+                budget: 64 * steps,
+                ..Options::default()
+            };
+            case.run(&program, &options).0.end
+        });
+        let hangs =
+            |it: &End| matches!(it, End::Deadlock(_) | End::Runaway(_) | End::OutOfBudget(_));
+        let faults = |it: &End| matches!(it, End::Fault(_));
+        let Some(proof) = proof else {
+            counts.unproven += 1;
+            counts.hanging += usize::from(ends.iter().any(hangs));
+            continue;
+        };
+        counts.proven += 1;
+        let breaks = |it| hangs(it) || (proof.keeps_addresses && faults(it));
+        assert!(!ends.iter().any(breaks), "{name} with {words:x?}: {ends:?}");
+    }
+}
+
+#[test]
+fn no_proven_mutant_of_the_corpus_hangs() {
+    for sm in [90, 120] {
+        let mut counts = Counts::default();
+        corpus::each_launch(sm, |image, name, case| {
+            check(image, name, case, &mut counts)
+        });
+        println!("sm_{sm}: {counts:?}");
+        assert!(counts.proven > 200 && counts.hanging >= 10, "{counts:?}");
+    }
+}
