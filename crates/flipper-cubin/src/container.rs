@@ -1,7 +1,7 @@
 //! Any file that holds GPU code, as a list of entries.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::fs::{self, File};
 use std::path::Path;
 
@@ -78,7 +78,8 @@ impl<'a> Container<'a> {
 
     /// Unpacks, one at a time, the cubins that load on a GPU of architecture `gpu`.
     ///
-    /// The closest architecture comes first, and its `a` code before its other code.
+    /// Linked code comes before relocatable code. Within each, the closest architecture comes first,
+    /// and its `a` code before its other code.
     pub fn cubins_for(&self, gpu: Target) -> impl Iterator<Item = Result<Image, Error>> {
         let mut fitting: Vec<_> = self
             .of_kind(Kind::Cubin)
@@ -86,7 +87,18 @@ impl<'a> Container<'a> {
             .collect();
         fitting
             .sort_by_key(|(target, _)| (Reverse(target.sm), target.suffix != Suffix::Architecture));
-        fitting.into_iter().map(|(_, entry)| self.image(entry))
+        let (mut fitting, mut postponed) = (fitting.into_iter(), VecDeque::new());
+        let is_relocatable =
+            |it: &Image| Cubin::parse(&it.bytes).is_ok_and(|it| it.is_relocatable());
+        std::iter::from_fn(move || {
+            for (_, entry) in fitting.by_ref() {
+                match self.image(entry) {
+                    Ok(image) if is_relocatable(&image) => postponed.push_back(entry),
+                    image => return Some(image),
+                }
+            }
+            postponed.pop_front().map(|entry| self.image(entry))
+        })
     }
 
     /// Unpacks and checks one cubin.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use flipper_sass::Target;
 
+use crate::concat::Part;
 use crate::fatbin::Slot;
 use crate::source::Window;
 use crate::unpack::{Packing, check_size};
@@ -38,10 +39,14 @@ pub struct Entry {
     pub place: Arc<str>,
     /// Where its stored bytes start in the file.
     pub offset: u64,
-    /// How many bytes are stored, compressed or not.
+    /// How many bytes are stored, compressed or not. Concatenated entries share theirs.
     pub stored_bytes: u64,
+    /// Whether it is relocatable code that a linked file keeps beside what the linker made of it.
+    /// The driver never loads it.
+    pub is_unlinked_copy: bool,
     pub(crate) packing: Packing,
     pub(crate) slot: Option<Slot>,
+    pub(crate) part: Option<Part>,
 }
 
 impl Entry {
@@ -54,8 +59,10 @@ impl Entry {
             place: place.clone(),
             offset: stored.start,
             stored_bytes: stored.length,
+            is_unlinked_copy: false,
             packing: Packing::Raw,
             slot: None,
+            part: None,
         }
     }
 
@@ -79,6 +86,11 @@ impl Entry {
 
     /// Its size when unpacked, as the container declares it.
     pub fn size(&self) -> u64 {
+        (self.part.as_ref()).map_or(self.payload_size(), |part| part.size)
+    }
+
+    /// The same, with any entries that are concatenated with it.
+    pub(crate) fn payload_size(&self) -> u64 {
         match self.packing {
             Packing::Raw => self.stored_bytes,
             Packing::Lz4 { size } | Packing::Zstd { size } => size,

@@ -7,17 +7,23 @@ use flipper_sass::{Suffix, Target};
 
 use crate::source::Window;
 use crate::unpack::Packing;
-use crate::{Entry, Error, Kind};
+use crate::{Entry, Error, Kind, concat};
 
 pub(crate) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 
 const HEADER_BYTES: u64 = 16;
-const ENTRY_HEADER_BYTES: u64 = 64;
+pub(crate) const ENTRY_HEADER_BYTES: u64 = 64;
 /// How much is read at a time of the zeros that a linker puts between fatbins.
 const PADDING_STEP: u64 = 4096;
 
-const PADDED_BYTES: Range<usize> = 8..16;
+// The fields of an entry's header.
+const KIND: Range<usize> = 0..2;
+pub(crate) const HEADER_SIZE: Range<usize> = 4..8;
+pub(crate) const PADDED_BYTES: Range<usize> = 8..16;
 const COMPRESSED_BYTES: Range<usize> = 16..20;
+const SM: Range<usize> = 28..32;
+const FLAGS: Range<usize> = 40..48;
+pub(crate) const UNPACKED_BYTES: Range<usize> = 56..64;
 
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
@@ -58,38 +64,30 @@ pub(crate) fn list(
     let header = window.part(start, HEADER_BYTES, "a fatbin's header")?;
     let at = header.start;
     let header = header.head(HEADER_BYTES)?;
-    let header_bytes = number(&header[6..8]);
+    let header_bytes = get(&header, 6..8);
     if header[..4] != MAGIC || header_bytes < HEADER_BYTES {
         return Err(Error::Damaged(format!(
             "a fatbin should start at byte {at} of the file, but none does"
         )));
     }
-    let body = window.part(start + header_bytes, number(&header[8..]), "a fatbin")?;
+    let body = window.part(start + header_bytes, get(&header, 8..16), "a fatbin")?;
     let mut rest = body;
     while rest.length > 0 {
-        let (entry, size) = read_entry(rest, place)
+        let found = read_entry(rest, place)
             .map_err(|error| error.inside(format!("the fatbin entry at byte {}", rest.start)))?;
-        entries.push(entry);
-        rest = rest.after(size);
+        rest = rest.after(found[0].span().end - rest.start);
+        entries.extend(found);
     }
     Ok(body.end() - window.start)
 }
 
-/// The entry at the start of `window`, and how many bytes it takes with its header and padding.
-fn read_entry(window: Window<'_>, place: &Arc<str>) -> Result<(Entry, u64), Error> {
-    let header = window.part(0, ENTRY_HEADER_BYTES, "its header")?;
-    let header = header.head(ENTRY_HEADER_BYTES)?;
-    let kind = match number(&header[..2]) {
-        1 => Kind::Ptx,
-        2 => Kind::Cubin,
-        8 => Kind::Lto,
-        _ => Kind::Unknown,
-    };
-    let header_bytes = number(&header[4..8]);
-    let padded_bytes = number(&header[PADDED_BYTES]);
-    let compressed_bytes = number(&header[COMPRESSED_BYTES]);
-    let flags = number(&header[40..48]);
-    let size = number(&header[56..64]);
+/// The entry at the start of `window`, or those that it concatenates.
+fn read_entry(window: Window<'_>, place: &Arc<str>) -> Result<Vec<Entry>, Error> {
+    let header = entry_header(window)?;
+    let header_bytes = get(&header, HEADER_SIZE);
+    let padded_bytes = get(&header, PADDED_BYTES);
+    let flags = get(&header, FLAGS);
+    let size = get(&header, UNPACKED_BYTES);
     if header_bytes < ENTRY_HEADER_BYTES {
         return Err(Error::Damaged(format!(
             "its header declares {header_bytes} bytes, and needs {ENTRY_HEADER_BYTES}"
@@ -102,29 +100,56 @@ fn read_entry(window: Window<'_>, place: &Arc<str>) -> Result<(Entry, u64), Erro
         _ => Packing::Raw,
     };
     if packing != Packing::Raw {
-        stored = stored.part(0, compressed_bytes, "its compressed payload")?;
+        stored = stored.part(0, get(&header, COMPRESSED_BYTES), "its compressed payload")?;
     }
     let entry = Entry {
-        target: target(number(&header[28..32]), flags),
+        target: target(&header),
         packing,
         slot: Some(Slot {
             start: window.start,
             end: window.start + header_bytes + padded_bytes,
         }),
-        ..Entry::new(kind, stored, place)
+        ..Entry::new(kind(&header), stored, place)
     };
-    Ok((entry, header_bytes + padded_bytes))
-}
-
-/// Writes a payload's sizes into its entry's header.
-pub(crate) fn set_sizes(header: &mut [u8], padded: u64, compressed: Option<u32>) {
-    header[PADDED_BYTES].copy_from_slice(&padded.to_le_bytes());
-    if let Some(compressed) = compressed {
-        header[COMPRESSED_BYTES].copy_from_slice(&compressed.to_le_bytes());
+    match get(&header, KIND) == concat::KIND && packing != Packing::Raw {
+        true => concat::parts(window.part(0, header_bytes, "its header")?, &entry),
+        false => Ok(vec![entry]),
     }
 }
 
-fn target(sm: u64, flags: u64) -> Option<Target> {
+/// The part that every entry's header has.
+pub(crate) fn entry_header(window: Window<'_>) -> Result<Vec<u8>, Error> {
+    let header = window.part(0, ENTRY_HEADER_BYTES, "its header")?;
+    header.head(ENTRY_HEADER_BYTES)
+}
+
+/// Writes a payload's sizes into its entry's header.
+pub(crate) fn set_sizes(header: &mut [u8], padded: u64, compressed: Option<u64>) {
+    set(header, PADDED_BYTES, padded);
+    if let Some(compressed) = compressed {
+        set(header, COMPRESSED_BYTES, compressed);
+    }
+}
+
+/// An entry's header, with the kind of compression that `other` has.
+pub(crate) fn packed_like(header: &[u8], other: &[u8]) -> Vec<u8> {
+    let flags = get(header, FLAGS) | get(other, FLAGS) & (LZ4 | ZSTD);
+    let mut header = header.to_vec();
+    set(&mut header, FLAGS, flags);
+    header
+}
+
+pub(crate) fn kind(header: &[u8]) -> Kind {
+    match get(header, KIND) {
+        1 => Kind::Ptx,
+        2 => Kind::Cubin,
+        8 => Kind::Lto,
+        _ => Kind::Unknown,
+    }
+}
+
+pub(crate) fn target(header: &[u8]) -> Option<Target> {
+    let (sm, flags) = (get(header, SM), get(header, FLAGS));
     let suffix = if flags & ARCHITECTURE_SPECIFIC != 0 {
         Suffix::Architecture
     } else if flags & FAMILY_SPECIFIC != 0 {
@@ -138,9 +163,14 @@ fn target(sm: u64, flags: u64) -> Option<Target> {
     })
 }
 
-/// A little-endian number of up to eight bytes.
-fn number(field: &[u8]) -> u64 {
+/// A header's little-endian field of up to eight bytes.
+pub(crate) fn get(header: &[u8], field: Range<usize>) -> u64 {
     let mut bytes = [0; 8];
-    bytes[..field.len()].copy_from_slice(field);
+    bytes[..field.len()].copy_from_slice(&header[field]);
     u64::from_le_bytes(bytes)
+}
+
+pub(crate) fn set(header: &mut [u8], field: Range<usize>, value: u64) {
+    let width = field.len();
+    header[field].copy_from_slice(&value.to_le_bytes()[..width]);
 }

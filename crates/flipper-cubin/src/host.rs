@@ -11,7 +11,10 @@ use crate::source::{Cursor, Window};
 use crate::{Entry, Error, Kind, fatbin};
 
 /// The sections for linked and for relocatable code.
-const FATBIN_SECTIONS: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
+const FATBIN_SECTIONS: [&str; 2] = [".nv_fatbin", RELOCATABLE];
+const RELOCATABLE: &str = "__nv_relfatbin";
+/// CuPy's cache puts so many hex digits of a hash before a cubin.
+const CUPY_HASH_BYTES: usize = 40;
 
 /// Lists the entries of a whole file.
 pub(crate) fn list_file(file: Window<'_>, entries: &mut Vec<Entry>) -> Result<(), Error> {
@@ -49,6 +52,13 @@ fn list_object(file: Window<'_>, place: &Arc<str>, entries: &mut Vec<Entry>) -> 
     if head.starts_with(&fatbin::MAGIC) {
         return fatbin::list_all(file, place, entries);
     }
+    if let Some((hash, rest)) = head.split_at_checked(CUPY_HASH_BYTES)
+        && hash.iter().all(u8::is_ascii_hexdigit)
+        && rest.starts_with(&elf::ELFMAG)
+    {
+        entries.push(Entry::bare(file.after(hash.len() as u64), place)?);
+        return Ok(());
+    }
     if !head.starts_with(&elf::ELFMAG) {
         return Err(Error::Unrecognised(describe(&head)));
     }
@@ -59,12 +69,22 @@ fn list_object(file: Window<'_>, place: &Arc<str>, entries: &mut Vec<Entry>) -> 
     if head[4..6] != [elf::ELFCLASS64, elf::ELFDATA2LSB] {
         return Err(Error::Unrecognised("it is 32-bit or big-endian"));
     }
+    let first = entries.len();
     for (name, section) in fatbin_sections(file)? {
         let place = match &**place {
             "" => name.into(),
             member => format!("{member}, {name}").into(),
         };
         fatbin::list_all(section, &place, entries).map_err(|error| error.inside(name))?;
+    }
+    let is_unlinked = |entry: &Entry| entry.place.ends_with(RELOCATABLE);
+    let own = &mut entries[first..];
+    if own
+        .iter()
+        .any(|it| it.kind == Kind::Cubin && !is_unlinked(it))
+    {
+        own.iter_mut()
+            .for_each(|it| it.is_unlinked_copy = is_unlinked(it));
     }
     Ok(())
 }

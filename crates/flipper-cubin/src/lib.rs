@@ -3,6 +3,7 @@
 //! A [`Container`] lists the GPU code in a file of any kind and unpacks it. A [`Cubin`] reads one
 //! such piece, and gives its [`Kernel`]s.
 
+mod concat;
 mod container;
 mod cubin;
 mod entry;
@@ -13,6 +14,7 @@ mod info;
 mod kernel;
 mod lines;
 mod mercury;
+mod pack;
 mod search;
 mod section;
 mod source;

@@ -38,14 +38,16 @@ impl Unpacker {
         container: &'a Container<'_>,
         entry: &Entry,
     ) -> Result<&'a [u8], Error> {
-        check_size(entry.stored_bytes.max(entry.size()))?;
+        check_size(entry.stored_bytes.max(entry.payload_size()))?;
         let stored = self.stored.room(entry.stored_bytes as usize)?;
         container.source.fill(entry.offset, stored)?;
-        let size = entry.size() as usize;
+        let size = entry.payload_size() as usize;
         let (written, unpacked) = match entry.packing {
             Packing::Raw => return Ok(stored),
             Packing::Lz4 { .. } => {
-                let possible = entry.size().min(entry.stored_bytes * LZ4_BEST_RATIO);
+                let possible = entry
+                    .payload_size()
+                    .min(entry.stored_bytes * LZ4_BEST_RATIO);
                 let room = self.unpacked.room(possible as usize)?;
                 let written = lz4::block::decompress_to_buffer(stored, Some(possible as i32), room);
                 (
@@ -67,7 +69,7 @@ impl Unpacker {
                 "it unpacks to {written} bytes, but declares {size}"
             )));
         }
-        Ok(unpacked)
+        (entry.part.as_ref()).map_or(Ok(unpacked), |part| part.of(unpacked))
     }
 }
 

@@ -89,7 +89,13 @@ fn ptx_alone_says_how_to_get_a_cubin() {
 
 #[test]
 fn no_cut_container_passes_as_whole() {
-    for name in ["zstd.fatbin", "four-targets.fatbin", "host.o", "archive.a"] {
+    for name in [
+        "concat.fatbin",
+        "zstd.fatbin",
+        "four-targets.fatbin",
+        "host.o",
+        "archive.a",
+    ] {
         let bytes = sample(name);
         for length in (9..bytes.len() - 1).step_by(2) {
             assert!(

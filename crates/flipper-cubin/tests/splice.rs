@@ -98,6 +98,38 @@ fn a_fatbin_with_nothing_to_give_is_an_error() {
     assert!(matches!(result, Err(Error::NoRoom { excess: 1.. })));
 }
 
+#[test]
+fn a_part_of_a_concatenated_entry_gives_way_to_another() {
+    let mut bytes = sample("concat.fatbin");
+    let container = Container::parse(&bytes).unwrap();
+    let entries = container.entries();
+    let mut new = container.image(&entries[2]).unwrap().bytes;
+    let start = Cubin::parse(&new).unwrap().code().unwrap()[0].file_offset;
+    new[start..][..800].copy_from_slice(&noise(800));
+    let fates = [Fate::Keep, Fate::Keep, Fate::Replace(new.clone())];
+    let splice = container.splice(entries, &fates).unwrap();
+    assert_eq!(splice.evicted[0], entries[0]);
+    bytes[splice.offset as usize..][..splice.bytes.len()].copy_from_slice(&splice.bytes);
+    let copy = Container::parse(&bytes).unwrap();
+    assert_eq!(copy.entries().len() + splice.evicted.len(), 3);
+    assert!(copy.image(copy.entries().last().unwrap()).unwrap().bytes == new);
+}
+
+#[test]
+fn a_large_cubin_is_fitted_by_what_it_repeats_from_afar() {
+    let far = [noise(4096), vec![0; 9 << 20], noise(4096)].concat();
+    let mut large = [cubin(), far].concat();
+    let mut bytes = fatbin(&large, &["zstd"]);
+    // This does not fit unless the second copy of the noise is found.
+    large[1 << 20..][..2048].copy_from_slice(&noise(6144)[4096..]);
+    let container = Container::parse(&bytes).unwrap();
+    let fates = [Fate::Replace(large.clone())];
+    let splice = container.splice(container.entries(), &fates).unwrap();
+    bytes[splice.offset as usize..].copy_from_slice(&splice.bytes);
+    let copy = Container::parse(&bytes).unwrap();
+    assert!(copy.image(&copy.entries()[0]).unwrap().bytes == large);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 40,

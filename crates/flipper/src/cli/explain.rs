@@ -72,7 +72,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let filter = &Filter::from(args.filter);
     let input = match args.deep {
         true => Input::open(&args.file)?,
-        false => Input::open_listed(&args.file)?,
+        false => Input::open_listed(&args.file, filter)?,
     };
     filter.require_cubin(&input)?;
     let explanation = explain(&input, filter)?;
@@ -81,6 +81,15 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         output::json_stream(|stream| document(&explanation).serialize(stream))?;
     } else {
         print(&explanation, args.list)?;
+    }
+    if explanation
+        .sections
+        .iter()
+        .any(|it| it.function.is_unlinked_copy)
+    {
+        output::note(
+            "note: unlinked copies of linked code are counted too; --linked leaves them out",
+        );
     }
     if !explanation.skipped.is_empty() {
         let targets: BTreeSet<_> = explanation.skipped.iter().flatten().collect();

@@ -15,6 +15,9 @@ pub struct FilterArgs {
     /// Only cubins that load on a GPU of this architecture, as sm_80 code does on sm_86
     #[arg(long, value_name = "SM", conflicts_with = "arch")]
     gpu: Option<Target>,
+    /// Leave out the unlinked copies that a linked file keeps, which the driver never loads
+    #[arg(long)]
+    linked: bool,
     /// Only this kernel, mangled or not, where * stands for any text; may be repeated
     #[arg(long = "kernel", value_name = "NAME")]
     kernels: Vec<Pattern>,
@@ -31,6 +34,7 @@ impl From<FilterArgs> for Filter {
         Filter {
             arch: args.arch,
             gpu: args.gpu,
+            linked: args.linked,
             kernels: args.kernels,
             select: args.select,
             sites: args.sites,

@@ -1,16 +1,22 @@
 //! `flipper patch`: write a patched copy of a file.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use crate::cli::filter::FilterArgs;
 use crate::cli::output;
 use crate::code::Input;
-use crate::code::diff::describe;
-use crate::code::edit::Edit;
+use crate::code::diff::{ChangedWord, describe};
+use crate::code::edit::{self, Edit};
 use crate::code::filter::Filter;
 use crate::code::patch::{Patch, Report};
-use crate::code::select;
+use crate::code::{listing, select};
 use crate::types::error::{Error, Exit, Result};
+use crate::types::text::count;
+
+/// More changed instructions than this are summed up, as are more than so many moved entries.
+const CHANGES_LISTED: usize = 100;
+const ENTRIES_LISTED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,6 +32,9 @@ pub struct Args {
     /// Replace OUT if it exists
     #[arg(long)]
     force: bool,
+    /// List every change, however many there are
+    #[arg(long = "changes", alias = "sites")]
+    list: bool,
 }
 
 #[derive(clap::Args)]
@@ -34,7 +43,7 @@ pub struct EditArgs {
     /// Give fields new values, such as class=reliable
     #[arg(long, value_name = "K=V,...", value_parser = set)]
     set: Option<Edit>,
-    /// Invert bits, such as 72,73
+    /// Invert bits, such as 72,73 or 105-108
     #[arg(long, value_name = "BITS", value_parser = flip)]
     flip: Option<Edit>,
     /// Add to numeric fields, such as stall=2
@@ -57,11 +66,7 @@ fn set(text: &str) -> Result<Edit, String> {
 }
 
 fn flip(text: &str) -> Result<Edit, String> {
-    Edit::flip(
-        text.split(',')
-            .map(integer)
-            .collect::<Result<Vec<_>, _>>()?,
-    )
+    Edit::flip(edit::bit_numbers(text)?)
 }
 
 fn add(text: &str) -> Result<Edit, String> {
@@ -96,8 +101,11 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     } else {
         output::line(format!(
             "{}{}Changed {} of {} selected instructions, and wrote {}",
-            describe(&report.changes),
-            rearrangements(&report),
+            match args.list || report.changes.len() <= CHANGES_LISTED {
+                true => describe(&report.changes),
+                false => summary(&report.changes),
+            },
+            rearrangements(&report, args.list),
             report.changes.len(),
             report.selected.len(),
             args.out.display()
@@ -109,7 +117,31 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn rearrangements(report: &Report) -> String {
+/// How many instructions of each kind became what.
+fn summary(changes: &[ChangedWord]) -> String {
+    let mut kinds = BTreeMap::<_, usize>::new();
+    for change in changes {
+        let [before, after] = [&change.before, &change.after].map(|it| listing::mnemonic(&it.text));
+        let fields = Vec::from_iter(change.fields.iter().map(|it| it.field)).join(", ");
+        *kinds
+            .entry((&change.function.target, before, after, fields))
+            .or_default() += 1;
+    }
+    let mut table = output::table(&["target", "before", "after", "fields", "changed"]);
+    for ((target, before, after, fields), number) in kinds {
+        table.add_row([target, before, after, &fields, &number.to_string()]);
+    }
+    let functions = BTreeSet::from_iter(changes.iter().map(|it| (it.id.cubin, it.id.section)));
+    let cubins = BTreeSet::from_iter(functions.iter().map(|it| it.0));
+    format!(
+        "{}\nIn {} of {}; --changes and --json list every one\n",
+        table.trim_fmt(),
+        count(functions.len(), "function"),
+        count(cubins.len(), "cubin")
+    )
+}
+
+fn rearrangements(report: &Report, list: bool) -> String {
     let kinds = [
         (
             &report.removed,
@@ -120,8 +152,12 @@ fn rearrangements(report: &Report) -> String {
         (&report.evicted, "Removed", " to make room"),
     ];
     let lines = kinds.into_iter().flat_map(|(entries, verb, why)| {
-        entries
-            .iter()
+        let named = match list || entries.len() <= ENTRIES_LISTED {
+            true => entries.clone(),
+            false => vec![format!("{} entries, such as {}", entries.len(), entries[0])],
+        };
+        named
+            .into_iter()
             .map(move |entry| format!("{verb} {entry}{why}\n"))
     });
     lines.collect()

@@ -15,6 +15,7 @@ use crate::code::Input;
 use crate::code::filter::{Filter, undecided_warning};
 use crate::code::scan::{Census, Sites, Skipped, Tally, scan};
 use crate::types::error::{Error, Exit, Result};
+use crate::types::text::count;
 
 const SITE_COLUMNS: [&str; 12] = [
     "id", "target", "place", "kernel", "mangled", "offset", "mnemonic", "family", "text", "word",
@@ -61,7 +62,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let input = if args.deep {
         Input::open(&args.file)?
     } else {
-        Input::open_listed(&args.file)?
+        Input::open_listed(&args.file, filter)?
     };
     let listing = !args.census && (args.list || args.csv || filter.picks_instructions());
     let (census, outcome) = match format {
@@ -76,7 +77,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         .entries()
         .iter()
         .all(|entry| !entry.place.is_empty());
-    if is_host_file && !args.deep {
+    if is_host_file && !input.is_searched {
         output::note(
             "note: as in cuobjdump, only the fatbin sections were read; --deep searches the rest",
         );
@@ -260,6 +261,9 @@ fn table(census: &Census) -> String {
         row("illegal words", &|tally| tally.illegal);
     }
     row("cubins", &|tally| tally.cubins);
+    if census.targets.values().any(|tally| tally.unlinked > 0) {
+        row("  unlinked copies", &|tally| tally.unlinked);
+    }
     row("functions", &|tally| tally.functions);
     row("instructions", &|tally| tally.instructions);
     for column in table.column_iter_mut().skip(1) {
@@ -305,7 +309,16 @@ fn warnings(census: &Census) -> Vec<String> {
     });
     let undecided = undecided_warning(census.targets.values().map(|tally| tally.undecided).sum());
     let undecided = undecided.map(|warning| format!("warning: {warning}"));
+    let unlinked = census.targets.values().map(|tally| tally.unlinked).sum();
+    let unlinked = (unlinked > 0).then(|| {
+        format!(
+            "note: code is counted twice, as in cuobjdump -all: beside its linked code the file keeps {} in \
+             __nv_relfatbin, which the driver never loads; --linked leaves those out",
+            count(unlinked, "unlinked cubin")
+        )
+    });
     skipped
+        .chain(unlinked)
         .chain(undecided)
         .chain(borrowed)
         .chain(illegal)

@@ -79,6 +79,25 @@ impl Edit {
     }
 }
 
+/// Reads bits such as `72,105-108`. As in the tables of encodings, `72..74` leaves its end out.
+pub fn bit_numbers(text: &str) -> Result<Vec<i64>, String> {
+    let mut numbers = Vec::new();
+    for item in text.split(',') {
+        let whole = |text: &str| text.trim().parse::<i16>().ok().map(i64::from);
+        let range = |(sign, left_out): (&str, i64)| {
+            let (first, end) = item.split_once(sign)?;
+            Some(whole(first)?..=whole(end)? - left_out)
+        };
+        let ranges = [("-", 0), ("..=", 0), ("..", 1)].into_iter();
+        let bits = whole(item).map(|bit| bit..=bit);
+        let bits = bits.into_iter().chain(ranges.filter_map(range)).next();
+        numbers.extend(bits.filter(|bits| !bits.is_empty()).ok_or_else(|| {
+            format!("`{item}` is not a bit from 0 to 127, or a rising range of them such as 72-75")
+        })?);
+    }
+    Ok(numbers)
+}
+
 /// Why `word` is illegal, where flipper's tables can tell.
 fn illegal(table: &Table, word: Word, offset: Offset) -> Option<String> {
     if let Some(control) = table.decode(word, offset) {
@@ -226,6 +245,17 @@ mod tests {
         assert!(
             Edit::flip([128]).is_err() && Edit::flip([-1]).is_err() && Edit::flip([3, 3]).is_err()
         );
+    }
+
+    #[test]
+    fn bits_are_given_one_by_one_or_in_ranges() {
+        assert_eq!(
+            bit_numbers("9, 1-3,72..74,5..=6").unwrap(),
+            [9, 1, 2, 3, 72, 73, 5, 6]
+        );
+        for text in ["", "3-1", "4..4", "1-", "a", "0-99999999999"] {
+            assert!(bit_numbers(text).is_err(), "{text}");
+        }
     }
 
     proptest! {

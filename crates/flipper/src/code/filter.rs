@@ -17,6 +17,8 @@ pub struct Filter {
     pub arch: Option<Target>,
     /// An architecture on which a cubin loads.
     pub gpu: Option<Target>,
+    /// Whether to leave out the unlinked copies of linked code.
+    pub linked: bool,
     pub kernels: Vec<Pattern>,
     pub select: Option<Selector>,
     pub sites: Vec<SiteId>,
@@ -37,6 +39,7 @@ impl Filter {
             target.is_some_and(|target| [Suffix::None, target.suffix].contains(&arch.suffix))
         };
         entry.kind == Kind::Cubin
+            && !(self.linked && entry.is_unlinked_copy)
             && (self.cubins.is_empty() || self.cubins.contains(&entry.number))
             && self.arch.is_none_or(built_for)
             && self
@@ -120,6 +123,7 @@ impl Filter {
         let mut flags = Vec::new();
         flags.extend(self.arch.map(|arch| format!("--arch {arch}")));
         flags.extend(self.gpu.map(|gpu| format!("--gpu {gpu}")));
+        flags.extend(self.linked.then(|| "--linked".into()));
         flags.extend(self.kernels.iter().map(|name| format!("--kernel {name}")));
         flags.extend(
             self.select

@@ -4,12 +4,15 @@ use std::path::Path;
 
 use flipper_cubin::{Container, Cubin, Entry, Unpacker};
 
+use super::filter::Filter;
 use crate::types::error::{Cause, Error, Result};
 
 /// A file of GPU code. Its errors name it.
 pub struct Input<'a> {
     pub path: &'a Path,
     pub container: Container<'static>,
+    /// Whether its ordinary data was searched too.
+    pub is_searched: bool,
 }
 
 impl<'a> Input<'a> {
@@ -18,9 +21,19 @@ impl<'a> Input<'a> {
         Input::new(path, Container::open_deep(path))
     }
 
-    /// Lists only what the file's tables name, as cuobjdump does. It reads nothing but headers.
-    pub fn open_listed(path: &'a Path) -> Result<Input<'a>> {
-        Input::new(path, Container::open(path))
+    /// Lists only what the file's tables name, as cuobjdump does, and reads nothing but headers.
+    /// If they name no cubin that `filter` takes, it is [`Input::open`].
+    pub fn open_listed(path: &'a Path, filter: &Filter) -> Result<Input<'a>> {
+        match Container::open(path) {
+            Ok(listed) if listed.entries().iter().any(|it| filter.takes_cubin(it)) => {
+                let input = Input::new(path, Ok(listed))?;
+                Ok(Input {
+                    is_searched: false,
+                    ..input
+                })
+            }
+            _ => Input::open(path),
+        }
     }
 
     /// Code that is built into flipper.
@@ -33,7 +46,11 @@ impl<'a> Input<'a> {
         container: Result<Container<'static>, flipper_cubin::Error>,
     ) -> Result<Input<'a>> {
         let container = container.map_err(|error| Error::file(path, error))?;
-        Ok(Input { path, container })
+        Ok(Input {
+            path,
+            container,
+            is_searched: true,
+        })
     }
 
     /// Unpacks and parses one cubin.

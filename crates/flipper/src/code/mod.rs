@@ -3,6 +3,7 @@
 pub mod builtin;
 pub mod clock;
 pub mod compile;
+mod cupy;
 pub mod diff;
 pub mod edit;
 pub mod encoding;

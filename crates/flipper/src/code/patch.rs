@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use flipper_cubin::{Code, Entry, Fate, Splice, Unpacker};
+use flipper_cubin::{Code, Entry, Fate, MAX_CUBIN_BYTES, Splice, Unpacker};
 use flipper_sass::{Offset, Table, Target, Word};
 use serde::Serialize;
 
@@ -18,10 +18,14 @@ use super::other_copies::{self, Patched};
 use super::site::{Function, SiteId};
 use super::source::LineTable;
 use crate::code::edit::Edit;
-use crate::code::{listing, sync};
+use crate::code::{cupy, listing, sync};
 use crate::types::error::{Error, Result};
 use crate::types::file::Draft;
 use crate::types::parallel;
+
+const MB: u64 = 1_000_000;
+/// This much code takes about a second to patch.
+const LARGE_BYTES: u64 = 32 * MB;
 
 /// A way to change each selected word.
 pub trait Rewrite: Sync {
@@ -96,6 +100,7 @@ impl Patch<'_> {
         let gpu = self.filter.gpu.or(self.filter.arch);
         let unpatched = passed
             .iter()
+            .filter(|group| !group[0].is_unlinked_copy)
             .filter_map(|group| group.iter().find(|entry| other_copies::serves(entry, gpu)));
         if let (unpatched @ [first, ..], []) =
             (&Vec::from_iter(unpatched)[..], &self.filter.sites[..])
@@ -105,9 +110,12 @@ impl Patch<'_> {
                 unpatched.len()
             ));
         }
+        let is_sealed = cupy::is_sealed(copy.file()).map_err(failed)?;
+        let mut progress = Progress::over(&groups, self.filter);
         let work = |unpacker: &mut Unpacker, group: &&[Entry]| self.fatbin(input, unpacker, group);
         parallel::in_order(&groups, work, |(part, splice)| {
             report.add(part);
+            progress.advance();
             copy.file()
                 .write_all_at(&splice.bytes, splice.offset)
                 .map_err(failed)
@@ -129,6 +137,11 @@ impl Patch<'_> {
         report.warnings.extend(undecided_warning(report.undecided));
         if report.changes.is_empty() {
             report.warn("the edit changes nothing, so the copy is identical");
+        } else if report.changes.iter().all(|it| it.function.is_unlinked_copy) {
+            report.warn("only unlinked copies of linked code were patched, which the driver never loads; choose with --linked");
+        }
+        if is_sealed {
+            cupy::seal(copy.file()).map_err(failed)?;
         }
         copy.file().sync_all().map_err(failed)?;
         match self.overwrite {
@@ -199,6 +212,9 @@ impl Patch<'_> {
                 ));
             }
         }
+        if group[first].size() > LARGE_BYTES {
+            log::info!("Compressing {}", group[first]);
+        }
         let splice = input.container.splice_as(group, &fates, self.evict_first);
         let splice = splice.map_err(|error| input.fault(&group[first], error))?;
         report
@@ -218,6 +234,9 @@ impl Patch<'_> {
         entry: &Entry,
         report: &mut Report,
     ) -> Result<Option<Vec<u8>>> {
+        if entry.size() > LARGE_BYTES {
+            log::info!("Patching {entry}, {} MB", entry.size() / MB);
+        }
         let cubin = input.cubin(unpacker, entry)?;
         let target = cubin.target();
         let table = Table::for_target(target).ok_or_else(|| {
@@ -269,7 +288,7 @@ impl Patch<'_> {
                 }
             }
         }
-        if image.is_some() && cubin.is_relocatable() {
+        if image.is_some() && cubin.is_relocatable() && !entry.is_unlinked_copy {
             report.warn("relocatable code was patched, and linking can undo the patch; patch the linked file instead");
         }
         if image.is_some() && !table.is_validated() {
@@ -295,6 +314,41 @@ impl Report {
         self.warnings.extend(part.warnings);
         self.kernels += part.kernels;
         self.undecided += part.undecided;
+    }
+}
+
+/// Says how far a large patch has come, in lines that a log file can take too.
+struct Progress {
+    /// The unpacked bytes of each fatbin that is still to come.
+    sizes: std::vec::IntoIter<u64>,
+    done: u64,
+    total: u64,
+}
+
+impl Progress {
+    fn over(fatbins: &[&[Entry]], filter: &Filter) -> Progress {
+        let sizes = Vec::from_iter(fatbins.iter().map(|entries| {
+            let taken = entries.iter().filter(|entry| filter.takes_cubin(entry));
+            taken.map(|entry| entry.size().min(MAX_CUBIN_BYTES)).sum()
+        }));
+        Progress {
+            total: sizes.iter().sum(),
+            sizes: sizes.into_iter(),
+            done: 0,
+        }
+    }
+
+    fn advance(&mut self) {
+        let before = self.done;
+        self.done += self.sizes.next().unwrap_or(0);
+        let step = LARGE_BYTES.max(self.total / 10);
+        if self.done / step > before / step {
+            log::info!(
+                "{} of {} MB of cubins done",
+                self.done / MB,
+                self.total / MB
+            );
+        }
     }
 }
 

@@ -21,6 +21,8 @@ const MAX_ILLEGAL_LISTED: usize = 1000;
 #[derive(Default, Serialize)]
 pub struct Tally {
     pub cubins: usize,
+    /// Those among them that are unlinked copies of linked code.
+    pub unlinked: usize,
     /// Code sections: kernels and device functions.
     pub functions: usize,
     pub instructions: usize,
@@ -94,6 +96,7 @@ fn take(
     for entry in input.container.entries() {
         match entry.kind {
             Kind::Cubin => cubins.extend(filter.takes_cubin(entry).then_some(entry)),
+            _ if filter.linked && entry.is_unlinked_copy => {}
             Kind::Ptx | Kind::Lto => census.skip(entry, "it is not machine code"),
             _ => census.skip(entry, "flipper does not know its format"),
         }
@@ -140,6 +143,7 @@ fn read(
         ));
     }
     let mut findings = Findings::default();
+    findings.tally.unlinked = entry.is_unlinked_copy.into();
     findings.tally.validated = table.is_none_or(|table| table.is_validated());
     let mut sections = cubin.code().map_err(|error| input.fault(entry, error))?;
     sections.retain(|code| filter.takes_kernel(code));
@@ -265,6 +269,7 @@ impl Census {
         }
         let (sum, part) = (self.targets.entry(target).or_default(), findings.tally);
         sum.cubins += 1;
+        sum.unlinked += part.unlinked;
         sum.functions += part.functions;
         sum.instructions += part.instructions;
         sum.illegal += part.illegal;

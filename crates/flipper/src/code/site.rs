@@ -71,6 +71,9 @@ pub struct Function {
     pub section: usize,
     /// The archive member and host section that hold the cubin.
     pub place: String,
+    /// Whether that cubin is an unlinked copy of linked code.
+    #[serde(skip)]
+    pub is_unlinked_copy: bool,
     /// The demangled name.
     pub kernel: String,
     pub mangled: String,
@@ -85,6 +88,7 @@ impl Function {
             cubin: entry.number,
             section: code.section,
             place: entry.place.to_string(),
+            is_unlinked_copy: entry.is_unlinked_copy,
             kernel: names::demangle(code.name),
             mangled: code.name.to_owned(),
             lines,
@@ -104,9 +108,14 @@ impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{} {}",
+            "{} {}{}",
             self.target,
-            crate::types::text::printable(&self.kernel)
+            crate::types::text::printable(&self.kernel),
+            if self.is_unlinked_copy {
+                " (unlinked copy)"
+            } else {
+                ""
+            }
         )
     }
 }

@@ -47,7 +47,7 @@ impl Copies {
         let mut originals = Vec::new();
         for path in workload.libraries.iter().map(|name| base.join(name)) {
             let file = fs::canonicalize(&path).map_err(|error| Error::file(&path, error))?;
-            Input::open_listed(&file)?;
+            Input::open_listed(&file, &Filter::default())?;
             if originals.contains(&file) {
                 return Err(Error::usage("it is listed twice").within(path.display()));
             }

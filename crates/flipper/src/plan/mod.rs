@@ -33,7 +33,7 @@ pub use route::Route;
 pub use share::Shard;
 pub use site::{Change, Site, word as hex_word};
 pub use subject::Subject;
-pub use target::{Binary, Wanted, open_all, preference};
+pub use target::{Binary, Wanted, preference};
 pub use unordered::Unordered;
 
 use crate::spec::{Case, Margin, Mutation, Observe};

@@ -10,14 +10,13 @@ use super::{Binary, Hashes, Mutant, Off, Site, Subject, exposure, promise};
 use crate::code::edit::Edit;
 use crate::code::source::NEEDS_LINES;
 use crate::code::{listing, sync};
-use crate::spec::{Mutation, Scope};
+use crate::spec::{MAX_MUTANTS, Mutation, Scope};
 use crate::types::error::{Error, Result};
 use crate::types::parallel;
 
 /// How many mutations a thread expands at a time.
 const CHUNK: usize = 64;
-/// A plan and its results are held in memory, by every shard too.
-const MAX_MUTANTS: usize = 250_000;
+/// In all of a plan's mutants.
 const MAX_WORDS: usize = 1_000_000;
 
 /// The hash of a cubin as far as its kernel, which all that kernel's mutants share.
@@ -175,15 +174,23 @@ fn expand(
     }
     let refuse = |cause| complain(subject, mutation, &mutation.edit_span, cause);
     let mut changes_something = false;
-    for group in groups {
+    'groups: for group in groups {
         let mut sites = Vec::new();
         for (offset, before) in group
             .offsets
             .iter()
             .filter_map(|&at| Some((at, Word::at(subject.original(), at)?)))
         {
-            let after = mutation.edit.apply(&subject.table, before, offset);
-            let after = after.map_err(refuse)?;
+            let after = match mutation.edit.apply(&subject.table, before, offset) {
+                Err(why) if mutation.is_one_of_bits => {
+                    mutants.push(Mutant {
+                        skipped: Some(why),
+                        ..unpatched()
+                    });
+                    continue 'groups;
+                }
+                after => after.map_err(refuse)?,
+            };
             if after != before {
                 sites.push(subject.site(offset, [before, after]));
             }
@@ -206,7 +213,7 @@ fn expand(
             });
         }
     }
-    if !changes_something {
+    if !changes_something && !mutation.is_one_of_bits {
         let cause = "it changes nothing: every selected instruction has those values already";
         return Err(refuse(cause.into()));
     }

@@ -8,8 +8,10 @@ use flipper_cubin::{Container, Cubin, Kernel, Kind};
 use flipper_gpu::Builder;
 use flipper_sass::{Table, Target};
 
+use crate::code::Input;
 use crate::code::builtin::Kernels;
 use crate::code::compile::Compiled;
+use crate::code::filter::Filter;
 use crate::code::names::Pattern;
 use crate::code::source::SourceLines;
 use crate::spec::{Code, Spec};
@@ -159,7 +161,8 @@ fn open<'a>(
     match &spec.kernel.code {
         Code::File { folder, name } => {
             let path = file(folder, name, target);
-            let container = open_all(&path).map_err(|error| Error::file(&path, error))?;
+            let container =
+                Container::open_deep(&path).map_err(|error| Error::file(&path, error))?;
             Ok((path.display().to_string(), container))
         }
         Code::Source(recipe) => {
@@ -216,11 +219,6 @@ fn not_built(kernels: &Kernels, target: Target, builder: Builder) -> String {
     )
 }
 
-/// A file of a known kind, with the code that it keeps among its data too, as cuRAND does.
-pub fn open_all(path: &Path) -> Result<Container<'static>, flipper_cubin::Error> {
-    Container::open(path).and_then(|_| Container::open_deep(path))
-}
-
 fn file(folder: &Path, name: &str, target: Target) -> std::path::PathBuf {
     folder.join(name.replace("{arch}", &target.to_string()))
 }
@@ -244,7 +242,7 @@ fn model_target(spec: &Spec, builder: Builder) -> Result<Target> {
         }
         Code::File { folder, name } => {
             let path = folder.join(name);
-            let container = Container::open(&path).map_err(|error| Error::file(&path, error))?;
+            let container = Input::open_listed(&path, &Filter::default())?.container;
             let cubins = container
                 .entries()
                 .iter()

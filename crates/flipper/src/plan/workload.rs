@@ -157,6 +157,7 @@ impl Mutant {
         }
         let filter = Filter {
             gpu: Some(copies.target),
+            linked: true,
             kernels: kernels.clone(),
             select: Some(mutation.selector.clone()),
             ..Filter::default()

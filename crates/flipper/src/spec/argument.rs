@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Node, Source, Span};
-use crate::types::buffer::{Element, Fill, Tolerance, npy};
+use crate::types::buffer::{Element, Fill, Tolerance, data_file};
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
 
@@ -225,13 +225,10 @@ fn buffer(
 }
 
 fn file(path: &Path, element: Element) -> Result<Vec<u8>> {
-    let mut bytes = read_bounded(path, MAX_BUFFER_BYTES as u64)?;
-    if path
-        .extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
-    {
-        bytes = npy::decode(element, &bytes).map_err(|cause| Error::file(path, cause))?;
-    }
+    let bytes = read_bounded(path, MAX_BUFFER_BYTES as u64)?;
+    let is_npy = (path.extension()).is_some_and(|it| it.eq_ignore_ascii_case("npy"));
+    let bytes =
+        data_file::elements(element, bytes, is_npy).map_err(|why| Error::file(path, why))?;
     if bytes.is_empty() || !bytes.len().is_multiple_of(element.size()) {
         return Err(Error::file(
             path,

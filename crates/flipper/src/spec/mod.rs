@@ -20,7 +20,7 @@ pub use compare::{By, Compare};
 pub use document::{Node, Source};
 pub use kernel::{Code, Kernel};
 pub use measure::{Margin, Measure};
-pub use mutation::{Mutation, Scope};
+pub use mutation::{MAX_MUTANTS, Mutation, Scope};
 pub use parameter::POINTER_BYTES;
 pub use sweep::{Case, case_label};
 pub use workload::Workload;
@@ -123,8 +123,7 @@ impl Spec {
         let folder = path.parent().unwrap_or(Path::new(""));
         let mut room = argument::MAX_BUFFER_BYTES;
         let mutations = root.get("mutation").map(Node::items).unwrap_or_default();
-        let mutations = mutations.into_iter().map(Mutation::read);
-        let mutations: Arc<[Mutation]> = mutations.collect::<Result<_>>()?;
+        let mutations: Arc<[Mutation]> = Mutation::read_all(mutations)?.into();
         let compare = Compare::read_all(root, path)?;
         let cases = sweep::cases(root)?.map(|(case, document)| {
             let root = Node {

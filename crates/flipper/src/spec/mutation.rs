@@ -1,11 +1,16 @@
 //! One `[[mutation]]`.
 
+use strum::VariantArray;
+
 use super::arch::Arch;
 use super::document::{Node, Span};
-use crate::code::edit::Edit;
+use crate::code::edit::{self, Edit};
 use crate::code::select::Selector;
 use crate::types::Verdict;
 use crate::types::error::Result;
+
+/// A plan and its results are held in memory, by every shard too.
+pub const MAX_MUTANTS: usize = 250_000;
 
 /// How the selected instructions are shared out among mutants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -16,12 +21,17 @@ pub enum Scope {
     Site,
 }
 
+/// The `scope` that shares a flip's bits out, alone or beside one of the others.
+const EACH_BIT: &str = "bit";
+
 #[derive(Clone, Debug)]
 pub struct Mutation {
     pub name: String,
     pub selector: Selector,
     pub edit: Edit,
     pub scope: Scope,
+    /// Whether it is one bit of a sweep over bits, so that an illegal result is only skipped.
+    pub is_one_of_bits: bool,
     pub arch: Arch,
     pub expect: Option<Verdict>,
     pub assume_terminates: Option<String>,
@@ -30,7 +40,31 @@ pub struct Mutation {
 }
 
 impl Mutation {
-    pub fn read(node: Node<'_>) -> Result<Mutation> {
+    /// Those of a file. One with the scope `bit` becomes one for each of its bits.
+    pub fn read_all(nodes: Vec<Node<'_>>) -> Result<Vec<Mutation>> {
+        let mut all = Vec::new();
+        for node in nodes {
+            let whole = Mutation::read(node)?;
+            let refuse = |why: &str| Err(node.require("scope")?.error(why));
+            match &whole.edit {
+                _ if !whole.is_one_of_bits => all.push(whole),
+                _ if all.len() > MAX_MUTANTS => {
+                    return refuse(&format!(
+                        "the run is over the limit of {MAX_MUTANTS} mutants"
+                    ));
+                }
+                Edit::Flip(bits) => all.extend(bits.iter().map(|&bit| Mutation {
+                    name: format!("{}, bit {bit}", whole.name),
+                    edit: Edit::Flip(vec![bit]),
+                    ..whole.clone()
+                })),
+                _ => return refuse("the scope `bit` goes with `flip`"),
+            }
+        }
+        Ok(all)
+    }
+
+    pub(super) fn read(node: Node<'_>) -> Result<Mutation> {
         let keys = [
             "name",
             "select",
@@ -55,17 +89,34 @@ impl Mutation {
                 .map_err(|_| node.expected("the reason why every launch ends"));
             reason.map(str::to_owned)
         };
+        let (scope, is_one_of_bits) = node
+            .read("scope", read_scope)?
+            .unwrap_or((Scope::All, false));
         Ok(Mutation {
             name: node.require("name")?.text()?.to_owned(),
             selector: read_selector(select)?,
             edit: read_edit(edit)?,
-            scope: node.read("scope", Node::variant)?.unwrap_or(Scope::All),
+            scope,
+            is_one_of_bits,
             arch: node.read("arch", Arch::read)?.unwrap_or_default(),
             expect: node.read("expect", |expect| expect.choice(&expectations))?,
             assume_terminates: node.read("assume_terminates", reason)?,
             select_span: select.span(),
             edit_span: edit.span(),
         })
+    }
+}
+
+/// How the instructions are shared out, and whether the bits are.
+fn read_scope(node: Node<'_>) -> Result<(Scope, bool)> {
+    let scopes = Scope::VARIANTS.iter().map(|&it| (it.into(), Some(it)));
+    let choices = Vec::from_iter(scopes.chain([(EACH_BIT, None)]));
+    let given = node.some_items()?.into_iter().map(|it| it.choice(&choices));
+    match given.collect::<Result<Vec<_>>>()?[..] {
+        [Some(scope)] => Ok((scope, false)),
+        [None] => Ok((Scope::All, true)),
+        [Some(scope), None] | [None, Some(scope)] => Ok((scope, true)),
+        _ => Err(node.error("give one scope, or `bit` and one other")),
     }
 }
 
@@ -103,8 +154,14 @@ fn read_edit(node: Node<'_>) -> Result<Edit> {
             .ok_or_else(|| node.expected("true"));
     }
     if node.key == "flip" {
-        let bits: Result<Vec<i64>> = node.some_items()?.into_iter().map(whole).collect();
-        return Edit::flip(bits?).map_err(|cause| node.error(cause));
+        let mut bits = Vec::new();
+        for item in node.some_items()? {
+            match item.text() {
+                Ok(text) => bits.extend(edit::bit_numbers(text).map_err(|why| item.error(why))?),
+                Err(_) => bits.push(whole(item)?),
+            }
+        }
+        return Edit::flip(bits).map_err(|cause| node.error(cause));
     }
     let fields = node.entries()?.into_iter();
     Ok(match node.key {

@@ -194,7 +194,7 @@ fn mutation(node: Node<'_>, kernels: &[Pattern]) -> Result<(Mutation, Vec<Patter
         value: &rest,
         ..node
     })?;
-    if mutation.scope != Scope::All {
+    if mutation.scope != Scope::All || mutation.is_one_of_bits {
         return Err(node.require("scope")?.expected("\"all\" for a workload"));
     }
     let own = node.read("kernels", patterns)?;

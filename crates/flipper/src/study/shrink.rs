@@ -198,6 +198,7 @@ impl Source<'_> {
                 selector,
                 edit: whole.edit.clone(),
                 scope: Scope::All,
+                is_one_of_bits: false,
                 arch: whole.arch.clone(),
                 expect: None,
                 // The user's word was given for all the sites together.

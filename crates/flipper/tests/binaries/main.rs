@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod explain;
+mod layouts;
 mod lines;
 mod patch;
 mod probe;

@@ -134,7 +134,7 @@ fn bad_input_names_the_file_and_the_cause() {
         ),
         (scratch.write("empty", ""), "it is empty"),
         (scratch.path("absent"), "absent: No such file"),
-        (env!("CARGO_BIN_EXE_flipper").to_owned(), "no GPU code"),
+        ("/bin/sh".to_owned(), "no GPU code"),
     ] {
         let outcome = flipper("scan", &[&file]);
         outcome.expect(1, cause);

@@ -3,6 +3,7 @@
 mod api;
 mod audit;
 mod bad_input;
+mod bits;
 mod bundle;
 mod campaign;
 mod chips;
@@ -16,6 +17,7 @@ mod evidence;
 mod gpu;
 mod hidden;
 mod interrupt;
+mod layouts;
 mod lines;
 mod loader;
 mod machines;

@@ -98,7 +98,7 @@ fn the_schema_has_the_keys_and_choices_of_the_parser() {
         ("u8", "global/properties/type"),
         ("zero", "global/properties/fill/anyOf/0"),
         ("output", "argument/properties/observe"),
-        ("all", "mutation/properties/scope"),
+        ("all", "scope"),
         ("effect", "mutation/properties/expect"),
     ] {
         let choices = schema

@@ -78,7 +78,7 @@ pub fn draft(request: &Request<'_>) -> Result<Page> {
                 "--flag and --include go with a .cu or .ptx file",
             ));
         }
-        None => crate::plan::open_all(&path),
+        None => Container::open_deep(&path),
     };
     let container = container.map_err(damaged)?;
     let (bytes, mangled) =

@@ -7,11 +7,14 @@ use serde::Deserialize;
 
 use super::beyond;
 use super::declaration::{Declared, Kind, items, regex};
+use crate::code::names::Pattern;
 use crate::types::buffer::Element;
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Triton cuts a kernel's name to this length for its files.
+const MAX_STEM: usize = 150;
 
 /// What Triton's launcher takes from `NAME.json`.
 #[derive(Deserialize)]
@@ -31,11 +34,8 @@ pub struct Metadata {
 
 /// The cubin that a path means, if it names an entry, a whole cache, or an entry's JSON file.
 pub fn locate(path: &Path, kernel: Option<&str>) -> Result<PathBuf> {
-    if path
-        .extension()
-        .is_some_and(|extension| extension == "json")
-    {
-        return Ok(path.with_extension("cubin"));
+    if has_extension(path, "json") {
+        return Metadata::read(path).map(|_| path.with_extension("cubin"));
     }
     if !path.is_dir() {
         return Ok(path.to_owned());
@@ -47,16 +47,16 @@ pub fn locate(path: &Path, kernel: Option<&str>) -> Result<PathBuf> {
             .flatten()
             .map(|entry| entry.path())
     };
+    let pattern = kernel.unwrap_or("*").parse::<Pattern>();
+    let pattern = pattern.map_err(Error::usage)?;
+    let is_wanted = |stem: &str| {
+        pattern.matches(stem)
+            || (stem.len() == MAX_STEM && kernel.is_some_and(|it| it.starts_with(stem)))
+    };
     let mut cubins: Vec<PathBuf> = list(path)
         .chain(list(path).flat_map(|folder| list(&folder)))
-        .filter(|file| {
-            file.extension()
-                .is_some_and(|extension| extension == "cubin")
-        })
-        .filter(|file| {
-            kernel.is_none_or(|kernel| file.file_stem().is_some_and(|stem| stem == kernel))
-        })
-        .filter(|file| file.with_extension("json").is_file())
+        .filter(|file| has_extension(file, "cubin") && is_in_entry(file))
+        .filter(|file| is_wanted(&file.file_stem().unwrap_or_default().to_string_lossy()))
         .collect();
     cubins.sort_by_cached_key(|file| fs::metadata(file).and_then(|file| file.modified()).ok());
     let what = kernel.map_or(String::new(), |kernel| format!(" for `{kernel}`"));
@@ -77,16 +77,39 @@ pub fn locate(path: &Path, kernel: Option<&str>) -> Result<PathBuf> {
     Err(Error::usage(cause).within(path.display()))
 }
 
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+/// Whether a cubin has Triton's other files beside it, even if only a link to one is left.
+fn is_in_entry(cubin: &Path) -> bool {
+    let is_there = |extension| cubin.with_extension(extension).symlink_metadata().is_ok();
+    ["json", "ttir"].into_iter().any(is_there)
+}
+
 impl Metadata {
+    fn read(path: &Path) -> Result<Metadata> {
+        let metadata = Metadata::deserialize(json(path)?);
+        metadata.map_err(|error| unreadable(path, error))
+    }
+
     /// The metadata beside a cubin, if Triton wrote any.
     pub fn beside(cubin: &Path) -> Result<Option<Metadata>> {
         let path = cubin.with_extension("json");
-        let bytes = read_bounded(&path, MAX_FILE_BYTES).unwrap_or_default();
-        if !String::from_utf8_lossy(&bytes).contains("\"num_warps\"") {
+        if !is_in_entry(cubin) {
             return Ok(None);
         }
-        let metadata: Metadata =
-            serde_json::from_slice(&bytes).map_err(|error| Error::file(&path, error))?;
+        // A file of the user's own may have that name too.
+        let is_tritons = match json(&path) {
+            Ok(json) => ["num_warps", "triton_version"]
+                .iter()
+                .any(|key| json.get(key).is_some()),
+            Err(_) => has_extension(cubin, "cubin"),
+        };
+        if !is_tritons && !cubin.with_extension("ttir").exists() {
+            return Ok(None);
+        }
+        let metadata = Metadata::read(&path)?;
         let needs = match () {
             () if metadata.launch_cooperative_grid => beyond::COOPERATIVE,
             () if metadata.tensordesc_meta.iter().flatten().next().is_some() => {
@@ -127,6 +150,22 @@ impl Metadata {
         }
         [own, hidden].concat()
     }
+}
+
+fn json(path: &Path) -> Result<serde_json::Value> {
+    let bytes = read_bounded(path, MAX_FILE_BYTES)?;
+    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        return Err(unreadable(path, "it is UTF-16; save it as UTF-8"));
+    }
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    serde_json::from_slice(text).map_err(|error| unreadable(path, error))
+}
+
+fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::file(
+        path,
+        format!("this JSON should give a Triton kernel's launch, but cannot be read: {cause}"),
+    )
 }
 
 /// Reads a list such as `%out: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %n: i32`.

@@ -2,6 +2,7 @@
 
 mod checker;
 mod compare;
+pub mod data_file;
 mod element;
 mod fill;
 pub mod npy;
