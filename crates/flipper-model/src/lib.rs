@@ -29,7 +29,7 @@ pub use launch::{Launch, Options};
 pub use meaning::{Hypothesis, Meaning, UnknownMeaning};
 pub use memory::Memory;
 pub use outcome::{Coverage, End, Run, Step};
-pub use overlay::{Contents, Overlay};
+pub use overlay::{Contents, Overlay, Uses};
 pub use program::Program;
 pub use proof::{Proof, Skeleton};
 pub use schedule::Schedule;

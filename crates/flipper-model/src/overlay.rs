@@ -32,6 +32,24 @@ struct Pages {
     /// As long as the buffer. The system gives it memory only where it is touched.
     bytes: Vec<u8>,
     is_copied: Vec<bool>,
+    /// What has been done to each byte, if that is being noted.
+    uses: Vec<u8>,
+}
+
+const READ: u8 = 1;
+const WRITTEN: u8 = 2;
+const READ_BACK: u8 = 4;
+
+/// What the runs since [`Overlay::note_uses`] did. An atomic counts as a write alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Uses {
+    /// The addresses that were written, in order,
+    pub written: Vec<Range<u64>>,
+    /// and those of them that were never read.
+    pub unread: Vec<Range<u64>>,
+    /// Whether any byte was read after it was written.
+    pub reads_back: bool,
 }
 
 /// What a run left in one buffer.
@@ -126,6 +144,42 @@ impl<'a> Overlay<'a> {
     pub fn bytes_mut(&mut self, address: u64, size: usize) -> Option<&mut [u8]> {
         let (index, range) = find(&self.bases, address, size)?;
         Some(self.copies[index].open(&self.bases[index].bytes, range))
+    }
+
+    /// The pages of the buffer at `address` that may have changed, each with its place there.
+    pub fn written_pages(&self, address: u64) -> impl Iterator<Item = (usize, &[u8])> {
+        let all = self.bases.iter().zip(&self.copies);
+        let own = all.filter(move |(base, _)| base.address == address);
+        own.flat_map(|(_, pages)| pages.ranges().map(|it| (it.start, &pages.bytes[it])))
+    }
+
+    /// Starts to note which bytes of the buffers that are mapped get read and written.
+    pub fn note_uses(&mut self) {
+        for (base, pages) in self.bases.iter().zip(&mut self.copies) {
+            pages.uses = vec![0; base.bytes.len()];
+        }
+    }
+
+    /// What has been noted.
+    pub fn uses(&self) -> Uses {
+        let mut all = Uses::default();
+        for (base, pages) in self.bases.iter().zip(&self.copies) {
+            let add = |ranges: &mut Vec<Range<u64>>, address: u64| match ranges.last_mut() {
+                Some(last) if last.end == address && address > base.address => last.end += 1,
+                _ => ranges.push(address..address + 1),
+            };
+            for at in pages.ranges().flatten() {
+                let (uses, address) = (pages.uses.get(at).copied().unwrap_or(0), base.address + at as u64);
+                all.reads_back |= uses & READ_BACK != 0;
+                if uses & WRITTEN != 0 {
+                    add(&mut all.written, address);
+                }
+                if uses == WRITTEN {
+                    add(&mut all.unread, address);
+                }
+            }
+        }
+        all
     }
 
     /// How many bytes have been copied.
@@ -224,6 +278,9 @@ impl Global<'_> {
     pub fn read(&mut self, address: u64, size: usize) -> Option<&[u8]> {
         let (index, range) = find(self.bases, address, size)?;
         let (base, pages) = (&self.bases[index].bytes, &mut self.copies[index]);
+        if let Some(uses) = pages.uses.get_mut(range.clone()) {
+            uses.iter_mut().for_each(|it| *it |= if *it & WRITTEN == 0 { READ } else { READ_BACK });
+        }
         Some(match pages.has(range.start) || pages.has(range.end - 1) {
             true => pages.open(base, range),
             false => &base[range],
@@ -233,6 +290,9 @@ impl Global<'_> {
     #[inline]
     pub fn range(&mut self, address: u64, size: usize) -> Option<&mut [u8]> {
         let (index, range) = find(self.bases, address, size)?;
+        if let Some(uses) = self.copies[index].uses.get_mut(range.clone()) {
+            uses.iter_mut().for_each(|it| *it |= WRITTEN);
+        }
         Some(self.copies[index].open(&self.bases[index].bytes, range))
     }
 

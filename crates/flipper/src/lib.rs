@@ -38,6 +38,8 @@ mod plan;
 
 mod spec;
 
+mod recording;
+
 mod code;
 
 mod types;

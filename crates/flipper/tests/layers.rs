@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A module imports only from those after it, so no import goes round in a circle.
-const ORDER: [&str; 11] = [
-    "cli", "api", "study", "report", "engine", "bundle", "judge", "plan", "spec", "code", "types",
+const ORDER: [&str; 12] = [
+    "cli", "api", "study", "report", "engine", "bundle", "judge", "plan", "spec", "recording", "code", "types",
 ];
 
 struct Source {

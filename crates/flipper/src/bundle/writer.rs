@@ -162,6 +162,9 @@ impl Bundle {
         subject: &Subject,
         buffers: &[impl AsRef<[u8]>],
     ) -> Result<()> {
+        if plan.experiments[experiment].is_private() {
+            return Ok(());
+        }
         let folder = buffers_folder(plan, experiment, mutant);
         let planned = &plan.experiments[experiment].arguments;
         for (argument, bytes) in subject.buffers().zip(buffers) {

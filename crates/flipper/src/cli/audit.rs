@@ -9,7 +9,7 @@ use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Experiment files, or builtin:NAME, to run in place of the standard suite
+    /// Experiment files, a capture's folder, or builtin:NAME, to run in place of the standard suite
     #[arg(value_name = "EXP.toml")]
     experiments: Vec<PathBuf>,
     /// Report drift from this earlier bundle

@@ -1,6 +1,7 @@
 //! The command line. Each command is one file, with its `Args` and a `run(args, json)`.
 
 mod audit;
+mod capture;
 mod compare;
 mod completions;
 mod diff;
@@ -54,6 +55,8 @@ enum Command {
     Run(run::Args),
     /// Write a first experiment file for a kernel: source, compiled code or a Triton cache entry
     Init(init::Args),
+    /// Record a program's own launches, each as an experiment that `run` and `audit` take
+    Capture(capture::Args),
     /// Test each claim of the study on this GPU, and print a scorecard
     Replicate(replicate::Args),
     /// Flip classes, or make an edit, in generated kernels, and shrink what shows a difference
@@ -101,6 +104,7 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
     match command {
         Command::Run(args) => run::run(args, json),
         Command::Init(args) => init::run(args, json),
+        Command::Capture(args) => capture::run(args, json),
         Command::Replicate(args) => replicate::run(args, json),
         Command::Search(args) => search::run(args, json),
         Command::Shrink(args) => shrink::run(args, json),

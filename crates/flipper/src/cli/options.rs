@@ -48,6 +48,9 @@ pub struct Options {
         ignore_case = true
     )]
     read_back: ReadBack,
+    /// Let the bundle hold the outputs of a capture's launches, which are its program's data
+    #[arg(long)]
+    keep_data: bool,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -117,6 +120,7 @@ impl Options {
                     ReadBack::Locator => Some(Route::Locator),
                     ReadBack::Reporter => Some(Route::Reporter),
                 },
+                keeps_data: self.keep_data,
                 shard: scale.shard,
                 screen: scale.screen,
                 picked: scale.time,

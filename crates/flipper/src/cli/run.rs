@@ -12,7 +12,7 @@ use crate::types::parallel;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Experiment files, builtin:NAME, or - for standard input
+    /// Experiment files, a capture's folder, builtin:NAME, or - for standard input
     #[arg(required = true, value_name = "EXP.toml")]
     experiments: Vec<PathBuf>,
     #[command(flatten)]

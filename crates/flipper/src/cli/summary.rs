@@ -8,12 +8,12 @@ use flipper_stats::Timing;
 use serde::Serialize;
 
 use crate::cli::output::{self, line};
-use crate::code::names::demangle;
+use crate::code::names::{demangle, short};
 use crate::judge::record::Ending;
 use crate::judge::{ExperimentResult, MutantResult, Results, shift};
 use crate::plan::{Backend, Mutant, Plan};
 use crate::report::front::Front;
-use crate::report::{is_only_answered, machine, syncs};
+use crate::report::{is_only_answered, launches, machine, syncs};
 use crate::spec::case_label;
 use crate::types::Verdict;
 use crate::types::error::Result;
@@ -23,6 +23,15 @@ use crate::types::text::{amount, count, offsets};
 const ROWS: usize = 50;
 /// How many of its syncs get a row.
 const ANSWERS: usize = 200;
+/// The verdicts that a recorded launch's row says enough of.
+const CALM_IN_A_CAPTURE: [Verdict; 6] = [
+    Verdict::NoEffect,
+    Verdict::Inconclusive,
+    Verdict::Withheld,
+    Verdict::PredictedSame,
+    Verdict::Unmodelled,
+    Verdict::Skipped,
+];
 /// How many of the things that need attention are named first.
 const ITEMS: usize = 10;
 /// How many places in the source a row names.
@@ -108,12 +117,23 @@ pub fn verdicts(results: &Results, bundle: &Path, json: bool) -> Result<()> {
             .filter(|mutant| mutant.experiment == index)
             .collect()
     };
-    let numbered: Vec<(usize, &ExperimentResult)> =
+    let mut numbered: Vec<(usize, &ExperimentResult)> =
         results.experiments.iter().enumerate().collect();
+    // Many recorded launches get a row each, and more only where there is more to see.
+    if let Some(rows) = launches::rows(results) {
+        let mut table = output::table(&launches::COLUMNS);
+        table.add_rows(rows);
+        output::coloured(table.set_content_arrangement(ContentArrangement::Dynamic))?;
+        line("")?;
+        let is_calm = |it: &&MutantResult| CALM_IN_A_CAPTURE.contains(&it.verdict) && it.sync.is_none() && it.met != Some(false);
+        numbered.retain(|(index, it)| it.recorded.is_none() || it.void.is_some() || !own(*index).iter().all(is_calm));
+    }
     for cases in numbered.chunk_by(|(_, a), (_, b)| a.name == b.name && !b.case.is_empty()) {
         let (_, first) = cases[0];
         let kernel = if first.case.contains_key("kernel") {
             "code".into()
+        } else if first.recorded.is_some() {
+            format!("`{}`", short(&first.kernel))
         } else {
             format!("`{}`", first.kernel)
         };

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use regex::Regex;
@@ -43,6 +44,37 @@ fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
 /// The C++ name that `name` stands for, or `name` itself.
 pub fn demangle(name: &str) -> String {
     demangle_with(name, DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
+}
+
+/// A name for a table: the function's own, and the first few names among its template arguments.
+pub fn short(mangled: &str) -> String {
+    const MOST_CHARACTERS: usize = 72;
+    /// Words that the demangler adds, and that tell no two kernels apart.
+    const FILLERS: [&str; 9] = ["anonymous", "namespace", "lambda", "operator", "const", "unsigned", "true", "false", "void"];
+    static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b[A-Za-z_]\w*(::)?").expect("it is valid"));
+    let bare = DemangleOptions::new().no_params().no_return_type();
+    let Some(whole) = demangle_with(mangled, bare) else {
+        return mangled.to_owned();
+    };
+    let mut names: Vec<&str> = Vec::new();
+    for name in NAME.find_iter(&whole).map(|it| it.as_str()) {
+        if !name.ends_with("::") && !FILLERS.contains(&name) && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    let Some((own, arguments)) = names.split_first() else {
+        return whole;
+    };
+    let mut length = own.len();
+    let fits = |it: &&&str| {
+        length += it.len() + 2;
+        length <= MOST_CHARACTERS
+    };
+    match (Vec::from_iter(arguments.iter().take_while(fits).copied()), arguments.len()) {
+        (_, 0) => (*own).to_owned(),
+        (shown, all) if shown.len() == all => format!("{own}<{}>", shown.join(", ")),
+        (shown, _) => format!("{own}<{}>", [&shown[..], &["..."]].concat().join(", ")),
+    }
 }
 
 /// A whole kernel name, in which `*` stands for any text.

@@ -5,6 +5,7 @@ mod instrument;
 mod kernel;
 pub mod model;
 mod monitor;
+pub mod tracer;
 pub mod worker;
 mod workload;
 

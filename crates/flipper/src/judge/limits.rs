@@ -32,6 +32,9 @@ pub struct Limits {
     /// The outputs that were not compared element by element.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unordered: Vec<Unordered>,
+    /// Whether a store could be left out unseen, where a recorded launch wrote what was there already.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stale_stores: bool,
     /// What was written and not compared,
     pub unobserved: Vec<String>,
     /// and those of them in which the mutant left other values than the original.
@@ -66,6 +69,7 @@ impl Limits {
             wrong_input_one_in: None,
             tolerances: Vec::new(),
             unordered: Vec::new(),
+            stale_stores: false,
             unobserved: Vec::new(),
             unobserved_differ: Vec::new(),
         }
@@ -137,6 +141,7 @@ impl Limits {
         }
         let (slow, wrong) = (self.slow_one_in, self.wrong_one_in);
         hidden.push(self.hidden_inputs());
+        hidden.extend(self.stale_stores.then(|| "a lost store of a value that was there already".into()));
         hidden.push(match matched {
             Matched::Launches(_) => format!("1 slow launch in {slow}, 1 wrong in {wrong}, and the time of the first, cold one"),
             Matched::Runs(_) => format!("1 slow step in {slow}, 1 wrong run in {wrong}, and any time that is not printed, such as a cold first launch's"),

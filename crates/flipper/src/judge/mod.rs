@@ -14,6 +14,7 @@ mod mismatch;
 mod notes;
 mod promise;
 pub mod record;
+pub mod replay;
 mod results;
 pub mod safety;
 pub mod seen;

@@ -95,6 +95,7 @@ pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     if results.mutants.iter().any(|it| it.sync.is_some()) {
         notes.push(NO_ADVICE.into());
     }
+    notes.extend(super::replay::notes(results));
     on_delivery(results, &mut notes);
     if plan.backend == Backend::Gpu {
         let conditions = Condition::all(plan.host.as_ref(), &results.environments);

@@ -76,6 +76,9 @@ pub struct Baseline {
     pub unwritten: Vec<Unwritten>,
     /// How the model's buffers differ from the GPU's, where both finished.
     pub model_differences: Option<Vec<Difference>>,
+    /// How the GPU's buffers differ from those of the program, for a launch that was recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unlike_recording: Vec<Difference>,
     /// What its first launch left, if that was asked for. A bundle has these as files.
     #[serde(skip)]
     pub buffers: Vec<Vec<u8>>,

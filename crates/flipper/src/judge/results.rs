@@ -11,7 +11,8 @@ use super::seen::Seen;
 use super::sync::SyncResult;
 use super::times::OtherTiming;
 use crate::judge::record::{Coverage, Ending, Environment, Probed};
-use crate::plan::{Backend, Mutant, Rules, Shard, Site};
+use crate::plan::{Backend, Mutant, Recorded, Rules, Shard, Site};
+use crate::recording::Replayed;
 use crate::spec::Case;
 use crate::types::buffer::Difference;
 use crate::types::error::Exit;
@@ -71,6 +72,12 @@ pub struct ExperimentResult {
     /// The last attempt at the sensitivity control.
     pub planted: Option<Timing>,
     pub model: Option<BaselineInModel>,
+    /// For a launch that was recorded in a program, what its capture says,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded: Option<Recorded>,
+    /// and how this run's original compares with the program's, if that can be checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed: Option<Replayed>,
     #[serde(skip)]
     pub seen: Seen,
 }

@@ -64,6 +64,7 @@ pub fn build(
             (Place::Parameter { index, offset }, _) => {
                 job.arguments[index].pointers.push((offset, number))
             }
+            (Place::Address(_) | Place::Elsewhere, _) => {}
             (Place::Global { is_set }, _) => {
                 let global = find(argument, globals)
                     .map_err(|cause| spec.source.error(&argument.span, cause))?;

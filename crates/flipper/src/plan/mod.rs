@@ -11,6 +11,7 @@ mod noise;
 mod off;
 mod prepared;
 pub mod promise;
+mod recorded;
 mod route;
 mod share;
 mod site;
@@ -29,6 +30,7 @@ pub use globals::Global;
 pub use noise::{Fit, Noise};
 pub use off::Off;
 pub use prepared::{Prepared, Settings, Subjects};
+pub use recorded::Recorded;
 pub use route::Route;
 pub use share::Shard;
 pub use site::{Change, Site, word as hex_word};
@@ -156,6 +158,8 @@ pub struct Experiment {
     /// Whether only its outputs and masks are compared.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub untimed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recorded: Option<Recorded>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -278,6 +282,11 @@ impl Argument {
 }
 
 impl Experiment {
+    /// Whether the contents of its buffers must stay out of the bundle.
+    pub fn is_private(&self) -> bool {
+        self.recorded.as_ref().is_some_and(|it| !it.keeps_data)
+    }
+
     /// What the buffer of that name is observed for.
     pub fn role(&self, buffer: &str) -> Option<Observe> {
         self.arguments

@@ -39,6 +39,8 @@ pub struct Settings {
     pub route: Option<Route>,
     /// Whose code of the built-in kernels to use, if not the best for the driver.
     pub builder: Option<Builder>,
+    /// Whether a bundle may hold the data of recorded launches.
+    pub keeps_data: bool,
 }
 
 impl Settings {
@@ -90,6 +92,7 @@ impl Prepared {
                 subjects.push(subject);
             }
         }
+        super::recorded::introduce(&mut subjects);
         let mut mutants = mutants::all(&subjects, selections)?;
         for name in &settings.picked {
             let named = mutants.iter_mut().filter(|mutant| mutant.is_called(name));

@@ -41,6 +41,9 @@ pub struct Subject {
     pub params: Vec<Param>,
     pub param_bytes: usize,
     pub indirect_branches: Vec<(Offset, Vec<Offset>)>,
+    pub(super) keeps_data: bool,
+    /// The addresses of all the run's recorded launches.
+    pub(super) neighbours: Arc<[Range<u64>]>,
     /// The size of a cluster, whether the kernel fixes it or the experiment.
     cluster: Option<[u32; 3]>,
     /// The words that the loader writes into.
@@ -102,6 +105,8 @@ impl Subject {
             seed,
             meaning: settings.meaning,
             route: settings.route,
+            keeps_data: settings.keeps_data,
+            neighbours: Arc::default(),
             table,
             joins: joins(&flow),
             flow,
@@ -228,6 +233,7 @@ impl Subject {
                 )
             })
             .chain(unordered.filter_map(|it| self.unordered_difference(it, original, found)))
+            .map(|it| if self.is_private() { it.without_values() } else { it })
             .collect()
     }
 
@@ -282,6 +288,7 @@ impl Subject {
             wrong_one_in: measure.wrong_one_in,
             timeout_seconds: measure.timeout.as_secs_f64(),
             untimed: !measure.timed,
+            recorded: self.describe_recording(),
         }
     }
 }

@@ -276,6 +276,10 @@ fn bounds(results: &Results) -> Vec<String> {
             "outputs were compared as a set or by a checker, and not element by element",
         ),
         (
+            stated().filter(|it| it.stale_stores).count(),
+            "a lost store would not show where the recorded memory held its value already",
+        ),
+        (
             stated().filter(|it| !it.unobserved.is_empty()).count(),
             "the kernel wrote to a buffer that is not observed",
         ),

@@ -6,6 +6,7 @@ mod files;
 pub mod frame;
 pub mod front;
 mod group;
+pub mod launches;
 mod masks;
 mod mutant;
 mod outline;
@@ -75,6 +76,7 @@ pub fn write(folder: &Path, plan: &Plan, results: &Results, study: Option<Study>
         }
         (None, None) => (front(results), Vec::new()),
     };
+    parts.extend(launches::section(results).map(|it| it.render()));
     parts.extend(syncs::section(results).map(|it| it.render()));
     let report = Report {
         samples: match plan.workload {

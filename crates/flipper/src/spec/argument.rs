@@ -59,6 +59,10 @@ pub enum Place {
     Parameter { index: usize, offset: usize },
     /// The variable of that name is the scalar or buffer. Unless `is_set`, it starts as compiled.
     Global { is_set: bool },
+    /// The buffer lies at this address, within the memory of a recorded launch.
+    Address(u64),
+    /// It counts what changed in the rest of that memory.
+    Elsewhere,
 }
 
 /// Checks the arguments against each other, and takes the buffers' sizes out of `room`.

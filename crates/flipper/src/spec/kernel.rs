@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::argument::{self, Argument};
 use super::document::{Node, Span};
 use super::parameter::{self, Parameter};
+use super::recorded::{self, Recorded};
 use crate::code::builtin::{self, Kernels};
 use crate::code::compile::{self, Compiled, Recipe};
 use crate::types::error::Result;
@@ -35,7 +36,7 @@ pub struct Kernel {
     pub name: String,
     pub grid: [u32; 3],
     /// Whether `grid` counts blocks for each multiprocessor, see [`Kernel::grid_on`].
-    per_sm: bool,
+    pub(super) per_sm: bool,
     pub block: [u32; 3],
     pub shared_bytes: u32,
     pub cluster: Option<[u32; 3]>,
@@ -43,6 +44,7 @@ pub struct Kernel {
     /// Every scalar and buffer of the parameters, and then the globals.
     pub arguments: Vec<Argument>,
     pub spans: Spans,
+    pub recorded: Option<Recorded>,
 }
 
 /// Where to point when the cubin disagrees.
@@ -54,6 +56,19 @@ pub struct Spans {
     pub block: Span,
     pub cluster: Span,
     pub arguments: Span,
+}
+
+impl Spans {
+    pub(super) fn all_at(span: Span) -> Spans {
+        Spans {
+            code: span.clone(),
+            name: span.clone(),
+            grid: span.clone(),
+            block: span.clone(),
+            cluster: span.clone(),
+            arguments: span,
+        }
+    }
 }
 
 impl Kernel {
@@ -71,6 +86,7 @@ impl Kernel {
             "cubin",
             "builtin",
             "source",
+            "launch",
             "compiler",
             "flags",
             "include",
@@ -82,6 +98,9 @@ impl Kernel {
             "args",
             "globals",
         ])?;
+        if let Some(launch) = node.get("launch") {
+            return recorded::read(node, launch, folder, room);
+        }
         let code = node.one_of(&["cubin", "builtin", "source"])?;
         let stray = ["compiler", "flags", "include"]
             .iter()
@@ -136,6 +155,7 @@ impl Kernel {
             cluster: node.read("cluster", cluster)?,
             parameters,
             arguments,
+            recorded: None,
             spans: Spans {
                 code: code.span(),
                 name: name.span(),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::document::Node;
 use crate::types::error::Result;
 
-const TIMEOUTS: std::ops::RangeInclusive<Duration> =
+pub const TIMEOUTS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_secs(3600);
 
 const RAREST: u64 = 1_000_000_000;

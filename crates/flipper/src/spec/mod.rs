@@ -9,6 +9,7 @@ pub mod labels;
 mod measure;
 mod mutation;
 mod parameter;
+mod recorded;
 mod sweep;
 pub mod workload;
 
@@ -19,13 +20,14 @@ pub use argument::{Argument, Data, Observe, Place, read_tolerance};
 pub use compare::{By, Compare};
 pub use document::{Node, Source};
 pub use kernel::{Code, Kernel};
-pub use measure::{Margin, Measure};
+pub use measure::{Margin, Measure, TIMEOUTS};
 pub use mutation::{MAX_MUTANTS, Mutation, Scope};
 pub use parameter::POINTER_BYTES;
 pub use sweep::{Case, case_label};
 pub use workload::Workload;
 
 use crate::code::builtin;
+use crate::recording::Index;
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
 
@@ -52,10 +54,10 @@ pub enum Experiments {
 }
 
 impl Experiments {
-    /// Reads some files, or `builtin:NAME`.
+    /// Reads some files, captures, or `builtin:NAME`.
     pub fn load(paths: &[PathBuf]) -> Result<Experiments> {
-        let mut specs = Vec::new();
-        for path in paths {
+        let (paths, mut specs) = (files(paths)?, Vec::new());
+        for path in &paths {
             match Experiments::parse(Source::load(path)?, path)? {
                 Experiments::Kernels(cases) => specs.extend(cases),
                 workload if paths.len() == 1 => return Ok(workload),
@@ -92,7 +94,7 @@ impl Spec {
     /// that they ask for with `also`.
     pub fn load_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Spec>> {
         let mut specs = Vec::new();
-        for path in paths.iter().map(AsRef::as_ref) {
+        for path in &files(paths)? {
             specs.extend(Spec::parse(Source::load(path)?, path)?);
         }
         with_companions(specs)
@@ -147,6 +149,21 @@ impl Spec {
         let cases = cases.collect::<Result<_>>()?;
         labels::read(root).map(|_| cases)
     }
+}
+
+/// These paths, with each capture's experiment files in place of its folder.
+fn files(paths: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths.iter().map(AsRef::as_ref) {
+        if Index::is_in(path) {
+            files.extend(Index::open(path)?.experiments(path)?);
+        } else if path.is_dir() {
+            return Err(Error::file(path, "it is a folder, and not one that `flipper capture` wrote"));
+        } else {
+            files.push(path.to_owned());
+        }
+    }
+    Ok(files)
 }
 
 /// Adds each built-in experiment that `also` names, unless it is there already.

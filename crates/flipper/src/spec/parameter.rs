@@ -20,6 +20,18 @@ pub struct Parameter {
     alignment: usize,
 }
 
+impl Parameter {
+    pub(super) fn recorded(name: &str, size: usize, span: &Span) -> Parameter {
+        Parameter {
+            name: name.into(),
+            size,
+            what: "the recorded one".into(),
+            span: span.clone(),
+            alignment: 1,
+        }
+    }
+}
+
 /// Reads the `index`-th parameter, or a field of it, and adds its scalars and buffers to `leaves`.
 pub(super) fn read(
     node: Node<'_>,

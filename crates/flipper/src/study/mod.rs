@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod campaign;
+pub mod capture;
 pub mod init;
 pub mod pool;
 pub mod publish;

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::audit::{Audit, History};
+use super::capture;
 use super::search::Outcome;
 use crate::bundle::{self, Checked};
+use crate::recording::Index;
 use crate::report;
 use crate::report::front::Front;
 use crate::report::pool::Pool;
@@ -18,11 +20,15 @@ pub enum Stored {
     Comparison(Box<History>),
     Search(Box<Outcome>),
     Pool(Box<Pool>),
+    Capture(Box<Index>),
 }
 
 impl Stored {
     pub fn open(folder: &Path) -> Result<Stored> {
         if !bundle::is_there(folder) {
+            if Index::is_in(folder) {
+                return Ok(Stored::Capture(Index::open(folder)?.into()));
+            }
             if let Some(outcome) = Outcome::read(folder)? {
                 return Ok(Stored::Search(outcome.into()));
             }
@@ -46,6 +52,7 @@ impl Stored {
             Stored::Comparison(history) => history.write_page(folder),
             Stored::Search(outcome) => outcome.write_page(folder),
             Stored::Pool(pool) => pool.write_page(folder),
+            Stored::Capture(index) => capture::write_page(index, folder),
         }
     }
 
@@ -59,6 +66,7 @@ impl Stored {
             Stored::Comparison(history) => history.front(),
             Stored::Search(outcome) => outcome.front(),
             Stored::Pool(pool) => pool.front(),
+            Stored::Capture(index) => capture::front(index),
         })
     }
 }

@@ -113,7 +113,8 @@ pub fn run(request: &Request) -> Result<Trace> {
     let subject = &prepared.kernel_subjects()[0];
     let mutant = choose(&prepared.plan, request.mutant.as_deref())?;
 
-    let model = Model::new(subject, request.model_budget);
+    let memory = subject.memory()?;
+    let model = Model::new(subject, request.model_budget).within(&memory);
     let follow = |sites: &[Site]| -> Result<Path> {
         let image = subject.patched(sites);
         let trace = Some((request.block, request.warp));

@@ -10,6 +10,8 @@ pub mod parallel;
 pub mod temporary;
 pub mod text;
 mod verdict;
+#[path = "../../tracer/wire.rs"]
+pub mod wire;
 
 pub use channel::Channel;
 pub use verdict::Verdict;

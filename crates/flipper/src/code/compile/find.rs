@@ -20,8 +20,9 @@ const SYSTEM: [&str; 3] = [
     "/usr/lib64",
 ];
 /// Folders of Python packages that are laid out like a toolkit.
-const WHEELS: [&str; 4] = [
+const WHEELS: [&str; 5] = [
     "nvidia/cu13",
+    "nvidia/cuda_cupti",
     "nvidia/cuda_nvcc",
     "nvidia/cuda_nvrtc",
     "triton/backends/nvidia",
@@ -113,6 +114,16 @@ pub fn compiler(tools: &[Tool], target: Option<Target>) -> Result<Compiler, Stri
          compile it elsewhere and name the cubin",
         names.join(" or ")
     ))
+}
+
+/// CUPTI, for a `program` whose loader does not find it: among that Python's packages if it is one,
+/// or in a toolkit.
+pub fn cupti(program: &str) -> Option<PathBuf> {
+    let is_python = Path::new(program).file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
+    let own = iter::once_with(|| if is_python { packages_of(program.into()) } else { Vec::new() });
+    let roots = own.flatten().chain(toolkits()).chain(iter::once_with(python_packages).flatten());
+    let folders = roots.flat_map(|root| ["lib", "lib64", "extras/CUPTI/lib64"].map(|it| root.join(it)));
+    files(folders, &["libcupti.so.13", "libcupti.so.12"]).next()
 }
 
 /// The absolute paths in an environment variable.

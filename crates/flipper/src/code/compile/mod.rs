@@ -19,6 +19,7 @@ use crate::types::parallel;
 use crate::types::temporary::Temporary;
 use cache::Key;
 use find::Compiler;
+pub use find::cupti as find_cupti;
 pub use flags::check_flag;
 use nvrtc::Nvrtc;
 use paths::Inputs;

@@ -22,7 +22,7 @@ const NUMBER: u64 = 1 << 60;
 /// `None` if the original fails, which the run itself will then record.
 pub fn measure(gpu: &mut Gpu, subject: &Subject, planned: &Experiment) -> Result<Option<Noise>> {
     let clock_khz = gpu.device().clock_khz;
-    let mut runner = Runner::new(gpu, subject, Vec::new());
+    let mut runner = Runner::new(gpu, subject, &subject.memory()?, Vec::new());
     if !runner.baseline()?.is_clean() {
         return Ok(None);
     }

@@ -64,7 +64,8 @@ pub fn run(
         let is_due = queue.pending(experiment) > 0
             || (leading && queue.ask(|judge| judge.lacks_baseline(experiment)));
         if is_due && queue.is_open(experiment) {
-            let model = Rehearser::new(queue.plan, experiment, subject, queue.monitor)?;
+            let memory = subject.memory()?;
+            let model = Rehearser::new(queue.plan, experiment, (subject, &memory), queue.monitor)?;
             let fresh = match gpu.is_some() && queue.pending(experiment) > 0 {
                 true => fresh::sets(subject),
                 false => Vec::new(),
@@ -79,7 +80,7 @@ pub fn run(
                 fresh_models: fresh.iter().map(|_| OnceLock::new()).collect(),
             };
             work.run(gpu.as_deref_mut().map(|gpu| OnGpu {
-                runner: Runner::new(gpu, subject, fresh.clone()),
+                runner: Runner::new(gpu, subject, &memory, fresh.clone()),
                 sites: None,
                 fresh_sets: 0,
             }))?;
@@ -153,6 +154,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
             trial: None,
             unwritten: Vec::new(),
             model_differences: None,
+            unlike_recording: Vec::new(),
             buffers: Vec::new(),
         };
         let predicted = match runner {
@@ -168,6 +170,9 @@ impl<'a, 'p> Work<'a, '_, 'p> {
                 self.heed_hang(baseline.trial.insert(runner.baseline()?));
                 if let Some(gpu) = runner.reference() {
                     (baseline.model, baseline.model_differences) = model.beside(gpu)?;
+                    if let Some(recorded) = &subject.spec.kernel.recorded {
+                        baseline.unlike_recording = subject.differences(&recorded.expected, gpu);
+                    }
                 }
                 runner
                     .reference()

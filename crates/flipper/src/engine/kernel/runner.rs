@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flipper_gpu::{
-    Details, Extras, Gpu, Inputs, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind,
+    Details, Extras, Gpu, Inputs, Launch, Load, Loaded, Patch, Region, Snapshot, Stop, StopKind,
 };
 use flipper_sass::{Offset, Word};
 use flipper_stats::{Arm, LAUNCHES};
@@ -83,8 +83,11 @@ impl<'w> Turn<'w> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(gpu: &'a mut Gpu, subject: &'a Subject, fresh: Vec<Inputs>) -> Runner<'a> {
-        gpu.prepare_with(subject.job.clone(), fresh);
+    pub fn new(gpu: &'a mut Gpu, subject: &'a Subject, memory: &Arc<[Region]>, fresh: Vec<Inputs>) -> Runner<'a> {
+        match subject.scene(memory) {
+            Some(scene) => gpu.prepare_recorded(subject.job.clone(), scene),
+            None => gpu.prepare_with(subject.job.clone(), fresh),
+        }
         Runner {
             gpu,
             subject,
@@ -169,10 +172,11 @@ impl<'a> Runner<'a> {
     }
 
     /// The scratch bytes after each of so many launches of a probed copy, or `None` if that
-    /// stopped. A launch that changed the results is not the kernel's, and is left out.
-    pub fn watch(&mut self, probed: &Altered, launches: usize) -> Result<Option<Vec<Vec<u8>>>> {
+    /// stopped. A launch that changed the results is not the kernel's, and is left out. The probe
+    /// is in the original, or else `in_mutant`.
+    pub fn watch(&mut self, probed: &Altered, in_mutant: bool, launches: usize) -> Result<Option<Vec<Vec<u8>>>> {
         let (mut extras, mut faithful) = (self.extras(), Vec::new());
-        extras.scratch = true;
+        (extras.scratch, extras.untimed, extras.is_tidy) = (true, true, !in_mutant);
         let subject = self.subject;
         let mut comparer = Comparer::new(subject, self.references.get(&0).cloned());
         let stop = self.launch(probed, [1, launches], &extras, |loaded, details| {

@@ -59,13 +59,13 @@ impl<'a> Sites<'a> {
             let code = own.as_ref().unwrap_or(&self.original);
             let probe = install(code, Probe::of_site(code, site));
             let mut reach = Reach {
-                site: self.watch(runner, probe)?,
+                site: self.watch(runner, probe, may_divert)?,
                 joins: Vec::new(),
             };
             let never_ran = reach.site.as_ref().is_some_and(|it| it.ran == 0);
             for join in self.joins_of(site).into_iter().filter(|_| !never_ran) {
                 let probe = install(&self.original, Probe::of_join(&self.original, join));
-                reach.joins.push(self.watch(runner, probe)?);
+                reach.joins.push(self.watch(runner, probe, false)?);
             }
             all.push(reach);
         }
@@ -91,6 +91,7 @@ impl<'a> Sites<'a> {
         &mut self,
         runner: &mut Runner<'_>,
         probe: Option<(Probe, Altered)>,
+        in_mutant: bool,
     ) -> Result<Option<Probed>> {
         let Some((probe, copy)) = probe else {
             return Ok(None);
@@ -103,7 +104,7 @@ impl<'a> Sites<'a> {
         for launches in PROBE_LAUNCHES {
             let watched = match self.has_failed {
                 true => None,
-                false => runner.watch(&copy, launches)?,
+                false => runner.watch(&copy, in_mutant, launches)?,
             };
             let Some(faithful) = watched else {
                 self.has_failed = true;

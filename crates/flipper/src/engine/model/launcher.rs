@@ -1,9 +1,10 @@
 //! One launch of an experiment's kernel in the model.
 
+use flipper_gpu::Region;
 use flipper_model::{End, Launch, Options, Overlay, Program, Rehearsal, Rehearsed, Run};
 
 use super::outputs::Outputs;
-use super::variables;
+use super::{recorded, variables};
 use crate::engine::{Event, Monitor};
 use crate::plan::Subject;
 use crate::types::error::Result;
@@ -18,6 +19,8 @@ pub struct Launcher<'a> {
     pub launch: Launch,
     /// Other contents for some buffers.
     pub inputs: &'a [(usize, Vec<u8>)],
+    /// The memory of a recorded launch.
+    pub regions: &'a [Region],
     /// The blocks that are run, if not all.
     pub sample: Option<Vec<u64>>,
     pub monitor: Option<&'a Monitor>,
@@ -54,6 +57,7 @@ impl<'a> Launcher<'a> {
             subject,
             launch,
             inputs: &[],
+            regions: &[],
             sample: None,
             monitor: None,
         }
@@ -68,7 +72,34 @@ impl<'a> Launcher<'a> {
     /// One launch on fresh buffers. `what` names the program to whoever follows the run.
     pub fn run(&self, program: &Program, options: Options, what: &str) -> Result<Launched<'a>> {
         let mut memory = self.memory(program);
-        let obstacle = variables::obstacle(self.subject, &mut memory);
+        let (run, rehearsed) = self.run_in(program, options, what, &mut memory)?;
+        let copied_bytes = memory.copied_bytes();
+        let buffers = self.subject.job.buffers.iter().enumerate();
+        let outputs = Outputs::new(buffers.map(|(index, buffer)| {
+            let mut left = || {
+                variables::left(self.subject, &mut memory, index)
+                    .or_else(|| recorded::left(self.subject, self.regions, &mut memory, index))
+                    .or_else(|| memory.take(address(index)))
+            };
+            buffer.observed.then(&mut left).flatten().unwrap_or_default()
+        }));
+        Ok(Launched {
+            run,
+            rehearsed,
+            outputs,
+            copied_bytes,
+        })
+    }
+
+    /// One launch on this memory. It was rehearsed unless it could not begin.
+    pub fn run_in(
+        &self,
+        program: &Program,
+        options: Options,
+        what: &str,
+        memory: &mut Overlay<'_>,
+    ) -> Result<(Run, Option<Rehearsed>)> {
+        let obstacle = variables::obstacle(self.subject, memory);
         // A run of no steps finds what else keeps the kernel from running.
         let budget = if obstacle.is_some() {
             0
@@ -76,26 +107,14 @@ impl<'a> Launcher<'a> {
             options.budget
         };
         let options = Options { budget, ..options };
-        let rehearsed = self.rehearse(program, options, what, |it| it.run(&mut memory))?;
-        let (mut run, copied_bytes) = (rehearsed.run.clone(), memory.copied_bytes());
+        let rehearsed = self.rehearse(program, options, what, |it| it.run(memory))?;
+        let mut run = rehearsed.run.clone();
         if let Some(cause) = &obstacle
             && !matches!(run.end, End::Unmodelled(_))
         {
             run.end = End::Unmodelled(cause.clone());
         }
-        let buffers = self.subject.job.buffers.iter().enumerate();
-        let outputs = Outputs::new(buffers.map(|(index, buffer)| {
-            let mut left = || variables::left(self.subject, &mut memory, index);
-            let left = buffer.observed.then(&mut left).flatten();
-            let taken = memory.take(address(index)).filter(|_| buffer.observed);
-            left.or(taken).unwrap_or_default()
-        }));
-        Ok(Launched {
-            run,
-            rehearsed: obstacle.is_none().then_some(rehearsed),
-            outputs,
-            copied_bytes,
-        })
+        Ok((run, obstacle.is_none().then_some(rehearsed)))
     }
 
     /// Whether a run's results may depend on how the hardware approximates a function.
@@ -109,13 +128,16 @@ impl<'a> Launcher<'a> {
         self.rehearse(program, options, "the original with other roundings", ask)
     }
 
-    fn memory(&self, program: &Program) -> Overlay<'a> {
+    pub fn memory(&self, program: &Program) -> Overlay<'a> {
         let mut memory = Overlay::new(program);
-        for (index, buffer) in self.subject.job.buffers.iter().enumerate() {
+        let buffers = self.subject.job.buffers.iter().enumerate();
+        // A recorded launch's buffers lie in its regions, or are variables.
+        for (index, buffer) in buffers.filter(|_| self.subject.recording().is_none()) {
             let other = self.inputs.iter().find(|(of, _)| *of == index);
             let initial = other.map_or(&buffer.initial, |(_, bytes)| bytes);
             memory.map(&buffer.name, address(index), initial);
         }
+        recorded::set(self.subject, self.regions, &mut memory);
         variables::set(self.subject, &mut memory);
         memory
     }

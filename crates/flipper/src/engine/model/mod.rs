@@ -3,6 +3,7 @@
 mod launcher;
 mod meanings;
 mod outputs;
+mod recorded;
 mod rehearser;
 mod variables;
 
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use flipper_model::{End, Meaning, Options, Program, Run, Schedule};
 use flipper_sass::Offset;
 
+pub use recorded::{Footprint, footprint};
 pub use rehearser::Rehearser;
 
 use crate::judge::record::{Coverage, Ending, Predicted, Prediction, Sampled};
@@ -54,6 +56,12 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(subject: &'a Subject, budget: u64) -> Model<'a> {
         Model::with(Launcher::new(subject), budget, LEAST_ROOM)
+    }
+
+    /// The same, with the memory of a recorded launch.
+    pub fn within(mut self, regions: &'a [flipper_gpu::Region]) -> Model<'a> {
+        self.launcher.regions = regions;
+        self
     }
 
     fn with(launcher: Launcher<'a>, budget: u64, least_room: usize) -> Model<'a> {

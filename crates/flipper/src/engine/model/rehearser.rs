@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
+use flipper_gpu::Region;
 use flipper_model::{End, Proof, Schedule, Skeleton};
 use flipper_sass::Offset;
 
@@ -50,13 +51,14 @@ impl<'a> Rehearser<'a> {
     pub fn new(
         plan: &'a Plan,
         experiment: usize,
-        subject: &'a Subject,
+        (subject, regions): (&'a Subject, &'a [Region]),
         monitor: &'a Monitor,
     ) -> Result<Rehearser<'a>> {
         let mut rehearser = Rehearser {
             plan,
             launcher: Launcher {
                 monitor: Some(monitor),
+                regions,
                 ..Launcher::new(subject)
             },
             skeleton: Arc::default(),

@@ -55,6 +55,9 @@ pub fn obstacle(subject: &Subject, memory: &mut Overlay<'_>) -> Option<String> {
     if subject.job.cluster.is_some_and(|size| size != [1; 3]) {
         return Some("the kernel runs in clusters of blocks".into());
     }
+    if subject.recording().is_some_and(|it| it.launch.cooperative) {
+        return Some("the launch is cooperative, and the model runs one block at a time".into());
+    }
     let mut variables = in_memory(subject);
     let (global, ..) = variables.find(|(it, at, _)| memory.bytes_mut(*at, it.size).is_none())?;
     Some(format!("the model does not hold `{}`", global.name))

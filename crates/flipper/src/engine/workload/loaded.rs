@@ -9,14 +9,14 @@ use std::process::Command;
 use flipper_cubin::Cubin;
 use flipper_sass::Word;
 
+use crate::engine::tracer::{self, Tracer, contents, texts};
 use crate::judge::workload::LaunchLog;
 use crate::plan::Mutant;
 use crate::plan::copies::{Copies, Variant};
 use crate::plan::workload::Kernel;
 use crate::spec::workload::{OUT, Workload};
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
 
-const TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libtracer.so"));
 /// These would have the driver compile PTX in place of a cubin, or wait for a debugger.
 const CLEARED: [&str; 3] = [
     "CUDA_FORCE_PTX_JIT",
@@ -29,7 +29,7 @@ pub struct Route<'a> {
     workload: &'a Workload,
     copies: &'a Copies,
     gpu: String,
-    tracer: PathBuf,
+    tracer: Tracer,
     /// The library that is the command's own program, whose copy is run and not preloaded.
     program: Option<usize>,
 }
@@ -37,8 +37,7 @@ pub struct Route<'a> {
 impl<'a> Route<'a> {
     /// `gpu` is the UUID of the only GPU that the program will see.
     pub fn new(workload: &'a Workload, copies: &'a Copies, gpu: String) -> Result<Route<'a>> {
-        let tracer = copies.scratch.path().join("libtracer.so");
-        fs::write(&tracer, TRACER).map_err(|error| Error::file(&tracer, error))?;
+        let tracer = Tracer::new(copies.scratch.path())?;
         let program = fs::canonicalize(workload.folder.join(&workload.command[0])).ok();
         let program = copies
             .originals
@@ -77,9 +76,7 @@ impl<'a> Route<'a> {
             command.env_remove(name);
         }
         if traced {
-            command
-                .env("CUDA_INJECTION64_PATH", &self.tracer)
-                .env("FLIPPER_TRACE", folder);
+            self.tracer.attach(&mut command, folder);
         }
         command
     }
@@ -133,17 +130,15 @@ impl<'a> Route<'a> {
 pub fn launch_log(folder: &Path, mutant: Option<&Mutant>) -> Result<LaunchLog, String> {
     let patched = mutant.map(Mutant::kernel_names).unwrap_or_default();
     let mut log = LaunchLog::default();
-    let lists = texts(folder, |name| name.ends_with(".kernels"));
-    let lines = lists.iter().flat_map(|list| list.lines());
-    for (time, name) in lines.filter_map(|line| line.split_once(' ')) {
-        let nanoseconds = time.parse().unwrap_or(0);
-        log.all.add(nanoseconds);
-        if patched.contains(name) {
-            log.patched.entry(name.into()).or_default().add(nanoseconds);
+    for (name, own) in tracer::launches(folder) {
+        log.all.launches += own.launches;
+        log.all.nanoseconds += own.nanoseconds;
+        if patched.contains(&name[..]) {
+            log.patched.insert(name, own);
         }
     }
     if log.all.launches == 0 {
-        let error = texts(folder, |name| name.ends_with(".error")).pop();
+        let error = tracer::complaint(folder);
         return Err(error.unwrap_or("CUPTI reported no launch of any kernel".into()));
     }
     let kernels = mutant.map_or(&[][..], Mutant::kernels);
@@ -171,17 +166,4 @@ fn holds(code: &[u8], kernel: &Kernel) -> bool {
         let at = word.offset as usize;
         code.get(at..at + Word::BYTES) == Some(&word.after.to_bytes()[..])
     })
-}
-
-/// The files with such names. One that cannot be read is evidence that is missing.
-fn contents(folder: &Path, wanted: fn(&str) -> bool) -> impl Iterator<Item = Vec<u8>> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter(move |entry| wanted(&entry.file_name().to_string_lossy()))
-        .filter_map(|entry| fs::read(entry.path()).ok())
-}
-
-fn texts(folder: &Path, wanted: fn(&str) -> bool) -> Vec<String> {
-    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-    contents(folder, wanted).map(text).collect()
 }

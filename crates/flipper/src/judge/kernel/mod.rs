@@ -21,8 +21,9 @@ use super::results::{Bound, Matched, MutantResult, Place};
 use super::seen::Seen;
 use super::sync::{Facts, SyncResult};
 use super::verdict::{Findings, conclude};
-use super::{safety, wording};
+use super::{replay, safety, wording};
 use crate::plan::{Backend, Experiment, Mutant, Plan, Rules};
+use crate::recording::Writes;
 use crate::spec::Observe;
 use crate::types::{Channel, Verdict};
 
@@ -136,6 +137,7 @@ fn findings(
     let is_proven = mismatch == Mismatch::Mutants;
     let mut doubts = Vec::from_iter(mismatch.doubt(&how));
     if !is_proven {
+        doubts.extend(experiment.recorded.as_ref().and_then(replay::doubt));
         doubts.extend(model_warning(result, observed, plan));
     }
     let may_be_null = mismatch == Mismatch::None && !observed.reach.is_empty();
@@ -247,6 +249,7 @@ fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) ->
         fresh_inputs,
         wrong_input_one_in: Some(wrong_one_in(fresh_inputs)).filter(|&it| it > 1),
         tolerances: tolerances.collect(),
+        stale_stores: (experiment.recorded.as_ref()).is_some_and(|it| it.writes != Writes::Marked),
         unordered: experiment.unordered.clone(),
         unobserved_differ: unobserved.iter().filter(differs).cloned().collect(),
         unobserved: unobserved.into_iter().collect(),

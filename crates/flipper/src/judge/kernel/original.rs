@@ -12,8 +12,9 @@ use crate::judge::results::{BaselineInModel, ExperimentResult, SiteControl};
 use crate::judge::safety::Rehearsal;
 use crate::judge::seen::Seen;
 use crate::judge::times::Tests;
-use crate::judge::wording;
+use crate::judge::{replay, wording};
 use crate::plan::{Backend, Experiment, Plan};
+use crate::recording::Replayed;
 use crate::spec::Observe;
 
 pub struct Original<'a> {
@@ -28,6 +29,7 @@ pub struct Original<'a> {
     /// Whether the model gave the GPU's outputs for the original.
     pub model_agrees: bool,
     pub lapses: Lapses,
+    replayed: Option<Replayed>,
     /// Whether a probe has seen something else than the model, which then cannot stand in for one.
     pub model_is_contradicted: bool,
     /// The attempts at each stretch's control, by its offsets. The last counts.
@@ -48,6 +50,7 @@ impl<'a> Original<'a> {
             model: None,
             model_agrees: false,
             lapses: Lapses::default(),
+            replayed: None,
         }
     }
 
@@ -91,6 +94,12 @@ impl<'a> Original<'a> {
     pub fn take_baseline(&mut self, baseline: &Baseline, clock_khz: u32) {
         let (model, backend) = (in_model(baseline), self.plan.backend);
         self.clock_khz = clock_khz;
+        if self.experiment.recorded.is_some() && self.compares() {
+            self.replayed = replay::of(baseline);
+            if let Some(why) = self.replayed.as_ref().and_then(|it| it.reason.clone()) {
+                self.controls.fail(why);
+            }
+        }
         match (&baseline.trial, &model.end) {
             (Some(trial), _) => {
                 self.check_original(trial, Arm::Original);
@@ -110,7 +119,10 @@ impl<'a> Original<'a> {
                 .fail(format!("the original faults in the model: {cause}")),
             (None, Ending::Finished | Ending::Unmodelled(_)) => {}
         }
-        self.check_writes(baseline);
+        // What a recorded launch's outputs can show, its capture has said.
+        if self.experiment.recorded.is_none() {
+            self.check_writes(baseline);
+        }
         let role = |buffer: &str| self.experiment.role(buffer);
         self.model_agrees = baseline
             .model_differences
@@ -209,6 +221,8 @@ impl<'a> Original<'a> {
             quiet: self.controls.quiet.clone().map(|it| it.typical),
             planted: self.planted.clone().and_then(Result::ok),
             model: self.model.clone(),
+            recorded: self.experiment.recorded.clone(),
+            replayed: self.replayed.clone(),
             seen,
         }
     }

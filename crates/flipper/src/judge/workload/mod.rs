@@ -4,7 +4,7 @@ mod runs;
 
 use std::collections::BTreeSet;
 
-pub use runs::{Failure, LaunchLog, Plant, Run, Runs, Stage};
+pub use runs::{Failure, LaunchLog, Launches, Plant, Run, Runs, Stage};
 
 use super::controls::Controls;
 use super::evidence::{self, Evidence, Piece};

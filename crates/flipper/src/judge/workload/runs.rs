@@ -73,7 +73,7 @@ pub struct LaunchLog {
     pub unpatched: BTreeSet<String>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Launches {
     pub launches: u64,
     pub nanoseconds: u64,

@@ -130,7 +130,8 @@ pub fn experiments(plans: [&Plan; 2]) -> Vec<Pair> {
             e.block,
             e.cluster,
             e.shared_bytes,
-            arguments
+            arguments,
+            e.recorded.as_ref().map(|it| &it.sha256)
         ])
         .to_string()
     };

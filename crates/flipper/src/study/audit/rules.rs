@@ -12,6 +12,7 @@ use crate::judge::differences;
 use crate::judge::record::ReadBack;
 use crate::judge::seen::{End, Seen};
 use crate::plan::{Argument, Backend, Change};
+use crate::recording::Replay;
 use crate::spec::Observe;
 use crate::types::Verdict;
 use crate::types::buffer::{Difference, difference};
@@ -99,6 +100,10 @@ pub fn judge(sides: Sides<'_>, tests: usize) -> Result<Vec<(Option<Kind>, Findin
         return Ok(findings);
     }
     findings.push((Some(Kind::Code), code(sides)));
+    if let Some(finding) = recorded_outputs(sides) {
+        findings.push((Some(Kind::Output), finding));
+        return Ok(findings);
+    }
     if let Some(why) = void {
         findings.push((None, Inconclusive.because(why)));
         return Ok(findings);
@@ -228,6 +233,13 @@ fn code(sides: Sides<'_>) -> Finding {
     }
 }
 
+/// Drift, if a recorded launch gave its program's results in the baseline and no longer does.
+fn recorded_outputs(sides: Sides<'_>) -> Option<Finding> {
+    let [before, after] = sides.map(|it| it.reading.results.experiments[it.experiment].replayed.as_ref());
+    let why = after?.reason.as_ref().filter(|_| sides[0].mutant.is_none())?;
+    (before?.replay == Replay::Exact).then(|| Drift.because(format!("it replayed exactly, and now {why}")))
+}
+
 /// Compares the buffers of one role. A mutant that matches its original in both bundles is the
 /// same, since the original's own check speaks for the values.
 fn buffers(sides: Sides<'_>, role: Observe) -> Result<Finding> {
@@ -260,10 +272,17 @@ fn buffers(sides: Sides<'_>, role: Observe) -> Result<Finding> {
         if before.is_empty() {
             return Ok(Same.because("equal to the original's in both"));
         }
-        // Only a timed trial on a GPU keeps a mutant's buffers.
-        if sides.iter().any(|side| side.seen().code.is_empty()) {
+        // Only a timed trial on a GPU keeps a mutant's buffers, and seldom a recorded launch's.
+        if experiment.recorded.is_some() || sides.iter().any(|side| side.seen().code.is_empty()) {
             return Ok(Same.because(format!("in both, {}", text(before))));
         }
+    }
+    // A run in which its original gave anything else is void.
+    if experiment.recorded.is_some() {
+        return Ok(match sides.iter().all(|it| it.reading.backend == Backend::Gpu) {
+            true => Same.because("equal to what the program computed in both"),
+            false => Unmeasured.because("the model's outputs are not held to the program's"),
+        });
     }
     let compare = |argument: &Argument| {
         let [a, b] = sides.map(|side| side.reading.buffer(side.experiment, side.mutant, argument));

@@ -1,10 +1,13 @@
 //! Launches that an experiment file cannot describe, and that a capture can.
 
+use std::path::Path;
+
 use flipper_sass::op::{self, Operand};
 use flipper_sass::{Table, Word};
 
 use super::Facts;
 use super::declaration::{Declared, Kind};
+use crate::types::error::{Error, Result};
 
 /// From this architecture on, the driver's values lie elsewhere in constant bank 0.
 const MOVED_SM: u16 = 100;
@@ -19,6 +22,21 @@ pub(super) fn refusal(needs: &str) -> String {
         "the kernel needs {needs}, which an experiment file cannot describe. \
          Record it from a program that launches it, with `flipper capture --out DIR -- COMMAND`"
     )
+}
+
+/// A script has no kernel to describe, and launches some that can be recorded.
+pub(super) fn refuse_script(path: &Path) -> Result<()> {
+    let runner = match path.extension().map(|it| it.to_ascii_lowercase()) {
+        Some(it) if it == "py" => "python ",
+        Some(it) if it == "sh" => "sh ",
+        Some(it) if it == "ipynb" => "jupyter execute ",
+        _ => return Ok(()),
+    };
+    let path = path.display();
+    Err(Error::usage(format!(
+        "{path}: it is a script, and `init` takes a kernel's source or code. To test the kernels \
+         that it launches, record them: `flipper capture --out DIR -- {runner}{path}`"
+    )))
 }
 
 /// What the kernel needs of that kind, if anything.

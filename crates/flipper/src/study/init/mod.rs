@@ -1,6 +1,7 @@
 //! A first experiment file for a kernel, from what its code and metadata tell.
 
 mod beyond;
+mod classes;
 mod declaration;
 mod page;
 mod syncs;
@@ -21,6 +22,7 @@ use crate::types::text::printable;
 use declaration::Declared;
 use triton::Metadata;
 
+pub use classes::class_changes;
 pub use page::Page;
 pub use syncs::sync_proposals;
 
@@ -59,6 +61,7 @@ struct Facts<'a> {
 }
 
 pub fn draft(request: &Request<'_>) -> Result<Page> {
+    beyond::refuse_script(request.file)?;
     let path = triton::locate(request.file, request.kernel)?;
     let damaged = |error| Error::file(&path, error);
     let recipe = Recipe::new(path.clone()).map(|recipe| Recipe {

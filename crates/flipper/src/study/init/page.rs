@@ -6,11 +6,11 @@ use std::path::Path;
 use flipper_sass::{Table, Word};
 use serde::Serialize;
 
+use super::classes;
 use super::declaration::{Declared, Kind};
 use super::{Facts, Request, sync_proposals, syncs};
 use crate::code::edit::Edit;
 use crate::code::listing;
-use crate::code::select::Selector;
 use crate::spec::POINTER_BYTES;
 use crate::types::buffer::Element;
 use crate::types::error::{Error, Result};
@@ -353,59 +353,25 @@ impl Page {
 
     /// Writes the study's change of barrier bits, or a longer stall where there is no sync at all.
     fn first_change(&mut self, table: Table, code: &[u8], has_syncs: bool) {
-        let target = table.target();
-        let has = |select: &str| {
-            select
-                .parse::<Selector>()
-                .is_ok_and(|selector| !selector.sites(&table, code).is_empty())
-        };
         let stall = Edit::Add(vec![("stall".into(), 1)]);
-        let sm = format!("sm_{}", target.sm);
-        let (why, name, arch, select, edit) = if table.has_classes() && has("family=barrier") {
-            let class = ["reconvergent", "reliable"]
-                .into_iter()
-                .find(|class| has(&format!("class={class}")));
-            let class = class.unwrap_or("plain");
-            let other = if class == "reliable" {
-                "plain"
-            } else {
-                "reliable"
-            };
-            (
-                "Does the class of a convergence barrier matter?".to_owned(),
-                format!("{class} to {other}"),
-                ">=sm_100",
-                format!("class = \"{class}\""),
-                format!("set = {{ class = \"{other}\" }}"),
-            )
-        } else if has("family=barrier") {
-            (
-                format!(
-                    "Bit 72 is part of a barrier's class from sm_100. On {sm} this is a negative control."
-                ),
-                "bit 72 of every barrier".into(),
-                "<sm_100",
-                "family = \"barrier\"".into(),
-                "flip = [72]".into(),
-            )
-        } else if !has_syncs
-            && let Some((offset, word)) =
-                Word::all(code).find(|&(offset, word)| stall.apply(&table, word, offset).is_ok())
-        {
-            (
-                format!(
+        let delay = || {
+            let mut words = Word::all(code).filter(|_| !has_syncs);
+            let (offset, word) = words.find(|&(offset, word)| stall.apply(&table, word, offset).is_ok())?;
+            Some(classes::mutation(
+                &format!(
                     "The kernel has no sync to switch off, so this delays `{}` by a cycle.",
                     printable(&listing::text(&table, word, offset))
                 ),
-                "one more stall cycle".into(),
-                &*sm,
-                format!("at = [{:#x}]", offset.0),
-                "add = { stall = 1 }".into(),
-            )
-        } else {
+                "one more stall cycle",
+                &format!("sm_{}", table.target().sm),
+                &format!("at = [{:#x}]", offset.0),
+                "add = { stall = 1 }",
+            ))
+        };
+        let Some(text) = classes::class_changes(&table, code).into_iter().next().or_else(delay) else {
             return;
         };
-        self.line(format!("\n# {why}\n[[mutation]]\nname = \"{name}\"\narch = \"{arch}\"\nselect = {{ {select} }}\n{edit}"));
+        self.line(format!("\n{text}"));
         self.line("# scope = \"site\"        # A mutant for each instruction, not one for all\n# expect = \"no-effect\"  # Exit with 3 if the GPU says otherwise");
     }
 }

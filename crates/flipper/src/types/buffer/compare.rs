@@ -37,6 +37,20 @@ pub struct Difference {
     pub how: Option<String>,
 }
 
+impl Difference {
+    /// The same, with nothing of the buffer's contents.
+    pub fn without_values(self) -> Difference {
+        let (buffer, first) = (&self.buffer, self.first);
+        let elements = crate::types::text::count(self.count, "element");
+        Difference {
+            how: Some(format!("{buffer} differs in {elements}, from [{first}] on")),
+            original: String::new(),
+            found: String::new(),
+            ..self
+        }
+    }
+}
+
 /// Compares bit for bit, or within the tolerance. `hex` writes the values as masks.
 pub fn difference(
     buffer: &str,

@@ -1,0 +1,136 @@
+//! `flipper capture`: record a program's launches as experiments.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use comfy_table::ContentArrangement;
+
+use super::output::{self, line};
+use super::{progress, summary};
+use crate::code::names::Pattern;
+use crate::recording::{FORMAT, Index};
+use crate::spec::TIMEOUTS;
+use crate::study::capture::{self, Choice, Request};
+use crate::types::error::{Error, Exit, Result};
+
+/// The most launches of one kernel that can be chosen.
+const MOST_LAUNCHES: u64 = 1000;
+/// How many launches get a row.
+const ROWS: usize = 30;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Write the capture to this new or empty folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Record only kernels with this name, in which * stands for any text; may be repeated
+    #[arg(long, value_name = "NAME")]
+    kernel: Vec<Pattern>,
+    /// Which of each kernel's launches to record, such as 3 or 1,10-12
+    #[arg(long, value_name = "N", default_value = "1", value_parser = launches)]
+    launch: BTreeSet<u64>,
+    /// Record nothing before the program's first mark; without this, that is recorded and then dropped
+    #[arg(long)]
+    marked: bool,
+    /// Have the experiment files switch off each sync too
+    #[arg(long)]
+    syncs: bool,
+    /// Refuse each launch that would take the capture past so many MiB
+    #[arg(long, value_name = "N", default_value_t = 4096)]
+    max_mib: u32,
+    /// How long a launch may take on its own, and the work before it
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = timeout)]
+    timeout: Duration,
+    /// Replay on this GPU
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    device: u32,
+    /// The program and its arguments
+    #[arg(required = true, last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+fn launches(text: &str) -> Result<BTreeSet<u64>, String> {
+    let mut numbers = BTreeSet::new();
+    for part in text.split(',') {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        match [first, last].map(|it| it.trim().parse::<u64>()) {
+            [Ok(first @ 1..), Ok(last)] if first <= last => numbers.extend((first..=last).take(MOST_LAUNCHES as usize + 1)),
+            _ => return Err("write numbers from 1, such as 3 or 1,10-12".into()),
+        }
+    }
+    match numbers.len() as u64 <= MOST_LAUNCHES {
+        true => Ok(numbers),
+        false => Err(format!("at most {MOST_LAUNCHES} launches of a kernel can be recorded")),
+    }
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let duration = humantime::parse_duration(&text.to_lowercase()).ok();
+    duration.filter(|it| TIMEOUTS.contains(it)).ok_or("write a time from 10ms to 1h")
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    let request = Request {
+        command: args.command,
+        out: args.out,
+        choice: Choice {
+            kernels: args.kernel,
+            launches: args.launch.into_iter().collect(),
+            marked: args.marked,
+        },
+        syncs: args.syncs,
+        most_bytes: u64::from(args.max_mib) << 20,
+        timeout: args.timeout,
+        device: args.device,
+        diverts_stdout: json,
+        monitor: progress::monitor(),
+    };
+    let (captured, out) = (capture::run(&request)?, request.out.clone());
+    drop(request);
+    show(&captured.index, &out, json)?;
+    match captured.failure {
+        Some(how) => Err(Error::failed(format!("{how}; the capture holds what it had launched"))),
+        None if captured.index.kernels.iter().all(|it| it.experiment.is_none()) => {
+            Err(Error::failed("no launch can be replayed"))
+        }
+        None => Ok(Exit::Done),
+    }
+}
+
+pub fn show(index: &Index, folder: &Path, json: bool) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Printed<'a> {
+        format: u64,
+        capture: &'a Path,
+        #[serde(flatten)]
+        index: Index,
+    }
+    if json {
+        let mut index = index.clone();
+        for experiment in index.kernels.iter_mut().flat_map(|it| &mut it.experiment) {
+            *experiment = folder.join(&experiment);
+        }
+        output::note(capture::HOLDS_DATA);
+        return output::json(&Printed { format: FORMAT, capture: folder, index });
+    }
+    let mut front = capture::front(index);
+    let attention = std::mem::take(&mut front.attention);
+    summary::front(&front)?;
+    let mut table = output::table(&capture::COLUMNS[..capture::COLUMNS.len() - 1]);
+    for entry in index.kernels.iter().take(ROWS) {
+        table.add_row(capture::row(entry).into_iter().take(capture::COLUMNS.len() - 1));
+    }
+    table.set_content_arrangement(ContentArrangement::Dynamic);
+    output::coloured(&table)?;
+    if let more @ 1.. = index.kernels.len().saturating_sub(ROWS) {
+        line(format!("{more} more are on the page, and in capture.json."))?;
+    }
+    for it in &attention {
+        line(format!("{}: {}: {}.", it.status, it.name, it.detail))?;
+    }
+    line("")?;
+    front.other_limits.iter().try_for_each(line)?;
+    line(format!("Capture: {}", folder.display()))?;
+    summary::page(folder)
+}

@@ -1,0 +1,47 @@
+//! The experiment file of a recorded launch.
+
+use std::time::Duration;
+
+use flipper_cubin::{Cubin, Kernel};
+use flipper_sass::Table;
+
+use crate::code::source::SourceLines;
+use crate::recording::Launch;
+use crate::spec::Measure;
+use crate::study::init::{class_changes, sync_proposals};
+use crate::types::text::printable;
+
+/// The most of a kernel's name that is shown.
+const NAME_CHARACTERS: usize = 100;
+
+pub struct Wishes {
+    /// Whether each sync is switched off too.
+    pub syncs: bool,
+    pub timeout: Duration,
+}
+
+/// `id` names the launch's files, and `name` is its kernel's for a person.
+pub fn text(id: &str, name: &str, (cubin, kernel): (&Cubin<'_>, &Kernel<'_>), wishes: &Wishes) -> String {
+    let name: String = printable(name).chars().take(NAME_CHARACTERS).collect();
+    let mut text = format!(
+        "# A launch of {name}, recorded by `flipper capture`.\n\n\
+         [kernel]\nlaunch = \"{}\"\n\n\
+         [measure]\nmargin = {{ percent = 5 }}  # The smallest change in time that counts\n",
+        Launch::file(id).display()
+    );
+    if wishes.timeout != Measure::default().timeout {
+        text += &format!("timeout = \"{}\"\n", humantime::format_duration(wishes.timeout));
+    }
+    let Some(table) = Table::for_target(cubin.target()) else {
+        return text + &format!("\n# flipper cannot patch code for {}, so only the original runs.\n", cubin.target());
+    };
+    let changes = class_changes(&table, kernel.code);
+    if changes.is_empty() {
+        text += "\n# The kernel has no convergence barrier.\n";
+    }
+    text.extend(changes.iter().map(|it| format!("\n{it}\n")));
+    let lines = || SourceLines::of_kernel(cubin, kernel, None);
+    let proposals = wishes.syncs.then(|| sync_proposals(&table, kernel, &lines()));
+    text.extend(proposals.flatten().map(|it| format!("\n{it}")));
+    text
+}

@@ -1,0 +1,96 @@
+//! Running the user's command under the tracer, and serving each of its processes.
+
+use std::collections::BTreeMap;
+use std::net::Shutdown;
+use std::os::unix::net::UnixListener;
+use std::process::{Command, ExitStatus};
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{env, io, thread};
+
+use rustix::process::Pid;
+
+use super::Request;
+use super::choice::Counts;
+use super::link::Link;
+use super::recorder::Recorder;
+use super::shelf::Shelf;
+use crate::code::compile::find_cupti;
+use crate::engine::tracer::{self, Tracer};
+use crate::judge::workload::Launches;
+use crate::types::error::{Error, Result};
+use crate::types::family::Family;
+use crate::types::temporary::Temporary;
+use crate::types::wire::{CUPTI_VARIABLE, SOCKET_VARIABLE};
+
+/// How often it looks for a new process, and whether the program has ended.
+const GLANCE: Duration = Duration::from_millis(10);
+/// Without this JAX takes most of the GPU as one allocation, which every launch would then reach.
+const PREALLOCATION: &str = "XLA_PYTHON_CLIENT_PREALLOCATE";
+
+pub struct Ended {
+    /// How the program failed, if it did.
+    pub failure: Option<String>,
+    /// Every launch of each kernel that CUPTI timed, by its name.
+    pub launches: BTreeMap<String, Launches>,
+    /// What went wrong in the tracer.
+    pub complaint: Option<String>,
+}
+
+pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
+    let scratch = Temporary::new(|| tempfile::Builder::new().prefix("flipper-").tempdir());
+    let scratch = scratch.map_err(|error| Error::file(&env::temp_dir(), error))?;
+    let socket = scratch.path().join("socket");
+    let listener = UnixListener::bind(&socket).and_then(|it| it.set_nonblocking(true).map(|()| it));
+    let listener = listener.map_err(|error| Error::file(&socket, error))?;
+
+    let program = &request.command[0];
+    let mut command = Command::new(program);
+    command.args(&request.command[1..]).env(SOCKET_VARIABLE, &socket);
+    // With this a launch that waits for another thread would never return.
+    command.env_remove("CUDA_LAUNCH_BLOCKING");
+    if env::var_os(PREALLOCATION).is_none() {
+        command.env(PREALLOCATION, "false");
+    }
+    if env::var_os(CUPTI_VARIABLE).is_none() {
+        command.envs(find_cupti(program).map(|path| (CUPTI_VARIABLE, path)));
+    }
+    if request.diverts_stdout {
+        command.stdout(io::stderr());
+    }
+    Tracer::new(scratch.path())?.attach(&mut command, scratch.path());
+    let family = Family::of(&mut command);
+    let failed = |error| Error::failed(format!("cannot run `{program}`: {error}"));
+    let mut child = command.spawn().map_err(failed)?;
+
+    let counts = &Mutex::new(Counts::new(&request.choice));
+    let status = thread::scope(|scope| -> io::Result<ExitStatus> {
+        let mut streams = Vec::new();
+        let status = loop {
+            while let Ok((stream, _)) = listener.accept() {
+                if let Ok(link) = stream.try_clone().and_then(Link::new) {
+                    streams.push(stream);
+                    scope.spawn(move || Recorder::new(link, request, (counts, shelf), scope).serve());
+                }
+            }
+            if request.monitor.is_cancelled() {
+                family.kill(Pid::from_child(&child));
+                child.kill().ok();
+            }
+            match child.try_wait().transpose() {
+                Some(status) => break status,
+                None => thread::sleep(GLANCE),
+            }
+        };
+        // A process that outlives the command goes on unrecorded.
+        drop(listener);
+        streams.iter().for_each(|it| drop(it.shutdown(Shutdown::Both)));
+        status
+    });
+    let status = status.map_err(failed)?;
+    Ok(Ended {
+        failure: (!status.success()).then(|| format!("`{program}` ended with {status}")),
+        launches: tracer::launches(scratch.path()),
+        complaint: tracer::complaint(scratch.path()),
+    })
+}
