@@ -20,7 +20,12 @@ fn build_tracer() {
     let linker = env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}"));
     let status = Command::new(cargo("RUSTC"))
         .args([SOURCE, "--crate-name=tracer", "--crate-type=cdylib"])
-        .args(["--edition=2024", "-Copt-level=1", "-Cpanic=abort", "-Cstrip=symbols"])
+        .args([
+            "--edition=2024",
+            "-Copt-level=1",
+            "-Cpanic=abort",
+            "-Cstrip=symbols",
+        ])
         .args(["--target", &cargo("TARGET"), "--out-dir", &cargo("OUT_DIR")])
         .args(linker)
         .status();

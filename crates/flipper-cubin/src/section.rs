@@ -159,7 +159,10 @@ impl<'a> Cubin<'a> {
         Ok(found)
     }
 
-    pub(crate) fn relocation_entries(&self, table: &Section) -> Result<Vec<elf::Rela64<LE>>, Error> {
+    pub(crate) fn relocation_entries(
+        &self,
+        table: &Section,
+    ) -> Result<Vec<elf::Rela64<LE>>, Error> {
         if let Some((entries, _)) = table.rel(LE, self.bytes)? {
             return Ok(entries.iter().cloned().map(Into::into).collect());
         }

@@ -55,7 +55,10 @@ impl<'a> Cubin<'a> {
             }
             contents.push(self.without(section, &dropped, &mut names)?);
         }
-        for section in sections.iter_mut().filter(|it| it.sh_type(LE) != elf::SHT_NULL) {
+        for section in sections
+            .iter_mut()
+            .filter(|it| it.sh_type(LE) != elf::SHT_NULL)
+        {
             let name = names.add(self.sections.section_name(LE, section)?);
             section.sh_name.set(LE, name);
         }
@@ -67,17 +70,34 @@ impl<'a> Cubin<'a> {
         if std::env::var_os("FLIPPER_RENUMBER").is_some() {
             let mut new = Vec::new();
             let mut next = 0u32;
-            for index in 0..sections.len() { new.push(next); next += u32::from(!dropped.contains(&index)); }
+            for index in 0..sections.len() {
+                new.push(next);
+                next += u32::from(!dropped.contains(&index));
+            }
             for (section, bytes) in sections.iter_mut().zip(&mut contents) {
-                let link = new[section.sh_link(LE) as usize]; section.sh_link.set(LE, link);
+                let link = new[section.sh_link(LE) as usize];
+                section.sh_link.set(LE, link);
                 if section.sh_type(LE) == elf::SHT_SYMTAB {
                     for symbol in pod::slice_from_all_bytes_mut::<Symbol>(bytes).unwrap() {
-                        if let Some(&it) = new.get(symbol.st_shndx(LE) as usize) { symbol.st_shndx.set(LE, it as u16); }
+                        if let Some(&it) = new.get(symbol.st_shndx(LE) as usize) {
+                            symbol.st_shndx.set(LE, it as u16);
+                        }
                     }
-                } else if !is_code(section) { let info = new[section.sh_info(LE) as usize]; section.sh_info.set(LE, info); }
+                } else if !is_code(section) {
+                    let info = new[section.sh_info(LE) as usize];
+                    section.sh_info.set(LE, info);
+                }
             }
-            let mut index = 0; sections.retain(|_| { index += 1; !dropped.contains(&(index - 1)) });
-            let mut index = 0; contents.retain(|_| { index += 1; !dropped.contains(&(index - 1)) });
+            let mut index = 0;
+            sections.retain(|_| {
+                index += 1;
+                !dropped.contains(&(index - 1))
+            });
+            let mut index = 0;
+            contents.retain(|_| {
+                index += 1;
+                !dropped.contains(&(index - 1))
+            });
         }
         self.assemble(sections, &contents)
     }
@@ -87,7 +107,9 @@ impl<'a> Cubin<'a> {
         let mut dropped = HashSet::from_iter(self.entry_points().filter_map(|it| it.1.section));
         dropped.remove(&kernel.section);
         for (_, table) in self.sections.enumerate() {
-            let owner = self.sections.section(SectionIndex(table.sh_info(LE) as usize));
+            let owner = self
+                .sections
+                .section(SectionIndex(table.sh_info(LE) as usize));
             let owner = owner.ok().filter(|_| !is_code(table));
             // Debugging sections are not loaded, so what they refer to is not needed.
             if owner.is_some_and(|it| it.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0) {
@@ -119,9 +141,14 @@ impl<'a> Cubin<'a> {
     fn owner_of(&self, section: &Section) -> usize {
         // These use the field for a symbol's index.
         let is_attached = |it: &&Section| {
-            !is_code(it) && ![elf::SHT_SYMTAB, SHT_MERCURY_SYMTAB, SHT_CAPSULE].contains(&it.sh_type(LE))
+            !is_code(it)
+                && ![elf::SHT_SYMTAB, SHT_MERCURY_SYMTAB, SHT_CAPSULE].contains(&it.sh_type(LE))
         };
-        let owner = |it: &Section| Some(it).filter(is_attached).map_or(0, |it| it.sh_info(LE) as usize);
+        let owner = |it: &Section| {
+            Some(it)
+                .filter(is_attached)
+                .map_or(0, |it| it.sh_info(LE) as usize)
+        };
         let first = owner(section);
         match self.sections.section(SectionIndex(first)).map(owner) {
             Ok(second @ 1..) => second,
@@ -137,7 +164,9 @@ impl<'a> Cubin<'a> {
         names: &mut Names,
     ) -> Result<Vec<u8>, Error> {
         let bytes = self.contents(section);
-        let linked = self.sections.section(SectionIndex(section.sh_link(LE) as usize));
+        let linked = self
+            .sections
+            .section(SectionIndex(section.sh_link(LE) as usize));
         let linked = linked.map_or(&[][..], |it| self.contents(it));
         let lies_in_dropped = |symbol: &Symbol| dropped.contains(&symbol.st_shndx(LE).into());
         let stays = |symbol: u32| {
@@ -161,8 +190,12 @@ impl<'a> Cubin<'a> {
                 pod::bytes_of_slice(&symbols).to_vec()
             }
             elf::SHT_REL => kept(bytes, |it: &Rel64<LE>| stays(it.r_sym(LE)))?,
-            elf::SHT_RELA | SHT_MERCURY_RELA => kept(bytes, |it: &Rela64<LE>| stays(it.r_sym(LE, false)))?,
-            SHT_CALL_GRAPH => kept(bytes, |[caller, _]: &[[u8; 4]; 2]| stays(u32::from_le_bytes(*caller)))?,
+            elf::SHT_RELA | SHT_MERCURY_RELA => {
+                kept(bytes, |it: &Rela64<LE>| stays(it.r_sym(LE, false)))?
+            }
+            SHT_CALL_GRAPH => kept(bytes, |[caller, _]: &[[u8; 4]; 2]| {
+                stays(u32::from_le_bytes(*caller))
+            })?,
             SHT_INFO | SHT_MERCURY_INFO if section.sh_info(LE) == 0 => {
                 let (mut records, mut start) = (Vec::new(), 0);
                 for record in info::records(bytes)? {
@@ -202,8 +235,11 @@ impl<'a> Cubin<'a> {
         }
         let mut header = *self.header;
         header.e_shnum.set(LE, sections.len() as u16);
-        header.e_shoff.set(LE, append(&mut image, pod::bytes_of_slice(&sections), 8));
-        let mut segments: Vec<ProgramHeader64<LE>> = header.program_headers(LE, self.bytes)?.to_vec();
+        header
+            .e_shoff
+            .set(LE, append(&mut image, pod::bytes_of_slice(&sections), 8));
+        let mut segments: Vec<ProgramHeader64<LE>> =
+            header.program_headers(LE, self.bytes)?.to_vec();
         let table = image.len() as u64;
         for segment in &mut segments {
             let (start, size) = (segment.p_offset.get(LE), segment.p_filesz.get(LE));
@@ -214,14 +250,19 @@ impl<'a> Cubin<'a> {
             let later = moves.iter().filter(|(old, _)| *old >= start);
             let first = later.clone().next().map_or(table, |(_, new)| new.start);
             let within = later.filter(|(old, _)| *old < start + size);
-            let length = within.map(|(_, new)| new.end.saturating_sub(first)).max().unwrap_or(0);
+            let length = within
+                .map(|(_, new)| new.end.saturating_sub(first))
+                .max()
+                .unwrap_or(0);
             let zeros = segment.p_memsz.get(LE).saturating_sub(size);
             segment.p_offset.set(LE, first);
             segment.p_filesz.set(LE, length);
             segment.p_memsz.set(LE, length.saturating_add(zeros));
         }
         if !segments.is_empty() {
-            header.e_phoff.set(LE, append(&mut image, pod::bytes_of_slice(&segments), 8));
+            header
+                .e_phoff
+                .set(LE, append(&mut image, pod::bytes_of_slice(&segments), 8));
         }
         image[..size_of::<Header>()].copy_from_slice(pod::bytes_of(&header));
         Ok(image)

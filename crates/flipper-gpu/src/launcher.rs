@@ -130,7 +130,12 @@ impl Launcher {
     }
 
     /// Adds the memory of a recorded launch.
-    pub fn set(&mut self, driver: &Driver, support: &Support, scene: &Scene) -> Result<(), Failure> {
+    pub fn set(
+        &mut self,
+        driver: &Driver,
+        support: &Support,
+        scene: &Scene,
+    ) -> Result<(), Failure> {
         let buffer = |index: usize| {
             let address = self.working + self.arena.offsets[index] as u64;
             (address, &self.job.buffers[index].initial[..])
@@ -219,7 +224,12 @@ impl Launcher {
             if first_timed == Some(number) {
                 self.stopwatch.start(driver, support)?;
             }
-            self.queue_launch(driver, support, function, self.events(support, slot, extras))?;
+            self.queue_launch(
+                driver,
+                support,
+                function,
+                self.events(support, slot, extras),
+            )?;
             if let Some(stage) = &self.stage {
                 stage.queue_sweep(driver, !extras.is_tidy || number + 1 == launches.end)?;
             }
@@ -233,7 +243,12 @@ impl Launcher {
     }
 
     /// The events that time the launch in a slot, if any do.
-    fn events<'s>(&self, support: &'s Support, slot: usize, extras: &Extras) -> Option<&'s [Event; 2]> {
+    fn events<'s>(
+        &self,
+        support: &'s Support,
+        slot: usize,
+        extras: &Extras,
+    ) -> Option<&'s [Event; 2]> {
         Some(&support.events[slot]).filter(|_| self.job.clock == Clock::Events && !extras.untimed)
     }
 
@@ -258,7 +273,9 @@ impl Launcher {
             driver.queue_event(start)?;
         }
         match self.stage.as_ref().is_some_and(|it| it.cooperative) {
-            true => driver.queue_launch_as(Manner::Cooperative, function, shape, &self.arguments)?,
+            true => {
+                driver.queue_launch_as(Manner::Cooperative, function, shape, &self.arguments)?
+            }
             false => driver.queue_launch(function, shape, &self.arguments)?,
         }
         if let Some([_, end]) = events {

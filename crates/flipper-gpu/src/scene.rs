@@ -146,7 +146,11 @@ impl Stage {
 
     /// Queues the restoring of the windows, and with `whole` of all the rest.
     pub fn queue_sweep(&self, driver: &Driver, whole: bool) -> Result<(), Failure> {
-        let pieces = if whole { self.pieces } else { self.window_pieces };
+        let pieces = if whole {
+            self.pieces
+        } else {
+            self.window_pieces
+        };
         let arguments = [self.table, self.strays].map(u64::to_le_bytes);
         match pieces {
             0 => Ok(()),

@@ -16,8 +16,8 @@ use wait_timeout::ChildExt;
 
 use crate::protocol::{Reply, Request, receive, send};
 use crate::{
-    Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Patch, Scene, Snapshot, Stop,
-    StopKind, Telemetry,
+    Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Patch, Scene, Snapshot,
+    Stop, StopKind, Telemetry,
 };
 
 /// How long the driver may take over anything but a launch.
@@ -86,7 +86,15 @@ impl Gpu {
         cancelled: Arc<AtomicBool>,
     ) -> Result<Gpu, Error> {
         let plain = std::env::var_os(PLAIN_VARIABLE).is_some_and(|it| it == "1");
-        let start = || Worker::start(command, number, plain.then_some(false), Vec::new(), &cancelled);
+        let start = || {
+            Worker::start(
+                command,
+                number,
+                plain.then_some(false),
+                Vec::new(),
+                &cancelled,
+            )
+        };
         let (worker, device) = again_if_killed(start)?;
         Ok(Gpu {
             command,
@@ -244,8 +252,13 @@ impl Gpu {
         let needed = self.scene.as_ref().map(Scene::needed).unwrap_or_default();
         for _ in 0..=RESERVING_ATTEMPTS {
             let worker = self.worker()?;
-            let holds = |all: &Range<u64>, part: &Range<u64>| all.start <= part.start && part.end <= all.end;
-            if needed.iter().all(|part| worker.reserved.iter().any(|all| holds(all, part))) {
+            let holds = |all: &Range<u64>, part: &Range<u64>| {
+                all.start <= part.start && part.end <= all.end
+            };
+            if needed
+                .iter()
+                .all(|part| worker.reserved.iter().any(|all| holds(all, part)))
+            {
                 return Ok(());
             }
             worker.stop()?;
@@ -268,8 +281,13 @@ impl Gpu {
             None => {
                 let dependent = self.device.dependent_launch;
                 let reserve = self.scene.as_ref().map(Scene::wanted).unwrap_or_default();
-                let (worker, device) =
-                    Worker::start(self.command, self.device.number, dependent, reserve, &self.cancelled)?;
+                let (worker, device) = Worker::start(
+                    self.command,
+                    self.device.number,
+                    dependent,
+                    reserve,
+                    &self.cancelled,
+                )?;
                 if device != self.device {
                     return Err(Error::Failed(
                         "the GPU or its driver changed in mid-run".into(),
@@ -348,7 +366,11 @@ impl Worker {
             last_buffers: Arc::default(),
             reserved: Vec::new(),
         };
-        match worker.ask(&Request::Open { number, dependent, reserve: reserve.clone() })? {
+        match worker.ask(&Request::Open {
+            number,
+            dependent,
+            reserve: reserve.clone(),
+        })? {
             Reply::Opened(device, reserved) => {
                 worker.reserved = reserved;
                 Ok((worker, *device))

@@ -180,7 +180,9 @@ impl Support {
         let words = (bytes / WORD_BYTES) as u64;
         let arguments = [record, shadow, working, pristine, words].map(u64::to_le_bytes);
         match after_kernel && self.starts_early {
-            true => driver.queue_launch_as(Manner::Dependent, self.settle, threads(words), &arguments),
+            true => {
+                driver.queue_launch_as(Manner::Dependent, self.settle, threads(words), &arguments)
+            }
             false => driver.queue_launch(self.settle, threads(words), &arguments),
         }
     }

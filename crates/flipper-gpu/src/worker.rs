@@ -28,7 +28,12 @@ pub fn serve() -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut reader, mut frame) = (BufReader::new(&stream), Vec::new());
-    let Request::Open { number, dependent, mut reserve } = receive(&mut reader, &mut frame)? else {
+    let Request::Open {
+        number,
+        dependent,
+        mut reserve,
+    } = receive(&mut reader, &mut frame)?
+    else {
         return Err(io::Error::other("the first request must open a GPU"));
     };
     let mut worker = match Worker::open(number, dependent.unwrap_or(true), &mut reserve) {
@@ -38,7 +43,10 @@ pub fn serve() -> io::Result<()> {
     if dependent.is_none() && !worker.support.can_settle(&worker.driver) {
         return send(&stream, &[Reply::NeedsPlain]);
     }
-    send(&stream, &[Reply::Opened(worker.device.clone().into(), reserve)])?;
+    send(
+        &stream,
+        &[Reply::Opened(worker.device.clone().into(), reserve)],
+    )?;
     loop {
         match worker.answer(receive(&mut reader, &mut frame)?, &stream) {
             Ok(reply) => send(&stream, &[reply])?,

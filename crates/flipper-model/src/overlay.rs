@@ -169,7 +169,10 @@ impl<'a> Overlay<'a> {
                 _ => ranges.push(address..address + 1),
             };
             for at in pages.ranges().flatten() {
-                let (uses, address) = (pages.uses.get(at).copied().unwrap_or(0), base.address + at as u64);
+                let (uses, address) = (
+                    pages.uses.get(at).copied().unwrap_or(0),
+                    base.address + at as u64,
+                );
                 all.reads_back |= uses & READ_BACK != 0;
                 if uses & WRITTEN != 0 {
                     add(&mut all.written, address);
@@ -279,7 +282,8 @@ impl Global<'_> {
         let (index, range) = find(self.bases, address, size)?;
         let (base, pages) = (&self.bases[index].bytes, &mut self.copies[index]);
         if let Some(uses) = pages.uses.get_mut(range.clone()) {
-            uses.iter_mut().for_each(|it| *it |= if *it & WRITTEN == 0 { READ } else { READ_BACK });
+            uses.iter_mut()
+                .for_each(|it| *it |= if *it & WRITTEN == 0 { READ } else { READ_BACK });
         }
         Some(match pages.has(range.start) || pages.has(range.end - 1) {
             true => pages.open(base, range),

@@ -1,42 +1,17 @@
 //! The driver's entry points, with the signatures of `cuda.h`.
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::slice;
 use std::time::Duration;
 
 use flipper_model::Launch;
 
 use crate::machine::{ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, Machine, Outcome};
-use crate::{Dependent, compiler};
+use crate::{Dependent, compiler, cupti, entry};
 
 const NOT_SUPPORTED: i32 = 801;
 const WATCHDOG: Duration = Duration::from_secs(2);
-
-thread_local! {
-    /// The worker has one thread.
-    static MACHINE: RefCell<Machine> = RefCell::new(Machine::new());
-}
-
-macro_rules! entry_points {
-    ($machine:ident; $(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $type),*) -> i32 {
-            MACHINE.with_borrow_mut(|$machine| -> Outcome {
-                if $machine.sticky != 0 {
-                    return Err($machine.sticky);
-                }
-                // SAFETY: the caller keeps the contract of `cuda.h` for every pointer.
-                #[allow(unused_unsafe)]
-                unsafe { $body };
-                Ok(())
-            })
-            .err()
-            .unwrap_or(0)
-        }
-    )*};
-}
 
 /// The length of an ELF file, which ends with one of its two tables.
 unsafe fn elf_length(image: *const u8) -> usize {
@@ -66,7 +41,7 @@ fn wait(machine: &mut Machine) -> Outcome {
 }
 
 /// Runs a kernel. Two of the worker's own write to host memory, which the model cannot reach.
-unsafe fn launch(
+pub unsafe fn launch(
     machine: &mut Machine,
     function: u64,
     (grid, block, shared_bytes): ([u32; 3], [u32; 3], u32),
@@ -117,7 +92,12 @@ unsafe fn launch(
             machine.scrubbed_stack = true;
             return Ok(());
         }
-        _ => return machine.launch(function, &launch),
+        _ => {
+            let start = machine.clock;
+            machine.launch(function, &launch)?;
+            cupti::launched(&name, machine.clock - start);
+            return Ok(());
+        }
     };
     // SAFETY: the worker gives these kernels host memory with room for so many words.
     unsafe { (host as *mut u8).copy_from(bytes.as_ptr(), bytes.len()) };
@@ -134,15 +114,38 @@ extern "C" fn cuGetErrorName(code: i32, name: &mut *const c_char) -> i32 {
     0
 }
 
-entry_points! { machine;
-    fn cuInit(_flags: u32) {
+#[unsafe(no_mangle)]
+extern "C" fn cuInit(_flags: u32) -> i32 {
+    cupti::inject();
+    body!(machine, {
         if let Some(path) = &machine.script.loads_library {
             std::mem::forget(libloading::Library::new(path).expect("the test's library"));
         }
         if machine.script.init != 0 {
             return Err(machine.script.init);
         }
+    })
+}
+
+/// While it waits for a launch that never ends, other threads can make calls.
+#[unsafe(no_mangle)]
+extern "C" fn cuCtxSynchronize() -> i32 {
+    const FOR_EVER: i32 = -1;
+    let code = entry::call(
+        |machine| match machine.hung && machine.script.watchdog.is_none() {
+            true => Err(FOR_EVER),
+            false => wait(machine),
+        },
+    );
+    if code == FOR_EVER {
+        loop {
+            std::thread::park();
+        }
     }
+    code
+}
+
+entry_points! { machine;
     fn cuDriverGetVersion(version: &mut i32) { *version = machine.script.cuda.unwrap_or(13_000) }
     fn cuDeviceGetCount(count: &mut i32) { *count = 1 + machine.script.more_gpus }
     fn cuDeviceGet(device: &mut i32, number: i32) { *device = number }
@@ -165,12 +168,15 @@ entry_points! { machine;
     }
     fn cuDevicePrimaryCtxRetain(context: &mut u64, _device: i32) { *context = 1 }
     fn cuCtxSetCurrent(_context: u64) {}
-    fn cuCtxSynchronize() { wait(machine)? }
+    fn cuCtxGetDevice(device: &mut i32) { *device = 0 }
     fn cuCtxGetLimit(bytes: &mut usize, _limit: i32) { *bytes = 1024 }
     fn cuCtxSetLimit(_limit: i32, _bytes: usize) {}
     fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = machine.allocate(length) }
     fn cuMemFree_v2(address: u64) { machine.free(address)? }
-    fn cuMemAllocHost_v2(start: &mut *mut u8, length: usize) { *start = vec![0; length].leak().as_mut_ptr() }
+    fn cuMemAllocHost_v2(start: &mut *mut u8, length: usize) {
+        *start = vec![0; length].leak().as_mut_ptr();
+        machine.pinned.push(*start as u64..*start as u64 + length as u64)
+    }
     fn cuMemFreeHost(_start: *mut u8) {}
     fn cuMemcpyHtoD_v2(to: u64, from: *const u8, length: usize) {
         machine.bytes(to, length)?.copy_from_slice(slice::from_raw_parts(from, length))
@@ -185,42 +191,29 @@ entry_points! { machine;
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, length: usize, _stream: u64) {
         to.copy_from(machine.bytes(from, length)?.as_ptr(), length)
     }
-    fn cuModuleLoadData(module: &mut u64, image: *const u8) {
-        // A real driver waits for running kernels here too.
-        wait(machine)?;
-        *module = machine.load(slice::from_raw_parts(image, elf_length(image)))?
-    }
     fn cuModuleUnload(module: u64) { machine.unload(module)? }
     fn cuModuleGetFunction(function: &mut u64, module: u64, name: *const c_char) {
         *function = machine.function(module, &CStr::from_ptr(name).to_string_lossy())?
     }
-    fn cuModuleGetGlobal_v2(address: &mut u64, _size: *mut usize, _module: u64, name: *const c_char) {
-        *address = machine.variable(&CStr::from_ptr(name).to_string_lossy())?
+    fn cuModuleGetGlobal_v2(address: &mut u64, size: Option<&mut u64>, _module: u64, name: *const c_char) {
+        let place = machine.variable(&CStr::from_ptr(name).to_string_lossy())?;
+        *address = place.start;
+        size.into_iter().for_each(|size| *size = place.end - place.start)
     }
+    fn cuFuncGetName(name: &mut *const c_char, function: u64) {
+        *name = CString::new(&*machine.functions[&function].name).expect("a C string").into_raw()
+    }
+    fn cuFuncGetModule(module: &mut u64, function: u64) { *module = machine.functions[&function].module }
     fn cuFuncGetAttribute(value: &mut u32, attribute: i32, function: u64) {
         let function = &machine.functions[&function];
         *value = match attribute {
             1 => function.shared_bytes,
             3 => 0,
+            9 => u32::MAX,
             _ => function.registers,
         }
     }
     fn cuFuncSetAttribute(_function: u64, _attribute: i32, _value: i32) {}
-    fn cuLaunchKernel(
-        function: u64, x: u32, y: u32, z: u32, i: u32, j: u32, k: u32, shared_bytes: u32,
-        _stream: u64, arguments: *const *const u8, _extra: u64
-    ) {
-        launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
-    }
-    fn cuLaunchKernelEx(config: &[u32; 7], function: u64, arguments: *const *const u8, _extra: u64) {
-        let [x, y, z, i, j, k, shared_bytes] = *config;
-        match machine.script.dependent {
-            Dependent::Runs => launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?,
-            Dependent::Refused => return Err(NOT_SUPPORTED),
-            Dependent::Faults => machine.sticky = ILLEGAL_INSTRUCTION,
-            Dependent::Lost => {}
-        }
-    }
     fn cuLinkCreate_v2(_count: u32, _options: u64, _values: u64, state: &mut u64) { *state = 1 }
     fn cuLinkAddData_v2(
         _state: u64, _kind: i32, data: *const c_char, _length: usize, _name: u64,
@@ -241,4 +234,41 @@ entry_points! { machine;
     fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) {
         *milliseconds = (machine.events[end] - machine.events[start]) as f32 / 1e6
     }
+}
+
+traced_entry_points! { machine;
+    19 fn cuModuleLoadData(module: *mut u64, image: *const u8) {
+        // A real driver waits for running kernels here too.
+        wait(machine)?;
+        let image = slice::from_raw_parts(image, elf_length(image));
+        *module = machine.load(image)?;
+        cupti::module_loaded(*module, image)
+    }
+    307 fn cuLaunchKernel(
+        function: u64, x: u32, y: u32, z: u32, i: u32, j: u32, k: u32, shared_bytes: u32,
+        _stream: u64, arguments: *const *const u8, extra: *const [*const u8; 5]
+    ) {
+        // The list starts with the key of a buffer that holds them all.
+        let within = |buffer: *const u8| machine.functions[&function].params.iter().map(move |it| buffer.add(it.offset as usize));
+        let packed: Vec<*const u8> = extra.as_ref().into_iter().flat_map(|it| within(it[1])).collect();
+        let arguments = if extra.is_null() { arguments } else { packed.as_ptr() };
+        launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
+    }
+    477 fn cuLaunchCooperativeKernel(
+        function: u64, x: u32, y: u32, z: u32, i: u32, j: u32, k: u32, shared_bytes: u32,
+        _stream: u64, arguments: *const *const u8
+    ) {
+        launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
+    }
+    652 fn cuLaunchKernelEx(config: *const [u32; 7], function: u64, arguments: *const *const u8, _extra: u64) {
+        let [x, y, z, i, j, k, shared_bytes] = *config;
+        match machine.script.dependent {
+            Dependent::Runs => launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?,
+            Dependent::Refused => return Err(NOT_SUPPORTED),
+            Dependent::Faults => machine.sticky = ILLEGAL_INSTRUCTION,
+            Dependent::Lost => {}
+        }
+    }
+    308 fn cuProfilerStart() {}
+    309 fn cuProfilerStop() {}
 }

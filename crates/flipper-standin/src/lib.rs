@@ -3,8 +3,14 @@
 //! Tests put it first on `LD_LIBRARY_PATH` to drive the real loader with no GPU. It names its
 //! device as a stand-in, so flipper never calls anything that it ran `no-effect`.
 
+#[macro_use]
+mod entry;
+
+mod addresses;
 mod api;
 mod compiler;
+mod cupti;
+mod graphs;
 mod machine;
 mod noise;
 mod nvml;

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::Write;
+use std::ops::Range;
 
 use flipper_cubin::{Cubin, Param};
 use flipper_model::{End, Launch, Meaning, Memory, Options, Program};
 use flipper_sass::{Field, Target, Word};
 
+use crate::graphs::Graphs;
 use crate::noise::Delays;
 use crate::variables;
-use crate::{Action, Script};
+use crate::{Action, Script, cupti};
 
 pub type Outcome<T = ()> = Result<T, i32>;
 
-const INVALID_VALUE: i32 = 1;
+pub const INVALID_VALUE: i32 = 1;
 const INVALID_IMAGE: i32 = 200;
 const NO_BINARY_FOR_GPU: i32 = 209;
 const NOT_FOUND: i32 = 500;
@@ -41,6 +43,7 @@ pub struct Function {
     actions: Vec<Action>,
     /// `None` for the worker's own kernels.
     delays: Option<Delays>,
+    pub module: u64,
     pub name: String,
     pub params: Vec<Param>,
     pub registers: u32,
@@ -69,6 +72,10 @@ pub struct Machine {
     /// What it was last given to compile.
     pub ptx: String,
     pub functions: BTreeMap<u64, Function>,
+    pub graphs: Graphs,
+    pub pinned: Vec<Range<u64>>,
+    /// The addresses that were asked for, which no allocation gets.
+    reserved: Vec<Range<u64>>,
     memory: Allocations,
     /// Each module's image, by its handle, until it is given an address.
     parsed: HashMap<u64, Vec<u8>>,
@@ -76,7 +83,7 @@ pub struct Machine {
     /// The images that have an address.
     modules: BTreeMap<u64, Vec<u8>>,
     /// The variables of the kernel that was last looked up.
-    variables: Vec<(String, u64)>,
+    variables: Vec<(String, Range<u64>)>,
     /// How many images were ever loaded.
     loads: u64,
     first_image: Option<Vec<u8>>,
@@ -106,9 +113,38 @@ impl Machine {
     }
 
     pub fn allocate(&mut self, length: usize) -> u64 {
-        let address = first_free(&self.memory, DATA);
+        let first = self
+            .reserved
+            .iter()
+            .map(|it| it.end.next_multiple_of(SPACING))
+            .max();
+        let address = first_free(&self.memory, first.unwrap_or(DATA));
         self.memory.insert(address, vec![0; length]);
+        if cupti::is_subscribed() {
+            keep_in_process(address, length);
+        }
         address
+    }
+
+    /// The address at which it reserves so many bytes.
+    pub fn reserve(&mut self, wish: Range<u64>) -> u64 {
+        if self.script.grants_no_address || self.memory.range(wish.clone()).next().is_some() {
+            return wish.start + SPACING;
+        }
+        self.reserved.push(wish.clone());
+        wish.start
+    }
+
+    pub fn map(&mut self, address: u64, length: usize) -> Outcome {
+        let is_reserved = self.reserved.iter().any(|it| it.contains(&address));
+        let is_new = is_reserved && self.memory.insert(address, vec![0; length]).is_none();
+        is_new.then_some(()).ok_or(INVALID_VALUE)
+    }
+
+    /// The length of the allocation that holds an address.
+    pub fn allocation(&self, address: u64) -> Option<usize> {
+        let length = self.memory.get(&(address - address % SPACING))?.len();
+        (address % SPACING < length as u64).then_some(length)
     }
 
     pub fn free(&mut self, address: u64) -> Outcome {
@@ -198,9 +234,9 @@ impl Machine {
         address >= CODE
     }
 
-    pub fn variable(&self, name: &str) -> Outcome<u64> {
+    pub fn variable(&self, name: &str) -> Outcome<Range<u64>> {
         let found = self.variables.iter().find(|(known, _)| known == name);
-        found.map(|&(_, address)| address).ok_or(NOT_FOUND)
+        found.map(|(_, place)| place.clone()).ok_or(NOT_FOUND)
     }
 
     pub fn unload(&mut self, handle: u64) -> Outcome {
@@ -259,6 +295,7 @@ impl Machine {
                 actions,
                 delays: (handle > 1 + self.script.noise.quiet_loads)
                     .then(|| Delays::new(self.script.noise, handle)),
+                module: handle,
                 name: name.into(),
                 params: kernel.params,
                 registers,
@@ -276,7 +313,7 @@ impl Machine {
         let delay = function.delays.as_mut().map_or(0, Delays::draw);
         // The model cannot carry shared memory from one launch to the next, so this insists that
         // nothing would be carried.
-        if function.shared_bytes + launch.shared_bytes > 0 {
+        if function.shared_bytes + launch.shared_bytes > 0 && !cupti::is_subscribed() {
             let scrubs = function.name == "scrub";
             assert!(
                 scrubs || !self.stale_shared,
@@ -290,9 +327,10 @@ impl Machine {
             .0
             .iter()
             .map(|bytes| u64::from_le_bytes(*bytes));
+        let reaches_all = self.script.reaches_all;
         let sections = self
             .memory
-            .range(flipper_model::MODULE_GLOBALS..DATA)
+            .range(flipper_model::MODULE_GLOBALS..if reaches_all { CODE } else { DATA })
             .map(|(&address, _)| address);
         let memory = pointers.clone().chain(sections).filter_map(|pointer| {
             let base = pointer - pointer % SPACING;
@@ -394,6 +432,16 @@ impl Machine {
         }
         Ok(())
     }
+}
+
+/// As the real driver does, keeps an allocation's addresses from any other use in the process.
+#[allow(unsafe_code)]
+fn keep_in_process(address: u64, length: usize) {
+    use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
+    // SAFETY: without `MAP_FIXED` no mapping is replaced.
+    let kept =
+        unsafe { mmap_anonymous(address as _, length, ProtFlags::empty(), MapFlags::PRIVATE) };
+    kept.expect("there is room");
 }
 
 fn first_free(taken: &Allocations, mut address: u64) -> u64 {

@@ -35,6 +35,10 @@ pub struct Script {
     pub dependent: Dependent,
     /// What it tells as NVML.
     pub nvml: Nvml,
+    /// Whether a kernel can reach all memory, and not only what its parameters point at. That is slower.
+    pub reaches_all: bool,
+    /// Whether it reserves other addresses than those that it is asked for.
+    pub grants_no_address: bool,
     /// Whether a kernel that reads code faults.
     pub hides_code: bool,
     /// Whether each module gets an address that none had before.

@@ -1,5 +1,7 @@
 //! A module's variables. Each data section is an allocation, placed where the model looks for it.
 
+use std::ops::Range;
+
 use flipper_cubin::{Cubin, Data};
 use flipper_model::{MODULE_GLOBALS, Program};
 
@@ -18,8 +20,8 @@ fn sections<'a>(cubin: &Cubin<'a>, kernel: &str) -> Vec<(u64, Data<'a>)> {
         .collect()
 }
 
-/// Allocates the sections that a kernel sees, and gives each variable's address.
-pub fn map(cubin: &Cubin<'_>, kernel: &str, memory: &mut Allocations) -> Vec<(String, u64)> {
+/// Allocates the sections that a kernel sees, and gives each variable's addresses.
+pub fn map(cubin: &Cubin<'_>, kernel: &str, memory: &mut Allocations) -> Vec<(String, Range<u64>)> {
     let mut variables = Vec::new();
     for (address, data) in sections(cubin, kernel) {
         let mut bytes = data.bytes.to_vec();
@@ -27,7 +29,12 @@ pub fn map(cubin: &Cubin<'_>, kernel: &str, memory: &mut Allocations) -> Vec<(St
         memory.insert(address, bytes);
         let symbols = cubin.symbols().unwrap_or_default().into_iter();
         let own = symbols.filter(|symbol| symbol.section == Some(data.section));
-        variables.extend(own.map(|symbol| (symbol.name.to_owned(), address + symbol.value)));
+        variables.extend(own.map(|it| {
+            (
+                it.name.to_owned(),
+                address + it.value..address + it.value + it.size,
+            )
+        }));
     }
     variables
 }

@@ -7,7 +7,18 @@ use regex::Regex;
 
 /// A module imports only from those after it, so no import goes round in a circle.
 const ORDER: [&str; 12] = [
-    "cli", "api", "study", "report", "engine", "bundle", "judge", "plan", "spec", "recording", "code", "types",
+    "cli",
+    "api",
+    "study",
+    "report",
+    "engine",
+    "bundle",
+    "judge",
+    "plan",
+    "spec",
+    "recording",
+    "code",
+    "types",
 ];
 
 struct Source {

@@ -4,7 +4,8 @@ Each call runs the `flipper` program that was installed with this package, and r
 """
 
 from ._api import command, load, run
+from ._capture import capture
 from ._program import Error
 from ._result import Mutant, Result
 
-__all__ = ["Error", "Mutant", "Result", "command", "load", "run"]
+__all__ = ["Error", "Mutant", "Result", "capture", "command", "load", "run"]

@@ -35,7 +35,10 @@ impl Driver {
     /// Asks for these addresses, and says whether they were granted.
     pub fn reserve(&self, range: &Range<u64>) -> Result<bool> {
         let mut start = 0;
-        call!(self, cuMemAddressReserve(&mut start, length(range), 0, range.start, 0))?;
+        call!(
+            self,
+            cuMemAddressReserve(&mut start, length(range), 0, range.start, 0)
+        )?;
         if start != range.start {
             call!(self, cuMemAddressFree(start, length(range)))?;
         }
@@ -45,7 +48,10 @@ impl Driver {
     /// The unit in which memory is mapped.
     pub fn granularity(&self) -> Result<u64> {
         let mut bytes = 0;
-        call!(self, cuMemGetAllocationGranularity(&mut bytes, &self.device_memory(), 0))?;
+        call!(
+            self,
+            cuMemGetAllocationGranularity(&mut bytes, &self.device_memory(), 0)
+        )?;
         Ok(bytes as u64)
     }
 

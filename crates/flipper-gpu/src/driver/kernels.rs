@@ -119,7 +119,10 @@ impl Driver {
 
     pub fn prefer_carveout(&self, function: Function, percent: u32) -> Result<()> {
         let key = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
-        call!(self, cuFuncSetAttribute(function.0, key as i32, percent as i32))
+        call!(
+            self,
+            cuFuncSetAttribute(function.0, key as i32, percent as i32)
+        )
     }
 
     /// Queues a launch. `arguments` must have the number and sizes that the kernel declares.

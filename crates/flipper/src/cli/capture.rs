@@ -55,19 +55,25 @@ fn launches(text: &str) -> Result<BTreeSet<u64>, String> {
     for part in text.split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         match [first, last].map(|it| it.trim().parse::<u64>()) {
-            [Ok(first @ 1..), Ok(last)] if first <= last => numbers.extend((first..=last).take(MOST_LAUNCHES as usize + 1)),
+            [Ok(first @ 1..), Ok(last)] if first <= last => {
+                numbers.extend((first..=last).take(MOST_LAUNCHES as usize + 1))
+            }
             _ => return Err("write numbers from 1, such as 3 or 1,10-12".into()),
         }
     }
     match numbers.len() as u64 <= MOST_LAUNCHES {
         true => Ok(numbers),
-        false => Err(format!("at most {MOST_LAUNCHES} launches of a kernel can be recorded")),
+        false => Err(format!(
+            "at most {MOST_LAUNCHES} launches of a kernel can be recorded"
+        )),
     }
 }
 
 fn timeout(text: &str) -> Result<Duration, &'static str> {
     let duration = humantime::parse_duration(&text.to_lowercase()).ok();
-    duration.filter(|it| TIMEOUTS.contains(it)).ok_or("write a time from 10ms to 1h")
+    duration
+        .filter(|it| TIMEOUTS.contains(it))
+        .ok_or("write a time from 10ms to 1h")
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
@@ -90,8 +96,15 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     drop(request);
     show(&captured.index, &out, json)?;
     match captured.failure {
-        Some(how) => Err(Error::failed(format!("{how}; the capture holds what it had launched"))),
-        None if captured.index.kernels.iter().all(|it| it.experiment.is_none()) => {
+        Some(how) => Err(Error::failed(format!(
+            "{how}; the capture holds what it had launched"
+        ))),
+        None if captured
+            .index
+            .kernels
+            .iter()
+            .all(|it| it.experiment.is_none()) =>
+        {
             Err(Error::failed("no launch can be replayed"))
         }
         None => Ok(Exit::Done),
@@ -112,14 +125,22 @@ pub fn show(index: &Index, folder: &Path, json: bool) -> Result<()> {
             *experiment = folder.join(&experiment);
         }
         output::note(capture::HOLDS_DATA);
-        return output::json(&Printed { format: FORMAT, capture: folder, index });
+        return output::json(&Printed {
+            format: FORMAT,
+            capture: folder,
+            index,
+        });
     }
     let mut front = capture::front(index);
     let attention = std::mem::take(&mut front.attention);
     summary::front(&front)?;
     let mut table = output::table(&capture::COLUMNS[..capture::COLUMNS.len() - 1]);
     for entry in index.kernels.iter().take(ROWS) {
-        table.add_row(capture::row(entry).into_iter().take(capture::COLUMNS.len() - 1));
+        table.add_row(
+            capture::row(entry)
+                .into_iter()
+                .take(capture::COLUMNS.len() - 1),
+        );
     }
     table.set_content_arrangement(ContentArrangement::Dynamic);
     output::coloured(&table)?;

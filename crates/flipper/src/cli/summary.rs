@@ -125,8 +125,12 @@ pub fn verdicts(results: &Results, bundle: &Path, json: bool) -> Result<()> {
         table.add_rows(rows);
         output::coloured(table.set_content_arrangement(ContentArrangement::Dynamic))?;
         line("")?;
-        let is_calm = |it: &&MutantResult| CALM_IN_A_CAPTURE.contains(&it.verdict) && it.sync.is_none() && it.met != Some(false);
-        numbered.retain(|(index, it)| it.recorded.is_none() || it.void.is_some() || !own(*index).iter().all(is_calm));
+        let is_calm = |it: &&MutantResult| {
+            CALM_IN_A_CAPTURE.contains(&it.verdict) && it.sync.is_none() && it.met != Some(false)
+        };
+        numbered.retain(|(index, it)| {
+            it.recorded.is_none() || it.void.is_some() || !own(*index).iter().all(is_calm)
+        });
     }
     for cases in numbered.chunk_by(|(_, a), (_, b)| a.name == b.name && !b.case.is_empty()) {
         let (_, first) = cases[0];

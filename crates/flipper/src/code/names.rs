@@ -50,8 +50,19 @@ pub fn demangle(name: &str) -> String {
 pub fn short(mangled: &str) -> String {
     const MOST_CHARACTERS: usize = 72;
     /// Words that the demangler adds, and that tell no two kernels apart.
-    const FILLERS: [&str; 9] = ["anonymous", "namespace", "lambda", "operator", "const", "unsigned", "true", "false", "void"];
-    static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b[A-Za-z_]\w*(::)?").expect("it is valid"));
+    const FILLERS: [&str; 9] = [
+        "anonymous",
+        "namespace",
+        "lambda",
+        "operator",
+        "const",
+        "unsigned",
+        "true",
+        "false",
+        "void",
+    ];
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b[A-Za-z_]\w*(::)?").expect("it is valid"));
     let bare = DemangleOptions::new().no_params().no_return_type();
     let Some(whole) = demangle_with(mangled, bare) else {
         return mangled.to_owned();
@@ -70,7 +81,10 @@ pub fn short(mangled: &str) -> String {
         length += it.len() + 2;
         length <= MOST_CHARACTERS
     };
-    match (Vec::from_iter(arguments.iter().take_while(fits).copied()), arguments.len()) {
+    match (
+        Vec::from_iter(arguments.iter().take_while(fits).copied()),
+        arguments.len(),
+    ) {
         (_, 0) => (*own).to_owned(),
         (shown, all) if shown.len() == all => format!("{own}<{}>", shown.join(", ")),
         (shown, _) => format!("{own}<{}>", [&shown[..], &["..."]].concat().join(", ")),

@@ -22,13 +22,18 @@ impl Tracer {
 
     /// The command's processes will write into `folder`.
     pub fn attach(&self, command: &mut Command, folder: &Path) {
-        command.env("CUDA_INJECTION64_PATH", &self.0).env("FLIPPER_TRACE", folder);
+        command
+            .env("CUDA_INJECTION64_PATH", &self.0)
+            .env("FLIPPER_TRACE", folder);
     }
 }
 
 /// The launches of each kernel, by its name.
 pub fn launches(folder: &Path) -> BTreeMap<String, Launches> {
-    let (lists, mut all) = (texts(folder, |name| name.ends_with(".kernels")), BTreeMap::new());
+    let (lists, mut all) = (
+        texts(folder, |name| name.ends_with(".kernels")),
+        BTreeMap::new(),
+    );
     let lines = lists.iter().flat_map(|list| list.lines());
     for (time, name) in lines.filter_map(|line| line.split_once(' ')) {
         let own: &mut Launches = all.entry(name.to_owned()).or_default();

@@ -141,7 +141,10 @@ impl Limits {
         }
         let (slow, wrong) = (self.slow_one_in, self.wrong_one_in);
         hidden.push(self.hidden_inputs());
-        hidden.extend(self.stale_stores.then(|| "a lost store of a value that was there already".into()));
+        hidden.extend(
+            self.stale_stores
+                .then(|| "a lost store of a value that was there already".into()),
+        );
         hidden.push(match matched {
             Matched::Launches(_) => format!("1 slow launch in {slow}, 1 wrong in {wrong}, and the time of the first, cold one"),
             Matched::Runs(_) => format!("1 slow step in {slow}, 1 wrong run in {wrong}, and any time that is not printed, such as a cold first launch's"),

@@ -17,10 +17,26 @@ pub fn of(baseline: &Baseline) -> Option<Replayed> {
     let trial = baseline.trial.as_ref()?;
     let place = |it: &Difference| format!("`{}`, in {}", it.buffer, count(it.count, "element"));
     let varied = trial.differences(Arm::Original);
-    let (replay, reason) = match (trial.failure(Arm::Original), varied.first(), &baseline.unlike_recording[..]) {
-        (Some(stop), ..) => (Replay::Differs, Some(format!("its replay fails: {}", stop.cause))),
-        (_, Some(it), _) => (Replay::Varies, Some(format!("one replay differs from the next in {}", place(it)))),
-        (_, _, [it, ..]) => (Replay::Differs, Some(format!("its replay differs from what the program computed in {}", place(it)))),
+    let (replay, reason) = match (
+        trial.failure(Arm::Original),
+        varied.first(),
+        &baseline.unlike_recording[..],
+    ) {
+        (Some(stop), ..) => (
+            Replay::Differs,
+            Some(format!("its replay fails: {}", stop.cause)),
+        ),
+        (_, Some(it), _) => (
+            Replay::Varies,
+            Some(format!("one replay differs from the next in {}", place(it))),
+        ),
+        (_, _, [it, ..]) => (
+            Replay::Differs,
+            Some(format!(
+                "its replay differs from what the program computed in {}",
+                place(it)
+            )),
+        ),
         _ => (Replay::Exact, None),
     };
     Some(Replayed { replay, reason })
@@ -40,17 +56,27 @@ pub fn doubt(recorded: &Recorded) -> Option<String> {
 
 /// What the probes, or the model, saw of the barriers that one experiment's mutants changed.
 pub fn barriers(results: &Results, experiment: usize) -> Barriers {
-    let table = results.experiments[experiment].target.parse().ok().and_then(Table::for_target);
-    let mutants = results.mutants.iter().filter(|it| it.experiment == experiment);
+    let table = results.experiments[experiment]
+        .target
+        .parse()
+        .ok()
+        .and_then(Table::for_target);
+    let mutants = results
+        .mutants
+        .iter()
+        .filter(|it| it.experiment == experiment);
     let mut seen = BTreeMap::new();
     for site in mutants.flat_map(|it| &it.sites) {
         if table.as_ref().and_then(|it| site.site.opcode(it)) == Some(Opcode::Bssy) {
             let ran = site.ran.filter(|_| site.shown_by == Some(results.backend));
             let known = seen.entry(site.site.offset).or_insert(None);
-            *known = ran.map(|ran| (ran, ran && site.met_split == Some(true))).max(*known);
+            *known = ran
+                .map(|ran| (ran, ran && site.met_split == Some(true)))
+                .max(*known);
         }
     }
-    let with = |test: fn(&Option<(bool, bool)>) -> bool| seen.values().filter(|it| test(it)).count();
+    let with =
+        |test: fn(&Option<(bool, bool)>) -> bool| seen.values().filter(|it| test(it)).count();
     Barriers {
         total: seen.len(),
         unknown: with(Option::is_none),
@@ -61,7 +87,12 @@ pub fn barriers(results: &Results, experiment: usize) -> Barriers {
 
 /// A sentence on these barriers, and what saw them.
 pub fn tally(barriers: Barriers, seen_by: Backend) -> String {
-    let Barriers { total, unknown, ran, met_split } = barriers;
+    let Barriers {
+        total,
+        unknown,
+        ran,
+        met_split,
+    } = barriers;
     let by = match seen_by {
         Backend::Gpu => "by probes on the GPU",
         Backend::Model => "in the CPU model",
@@ -77,13 +108,16 @@ pub fn tally(barriers: Barriers, seen_by: Backend) -> String {
 /// What goes with the verdicts on recorded launches.
 pub fn notes(results: &Results) -> Vec<String> {
     let all = results.experiments.iter().enumerate();
-    let recorded = Vec::from_iter(all.filter_map(|(index, it)| Some((index, it.recorded.as_ref()?))));
+    let recorded =
+        Vec::from_iter(all.filter_map(|(index, it)| Some((index, it.recorded.as_ref()?))));
     if recorded.is_empty() {
         return Vec::new();
     }
     let total: Barriers = recorded.iter().map(|it| barriers(results, it.0)).sum();
     let mut notes = Vec::from_iter((total.total > 0).then(|| tally(total, results.backend)));
-    notes.push("Each verdict is for one recorded launch, on its own inputs and alone on the GPU.".into());
+    notes.push(
+        "Each verdict is for one recorded launch, on its own inputs and alone on the GPU.".into(),
+    );
     if recorded.iter().any(|it| it.1.keeps_data) {
         notes.push("This bundle holds data of the program that was captured.".into());
     }

@@ -37,7 +37,8 @@ impl Subject {
 
     /// A recorded launch's memory, which is read from the capture each time. Any other has none.
     pub fn memory(&self) -> Result<Arc<[Region]>> {
-        self.recording().map_or(Ok(Arc::default()), |it| it.memory())
+        self.recording()
+            .map_or(Ok(Arc::default()), |it| it.memory())
     }
 
     /// Each buffer that lies in that memory, with its address.
@@ -80,6 +81,9 @@ impl Subject {
 pub fn introduce(subjects: &mut [Subject]) {
     let recordings = subjects.iter().filter_map(Subject::recording);
     let regions = recordings.flat_map(|it| &it.launch.regions);
-    let all: Arc<[Range<u64>]> = flipper_gpu::cover(regions.map(recording::Region::range), 1).into();
-    subjects.iter_mut().for_each(|it| it.neighbours = all.clone());
+    let all: Arc<[Range<u64>]> =
+        flipper_gpu::cover(regions.map(recording::Region::range), 1).into();
+    subjects
+        .iter_mut()
+        .for_each(|it| it.neighbours = all.clone());
 }

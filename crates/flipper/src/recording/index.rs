@@ -105,15 +105,25 @@ impl Index {
         let listed = fs::read_dir(folder).and_then(|all| all.map(|it| Ok(it?.path())).collect());
         let mut files: Vec<PathBuf> = listed.map_err(|error| Error::file(folder, error))?;
         files.retain(|it| {
-            let is_hidden = it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
-            !is_hidden && it.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+            let is_hidden = it
+                .file_name()
+                .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+            !is_hidden
+                && it
+                    .extension()
+                    .is_some_and(|it| it.eq_ignore_ascii_case("toml"))
         });
         files.sort_by_cached_key(|file| {
             let is_own = |it: &Entry| it.experiment.as_ref().is_some_and(|it| file.ends_with(it));
-            (self.kernels.iter().position(is_own).unwrap_or(usize::MAX), file.clone())
+            (
+                self.kernels.iter().position(is_own).unwrap_or(usize::MAX),
+                file.clone(),
+            )
         });
         match files.is_empty() {
-            true => Err(Error::usage("the capture has no experiment file").within(folder.display())),
+            true => {
+                Err(Error::usage("the capture has no experiment file").within(folder.display()))
+            }
             false => Ok(files),
         }
     }

@@ -80,7 +80,9 @@ pub enum Writes {
 }
 
 /// How a replay compares with what the program computed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Replay {
@@ -131,38 +133,85 @@ impl Launch {
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        let variables = self.variables.iter().flat_map(|it| it.after.iter().chain([&it.before]));
+        let variables = self
+            .variables
+            .iter()
+            .flat_map(|it| it.after.iter().chain([&it.before]));
         let outputs = self.outputs.iter().flat_map(|it| [&it.start, &it.after]);
         let regions = self.regions.iter().map(|it| &it.before);
-        variables.chain(outputs).chain(regions).chain([&self.module])
+        variables
+            .chain(outputs)
+            .chain(regions)
+            .chain([&self.module])
     }
 
     /// Whether its replays can be held to what the program computed.
     pub fn is_checkable(&self) -> bool {
-        self.replayed.as_ref().is_none_or(|it| it.replay == Replay::Exact)
+        self.replayed
+            .as_ref()
+            .is_none_or(|it| it.replay == Replay::Exact)
     }
 
     fn flaw(&self) -> Option<&'static str> {
         let regions = Vec::from_iter(self.regions.iter().map(Region::range));
         let outputs = Vec::from_iter(self.outputs.iter().map(Output::range));
         let is_placed = |it: &Range<u64>| {
-            let is_aligned = [it.start, it.end].iter().all(|it| it.is_multiple_of(ALIGNMENT));
+            let is_aligned = [it.start, it.end]
+                .iter()
+                .all(|it| it.is_multiple_of(ALIGNMENT));
             is_aligned && 0 < it.start && it.start < it.end && it.end >> ADDRESS_BITS == 0
         };
-        let are_apart = |all: &[Range<u64>]| all.iter().all(is_placed) && all.is_sorted_by(|a, b| a.end <= b.start);
-        let is_held = |it: &Range<u64>| regions.iter().any(|all| all.start <= it.start && it.end <= all.end);
-        let is_plain = |name: &str| !name.is_empty() && name.len() <= 200 && !name.contains(['/', '\0']);
+        let are_apart = |all: &[Range<u64>]| {
+            all.iter().all(is_placed) && all.is_sorted_by(|a, b| a.end <= b.start)
+        };
+        let is_held = |it: &Range<u64>| {
+            regions
+                .iter()
+                .any(|all| all.start <= it.start && it.end <= all.end)
+        };
+        let is_plain =
+            |name: &str| !name.is_empty() && name.len() <= 200 && !name.contains(['/', '\0']);
         let bytes = self.blobs().map(|it| it.bytes).fold(0, u64::saturating_add);
-        let mut sizes = self.grid.iter().chain(&self.block).chain(self.cluster.iter().flatten());
+        let mut sizes = self
+            .grid
+            .iter()
+            .chain(&self.block)
+            .chain(self.cluster.iter().flatten());
         [
-            (!is_hash(&self.cubin) || !self.blobs().all(Blob::is_sound), "a hash is missing or malformed"),
-            (bytes > 4 * MOST_LAUNCH_BYTES, "its memory is over the limit"),
-            (sizes.any(|&it| it == 0), "its grid, block or cluster is empty"),
-            (!are_apart(&regions) || !are_apart(&outputs), "its memory is not laid out in order"),
-            (!outputs.iter().all(is_held), "an output lies outside its memory"),
-            (self.outputs.iter().any(|it| it.start.bytes != it.after.bytes), "an output has two sizes"),
-            (!self.variables.iter().all(|it| is_plain(&it.name)), "a variable's name is malformed"),
-            (self.parameters.iter().any(|it| hex::decode(it).is_err()), "a parameter is not in hex"),
+            (
+                !is_hash(&self.cubin) || !self.blobs().all(Blob::is_sound),
+                "a hash is missing or malformed",
+            ),
+            (
+                bytes > 4 * MOST_LAUNCH_BYTES,
+                "its memory is over the limit",
+            ),
+            (
+                sizes.any(|&it| it == 0),
+                "its grid, block or cluster is empty",
+            ),
+            (
+                !are_apart(&regions) || !are_apart(&outputs),
+                "its memory is not laid out in order",
+            ),
+            (
+                !outputs.iter().all(is_held),
+                "an output lies outside its memory",
+            ),
+            (
+                self.outputs
+                    .iter()
+                    .any(|it| it.start.bytes != it.after.bytes),
+                "an output has two sizes",
+            ),
+            (
+                !self.variables.iter().all(|it| is_plain(&it.name)),
+                "a variable's name is malformed",
+            ),
+            (
+                self.parameters.iter().any(|it| hex::decode(it).is_err()),
+                "a parameter is not in hex",
+            ),
         ]
         .into_iter()
         .find_map(|(holds, flaw)| holds.then_some(flaw))
@@ -181,10 +230,21 @@ impl Recording {
             own => own.unwrap_or(path).join(".."),
         };
         let cubin = folder.join(cubin_name(&launch.cubin));
-        if sha256(&read_bounded(&cubin, flipper_cubin::MAX_CUBIN_BYTES as u64)?) != launch.cubin {
-            return Err(damaged(&cubin, "this file does not have the SHA-256 that was recorded"));
+        if sha256(&read_bounded(
+            &cubin,
+            flipper_cubin::MAX_CUBIN_BYTES as u64,
+        )?) != launch.cubin
+        {
+            return Err(damaged(
+                &cubin,
+                "this file does not have the SHA-256 that was recorded",
+            ));
         }
-        Ok(Recording { folder, launch, sha256: hash })
+        Ok(Recording {
+            folder,
+            launch,
+            sha256: hash,
+        })
     }
 
     /// The regions as they were before the launch.

@@ -48,7 +48,9 @@ fn read_sealed<T: DeserializeOwned>(path: &Path) -> Result<(T, String)> {
     match value["format"].as_u64() {
         Some(1..=FORMAT) => {}
         Some(format) => {
-            let cause = format!("it has format {format}, and this flipper reads up to {FORMAT}; use a later release");
+            let cause = format!(
+                "it has format {format}, and this flipper reads up to {FORMAT}; use a later release"
+            );
             return Err(Error::file(path, cause));
         }
         None => return Err(Error::file(path, "it is no file of a capture")),
@@ -56,7 +58,10 @@ fn read_sealed<T: DeserializeOwned>(path: &Path) -> Result<(T, String)> {
     let stated = value.as_object_mut().and_then(|it| it.remove(SEAL));
     let hash = seal(&value);
     if stated.as_ref().and_then(Value::as_str) != Some(&hash) {
-        return Err(damaged(path, "this file does not have the SHA-256 that it states"));
+        return Err(damaged(
+            path,
+            "this file does not have the SHA-256 that it states",
+        ));
     }
     let object = serde_json::from_value(value).map_err(|error| damaged(path, error))?;
     Ok((object, hash))
@@ -70,7 +75,9 @@ fn seal(value: &Value) -> String {
 }
 
 fn damaged(path: &Path, how: impl Into<Cause>) -> Error {
-    Error::failed(how).within("the capture is damaged").within(path.display())
+    Error::failed(how)
+        .within("the capture is damaged")
+        .within(path.display())
 }
 
 /// A capture may come from anyone, so nothing but a hash becomes part of a path.

@@ -50,9 +50,15 @@ impl Blob {
         for expected in &self.pages {
             let path = folder.join(name(expected));
             let packed = read_bounded(&path, 2 * PAGE_BYTES as u64)?;
-            let page = zstd::bulk::decompress(&packed, PAGE_BYTES).map_err(|it| damaged(&path, it))?;
-            if hash(&page) != *expected || page.len() != PAGE_BYTES.min(self.bytes as usize - bytes.len()) {
-                return Err(damaged(&path, "this page does not have the hash that names it"));
+            let page =
+                zstd::bulk::decompress(&packed, PAGE_BYTES).map_err(|it| damaged(&path, it))?;
+            if hash(&page) != *expected
+                || page.len() != PAGE_BYTES.min(self.bytes as usize - bytes.len())
+            {
+                return Err(damaged(
+                    &path,
+                    "this page does not have the hash that names it",
+                ));
             }
             bytes.extend(page);
         }
@@ -73,7 +79,8 @@ impl Blob {
     }
 
     pub(super) fn is_sound(&self) -> bool {
-        self.bytes.div_ceil(PAGE_BYTES as u64) == self.pages.len() as u64 && self.pages.iter().all(|it| is_hash(it))
+        self.bytes.div_ceil(PAGE_BYTES as u64) == self.pages.len() as u64
+            && self.pages.iter().all(|it| is_hash(it))
     }
 }
 

@@ -158,7 +158,10 @@ fn files(paths: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
         if Index::is_in(path) {
             files.extend(Index::open(path)?.experiments(path)?);
         } else if path.is_dir() {
-            return Err(Error::file(path, "it is a folder, and not one that `flipper capture` wrote"));
+            return Err(Error::file(
+                path,
+                "it is a folder, and not one that `flipper capture` wrote",
+            ));
         } else {
             files.push(path.to_owned());
         }

@@ -22,7 +22,12 @@ pub struct Recorded {
     pub expected: Vec<Vec<u8>>,
 }
 
-pub(super) fn read(table: Node<'_>, node: Node<'_>, folder: &Path, room: &mut usize) -> Result<Kernel> {
+pub(super) fn read(
+    table: Node<'_>,
+    node: Node<'_>,
+    folder: &Path,
+    room: &mut usize,
+) -> Result<Kernel> {
     if let Some(other) = table.entries()?.into_iter().find(|it| it.key != node.key) {
         return Err(other.error(format!("`{}` comes from the recorded `launch`", other.key)));
     }
@@ -39,27 +44,58 @@ pub(super) fn read(table: Node<'_>, node: Node<'_>, folder: &Path, room: &mut us
     };
     let (mut parameters, mut arguments, mut expected) = (Vec::new(), Vec::new(), Vec::new());
     for (index, text) in launch.parameters.iter().enumerate() {
-        let (name, bytes) = (format!("parameter-{index}"), hex::decode(text).map_err(Error::failed)?);
+        let (name, bytes) = (
+            format!("parameter-{index}"),
+            hex::decode(text).map_err(Error::failed)?,
+        );
         parameters.push(Parameter::recorded(&name, bytes.len(), &span));
         let place = Place::Parameter { index, offset: 0 };
-        arguments.push(argument(name, Element::Bytes, Data::Scalar(bytes), None, place));
+        arguments.push(argument(
+            name,
+            Element::Bytes,
+            Data::Scalar(bytes),
+            None,
+            place,
+        ));
     }
     let output = launch.is_checkable().then_some(Observe::Output);
     let mut buffer = |name, place, start: &Blob, after: Option<&Blob>| -> Result<()> {
         let fill = Fill::Pattern(start.read(&recording.folder)?);
-        let data = Data::Buffer { len: start.bytes as usize, fill };
+        let data = Data::Buffer {
+            len: start.bytes as usize,
+            fill,
+        };
         arguments.push(argument(name, Element::U8, data, after.and(output), place));
         expected.push(after.map_or(Ok(Vec::new()), |it| it.read(&recording.folder))?);
         Ok(())
     };
     for (number, it) in launch.outputs.iter().enumerate() {
-        buffer(format!("output-{number}"), Place::Address(it.address), &it.start, Some(&it.after))?;
+        buffer(
+            format!("output-{number}"),
+            Place::Address(it.address),
+            &it.start,
+            Some(&it.after),
+        )?;
     }
     for it in &launch.variables {
-        buffer(it.name.clone(), Place::Global { is_set: true }, &it.before, it.after.as_ref())?;
+        buffer(
+            it.name.clone(),
+            Place::Global { is_set: true },
+            &it.before,
+            it.after.as_ref(),
+        )?;
     }
-    let counters = Data::Buffer { len: 2, fill: Fill::Zero };
-    arguments.push(argument(ELSEWHERE.into(), Element::U64, counters, output, Place::Elsewhere));
+    let counters = Data::Buffer {
+        len: 2,
+        fill: Fill::Zero,
+    };
+    arguments.push(argument(
+        ELSEWHERE.into(),
+        Element::U64,
+        counters,
+        output,
+        Place::Elsewhere,
+    ));
     expected.push(vec![0; 2 * Element::U64.size()]);
     argument::check_all(node.source, &arguments, room)?;
     Ok(Kernel {

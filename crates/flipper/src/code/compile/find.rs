@@ -119,10 +119,22 @@ pub fn compiler(tools: &[Tool], target: Option<Target>) -> Result<Compiler, Stri
 /// CUPTI, for a `program` whose loader does not find it: among that Python's packages if it is one,
 /// or in a toolkit.
 pub fn cupti(program: &str) -> Option<PathBuf> {
-    let is_python = Path::new(program).file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
-    let own = iter::once_with(|| if is_python { packages_of(program.into()) } else { Vec::new() });
-    let roots = own.flatten().chain(toolkits()).chain(iter::once_with(python_packages).flatten());
-    let folders = roots.flat_map(|root| ["lib", "lib64", "extras/CUPTI/lib64"].map(|it| root.join(it)));
+    let is_python = Path::new(program)
+        .file_name()
+        .is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
+    let own = iter::once_with(|| {
+        if is_python {
+            packages_of(program.into())
+        } else {
+            Vec::new()
+        }
+    });
+    let roots = own
+        .flatten()
+        .chain(toolkits())
+        .chain(iter::once_with(python_packages).flatten());
+    let folders =
+        roots.flat_map(|root| ["lib", "lib64", "extras/CUPTI/lib64"].map(|it| root.join(it)));
     files(folders, &["libcupti.so.13", "libcupti.so.12"]).next()
 }
 

@@ -83,7 +83,12 @@ impl<'w> Turn<'w> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(gpu: &'a mut Gpu, subject: &'a Subject, memory: &Arc<[Region]>, fresh: Vec<Inputs>) -> Runner<'a> {
+    pub fn new(
+        gpu: &'a mut Gpu,
+        subject: &'a Subject,
+        memory: &Arc<[Region]>,
+        fresh: Vec<Inputs>,
+    ) -> Runner<'a> {
         match subject.scene(memory) {
             Some(scene) => gpu.prepare_recorded(subject.job.clone(), scene),
             None => gpu.prepare_with(subject.job.clone(), fresh),
@@ -174,7 +179,12 @@ impl<'a> Runner<'a> {
     /// The scratch bytes after each of so many launches of a probed copy, or `None` if that
     /// stopped. A launch that changed the results is not the kernel's, and is left out. The probe
     /// is in the original, or else `in_mutant`.
-    pub fn watch(&mut self, probed: &Altered, in_mutant: bool, launches: usize) -> Result<Option<Vec<Vec<u8>>>> {
+    pub fn watch(
+        &mut self,
+        probed: &Altered,
+        in_mutant: bool,
+        launches: usize,
+    ) -> Result<Option<Vec<Vec<u8>>>> {
         let (mut extras, mut faithful) = (self.extras(), Vec::new());
         (extras.scratch, extras.untimed, extras.is_tidy) = (true, true, !in_mutant);
         let subject = self.subject;

@@ -81,7 +81,11 @@ impl<'a> Launcher<'a> {
                     .or_else(|| recorded::left(self.subject, self.regions, &mut memory, index))
                     .or_else(|| memory.take(address(index)))
             };
-            buffer.observed.then(&mut left).flatten().unwrap_or_default()
+            buffer
+                .observed
+                .then(&mut left)
+                .flatten()
+                .unwrap_or_default()
         }));
         Ok(Launched {
             run,

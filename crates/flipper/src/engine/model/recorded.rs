@@ -31,17 +31,28 @@ pub(super) fn set<'a>(subject: &Subject, regions: &'a [Region], memory: &mut Ove
 }
 
 /// What is in an output, or in the buffer that counts other changes as a GPU does.
-pub(super) fn left(subject: &Subject, regions: &[Region], memory: &mut Overlay<'_>, buffer: usize) -> Option<Contents<'static>> {
+pub(super) fn left(
+    subject: &Subject,
+    regions: &[Region],
+    memory: &mut Overlay<'_>,
+    buffer: usize,
+) -> Option<Contents<'static>> {
     let size = |index: usize| subject.job.buffers[index].initial.len();
     if subject.strays() != Some(buffer) {
         let (_, address) = subject.windows().find(|it| it.0 == buffer)?;
         return Some(Cow::from(memory.bytes_mut(address, size(buffer))?.to_vec()).into());
     }
-    let windows = Vec::from_iter(subject.windows().map(|(index, at)| at..at + size(index) as u64));
+    let windows = Vec::from_iter(
+        subject
+            .windows()
+            .map(|(index, at)| at..at + size(index) as u64),
+    );
     let (mut count, mut highest) = (0u64, 0);
     for region in regions {
         for (start, page) in memory.written_pages(region.address) {
-            let words = page.chunks(WORD_BYTES).zip(region.bytes[start..].chunks(WORD_BYTES));
+            let words = page
+                .chunks(WORD_BYTES)
+                .zip(region.bytes[start..].chunks(WORD_BYTES));
             let addresses = (region.address + start as u64..).step_by(WORD_BYTES);
             for (address, (now, was)) in addresses.zip(words) {
                 if now != was && !windows.iter().any(|it| it.contains(&address)) {
@@ -63,8 +74,15 @@ pub struct Footprint {
 pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
     let model = Model::new(subject, BUDGET).within(regions);
     let program = model.program(&subject.binary.bytes)?;
-    let options = Options { budget: BUDGET, ..Options::default() };
-    let run = |memory: &mut Overlay<'_>| model.launcher.run_in(&program, options, "the original", memory);
+    let options = Options {
+        budget: BUDGET,
+        ..Options::default()
+    };
+    let run = |memory: &mut Overlay<'_>| {
+        model
+            .launcher
+            .run_in(&program, options, "the original", memory)
+    };
     let mut memory = model.launcher.memory(&program);
     memory.note_uses();
     let (first, _) = run(&mut memory)?;
@@ -80,26 +98,51 @@ pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
         uses.written.iter().any(|it| it.start < end && at < it.end)
     };
     if finished.is_none() || !is_plain || !subject.windows().all(is_written) {
-        return Ok(Footprint { barriers, stored: None });
+        return Ok(Footprint {
+            barriers,
+            stored: None,
+        });
     }
     // An atomic reads what it replaces, which only a second run on other values shows.
     let length = |it: &Range<u64>| (it.end - it.start) as usize;
     let mut other = model.launcher.memory(&program);
     for range in &stored {
-        let both = other.bytes_mut(range.start, length(range)).zip(memory.bytes_mut(range.start, length(range)));
-        both.into_iter().flat_map(|(start, after)| start.iter_mut().zip(after)).for_each(|(start, after)| *start = !*after);
+        let both = other
+            .bytes_mut(range.start, length(range))
+            .zip(memory.bytes_mut(range.start, length(range)));
+        both.into_iter()
+            .flat_map(|(start, after)| start.iter_mut().zip(after))
+            .for_each(|(start, after)| *start = !*after);
     }
     let (second, _) = run(&mut other)?;
-    let agrees = |it: &Range<u64>| other.bytes_mut(it.start, length(it)) == memory.bytes_mut(it.start, length(it));
-    let is_same = second.end == End::Finished && second.steps == first.steps && uses.written.iter().all(agrees);
-    Ok(Footprint { barriers, stored: is_same.then_some(stored) })
+    let agrees = |it: &Range<u64>| {
+        other.bytes_mut(it.start, length(it)) == memory.bytes_mut(it.start, length(it))
+    };
+    let is_same = second.end == End::Finished
+        && second.steps == first.steps
+        && uses.written.iter().all(agrees);
+    Ok(Footprint {
+        barriers,
+        stored: is_same.then_some(stored),
+    })
 }
 
 fn barriers(subject: &Subject, run: Option<&Run>) -> Barriers {
-    let is_start = |at: &Offset| subject.flow.control_of(*at).is_some_and(|it| it.opcode() == Opcode::Bssy);
-    let all = Vec::from_iter(Word::all(subject.original()).map(|(at, _)| at).filter(is_start));
+    let is_start = |at: &Offset| {
+        subject
+            .flow
+            .control_of(*at)
+            .is_some_and(|it| it.opcode() == Opcode::Bssy)
+    };
+    let all = Vec::from_iter(
+        Word::all(subject.original())
+            .map(|(at, _)| at)
+            .filter(is_start),
+    );
     let seen = |at: &Offset| run?.coverage.get(at);
-    let ran = all.iter().filter(|at| seen(at).is_some_and(|it| it.issued > 0));
+    let ran = all
+        .iter()
+        .filter(|at| seen(at).is_some_and(|it| it.issued > 0));
     let has_joined = |at: &&Offset| {
         let mut joins = subject.joins.get(at).into_iter().flatten();
         joins.any(|it| seen(it).is_some_and(|it| it.joined > 0))

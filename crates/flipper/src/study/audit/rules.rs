@@ -235,9 +235,17 @@ fn code(sides: Sides<'_>) -> Finding {
 
 /// Drift, if a recorded launch gave its program's results in the baseline and no longer does.
 fn recorded_outputs(sides: Sides<'_>) -> Option<Finding> {
-    let [before, after] = sides.map(|it| it.reading.results.experiments[it.experiment].replayed.as_ref());
-    let why = after?.reason.as_ref().filter(|_| sides[0].mutant.is_none())?;
-    (before?.replay == Replay::Exact).then(|| Drift.because(format!("it replayed exactly, and now {why}")))
+    let [before, after] = sides.map(|it| {
+        it.reading.results.experiments[it.experiment]
+            .replayed
+            .as_ref()
+    });
+    let why = after?
+        .reason
+        .as_ref()
+        .filter(|_| sides[0].mutant.is_none())?;
+    (before?.replay == Replay::Exact)
+        .then(|| Drift.because(format!("it replayed exactly, and now {why}")))
 }
 
 /// Compares the buffers of one role. A mutant that matches its original in both bundles is the
@@ -279,10 +287,12 @@ fn buffers(sides: Sides<'_>, role: Observe) -> Result<Finding> {
     }
     // A run in which its original gave anything else is void.
     if experiment.recorded.is_some() {
-        return Ok(match sides.iter().all(|it| it.reading.backend == Backend::Gpu) {
-            true => Same.because("equal to what the program computed in both"),
-            false => Unmeasured.because("the model's outputs are not held to the program's"),
-        });
+        return Ok(
+            match sides.iter().all(|it| it.reading.backend == Backend::Gpu) {
+                true => Same.because("equal to what the program computed in both"),
+                false => Unmeasured.because("the model's outputs are not held to the program's"),
+            },
+        );
     }
     let compare = |argument: &Argument| {
         let [a, b] = sides.map(|side| side.reading.buffer(side.experiment, side.mutant, argument));

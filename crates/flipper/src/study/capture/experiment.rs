@@ -21,7 +21,12 @@ pub struct Wishes {
 }
 
 /// `id` names the launch's files, and `name` is its kernel's for a person.
-pub fn text(id: &str, name: &str, (cubin, kernel): (&Cubin<'_>, &Kernel<'_>), wishes: &Wishes) -> String {
+pub fn text(
+    id: &str,
+    name: &str,
+    (cubin, kernel): (&Cubin<'_>, &Kernel<'_>),
+    wishes: &Wishes,
+) -> String {
     let name: String = printable(name).chars().take(NAME_CHARACTERS).collect();
     let mut text = format!(
         "# A launch of {name}, recorded by `flipper capture`.\n\n\
@@ -30,10 +35,17 @@ pub fn text(id: &str, name: &str, (cubin, kernel): (&Cubin<'_>, &Kernel<'_>), wi
         Launch::file(id).display()
     );
     if wishes.timeout != Measure::default().timeout {
-        text += &format!("timeout = \"{}\"\n", humantime::format_duration(wishes.timeout));
+        text += &format!(
+            "timeout = \"{}\"\n",
+            humantime::format_duration(wishes.timeout)
+        );
     }
     let Some(table) = Table::for_target(cubin.target()) else {
-        return text + &format!("\n# flipper cannot patch code for {}, so only the original runs.\n", cubin.target());
+        return text
+            + &format!(
+                "\n# flipper cannot patch code for {}, so only the original runs.\n",
+                cubin.target()
+            );
     };
     let changes = class_changes(&table, kernel.code);
     if changes.is_empty() {
@@ -41,7 +53,9 @@ pub fn text(id: &str, name: &str, (cubin, kernel): (&Cubin<'_>, &Kernel<'_>), wi
     }
     text.extend(changes.iter().map(|it| format!("\n{it}\n")));
     let lines = || SourceLines::of_kernel(cubin, kernel, None);
-    let proposals = wishes.syncs.then(|| sync_proposals(&table, kernel, &lines()));
+    let proposals = wishes
+        .syncs
+        .then(|| sync_proposals(&table, kernel, &lines()));
     text.extend(proposals.flatten().map(|it| format!("\n{it}")));
     text
 }

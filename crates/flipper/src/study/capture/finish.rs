@@ -13,7 +13,9 @@ use crate::engine::model::{self, Footprint};
 use crate::engine::{Choice, Devices, Engine, Event};
 use crate::judge::seen::End;
 use crate::plan::{Prepared, Settings};
-use crate::recording::{self, Entry, Index, Launch, Output, Pages, Recording, Replay, Replayed, Writes};
+use crate::recording::{
+    self, Entry, Index, Launch, Output, Pages, Recording, Replay, Replayed, Writes,
+};
 use crate::report;
 use crate::spec::{Experiments, Spec};
 use crate::types::error::{Error, Result};
@@ -47,10 +49,16 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
     let mut index = shelf.index();
     add_times(request, ended, &mut index);
     if index.kernels.is_empty() {
-        return Err(Error::failed(nothing_recorded(request, ended, index.marked)));
+        return Err(Error::failed(nothing_recorded(
+            request,
+            ended,
+            index.marked,
+        )));
     }
     ended.complaint.iter().for_each(|it| log::warn!("{it}"));
-    request.monitor.tell(Event::Step("finding what each launch writes"));
+    request
+        .monitor
+        .tell(Event::Step("finding what each launch writes"));
     let devices = Devices::These(vec![request.device]);
     let open = || Engine::open(Choice::Gpu, &devices, request.monitor.clone());
     let (items, engine) = parallel::both(|| mark_all(shelf, &mut index), open);
@@ -59,12 +67,25 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
 
     let mut due = Vec::from_iter(&mut items);
     while !due.is_empty() && replay(&mut engine, shelf, &mut due)? {
-        let differs = |it: &Item| it.launch.replayed.as_ref().is_some_and(|it| it.replay == Replay::Differs);
+        let differs = |it: &Item| {
+            it.launch
+                .replayed
+                .as_ref()
+                .is_some_and(|it| it.replay == Replay::Differs)
+        };
         due.retain(|it| differs(it) && !it.fallbacks.is_empty());
         due.iter_mut().try_for_each(|it| it.fall_back(shelf))?;
     }
     let mut needed = HashSet::new();
-    for Item { place, id, experiment, launch, ends, .. } in &mut items {
+    for Item {
+        place,
+        id,
+        experiment,
+        launch,
+        ends,
+        ..
+    } in &mut items
+    {
         let entry = &mut index.kernels[*place];
         launch.share = entry.share;
         shelf.write_launch(id, launch)?;
@@ -72,10 +93,17 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
         entry.reason = launch.replayed.as_ref().and_then(|it| it.reason.clone());
         entry.writes = Some(launch.writes);
         entry.experiment = ends.then(|| experiment.clone());
-        needed.extend(launch.blobs().flat_map(|it| it.files()).chain(entry.experiment.clone()));
+        needed.extend(
+            launch
+                .blobs()
+                .flat_map(|it| it.files())
+                .chain(entry.experiment.clone()),
+        );
         needed.extend([Launch::file(id), recording::cubin_name(&launch.cubin)]);
     }
-    index.kernels.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+    index
+        .kernels
+        .sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
     index.finished = index.kernels.iter().all(|it| it.replay.is_some());
     shelf.make_folders()?;
     index.write(shelf.folder())?;
@@ -93,7 +121,10 @@ fn nothing_recorded(request: &Request, ended: &Ended, marked: bool) -> String {
         () if ended.launches.is_empty() => format!("`{}` launched no kernel", request.command[0]),
         () if !ended.launches.keys().any(|it| request.choice.admits(it)) => {
             let names = Vec::from_iter(ended.launches.keys().take(20).map(|it| short(it)));
-            format!("no kernel has such a name; `*` stands for any text. Some are: {}", names.join("; "))
+            format!(
+                "no kernel has such a name; `*` stands for any text. Some are: {}",
+                names.join("; ")
+            )
         }
         () if marked => "no chosen launch lies in a marked part of the program".into(),
         () => "no kernel was launched as often as --launch asks".into(),
@@ -105,7 +136,11 @@ fn nothing_recorded(request: &Request, ended: &Ended, marked: bool) -> String {
 fn add_times(request: &Request, ended: &Ended, index: &mut Index) {
     let mut times = ended.launches.clone();
     // A node of a graph ran once more for its recording.
-    for entry in index.kernels.iter().filter(|it| it.in_graph && it.id.is_some()) {
+    for entry in index
+        .kernels
+        .iter()
+        .filter(|it| it.in_graph && it.id.is_some())
+    {
         if let Some(own) = times.get_mut(&entry.mangled).filter(|it| it.launches > 1) {
             own.nanoseconds -= own.nanoseconds / own.launches;
             own.launches -= 1;
@@ -115,7 +150,12 @@ fn add_times(request: &Request, ended: &Ended, index: &mut Index) {
     for (name, own) in &times {
         let is_chosen = request.choice.admits(name) && request.choice.launches[0] <= own.launches;
         if is_chosen && !index.marked && !seen.contains(name) {
-            let entry = Entry { name: short(name), mangled: name.clone(), launch: 1, ..Entry::default() };
+            let entry = Entry {
+                name: short(name),
+                mangled: name.clone(),
+                launch: 1,
+                ..Entry::default()
+            };
             index.kernels.push(refused(entry, "it ran only where the program cannot be held: from a kernel, in a graph that cannot be copied, or while another was being built"));
         }
     }
@@ -147,7 +187,11 @@ fn mark_all(shelf: &Shelf<'_>, index: &mut Index) -> Result<Vec<Item>> {
             Err(error) => {
                 let cause = error.message.lines().next().unwrap_or_default();
                 (entry.id, entry.experiment) = (None, None);
-                return Ok((*place, refused(entry, &format!("flipper cannot launch it: {cause}")), None));
+                return Ok((
+                    *place,
+                    refused(entry, &format!("flipper cannot launch it: {cause}")),
+                    None,
+                ));
             }
         };
         Ok((*place, entry, item))
@@ -166,9 +210,12 @@ impl Item {
         let (Some(id), Some(experiment)) = (entry.id.clone(), entry.experiment.clone()) else {
             return Ok(None);
         };
-        let prepared = Prepared::kernels(original(shelf, &experiment)?, &Settings::default(), None)?;
+        let prepared =
+            Prepared::kernels(original(shelf, &experiment)?, &Settings::default(), None)?;
         let subject = &prepared.kernel_subjects()[0];
-        let recording = subject.recording().ok_or_else(|| Error::failed("its experiment file was changed"))?;
+        let recording = subject
+            .recording()
+            .ok_or_else(|| Error::failed("its experiment file was changed"))?;
         let memory = recording.memory()?;
         let Footprint { barriers, stored } = model::footprint(subject, &memory)?;
         entry.barriers = Some(barriers);
@@ -176,7 +223,14 @@ impl Item {
         if launch.module.bytes != subject.binary.bytes.len() as u64 {
             fallbacks.push(Fallback::WholeModule);
         }
-        let mut item = Item { place, id, experiment, launch, fallbacks, ends: true };
+        let mut item = Item {
+            place,
+            id,
+            experiment,
+            launch,
+            fallbacks,
+            ends: true,
+        };
         if let Some(stored) = stored {
             let mut pages = Pages::default();
             let marked = marked(recording, &memory, &stored, &mut pages)?;
@@ -193,11 +247,16 @@ impl Item {
 
     fn fall_back(&mut self, shelf: &Shelf<'_>) -> Result<()> {
         match self.fallbacks.remove(0) {
-            Fallback::Unmarked(outputs, writes) => (self.launch.outputs, self.launch.writes) = (outputs, writes),
+            Fallback::Unmarked(outputs, writes) => {
+                (self.launch.outputs, self.launch.writes) = (outputs, writes)
+            }
             Fallback::WholeModule => {
                 let module = self.launch.module.read(shelf.folder())?;
                 let hash = sha256(&module);
-                if shelf.add(Pages([(recording::cubin_name(&hash), module)].into())).is_ok() {
+                if shelf
+                    .add(Pages([(recording::cubin_name(&hash), module)].into()))
+                    .is_ok()
+                {
                     self.launch.cubin = hash;
                 }
             }
@@ -208,21 +267,44 @@ impl Item {
 }
 
 /// A launch's outputs with all that it `stored` and never read, each such byte starting wrong.
-fn marked(recording: &Recording, before: &[Region], stored: &[std::ops::Range<u64>], pages: &mut Pages) -> Result<Vec<Output>> {
+fn marked(
+    recording: &Recording,
+    before: &[Region],
+    stored: &[std::ops::Range<u64>],
+    pages: &mut Pages,
+) -> Result<Vec<Output>> {
     let (folder, known) = (&recording.folder, &recording.launch.outputs);
-    let ranges = outputs::gather(known.iter().map(Output::range).chain(stored.iter().cloned()), before);
+    let ranges = outputs::gather(
+        known
+            .iter()
+            .map(Output::range)
+            .chain(stored.iter().cloned()),
+        before,
+    );
     let mut marked = Vec::new();
     for range in ranges {
         let mut start = outputs::part(before, &range).to_vec();
-        let (mut after, place) = (start.clone(), |address: u64| (address - range.start) as usize);
+        let (mut after, place) = (start.clone(), |address: u64| {
+            (address - range.start) as usize
+        });
         for it in known.iter().filter(|it| range.contains(&it.address)) {
-            after[place(it.address)..place(it.range().end)].copy_from_slice(&it.after.read(folder)?);
+            after[place(it.address)..place(it.range().end)]
+                .copy_from_slice(&it.after.read(folder)?);
         }
-        for address in stored.iter().filter(|it| range.contains(&it.start)).cloned().flatten() {
+        for address in stored
+            .iter()
+            .filter(|it| range.contains(&it.start))
+            .cloned()
+            .flatten()
+        {
             start[place(address)] = !after[place(address)];
         }
         let (start, after) = (pages.add(folder, &start)?, pages.add(folder, &after)?);
-        marked.push(Output { address: range.start, start, after });
+        marked.push(Output {
+            address: range.start,
+            start,
+            after,
+        });
     }
     Ok(marked)
 }
@@ -236,15 +318,24 @@ fn replay(engine: &mut Engine, shelf: &Shelf<'_>, items: &mut [&mut Item]) -> Re
         specs.extend(it);
         Ok(())
     })?;
-    let settings = Settings { model_budget: NO_MODEL, ..Settings::default() };
+    let settings = Settings {
+        model_budget: NO_MODEL,
+        ..Settings::default()
+    };
     let prepared = engine.prepare(Experiments::Kernels(specs), &settings)?;
     let results = engine.run(&prepared)?;
     for (item, result) in items.iter_mut().zip(&results.experiments) {
         item.ends = result.seen.end.is_none_or(|it| it == End::Finishes);
         item.launch.replayed = result.replayed.clone().or_else(|| {
             let reason = Some(result.void.clone()?);
-            Some(Replayed { replay: Replay::Differs, reason })
+            Some(Replayed {
+                replay: Replay::Differs,
+                reason,
+            })
         });
     }
-    Ok(results.experiments.iter().all(|it| it.seen.end != Some(End::Hangs)))
+    Ok(results
+        .experiments
+        .iter()
+        .all(|it| it.seen.end != Some(End::Hangs)))
 }

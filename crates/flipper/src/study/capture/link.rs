@@ -62,7 +62,8 @@ impl Link {
     }
 
     pub fn read(&mut self, span: &Span) -> Asked<Vec<u8>> {
-        self.ask(Request::Read { span: span.clone() }).map(|Bytes(it)| it)
+        self.ask(Request::Read { span: span.clone() })
+            .map(|Bytes(it)| it)
     }
 
     /// Whether all of the program's work on its GPUs ends in time.

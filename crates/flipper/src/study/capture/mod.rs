@@ -59,12 +59,18 @@ pub fn run(request: &Request) -> Result<Captured> {
     let ended = ended.and_then(|it| stopped.map(|()| it));
     let kept = |error: Error| match Index::is_in(&request.out) {
         true => {
-            let message = format!("{error}\nWhat had been recorded is in {}", request.out.display());
+            let message = format!(
+                "{error}\nWhat had been recorded is in {}",
+                request.out.display()
+            );
             Error { message, ..error }
         }
         false => error,
     };
     let ended = ended.map_err(kept)?;
     let index = finish::run(request, &shelf, &ended).map_err(kept)?;
-    Ok(Captured { index, failure: ended.failure })
+    Ok(Captured {
+        index,
+        failure: ended.failure,
+    })
 }

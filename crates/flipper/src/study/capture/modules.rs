@@ -40,23 +40,34 @@ pub struct Modules(BTreeMap<u32, Loaded>);
 
 impl Modules {
     /// The kernel of a step, and the share of shared memory that it prefers.
-    pub fn find(&mut self, link: &mut Link, step: u32, name: &str) -> Asked<(Arc<Kernel>, Option<u32>)> {
+    pub fn find(
+        &mut self,
+        link: &mut Link,
+        step: u32,
+        name: &str,
+    ) -> Asked<(Arc<Kernel>, Option<u32>)> {
         let home: Home = link.ask(Request::Home { step })?;
         for Module { number, cubin } in link.ask::<Vec<Module>>(Request::Modules)? {
             self.0.remove(&number);
-            self.0.extend(cubin.and_then(|it| Some((number, Loaded::new(it.0)?))));
+            self.0
+                .extend(cubin.and_then(|it| Some((number, Loaded::new(it.0)?))));
         }
         let holders = self.0.iter_mut().filter(|(_, it)| it.names.contains(name));
         let mut holders = Vec::from_iter(holders);
         narrow(&mut holders, |(number, _)| Some(**number) == home.module);
-        narrow(&mut holders, |(_, it)| it.names.len() == home.kernels as usize);
+        narrow(&mut holders, |(_, it)| {
+            it.names.len() == home.kernels as usize
+        });
         let kernels = holders.into_iter().map(|(_, it)| it.kernel(name));
         let kernels: Result<Vec<_>, String> = kernels.collect();
-        let mut kernels = kernels.map_err(|it| Refusal::Final(format!("its cubin cannot be read: {it}")))?;
+        let mut kernels =
+            kernels.map_err(|it| Refusal::Final(format!("its cubin cannot be read: {it}")))?;
         narrow(&mut kernels, |it| it.registers == home.registers);
         let count = kernels.len();
         match kernels.pop() {
-            Some(last) if kernels.iter().all(|it| it.identity == last.identity) => Ok((last, home.carveout)),
+            Some(last) if kernels.iter().all(|it| it.identity == last.identity) => {
+                Ok((last, home.carveout))
+            }
             Some(_) => Err(Refusal::Final(format!(
                 "{count} modules have a kernel of its name, and the driver does not tell which this is"
             ))),
@@ -87,10 +98,16 @@ impl Loaded {
             return Ok(known.clone());
         }
         let cubin = Cubin::parse(&self.cubin).map_err(|it| it.to_string())?;
-        let own = cubin.kernel(name).map_err(|it| it.to_string())?.unwrap_or_default();
+        let own = cubin
+            .kernel(name)
+            .map_err(|it| it.to_string())?
+            .unwrap_or_default();
         let mut globals = Global::all(&cubin, &own)?;
-        globals.retain(|it| !it.holds_address && it.name.len() <= LONGEST_NAME && !it.name.contains('/'));
-        let flow = Table::for_target(cubin.target()).map(|it| Flow::new(&it, own.code, &own.indirect_branches));
+        globals.retain(|it| {
+            !it.holds_address && it.name.len() <= LONGEST_NAME && !it.name.contains('/')
+        });
+        let flow = Table::for_target(cubin.target())
+            .map(|it| Flow::new(&it, own.code, &own.indirect_branches));
         let span = |it: &flipper_cubin::Param| Span {
             start: it.offset.into(),
             length: it.size.into(),
@@ -99,7 +116,10 @@ impl Loaded {
             identity: (name.to_owned(), sha256(own.code)),
             module: self.cubin.clone(),
             layout: own.params.iter().map(span).collect(),
-            variables: globals.into_iter().map(|it| (it.name, it.is_constant)).collect(),
+            variables: globals
+                .into_iter()
+                .map(|it| (it.name, it.is_constant))
+                .collect(),
             may_poll: flow.is_none_or(|flow| may_poll(own.code, &flow)),
             registers: own.registers,
         });

@@ -20,13 +20,19 @@ pub fn regions(pieces: Vec<Piece>) -> [Vec<Region>; 2] {
         bytes: vec![0; (it.end - it.start) as usize],
     };
     let mut both = [(); 2].map(|()| Vec::from_iter(ranges.iter().map(blank)));
-    for Piece { span, before, after } in pieces {
+    for Piece {
+        span,
+        before,
+        after,
+    } in pieces
+    {
         let index = ranges.partition_point(|it| it.end <= span.start);
         for (regions, bytes) in both.iter_mut().zip([before, after]) {
             let region = &mut regions[index];
             match region.bytes.len() == bytes.len() {
                 true => region.bytes = bytes,
-                false => region.bytes[(span.start - region.address) as usize..][..bytes.len()].copy_from_slice(&bytes),
+                false => region.bytes[(span.start - region.address) as usize..][..bytes.len()]
+                    .copy_from_slice(&bytes),
             }
         }
     }
@@ -37,10 +43,21 @@ pub fn regions(pieces: Vec<Piece>) -> [Vec<Region>; 2] {
 pub fn changed(before: &[Region], after: &[Region]) -> Vec<Range<u64>> {
     let mut runs: Vec<Range<u64>> = Vec::new();
     for (before, after) in before.iter().zip(after) {
-        let words = before.bytes.as_chunks::<{ WORD as usize }>().0.iter().zip(after.bytes.as_chunks().0);
-        for (address, _) in (before.address..).step_by(WORD as usize).zip(words).filter(|(_, (a, b))| a != b) {
+        let words = before
+            .bytes
+            .as_chunks::<{ WORD as usize }>()
+            .0
+            .iter()
+            .zip(after.bytes.as_chunks().0);
+        for (address, _) in (before.address..)
+            .step_by(WORD as usize)
+            .zip(words)
+            .filter(|(_, (a, b))| a != b)
+        {
             match runs.last_mut() {
-                Some(last) if address <= last.end + GAP && last.start >= before.address => last.end = address + WORD,
+                Some(last) if address <= last.end + GAP && last.start >= before.address => {
+                    last.end = address + WORD
+                }
                 _ => runs.push(address..address + WORD),
             }
         }
@@ -49,7 +66,10 @@ pub fn changed(before: &[Region], after: &[Region]) -> Vec<Range<u64>> {
 }
 
 /// A few ranges that hold all that was `written`, each within one region.
-pub fn gather(written: impl IntoIterator<Item = Range<u64>>, regions: &[Region]) -> Vec<Range<u64>> {
+pub fn gather(
+    written: impl IntoIterator<Item = Range<u64>>,
+    regions: &[Region],
+) -> Vec<Range<u64>> {
     let mut outputs = cover(written, WORD);
     let region = |it: &Range<u64>| regions.partition_point(|region| region.address <= it.start);
     let gap = |a: &Range<u64>, b: &Range<u64>| (region(a) == region(b)).then(|| b.start - a.end);
@@ -83,16 +103,30 @@ mod tests {
         let piece = |start: u64, length: usize, changed: &[usize]| {
             let mut after = vec![0; length];
             changed.iter().for_each(|&it| after[it] = 1);
-            let span = Span { start, length: length as u64 };
-            Piece { span, before: vec![0; length], after }
+            let span = Span {
+                start,
+                length: length as u64,
+            };
+            Piece {
+                span,
+                before: vec![0; length],
+                after,
+            }
         };
         let scattered = Vec::from_iter((0..40).map(|it| 5000 * it + it * it * 10));
-        let pieces = vec![piece(0x1004, 9, &[8]), piece(0x1100, 32, &[17]), piece(1 << 20, 300_000, &scattered)];
+        let pieces = vec![
+            piece(0x1004, 9, &[8]),
+            piece(0x1100, 32, &[17]),
+            piece(1 << 20, 300_000, &scattered),
+        ];
         let [before, after] = regions(pieces);
         let outputs = gather(changed(&before, &after), &before);
         assert_eq!(outputs[..2], [0x1000..0x1010, 0x1110..0x1120]);
         assert!(outputs.len() <= MOST_OUTPUTS);
-        let ones = outputs.iter().flat_map(|it| part(&after, it)).filter(|&&it| it == 1);
+        let ones = outputs
+            .iter()
+            .flat_map(|it| part(&after, it))
+            .filter(|&&it| it == 1);
         assert_eq!(ones.count(), 42);
     }
 }

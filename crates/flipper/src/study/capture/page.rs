@@ -15,7 +15,15 @@ use crate::types::text::{amount, count};
 
 pub const HOLDS_DATA: &str = "A capture holds the program's data: its inputs, its weights and all else in the memory that its launches could reach. Share it as you would that data.";
 
-pub const COLUMNS: [&str; 7] = ["time", "kernel", "replay", "barriers", "ran", "split", "experiment"];
+pub const COLUMNS: [&str; 7] = [
+    "time",
+    "kernel",
+    "replay",
+    "barriers",
+    "ran",
+    "split",
+    "experiment",
+];
 const LEGEND: &str = "`time` is the share of all kernels' time that kernels of this name took in the program. \
     `barriers` counts the kernel's convergence barriers, `ran` those that this launch reached in the CPU model, \
     and `split` those at which its lanes had come apart.";
@@ -30,7 +38,11 @@ pub fn row(entry: &Entry) -> [String; 7] {
         number(entry.barriers.map(|it| it.total)),
         number(known.map(|it| it.ran)),
         number(known.map(|it| it.met_split)),
-        entry.experiment.iter().map(|it| it.display().to_string()).collect(),
+        entry
+            .experiment
+            .iter()
+            .map(|it| it.display().to_string())
+            .collect(),
     ]
 }
 
@@ -44,7 +56,10 @@ pub fn front(index: &Index) -> Front {
     ];
     let mut outcome = format!(
         "Of the launches of {}, {} replayed exactly",
-        count(HashSet::<&String>::from_iter(index.kernels.iter().map(|it| &it.mangled)).len(), "kernel"),
+        count(
+            HashSet::<&String>::from_iter(index.kernels.iter().map(|it| &it.mangled)).len(),
+            "kernel"
+        ),
         with(Some(Replay::Exact)).count()
     );
     for (number, what) in kinds.map(|(replay, what)| (with(replay).count(), what)) {
@@ -55,12 +70,29 @@ pub fn front(index: &Index) -> Front {
     outcome.extend((barriers.total > 0).then(|| format!(" {}", tally(barriers, Backend::Model))));
 
     let attention = Vec::from_iter(index.kernels.iter().enumerate().filter_map(item));
-    let is_hardware = index.device.as_ref().is_some_and(|it| !it.name.starts_with(STAND_IN));
-    let mut limits = vec!["A capture tests nothing by itself. `flipper run` on its folder gives the verdicts.".to_owned()];
-    limits.extend((!index.finished).then(|| "It was interrupted, and holds what had been recorded by then.".into()));
-    limits.extend(index.marked.then(|| "Only the marked parts were recorded. The shares of time are of the whole program.".into()));
-    limits.extend((index.device.is_some() && !is_hardware).then(|| "The driver is a stand-in. Nothing here is a hardware result.".into()));
-    let place = index.device.as_ref().map(|it| format!("{} (sm_{})", it.name, it.sm));
+    let is_hardware = index
+        .device
+        .as_ref()
+        .is_some_and(|it| !it.name.starts_with(STAND_IN));
+    let mut limits = vec![
+        "A capture tests nothing by itself. `flipper run` on its folder gives the verdicts."
+            .to_owned(),
+    ];
+    limits.extend(
+        (!index.finished)
+            .then(|| "It was interrupted, and holds what had been recorded by then.".into()),
+    );
+    limits.extend(index.marked.then(|| {
+        "Only the marked parts were recorded. The shares of time are of the whole program.".into()
+    }));
+    limits.extend(
+        (index.device.is_some() && !is_hardware)
+            .then(|| "The driver is a stand-in. Nothing here is a hardware result.".into()),
+    );
+    let place = index
+        .device
+        .as_ref()
+        .map(|it| format!("{} (sm_{})", it.name, it.sm));
     Front {
         title: format!("Capture of {}", index.command.join(" ")),
         question: "Can this program's GPU launches be run again on their own, with the results that they had in it? Those that can are ready to be tested.".into(),
@@ -81,7 +113,10 @@ fn item((place, entry): (usize, &Entry)) -> Option<Item> {
     let (status, why) = match (entry.replay, &entry.reason, entry.writes) {
         (Some(replay), Some(why), _) => (replay.to_string(), &why[..]),
         (None, ..) => ("not tried".into(), "it has not been replayed"),
-        (_, _, Some(Writes::Unchanged)) => ("no evidence".into(), "it changed no byte, so a mutant that writes nothing would pass"),
+        (_, _, Some(Writes::Unchanged)) => (
+            "no evidence".into(),
+            "it changed no byte, so a mutant that writes nothing would pass",
+        ),
         _ => return None,
     };
     Some(Item {
@@ -96,6 +131,10 @@ fn item((place, entry): (usize, &Entry)) -> Option<Item> {
 pub fn write_page(index: &Index, folder: &Path) -> Result<()> {
     let rows = index.kernels.iter().enumerate();
     let rows = rows.map(|(place, it)| Row::of(row(it)).named(format!("launch-{place}")));
-    let section = Section::new("launches", "Launches, by share of GPU time", Table::new(&COLUMNS, rows));
+    let section = Section::new(
+        "launches",
+        "Launches, by share of GPU time",
+        Table::new(&COLUMNS, rows),
+    );
     frame::write(folder, &front(index), &[section.saying([LEGEND])])
 }

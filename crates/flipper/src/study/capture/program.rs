@@ -46,7 +46,9 @@ pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
 
     let program = &request.command[0];
     let mut command = Command::new(program);
-    command.args(&request.command[1..]).env(SOCKET_VARIABLE, &socket);
+    command
+        .args(&request.command[1..])
+        .env(SOCKET_VARIABLE, &socket);
     // With this a launch that waits for another thread would never return.
     command.env_remove("CUDA_LAUNCH_BLOCKING");
     if env::var_os(PREALLOCATION).is_none() {
@@ -70,7 +72,9 @@ pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
             while let Ok((stream, _)) = listener.accept() {
                 if let Ok(link) = stream.try_clone().and_then(Link::new) {
                     streams.push(stream);
-                    scope.spawn(move || Recorder::new(link, request, (counts, shelf), scope).serve());
+                    scope.spawn(move || {
+                        Recorder::new(link, request, (counts, shelf), scope).serve()
+                    });
                 }
             }
             if request.monitor.is_cancelled() {
@@ -84,7 +88,9 @@ pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
         };
         // A process that outlives the command goes on unrecorded.
         drop(listener);
-        streams.iter().for_each(|it| drop(it.shutdown(Shutdown::Both)));
+        streams
+            .iter()
+            .for_each(|it| drop(it.shutdown(Shutdown::Both)));
         status
     });
     let status = status.map_err(failed)?;

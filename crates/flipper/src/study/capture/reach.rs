@@ -32,7 +32,12 @@ pub struct Reached {
 
 impl Reached {
     /// Reads it, but for the allocations that start at a `known` address.
-    pub fn read(link: &mut Link, step: u32, kernel: &Kernel, known: &BTreeSet<u64>) -> Asked<Reached> {
+    pub fn read(
+        link: &mut Link,
+        step: u32,
+        kernel: &Kernel,
+        known: &BTreeSet<u64>,
+    ) -> Asked<Reached> {
         let layout = kernel.layout.clone();
         let parameters: Vec<Bytes> = link.ask(Request::Parameters { step, layout })?;
         let mut reached = Reached {
@@ -41,12 +46,18 @@ impl Reached {
             allocations: Vec::new(),
         };
         for (name, _) in &kernel.variables {
-            let span = link.ask(Request::Variable { step, name: name.clone() })?;
+            let span = link.ask(Request::Variable {
+                step,
+                name: name.clone(),
+            })?;
             let piece = reached.take(link, span)?;
             reached.variables.push(piece);
         }
         // A packed struct may hold a pointer at any multiple of four.
-        let halves = reached.parameters.iter().flat_map(|it| [&it[..], it.get(4..).unwrap_or_default()]);
+        let halves = reached
+            .parameters
+            .iter()
+            .flat_map(|it| [&it[..], it.get(4..).unwrap_or_default()]);
         let direct = BTreeSet::from_iter(halves.flat_map(addresses));
         let mut found = locate(link, direct.iter().copied())?;
         // One may also point just past an array's end.
@@ -56,8 +67,17 @@ impl Reached {
 
         let mapped = mapped(link)?;
         let follow = |pieces: &[Piece]| {
-            let is_mapped = |address: &u64| mapped.get(mapped.partition_point(|it| it.end <= *address)).is_some_and(|it| it.contains(address));
-            BTreeSet::from_iter(pieces.iter().flat_map(|it| addresses(&it.before)).filter(is_mapped))
+            let is_mapped = |address: &u64| {
+                mapped
+                    .get(mapped.partition_point(|it| it.end <= *address))
+                    .is_some_and(|it| it.contains(address))
+            };
+            BTreeSet::from_iter(
+                pieces
+                    .iter()
+                    .flat_map(|it| addresses(&it.before))
+                    .filter(is_mapped),
+            )
         };
         found.extend(locate(link, follow(&reached.variables))?);
         let mut known = known.clone();
@@ -90,13 +110,18 @@ impl Reached {
             )));
         }
         let (before, after) = (link.read(&span)?, Vec::new());
-        Ok(Piece { span, before, after })
+        Ok(Piece {
+            span,
+            before,
+            after,
+        })
     }
 
     /// Reads what the launch left.
     pub fn read_after(&mut self, link: &mut Link, kernel: &Kernel) -> Asked {
         let variables = self.variables.iter_mut().zip(&kernel.variables);
-        let written = variables.filter_map(|(piece, (_, is_constant))| (!is_constant).then_some(piece));
+        let written =
+            variables.filter_map(|(piece, (_, is_constant))| (!is_constant).then_some(piece));
         for piece in written.chain(&mut self.allocations) {
             piece.after = link.read(&piece.span)?;
         }
@@ -125,7 +150,9 @@ pub fn own(Allocation { span, sharer }: Allocation) -> Asked<Span> {
         Some(Sharer::OtherGpu) => ("another GPU's memory", "that GPU"),
         Some(Sharer::OtherProcess) => ("memory that another process shares", "that process"),
     };
-    Err(Refusal::Final(format!("it reaches {memory}, so it might wait for {other}")))
+    Err(Refusal::Final(format!(
+        "it reaches {memory}, so it might wait for {other}"
+    )))
 }
 
 fn addresses(bytes: &[u8]) -> impl Iterator<Item = u64> {
@@ -140,5 +167,8 @@ fn mapped(link: &mut Link) -> Asked<Vec<Range<u64>>> {
         let (start, end) = line.split(' ').next()?.split_once('-')?;
         Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
     };
-    Ok(String::from_utf8_lossy(&text).lines().filter_map(range).collect())
+    Ok(String::from_utf8_lossy(&text)
+        .lines()
+        .filter_map(range)
+        .collect())
 }

@@ -40,7 +40,12 @@ struct Found {
 }
 
 impl<'s, 'a> Recorder<'s, 'a> {
-    pub fn new(link: Link, request: &'a Asking, (counts, shelf): (&'a Mutex<Counts<'a>>, &'a Shelf<'a>), scope: &'s Scope<'s, 'a>) -> Recorder<'s, 'a> {
+    pub fn new(
+        link: Link,
+        request: &'a Asking,
+        (counts, shelf): (&'a Mutex<Counts<'a>>, &'a Shelf<'a>),
+        scope: &'s Scope<'s, 'a>,
+    ) -> Recorder<'s, 'a> {
         Recorder {
             link,
             modules: Modules::default(),
@@ -66,7 +71,9 @@ impl<'s, 'a> Recorder<'s, 'a> {
                 }
                 // Another process may hold the marks, so this one is asked again.
                 _ if !is_recording => true,
-                Event::Kernel { call } if self.request.choice.admits(&call.kernel) => self.kernel(call),
+                Event::Kernel { call } if self.request.choice.admits(&call.kernel) => {
+                    self.kernel(call)
+                }
                 Event::Graph { steps } => self.graph(steps),
                 Event::Kernel { .. } | Event::Queued { .. } => false,
             };
@@ -85,15 +92,29 @@ impl<'s, 'a> Recorder<'s, 'a> {
             kernel
         });
         let unknown = |_| (call.kernel.clone(), String::new());
-        let identity = kernel.as_ref().map_or_else(unknown, |it| it.identity.clone());
+        let identity = kernel
+            .as_ref()
+            .map_or_else(unknown, |it| it.identity.clone());
         let is_admitted = self.request.choice.admits(&call.kernel);
-        let claim = is_admitted.then(|| self.counts().launch(&identity)).flatten();
-        Found { call, kernel, identity, claim }
+        let claim = is_admitted
+            .then(|| self.counts().launch(&identity))
+            .flatten();
+        Found {
+            call,
+            kernel,
+            identity,
+            claim,
+        }
     }
 
     /// Records the launch if it is chosen, and says whether a later one of its kernel is.
     fn kernel(&mut self, call: Call) -> bool {
-        let Found { call, kernel, identity, claim } = self.look_up(0, call);
+        let Found {
+            call,
+            kernel,
+            identity,
+            claim,
+        } = self.look_up(0, call);
         if let Some(claim) = claim {
             let watched = kernel.and_then(|kernel| {
                 self.wait_for_earlier_work(&call)?;
@@ -107,7 +128,13 @@ impl<'s, 'a> Recorder<'s, 'a> {
                 Ok((kernel, reached))
             });
             match watched {
-                Ok((kernel, reached)) => self.keep(Taken { call, kernel, reached, claim, in_graph: false }),
+                Ok((kernel, reached)) => self.keep(Taken {
+                    call,
+                    kernel,
+                    reached,
+                    claim,
+                    in_graph: false,
+                }),
                 Err(refusal) => self.refuse(&claim, &refusal, false),
             }
         }
@@ -118,7 +145,9 @@ impl<'s, 'a> Recorder<'s, 'a> {
         let name = demangle(&call.kernel);
         let name = name.trim_start_matches("void ");
         if COMMUNICATION.iter().any(|it| name.starts_with(it)) {
-            return Err(Refusal::Final("it talks to other GPUs, so it might wait for them".into()));
+            return Err(Refusal::Final(
+                "it talks to other GPUs, so it might wait for them".into(),
+            ));
         }
         match self.link.is_idle(self.request.timeout)? {
             true => Ok(()),
@@ -160,16 +189,26 @@ impl<'s, 'a> Recorder<'s, 'a> {
             _ => None,
         };
         let mut found = Vec::from_iter((0..).zip(&steps).map(look_up));
-        let admitted = found.iter().flatten().filter(|it| self.request.choice.admits(&it.call.kernel));
+        let admitted = found
+            .iter()
+            .flatten()
+            .filter(|it| self.request.choice.admits(&it.call.kernel));
         let identities = Vec::from_iter(admitted.map(|it| it.identity.clone()));
         let is_claimed = |it: &Option<Found>| it.as_ref().is_some_and(|it| it.claim.is_some());
-        found.truncate(found.iter().rposition(is_claimed).map_or(0, |last| last + 1));
+        found.truncate(
+            found
+                .iter()
+                .rposition(is_claimed)
+                .map_or(0, |last| last + 1),
+        );
 
         let (mut saved, mut obstacle) = (Saved::default(), None);
         for ((number, step), found) in (0..).zip(steps).zip(found) {
             let claim = found.as_ref().and_then(|it| it.claim.clone());
             let ran = match (&obstacle, step, found) {
-                (Some(what), ..) => Err(Refusal::ForNow(format!("in its graph it comes after {what}"))),
+                (Some(what), ..) => Err(Refusal::ForNow(format!(
+                    "in its graph it comes after {what}"
+                ))),
                 (_, _, Some(found)) => self.node(number, found, &mut saved),
                 (_, Step::Write { span }, _) => self.write(number, span, &mut saved),
                 (_, Step::Obstacle { what }, _) => {
@@ -180,7 +219,9 @@ impl<'s, 'a> Recorder<'s, 'a> {
             };
             if let Err(refusal) = ran {
                 claim.iter().for_each(|it| self.refuse(it, &refusal, true));
-                obstacle.get_or_insert_with(|| format!("a node that was refused, as {}", refusal.reason()));
+                obstacle.get_or_insert_with(|| {
+                    format!("a node that was refused, as {}", refusal.reason())
+                });
             }
         }
         identities.iter().any(|it| self.counts().wants_more(it))
@@ -205,7 +246,13 @@ impl<'s, 'a> Recorder<'s, 'a> {
         self.see_out(&kernel)?;
         if let Some(claim) = found.claim {
             reached.read_after(&mut self.link, &kernel)?;
-            self.keep(Taken { call, kernel, reached, claim, in_graph: true });
+            self.keep(Taken {
+                call,
+                kernel,
+                reached,
+                claim,
+                in_graph: true,
+            });
         }
         Ok(())
     }
@@ -242,7 +289,9 @@ impl Saved {
         self.bytes += span.length;
         if self.bytes > MOST_SAVED_BYTES {
             let limit = MOST_SAVED_BYTES >> 30;
-            return Err(Refusal::ForNow(format!("its graph has reached over {limit} GiB by then")));
+            return Err(Refusal::ForNow(format!(
+                "its graph has reached over {limit} GiB by then"
+            )));
         }
         link.ask(Request::Save { span: span.clone() })
     }

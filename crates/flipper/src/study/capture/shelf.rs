@@ -16,7 +16,10 @@ use super::modules::Kernel;
 use super::reach::Reached;
 use super::{Request, outputs};
 use crate::code::names::short;
-use crate::recording::{self, Blob, Entry, Index, Launch, MOST_LAUNCH_BYTES, Output, Pages, Region, Replay, Variable, Writes};
+use crate::recording::{
+    self, Blob, Entry, Index, Launch, MOST_LAUNCH_BYTES, Output, Pages, Region, Replay, Variable,
+    Writes,
+};
 use crate::types::error::{Error, Result};
 use crate::types::file::{self, sha256};
 use crate::types::wire::Call;
@@ -63,8 +66,15 @@ struct State {
 
 impl<'a> Shelf<'a> {
     pub fn new(request: &'a Request) -> Shelf<'a> {
-        let state = State { marked: request.choice.marked, ..State::default() };
-        Shelf { request, state: state.into(), progress: Condvar::new() }
+        let state = State {
+            marked: request.choice.marked,
+            ..State::default()
+        };
+        Shelf {
+            request,
+            state: state.into(),
+            progress: Condvar::new(),
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -76,25 +86,38 @@ impl<'a> Shelf<'a> {
     }
 
     fn when(&self, is_ready: impl Fn(&[u64]) -> bool) -> MutexGuard<'_, State> {
-        let waited = self.progress.wait_while(self.state(), |it| !is_ready(&it.waiting));
+        let waited = self
+            .progress
+            .wait_while(self.state(), |it| !is_ready(&it.waiting));
         waited.unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits until every launch has been written, and gives the first failure to write.
     pub fn wait(&self) -> Result<()> {
-        self.when(<[u64]>::is_empty).failure.take().map_or(Ok(()), Err)
+        self.when(<[u64]>::is_empty)
+            .failure
+            .take()
+            .map_or(Ok(()), Err)
     }
 
     /// Takes back all that was written, as the program has begun to mark its parts.
     pub fn clear(&self) {
         let mut state = self.when(<[u64]>::is_empty);
-        let old = std::mem::replace(&mut *state, State { marked: true, ..State::default() });
+        let old = std::mem::replace(
+            &mut *state,
+            State {
+                marked: true,
+                ..State::default()
+            },
+        );
         state.failure = old.failure;
         if !old.entries.is_empty() {
             self.write_index(&mut state);
         }
         // One that stays is only in the way.
-        old.files.keys().for_each(|it| drop(fs::remove_file(self.folder().join(it))));
+        old.files
+            .keys()
+            .for_each(|it| drop(fs::remove_file(self.folder().join(it))));
     }
 
     pub fn refuse(&self, claim: &Claim, reason: &str, in_graph: bool) {
@@ -104,16 +127,23 @@ impl<'a> Shelf<'a> {
     /// Writes the launch on another thread.
     pub fn keep<'s>(&'a self, taken: Taken, scope: &'s Scope<'s, 'a>) {
         let bytes = taken.reached.bytes();
-        let has_room = |all: &[u64]| all.len() < MOST_WAITING && all.iter().sum::<u64>() < MOST_LAUNCH_BYTES;
+        let has_room =
+            |all: &[u64]| all.len() < MOST_WAITING && all.iter().sum::<u64>() < MOST_LAUNCH_BYTES;
         let mut state = self.when(has_room);
         let (claim, entry) = (taken.claim.clone(), entry(&taken.claim, taken.in_graph));
         let id = state.new_id(&entry.name);
         state.waiting.push(bytes);
         drop(state);
-        self.enter(&claim, refused(entry.clone(), "the capture ended before it was written"));
+        self.enter(
+            &claim,
+            refused(entry.clone(), "the capture ended before it was written"),
+        );
         scope.spawn(move || {
             let written = self.write(taken, &id, entry.clone());
-            self.enter(&claim, written.unwrap_or_else(|error| refused(entry, &error.message)));
+            self.enter(
+                &claim,
+                written.unwrap_or_else(|error| refused(entry, &error.message)),
+            );
             let mut state = self.state();
             let own = state.waiting.iter().position(|&it| it == bytes);
             own.map(|it| state.waiting.swap_remove(it));
@@ -122,7 +152,12 @@ impl<'a> Shelf<'a> {
     }
 
     fn write(&self, taken: Taken, id: &str, entry: Entry) -> Result<Entry> {
-        let Taken { call, kernel, reached, .. } = taken;
+        let Taken {
+            call,
+            kernel,
+            reached,
+            ..
+        } = taken;
         let (folder, mut pages) = (self.folder(), Pages::default());
         let mut add = |bytes: &[u8]| pages.add(folder, bytes);
         let key = Arc::as_ptr(&kernel.module).addr();
@@ -132,16 +167,27 @@ impl<'a> Shelf<'a> {
         let mut variables = Vec::new();
         for ((name, is_constant), piece) in kernel.variables.iter().zip(&reached.variables) {
             let after = (!is_constant).then(|| add(&piece.after)).transpose()?;
-            variables.push(Variable { name: name.clone(), before: add(&piece.before)?, after });
+            variables.push(Variable {
+                name: name.clone(),
+                before: add(&piece.before)?,
+                after,
+            });
         }
         let [before, after] = outputs::regions(reached.allocations);
         let (mut regions, mut written) = (Vec::new(), Vec::new());
         for it in &before {
-            regions.push(Region { address: it.address, before: add(&it.bytes)? });
+            regions.push(Region {
+                address: it.address,
+                before: add(&it.bytes)?,
+            });
         }
         for range in outputs::gather(outputs::changed(&before, &after), &before) {
             let [start, after] = [&before, &after].map(|it| add(outputs::part(it, &range)));
-            written.push(Output { address: range.start, start: start?, after: after? });
+            written.push(Output {
+                address: range.start,
+                start: start?,
+                after: after?,
+            });
         }
         let is_changed = |it: &Variable| it.after.as_ref().is_some_and(|after| *after != it.before);
         let writes = match written.is_empty() && !variables.iter().any(is_changed) {
@@ -150,9 +196,15 @@ impl<'a> Shelf<'a> {
         };
 
         let whole = Cubin::parse(&kernel.module).map_err(Error::failed)?;
-        let own = whole.kernel(&call.kernel).map_err(Error::failed)?.unwrap_or_default();
-        let trimmed = (kernel.module.len() > SMALL_MODULE_BYTES).then(|| whole.with_only(&own).ok());
-        let cubin = trimmed.flatten().filter(|it| 2 * it.len() < kernel.module.len());
+        let own = whole
+            .kernel(&call.kernel)
+            .map_err(Error::failed)?
+            .unwrap_or_default();
+        let trimmed =
+            (kernel.module.len() > SMALL_MODULE_BYTES).then(|| whole.with_only(&own).ok());
+        let cubin = trimmed
+            .flatten()
+            .filter(|it| 2 * it.len() < kernel.module.len());
         let cubin = cubin.unwrap_or_else(|| kernel.module.to_vec());
         let launch = Launch {
             module: module.clone(),
@@ -160,7 +212,9 @@ impl<'a> Shelf<'a> {
             grid: call.grid,
             block: call.block,
             shared_bytes: call.shared_bytes,
-            cluster: call.cluster.filter(|&it| it != [1; 3] || own.explicit_cluster),
+            cluster: call
+                .cluster
+                .filter(|&it| it != [1; 3] || own.explicit_cluster),
             cooperative: call.cooperative,
             carveout: call.carveout,
             attributes: call.attributes,
@@ -173,15 +227,25 @@ impl<'a> Shelf<'a> {
             share: None,
             kernel: call.kernel,
         };
-        let wishes = Wishes { syncs: self.request.syncs, timeout: self.request.timeout };
+        let wishes = Wishes {
+            syncs: self.request.syncs,
+            timeout: self.request.timeout,
+        };
         let experiment = PathBuf::from(format!("{id}.toml"));
         let text = experiment::text(id, &entry.name, (&whole, &own), &wishes);
         pages.0.insert(recording::cubin_name(&launch.cubin), cubin);
         self.add(pages)?;
         self.write_launch(id, &launch)?;
         self.add(Pages([(experiment.clone(), text.into())].into()))?;
-        self.state().modules.insert(key, (kernel.module.clone(), module));
-        Ok(Entry { id: Some(id.into()), experiment: Some(experiment), writes: Some(writes), ..entry })
+        self.state()
+            .modules
+            .insert(key, (kernel.module.clone(), module));
+        Ok(Entry {
+            id: Some(id.into()),
+            experiment: Some(experiment),
+            writes: Some(writes),
+            ..entry
+        })
     }
 
     /// Writes those of these files that are new, unless they would pass the limit or fill the disk.
@@ -192,9 +256,12 @@ impl<'a> Shelf<'a> {
         let bytes = files.values().map(|it| it.len() as u64).sum::<u64>();
         if state.files.values().sum::<u64>() + bytes > self.request.most_bytes {
             let limit = self.request.most_bytes >> 20;
-            return Err(Error::failed(format!("it would take the capture past its limit of {limit} MiB; raise --max-mib")));
+            return Err(Error::failed(format!(
+                "it would take the capture past its limit of {limit} MiB; raise --max-mib"
+            )));
         }
-        let disk = rustix::fs::statvfs(self.folder()).map_err(|it| Error::file(self.folder(), it))?;
+        let disk =
+            rustix::fs::statvfs(self.folder()).map_err(|it| Error::file(self.folder(), it))?;
         if bytes + SPARE_BYTES > disk.f_bavail.saturating_mul(disk.f_frsize) {
             return Err(Error::failed("it would nearly fill the disk"));
         }
@@ -209,14 +276,18 @@ impl<'a> Shelf<'a> {
     pub fn write_launch(&self, id: &str, launch: &Launch) -> Result<()> {
         let (name, path) = (Launch::file(id), self.folder().join(Launch::file(id)));
         launch.write(&path)?;
-        let bytes = fs::metadata(&path).map_err(|it| Error::file(&path, it))?.len();
+        let bytes = fs::metadata(&path)
+            .map_err(|it| Error::file(&path, it))?
+            .len();
         self.state().files.insert(name, bytes);
         Ok(())
     }
 
     /// Removes every file that it wrote, but for these.
     pub fn keep_only(&self, needed: &HashSet<PathBuf>) {
-        let is_kept = |name: &PathBuf| needed.contains(name) || fs::remove_file(self.folder().join(name)).is_err();
+        let is_kept = |name: &PathBuf| {
+            needed.contains(name) || fs::remove_file(self.folder().join(name)).is_err()
+        };
         self.state().files.retain(|name, _| is_kept(name));
     }
 
@@ -230,7 +301,10 @@ impl<'a> Shelf<'a> {
 
     fn write_index(&self, state: &mut State) {
         let index = self.index_of(state);
-        if let Err(error) = self.make_folders().and_then(|()| index.write(self.folder())) {
+        if let Err(error) = self
+            .make_folders()
+            .and_then(|()| index.write(self.folder()))
+        {
             state.failure.get_or_insert(error);
         }
     }
@@ -255,7 +329,10 @@ impl<'a> Shelf<'a> {
 
     pub fn make_folders(&self) -> Result<()> {
         let make = |name| fs::create_dir_all(self.folder().join(name));
-        FOLDERS.iter().try_for_each(make).map_err(|it| Error::file(self.folder(), it))
+        FOLDERS
+            .iter()
+            .try_for_each(make)
+            .map_err(|it| Error::file(self.folder(), it))
     }
 }
 
@@ -265,7 +342,9 @@ impl State {
         let words = name.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
         let mut stem = Vec::from_iter(words.filter(|it| !it.is_empty())).join("-");
         stem.truncate(ID_CHARACTERS);
-        let stem = Some(stem.trim_end_matches('-')).filter(|it| !it.is_empty()).unwrap_or("kernel");
+        let stem = Some(stem.trim_end_matches('-'))
+            .filter(|it| !it.is_empty())
+            .unwrap_or("kernel");
         let mut id = stem.to_owned();
         for number in 2.. {
             if self.ids.insert(id.to_lowercase()) {
@@ -279,9 +358,19 @@ impl State {
 
 fn entry(claim: &Claim, in_graph: bool) -> Entry {
     let (mangled, _) = claim.identity.clone();
-    Entry { name: short(&mangled), mangled, launch: claim.number, in_graph, ..Entry::default() }
+    Entry {
+        name: short(&mangled),
+        mangled,
+        launch: claim.number,
+        in_graph,
+        ..Entry::default()
+    }
 }
 
 pub fn refused(entry: Entry, reason: &str) -> Entry {
-    Entry { replay: Some(Replay::Refused), reason: Some(reason.into()), ..entry }
+    Entry {
+        replay: Some(Replay::Refused),
+        reason: Some(reason.into()),
+        ..entry
+    }
 }

@@ -5,7 +5,11 @@ use flipper_sass::Table;
 use crate::code::select::Selector;
 
 /// Each class, and what it is changed to.
-const CHANGES: [(&str, &str); 3] = [("reconvergent", "reliable"), ("reliable", "plain"), ("plain", "reliable")];
+const CHANGES: [(&str, &str); 3] = [
+    ("reconvergent", "reliable"),
+    ("reliable", "plain"),
+    ("plain", "reliable"),
+];
 
 /// The text of a `[[mutation]]` for each class that the code has. None if it has no barrier.
 pub fn class_changes(table: &Table, code: &[u8]) -> Vec<String> {
@@ -18,7 +22,15 @@ pub fn class_changes(table: &Table, code: &[u8]) -> Vec<String> {
             "Bit 72 is part of a barrier's class from sm_100. On sm_{} this is a negative control.",
             table.target().sm
         );
-        let control = || mutation(&why, "bit 72 of every barrier", "<sm_100", "family = \"barrier\"", "flip = [72]");
+        let control = || {
+            mutation(
+                &why,
+                "bit 72 of every barrier",
+                "<sm_100",
+                "family = \"barrier\"",
+                "flip = [72]",
+            )
+        };
         return Vec::from_iter(has("family=barrier").then(control));
     }
     let change = |(class, other): (&str, &str)| {
@@ -30,10 +42,14 @@ pub fn class_changes(table: &Table, code: &[u8]) -> Vec<String> {
             &format!("set = {{ class = \"{other}\" }}"),
         )
     };
-    let present = CHANGES.into_iter().filter(|(class, _)| has(&format!("class={class}")));
+    let present = CHANGES
+        .into_iter()
+        .filter(|(class, _)| has(&format!("class={class}")));
     present.map(change).collect()
 }
 
 pub(super) fn mutation(why: &str, name: &str, arch: &str, select: &str, edit: &str) -> String {
-    format!("# {why}\n[[mutation]]\nname = \"{name}\"\narch = \"{arch}\"\nselect = {{ {select} }}\n{edit}")
+    format!(
+        "# {why}\n[[mutation]]\nname = \"{name}\"\narch = \"{arch}\"\nselect = {{ {select} }}\n{edit}"
+    )
 }

@@ -356,7 +356,8 @@ impl Page {
         let stall = Edit::Add(vec![("stall".into(), 1)]);
         let delay = || {
             let mut words = Word::all(code).filter(|_| !has_syncs);
-            let (offset, word) = words.find(|&(offset, word)| stall.apply(&table, word, offset).is_ok())?;
+            let (offset, word) =
+                words.find(|&(offset, word)| stall.apply(&table, word, offset).is_ok())?;
             Some(classes::mutation(
                 &format!(
                     "The kernel has no sync to switch off, so this delays `{}` by a cycle.",
@@ -368,7 +369,11 @@ impl Page {
                 "add = { stall = 1 }",
             ))
         };
-        let Some(text) = classes::class_changes(&table, code).into_iter().next().or_else(delay) else {
+        let Some(text) = classes::class_changes(&table, code)
+            .into_iter()
+            .next()
+            .or_else(delay)
+        else {
             return;
         };
         self.line(format!("\n{text}"));
