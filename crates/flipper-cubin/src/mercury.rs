@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use object::LittleEndian as LE;
+use object::elf::SHT_NULL;
 use object::read::elf::{FileHeader, SectionHeader};
 
 use crate::cubin::{Header, Section, is_zero_filled};
@@ -25,8 +26,9 @@ impl Cubin<'_> {
             return Ok(None);
         };
         // Removing any but the last sections would change the indices that others refer to.
+        let may_go = |index: usize| is_mercury[index] || sections[index].sh_type(LE) == SHT_NULL;
         let count = u16::try_from(first).ok().filter(|&count| {
-            is_mercury[first..].iter().all(|&mercury| mercury) && self.header.e_shstrndx(LE) < count
+            (first..sections.len()).all(may_go) && self.header.e_shstrndx(LE) < count
         });
         let count = count.ok_or_else(|| {
             Error::Damaged("its Mercury sections are not the last in its section table".into())

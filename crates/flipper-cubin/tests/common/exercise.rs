@@ -34,6 +34,7 @@ pub fn cubin(bytes: &[u8]) {
             assert!(param.offset + param.size <= kernel.param_bytes);
         }
         drop(cubin.data(&kernel));
+        drop(cubin.with_only(&kernel));
         kernel.set_registers(&mut bytes.to_vec(), 255);
     }
 }
