@@ -97,6 +97,11 @@ impl<'a> Cubin<'a> {
             .collect()
     }
 
+    /// What the linker or loader writes into a code section.
+    pub fn code_relocations(&self, code: &Code<'_>) -> Result<Vec<Relocation<'a>>, Error> {
+        self.relocations(SectionIndex(code.section))
+    }
+
     /// The constant banks and global variables that `kernel` sees: its own and the module's.
     pub fn data(&self, kernel: &Kernel<'_>) -> Result<Vec<Data<'a>>, Error> {
         let mut found = Vec::new();

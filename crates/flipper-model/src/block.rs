@@ -1,5 +1,6 @@
 //! A block: its warps, its shared memory and its barriers.
 
+use crate::copies::Copies;
 use crate::driver::{self, LaunchBank, SPARE_STACK};
 use crate::lanes::EVERY_LANE;
 use crate::launch::{coordinates, volume};
@@ -74,6 +75,7 @@ pub(crate) struct Block {
     index: u64,
     pub state: BlockState,
     shared: Vec<u8>,
+    copies: Copies,
     /// Each warp's local memory and clock.
     private: Vec<(Vec<u8>, u64)>,
 }
@@ -89,6 +91,7 @@ impl Block {
         Block {
             index,
             shared: poisoned(driver::shared_bytes(device.program, device.launch) as usize),
+            copies: Copies::default(),
             private: vec![(Vec::new(), 0); warps.len()],
             state: BlockState {
                 barriers: [None; 16],
@@ -134,6 +137,8 @@ impl Block {
             first_thread: 32 * number as u64,
             traced: traced == Some((self.index, number)),
             clock,
+            copies: &mut self.copies,
+            is_waiting: false,
             approximation: &mut device.approximation,
             spaces: Spaces {
                 global: device.memory.reborrow(),

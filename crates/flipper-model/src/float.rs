@@ -1,4 +1,4 @@
-//! IEEE arithmetic in four formats and four rounding modes.
+//! IEEE arithmetic in five formats and four rounding modes.
 //!
 //! An `f64` holds any value of the narrower formats exactly, so it carries them all.
 
@@ -10,6 +10,7 @@ pub(crate) struct Format {
 
 pub(crate) const F16: Format = Format::new(5, 10);
 pub(crate) const BF16: Format = Format::new(8, 7);
+pub(crate) const TF32: Format = Format::new(8, 10);
 pub(crate) const F32: Format = Format::new(8, 23);
 pub(crate) const F64: Format = Format::new(11, 52);
 
@@ -72,6 +73,24 @@ impl Format {
         2 - (1 << (self.exponent_bits - 1)) - self.fraction_bits as i32
     }
 
+    /// Replaces an infinity by the largest finite number of its sign, if `wanted`.
+    pub fn saturate(self, bits: u64, wanted: bool) -> u64 {
+        bits - u64::from(wanted && bits & !self.sign() == self.infinity())
+    }
+
+    /// The smaller or the larger number. A NaN loses, unless `keep_nan`.
+    #[inline]
+    pub fn extreme(self, [a, b]: [u64; 2], least: bool, keep_nan: bool) -> u64 {
+        let [a, b] = [a, b].map(|bits| self.value(bits));
+        let value = match (a.is_nan(), b.is_nan()) {
+            (true, _) | (_, true) if keep_nan => f64::NAN,
+            (true, _) => b,
+            (false, only_a) if only_a || a.total_cmp(&b).is_lt() == least => a,
+            _ => b,
+        };
+        self.bits(value, Rounding::Nearest)
+    }
+
     /// The NaN that the GPU makes.
     pub fn nan(self) -> u64 {
         match self {
@@ -108,6 +127,11 @@ impl Format {
             F64 => f64::from_bits(bits),
             F32 => f32::from_bits(bits as u32).into(),
             BF16 => f32::from_bits((bits as u32) << 16).into(),
+            // A half's bits, moved into place, are a float that is 2^112 too small.
+            F16 if bits & self.infinity() != self.infinity() && bits & self.infinity() != 0 => {
+                let moved = (bits as u32 & 0x8000) << 16 | (bits as u32 & 0x7fff) << 13;
+                f32::from_bits(moved + (112 << 23)).into()
+            }
             _ => {
                 let exact = self.exact(bits);
                 let magnitude = match (bits & (self.sign() - 1)).checked_sub(self.infinity()) {

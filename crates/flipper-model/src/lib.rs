@@ -5,15 +5,19 @@
 //! act alike, unless the program is given a [`Meaning`].
 
 mod block;
+mod copies;
 mod driver;
 mod float;
 mod grid;
 mod groups;
 mod lanes;
 mod launch;
+mod link;
 mod lower;
+mod mbarrier;
 mod meaning;
 mod memory;
+mod narrow;
 mod outcome;
 mod overlay;
 mod program;
@@ -21,6 +25,7 @@ mod proof;
 mod registers;
 mod schedule;
 mod spaces;
+mod tensor;
 mod warp;
 
 pub use driver::MODULE_GLOBALS;

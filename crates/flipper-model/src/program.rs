@@ -2,20 +2,18 @@
 
 use std::fmt;
 
-use flipper_cubin::{Cubin, Data, Kernel, Symbol};
+use flipper_cubin::{Cubin, Kernel};
 use flipper_sass::{Class, Offset, Table, Word, op};
 
-use crate::driver::{BANK_SHIFT, CONSTANT_WINDOW, MODULE_GLOBALS};
 use crate::groups::Absence;
 use crate::launch::volume;
+use crate::link::{Image, Layout};
 use crate::lower::{Action, Control, Op, lower};
 use crate::registers::Allocation;
 use crate::{Hypothesis, Meaning, Memory};
 
 /// The most bytes of `__device__` variables in one section.
 const MAX_GLOBALS: u64 = 1 << 30;
-/// The relocations that write a whole address: `R_CUDA_64` and `R_CUDA_G64`.
-const ADDRESS_RELOCATIONS: [u32; 2] = [2, 4];
 
 /// A kernel's code, constants and module variables.
 pub struct Program {
@@ -35,7 +33,9 @@ pub struct Program {
     meaning: Option<Meaning>,
     globals: Vec<Globals>,
     table: Option<Table>,
+    /// The kernel's, and then that of the functions that it can call.
     code: Vec<u8>,
+    pub(crate) layout: Layout,
 }
 
 /// A section of `__device__` variables.
@@ -63,28 +63,32 @@ impl Program {
             meaning: None,
             globals: Vec::new(),
             table: Table::for_target(cubin.target()),
-            code: kernel.code.to_vec(),
+            code: Vec::new(),
+            layout: Layout::default(),
         };
-        for (offset, word) in Word::all(kernel.code) {
+        let mut image = Image::new(kernel);
+        program.obstacle = program.load(&mut image, cubin, kernel).err();
+        (program.code, program.layout) = (image.code, image.layout);
+        for (offset, word) in Word::all(&program.code) {
             let op = match program.decode(word, offset) {
                 Ok(instruction) => {
                     program.has_atomic |= matches!(instruction.name, "ATOM" | "ATOMG" | "ATOMS");
                     lower(&instruction, word, offset, &mut program.allocation)
                 }
-                Err(unknown) => Op::unmodelled(unknown.to_string()),
+                Err(unknown) => {
+                    Op::unmodelled(match (&unknown, op::mnemonic(cubin.target(), word)) {
+                        (op::Unknown::Opcode(_) | op::Unknown::Form(_), Some(name)) => {
+                            format!("the model cannot run this {name}")
+                        }
+                        _ => unknown.to_string(),
+                    })
+                }
             };
             program.ops.push(op);
         }
-        for relocation in &kernel.relocations {
-            if let Some(op) = program
-                .ops
-                .get_mut(relocation.offset as usize / Word::BYTES)
-            {
-                let name = relocation.symbol.name;
-                *op = Op::unmodelled(format!("the loader writes the address of `{name}` here"));
-            }
+        for (index, end) in image.endings {
+            program.ops[index] = Op::ending(end);
         }
-        program.obstacle = program.load(cubin, kernel).err();
         program
     }
 
@@ -133,17 +137,20 @@ impl Program {
         op::decode(&self.table.ok_or(op::Unknown::Target)?, word, offset)
     }
 
-    fn load(&mut self, cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Result<(), String> {
+    fn load<'a>(
+        &mut self,
+        image: &mut Image<'a>,
+        cubin: &Cubin<'a>,
+        kernel: &Kernel<'a>,
+    ) -> Result<(), String> {
         if cubin.is_relocatable() {
             return Err("the cubin has yet to be linked".to_owned());
         }
         if kernel.explicit_cluster || kernel.cluster.is_some_and(|size| volume(size) > 1) {
             return Err("the kernel runs in clusters of blocks".to_owned());
         }
-        let sections = cubin.data(kernel).map_err(|error| error.to_string())?;
-        for (index, data) in sections.iter().enumerate() {
-            let mut bytes = data.bytes.to_vec();
-            relocate(&mut bytes, data, &sections)?;
+        image.link(cubin, kernel)?;
+        for (data, address, mut bytes) in image.data.drain(..) {
             match data.bank.map(usize::from) {
                 Some(bank) => {
                     self.banks
@@ -156,7 +163,7 @@ impl Program {
                 }
                 None => self.globals.push(Globals {
                     name: data.name.to_owned(),
-                    address: address(index, data),
+                    address,
                     start: bytes,
                     size: data.size as usize,
                 }),
@@ -179,10 +186,11 @@ impl Program {
     /// The address and text of an instruction, for messages.
     pub(crate) fn describe(&self, index: u32) -> String {
         let offset = Offset::of_index(index as usize);
+        let place = self.layout.describe(index);
         match Word::at(&self.code, offset).map(|word| (word, self.decode(word, offset))) {
-            Some((_, Ok(instruction))) => format!("{offset} `{instruction}`"),
-            Some((word, Err(_))) => format!("{offset} (word {word})"),
-            None => offset.to_string(),
+            Some((_, Ok(instruction))) => format!("{place} `{instruction}`"),
+            Some((word, Err(_))) => format!("{place} (word {word})"),
+            None => place,
         }
     }
 }
@@ -191,33 +199,4 @@ impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Program(sm_{}, {} words)", self.sm, self.ops.len())
     }
-}
-
-/// The generic address of the `index`-th data section.
-fn address(index: usize, data: &Data<'_>) -> u64 {
-    match data.bank {
-        Some(bank) => u64::from(CONSTANT_WINDOW) << 32 | u64::from(bank) << BANK_SHIFT,
-        None => MODULE_GLOBALS + ((index as u64) << 32),
-    }
-}
-
-/// Writes addresses into a section. A function such as `vprintf` gets 0, where no call can go.
-fn relocate(bytes: &mut [u8], data: &Data<'_>, sections: &[Data<'_>]) -> Result<(), String> {
-    let find = |symbol: &Symbol<'_>| {
-        let index = sections
-            .iter()
-            .position(|data| Some(data.section) == symbol.section)?;
-        Some(address(index, &sections[index]).wrapping_add(symbol.value))
-    };
-    for relocation in &data.relocations {
-        let place = bytes
-            .get_mut(relocation.offset as usize..)
-            .and_then(|rest| rest.first_chunk_mut::<8>())
-            .filter(|_| ADDRESS_RELOCATIONS.contains(&relocation.kind))
-            .ok_or_else(|| format!("{} has a relocation of type {}", data.name, relocation.kind))?;
-        let addend = u64::from_le_bytes(*place).wrapping_add_signed(relocation.addend);
-        let value = find(&relocation.symbol).map_or(0, |symbol| symbol.wrapping_add(addend));
-        *place = value.to_le_bytes();
-    }
-    Ok(())
 }

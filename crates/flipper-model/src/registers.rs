@@ -48,6 +48,13 @@ impl Allocation {
         self.rows = self.rows.max(row + 1);
         Some(Row(row))
     }
+
+    /// The row of a half of each lane's `Rpc`, which lies past the uniform registers.
+    pub fn return_address(&mut self, is_high: bool) -> Row {
+        let row = 2 + self.registers + 256 + u16::from(is_high);
+        self.rows = self.rows.max(row + 1);
+        Row(row)
+    }
 }
 
 /// Where one word of an operand is.
@@ -167,8 +174,32 @@ impl Registers {
     #[inline]
     pub fn source<'a>(&'a self, source: &'a Source) -> &'a Lanes {
         match source {
-            Source::Row(row) => &self.rows[usize::from(row.0)],
+            Source::Row(row) => self.row(*row),
             Source::Immediate(lanes) => lanes,
+        }
+    }
+
+    #[inline]
+    pub fn row(&self, row: Row) -> &Lanes {
+        &self.rows[usize::from(row.0)]
+    }
+
+    /// One lane's words in four rows, the lowest first.
+    #[inline]
+    pub fn quad(&self, rows: [Row; 4], lane: usize) -> u128 {
+        (rows.iter()).rfold(0, |value, &row| {
+            value << 32 | u128::from(self.row(row)[lane])
+        })
+    }
+
+    #[inline]
+    pub fn set_quad(&mut self, rows: [Row; 4], lane: usize, value: u128) {
+        for (word, row) in rows
+            .into_iter()
+            .enumerate()
+            .filter(|&(_, row)| row != Row::SINK)
+        {
+            self.rows[usize::from(row.0)][lane] = (value >> (32 * word)) as u32;
         }
     }
 

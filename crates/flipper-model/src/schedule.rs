@@ -16,6 +16,8 @@ pub struct Schedule {
     pub(crate) turn: u32,
     /// Whether blocks, warps and the lanes of an atomic go from last to first.
     pub(crate) reversed: bool,
+    /// Whether an asynchronous copy lands when it is waited for, and not when it is issued.
+    pub(crate) late_copies: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +51,7 @@ const HOPPER: Schedule = Schedule {
     patience: 1,
     turn: 64,
     reversed: false,
+    late_copies: true,
 };
 
 impl Schedule {
@@ -60,6 +63,7 @@ impl Schedule {
             first: Side::FallThrough,
             eager: false,
             patience: 64,
+            late_copies: false,
             ..HOPPER
         },
         Schedule {
@@ -73,6 +77,7 @@ impl Schedule {
             name: "lockstep",
             first: Side::Taken,
             turn: 1,
+            late_copies: false,
             ..HOPPER
         },
     ];

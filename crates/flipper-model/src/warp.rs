@@ -1,10 +1,13 @@
 //! One warp, and the loop that issues its instructions.
 
+use std::ops::Range;
+
 use flipper_sass::{Offset, Word};
 
 use crate::block::Arrival;
 use crate::groups::{Absence, Group, Groups, Meeting, State};
 use crate::lanes::{self, EVERY_LANE, Lanes};
+use crate::link;
 use crate::lower::{Action, Context, Control, Mode, Op};
 use crate::registers::Registers;
 
@@ -110,7 +113,9 @@ impl Warp {
             match self.control(control, enabled, context)? {
                 Next::Continue => self.pc += 1,
                 Next::Jump(target, taken) => {
-                    jumps -= u32::from(target <= pc);
+                    if target <= pc {
+                        jumps = if context.is_waiting { 0 } else { jumps - 1 };
+                    }
                     let (mut first, mut second) = ((pc + 1, active & !taken), (target, taken));
                     if schedule.first.is_taken(taken, active & !taken) {
                         (first, second) = (second, first);
@@ -176,21 +181,27 @@ impl Warp {
         context: &mut Context<'_>,
     ) -> Result<Next, End> {
         let (pc, groups, schedule) = (self.pc, &mut self.groups, &context.options.schedule);
+        let layout = &context.program.layout;
         match control {
             Control::Branch { target, mode } => {
                 let taken = self.taken(mode, enabled);
                 if taken != 0 {
-                    return Ok(Next::Jump(index(*target, context.program)?, taken));
+                    return Ok(Next::Jump(index(*target, layout.section(pc))?, taken));
                 }
             }
             _ if enabled == 0 => {}
             Control::Jump { register, base } => {
-                let base = base.unwrap_or(context.options.code_address.wrapping_neg() as i64);
                 let values = self.registers.read(register);
                 let mut targets = [0; 32];
                 for lane in lanes::each(enabled) {
-                    let place = base.wrapping_add(values.wide(lane) as i64);
-                    targets[lane] = index(place, context.program)?;
+                    let value = values.wide(lane);
+                    targets[lane] = match base {
+                        Some(base) => index(base.wrapping_add(value as i64), layout.section(pc))?,
+                        None => {
+                            let place = link::place(value, context.options.code_address);
+                            index(place, 0..context.program.ops.len() as u32)?
+                        }
+                    };
                 }
                 return Ok(self.scatter(targets, enabled, |lanes, rest| {
                     !schedule.first.is_taken(rest, lanes)
@@ -215,7 +226,7 @@ impl Warp {
             }
             Control::Sync { meeting, mask, end } => {
                 if let Some(end) = end {
-                    let end = index(*end, context.program)?;
+                    let end = index(*end, layout.section(pc))?;
                     self.collective.inside |= enabled;
                     self.collective.last = enabled;
                     lanes::blend(&mut self.collective.ends, &[end; 32], enabled);
@@ -344,12 +355,12 @@ impl Warp {
 
 /// The index of the instruction at a place that lanes jump to.
 #[inline]
-fn index(place: i64, program: &Program) -> Result<u32, End> {
+fn index(place: i64, within: Range<u32>) -> Result<u32, End> {
     let size = Word::BYTES as i64;
     if place % size != 0 {
         return Err(End::Fault(format!("the target {place:#x} is misaligned")));
     }
     (u32::try_from(place / size).ok())
-        .filter(|&index| (index as usize) < program.ops.len())
+        .filter(|index| within.contains(index))
         .ok_or_else(|| End::Unmodelled("the target is outside the kernel's code".into()))
 }

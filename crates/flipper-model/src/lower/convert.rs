@@ -3,7 +3,9 @@
 use super::lanewise::{INTEGERS, S32, wide};
 use super::operands::words_of;
 use super::{Execute, Operands};
-use crate::float::{BF16, F16, F32, F64, Format, Rounding};
+use crate::float::{BF16, F16, F32, F64, Format, Rounding, TF32};
+use crate::narrow::{self, NARROW, Narrow};
+use crate::registers::Input;
 
 const FORMATS: &[(&str, Format)] = &[("F16", F16), ("BF16", BF16), ("F32", F32), ("F64", F64)];
 
@@ -36,19 +38,75 @@ pub(super) fn widen_half(o: &mut Operands<'_>) -> Option<Execute> {
     })
 }
 
+/// A type that F2FP reads or writes.
+#[derive(Clone, Copy)]
+enum Packed {
+    Wide(Format),
+    Narrow(Narrow),
+    Power,
+}
+
+impl Packed {
+    fn named(name: &str) -> Option<Packed> {
+        let wide = FORMATS
+            .iter()
+            .chain(&[("TF32", TF32)])
+            .map(|&(name, it)| (name, Packed::Wide(it)));
+        let narrow = NARROW.iter().map(|&(name, it)| (name, Packed::Narrow(it)));
+        let mut all = wide.chain(narrow).chain([("E8", Packed::Power)]);
+        Some(all.find(|&(other, _)| other == name)?.1)
+    }
+
+    fn width(self) -> u32 {
+        match self {
+            Packed::Wide(F32 | TF32) => 32,
+            Packed::Wide(_) => 16,
+            Packed::Narrow(narrow) => narrow.width(),
+            Packed::Power => 8,
+        }
+    }
+}
+
+/// F2FP converts two floats or a packed pair, and may shift the results into the low end of a
+/// further source.
 pub(super) fn pack_floats(o: &mut Operands<'_>) -> Option<Execute> {
-    let (format, rounding, rectify) = (o.pick(FORMATS)?, o.rounding(), o.has("RELU"));
-    wide(
-        o.outputs(1)?,
-        [o.float(F32)?, o.float(F32)?],
-        move |sources| {
-            let [high, low] = sources.map(|bits| match F32.value(bits) {
-                value if rectify && value <= 0.0 => 0,
-                value => format.bits(value, rounding),
-            });
-            high << 16 | low
-        },
-    )
+    let mut types = o
+        .instruction
+        .modifiers
+        .iter()
+        .filter_map(|name| Packed::named(name));
+    let (into, from) = (types.next()?, types.next()?);
+    let (rounding, rectify, saturate) = (o.rounding(), o.has("RELU"), o.has("SATFINITE"));
+    let convert = move |bits: u64| {
+        let value = match from {
+            Packed::Wide(format) => format.value(bits),
+            Packed::Narrow(narrow) => narrow.value(bits),
+            Packed::Power => narrow::power(bits),
+        };
+        match into {
+            _ if rectify && value <= 0.0 => 0,
+            Packed::Wide(format) => format.saturate(format.bits(value, rounding), saturate),
+            Packed::Narrow(narrow) => narrow.bits(value),
+            Packed::Power => narrow::to_power(bits, rounding, saturate),
+        }
+    };
+    let (to, first, shift) = (o.outputs(1)?, o.word()?, o.part_shift());
+    if o.has("PACK_B") {
+        return wide(to, [first], move |[bits]| convert(bits) << 13);
+    }
+    // Compilers widen with a scale of 1 for each. No other has been seen.
+    if o.has("UNPACK_B") && o.immediate().is_some_and(|scales| scales != 0x7f7f) {
+        return None;
+    }
+    let (second, [high, low]) = match from {
+        Packed::Wide(F32) => (o.word()?, [0, 0]),
+        _ => (first.clone(), [shift + from.width(), shift]),
+    };
+    let rest = o.word().unwrap_or(Input::constant(0));
+    let (width, kept) = (into.width(), o.part_shift());
+    wide(to, [first, second, rest], move |[a, b, rest]| {
+        (rest >> kept << width | convert(a >> high)) << width | convert(b >> low)
+    })
 }
 
 pub(super) fn float_to_integer(o: &mut Operands<'_>) -> Option<Execute> {

@@ -6,6 +6,7 @@ use flipper_sass::op::Operand;
 
 use super::lanewise::pure;
 use super::{Execute, Operands};
+use crate::float::F32;
 use crate::lanes::{self, EVERY_LANE, all_if};
 
 pub(super) fn vote(o: &mut Operands<'_>) -> Option<Execute> {
@@ -90,6 +91,37 @@ pub(super) fn reduce(o: &mut Operands<'_>) -> Option<Execute> {
             .map(|lane| values.word(lane) ^ bias)
             .reduce(operation);
         registers.write(to, &[result.unwrap_or(0) ^ bias; 32], EVERY_LANE);
+    })
+}
+
+/// CREDUX of floats.
+pub(super) fn reduce_floats(o: &mut Operands<'_>) -> Option<Execute> {
+    let kinds = [
+        ("MIN", (true, false)),
+        ("MINABS", (true, true)),
+        ("MAX", (false, false)),
+        ("MAXABS", (false, true)),
+    ];
+    let ((least, absolute), keep_nan) = (o.pick(&kinds)?, o.has("NAN"));
+    let (to, mut input) = (o.output()?, o.word()?);
+    input.keep = !(u64::from(absolute) * F32.sign());
+    pure(move |registers, mask| {
+        let values = registers.read(&input);
+        let result = lanes::each(mask).fold(values.wide(lanes::first(mask)), |all, lane| {
+            F32.extreme([all, values.wide(lane)], least, keep_nan)
+        });
+        registers.write(to, &[result as u32; 32], EVERY_LANE);
+    })
+}
+
+/// ELECT chooses the lowest active lane.
+pub(super) fn elect(o: &mut Operands<'_>) -> Option<Execute> {
+    let (flag, to) = (o.flag(), o.output()?);
+    o.take(|operand| matches!(operand, Operand::Predicate(it) if it.is_always()).then_some(()))?;
+    pure(move |registers, mask| {
+        let leader = lanes::first(mask);
+        registers.write(to, &[leader as u32; 32], EVERY_LANE);
+        registers.set(flag, 1 << leader, mask);
     })
 }
 

@@ -1,12 +1,15 @@
 //! Turns decoded instructions into closures that execute them.
 
 mod access;
+mod asynchronous;
+mod atomic;
 mod bits;
 mod control;
 mod convert;
 mod exchange;
 mod integer;
 mod lanewise;
+mod matrix;
 mod operands;
 mod predicate;
 mod real;
@@ -17,6 +20,7 @@ use flipper_sass::{Field, Offset, Word};
 
 pub(crate) use control::{Control, Mode};
 
+use crate::copies::Copies;
 use crate::float::Rounding;
 use crate::proof::Footprint;
 use crate::registers::{Allocation, Condition, Registers};
@@ -37,16 +41,19 @@ pub(crate) struct Context<'a> {
     pub clock: &'a mut u64,
     pub approximation: &'a mut Approximation,
     pub spaces: Spaces<'a>,
+    pub copies: &'a mut Copies,
+    /// Whether the warp's last test of an mbarrier failed, so that its loop can only spin.
+    pub is_waiting: bool,
 }
 
-/// How a run treats MUFU, whose exact results are not published.
+/// How a run treats MUFU and tensor cores, whose exact results are not published.
 #[derive(Clone, Copy)]
 pub(crate) struct Approximation {
     /// How reciprocals and their roots are rounded.
     pub rounding: Rounding,
     /// Whether one of those was taken.
     pub rounded: bool,
-    /// Whether any other function was.
+    /// Whether any other function was, or a tensor core's sum was not exact.
     pub inexact: bool,
 }
 
@@ -70,10 +77,14 @@ pub(crate) enum Action {
 impl Op {
     /// An instruction that ends the run, whatever its guard.
     pub fn unmodelled(reason: String) -> Op {
+        Op::ending(End::Unmodelled(reason))
+    }
+
+    pub fn ending(end: End) -> Op {
         Op {
             guard: Condition::ALWAYS,
             stall: 0,
-            action: Action::PerLane(stop(End::Unmodelled(reason))),
+            action: Action::PerLane(stop(end)),
         }
     }
 }
@@ -85,6 +96,7 @@ pub(crate) fn lower(
     allocation: &mut Allocation,
 ) -> Op {
     let mut operands = Operands::new(instruction, allocation);
+    operands.scoreboard = Field::WRITE_SCOREBOARD.get(word) as u8;
     match action(&mut operands, offset) {
         Some(action) => Op {
             guard: Condition::new(instruction.guard),
@@ -104,9 +116,9 @@ pub(crate) fn footprint(instruction: &Instruction, offset: Offset) -> Option<(Ac
 
 fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
     let execute = match o.instruction.name {
-        "NOP" | "MEMBAR" | "CCTL" | "ERRBAR" | "CGAERRBAR" => {
-            Box::new(|_: &mut _, _: &mut Context<'_>, _| Ok(()))
-        }
+        "NOP" | "MEMBAR" | "FENCE" | "CCTL" | "ERRBAR" | "CGAERRBAR" => nothing(),
+        // A launch in the model has no other grid before or after it.
+        "ACQBULK" | "PREEXIT" => nothing(),
         "BPT" => stop(End::Fault("the kernel traps".into())),
         "MOV" => bits::copy(o)?,
         "SEL" => bits::select(o)?,
@@ -128,6 +140,8 @@ fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
         "P2R" => predicate::pack(o)?,
         "R2P" => predicate::unpack(o)?,
         "FADD" | "FMUL" | "FFMA" => real::single(o)?,
+        "FADD2" | "FMUL2" | "FFMA2" => real::singles(o)?,
+        "FHADD" | "FHFMA" => real::mixed(o)?,
         "DADD" | "DMUL" | "DFMA" => real::double(o)?,
         "HADD2" if o.has("F32") => convert::widen_half(o)?,
         "HADD2" | "HMUL2" | "HFMA2" => real::pairs(o)?,
@@ -141,15 +155,33 @@ fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
         "I2F" | "I2FP" => convert::integer_to_float(o)?,
         "I2I" => convert::saturate(o)?,
         "I2IP" | "F2IP" => convert::pack_integers(o)?,
+        "LDG" | "STG" if o.has("256") => access::wide_access(o)?,
         "LDC" | "LD" | "LDG" | "LDL" | "LDS" => access::load(o)?,
         "ST" | "STG" | "STL" | "STS" => access::store(o)?,
-        "ATOM" | "ATOMG" | "ATOMS" | "REDG" => access::atomic(o)?,
+        "ATOM" | "ATOMG" | "ATOMS" | "REDG" => atomic::lower(o)?,
+        "LDGSTS" => asynchronous::copy(o)?,
+        "LDGDEPBAR" => asynchronous::commit(o.scoreboard),
+        "DEPBAR" => asynchronous::wait(o)?,
+        "ARRIVES" => asynchronous::signal(o)?,
+        "SYNCS" if o.has("EXCH") => asynchronous::exchange(o)?,
+        "SYNCS" if o.has("ARRIVE") => asynchronous::arrive(o)?,
+        "SYNCS" if o.has("PHASECHK") => asynchronous::check_phase(o)?,
+        "SYNCS" if o.has("CCTL") => nothing(),
+        "LDSM" | "STSM" => matrix::access(o)?,
+        "MOVM" => matrix::rearrange(o)?,
+        "HMMA" => matrix::halves(o)?,
+        "QMMA" => matrix::quarters(o)?,
+        "IMMA" | "BMMA" => matrix::integers(o)?,
+        "DMMA" => matrix::doubles(o)?,
         "QSPC" => access::query_space(o)?,
         "S2R" | "CS2R" => special::read(o)?,
         "LEPC" => special::address(o, offset)?,
+        "RPCMOV" => special::move_return_address(o)?,
         "VOTE" => exchange::vote(o)?,
         "SHFL" => exchange::shuffle(o)?,
         "MATCH" => exchange::find_alike(o)?,
+        "ELECT" => exchange::elect(o)?,
+        "REDUX" if o.has("F32") => exchange::reduce_floats(o)?,
         "REDUX" => exchange::reduce(o)?,
         "R2UR" => exchange::make_uniform(o)?,
         _ => return control::lower(o, offset),
@@ -158,6 +190,10 @@ fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
         true => Action::Uniform(execute),
         false => Action::PerLane(execute),
     })
+}
+
+fn nothing() -> Execute {
+    Box::new(|_, _, _| Ok(()))
 }
 
 fn stop(end: End) -> Execute {

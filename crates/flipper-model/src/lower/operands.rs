@@ -2,7 +2,7 @@
 
 use flipper_sass::op::{Instruction, Operand, Predicate, Register, Sign, Value};
 
-use crate::float::{BF16, F16, F64, Format, Rounding};
+use crate::float::{BF16, F16, F32, F64, Format, Rounding};
 use crate::proof::Footprint;
 use crate::registers::{Allocation, Condition, Flag, Input, Row, Source};
 
@@ -17,6 +17,8 @@ pub(super) struct Operands<'a> {
     pub part: &'static str,
     /// The registers and predicates that have been taken.
     pub footprint: Footprint,
+    /// The scoreboard that the instruction counts on until its result is ready.
+    pub scoreboard: u8,
     rest: &'a [Operand],
     allocation: &'a mut Allocation,
 }
@@ -29,6 +31,7 @@ impl<'a> Operands<'a> {
             negations: 0,
             part: "",
             footprint: Footprint::default(),
+            scoreboard: 0,
             rest: &instruction.operands,
             allocation,
         }
@@ -131,7 +134,7 @@ impl<'a> Operands<'a> {
         words: u16,
         zero: Row,
     ) -> Option<[Row; N]> {
-        if u16::from(first.index.unwrap_or(0)) % words != 0 {
+        if u16::from(first.index.unwrap_or(0)) % words.min(4) != 0 {
             self.problem = "a group of registers is misaligned";
             return None;
         }
@@ -221,6 +224,33 @@ impl<'a> Operands<'a> {
             _ => [0, 16],
         };
         Some((input, shifts))
+    }
+
+    /// Two single-precision floats: a pair, a swapped pair or one float twice.
+    pub fn two_floats(&mut self) -> Option<Input> {
+        let is_pair =
+            matches!(self.rest.first()?, Operand::Data { part, .. } if part.starts_with("F32x2"));
+        let signs = F32.sign() << 32 | F32.sign();
+        let (mut input, _) = self.source(1 + u16::from(is_pair), signs)?;
+        if !is_pair {
+            input.high = input.low.clone();
+        } else if self.part.contains("LO_HI") {
+            std::mem::swap(&mut input.low, &mut input.high);
+        }
+        input.flip ^= u64::from(self.part.ends_with("NP")) << 63;
+        Some(input)
+    }
+
+    /// A source of this many words, padded with zeros.
+    pub fn inputs<const N: usize>(&mut self, words: u16) -> Option<[Row; N]> {
+        let register = self.register()?;
+        self.rows(register, words, Row::ZERO)
+    }
+
+    /// The half of the return address that a name stands for.
+    pub fn return_address(&mut self) -> Option<Row> {
+        let is_high = self.name()? == "Rpc.HI";
+        Some(self.allocation.return_address(is_high))
     }
 
     /// How far down the byte or half that the last source names is to be shifted.

@@ -4,9 +4,11 @@ use std::f64::consts::TAU;
 
 use super::lanewise::{general, wide, words};
 use super::{Execute, Operands};
-use crate::float::{F32, F64, Format, Rounding};
+use crate::float::{BF16, F16, F32, F64, Format, Rounding};
 use crate::lanes;
 use crate::registers::{Input, Row, Source};
+
+const HALVES: &[(&str, Format)] = &[("F16", F16), ("BF16", BF16)];
 
 /// The three sources of the fused multiply-add that an addition or multiplication amounts to.
 /// `number` makes a source of a constant.
@@ -64,6 +66,31 @@ pub(super) fn single(o: &mut Operands<'_>) -> Option<Execute> {
     let function = fused(o);
     wide(o.outputs(1)?, scalar_sources(o, F32)?, move |sources| {
         function(F32, sources)
+    })
+}
+
+/// FADD2, FMUL2 and FFMA2.
+pub(super) fn singles(o: &mut Operands<'_>) -> Option<Execute> {
+    let (function, to) = (fused(o), o.outputs(2)?);
+    let number = |value| Input::constant(F32.bits(value, Rounding::Nearest) * 0x1_0000_0001);
+    let sources = fused_sources(o, |o| o.two_floats(), number)?;
+    wide(to, sources, move |pairs| {
+        let half = |shift: u32| function(F32, pairs.map(|pair| u64::from((pair >> shift) as u32)));
+        half(32) << 32 | half(0)
+    })
+}
+
+/// FHADD and FHFMA, whose sources but the last are halves.
+pub(super) fn mixed(o: &mut Operands<'_>) -> Option<Execute> {
+    let (format, function) = (o.pick(HALVES).unwrap_or(F16), fused(o));
+    let (to, a, x) = (o.outputs(1)?, o.float(format)?, o.part_shift());
+    let (b, y) = match o.instruction.name {
+        "FHFMA" => (o.float(format)?, o.part_shift()),
+        _ => (Input::constant(format.bits(1.0, Rounding::Nearest)), 0),
+    };
+    wide(to, [a, b, o.float(F32)?], move |[a, b, c]| {
+        let widen = |bits| F32.bits(format.value(bits), Rounding::Nearest);
+        function(F32, [widen(a >> x), widen(b >> y), c])
     })
 }
 
@@ -132,24 +159,32 @@ pub(super) fn extreme(o: &mut Operands<'_>) -> Option<Execute> {
     let format = if pairs { o.half_format() } else { F32 };
     let (flush, keep_nan, xor_sign) = (o.has("FTZ"), o.has("NAN"), o.has("XORSIGN"));
     let pick = move |a: u64, b: u64, least: bool| {
-        let [a, b] = [a, b].map(|bits| format.value(format.flush(bits, flush)));
-        let value = match (a.is_nan(), b.is_nan()) {
-            (true, _) | (_, true) if keep_nan => f64::NAN,
-            (true, _) => b,
-            (false, only_a) if only_a || a.total_cmp(&b).is_lt() == least => a,
-            _ => b,
-        };
-        format.bits(value, Rounding::Nearest)
+        format.extreme(
+            [a, b].map(|bits| format.flush(bits, flush)),
+            least,
+            keep_nan,
+        )
+    };
+    // XORSIGN takes the signs from before any magnitude is taken.
+    let raw = |input: &Input| Input {
+        keep: u64::MAX,
+        ..input.clone()
+    };
+    let signed = move |bits: u64, signs: u64| match xor_sign && bits != format.nan() {
+        true => bits & !format.sign() | signs & format.sign(),
+        false => bits,
     };
     let to = o.outputs(1)?;
     if pairs {
         let ((a, x), (b, y)) = (o.pair()?, o.pair()?);
+        let inputs = [raw(&a), raw(&b), a, b];
         return general(
             (to, []),
-            [a, b],
+            inputs,
             [o.condition()?],
-            move |[a, b], [least]| {
-                let half = |n: usize| pick(a >> x[n], b >> y[n], least);
+            move |[p, q, a, b], [least]| {
+                let half =
+                    |n: usize| signed(pick(a >> x[n], b >> y[n], least), p >> x[n] ^ q >> y[n]);
                 (half(1) << 16 | half(0), [])
             },
         );
@@ -159,26 +194,12 @@ pub(super) fn extreme(o: &mut Operands<'_>) -> Option<Execute> {
         "FMNMX3" => o.float(F32)?,
         _ => b.clone(),
     };
-    let [raw_a, raw_b] = [&a, &b].map(|input| Input {
-        keep: u64::MAX,
-        ..input.clone()
-    });
+    let inputs = [raw(&a), raw(&b), a, b, c];
     general(
         (to, []),
-        [a, b, c, raw_a, raw_b],
+        inputs,
         [o.condition()?],
-        move |[a, b, c, x, y], [least]| {
-            let bits = pick(pick(a, b, least), c, least);
-            let signed = bits & !F32.sign() | (x ^ y) & F32.sign();
-            (
-                if xor_sign && bits != F32.nan() {
-                    signed
-                } else {
-                    bits
-                },
-                [],
-            )
-        },
+        move |[p, q, a, b, c], [least]| (signed(pick(pick(a, b, least), c, least), p ^ q), []),
     )
 }
 
@@ -214,12 +235,15 @@ pub(super) fn function(o: &mut Operands<'_>) -> Option<Execute> {
         "TANH" => f64::tanh,
         _ => return None,
     };
-    let (upper, reciprocal, flush) = (name.ends_with("64H"), name.starts_with('R'), name != "TANH");
+    let format = o.pick(HALVES).unwrap_or(F32);
+    let (upper, reciprocal) = (name.ends_with("64H"), name.starts_with('R'));
+    let flush = name != "TANH" && format != F16;
     let to = o.output()?;
     let input = match o.immediate() {
         Some(bits) => Input::constant(if upper { bits >> 32 } else { bits }),
-        None => o.float(F32)?,
+        None => o.float(format)?,
     };
+    let shift = o.part_shift();
     Some(Box::new(move |registers, context, mask| {
         let approximation = &mut *context.approximation;
         approximation.rounded |= reciprocal;
@@ -233,8 +257,8 @@ pub(super) fn function(o: &mut Operands<'_>) -> Option<Execute> {
                     approximation.rounding,
                 )
             } else {
-                let value = function(F32.value(F32.flush(bits, flush)));
-                F32.flush(F32.bits(value, approximation.rounding), flush) as u32
+                let value = function(format.value(format.flush(bits >> shift, flush)));
+                format.flush(format.bits(value, approximation.rounding), flush) as u32
             };
         }
         registers.write(to, &values, mask);

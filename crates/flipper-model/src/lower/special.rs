@@ -3,6 +3,7 @@
 use flipper_sass::Offset;
 use flipper_sass::op::Operand;
 
+use super::lanewise::pure;
 use super::{Context, Execute, Operands};
 use crate::driver::{SHARED_WINDOW, STACK_TOP};
 use crate::launch::coordinates;
@@ -70,4 +71,16 @@ pub(super) fn address(o: &mut Operands<'_>, offset: Offset) -> Option<Execute> {
         registers.fill(to, address, mask);
         Ok(())
     }))
+}
+
+/// RPCMOV. Compilers use the return address as two spare registers.
+pub(super) fn move_return_address(o: &mut Operands<'_>) -> Option<Execute> {
+    let (to, [from]) = match o.return_address() {
+        Some(to) => (to, o.inputs(1)?),
+        None => (o.output()?, [o.return_address()?]),
+    };
+    pure(move |registers, mask| {
+        let values = *registers.row(from);
+        registers.write(to, &values, mask);
+    })
 }

@@ -148,6 +148,9 @@ impl Step {
         };
         if name.ends_with("MMA") || matches!(name, "LDSM" | "STSM" | "MOVM") {
             self.role = Role::Collective;
+        } else if matches!(name, "SYNCS" | "ARRIVES") {
+            // An arrival faults if the mbarrier in memory expects none.
+            self.address = Some(Slots::ALL);
         } else if name == "BPT" {
             (self.role, self.address) = (Role::Exit, Some(self.reads));
         }

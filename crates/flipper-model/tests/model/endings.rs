@@ -138,9 +138,13 @@ fn shared_memory_has_bounds() {
 
 #[test]
 fn an_unknown_instruction_matters_only_when_it_is_reached() {
-    let matrix_multiply = |word| word & !0xfff | 0x23c;
+    let matrix_multiply = |word| word & !0xfff | 1 << 91 | 0x9f0;
     let reached = end(&two_way_with(0x360, matrix_multiply), &Case::reference(2));
-    assert_says(&reached, "unmodelled", &["at 0x360", "opcode 0x23c"]);
+    assert_says(
+        &reached,
+        "unmodelled",
+        &["at 0x360", "cannot run this HGMMA"],
+    );
     let skipped = end(&two_way_with(0x360, matrix_multiply), &Case::reference(0));
     assert_eq!(skipped, End::Finished);
 }
@@ -151,7 +155,7 @@ fn an_unknown_bit_of_a_known_instruction_is_not_ignored() {
         &two_way_with(0x360, |word| word ^ 1 << 100),
         &Case::reference(2),
     );
-    assert_says(&end, "unmodelled", &["at 0x360", "an unknown form of IMAD"]);
+    assert_says(&end, "unmodelled", &["at 0x360", "cannot run this IMAD"]);
 }
 
 #[test]

@@ -34,6 +34,14 @@ const CARRIES: Part = If(
     &[Always("X"), In(87), In(77)],
     &[NO_CARRY, Fixed(77, 81, 15)],
 );
+const SUM: Part = Group(&[
+    D,
+    On(SM90, &[MAYBE_OUT, Optional(&Out(84))], &[Out(81), Out(84)]),
+    TERM_A,
+    TERM_B,
+    TERM_C,
+    CARRIES,
+]);
 const LEA: Part = Group(&[
     D,
     MAYBE_OUT,
@@ -90,6 +98,7 @@ const TO_F64: Part = Fixed(75, 78, 3);
 pub(super) const ROWS: &[Row] = &[
     row("MOV", 0x002, ANY_B, &[D, BITS_B, Fixed(72, 76, 15)]),
     row("MOV", 0x002, REGISTER_B, &[Choice(80, 81, "#,64"), D, BITS_B, Fixed(72, 76, 15)]).on(SM12X),
+    one("MOV", 0xc02 + U, &[Choice(84, 85, "#,SPILL"), D, BITS_B, Fixed(72, 76, 15)]).on(BLACKWELL),
     one("MOV", 0x402, &[Always("64"), D, Immediate(24, 88, Unsigned)]).on(SM12X),
     one("MOV", 0x882, &[D, BITS_B]).uniform(),
     one("MOV", 0xc82 + U, &[On(SM12X, &[Flag(80, "64")], &[]), D, BITS_B]).uniform(),
@@ -120,11 +129,8 @@ pub(super) const ROWS: &[Row] = &[
         Out(81), Out(84), A, INT_B, In(87), If(72, &[Always("EX"), In(68)], &[Fixed(68, 72, 7)]),
     ]).or_uniform(0x08c, ALL),
 
-    row("IADD3", 0x010, ANY_B, &[
-        D, On(SM90, &[MAYBE_OUT, Optional(&Out(84))], &[Out(81), Out(84)]), TERM_A, TERM_B, TERM_C, CARRIES,
-    ]).or_uniform(0x090, ALL),
-    row("IADD3", 0x097, UNIFORM_ANY_B, &[Always("64"), D, Out(81), Out(84), TERM_A, TERM_B, TERM_C, CARRIES])
-        .uniform().on(SM12X),
+    row("IADD3", 0x010, ANY_B, &[SUM]).or_uniform(0x090, ALL),
+    row("IADD3", 0x097, UNIFORM_ANY_B, &[Always("64"), SUM]).uniform(),
     row("IADD", 0x035, ANY_B, &[Flag(73, "64"), D, MAYBE_OUT, TERM_A, TERM_B, CARRY]).on(SM12X),
     row("VIADD", 0x036, ANY_B, &[
         On(SM12X, &[Choice(73, 76, "32,16x2,S32,S16x2,U8x4,S8x4"), Flag(80, "ISAT")], &[Flag(73, "16x2")]), D,
@@ -174,7 +180,8 @@ pub(super) const ROWS: &[Row] = &[
     row("BREV", 0x101, ANY_B, &[D, BITS_B]).or_uniform(0x0be, ALL),
     row("POPC", 0x109, ANY_B, &[D, NOT_B]).or_uniform(0x0bf, ALL),
 
-    row("FADD", 0x021, ANY_C, &[FTZ, ROUND, SAT, D, F32_A, Source(Slot::Middle, F32, Signs::Float)]).or_uniform(0x054, SM12X),
+    row("FADD", 0x021, ANY_C, &[FTZ, ROUND, SAT, D, F32_A, Source(Slot::Middle, F32, Signs::Float)]),
+    row("FADD", 0x054, (REGISTERS | IMMEDIATE_C) << 8, &[FTZ, ROUND, SAT, D, F32_A, F32_C]).uniform().on(SM12X),
     row("FMUL", 0x020, ANY_B, &[FTZ, Choice(84, 87, "#,D8,D4,D2,,M2,M4,M8"), ROUND, SAT, D, F32_A, F32_B])
         .or_uniform(0x056, SM12X),
     row("FFMA", 0x023, ANY_BC, &[FTZ, ROUND, SAT, D, F32_A, F32_B, F32_C]).or_uniform(0x055, SM12X),
@@ -186,6 +193,9 @@ pub(super) const ROWS: &[Row] = &[
     row("FSETP", 0x00b, ANY_B, &[TEST, FTZ, COMBINE, Out(81), Out(84), F32_A, F32_B, In(87)]).or_uniform(0x053, SM12X),
     row("FCHK", 0x102, ANY_B, &[Out(81), F32_A, F32_B]),
     row("MUFU", 0x108, ANY_B, &[Choice(74, 78, "COS,SIN,EX2,LG2,RCP,RSQ,#,#,SQRT,TANH"), D, F32_B]),
+    row("MUFU", 0x108, REGISTER_B, &[
+        Choice(74, 78, "#,#,EX2,#,#,#,#,#,#,TANH"), Choice(72, 74, "#,F16,BF16"), D, F32_B, Select(60, 61, ",H1"),
+    ]),
     row("MUFU", 0x108, ANY_B, &[Choice(74, 78, "#,#,#,#,#,#,RCP64H,RSQ64H"), D, F64_B]),
 
     row("DADD", 0x029, ANY_C, &[ROUND, D, F64_A, F64_C]),
@@ -210,7 +220,7 @@ pub(super) const ROWS: &[Row] = &[
         Always("MMA"), BF16, FTZ, CLAMP, D, Source(Slot::A, F16Pair, Signs::Pair),
         Source(Slot::B, F16Pair, Signs::Pair), Source(Slot::C, F16Pair, Signs::Pair), RELU_WHEN,
     ]).on(SM90),
-    row("HMNMX2", 0x040, ANY_B, &[BF16, FTZ, Flag(81, "NAN"), D, HALF_A, HALF_B, In(87)]),
+    row("HMNMX2", 0x040, ANY_B, &[BF16, FTZ, Flag(81, "NAN"), Flag(82, "XORSIGN"), D, HALF_A, HALF_B, In(87)]),
     row("HSET2", 0x033, ANY_C, &[Flag(65, "BF16_V2"), Flag(71, "BF"), HALF_TEST, D, HALF_A, HALF_B, In(87)]),
     row("HSETP2", 0x034, ANY_C, &[Flag(65, "BF16_V2"), HALF_TEST, Out(81), Out(84), HALF_A, HALF_B, In(87)]),
 
@@ -219,10 +229,10 @@ pub(super) const ROWS: &[Row] = &[
     row("F2F", 0x110, ANY_B, &[FTZ, Choice(75, 78, "#,F16,F32,#,BF16"), FROM_F64, Always("F64"), ROUND, D, F64_B]),
     row("F2F", 0x110, ANY_B, &[FTZ, TO_F64, Always("F64"), Choice(84, 87, "#,#,F32"), D, F32_B]),
     row("F2F", 0x110, REGISTER_B, &[TO_F64, Always("F64"), Choice(84, 87, "#,F16,#,#,BF16"), D, F32_B, Select(60, 61, ",H1")]),
-    row("F2FP", 0x03e, ANY_B, &[
-        Flag(75, "RELU"), Choice(76, 77, "F16,BF16"), Always("F32"), Always("PACK_AB"), Choice(79, 81, ",#,#,RZ"),
-        D, A, Source(Slot::B, F32, Signs::None), Fixed(64, 72, 255),
+    row("F2F", 0x104, REGISTER_B, &[
+        Scattered(&[75, 77, 84, 86], "#,#,#,#,#,#,BF16,#,#,F16"), Choice(84, 87, "#,F16,#,#,BF16"), ROUND, D, F32_B, Select(60, 61, ",H1"),
     ]),
+    row("FRND", 0x107, REGISTER_B, &[Choice(75, 78, "#,#,#,#,BF16"), Fixed(84, 87, 4), TO_WHOLE, D, F32_B, Select(60, 61, ",H1")]),
     row("FRND", 0x107, ANY_B, &[FTZ, Fixed(75, 78, 2), Fixed(84, 87, 2), TO_WHOLE, D, F32_B]).or_uniform(0x05d, SM12X),
     row("FRND", 0x107, REGISTER_B, &[Choice(75, 78, "#,F16"), Fixed(84, 87, 1), TO_WHOLE, D, F32_B, Select(60, 61, ",H1")]),
     row("FRND", 0x113, ANY_B, &[Always("F64"), TO_F64, FROM_F64, TO_WHOLE, D, F64_B]),

@@ -26,21 +26,29 @@ const LOAD: Part = Group(&[E, CACHE, PREFETCH, SIZE, LOAD_ORDER, D]);
 const STORE: Part = Group(&[E, CACHE, SIZE, ORDER]);
 /// The bits that ask for a descriptor and a 64-bit register.
 const DESCRIBED: Part = Group(&[Fixed(76, 77, 1), Fixed(90, 91, 1)]);
+/// What accesses of 256 bits start with.
+const WIDE: Part = Group(&[
+    Always("E"),
+    CACHE,
+    Choice(81, 83, "EFL2,ENL2,ELL2"),
+    Fixed(75, 77, 3),
+]);
 const NO_OUT: Part = Fixed(81, 84, 7);
 
 const OPERATION: Part = Choice(87, 91, "ADD,MIN,MAX,INC,DEC,AND,OR,XOR,EXCH");
-const INTEGER: Part = Choice(73, 76, ",S32,64,S64");
+const INTEGER: Part = Choice(73, 76, ",S32,64,S64,128");
 const FLOAT: Part = Group(&[
-    Always("ADD"),
+    Choice(88, 90, "ADD,MIN,MAX"),
     CACHE,
     Choice(
         73,
         77,
-        "F16x2.RN,#,#,BF16x2.RN,#,#,#,#,#,F32.FTZ.RN,#,#,#,#,#,F64.RN",
+        "F16x2.RN,F16x4.RN,F16x8.RN,BF16x2.RN,BF16x4.RN,BF16x8.RN,#,#,#,\
+         F32.FTZ.RN,F32x2.FTZ.RN,F32x4.FTZ.RN,#,#,#,F64.RN",
     ),
     ORDER,
 ]);
-const SWAP_SIZE: Part = Choice(73, 76, ",S32,64");
+const SWAP_SIZE: Part = Choice(73, 76, ",S32,64,#,128");
 const SWAP: Part = Group(&[SWAP_SIZE, ORDER, Out(81), D, AT, DATA, Reg(64)]);
 const SPIN: Part = Choice(87, 89, "CAS,#,#,CAST.SPIN");
 /// Blackwell takes the offset's top bit for a flag, and its descriptor needs two more bits.
@@ -88,6 +96,13 @@ pub(super) const ROWS: &[Row] = &[
     one("LDG", 0x981 + U, &[LOAD, NO_OUT, DESCRIBED, AT, Descriptor(32)]),
     one("STG", 0x386, &[STORE, AT, DATA]),
     one("STG", 0x986 + U, &[STORE, DESCRIBED, AT, Descriptor(64), DATA]),
+    one("LDG", 0x97e + U, &[
+        WIDE, Choice(73, 75, ",LTC64B,LTC128B,LTC256B"), Always("256"), LOAD_ORDER, Fixed(57, 64, 127), Fixed(72, 73, 1),
+        Reg(64), D, ScaledAddress(24, 40, 57, 32), Descriptor(32),
+    ]).on(BLACKWELL),
+    one("STG", 0x97f + U, &[
+        WIDE, Always("256"), ORDER, Fixed(59, 64, 31), Fixed(88, 91, 7), ScaledAddress(24, 40, 59, 32), Descriptor(64), DATA, D,
+    ]).on(BLACKWELL),
     one("LD", 0x980, &[LOAD, Address(32, 64)]),
     one("LD", 0x980 + U, &[LOAD, DESCRIBED, AT, Descriptor(32)]),
     one("ST", 0x385, &[STORE, Address(32, 64), Reg(64)]),
@@ -99,11 +114,12 @@ pub(super) const ROWS: &[Row] = &[
 
     one("ATOM", 0x98a + U, &[ATOMIC]),
     one("ATOMG", 0x9a8 + U, &[ATOMIC]),
+    one("ATOMG", 0x3a8, &[E, OPERATION, CACHE, INTEGER, ORDER, Out(81), D, AT, DATA]),
     one("ATOM", 0x9a2 + U, &[FLOAT_ATOMIC]),
     one("ATOMG", 0x9a3 + U, &[FLOAT_ATOMIC]),
     one("ATOM", 0x38b, &[E, SPIN, CACHE, SWAP]),
     one("ATOMG", 0x3a9, &[E, Always("CAS"), CACHE, SWAP]),
-    one("REDG", 0x98e + U, &[E, Choice(87, 90, "ADD,MIN,MAX,INC,DEC,AND,OR,XOR"), CACHE, INTEGER, ORDER, REDUCTION_AT, DATA]),
+    one("REDG", 0x98e + U, &[E, Choice(87, 90, "ADD,MIN,MAX,INC,DEC,AND,OR,XOR"), CACHE, Choice(73, 75, ",S32,64,S64"), ORDER, REDUCTION_AT, DATA]),
     one("REDG", 0x9a6 + U, &[E, FLOAT, REDUCTION_AT, DATA]),
     one("ATOMS", 0x38c, &[OPERATION, SWAP_SIZE, D, AT, Plus(64), DATA]).or_indexed(),
     one("ATOMS", 0xf8c + U, &[Fixed(87, 91, 11), Always("POPC.INC.32"), D, AT, Plus(64)]),
@@ -113,7 +129,7 @@ pub(super) const ROWS: &[Row] = &[
 
     one("MEMBAR", 0x992, &[Choice(79, 80, "SC,ALL"), Choice(76, 79, "CTA,SM,GPU,SYS,#,VC")]),
     one("CCTL", 0x98f, &[Fixed(87, 91, 4), Always("IVALL"), Fixed(24, 32, 255)]),
-    one("CCTL", 0x98f, &[E, Choice(87, 91, "PF1,PF2"), Address(32, 64)]),
+    one("CCTL", 0x98f, &[E, Choice(87, 91, "PF1,PF2,#,#,#,#,#,#,#,PML2"), Address(32, 64)]),
     one("ERRBAR", 0x9ab, &[]),
     one("CGAERRBAR", 0x5ab, &[]),
 ];

@@ -3,8 +3,12 @@
 //! A word decodes only if a row of the tables accounts for every bit below the scheduling bits.
 
 mod arithmetic;
+mod asynchronous;
+mod formats;
 mod instruction;
+mod matrix;
 mod memory;
+mod mnemonic;
 mod reader;
 mod row;
 mod site;
@@ -12,9 +16,19 @@ mod system;
 mod text;
 
 pub use instruction::{Instruction, Notation, Operand, Predicate, Register, Sign, Value};
+pub use mnemonic::mnemonic;
 
 use crate::{Form, Offset, Table, Word, illegal_stall};
-use row::Chips;
+use row::{Chips, Row};
+
+const TABLES: [&[Row]; 6] = [
+    arithmetic::ROWS,
+    memory::ROWS,
+    system::ROWS,
+    formats::ROWS,
+    matrix::ROWS,
+    asynchronous::ROWS,
+];
 
 /// Why a word was not decoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,12 +57,9 @@ pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, 
         return Err(Unknown::Illegal(reason));
     }
     let code = word.get(Form::CODE) as u16;
-    let shape = (code >> 9) as u8 | (word.get(Form::UNIFORM) as u8) << 3;
+    let shape = shape(word);
     let mut failure = Unknown::Opcode(code);
-    for row in [arithmetic::ROWS, memory::ROWS, system::ROWS]
-        .into_iter()
-        .flatten()
-    {
+    for row in TABLES.into_iter().flatten() {
         let Some(uniform) = row.datapath(code & 0x1ff, shape, chip) else {
             continue;
         };
@@ -58,4 +69,9 @@ pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, 
         }
     }
     Err(failure)
+}
+
+/// Which operands are immediates or uniform: bits 9..12, plus 8 for bit 91.
+fn shape(word: Word) -> u8 {
+    (word.get(Form::CODE) >> 9 | word.get(Form::UNIFORM) << 3) as u8
 }

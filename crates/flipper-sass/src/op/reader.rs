@@ -56,7 +56,12 @@ impl Reader {
                 let name = self.choose(start, end, names)?;
                 self.modifier(name);
             }
+            Part::Scattered(bits, names) => {
+                let value = (bits.iter()).rfold(0, |all, &bit| all << 1 | self.take(bit, bit + 1));
+                self.modifier(nth(names, value)?);
+            }
             Part::Select(start, end, names) => self.select(start, end, names)?,
+            Part::Label(name) => self.label(name)?,
             Part::Fixed(start, end, value) => (self.take(start, end) == value).then_some(())?,
             Part::Ignored(start, end) => _ = self.take(start, end),
             Part::Source(slot, notation, signs) => self.source(slot, notation, signs)?,
@@ -77,6 +82,10 @@ impl Reader {
             Part::If(bit, set, clear) => {
                 let parts = if self.bit(bit) { set } else { clear };
                 self.parts(parts)?;
+            }
+            Part::Shaped(shapes, these, others) => {
+                let has = shapes >> super::shape(self.word) & 1 == 1;
+                self.parts(if has { these } else { others })?;
             }
             Part::On(chips, these, others) => {
                 self.parts(if chips.include(self.chip) {
@@ -119,12 +128,18 @@ impl Reader {
                 (self.chip != SM90 || *name != "SR_CgaSize").then_some(Operand::Named(name))?
             }
             Part::Barrier(at) => Operand::Barrier(self.take(at, at + 4) as u8),
-            Part::Address(start, end) => Operand::Address {
+            Part::Name(start, end, names) => Operand::Named(self.choose(start, end, names)?),
+            Part::Address(start, end) => self.operand(&Part::ScaledAddress(24, start, end, 1))?,
+            Part::ScaledAddress(at, start, end, unit) => Operand::Address {
                 descriptor: None,
-                base: self.register(24, false),
+                base: self.register(at, uniform),
                 uniform: None,
-                offset: self.take_signed(start, end),
+                offset: self.take_signed(start, end) * unit,
             },
+            Part::Absolute => {
+                let address = 4 * (self.take(34, 81) << 8 | self.take(16, 24));
+                Operand::plain(Value::Immediate(address, Notation::Unsigned))
+            }
             Part::Constant(start, indexed) => Operand::Constant {
                 bank: self.take(54, 59) as u8,
                 index: indexed.then(|| self.register(24, uniform)),
@@ -182,6 +197,10 @@ impl Reader {
             return Some(());
         }
         let name = self.choose(start, end, names)?;
+        self.label(name)
+    }
+
+    fn label(&mut self, name: &'static str) -> Option<()> {
         if let Operand::Data { part, .. } = self.instruction.operands.last_mut()? {
             *part = name;
         }
@@ -226,8 +245,7 @@ impl Reader {
     }
 
     fn choose(&mut self, start: u8, end: u8, names: &'static str) -> Option<&'static str> {
-        let name = names.split(',').nth(self.take(start, end) as usize)?;
-        (name != "#").then_some(name)
+        nth(names, self.take(start, end))
     }
 
     fn bit(&mut self, bit: u8) -> bool {
@@ -244,6 +262,11 @@ impl Reader {
         self.take(start, end);
         self.word.get_signed(Bits::new(start, end))
     }
+}
+
+fn nth(names: &'static str, value: u64) -> Option<&'static str> {
+    let name = names.split(',').nth(value as usize)?;
+    (name != "#").then_some(name)
 }
 
 fn is_default(operand: Operand) -> bool {

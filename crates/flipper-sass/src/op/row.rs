@@ -79,8 +79,14 @@ pub(super) enum Part {
     Flag(u8, &'static str),
     /// A modifier for each value of a range, between commas. `#` and missing values are unknown.
     Choice(u8, u8, &'static str),
+    /// As `Choice`, for bits that lie apart. The first is the lowest.
+    Scattered(&'static [u8], &'static str),
+    /// As `Choice`, for an operand that is a name.
+    Name(u8, u8, &'static str),
     /// As `Choice`, naming a part of the last operand. It does not apply to an immediate.
     Select(u8, u8, &'static str),
+    /// Names a part of the last operand, whatever that is.
+    Label(&'static str),
     /// A range that must hold this value.
     Fixed(u8, u8, u64),
     /// A range that changes nothing that a program can see.
@@ -108,6 +114,8 @@ pub(super) enum Part {
     Barrier(u8),
     /// A register and an offset that lies in this range.
     Address(u8, u8),
+    /// As `Address`, with the register's position first, and last the bytes in a unit of the offset.
+    ScaledAddress(u8, u8, u8, i64),
     /// Adds the uniform register at this position to the address, if bit 91 is set.
     Plus(u8),
     /// Gives the address the descriptor at this position.
@@ -118,11 +126,15 @@ pub(super) enum Part {
     Target,
     /// A branch target that the text gives as a distance.
     Distance,
+    /// The address that a call gives in full.
+    Absolute,
     /// The address that LEPC gives.
     Here,
     Group(&'static [Part]),
     /// The first parts if the bit is set, else the second.
     If(u8, &'static [Part], &'static [Part]),
+    /// The first parts if the word has one of these shapes, else the second.
+    Shaped(u16, &'static [Part], &'static [Part]),
     /// The first parts on these chips, else the second.
     On(Chips, &'static [Part], &'static [Part]),
 }
@@ -143,9 +155,9 @@ pub(super) struct Row {
     uniform_opcode: Option<(u16, Chips)>,
 }
 
-const REGISTERS: u16 = 1 << 1;
+pub(super) const REGISTERS: u16 = 1 << 1;
 pub(super) const IMMEDIATE_C: u16 = 1 << 2;
-const IMMEDIATE_B: u16 = 1 << 4;
+pub(super) const IMMEDIATE_B: u16 = 1 << 4;
 const UNIFORM_B: u16 = 1 << 14;
 const UNIFORM_C: u16 = 1 << 15;
 

@@ -50,6 +50,7 @@ const BAR_THREADS: Part = If(
     &[Optional(&Immediate(42, 54, Unsigned))],
 );
 const BAR_VOTE: Part = If(78, &[In(87)], &[]);
+const RETURN_ADDRESS: Part = Name(31, 32, "Rpc.LO,Rpc.HI");
 const NO_DEPTH: Part = Flag(86, "NOINC");
 
 #[rustfmt::skip]
@@ -62,7 +63,8 @@ pub(super) const ROWS: &[Row] = &[
     one("LEPC", 0x34e, &[D]),
     one("LEPC", 0x94e, &[D, Here]),
 
-    one("R2UR", 0x2ca, &[Optional(&Out(81)), UniformReg(16), A]),
+    one("R2UR", 0x2ca, &[On(SM90, &[], &[Flag(86, "FILL")]), Optional(&Out(81)), UniformReg(16), A]),
+    one("ELECT", 0x82f, &[Out(81), UniformReg(16), In(87)]),
     one("VOTE", 0x806, &[VOTE, Optional(&Reg(16)), Out(81), In(87)]),
     one("VOTE", 0x886, &[VOTE, Optional(&UniformReg(16)), UniformOut(81), In(87)]).spelled("VOTEU"),
     one("SHFL", 0x389, &[SHUFFLE, Reg(32), Reg(64)]),
@@ -72,6 +74,8 @@ pub(super) const ROWS: &[Row] = &[
     one("MATCH", 0x3a1, &[If(79, &[Always("ANY"), Fixed(81, 84, 7)], &[Always("ALL"), Out(81)]), Flag(73, "U64"), D, A]),
     one("REDUX", 0x3c4, &[Choice(78, 81, ",OR,XOR,SUM,MIN,MAX"), Flag(73, "S32"), UniformReg(16), A]),
     one("REDUX", 0x2cc, &[Choice(79, 80, "MAX,MIN"), Flag(73, "S32"), UniformReg(16), A]).spelled("CREDUX").on(SM10X),
+    one("REDUX", 0x2cc, &[Choice(78, 80, "MAX,MAXABS,MIN,MINABS"), Choice(74, 75, "#,F32"), Flag(77, "NAN"), UniformReg(16), A])
+        .spelled("CREDUX").on(SM10X),
 
     one("BAR", 0xb1d, &[BAR, BAR_NUMBER, BAR_THREADS, BAR_VOTE]),
     one("BAR", 0x91d, &[BAR, BAR_NUMBER, Reg(32), BAR_VOTE]),
@@ -82,8 +86,8 @@ pub(super) const ROWS: &[Row] = &[
     one("BMOV", 0x355, &[Always("32"), Flag(84, "CLEAR"), D, Barrier(24)]),
     one("BMOV", 0x356, &[Always("32"), Barrier(24), Reg(32)]),
     one("YIELD", 0x946, &[WHEN]),
-    one("NANOSLEEP", 0x35d, &[WHEN, Reg(32)]),
-    one("NANOSLEEP", 0x95d, &[WHEN, Immediate(32, 64, Unsigned)]),
+    one("NANOSLEEP", 0x35d, &[Flag(84, "SYNCS"), WHEN, Reg(32)]),
+    one("NANOSLEEP", 0x95d, &[Flag(84, "SYNCS"), WHEN, Immediate(32, 64, Unsigned)]),
     one("ENDCOLLECTIVE", 0x91b, &[WHEN]),
     one("EXIT", 0x94d, &[WHEN]),
     one("BPT", 0x95c, &[Choice(84, 87, "#,#,#,TRAP"), Optional(&Immediate(34, 37, Unsigned))]),
@@ -92,5 +96,8 @@ pub(super) const ROWS: &[Row] = &[
     one("CALL", 0x944, &[Always("REL"), NO_DEPTH, WHEN, Target]),
     one("CALL", 0x344, &[Always("REL"), Choice(86, 87, "#,NOINC"), WHEN, A, Target]),
     one("CALL", 0x343, &[Always("ABS"), NO_DEPTH, WHEN, A]),
+    one("CALL", 0x943, &[Always("ABS"), NO_DEPTH, WHEN, Absolute]),
+    one("RPCMOV", 0x353, &[Always("32"), D, RETURN_ADDRESS]),
+    one("RPCMOV", 0x352, &[Always("32"), RETURN_ADDRESS, Reg(32)]),
     one("RET", 0x950, &[Choice(85, 86, "REL,ABS"), Flag(86, "NODEC"), WHEN, A, If(85, &[Distance], &[Target])]),
 ];

@@ -10,10 +10,12 @@ pub fn decoded(table: &Table, word: Word, offset: Offset) -> Option<String> {
     }
 }
 
-/// The instruction's text, or its opcode's number where flipper cannot decode it.
+/// The instruction's text, or as much as flipper knows: its name, or else its opcode's number.
 pub fn text(table: &Table, word: Word, offset: Offset) -> String {
-    decoded(table, word, offset)
-        .unwrap_or_else(|| format!("(opcode {:#05x})", word.get(Form::CODE)))
+    decoded(table, word, offset).unwrap_or_else(|| match op::mnemonic(table.target(), word) {
+        Some(name) => format!("{name} (operands not decoded)"),
+        None => format!("(opcode {:#05x})", word.get(Form::CODE)),
+    })
 }
 
 /// The opcode in an instruction's text, without guard or modifiers.

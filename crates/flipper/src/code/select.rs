@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use flipper_sass::{Class, Flow, Hold, Holds, Offset, Opcode, Table, Word};
+use flipper_sass::{Class, Flow, Hold, Holds, Offset, Opcode, Table, Word, op};
 use regex::Regex;
 use strum::{IntoStaticStr, VariantArray};
 
@@ -152,24 +152,22 @@ impl Selector {
             && self
                 .class
                 .is_none_or(|class| control.and_then(|control| control.class()) == Some(class));
-        if !placed || (self.opcodes.is_empty() && self.matches.is_none()) {
-            return placed;
-        }
-        // Most words of a library are not worth printing just to learn that they are no BSSY.
-        if control.is_none() && self.names_only_control() {
-            return false;
-        }
-        listing::decoded(table, word, offset).is_some_and(|text| {
-            (self.opcodes.is_empty()
-                || self
-                    .opcodes
-                    .iter()
-                    .any(|name| name == listing::opcode(&text)))
-                && self
-                    .matches
-                    .as_ref()
-                    .is_none_or(|regex| regex.is_match(&text))
-        })
+        let is_named = || {
+            let name = control.map(|it| it.opcode().name());
+            name.or_else(|| op::mnemonic(table.target(), word))
+                .is_some_and(|name| self.is_opcode(name))
+        };
+        placed
+            && (self.opcodes.is_empty() || is_named())
+            && self.matches.as_ref().is_none_or(|regex| {
+                let name = || Some(op::mnemonic(table.target(), word)?.to_owned());
+                let text = listing::decoded(table, word, offset).or_else(name);
+                text.is_some_and(|text| regex.is_match(&text))
+            })
+    }
+
+    fn is_opcode(&self, name: &str) -> bool {
+        self.opcodes.iter().any(|it| it.eq_ignore_ascii_case(name))
     }
 
     /// How many instructions of a code section might meet the conditions, but cannot be decoded.
@@ -179,10 +177,18 @@ impl Selector {
         if !reads_text || is_control || self.names_only_control() {
             return 0;
         }
-        let placed =
-            Word::all(code).filter(|(offset, _)| self.at.is_empty() || self.at.contains(offset));
-        placed
-            .filter(|&(offset, word)| listing::decoded(table, word, offset).is_none())
+        let is_open = |word| match (op::mnemonic(table.target(), word), &self.matches) {
+            (None, _) => true,
+            (Some(name), regex) => {
+                (self.opcodes.is_empty() || self.is_opcode(name))
+                    && regex.as_ref().is_some_and(|regex| !regex.is_match(name))
+            }
+        };
+        Word::all(code)
+            .filter(|(offset, _)| self.at.is_empty() || self.at.contains(offset))
+            .filter(|&(offset, word)| {
+                is_open(word) && listing::decoded(table, word, offset).is_none()
+            })
             .count()
     }
 

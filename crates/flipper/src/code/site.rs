@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use flipper_cubin::{Code, Entry};
-use flipper_sass::{Offset, Suffix, Table, Target, Word};
+use flipper_sass::{Offset, Suffix, Table, Target, Word, op};
 use serde::{Serialize, Serializer};
 
 use super::names;
@@ -159,7 +159,7 @@ pub fn mnemonic(table: &Table, word: Word, offset: Offset) -> String {
         return control.mnemonic();
     }
     let text = listing::decoded(table, word, offset);
-    text.as_deref()
-        .map_or("(other)", listing::mnemonic)
-        .to_owned()
+    let name = || op::mnemonic(table.target(), word);
+    let mnemonic = text.as_deref().map(listing::mnemonic).or_else(name);
+    mnemonic.unwrap_or("(other)").to_owned()
 }

@@ -1,0 +1,50 @@
+//! The name of every instruction, whether or not the tables can read its operands.
+
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
+use crate::{Form, Target, Word};
+
+/// Written by `scripts/mnemonics.py`. A line has a mnemonic, its opcodes with bit 91 as their
+/// thirteenth, a mask and the value that it must leave of bits 72 and up, and the architectures.
+const TABLE: &str = include_str!("mnemonics.tsv");
+
+struct Entry {
+    name: &'static str,
+    mask: u128,
+    value: u128,
+    sms: Vec<u16>,
+}
+
+static ENTRIES: LazyLock<HashMap<u64, Vec<Entry>>> = LazyLock::new(|| {
+    let hex = |text| u64::from_str_radix(text, 16).expect("the table holds numbers");
+    let mut entries = HashMap::<_, Vec<_>>::default();
+    for line in TABLE.lines() {
+        let [name, codes, mask, value, sms] = Vec::from_iter(line.split('\t'))[..] else {
+            unreachable!("a line of the table has five columns");
+        };
+        for code in codes.split(' ') {
+            entries.entry(hex(code)).or_default().push(Entry {
+                name,
+                mask: u128::from(hex(mask)) << 72,
+                value: u128::from(hex(value)) << 72,
+                sms: sms.split(' ').flat_map(str::parse).collect(),
+            });
+        }
+    }
+    entries
+});
+
+/// The instruction's name as nvdisasm prints it, without modifiers. `None` if the architecture has
+/// no such opcode. A chip that nvdisasm does not know is read as the nearest of its family.
+pub fn mnemonic(target: Target, word: Word) -> Option<&'static str> {
+    const KNOWN: [u16; 14] = [
+        75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121,
+    ];
+    let family = KNOWN.into_iter().filter(|sm| sm / 10 == target.sm / 10);
+    let sm = family.min_by_key(|sm| sm.abs_diff(target.sm))?;
+    let entries = ENTRIES.get(&(word.get(Form::CODE) | word.get(Form::UNIFORM) << 12))?;
+    let fits = |entry: &&Entry| word.0 & entry.mask == entry.value && entry.sms.contains(&sm);
+    Some(entries.iter().find(fits)?.name)
+}
