@@ -1,5 +1,6 @@
 //! A block: its warps, its shared memory and its barriers.
 
+use crate::conflicts::Ledger;
 use crate::copies::Copies;
 use crate::driver::{self, LaunchBank, SPARE_STACK};
 use crate::lanes::EVERY_LANE;
@@ -23,6 +24,8 @@ pub(crate) struct Device<'a> {
     pub activity: Activity,
     pub approximation: Approximation,
     pub record: Record,
+    /// Only in a search for conflicts.
+    pub ledger: Option<Ledger>,
 }
 
 /// How BAR.RED combines votes.
@@ -129,6 +132,9 @@ impl Block {
             .options
             .trace
             .map(|(block, warp)| (block.into(), warp as usize));
+        if let Some(ledger) = &mut device.ledger {
+            ledger.begin_turn(self.index, number);
+        }
         let mut context = Context {
             program: device.program,
             options: device.options,
@@ -148,6 +154,7 @@ impl Block {
                 launch_bank: &device.launch_bank,
                 banks: &device.program.banks,
                 activity: &mut device.activity,
+                ledger: device.ledger.as_mut(),
             },
         };
         let warp = &mut self.state.warps[number];
@@ -164,11 +171,11 @@ impl Block {
             let (warps, earlier) = barrier.unzip();
             *barrier = Some((warps.unwrap_or(0) + 1, arrival.merge(earlier)?));
         }
-        self.open_barriers(&mut device.record);
+        self.open_barriers(&mut device.record, &mut device.ledger);
         Ok(())
     }
 
-    fn open_barriers(&mut self, record: &mut Record) {
+    fn open_barriers(&mut self, record: &mut Record, ledger: &mut Option<Ledger>) {
         let live = self.live_warps();
         let is_complete = |(warps, all): &mut (u32, Arrival)| match all.expected {
             0 => *warps >= live,
@@ -178,6 +185,7 @@ impl Block {
             let Some((_, all)) = barrier.take_if(is_complete) else {
                 continue;
             };
+            ledger.iter_mut().for_each(Ledger::forget);
             for warp in self.state.warps.iter_mut().filter(|warp| warp.counted) {
                 if warp
                     .arrival

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use flipper_sass::Offset;
 
 use crate::block::{Block, BlockState, Device};
+use crate::conflicts::{Conflict, Ledger};
 use crate::driver::{self, LaunchBank};
 use crate::float::Rounding;
 use crate::launch::volume;
@@ -53,6 +54,8 @@ pub struct Rehearsal<'a> {
     pub blocks: Option<&'a [u64]>,
     /// Is told now and then how many blocks have ended. `false` ends the run as out of budget.
     pub watch: &'a (dyn Fn(u64) -> bool + Sync),
+    /// Whether to look for [`Conflict`]s, which takes several times as long.
+    pub finds_conflicts: bool,
 }
 
 /// What a [`Rehearsal`] found.
@@ -63,6 +66,8 @@ pub struct Rehearsed {
     pub run: Run,
     /// As from [`run_with_lapses`].
     pub lapses: BTreeSet<Offset>,
+    /// Empty unless they were looked for.
+    pub conflicts: BTreeSet<Conflict>,
     /// How many blocks ended.
     pub blocks: u64,
     /// A hash of memory, if a reciprocal was rounded and nothing else was approximated.
@@ -78,6 +83,7 @@ impl<'a> Rehearsal<'a> {
             options,
             blocks: None,
             watch: &|_| true,
+            finds_conflicts: false,
         }
     }
 
@@ -111,6 +117,7 @@ fn attempt(rehearsal: &Rehearsal<'_>, memory: &mut Overlay<'_>, rounding: Roundi
             rounded: false,
             inexact: false,
         },
+        ledger: rehearsal.finds_conflicts.then(Ledger::default),
         record: Record {
             steps: 0,
             coverage: vec![Coverage::default(); program.ops.len()],
@@ -140,6 +147,7 @@ fn attempt(rehearsal: &Rehearsal<'_>, memory: &mut Overlay<'_>, rounding: Roundi
     Rehearsed {
         run,
         lapses: lapses.collect(),
+        conflicts: device.ledger.unwrap_or_default().conflicts,
         blocks: progress.blocks,
         digest: (used.rounded && !used.inexact).then(|| memory.digest()),
     }

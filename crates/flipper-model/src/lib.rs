@@ -5,6 +5,7 @@
 //! act alike, unless the program is given a [`Meaning`].
 
 mod block;
+mod conflicts;
 mod copies;
 mod driver;
 mod float;
@@ -28,6 +29,7 @@ mod spaces;
 mod tensor;
 mod warp;
 
+pub use conflicts::Conflict;
 pub use driver::MODULE_GLOBALS;
 pub use grid::{Rehearsal, Rehearsed, run, run_with_lapses};
 pub use launch::{Launch, Options};

@@ -1,6 +1,7 @@
 //! The address spaces as one warp sees them.
 
 use crate::End;
+use crate::conflicts::Ledger;
 use crate::driver::{
     BANK_SHIFT, CONSTANT_WINDOW, LOCAL_WINDOW, LaunchBank, SHARED_WINDOW, STACK_TOP,
 };
@@ -52,6 +53,7 @@ pub(crate) struct Spaces<'a> {
     pub launch_bank: &'a LaunchBank,
     pub banks: &'a [Vec<u8>],
     pub activity: &'a mut Activity,
+    pub ledger: Option<&'a mut Ledger>,
 }
 
 impl Spaces<'_> {
@@ -59,6 +61,9 @@ impl Spaces<'_> {
     #[inline]
     pub fn load(&mut self, space: Space, lane: usize, at: u64, size: usize) -> Result<u128, End> {
         let (space, at) = space.resolve(at);
+        if let Some(ledger) = &mut self.ledger {
+            ledger.note(space, at, size, false);
+        }
         let bytes = match space {
             Space::Constant(0) if !self.launch_bank.knows(at as usize, size) => {
                 return Err(End::Unmodelled(format!(
@@ -91,6 +96,9 @@ impl Spaces<'_> {
         change: impl FnOnce(u128) -> u128,
     ) -> Result<u128, End> {
         let (space, at) = space.resolve(at);
+        if let Some(ledger) = &mut self.ledger {
+            ledger.note(space, at, size, true);
+        }
         let Some(bytes) = self.range(space, lane, at, size) else {
             return Err(self.fault("writes", space, lane, at, size));
         };

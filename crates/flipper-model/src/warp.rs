@@ -162,6 +162,9 @@ impl Warp {
                     lanes: active,
                 });
             }
+            if let Some(ledger) = &mut context.spaces.ledger {
+                ledger.pc = self.pc;
+            }
             match &op.action {
                 Action::Control(..) => return Ok(Some(op)),
                 _ if enabled == 0 => {}

@@ -115,6 +115,11 @@ pub fn unsearched(mutant: &Mutant, prediction: &Prediction) -> Option<String> {
 pub fn warning(prediction: &Prediction) -> Option<(String, bool)> {
     let part = prediction.sampled.map(|it| format!(", in {it}"));
     let part = part.unwrap_or_default();
+    if let Some(conflict) = &prediction.conflict {
+        let words =
+            format!("the mutant has a race, though it changed no result: in the model {conflict}");
+        return Some((words, true));
+    }
     prediction.runs.iter().find_map(|run| {
         let schedule = &run.schedule;
         let (_, verdict, how) = outcome(run);

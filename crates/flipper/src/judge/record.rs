@@ -262,6 +262,9 @@ pub struct Prediction {
     /// For an exposed change of class, each meaning under which it might not finish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hazards: Vec<Hazard>,
+    /// Where a block barrier that is off leaves a race that changed no result, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conflict: Option<String>,
     /// If the runs were of some blocks only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampled: Option<Sampled>,

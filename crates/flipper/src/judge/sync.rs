@@ -254,11 +254,7 @@ impl Facts<'_> {
         let is_idle = |site: &SiteResult| site.coverage.iter().any(|it| it.idle_in_original);
         // A BREAK that no lane takes leaves its region as much in use.
         let joins = sites.iter().filter(|it| it.is_join || !it.needs_split);
-        let has_bar = self
-            .mutant
-            .off
-            .iter()
-            .any(|it| it.syncs.contains(&Kind::BlockBarrier));
+        let has_bar = self.mutant.drops_block_barrier();
         let has_all_runs = |it: &Prediction| {
             let finished = it.runs.iter().filter(|run| run.end == Ending::Finished);
             finished.count() >= Schedule::ALL.len()

@@ -3,7 +3,7 @@
 use flipper_sass::{Offset, Word};
 use serde::{Deserialize, Serialize};
 
-use super::{Site, Subject};
+use super::{Mutant, Site, Subject};
 use crate::code::sync::{self, Kind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,6 +13,12 @@ pub struct Off {
     /// Why a GPU might not end without them, whatever the model shows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub risk: Option<String>,
+}
+
+impl Mutant {
+    pub fn drops_block_barrier(&self) -> bool {
+        (self.off.iter()).any(|it| it.syncs.contains(&Kind::BlockBarrier))
+    }
 }
 
 impl Off {

@@ -56,32 +56,44 @@ fn each_barrier_gets_its_answer_in_the_json_the_terminal_and_the_page() {
         .json(0);
     assert_eq!(
         answers(&results),
-        [
-            "needed",
-            "race",
-            "no-difference-seen",
-            "undecided",
-            "undecided"
-        ]
+        ["needed", "race", "no-difference-seen", "race", "undecided"]
     );
     let sync = |id: usize| &results["mutants"][id]["sync"];
     assert_eq!(sync(0)["shown_by"], "gpu");
     assert!(sync(0)["cost"]["estimate"].is_number());
     says(sync(1), "`reversed`");
     says(sync(2), "could hide");
-    says(sync(3), "`spare` differs without it");
+    says(sync(3), "though it changed no result");
     says(sync(4), "its guard is never true");
     says(&results["notes"], "No run shows that a sync can be deleted");
     let terminal = lab.flipper("report b").stdout;
     let page = String::from_utf8(lab.read("b/report.html")).unwrap();
     for text in [terminal, page] {
         for part in [
-            "1 needed, 1 with a race when off",
+            "1 needed, 2 with a race when off",
             "no difference seen",
             "can be deleted",
         ] {
             assert!(text.contains(part), "no `{part}` in {text}");
         }
+    }
+}
+
+#[test]
+fn a_race_that_changes_no_result_is_found() {
+    let lab = lab();
+    for backend in ["model", "gpu"] {
+        let results = lab
+            .run(&simple("tally"), &format!("--backend {backend}"))
+            .json(0);
+        assert_eq!(
+            answers(&results)[2..],
+            ["race", "no-difference-seen", "needed"]
+        );
+        says(
+            &results["mutants"][2]["sync"],
+            "two warps touch the same shared memory",
+        );
     }
 }
 
@@ -119,6 +131,12 @@ fn a_run_that_could_not_have_seen_a_difference_says_so() {
             "--backend model",
             0,
             "no buffer is observed",
+        ),
+        (
+            simple("report").replace("\n]", "\n{ name = \"lanes\", type = \"u32\", len = 64 }]"),
+            "",
+            0,
+            "`lanes` differs without it",
         ),
         (rejoin.clone(), "--screen", 0, "only screened"),
         (

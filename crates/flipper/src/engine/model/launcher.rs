@@ -1,6 +1,8 @@
 //! One launch of an experiment's kernel in the model.
 
-use flipper_model::{End, Launch, Options, Overlay, Program, Rehearsal, Rehearsed, Run};
+use std::collections::BTreeSet;
+
+use flipper_model::{Conflict, End, Launch, Options, Overlay, Program, Rehearsal, Rehearsed, Run};
 
 use super::outputs::Outputs;
 use super::variables;
@@ -107,6 +109,19 @@ impl<'a> Launcher<'a> {
     ) -> Result<bool> {
         let ask = |it: Rehearsal<'_>| it.is_approximate(run, || self.memory(program));
         self.rehearse(program, options, "the original with other roundings", ask)
+    }
+
+    /// Where one launch's warps meet in memory with no barrier between them, if it finishes.
+    pub fn conflicts(
+        &self,
+        program: &Program,
+        options: Options,
+    ) -> Result<Option<BTreeSet<Conflict>>> {
+        let found = self.rehearse(program, options, "a search for races", |mut rehearsal| {
+            rehearsal.finds_conflicts = true;
+            rehearsal.run(&mut self.memory(program))
+        })?;
+        Ok((found.run.end == End::Finished).then_some(found.conflicts))
     }
 
     fn memory(&self, program: &Program) -> Overlay<'a> {

@@ -1,5 +1,6 @@
 //! Running an original and its mutants on the CPU model.
 
+mod conflicts;
 mod launcher;
 mod meanings;
 mod outputs;
@@ -7,10 +8,10 @@ mod rehearser;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
-use flipper_model::{End, Meaning, Options, Program, Run, Schedule};
+use flipper_model::{Conflict, End, Meaning, Options, Program, Run, Schedule};
 use flipper_sass::Offset;
 
 pub use rehearser::Rehearser;
@@ -49,6 +50,8 @@ pub struct Model<'a> {
     runs: Option<BTreeMap<Offset, u64>>,
     /// Those that it came to, but never with their guard true.
     idle: BTreeSet<Offset>,
+    /// The original's, once a mutant has had any.
+    known_conflicts: OnceLock<Option<BTreeSet<Conflict>>>,
 }
 
 impl<'a> Model<'a> {
@@ -69,6 +72,7 @@ impl<'a> Model<'a> {
             originals: Vec::new(),
             runs: None,
             idle: BTreeSet::new(),
+            known_conflicts: OnceLock::new(),
         }
     }
 

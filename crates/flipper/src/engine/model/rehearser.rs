@@ -326,7 +326,15 @@ impl<'a> Rehearser<'a> {
 impl Original<'_> {
     fn run(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
         let image = self.model.subject.patched(&mutant.sites);
-        self.model.mutant(&image, &mutant.sites)
+        let mut prediction = self.model.mutant(&image, &mutant.sites)?;
+        let looks_same = |it: &&mut Prediction| {
+            safety::finished(it) && it.runs.iter().all(|run| run.differences.is_empty())
+        };
+        let is_due = mutant.drops_block_barrier() && self.model.launcher.inputs.is_empty();
+        if let Some(prediction) = prediction.as_mut().filter(looks_same).filter(|_| is_due) {
+            prediction.conflict = self.model.new_conflict(&image)?;
+        }
+        Ok(prediction)
     }
 }
 
@@ -346,7 +354,7 @@ fn over_budget(prediction: Prediction) -> Prediction {
 }
 
 /// About so many blocks of a grid, evenly from its first to its last. `None` if that is most of it.
-fn spread(wanted: u64, grid: u64) -> Option<Vec<u64>> {
+pub(super) fn spread(wanted: u64, grid: u64) -> Option<Vec<u64>> {
     let count = wanted.clamp(SAMPLE_BLOCKS.0, SAMPLE_BLOCKS.1);
     let block = |at| (u128::from(at) * u128::from(grid - 1) / u128::from(count - 1)) as u64;
     (2 * count <= grid).then(|| Vec::from_iter(BTreeSet::from_iter((0..count).map(block))))
