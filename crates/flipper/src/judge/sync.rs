@@ -11,7 +11,7 @@ use super::kernel::Original;
 use super::limits::Limits;
 use super::record::{Ending, Observed, Predicted, Prediction};
 use super::results::{MutantResult, SiteResult};
-use super::wording;
+use super::{safety, wording};
 use crate::code::sync::Kind;
 use crate::plan::{Backend, Mutant, Rules};
 use crate::types::text::{amount, count};
@@ -212,6 +212,16 @@ impl Facts<'_> {
                 _ => warning(prediction).map(|it| it.0).unwrap_or_default(),
             };
             return match self.backend {
+                _ if self.may_be_order(prediction) => model(
+                    Answer::Undecided,
+                    format!(
+                        "{found}; but there the original too depends on the schedule, so it needs a `[[compare]]` or a `tolerance`"
+                    ),
+                ),
+                Backend::Gpu if safety::finished(prediction) => model(
+                    answer,
+                    format!("{found}; not launched, as {}", self.result.reason),
+                ),
                 Backend::Gpu => model(answer, format!("not launched, as {found}")),
                 Backend::Model => model(answer, found),
             };
@@ -226,6 +236,14 @@ impl Facts<'_> {
                 model(Answer::NoDifferenceSeen, clauses.join("; "))
             }
         }
+    }
+
+    /// Whether the mutant differs only in buffers in which the original differs from itself.
+    fn may_be_order(&self, prediction: &Prediction) -> bool {
+        let mut differences = prediction.runs.iter().flat_map(|run| &run.differences);
+        safety::finished(prediction)
+            && prediction.conflict.is_none()
+            && differences.all(|it| self.original.unsteady.contains(&it.buffer))
     }
 
     /// Why it was withheld, after what kept the model from the original.

@@ -42,6 +42,7 @@ fn a_set_ignores_order_and_nothing_else_and_says_so() {
         &exact["experiments"][0]["model"]["schedule_dependence"],
         "keys[0]",
     );
+    assert_eq!(answers(&exact)[0], "undecided");
     for backend in ["model", "gpu"] {
         let results = lab
             .run(&compared("as = \"set\""), &format!("--backend {backend}"))

@@ -1,5 +1,6 @@
 //! What one GPU, or the model, has shown of a kernel's original.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use flipper_sass::Table;
@@ -28,6 +29,8 @@ pub struct Original<'a> {
     /// Whether the model gave the GPU's outputs for the original.
     pub model_agrees: bool,
     pub lapses: Lapses,
+    /// The buffers that the model's schedules leave differently.
+    pub unsteady: BTreeSet<String>,
     /// Whether a probe has seen something else than the model, which then cannot stand in for one.
     pub model_is_contradicted: bool,
     /// The attempts at each stretch's control, by its offsets. The last counts.
@@ -48,6 +51,7 @@ impl<'a> Original<'a> {
             model: None,
             model_agrees: false,
             lapses: Lapses::default(),
+            unsteady: BTreeSet::new(),
         }
     }
 
@@ -127,6 +131,8 @@ impl<'a> Original<'a> {
                         .any(|difference| counts(&difference.buffer))
             });
         self.lapses = Lapses::of(&baseline.model);
+        let differences = baseline.model.runs.iter().flat_map(|run| &run.differences);
+        self.unsteady = differences.map(|it| it.buffer.clone()).collect();
         self.model = Some(model);
     }
 
