@@ -96,7 +96,7 @@ impl Flow {
     /// their warp may be waiting at a later join.
     fn gathers_warp(&self, index: usize) -> bool {
         self.control(index, Opcode::Warpsync).is_some_and(|sync| {
-            sync.is_unconditional() && sync.mask().is_none() && !sync.is_collective()
+            sync.is_unconditional() && !sync.has_mask() && !sync.is_collective()
         })
     }
 

@@ -1,7 +1,5 @@
 //! Decoded control instructions: barriers, branches and warp syncs.
 
-use std::fmt;
-
 use crate::{Field, Form, Offset, Word, legal_stalls};
 
 /// The control instructions that flipper calls sites.
@@ -74,7 +72,7 @@ pub enum ControlField {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Control {
     form: &'static Form,
-    word: Word,
+    pub(crate) word: Word,
     offset: Offset,
 }
 
@@ -262,13 +260,13 @@ impl Control {
                 .filter(|_| field.is_legal(self.word));
             Some(name.copied().ok_or(value))
         });
-        let is_all = self.opcode() == Opcode::Warpsync && self.mask().is_none();
+        let is_all = self.opcode() == Opcode::Warpsync && !self.has_mask();
         named
             .filter(|name| *name != Ok(""))
             .chain(is_all.then_some(Ok("ALL")))
     }
 
-    fn field(&self, which: ControlField) -> Option<&'static Field> {
+    pub(crate) fn field(&self, which: ControlField) -> Option<&'static Field> {
         self.field_named(which.into())
     }
 
@@ -276,40 +274,9 @@ impl Control {
         self.form.fields.iter().find(|field| field.name == name)
     }
 
-    fn value_name(&self, which: ControlField) -> Option<String> {
-        let field = self.field(which)?;
-        field.value_name(field.get(self.word))
-    }
-
-    pub(crate) fn mask(&self) -> Option<String> {
-        if let (Some(bank), Some(index)) = (
-            self.field(ControlField::Bank),
-            self.field(ControlField::Index),
-        ) {
-            return Some(if bank.is_numeric() {
-                format!(
-                    "c[{:#x}][{}]",
-                    bank.get(self.word),
-                    hex(4 * self.word.get_signed(index.bits))
-                )
-            } else {
-                format!(
-                    "cx[{}][{:#x}]",
-                    self.value_name(ControlField::Bank)?,
-                    4 * index.get(self.word)
-                )
-            });
-        }
-        let mask = self.field(ControlField::Mask)?;
-        if mask.is_numeric() {
-            return Some(format!("{:#x}", mask.get(self.word)));
-        }
-        let invert = if self.get(ControlField::Invert) == Some(1) {
-            "~"
-        } else {
-            ""
-        };
-        Some(format!("{invert}{}", self.value_name(ControlField::Mask)?))
+    /// Whether it names its lanes, in a register, a number or a constant.
+    pub(crate) fn has_mask(&self) -> bool {
+        self.field(ControlField::Mask).is_some() || self.field(ControlField::Bank).is_some()
     }
 }
 
@@ -323,39 +290,6 @@ pub fn illegal_stall(word: Word) -> Option<String> {
             legal.end()
         )
     })
-}
-
-fn hex(value: i64) -> String {
-    format!(
-        "{}{:#x}",
-        if value < 0 { "-" } else { "" },
-        value.unsigned_abs()
-    )
-}
-
-impl fmt::Display for Control {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(guard) = Field::GUARD
-            .value_name(Field::GUARD.get(self.word))
-            .filter(|name| name != "PT")
-        {
-            write!(f, "@{guard} ")?;
-        }
-        f.write_str(&self.mnemonic())?;
-        let operands = [
-            self.value_name(ControlField::Predicate)
-                .filter(|name| name != "PT"),
-            self.get(ControlField::Barrier)
-                .map(|barrier| format!("B{barrier}")),
-            self.value_name(ControlField::Condition),
-            self.mask(),
-            self.target().map(hex),
-        ];
-        for (index, operand) in operands.iter().flatten().enumerate() {
-            write!(f, "{}{operand}", if index == 0 { " " } else { ", " })?;
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]

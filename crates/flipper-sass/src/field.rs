@@ -138,6 +138,14 @@ impl Field {
             .collect()
     }
 
+    /// `R` or `UR`, if it names a register.
+    pub(crate) fn register_file(&self) -> Option<&'static str> {
+        match self.values {
+            Values::Register(file) => Some(file),
+            _ => None,
+        }
+    }
+
     /// Whether `word` holds a legal value here.
     pub(crate) fn is_legal(&self, word: Word) -> bool {
         match self.values {

@@ -51,7 +51,7 @@ pub enum Unknown {
 pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, Unknown> {
     let chip = Chips::of(table.target()).ok_or(Unknown::Target)?;
     if let Some(control) = table.decode(word, offset) {
-        return site::instruction(&control, word, chip);
+        return site::instruction(&control);
     }
     if let Some(reason) = illegal_stall(word) {
         return Err(Unknown::Illegal(reason));
