@@ -42,7 +42,9 @@ def main() -> int:
         f"{usage.ru_maxrss // 1024} MiB, {len(summary)} lines"
     )
     is_whole = summary[-1].startswith(f"Changed {diff[-1].split()[-1]} of")
-    return 0 if is_whole and wall < LIMIT_SECONDS and len(summary) <= SCREEN_LINES else 3
+    return (
+        0 if is_whole and wall < LIMIT_SECONDS and len(summary) <= SCREEN_LINES else 3
+    )
 
 
 if __name__ == "__main__":

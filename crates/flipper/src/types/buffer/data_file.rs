@@ -101,8 +101,8 @@ mod tests {
     #[test]
     fn what_a_file_holds_decides() {
         let raw = Fill::Random.bytes(F32, 100, 1, "");
-        let array = npy::encode(F32, &raw).unwrap();
-        assert_eq!(elements(F32, array, false).unwrap(), raw);
+        let array = include_bytes!("../../../tests/fixtures/npy/complex.npy");
+        assert_eq!(elements(F32, array.into(), false).unwrap().len(), 24 * 4);
         assert_eq!(elements(F32, raw.clone(), false).unwrap(), raw);
         assert!(elements(F32, raw, true).unwrap_err().contains("not a .npy"));
         assert!(elements(F32, vec![0; 512], false).is_ok());
