@@ -47,15 +47,37 @@ fn nvidias_tools_read_the_kernel_as_before() {
     let dump = |bytes: &[u8], flags: &[&str]| {
         let path = folder.path().join("it.cubin");
         std::fs::write(&path, bytes).unwrap();
-        let output = Command::new("cuobjdump").args(flags).arg(path).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        let output = Command::new("cuobjdump")
+            .args(flags)
+            .arg(path)
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        // It prints the header's flags in another way when it is asked for one function.
+        let text = String::from_utf8(output.stdout).unwrap();
+        Vec::from_iter(
+            text.lines()
+                .filter(|it| !it.contains(".headerflags"))
+                .map(str::to_owned),
+        )
     };
     for bytes in SAMPLES.map(sample) {
         let whole = Cubin::parse(&bytes).unwrap();
         let name = whole.kernel_names()[1];
-        let trimmed = whole.with_only(&whole.kernel(name).unwrap().unwrap()).unwrap();
-        assert_eq!(dump(&trimmed, &["-sass"]), dump(&bytes, &["-sass", "-fun", name]));
-        assert_eq!(dump(&trimmed, &["-res-usage"]), dump(&bytes, &["-res-usage", "-fun", name]));
+        let trimmed = whole
+            .with_only(&whole.kernel(name).unwrap().unwrap())
+            .unwrap();
+        assert_eq!(
+            dump(&trimmed, &["-sass"]),
+            dump(&bytes, &["-sass", "-fun", name])
+        );
+        assert_eq!(
+            dump(&trimmed, &["-res-usage"]),
+            dump(&bytes, &["-res-usage", "-fun", name])
+        );
     }
 }

@@ -1,11 +1,12 @@
 //! Launches a loaded kernel on restored buffers, and gathers what it left.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use serde_bytes::ByteBuf;
 
 use crate::arena::{ALIGNMENT, Arena};
-use crate::driver::{Driver, Event, Failure, Function, Manner, Module, Pinned, Shape};
+use crate::driver::{Driver, Failure, Function, Manner, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::Stopwatch;
@@ -16,6 +17,8 @@ use crate::{Clock, Details, Extras, Inputs, Job, SCRATCH_BYTES, Snapshot, Stop, 
 
 /// The most memory for the records of a batch, unless one alone is larger.
 const BATCH_BYTES: usize = 64 << 20;
+/// The host may take this many times as long to queue a launch as it last did.
+const PACE_SLACK: f64 = 1.25;
 /// How many bytes of code are read back at a time.
 pub const CHUNK_BYTES: usize = 256 << 10;
 
@@ -40,6 +43,8 @@ pub struct Launcher {
     pub batch: usize,
     last_sent: Option<Snapshot>,
     stopwatch: Stopwatch,
+    /// For a scene, how long the host lately took to queue a timed launch with all that goes with it.
+    pace: Option<Duration>,
 }
 
 /// Some successive launches of one load, which the host waits for together.
@@ -124,6 +129,7 @@ impl Launcher {
             first_inputs: 0,
             inputs: 0,
             stopwatch: Stopwatch::default(),
+            pace: None,
             batch,
             last_sent: None,
         })
@@ -220,16 +226,12 @@ impl Launcher {
         if launches.start == 0 && extras.poison_registers {
             support.queue_scrub_registers(driver)?;
         }
+        let start = Instant::now();
         for (slot, number) in launches.clone().enumerate() {
             if first_timed == Some(number) {
                 self.stopwatch.start(driver, support)?;
             }
-            self.queue_launch(
-                driver,
-                support,
-                function,
-                self.events(support, slot, extras),
-            )?;
+            self.queue_launch(driver, support, function, slot, extras)?;
             if let Some(stage) = &self.stage {
                 stage.queue_sweep(driver, !extras.is_tidy || number + 1 == launches.end)?;
             }
@@ -239,17 +241,10 @@ impl Launcher {
             self.inputs = extras.inputs_of(self.first_inputs, number + 1);
             self.queue_restore(driver, support, *tray, slot)?;
         }
+        if self.stage.is_some() && !extras.untimed {
+            self.pace = Some(start.elapsed() / launches.len().max(1) as u32);
+        }
         self.stopwatch.stop(driver, support)
-    }
-
-    /// The events that time the launch in a slot, if any do.
-    fn events<'s>(
-        &self,
-        support: &'s Support,
-        slot: usize,
-        extras: &Extras,
-    ) -> Option<&'s [Event; 2]> {
-        Some(&support.events[slot]).filter(|_| self.job.clock == Clock::Events && !extras.untimed)
     }
 
     fn queue_launch(
@@ -257,8 +252,11 @@ impl Launcher {
         driver: &Driver,
         support: &Support,
         function: Function,
-        events: Option<&[Event; 2]>,
+        slot: usize,
+        extras: &Extras,
     ) -> Result<(), Failure> {
+        let is_timed = self.job.clock == Clock::Events && !extras.untimed;
+        let events = is_timed.then(|| &support.events[slot]);
         let shape = Shape {
             grid: self.job.grid,
             block: self.job.block,
@@ -269,7 +267,9 @@ impl Launcher {
             support.queue_scrub(driver)?;
         }
         if let Some([start, _]) = events {
-            support.queue_wait(driver)?;
+            // After the first wait the host is ahead, and shorter ones keep it so.
+            let pace = self.pace.filter(|_| slot > 0);
+            support.queue_wait(driver, pace.map(|it| it.mul_f64(PACE_SLACK)))?;
             driver.queue_event(start)?;
         }
         match self.stage.as_ref().is_some_and(|it| it.cooperative) {

@@ -1,5 +1,7 @@
 //! A block: its warps, its shared memory and its barriers.
 
+use crate::conflicts::Ledger;
+use crate::copies::Copies;
 use crate::driver::{self, LaunchBank, SPARE_STACK};
 use crate::lanes::EVERY_LANE;
 use crate::launch::{coordinates, volume};
@@ -22,6 +24,8 @@ pub(crate) struct Device<'a> {
     pub activity: Activity,
     pub approximation: Approximation,
     pub record: Record,
+    /// Only in a search for conflicts.
+    pub ledger: Option<Ledger>,
 }
 
 /// How BAR.RED combines votes.
@@ -74,6 +78,7 @@ pub(crate) struct Block {
     index: u64,
     pub state: BlockState,
     shared: Vec<u8>,
+    copies: Copies,
     /// Each warp's local memory and clock.
     private: Vec<(Vec<u8>, u64)>,
 }
@@ -89,6 +94,7 @@ impl Block {
         Block {
             index,
             shared: poisoned(driver::shared_bytes(device.program, device.launch) as usize),
+            copies: Copies::default(),
             private: vec![(Vec::new(), 0); warps.len()],
             state: BlockState {
                 barriers: [None; 16],
@@ -126,6 +132,9 @@ impl Block {
             .options
             .trace
             .map(|(block, warp)| (block.into(), warp as usize));
+        if let Some(ledger) = &mut device.ledger {
+            ledger.begin_turn(self.index, number);
+        }
         let mut context = Context {
             program: device.program,
             options: device.options,
@@ -134,6 +143,8 @@ impl Block {
             first_thread: 32 * number as u64,
             traced: traced == Some((self.index, number)),
             clock,
+            copies: &mut self.copies,
+            is_waiting: false,
             approximation: &mut device.approximation,
             spaces: Spaces {
                 global: device.memory.reborrow(),
@@ -143,6 +154,7 @@ impl Block {
                 launch_bank: &device.launch_bank,
                 banks: &device.program.banks,
                 activity: &mut device.activity,
+                ledger: device.ledger.as_mut(),
             },
         };
         let warp = &mut self.state.warps[number];
@@ -159,11 +171,11 @@ impl Block {
             let (warps, earlier) = barrier.unzip();
             *barrier = Some((warps.unwrap_or(0) + 1, arrival.merge(earlier)?));
         }
-        self.open_barriers(&mut device.record);
+        self.open_barriers(&mut device.record, &mut device.ledger);
         Ok(())
     }
 
-    fn open_barriers(&mut self, record: &mut Record) {
+    fn open_barriers(&mut self, record: &mut Record, ledger: &mut Option<Ledger>) {
         let live = self.live_warps();
         let is_complete = |(warps, all): &mut (u32, Arrival)| match all.expected {
             0 => *warps >= live,
@@ -173,6 +185,7 @@ impl Block {
             let Some((_, all)) = barrier.take_if(is_complete) else {
                 continue;
             };
+            ledger.iter_mut().for_each(Ledger::forget);
             for warp in self.state.warps.iter_mut().filter(|warp| warp.counted) {
                 if warp
                     .arrival

@@ -5,15 +5,20 @@
 //! act alike, unless the program is given a [`Meaning`].
 
 mod block;
+mod conflicts;
+mod copies;
 mod driver;
 mod float;
 mod grid;
 mod groups;
 mod lanes;
 mod launch;
+mod link;
 mod lower;
+mod mbarrier;
 mod meaning;
 mod memory;
+mod narrow;
 mod outcome;
 mod overlay;
 mod program;
@@ -21,8 +26,10 @@ mod proof;
 mod registers;
 mod schedule;
 mod spaces;
+mod tensor;
 mod warp;
 
+pub use conflicts::Conflict;
 pub use driver::MODULE_GLOBALS;
 pub use grid::{Rehearsal, Rehearsed, run, run_with_lapses};
 pub use launch::{Launch, Options};

@@ -11,7 +11,7 @@ use super::kernel::Original;
 use super::limits::Limits;
 use super::record::{Ending, Observed, Predicted, Prediction};
 use super::results::{MutantResult, SiteResult};
-use super::wording;
+use super::{safety, wording};
 use crate::code::sync::Kind;
 use crate::plan::{Backend, Mutant, Rules};
 use crate::types::text::{amount, count};
@@ -212,6 +212,16 @@ impl Facts<'_> {
                 _ => warning(prediction).map(|it| it.0).unwrap_or_default(),
             };
             return match self.backend {
+                _ if self.may_be_order(prediction) => model(
+                    Answer::Undecided,
+                    format!(
+                        "{found}; but there the original too depends on the schedule, so it needs a `[[compare]]` or a `tolerance`"
+                    ),
+                ),
+                Backend::Gpu if safety::finished(prediction) => model(
+                    answer,
+                    format!("{found}; not launched, as {}", self.result.reason),
+                ),
                 Backend::Gpu => model(answer, format!("not launched, as {found}")),
                 Backend::Model => model(answer, found),
             };
@@ -226,6 +236,14 @@ impl Facts<'_> {
                 model(Answer::NoDifferenceSeen, clauses.join("; "))
             }
         }
+    }
+
+    /// Whether the mutant differs only in buffers in which the original differs from itself.
+    fn may_be_order(&self, prediction: &Prediction) -> bool {
+        let mut differences = prediction.runs.iter().flat_map(|run| &run.differences);
+        safety::finished(prediction)
+            && prediction.conflict.is_none()
+            && differences.all(|it| self.original.unsteady.contains(&it.buffer))
     }
 
     /// Why it was withheld, after what kept the model from the original.
@@ -254,11 +272,7 @@ impl Facts<'_> {
         let is_idle = |site: &SiteResult| site.coverage.iter().any(|it| it.idle_in_original);
         // A BREAK that no lane takes leaves its region as much in use.
         let joins = sites.iter().filter(|it| it.is_join || !it.needs_split);
-        let has_bar = self
-            .mutant
-            .off
-            .iter()
-            .any(|it| it.syncs.contains(&Kind::BlockBarrier));
+        let has_bar = self.mutant.drops_block_barrier();
         let has_all_runs = |it: &Prediction| {
             let finished = it.runs.iter().filter(|run| run.end == Ending::Finished);
             finished.count() >= Schedule::ALL.len()

@@ -87,9 +87,10 @@ pub fn build(
         });
     }
     let is_named = |global: &Global| job.variables.iter().any(|named| named.name == global.name);
-    let others = globals
-        .iter()
-        .filter(|global| !global.is_constant && !is_named(global));
+    // A recorded launch names all that its kernel can reach.
+    let others = globals.iter().filter(|global| {
+        !global.is_constant && !is_named(global) && spec.kernel.recorded.is_none()
+    });
     let others: Vec<Variable> = others.map(|global| variable(global, None)).collect();
     job.variables.extend(others);
     Ok(job)

@@ -1,5 +1,6 @@
 //! The kernel's sensitivity control: planting a slowdown no larger than the margin, and detecting it.
 
+use flipper_gpu::Clock;
 use flipper_stats::{Block, Timing, median};
 
 use super::comparison::Comparison;
@@ -151,7 +152,9 @@ fn calibrate(
     aim: f64,
 ) -> Result<Result<u64, (u64, Trial)>> {
     let (mut low, mut cost_of_low, mut high) = (0, 0.0, plant.largest() + 1);
-    while low + 1 < high {
+    // Events are too noisy to tell sizes apart that differ by less than a quarter.
+    let by_events = runner.subject.job.clock == Clock::Events;
+    while low + 1 + if by_events { low / 4 } else { 0 } < high {
         let stalls = low.midpoint(high).min(4 * low.max(1));
         let copy = plant.stalled(stalls);
         let (mut comparison, mut costs) = (Comparison::new(&copy, number), Vec::new());

@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use flipper_gpu::Clock;
 use flipper_sass::{Offset, Opcode};
 use flipper_stats::Conclusion;
 
@@ -20,6 +21,8 @@ const PROBE_LAUNCHES: [usize; 2] = [16, 1024];
 const MASKS_KEPT: usize = 4;
 /// The first delay is the margin, but no more than this, as a loop may repeat it.
 const LARGEST_FIRST_DELAY: u64 = 16;
+/// Events cannot see so little. By them it is no more than this within a loop, and outside one.
+const LARGEST_FIRST_BY_EVENTS: [u64; 2] = [64, 1024];
 /// Each further delay is this many times the last, as far as so many margins.
 const DELAY_FACTOR: u64 = 4;
 const MOST_MARGINS: f64 = 16.0;
@@ -28,6 +31,7 @@ const FIRST_NUMBER: u64 = 1 << 62;
 
 pub struct Sites<'a> {
     original: Code<'a>,
+    in_loop: Vec<bool>,
     /// What each probed copy showed.
     probed: HashMap<Altered, Option<Probed>>,
     /// The first instruction of each stretch that has had its control.
@@ -40,6 +44,7 @@ impl<'a> Sites<'a> {
     pub fn new(subject: &'a Subject) -> Sites<'a> {
         Sites {
             original: Code::new(subject, Vec::new()),
+            in_loop: subject.flow.in_loop(),
             probed: HashMap::new(),
             controlled: HashSet::new(),
             has_failed: false,
@@ -149,7 +154,11 @@ impl<'a> Sites<'a> {
             return Ok(Vec::new());
         }
         let margin = tests.margin_cycles();
-        let mut wanted = (margin as u64).clamp(1, LARGEST_FIRST_DELAY);
+        let largest = match runner.subject.job.clock {
+            Clock::Events => LARGEST_FIRST_BY_EVENTS[usize::from(!self.in_loop[first.index()])],
+            Clock::Buffer { .. } => LARGEST_FIRST_DELAY,
+        };
+        let mut wanted = (margin as u64).clamp(1, largest);
         let mut attempts: Vec<Delayed> = Vec::new();
         while let Some((copy, cycles)) = self.original.delayed(&stretch, wanted)
             && !(self.has_failed && copy.registers > 0)

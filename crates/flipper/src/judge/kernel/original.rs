@@ -1,5 +1,6 @@
 //! What one GPU, or the model, has shown of a kernel's original.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use flipper_sass::Table;
@@ -30,6 +31,8 @@ pub struct Original<'a> {
     pub model_agrees: bool,
     pub lapses: Lapses,
     replayed: Option<Replayed>,
+    /// The buffers that the model's schedules leave differently.
+    pub unsteady: BTreeSet<String>,
     /// Whether a probe has seen something else than the model, which then cannot stand in for one.
     pub model_is_contradicted: bool,
     /// The attempts at each stretch's control, by its offsets. The last counts.
@@ -51,6 +54,7 @@ impl<'a> Original<'a> {
             model_agrees: false,
             lapses: Lapses::default(),
             replayed: None,
+            unsteady: BTreeSet::new(),
         }
     }
 
@@ -139,6 +143,8 @@ impl<'a> Original<'a> {
                         .any(|difference| counts(&difference.buffer))
             });
         self.lapses = Lapses::of(&baseline.model);
+        let differences = baseline.model.runs.iter().flat_map(|run| &run.differences);
+        self.unsteady = differences.map(|it| it.buffer.clone()).collect();
         self.model = Some(model);
     }
 

@@ -14,6 +14,7 @@ mod program;
 mod reach;
 mod recorder;
 mod shelf;
+mod variables;
 
 use std::path::PathBuf;
 use std::time::Duration;

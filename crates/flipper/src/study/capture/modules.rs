@@ -8,13 +8,10 @@ use flipper_sass::{Flow, Table};
 
 use super::choice::Identity;
 use super::link::{Asked, Link, Refusal};
+use super::variables;
 use crate::code::memory::may_poll;
-use crate::plan::Global;
 use crate::types::file::sha256;
 use crate::types::wire::{Home, Module, Request, Span};
-
-/// The longest name of a variable that a file can have.
-const LONGEST_NAME: usize = 200;
 
 /// What it takes to record a launch of one kernel.
 pub struct Kernel {
@@ -22,7 +19,7 @@ pub struct Kernel {
     pub module: Arc<Vec<u8>>,
     /// Where each parameter lies among them all.
     pub layout: Vec<Span>,
-    /// Each variable whose contents can be set, and whether it is constant.
+    /// Each variable that it can reach, and whether it is constant.
     pub variables: Vec<(String, bool)>,
     /// Whether it has a loop that could wait for another's write.
     pub may_poll: bool,
@@ -102,10 +99,6 @@ impl Loaded {
             .kernel(name)
             .map_err(|it| it.to_string())?
             .unwrap_or_default();
-        let mut globals = Global::all(&cubin, &own)?;
-        globals.retain(|it| {
-            !it.holds_address && it.name.len() <= LONGEST_NAME && !it.name.contains('/')
-        });
         let flow = Table::for_target(cubin.target())
             .map(|it| Flow::new(&it, own.code, &own.indirect_branches));
         let span = |it: &flipper_cubin::Param| Span {
@@ -116,10 +109,7 @@ impl Loaded {
             identity: (name.to_owned(), sha256(own.code)),
             module: self.cubin.clone(),
             layout: own.params.iter().map(span).collect(),
-            variables: globals
-                .into_iter()
-                .map(|it| (it.name, it.is_constant))
-                .collect(),
+            variables: variables::reachable(&cubin, &own)?,
             may_poll: flow.is_none_or(|flow| may_poll(own.code, &flow)),
             registers: own.registers,
         });
