@@ -7,6 +7,8 @@ use std::ops::Range;
 use crate::{Memory, Program};
 
 const PAGE: usize = 4096;
+/// What the system may give at once for a page that is touched.
+const HUGE_PAGE: usize = 2 << 20;
 /// How far from a buffer an address may be for a message to name the buffer.
 const NEAR: u64 = 1 << 36;
 
@@ -81,7 +83,9 @@ impl Pages {
     }
 
     fn size(&self) -> usize {
-        self.ranges().map(|range| range.len()).sum()
+        let stretches = self.is_copied.chunks(HUGE_PAGE / PAGE);
+        let touched = stretches.filter(|it| it.contains(&true)).count();
+        self.bytes.len().min(touched * HUGE_PAGE)
     }
 }
 
@@ -128,7 +132,7 @@ impl<'a> Overlay<'a> {
         Some(self.copies[index].open(&self.bases[index].bytes, range))
     }
 
-    /// How many bytes have been copied.
+    /// The memory that the copied pages may take.
     pub fn copied_bytes(&self) -> usize {
         self.copies.iter().map(Pages::size).sum()
     }
@@ -180,7 +184,7 @@ impl Contents<'_> {
         })
     }
 
-    /// How many bytes have been copied.
+    /// The memory that the copied pages may take.
     pub fn copied_bytes(&self) -> usize {
         self.pages.size()
     }
@@ -260,7 +264,7 @@ mod tests {
 
     #[test]
     fn only_written_pages_are_copied() {
-        let base = Vec::from_iter((0..3 * PAGE + 5).map(|at| at as u8));
+        let base = Vec::from_iter((0..HUGE_PAGE + 5).map(|at| at as u8));
         let mut overlay = Overlay::default();
         overlay.map("a", 0x1002, &base);
         let (second, untouched) = (0x1002 + PAGE as u64, overlay.digest());
@@ -270,7 +274,7 @@ mod tests {
         global.range(second, 1).unwrap()[0] = 0;
         assert_eq!(
             (overlay.copied_bytes(), overlay.digest()),
-            (PAGE, untouched)
+            (HUGE_PAGE, untouched)
         );
 
         let mut global = overlay.global();

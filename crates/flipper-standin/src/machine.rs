@@ -415,7 +415,8 @@ fn run(
         memory.map("an allocation", address, bytes.clone());
     }
     let options = Options {
-        budget: 5_000_000,
+        // A launch that takes more is a hang.
+        budget: 5_000_000 * u64::from(launch.grid.into_iter().max().unwrap_or(1).min(40)),
         code_address: function.address,
         ..Options::default()
     };

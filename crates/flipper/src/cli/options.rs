@@ -33,7 +33,7 @@ pub struct Options {
     /// Also launch mutants that may hang or fault the GPU
     #[arg(long)]
     allow_unsafe: bool,
-    /// Warp instructions that the model may spend on one launch [default: 200 million; 5 million beside a GPU]
+    /// Warp instructions that the model may spend on one launch [default: 200 million]
     #[arg(long, value_name = "N")]
     model_budget: Option<u64>,
     /// Run on the model, supposing that the barrier classes mean this, such as holds-yielded or no-wait:reliable

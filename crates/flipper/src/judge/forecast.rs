@@ -76,7 +76,7 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
     ];
     let mut changes = mutant.changes();
     if let Some(sampled) = prediction.sampled {
-        reason = format!("in {sampled}, {reason}");
+        reason += &format!(" (the model ran {sampled})");
     }
     if let Some(meaning) = &prediction.meaning {
         changes.remove(&Change::Class);
@@ -102,7 +102,7 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
 pub fn unsearched(mutant: &Mutant, prediction: &Prediction) -> Option<String> {
     match prediction.sampled {
         _ if mutant.keeps_paths() => None,
-        Some(sampled) => Some(format!("the model looked for a race in {sampled} only")),
+        Some(sampled) => Some(format!("the model looked for a race only in {sampled}")),
         None if prediction.proven && !safety::finished(prediction) => {
             Some("the model could not look for a race".into())
         }
@@ -113,7 +113,7 @@ pub fn unsearched(mutant: &Mutant, prediction: &Prediction) -> Option<String> {
 /// What the model found under some schedule that a mutant which matched on the GPU must answer for,
 /// and whether that is a race.
 pub fn warning(prediction: &Prediction) -> Option<(String, bool)> {
-    let part = prediction.sampled.map(|it| format!(", in {it}"));
+    let part = prediction.sampled.map(|it| format!(", on {it}"));
     let part = part.unwrap_or_default();
     if let Some(conflict) = &prediction.conflict {
         let words =

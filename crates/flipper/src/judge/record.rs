@@ -285,7 +285,7 @@ pub struct Sampled {
 
 impl std::fmt::Display for Sampled {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} of {} blocks", self.blocks, self.of)
+        write!(f, "a sample of {} of the {} blocks", self.blocks, self.of)
     }
 }
 

@@ -286,7 +286,7 @@ impl Facts<'_> {
         } else if !self.trusted_prediction().is_some_and(has_all_runs) {
             "the model could not look for a race under every schedule".into()
         } else if let Some(sampled) = self.trusted_prediction().and_then(missed) {
-            format!("the model ran {sampled}, which do not reach it")
+            format!("the model ran {sampled}, and none of those reaches it")
         } else if has_bar && experiment.block.iter().product::<u32>() <= WARP {
             "a block has only one warp, so it had no other to wait for".into()
         } else if joins.clone().any(is_idle) {

@@ -170,6 +170,7 @@ pub fn cases(report: &Report<'_>, group: &Group<'_>) -> Markup {
                     td { @if let Some(model) = &case.model { @match &model.end {
                         Ending::Finished => {
                             (model.instructions) " warp instructions"
+                            @if let Some(sampled) = model.sampled { " in " (sampled) }
                             // Early bundles have no count of lanes.
                             @if model.active_lanes > 0.0 {
                                 ", " (amount(model.active_lanes)) " lanes active"

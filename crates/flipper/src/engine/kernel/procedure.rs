@@ -90,7 +90,6 @@ pub fn run(
 
 impl<'a, 'p> Work<'a, '_, 'p> {
     fn run(self, mut gpu: Option<OnGpu<'a>>) -> Result<()> {
-        self.say("the original");
         self.baseline(gpu.as_mut().map(|it| &mut it.runner))?;
         let screening = self.queue.plan.screen && gpu.is_some();
         let timed = self.subject.spec.measure.timed;
@@ -137,6 +136,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
     }
 
     fn baseline(&self, runner: Option<&mut Runner<'_>>) -> Result<()> {
+        self.say("the original");
         let prediction = self.model.original()?;
         let Work {
             queue,
@@ -165,6 +165,7 @@ impl<'a, 'p> Work<'a, '_, 'p> {
                 .map(|buffers| buffers.iter().map(Vec::as_slice).collect()),
             Some(_) if withheld => None,
             Some(runner) => {
+                self.say("the original on the GPU");
                 self.heed_hang(baseline.trial.insert(runner.baseline()?));
                 if let Some(gpu) = runner.reference() {
                     (baseline.model, baseline.model_differences) = model.beside(gpu)?;

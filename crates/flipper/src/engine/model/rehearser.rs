@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use flipper_model::{End, Proof, Schedule, Skeleton};
-use flipper_sass::Offset;
+use flipper_sass::{Offset, Word};
 
 use super::launcher::Launcher;
 use super::outputs::Outputs;
@@ -249,11 +249,13 @@ impl<'a> Rehearser<'a> {
         if self.plan.backend == Backend::Model || !may_count || !safety::admits_proof(mutant) {
             return None;
         }
-        let build = || Skeleton::new(&subject.table, subject.original(), &subject.flow.regions());
         let sites = mutant.sites.iter();
         let edited = sites.filter(|site| site.changes.contains(&Change::Modelled));
         let words = Vec::from_iter(edited.map(|site| (Offset(site.offset), site.after)));
-        self.skeleton.get_or_init(build).as_ref()?.prove(&words)
+        self.skeleton
+            .get_or_init(|| skeleton(subject))
+            .as_ref()?
+            .prove(&words)
     }
 
     fn depth(&self, mutant: &Mutant, proof: Option<Proof>) -> Depth {
@@ -336,6 +338,13 @@ impl Original<'_> {
         }
         Ok(prediction)
     }
+}
+
+/// `None` too if the loader writes into the code, as that could be where a call goes.
+fn skeleton(subject: &Subject) -> Option<Skeleton> {
+    let code = subject.original();
+    let is_final = Word::all(code).all(|(at, _)| !subject.is_relocated(at));
+    is_final.then(|| Skeleton::new(&subject.table, code, &subject.flow.regions()))?
 }
 
 /// Marks a prediction as having a proof, if one counts beside it.

@@ -101,7 +101,8 @@ impl<'a> Case<'a> {
         let model = self.measured.finished.results.experiments[self.index]
             .model
             .as_ref()?;
-        (model.end == Ending::Finished).then_some((model.instructions, model.active_lanes))
+        let is_whole = model.end == Ending::Finished && model.sampled.is_none();
+        is_whole.then_some((model.instructions, model.active_lanes))
     }
 
     pub fn mutants(self) -> impl Iterator<Item = &'a MutantResult> {
