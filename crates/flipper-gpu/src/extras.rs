@@ -39,6 +39,9 @@ pub struct Extras {
     /// The kernel stores the program counter of the instruction at this offset in the first scratch
     /// word. Read it back from where that says, whatever address [`Load`](crate::Load) names.
     pub reports_at: Option<u32>,
+    /// Look at the buffers of only so many launches of each load. The others come with the last that
+    /// were looked at, which saves comparing and sending them.
+    pub watched: Option<usize>,
 }
 
 impl Extras {

@@ -389,6 +389,12 @@ impl Launcher {
             .host
             .bytes()
             .chunks(arena.record_bytes);
+        let is_watched = |number: &usize| batch.extras.watched.is_none_or(|it| *number < it);
+        let watched = records
+            .clone()
+            .take(batch.launches.clone().filter(is_watched).count());
+        let last = self.last_sent.as_ref();
+        let same = last.map_or(0, |last| arena.leading_matches(job, watched, last));
         for ((record, events), number) in records.zip(&support.events).zip(batch.launches.clone()) {
             if let Some(overrun) = arena.overrun(job, record) {
                 return Err(Reply::Stopped(Stop::new(StopKind::Fault, overrun)));
@@ -415,10 +421,9 @@ impl Launcher {
                     .scratch
                     .push(ByteBuf::from(&record[..SCRATCH_BYTES]));
             }
-            let known = self
-                .last_sent
-                .as_ref()
-                .is_some_and(|last| arena.matches(job, record, last));
+            let known = !is_watched(&number)
+                || number - batch.launches.start < same
+                || (self.last_sent.as_ref()).is_some_and(|last| arena.matches(job, record, last));
             let buffers =
                 (!known).then(|| self.last_sent.insert(arena.snapshot(job, record)).clone());
             launches.push(Observed {

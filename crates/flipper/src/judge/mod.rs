@@ -28,6 +28,7 @@ mod wording;
 pub mod workload;
 
 pub use evidence::{Piece, detects};
+pub use forecast::warning;
 pub use machine::Condition;
 pub use mismatch::{Mismatch, launches_for};
 pub use promise::Fate;

@@ -209,6 +209,9 @@ pub struct Sample {
     /// Launches after the first that were not timed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub untimed: usize,
+    /// How many of its last launches were only timed, and their buffers not compared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncompared: usize,
     /// The first set of fresh inputs that it had, from 1, and how many its launches went through.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inputs: usize,
@@ -427,6 +430,7 @@ impl Sample {
             differences: Vec::new(),
             whole_ns: None,
             untimed: 0,
+            uncompared: 0,
             inputs: 0,
             input_sets: 0,
             tolerated: BTreeSet::new(),
@@ -449,8 +453,10 @@ impl Trial {
         self.loads.iter().filter(move |load| load.arm == arm)
     }
 
+    /// Those whose buffers were compared.
     pub fn mutant_launches(&self) -> usize {
-        let launches = |load: &Sample| 1 + load.times.len() + load.untimed;
+        let launches =
+            |load: &Sample| (1 + load.times.len() + load.untimed).saturating_sub(load.uncompared);
         self.of(Arm::Mutant).map(launches).sum()
     }
 

@@ -59,6 +59,22 @@ fn a_set_ignores_order_and_nothing_else_and_says_so() {
 }
 
 #[test]
+fn launches_that_are_only_timed_never_count_as_right() {
+    let lab = lab();
+    let results = lab
+        .run(&compared("as = \"set\""), "--backend gpu --out b")
+        .json(0);
+    assert_eq!(verdicts(&results)[0], "effect");
+    assert!(results["mutants"][0]["sync"]["cost"].is_object());
+    let records = lab.records("b", "mutant");
+    let uncompared = |id: usize| {
+        let loads = records[id]["trial"]["loads"].as_array().unwrap().iter();
+        loads.filter(|it| it["uncompared"].is_number()).count()
+    };
+    assert_eq!([uncompared(0), uncompared(1)], [96, 0]);
+}
+
+#[test]
 fn a_checker_judges_and_its_words_are_kept() {
     let lab = lab();
     lab.write("check.sh", CHECKER);

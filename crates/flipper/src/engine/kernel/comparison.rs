@@ -14,6 +14,8 @@ pub struct Comparison<'a> {
     copy: &'a Altered,
     /// With the seed it orders the loads, so each comparison of a run needs its own.
     number: u64,
+    /// Where comparing is slow, the launches of each load whose buffers are compared, if not all.
+    compared: Option<usize>,
     pub trial: Trial,
     /// For each block, how much slower each element of the clock's buffer was in the copy.
     shifts: Vec<Vec<f32>>,
@@ -26,10 +28,18 @@ impl<'a> Comparison<'a> {
         Comparison {
             copy,
             number,
+            compared: None,
             trial: Trial::default(),
             shifts: Vec::new(),
             original: Vec::new(),
         }
+    }
+
+    /// For a copy whose results are not in question. Where comparing is slow, it is left to the first
+    /// so many launches of each load.
+    pub fn comparing(self, launches: usize) -> Comparison<'a> {
+        let compared = Some(launches);
+        Comparison { compared, ..self }
     }
 
     /// Goes from look to look until `conclusion` has one, the looks run out, or time no longer
@@ -57,6 +67,7 @@ impl<'a> Comparison<'a> {
         let Comparison {
             copy,
             number,
+            compared,
             trial,
             shifts,
             original,
@@ -65,8 +76,12 @@ impl<'a> Comparison<'a> {
         let arms =
             (trial.loads.len() / 4..blocks).flat_map(|block| block_order(seed, *number, block));
         let turns: Vec<_> = arms.map(|arm| Turn::of(arm, copy)).collect();
+        let purpose = match compared.filter(|_| runner.compares_slowly()) {
+            Some(compared) => Purpose::TimingOnly { compared },
+            None => Purpose::Timing,
+        };
         let mut sums = Vec::new();
-        trial.stop = runner.series(&turns, copy.registers, Purpose::Timing, |load, means| {
+        trial.stop = runner.series(&turns, copy.registers, purpose, |load, means| {
             let weight = if load.arm == Arm::Mutant { 0.5 } else { -0.5 };
             sums.resize(means.len(), 0.0);
             sums.iter_mut()

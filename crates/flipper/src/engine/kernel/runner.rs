@@ -20,6 +20,8 @@ use crate::types::error::Result;
 
 /// So many of the words that the driver changed are recorded.
 const REWRITTEN_KEPT: usize = 256;
+/// Outputs up to this size are compared in about the time that a launch takes.
+const QUICK_BYTES: usize = 256 << 10;
 
 pub struct Runner<'a> {
     pub(super) gpu: &'a mut Gpu,
@@ -51,6 +53,8 @@ pub enum Purpose {
     Screening { hurried: bool },
     /// A warm-up and the timed launches.
     Timing,
+    /// The same, with the buffers of only the first so many `compared`.
+    TimingOnly { compared: usize },
     /// So many launches for their outputs, going round so many `sets` of inputs from the turn's
     /// on. `written` also asks what else the first one changed.
     Outputs {
@@ -106,6 +110,13 @@ impl<'a> Runner<'a> {
 
     pub fn reference(&self) -> Option<&Snapshot> {
         self.references.get(&0).map(Arc::as_ref)
+    }
+
+    /// Whether comparing a launch's buffers can take far longer than the launch.
+    pub fn compares_slowly(&self) -> bool {
+        let observed = self.subject.job.buffers.iter().filter(|it| it.observed);
+        !self.subject.spec.compare.is_empty()
+            || observed.map(|it| it.initial.len()).sum::<usize>() > QUICK_BYTES
     }
 
     pub fn scratch(&mut self) -> Result<u64> {
@@ -287,6 +298,10 @@ impl<'a> Runner<'a> {
                 extras.times = true;
                 (LAUNCHES, 0)
             }
+            Purpose::TimingOnly { compared } => {
+                (extras.times, extras.watched) = (true, Some(compared));
+                (LAUNCHES, 0)
+            }
             Purpose::Outputs {
                 launches,
                 sets,
@@ -336,7 +351,9 @@ impl<'a> Runner<'a> {
                 finder.rewritten = reading.rewritten();
             }
             let mut sample = Sample::new(turn.arm, code);
-            for (number, launch) in loaded.launches.iter().enumerate() {
+            let compared = extras.watched.unwrap_or(loaded.launches.len());
+            sample.uncompared = loaded.launches.len().saturating_sub(compared);
+            for (number, launch) in loaded.launches.iter().enumerate().take(compared) {
                 let inputs = extras.inputs_of(turn.inputs, number);
                 let comparer = comparers.entry(inputs).or_insert_with(|| {
                     let reference = references.entry(inputs).or_insert(launch.buffers.clone());

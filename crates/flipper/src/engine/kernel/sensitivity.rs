@@ -118,7 +118,7 @@ impl Search<'_, '_> {
     /// Tests a plant as a mutant is tested, and records it.
     fn attempt(&mut self, plant: &Plant, stalls: u64, number: u64) -> Result<Option<Timing>> {
         let copy = plant.stalled(stalls);
-        let mut comparison = Comparison::new(&copy, number);
+        let mut comparison = Comparison::new(&copy, number).comparing(1);
         comparison.run(self.runner, self.test, |times| times.typical.conclusion)?;
         let trial = comparison.trial;
         let timing = self.test.planted(&trial).ok();
@@ -157,7 +157,8 @@ fn calibrate(
     while low + 1 + if by_events { low / 4 } else { 0 } < high {
         let stalls = low.midpoint(high).min(4 * low.max(1));
         let copy = plant.stalled(stalls);
-        let (mut comparison, mut costs) = (Comparison::new(&copy, number), Vec::new());
+        let mut comparison = Comparison::new(&copy, number).comparing(0);
+        let mut costs = Vec::new();
         for blocks in CALIBRATION_BLOCKS {
             comparison.extend(runner, blocks)?;
             if comparison.trial.stop.is_some() {

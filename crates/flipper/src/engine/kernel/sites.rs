@@ -38,6 +38,8 @@ pub struct Sites<'a> {
     controlled: HashSet<Offset>,
     /// Whether added code has stopped a launch. More of it would meet the same.
     has_failed: bool,
+    /// Whether the sensitivity control of the kernel as a whole has run.
+    pub is_planted: bool,
 }
 
 impl<'a> Sites<'a> {
@@ -48,6 +50,7 @@ impl<'a> Sites<'a> {
             probed: HashMap::new(),
             controlled: HashSet::new(),
             has_failed: false,
+            is_planted: false,
         }
     }
 
@@ -165,7 +168,7 @@ impl<'a> Sites<'a> {
         {
             if attempts.last().is_none_or(|last| cycles >= 2 * last.cycles) {
                 let number = FIRST_NUMBER | u64::from(first.0) << 8 | attempts.len() as u64;
-                let mut comparison = Comparison::new(&copy, number);
+                let mut comparison = Comparison::new(&copy, number).comparing(1);
                 comparison.run(runner, tests, |times| times.by_own_clock(is_rare))?;
                 let trial = comparison.trial;
                 self.has_failed |= trial.stop.is_some() && copy.registers > 0;

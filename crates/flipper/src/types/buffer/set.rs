@@ -18,6 +18,9 @@ pub struct Column<'a> {
 /// A side, and a row of it.
 type Row = (usize, usize);
 
+/// A row after its [`key`].
+type Keyed = (u64, Row);
+
 /// How many values of a row a message shows.
 const SHOWN: usize = 8;
 
@@ -52,15 +55,21 @@ impl<'a> Column<'a> {
     }
 }
 
+/// Eight bytes made of a row's exact values. Most rows are sorted by these alone, which is quick.
+fn key(columns: &[Column<'_>], row: Row) -> u64 {
+    let exact = columns.iter().filter(|it| it.tolerance.is_none());
+    (exact.flat_map(|it| it.cell(row))).fold(0, |key, &byte| key.rotate_left(8) ^ u64::from(byte))
+}
+
 /// The rows that the original lacks. Both sides have the same number, so then it has others too.
 pub fn set_difference(columns: &[Column<'_>]) -> Option<Difference> {
     let first = columns.first()?;
     let rows = first.sides[0].len() / (first.width * first.element.size());
     let mut keys = Vec::from_iter(columns);
     keys.sort_by_key(|it| it.tolerance.is_some());
-    let order = |a: Row, b: Row| {
-        let mut orders = keys.iter().map(|it| it.order(a, b));
-        orders.find(|it| it.is_ne()).unwrap_or(Ordering::Equal)
+    let order = |a: &Keyed, b: &Keyed| {
+        let mut orders = keys.iter().map(|it| it.order(a.1, b.1));
+        (a.0.cmp(&b.0)).then_with(|| orders.find(|it| it.is_ne()).unwrap_or(Ordering::Equal))
     };
     // Rows that have not moved need no sorting.
     let has_moved = |&row: &usize| {
@@ -70,16 +79,19 @@ pub fn set_difference(columns: &[Column<'_>]) -> Option<Difference> {
     };
     let moved = Vec::from_iter((0..rows).filter(has_moved));
     let [original, found] = [0, 1].map(|side| {
-        let mut sorted = Vec::from_iter(moved.iter().map(|&row| (side, row)));
-        sorted.sort_unstable_by(|&a, &b| order(a, b));
+        let keyed = moved
+            .iter()
+            .map(|&row| (key(columns, (side, row)), (side, row)));
+        let mut sorted = Vec::from_iter(keyed);
+        sorted.sort_unstable_by(order);
         sorted
     });
     let (mut unmatched, mut strangers) = (original.into_iter().peekable(), Vec::new());
     for row in found {
-        let agrees = |&other: &Row| columns.iter().all(|it| it.agrees(other, row));
-        while (unmatched.next_if(|it| !agrees(it) && order(*it, row).is_lt())).is_some() {}
+        let agrees = |other: &Keyed| columns.iter().all(|it| it.agrees(other.1, row.1));
+        while (unmatched.next_if(|it| !agrees(it) && order(it, &row).is_lt())).is_some() {}
         if unmatched.next_if(agrees).is_none() {
-            strangers.push(row);
+            strangers.push(row.1);
         }
     }
     let &row = strangers.iter().min()?;
