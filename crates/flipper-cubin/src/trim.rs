@@ -67,38 +67,6 @@ impl<'a> Cubin<'a> {
                 bytes.clone_from(&names.0);
             }
         }
-        if std::env::var_os("FLIPPER_RENUMBER").is_some() {
-            let mut new = Vec::new();
-            let mut next = 0u32;
-            for index in 0..sections.len() {
-                new.push(next);
-                next += u32::from(!dropped.contains(&index));
-            }
-            for (section, bytes) in sections.iter_mut().zip(&mut contents) {
-                let link = new[section.sh_link(LE) as usize];
-                section.sh_link.set(LE, link);
-                if section.sh_type(LE) == elf::SHT_SYMTAB {
-                    for symbol in pod::slice_from_all_bytes_mut::<Symbol>(bytes).unwrap() {
-                        if let Some(&it) = new.get(symbol.st_shndx(LE) as usize) {
-                            symbol.st_shndx.set(LE, it as u16);
-                        }
-                    }
-                } else if !is_code(section) {
-                    let info = new[section.sh_info(LE) as usize];
-                    section.sh_info.set(LE, info);
-                }
-            }
-            let mut index = 0;
-            sections.retain(|_| {
-                index += 1;
-                !dropped.contains(&(index - 1))
-            });
-            let mut index = 0;
-            contents.retain(|_| {
-                index += 1;
-                !dropped.contains(&(index - 1))
-            });
-        }
         self.assemble(sections, &contents)
     }
 
@@ -234,7 +202,6 @@ impl<'a> Cubin<'a> {
             moves.push((old, start..start + bytes.len() as u64));
         }
         let mut header = *self.header;
-        header.e_shnum.set(LE, sections.len() as u16);
         header
             .e_shoff
             .set(LE, append(&mut image, pod::bytes_of_slice(&sections), 8));

@@ -1,7 +1,6 @@
 //! Where a job's buffers lie in one allocation, with guards between them.
 
 use std::ops::Range;
-use std::thread;
 
 use serde_bytes::ByteBuf;
 
@@ -15,8 +14,6 @@ pub const ALIGNMENT: usize = 256;
 pub const WORD_BYTES: usize = 16;
 /// An input up to this size is copied back with its guards, which is quicker than two copies.
 const SMALL_BYTES: usize = 64 << 10;
-/// A record of this size takes longer to compare than a thread takes to start.
-const THREAD_BYTES: usize = 2 << 20;
 
 /// The scratch bytes, then a guard, then each buffer with a guard after it.
 pub struct Arena {
@@ -132,30 +129,6 @@ impl Arena {
             .collect()
     }
 
-    /// How many of these records, from the first on, a thread for each finds to match. Small ones are
-    /// left to [`Arena::matches`].
-    pub fn leading_matches<'r>(
-        &self,
-        job: &Job,
-        records: impl ExactSizeIterator<Item = &'r [u8]>,
-        snapshot: &Snapshot,
-    ) -> usize {
-        if self.record_bytes < THREAD_BYTES || records.len() < 2 {
-            return 0;
-        }
-        thread::scope(|scope| {
-            let start = |record| {
-                let compare = move || self.matches(job, record, snapshot);
-                thread::Builder::new().spawn_scoped(scope, compare).ok()
-            };
-            let threads = Vec::from_iter(records.map(start)).into_iter();
-            threads
-                .map_while(|it| it?.join().ok())
-                .take_while(|&same| same)
-                .count()
-        })
-    }
-
     /// Whether every observed buffer but the clock's is as in `snapshot`.
     pub fn matches(&self, job: &Job, record: &[u8], snapshot: &Snapshot) -> bool {
         job.buffers.iter().enumerate().all(|(number, buffer)| {
@@ -226,22 +199,6 @@ mod tests {
         assert_eq!(
             arena.snapshot(&job, &record),
             [&b"aaaaa"[..], b"", b"ccccccc"].map(ByteBuf::from)
-        );
-    }
-
-    #[test]
-    fn large_records_match_as_far_as_the_first_that_differs() {
-        let mut job = job();
-        job.buffers[0].initial = vec![1; THREAD_BYTES];
-        let arena = Arena::new(&job);
-        let same = record(&arena, &arena.initial(&job, &Vec::new()));
-        let mut other = same.clone();
-        other[arena.offsets[0] + THREAD_BYTES - 1] = 2;
-        let records = [&same, &same, &other, &same].map(Vec::as_slice);
-        let snapshot = arena.snapshot(&job, &same);
-        assert_eq!(
-            arena.leading_matches(&job, records.into_iter(), &snapshot),
-            2
         );
     }
 

@@ -19,6 +19,7 @@ use crate::{Clock, Details, Extras, Inputs, Job, SCRATCH_BYTES, Snapshot, Stop, 
 const BATCH_BYTES: usize = 64 << 20;
 /// The host may take this many times as long to queue a launch as it last did.
 const PACE_SLACK: f64 = 1.25;
+const STAMP_BYTES: usize = size_of::<u64>();
 /// How many bytes of code are read back at a time.
 pub const CHUNK_BYTES: usize = 256 << 10;
 
@@ -42,6 +43,8 @@ pub struct Launcher {
     /// How many launches a tray has room for.
     pub batch: usize,
     last_sent: Option<Snapshot>,
+    /// How many launches have been queued, which is the next one's stamp.
+    queued: u64,
     stopwatch: Stopwatch,
     /// For a scene, how long the host lately took to queue a timed launch with all that goes with it.
     pace: Option<Duration>,
@@ -79,8 +82,11 @@ impl Gathered {
 
 /// Where the GPU leaves a batch's results.
 struct Tray {
-    /// A record for each launch, and then a chunk of code.
+    /// A record for each launch, a chunk of code, and a stamp for each record.
     host: Pinned,
+    /// For each record, its stamp when it was last found to hold the buffers that were last sent. To
+    /// compare a large one takes far longer than its launch.
+    matched: Vec<Option<u64>>,
     /// The GPU's copy of the records.
     shadow: u64,
 }
@@ -106,8 +112,12 @@ impl Launcher {
             let bytes = batch * arena.record_bytes;
             let shadow = driver.allocate(bytes)?;
             driver.upload(shadow, &vec![0; bytes])?;
-            let host = driver.pin(bytes + CHUNK_BYTES)?;
-            Ok(Tray { host, shadow })
+            let host = driver.pin(bytes + CHUNK_BYTES + batch * STAMP_BYTES)?;
+            Ok(Tray {
+                host,
+                matched: vec![None; batch],
+                shadow,
+            })
         };
         // After a fault no event can be read, not even the last load's. And a second module's
         // variables would lie elsewhere.
@@ -132,6 +142,7 @@ impl Launcher {
             pace: None,
             batch,
             last_sent: None,
+            queued: 0,
         })
     }
 
@@ -294,7 +305,13 @@ impl Launcher {
     ) -> Result<(), Failure> {
         let mut after_kernel = self.job.clock != Clock::Events && self.transfers.after.is_empty();
         let initial = self.initial();
-        let Tray { host, shadow } = &mut self.trays[tray];
+        let stamp_offset = self.stamp_offset(slot);
+        let Tray { host, shadow, .. } = &mut self.trays[tray];
+        self.queued += 1;
+        let stamp = [
+            stamp_offset.map_or(0, |it| host.lend() + it as u64),
+            self.queued,
+        ];
         let [record, shadow, working, pristine] = [host.lend(), *shadow, self.working, initial]
             .map(|base| move |at: usize| base + at as u64);
         let (mut at, mut restored) = (slot * self.arena.record_bytes, 0);
@@ -312,7 +329,7 @@ impl Launcher {
                 working(range.start),
                 pristine(range.start),
             ];
-            support.queue_settle(driver, addresses, range.len(), after_kernel)?;
+            support.queue_settle(driver, addresses, range.len(), stamp, after_kernel)?;
             (at, restored, after_kernel) = (at + range.len(), range.end, false);
         }
         Ok(())
@@ -376,6 +393,34 @@ impl Launcher {
         self.batch * self.arena.record_bytes
     }
 
+    /// Where a slot's stamp lies. A record with a clock's buffer changes every time, and has none.
+    fn stamp_offset(&self, slot: usize) -> Option<usize> {
+        (self.job.clock == Clock::Events)
+            .then(|| self.code_offset() + CHUNK_BYTES + slot * STAMP_BYTES)
+    }
+
+    /// The buffers of a slot's launch, unless they are those that were last sent.
+    fn new_buffers(&mut self, tray: usize, slot: usize) -> Option<Snapshot> {
+        let Tray { host, matched, .. } = &self.trays[tray];
+        let stamp = self
+            .stamp_offset(slot)
+            .and_then(|at| host.bytes()[at..].first_chunk());
+        let stamp = stamp.map(|it| u64::from_le_bytes(*it));
+        let record = &host.bytes()[slot * self.arena.record_bytes..][..self.arena.record_bytes];
+        let is_same = |last| {
+            (stamp.is_some() && stamp == matched[slot])
+                || self.arena.matches(&self.job, record, last)
+        };
+        let new = (!self.last_sent.as_ref().is_some_and(is_same))
+            .then(|| self.arena.snapshot(&self.job, record));
+        if new.is_some() {
+            self.last_sent.clone_from(&new);
+            self.trays.iter_mut().for_each(|it| it.matched.fill(None));
+        }
+        self.trays[tray].matched[slot] = stamp;
+        new
+    }
+
     /// Checks the guards of a batch's launches, and gathers what each did.
     pub fn observe(
         &mut self,
@@ -384,18 +429,10 @@ impl Launcher {
         batch: &Batch<'_>,
         Gathered { launches, details }: &mut Gathered,
     ) -> Result<(), Reply> {
-        let (job, arena) = (&self.job, &self.arena);
-        let records = self.trays[batch.tray]
-            .host
-            .bytes()
-            .chunks(arena.record_bytes);
-        let is_watched = |number: &usize| batch.extras.watched.is_none_or(|it| *number < it);
-        let watched = records
-            .clone()
-            .take(batch.launches.clone().filter(is_watched).count());
-        let last = self.last_sent.as_ref();
-        let same = last.map_or(0, |last| arena.leading_matches(job, watched, last));
-        for ((record, events), number) in records.zip(&support.events).zip(batch.launches.clone()) {
+        for (slot, number) in batch.launches.clone().enumerate() {
+            let (job, arena, events) = (&self.job, &self.arena, &support.events[slot]);
+            let records = self.trays[batch.tray].host.bytes();
+            let record = &records[slot * arena.record_bytes..][..arena.record_bytes];
             if let Some(overrun) = arena.overrun(job, record) {
                 return Err(Reply::Stopped(Stop::new(StopKind::Fault, overrun)));
             }
@@ -421,14 +458,14 @@ impl Launcher {
                     .scratch
                     .push(ByteBuf::from(&record[..SCRATCH_BYTES]));
             }
-            let known = !is_watched(&number)
-                || number - batch.launches.start < same
-                || (self.last_sent.as_ref()).is_some_and(|last| arena.matches(job, record, last));
-            let buffers =
-                (!known).then(|| self.last_sent.insert(arena.snapshot(job, record)).clone());
+            let scratch = arena.scratch(record);
+            let is_watched = batch.extras.watched.is_none_or(|it| number < it);
+            let buffers = is_watched
+                .then(|| self.new_buffers(batch.tray, slot))
+                .flatten();
             launches.push(Observed {
                 time,
-                scratch: arena.scratch(record),
+                scratch,
                 buffers,
             });
         }

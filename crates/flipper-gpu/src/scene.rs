@@ -12,8 +12,8 @@ use crate::arena::{GUARD, WORD_BYTES};
 use crate::driver::{Driver, Failure, Function};
 use crate::support::Support;
 
-/// The driver grants addresses by request only in aligned multiples of this.
-const RESERVATION_BYTES: u64 = 32 << 20;
+/// Addresses are asked for in aligned multiples of this, as the driver may ignore a wish for less.
+pub const RESERVATION_BYTES: u64 = 32 << 20;
 /// How much one block of the sweeping kernel takes.
 const PIECE_BYTES: u64 = 16 << 10;
 

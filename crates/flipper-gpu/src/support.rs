@@ -117,7 +117,7 @@ impl Support {
             driver.upload(memory, &[&WRITTEN[..], &[0; 3 * WORD_BYTES]].concat())?;
             self.queue_copy(driver, working, source, WORD_BYTES)?;
             let addresses = [record.lend(), shadow, working, pristine];
-            self.queue_settle(driver, addresses, WORD_BYTES, true)?;
+            self.queue_settle(driver, addresses, WORD_BYTES, [0, 0], true)?;
             driver.reclaim(&mut record)?;
             let saw_it = record.bytes() == WRITTEN;
             driver.unpin(record)?;
@@ -181,16 +181,19 @@ impl Support {
     }
 
     /// Records and restores memory. The addresses are of the record, its shadow, the memory and
-    /// its pristine copy. Straight `after_kernel`, it can start as that kernel exits.
+    /// its pristine copy. If the record changes, the stamp is written to its address, unless that is 0.
+    /// Straight `after_kernel`, it can start as that kernel exits.
     pub fn queue_settle(
         &self,
         driver: &Driver,
         [record, shadow, working, pristine]: [u64; 4],
         bytes: usize,
+        [stamped, stamp]: [u64; 2],
         after_kernel: bool,
     ) -> Result<(), Failure> {
         let words = (bytes / WORD_BYTES) as u64;
-        let arguments = [record, shadow, working, pristine, words].map(u64::to_le_bytes);
+        let arguments =
+            [record, shadow, working, pristine, words, stamped, stamp].map(u64::to_le_bytes);
         match after_kernel && self.starts_early {
             true => {
                 driver.queue_launch_as(Manner::Dependent, self.settle, threads(words), &arguments)

@@ -8,9 +8,10 @@ use std::os::unix::net::UnixStream;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::compiler::compile;
-use crate::driver::{Driver, Failure, Kept};
+use crate::driver::{Driver, Failure};
 use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
+use crate::scene::RESERVATION_BYTES;
 use crate::series::Series;
 use crate::support::{FIRST_TO_START_EARLY, Support};
 use crate::{Device, Error, Telemetry};
@@ -58,12 +59,10 @@ pub fn serve() -> io::Result<()> {
 impl Worker {
     /// It leaves in `reserve` the addresses that it was granted.
     fn open(number: u32, dependent: bool, reserve: &mut Vec<Range<u64>>) -> Result<Worker, Error> {
-        let kept = Vec::from_iter(reserve.iter().map(Kept::new));
         let driver = Driver::open()?;
         let mut device = Device::open(&driver, number)?;
-        for (range, kept) in std::mem::take(reserve).into_iter().zip(kept) {
-            drop(kept);
-            reserve.extend(driver.reserve(&range)?.then_some(range));
+        for range in std::mem::take(reserve) {
+            reserve.extend(driver.reserve(&range, RESERVATION_BYTES)?.then_some(range));
         }
         device.dependent_launch = Some(dependent && device.sm >= FIRST_TO_START_EARLY);
         let support = Support::new(&driver, &device)?;

@@ -67,11 +67,18 @@ pub unsafe fn launch(
     };
     let name = machine.functions[&function].name.clone();
     let (host, bytes) = match (name.as_str(), &values[..]) {
-        ("settle", &[record, _, working, pristine, words]) => {
+        ("settle", &[record, _, working, pristine, words, stamped, stamp]) => {
             let initial = machine.bytes(pristine, 16 * words as usize)?.to_vec();
             let left = machine.bytes(working, initial.len())?;
             let bytes = left.to_vec();
             left.copy_from_slice(&initial);
+            // SAFETY: these are host memory too, as below.
+            unsafe {
+                if stamped != 0 && slice::from_raw_parts(record as *const u8, bytes.len()) != bytes
+                {
+                    *(stamped as *mut u64) = stamp;
+                }
+            }
             (record, bytes)
         }
         ("copy", &[_, from, _]) if machine.script.hides_code && machine.is_code(from) => {

@@ -3,41 +3,23 @@
 use std::ops::Range;
 
 use cudarc::driver::sys;
-use rustix::mm::{self, MapFlags, ProtFlags};
 
 use super::{Driver, Result};
 
-/// Addresses that this process has mapped, so that CUDA takes none of them as it starts.
-pub struct Kept(Range<u64>);
-
-impl Kept {
-    /// `None` if something else lies there.
-    pub fn new(range: &Range<u64>) -> Option<Kept> {
-        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
-        let length = range.end - range.start;
-        // SAFETY: without `MAP_FIXED` the address is a wish, and no mapping is replaced.
-        let start = unsafe {
-            mm::mmap_anonymous(range.start as _, length as usize, ProtFlags::empty(), flags)
-        };
-        let start = start.ok()? as u64;
-        Some(Kept(start..start + length)).filter(|_| start == range.start)
-    }
-}
-
-impl Drop for Kept {
-    fn drop(&mut self) {
-        // SAFETY: this mapped the range, and nothing points into it.
-        unsafe { mm::munmap(self.0.start as _, (self.0.end - self.0.start) as usize) }.ok();
-    }
-}
-
 impl Driver {
-    /// Asks for these addresses, and says whether they were granted.
-    pub fn reserve(&self, range: &Range<u64>) -> Result<bool> {
+    /// Asks for these addresses, and says whether they were granted. The driver refuses any that this
+    /// process had in use when CUDA started, even if they are free now.
+    pub fn reserve(&self, range: &Range<u64>, alignment: u64) -> Result<bool> {
         let mut start = 0;
         call!(
             self,
-            cuMemAddressReserve(&mut start, length(range), 0, range.start, 0)
+            cuMemAddressReserve(
+                &mut start,
+                length(range),
+                alignment as usize,
+                range.start,
+                0
+            )
         )?;
         if start != range.start {
             call!(self, cuMemAddressFree(start, length(range)))?;

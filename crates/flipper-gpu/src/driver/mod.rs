@@ -136,7 +136,6 @@ mod kernels;
 pub mod library;
 mod memory;
 
-pub use addresses::Kept;
 pub use kernels::{Event, Function, Manner, Module, Shape};
 pub use memory::Pinned;
 

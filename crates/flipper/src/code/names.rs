@@ -65,7 +65,13 @@ pub fn short(mangled: &str) -> String {
         LazyLock::new(|| Regex::new(r"\b[A-Za-z_]\w*(::)?").expect("it is valid"));
     let bare = DemangleOptions::new().no_params().no_return_type();
     let Some(whole) = demangle_with(mangled, bare) else {
-        return mangled.to_owned();
+        let (start, rest) = mangled.split_at(
+            mangled
+                .char_indices()
+                .nth(MOST_CHARACTERS)
+                .map_or(mangled.len(), |it| it.0),
+        );
+        return format!("{start}{}", if rest.is_empty() { "" } else { "..." });
     };
     let mut names: Vec<&str> = Vec::new();
     for name in NAME.find_iter(&whole).map(|it| it.as_str()) {

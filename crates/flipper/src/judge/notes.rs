@@ -15,7 +15,8 @@ const FIRST_WITH_PADDING: u16 = 80;
 
 pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     let mut notes = Vec::new();
-    for experiment in &results.experiments {
+    let own = results.experiments.iter();
+    for experiment in own.filter(|it| it.recorded.is_none() || results.experiments.len() == 1) {
         let (name, Some(model)) = (&experiment.name, &experiment.model) else {
             continue;
         };

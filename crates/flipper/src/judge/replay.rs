@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flipper_sass::{Opcode, Table};
 use flipper_stats::Arm;
 
-use super::record::Baseline;
+use super::record::{Baseline, Ending};
 use super::results::Results;
 use crate::plan::{Backend, Recorded};
 use crate::recording::{Barriers, Replay, Replayed, Writes};
@@ -115,6 +115,15 @@ pub fn notes(results: &Results) -> Vec<String> {
     }
     let total: Barriers = recorded.iter().map(|it| barriers(results, it.0)).sum();
     let mut notes = Vec::from_iter((total.total > 0).then(|| tally(total, results.backend)));
+    let models = recorded
+        .iter()
+        .filter_map(|it| results.experiments[it.0].model.as_ref());
+    let unlike = models.filter(|it| it.end != Ending::Finished || it.disagreement.is_some());
+    if let (launches @ 1.., 2..) = (unlike.count(), results.experiments.len()) {
+        notes.push(format!(
+            "The model cannot run {launches} of the recorded launches, or gives other results than the GPU. Each has the reason under `model` in verdicts.json."
+        ));
+    }
     notes.push(
         "Each verdict is for one recorded launch, on its own inputs and alone on the GPU.".into(),
     );

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use flipper_gpu::Device;
 use serde::{Deserialize, Serialize};
 
 use super::{Launch, Recording, Replay, Writes, damaged, read_sealed, write_sealed};
@@ -22,8 +21,8 @@ pub struct Index {
     pub finished: bool,
     /// Whether only the parts that the program marked were recorded.
     pub marked: bool,
-    /// Where the launches were replayed.
-    pub device: Option<Device>,
+    /// The name and architecture of the GPU that the launches were replayed on.
+    pub gpu: Option<String>,
     /// The size of its pages and cubins.
     pub bytes: u64,
     /// One for each launch, the kernels that took longest first.

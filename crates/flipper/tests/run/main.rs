@@ -6,6 +6,7 @@ mod bad_input;
 mod bits;
 mod bundle;
 mod campaign;
+mod capture;
 mod chips;
 mod class_rule;
 #[path = "../common/mod.rs"]

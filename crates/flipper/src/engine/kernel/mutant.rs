@@ -130,7 +130,7 @@ impl<'a> Work<'a, '_, '_> {
 
     /// The original against itself, which runs before the first mutant that is timed.
     fn quiet(&self, OnGpu { runner, sites, .. }: &mut OnGpu<'a>) -> Result<()> {
-        *sites = Some(Sites::new(self.subject));
+        *sites = Some(Sites::new(self.subject, self.model.runs()));
         self.say("controls");
         let (experiment, tests, unchanged) = (self.experiment, self.tests(), Altered::default());
         let mut comparison = Comparison::new(&unchanged, self.control_number());

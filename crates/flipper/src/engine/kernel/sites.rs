@@ -2,7 +2,7 @@
 //!
 //! Both are taken on the original wherever that speaks for the mutant, so that mutants share them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flipper_gpu::Clock;
 use flipper_sass::{Offset, Opcode};
@@ -21,8 +21,12 @@ const PROBE_LAUNCHES: [usize; 2] = [16, 1024];
 const MASKS_KEPT: usize = 4;
 /// The first delay is the margin, but no more than this, as a loop may repeat it.
 const LARGEST_FIRST_DELAY: u64 = 16;
-/// Events cannot see so little. By them it is no more than this within a loop, and outside one.
-const LARGEST_FIRST_BY_EVENTS: [u64; 2] = [64, 1024];
+/// Events cannot see so little. By them it costs a warp no more than this in all,
+const LARGEST_FIRST_BY_EVENTS: f64 = 1024.0;
+/// and one that costs it less than this is not tried.
+const SMALLEST_BY_EVENTS: f64 = 32.0;
+/// How often a loop is taken to repeat a delay, where the model cannot say.
+const SUPPOSED_TURNS: f64 = 16.0;
 /// Each further delay is this many times the last, as far as so many margins.
 const DELAY_FACTOR: u64 = 4;
 const MOST_MARGINS: f64 = 16.0;
@@ -32,6 +36,8 @@ const FIRST_NUMBER: u64 = 1 << 62;
 pub struct Sites<'a> {
     original: Code<'a>,
     in_loop: Vec<bool>,
+    /// How often the original ran each instruction in the model.
+    runs: Option<BTreeMap<Offset, u64>>,
     /// What each probed copy showed.
     probed: HashMap<Altered, Option<Probed>>,
     /// The first instruction of each stretch that has had its control.
@@ -43,10 +49,11 @@ pub struct Sites<'a> {
 }
 
 impl<'a> Sites<'a> {
-    pub fn new(subject: &'a Subject) -> Sites<'a> {
+    pub fn new(subject: &'a Subject, runs: Option<&BTreeMap<Offset, u64>>) -> Sites<'a> {
         Sites {
             original: Code::new(subject, Vec::new()),
             in_loop: subject.flow.in_loop(),
+            runs: runs.cloned(),
             probed: HashMap::new(),
             controlled: HashSet::new(),
             has_failed: false,
@@ -143,6 +150,16 @@ impl<'a> Sites<'a> {
         Ok(seen)
     }
 
+    /// About how often a warp that runs this instruction runs it.
+    fn turns(&self, at: Offset) -> f64 {
+        let issued = |at: Offset| self.runs.as_ref()?.get(&at).map(|&it| it as f64);
+        match issued(at).zip(issued(Offset(0))) {
+            Some((own, warps)) => (own / warps).max(1.0),
+            None if self.in_loop[at.index()] => SUPPOSED_TURNS,
+            None => 1.0,
+        }
+    }
+
     /// Plants ever longer delays in a site's stretch until one shows, unless that has been done.
     /// Gives every attempt, of which the last counts. A `rare` site gets all the looks.
     pub fn control(
@@ -157,16 +174,20 @@ impl<'a> Sites<'a> {
             return Ok(Vec::new());
         }
         let margin = tests.margin_cycles();
-        let largest = match runner.subject.job.clock {
-            Clock::Events => LARGEST_FIRST_BY_EVENTS[usize::from(!self.in_loop[first.index()])],
-            Clock::Buffer { .. } => LARGEST_FIRST_DELAY,
+        let turns = (runner.subject.job.clock == Clock::Events).then(|| self.turns(first));
+        let mut wanted = match turns {
+            Some(turns) => (margin.min(LARGEST_FIRST_BY_EVENTS) / turns)
+                .ceil()
+                .max(1.0) as u64,
+            None => (margin as u64).clamp(1, LARGEST_FIRST_DELAY),
         };
-        let mut wanted = (margin as u64).clamp(1, largest);
         let mut attempts: Vec<Delayed> = Vec::new();
         while let Some((copy, cycles)) = self.original.delayed(&stretch, wanted)
             && !(self.has_failed && copy.registers > 0)
         {
-            if attempts.last().is_none_or(|last| cycles >= 2 * last.cycles) {
+            let may_show =
+                turns.is_none_or(|it| it * cycles as f64 >= SMALLEST_BY_EVENTS.min(margin));
+            if may_show && attempts.last().is_none_or(|last| cycles >= 2 * last.cycles) {
                 let number = FIRST_NUMBER | u64::from(first.0) << 8 | attempts.len() as u64;
                 let mut comparison = Comparison::new(&copy, number).comparing(1);
                 comparison.run(runner, tests, |times| times.by_own_clock(is_rare))?;

@@ -63,7 +63,9 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
     let open = || Engine::open(Choice::Gpu, &devices, request.monitor.clone());
     let (items, engine) = parallel::both(|| mark_all(shelf, &mut index), open);
     let (mut items, mut engine) = (items?, engine?);
-    index.device = engine.device().cloned();
+    index.gpu = engine
+        .device()
+        .map(|it| format!("{} (sm_{})", it.name, it.sm));
 
     let mut due = Vec::from_iter(&mut items);
     while !due.is_empty() && replay(&mut engine, shelf, &mut due)? {

@@ -23,7 +23,7 @@ pub use choice::Choice;
 pub use page::{COLUMNS, HOLDS_DATA, front, row, write_page};
 
 use crate::bundle::Bundle;
-use crate::engine::Monitor;
+use crate::engine::{Event, Monitor};
 use crate::recording::Index;
 use crate::types::error::{Error, Result};
 use shelf::Shelf;
@@ -55,6 +55,7 @@ pub struct Captured {
 pub fn run(request: &Request) -> Result<Captured> {
     Bundle::check_free(&request.out)?;
     let shelf = Shelf::new(request);
+    request.monitor.tell(Event::Step("the program runs"));
     let ended = program::run(request, &shelf);
     let stopped = shelf.wait().and(request.monitor.check());
     let ended = ended.and_then(|it| stopped.map(|()| it));

@@ -71,9 +71,9 @@ pub fn front(index: &Index) -> Front {
 
     let attention = Vec::from_iter(index.kernels.iter().enumerate().filter_map(item));
     let is_hardware = index
-        .device
+        .gpu
         .as_ref()
-        .is_some_and(|it| !it.name.starts_with(STAND_IN));
+        .is_some_and(|it| !it.starts_with(STAND_IN));
     let mut limits = vec![
         "A capture tests nothing by itself. `flipper run` on its folder gives the verdicts."
             .to_owned(),
@@ -86,17 +86,13 @@ pub fn front(index: &Index) -> Front {
         "Only the marked parts were recorded. The shares of time are of the whole program.".into()
     }));
     limits.extend(
-        (index.device.is_some() && !is_hardware)
+        (index.gpu.is_some() && !is_hardware)
             .then(|| "The driver is a stand-in. Nothing here is a hardware result.".into()),
     );
-    let place = index
-        .device
-        .as_ref()
-        .map(|it| format!("{} (sm_{})", it.name, it.sm));
     Front {
         title: format!("Capture of {}", index.command.join(" ")),
         question: "Can this program's GPU launches be run again on their own, with the results that they had in it? Those that can are ready to be tested.".into(),
-        subject: format!("{}; {} MiB on disk", place.as_deref().unwrap_or("no GPU yet"), amount(index.bytes as f64 / f64::from(1 << 20))),
+        subject: format!("{}; {} MiB on disk", index.gpu.as_deref().unwrap_or("no GPU yet"), amount(index.bytes as f64 / f64::from(1 << 20))),
         outcome,
         tone: match attention.is_empty() {
             true => Tone::well(is_hardware),

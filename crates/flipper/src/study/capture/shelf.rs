@@ -321,7 +321,7 @@ impl<'a> Shelf<'a> {
             command: self.request.command.clone(),
             finished: false,
             marked: state.marked,
-            device: None,
+            gpu: None,
             bytes: state.files.values().sum(),
             kernels: entries.into_values().collect(),
         }
