@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Subject;
 use crate::recording::{self, Replayed, Writes};
 use crate::spec::Place;
+use crate::types::buffer::Difference;
 use crate::types::error::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,9 +31,12 @@ impl Subject {
         Some(&self.spec.kernel.recorded.as_ref()?.recording)
     }
 
-    /// Whether its buffers' contents must stay out of results.
-    pub fn is_private(&self) -> bool {
-        self.recording().is_some() && !self.keeps_data
+    /// A difference as results may hold it: a program's data stays out unless it was asked for.
+    pub fn as_told(&self, difference: Difference) -> Difference {
+        match self.recording().is_some() && !self.keeps_data {
+            true => difference.without_values(),
+            false => difference,
+        }
     }
 
     /// A recorded launch's memory, which is read from the capture each time. Any other has none.

@@ -233,13 +233,7 @@ impl Subject {
                 )
             })
             .chain(unordered.filter_map(|it| self.unordered_difference(it, original, found)))
-            .map(|it| {
-                if self.is_private() {
-                    it.without_values()
-                } else {
-                    it
-                }
-            })
+            .map(|it| self.as_told(it))
             .collect()
     }
 

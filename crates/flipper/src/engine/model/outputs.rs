@@ -102,7 +102,7 @@ impl<'a> Outputs<'a> {
                     }
                 }
             }
-            all.extend(sum);
+            all.extend(sum.map(|it| subject.as_told(it)));
         }
         Ok(all)
     }

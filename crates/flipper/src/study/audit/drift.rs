@@ -56,7 +56,11 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
     let contradicted = pairs.iter().filter(is_contradicted);
     let contradicted: Vec<String> = contradicted.map(|[_, side]| side.label()).collect();
     let lacks_control = both.map(|reading| reading.results.exit == Exit::Void);
-    let exit = if pairs.iter().flatten().any(|side| side.void().is_some()) {
+    // A run is void when a recorded launch computes something else, but here that is the finding.
+    let is_void = |sides: &Sides<'_>| {
+        rules::lost_replay(*sides).is_none() && sides.iter().any(|it| it.void().is_some())
+    };
+    let exit = if pairs.iter().any(is_void) {
         Exit::Void
     } else if !drift.is_empty() {
         Exit::Contradicted

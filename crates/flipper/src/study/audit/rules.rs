@@ -100,7 +100,8 @@ pub fn judge(sides: Sides<'_>, tests: usize) -> Result<Vec<(Option<Kind>, Findin
         return Ok(findings);
     }
     findings.push((Some(Kind::Code), code(sides)));
-    if let Some(finding) = recorded_outputs(sides) {
+    if let Some(why) = lost_replay(sides).filter(|_| sides[0].mutant.is_none()) {
+        let finding = Drift.because(format!("it replayed exactly, and now {why}"));
         findings.push((Some(Kind::Output), finding));
         return Ok(findings);
     }
@@ -233,19 +234,15 @@ fn code(sides: Sides<'_>) -> Finding {
     }
 }
 
-/// Drift, if a recorded launch gave its program's results in the baseline and no longer does.
-fn recorded_outputs(sides: Sides<'_>) -> Option<Finding> {
+/// How a recorded launch fails to give its program's results, if it gave them in the baseline.
+pub fn lost_replay<'a>(sides: Sides<'a>) -> Option<&'a String> {
     let [before, after] = sides.map(|it| {
         it.reading.results.experiments[it.experiment]
             .replayed
             .as_ref()
     });
-    let why = after?
-        .reason
-        .as_ref()
-        .filter(|_| sides[0].mutant.is_none())?;
-    (before?.replay == Replay::Exact)
-        .then(|| Drift.because(format!("it replayed exactly, and now {why}")))
+    let was_exact = before?.replay == Replay::Exact;
+    after?.reason.as_ref().filter(|_| was_exact)
 }
 
 /// Compares the buffers of one role. A mutant that matches its original in both bundles is the
