@@ -4,7 +4,7 @@ use flipper_cubin::Cubin;
 use flipper_model::{End, Options, Schedule, Skeleton};
 use flipper_sass::{Bit, Field, Flow, Offset, Table, Word, op};
 
-use crate::common::{Case, patched};
+use crate::common::{Case, patched, read};
 use crate::corpus;
 
 /// One flip in so many is tried.
@@ -18,17 +18,14 @@ struct Counts {
     hanging: usize,
 }
 
+fn off(code: &[u8], at: Offset) -> (Offset, Word) {
+    let word = Word::at(code, at).unwrap();
+    (at, word.with(Field::GUARD.bits, 0xf).unwrap())
+}
+
 /// Each region, WARPSYNC and BAR switched off; each member of a region alone; and some flips.
 fn mutants(table: &Table, code: &[u8], flow: &Flow) -> Vec<Vec<(Offset, Word)>> {
-    let off = |at: Offset| {
-        (
-            at,
-            Word::at(code, at)
-                .unwrap()
-                .with(Field::GUARD.bits, 0xf)
-                .unwrap(),
-        )
-    };
+    let off = |at| off(code, at);
     let is_sync = |&(at, word): &(Offset, Word)| {
         let syncs = ["BAR", "WARPSYNC", "BSSY", "BSYNC", "BREAK"];
         op::decode(table, word, at).is_ok_and(|it| syncs.contains(&it.name))
@@ -100,4 +97,44 @@ fn no_proven_mutant_of_the_corpus_hangs() {
         println!("sm_{sm}: {counts:?}");
         assert!(counts.proven > 200 && counts.hanging >= 10, "{counts:?}");
     }
+}
+
+/// With the first such instruction of a kernel off, whether its addresses are proven to stay, if it
+/// is proven to end.
+fn without_first(mnemonic: &str, name: &str) -> Option<bool> {
+    let image = read("tests/proofs/kernels.cubin");
+    let cubin = Cubin::parse(&image).unwrap();
+    let code = cubin.kernel(name).unwrap().unwrap().code;
+    let table = Table::for_target(cubin.target()).unwrap();
+    let skeleton = Skeleton::new(&table, code, &Flow::new(&table, code, &[]).regions());
+    let is_wanted =
+        |&(at, word): &_| op::decode(&table, word, at).is_ok_and(|it| it.name == mnemonic);
+    let (at, _) = Word::all(code).find(is_wanted).unwrap();
+    let proof = skeleton.unwrap().prove(&[off(code, at)]);
+    proof.map(|it| it.keeps_addresses)
+}
+
+#[test]
+fn a_barrier_can_go_where_nothing_that_it_guards_steers_a_loop_or_a_wait() {
+    for (kernel, expected) in [
+        ("counted", Some(true)),
+        ("divided", Some(true)),
+        ("indexed", Some(false)),
+        ("wgmma_counted", Some(false)),
+        ("trips_from_memory", None),
+        ("trips_from_a_branch", None),
+        ("trips_from_wgmma", None),
+        ("barrier_from_memory", None),
+        ("barriers_by_thread", None),
+        ("part_of_a_block", None),
+    ] {
+        assert_eq!(without_first("BAR", kernel), expected, "{kernel}");
+    }
+}
+
+#[test]
+fn a_join_cannot_go_before_a_shuffle_that_steers_a_loop_nor_its_bssy_alone() {
+    assert_eq!(without_first("BSYNC", "trips_from_a_shuffle"), None);
+    assert!(without_first("BSYNC", "divided").is_some());
+    assert_eq!(without_first("BSSY", "divided"), None);
 }
