@@ -18,6 +18,13 @@ CUBIN = (
 )
 LIMIT = 3
 PAGE_WORDS = 1024
+# One page in how many is written, and what the output starts as.
+CASES = [
+    (1, "fill = [7]"),
+    (3, "fill = [7]"),
+    (100, "fill = [7]"),
+    (1, 'file = "start.bin"'),
+]
 # The kernel writes one word in every `n`, but for the few blocks that exit at 0x70.
 EXPERIMENT = """
 [kernel]
@@ -26,7 +33,7 @@ name = "scatter"
 grid = {grid}
 block = 1
 args = [
-  {{ name = "out", type = "u32", len = {words}, observe = "output" }},
+  {{ name = "out", type = "u32", len = {words}, {start}, observe = "output" }},
   {{ name = "odd", type = "u32", value = 1 }},
   {{ name = "n", type = "u32", value = {stride} }},
 ]
@@ -38,13 +45,13 @@ set = {{ guard = "!PT" }}
 """
 
 
-def peak_bytes(flipper: Path, words: int, stride: int) -> int:
+def peak_bytes(flipper: Path, words: int, stride: int, start: str) -> int:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "exp.toml")
-        grid = words // stride
-        file.write_text(
-            EXPERIMENT.format(cubin=CUBIN, grid=grid, words=words, stride=stride)
-        )
+        with Path(folder, "start.bin").open("wb") as data:
+            data.truncate(4 * words)
+        sizes = {"grid": words // stride, "words": words, "stride": stride}
+        file.write_text(EXPERIMENT.format(cubin=CUBIN, start=start, **sizes))
         command: list[str | Path] = [
             flipper,
             "run",
@@ -69,12 +76,11 @@ def main() -> int:
     args = parser.parse_args()
     size = args.megabytes * 10**6
     ratios = []
-    for pages in (1, 3, 100):
-        peak = peak_bytes(args.flipper, size // 4, pages * PAGE_WORDS)
+    for pages, start in CASES:
+        peak = peak_bytes(args.flipper, size // 4, pages * PAGE_WORDS, start)
         ratios.append(peak / size)
-        print(
-            f"one page in {pages} written: {peak / 10**6:.0f} MB, {ratios[-1]:.2f} times the buffer"
-        )
+        figures = f"{peak / 10**6:.0f} MB, {ratios[-1]:.2f} times the buffer"
+        print(f"{start}, one page in {pages} written: {figures}")
     return 0 if max(ratios) < LIMIT else 3
 
 

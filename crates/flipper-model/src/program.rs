@@ -176,8 +176,9 @@ impl Program {
     pub(crate) fn map_globals(&self, memory: &mut Memory) {
         for globals in &self.globals {
             if memory.bytes(globals.address).map(<[u8]>::len) != Some(globals.size) {
-                let mut bytes = globals.start.clone();
-                bytes.resize(globals.size, 0);
+                // Zeros that are never touched take no memory.
+                let (mut bytes, start) = (vec![0; globals.size], &globals.start);
+                (bytes.iter_mut().zip(start)).for_each(|(byte, start)| *byte = *start);
                 memory.map(&globals.name, globals.address, bytes);
             }
         }

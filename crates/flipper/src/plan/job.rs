@@ -4,6 +4,7 @@ use flipper_gpu::{Argument, Buffer, Clock, Job, Variable};
 
 use super::{Binary, Global};
 use crate::spec::{self, Data, Observe, Place, Spec};
+use crate::types::buffer::Fill;
 use crate::types::error::{Result, nearest};
 
 /// The most bytes of variables that are reset before a launch.
@@ -94,6 +95,19 @@ pub fn build(
     let others: Vec<Variable> = others.map(|global| variable(global, None)).collect();
     job.variables.extend(others);
     Ok(job)
+}
+
+/// Frees what an experiment read from its files, once its job holds that.
+pub fn drop_patterns(spec: &mut Spec) {
+    for argument in &mut spec.kernel.arguments {
+        if let Data::Buffer {
+            fill: Fill::Pattern(bytes),
+            ..
+        } = &mut argument.data
+        {
+            *bytes = Vec::new();
+        }
+    }
 }
 
 fn variable(global: &Global, buffer: Option<usize>) -> Variable {

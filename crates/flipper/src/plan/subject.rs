@@ -54,7 +54,7 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(
-        spec: Spec,
+        mut spec: Spec,
         binary: Arc<Binary>,
         settings: &Settings,
         multiprocessors: u32,
@@ -95,6 +95,7 @@ impl Subject {
         let globals = Global::all(&cubin, &kernel)
             .map_err(|cause| Error::failed(cause).within(&binary.origin))?;
         let mut job = job::build(&spec, &binary, &globals, grid, seed)?;
+        job::drop_patterns(&mut spec);
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
         let window = (job.clock != Clock::Events).then(|| flow.between(&clock::reads(kernel.code)));

@@ -56,14 +56,7 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn to_buffers(&self) -> Result<Buffers> {
-        let whole = |output: &Output<'_>| {
-            let mut bytes = Vec::with_capacity(output.len());
-            for page in output.pages() {
-                bytes.extend_from_slice(&page?);
-            }
-            Ok(bytes)
-        };
-        self.0.iter().map(whole).collect()
+        self.0.iter().map(Output::to_vec).collect()
     }
 
     /// Whether every byte agrees.
@@ -80,18 +73,15 @@ impl<'a> Outputs<'a> {
 
     /// As [`Subject::differences`], with these as the original's.
     pub fn differences(&self, subject: &Subject, found: &Outputs<'_>) -> Result<Vec<Difference>> {
-        if !subject.spec.compare.is_empty() {
-            return Ok(match self.equals(found)? {
-                true => Vec::new(),
-                false => subject.differences(&self.to_buffers()?, &found.to_buffers()?),
-            });
-        }
         let mut all = Vec::new();
         for (argument, (original, found)) in subject.buffers().zip(self.0.iter().zip(&found.0)) {
+            if !argument.is_compared() || subject.is_unordered(&argument.name) {
+                continue;
+            }
             let mut sum: Option<Difference> = None;
             for (number, pages) in original.pages().zip(found.pages()).enumerate() {
                 let (original, found) = (pages.0?, pages.1?);
-                let differs = argument.is_compared() && !is_same(&original, &found);
+                let differs = !is_same(&original, &found);
                 let here = differs.then(|| compare(argument, [&original, &found]));
                 match (here.flatten(), &mut sum) {
                     (None, _) => {}
@@ -104,7 +94,21 @@ impl<'a> Outputs<'a> {
             }
             all.extend(sum.map(|it| subject.as_told(it)));
         }
+        if !subject.spec.compare.is_empty() && !self.equals(found)? {
+            all.extend(subject.differences(&self.unordered(subject)?, &found.unordered(subject)?));
+        }
         Ok(all)
+    }
+
+    /// Those that can only be compared whole. The others are empty.
+    fn unordered(&self, subject: &Subject) -> Result<Buffers> {
+        let whole = |(argument, output): (&Argument, &Output<'_>)| match subject
+            .is_unordered(&argument.name)
+        {
+            true => output.to_vec(),
+            false => Ok(Vec::new()),
+        };
+        subject.buffers().zip(&self.0).map(whole).collect()
     }
 
     /// Whether these, which some blocks only have written, change an element, and change none to
@@ -139,6 +143,14 @@ impl Output<'_> {
             Output::InMemory(contents) => contents.pages().map(<[u8]>::len).sum(),
             Output::OnDisk(_, len) => *len,
         }
+    }
+
+    fn to_vec(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.len());
+        for page in self.pages() {
+            bytes.extend_from_slice(&page?);
+        }
+        Ok(bytes)
     }
 
     fn pages(&self) -> Box<dyn Iterator<Item = Page<'_>> + '_> {
