@@ -175,7 +175,12 @@ impl Facts<'_> {
                 let same = format!("{on_gpu}, and so did the model under every schedule");
                 let open = self.limits.into_iter().flat_map(Limits::on_results);
                 let part = (observed.model.iter()).filter_map(|it| unsearched(self.mutant, it));
-                let clauses = Vec::from_iter([same].into_iter().chain(part).chain(open));
+                let inexact = (!self.original.model_agrees).then(|| {
+                    "the model's results for the original are not the GPU's, as it approximates"
+                        .into()
+                });
+                let clauses =
+                    Vec::from_iter([same].into_iter().chain(inexact).chain(part).chain(open));
                 gpu(Answer::NoDifferenceSeen, clauses.join("; "))
             }
         }
