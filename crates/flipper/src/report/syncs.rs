@@ -95,7 +95,10 @@ pub fn headline(results: &Results) -> Option<String> {
         other => format!("{number} {}", other.words()),
     };
     let parts = text::and(&Vec::from_iter(counts.iter().map(part)));
-    let syncs = count(counts.values().sum(), "sync");
+    let syncs = match all(&results.mutants, results.backend).all(|it| it.sync.kinds.len() == 1) {
+        true => count(counts.values().sum(), "sync"),
+        false => count(counts.values().sum(), "group") + " of syncs",
+    };
     (!counts.is_empty()).then(|| format!("Of {syncs}: {parts}."))
 }
 

@@ -56,7 +56,13 @@ pub fn sync_proposals(table: &Table, kernel: &Kernel<'_>, lines: &SourceLines) -
     if syncs.len() > LISTED {
         text += &format!("#   and {} more\n", syncs.len() - LISTED);
     }
-    (!syncs.is_empty()).then(|| text + &left_alone(table, code) + MUTATION)
+    // Left to itself the model would compile a source for Blackwell, where the syncs are other ones.
+    let arch = if table.has_classes() {
+        ""
+    } else {
+        "arch = \"<sm_100\"\n"
+    };
+    (!syncs.is_empty()).then(|| text + &left_alone(table, code) + MUTATION + arch)
 }
 
 /// A line of comment for each other kind of wait that the kernel has.
