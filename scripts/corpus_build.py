@@ -27,6 +27,9 @@ FLAGS = {
     "sm_100": COMMON,
     "sm_120": COMMON,
 }
+# The modules that are linked from relocatable code, and those that use a chip's own features.
+LINKED = {"linked"}
+SPECIFIC = {"formats"}
 IN_WORDS = 1024
 OUT_WORDS = 512
 
@@ -83,7 +86,9 @@ def build_module(source: Path) -> dict[str, object]:
     hashes = {}
     for target, flags in FLAGS.items():
         cubin = f"../cubins/{source.stem}.{target}.cubin"
-        command = ["nvcc", *flags, f"-arch={target}", source.name, "-o", cubin]
+        command = ["nvcc", *flags, source.name, "-o", cubin]
+        command += [f"-arch={target}{'a' if source.stem in SPECIFIC else ''}"]
+        command += ["-rdc=true", "-dlink", "-w"] if source.stem in LINKED else []
         subprocess.run(command, cwd=source.parent, check=True)
         hashes[target] = hashlib.sha256(
             (source.parent / cubin).read_bytes()

@@ -81,6 +81,9 @@ class Gpu:
             c_uint64(self.memory.value + self.out.start),
             c_uint32(scalars["n"]),
             c_uint32(scalars["key"]),
+            # Triton adds two pointers to scratch memory, which these kernels do not use.
+            c_uint64(0),
+            c_uint64(0),
         )
         arguments = (c_void_p * len(values))(*map(ctypes.addressof, values))
         shape = [*kernel["grid"], *kernel["block"], kernel["shared_bytes"]]
@@ -150,7 +153,8 @@ def record_corpus(out: Path, launches: int) -> list[str]:
     }
     out.mkdir(parents=True, exist_ok=True)
     refusals = []
-    for module in manifest["modules"]:
+    triton = json.loads((CORPUS / "triton.json").read_text())
+    for module in manifest["modules"] + triton:
         name = module["name"]
         cubin = (CORPUS / f"cubins/{name}.{TARGET}.cubin").read_bytes()
         try:

@@ -19,7 +19,7 @@ SEARCHED = [75, 89, 90, 100, 107, 120]
 # Bits 0 to 11 and bit 91 are the opcode, of which bits 9 to 11 and 91 give the operands' shape.
 SHAPES = [low << 9 | high << 91 for low in range(8) for high in range(2)]
 OPCODE = 0xFFF | 1 << 91
-MODIFIERS = [bit for bit in range(72, 105) if bit != 91]
+MODIFIERS = [bit for bit in range(60, 105) if bit != 91]
 # No guard, a stall of 1, and no scoreboard.
 PLAIN = 7 << 12 | 0xFC2 << 104
 ILLEGAL = 0
@@ -93,16 +93,20 @@ def deciding_bits(names: Names) -> int:
 
 
 def rows(sm: int, seeds: set[int]) -> set[tuple[int, int, int, str]]:
-    """Each opcode as 13 bits, a mask and a value for bits 72 up, and the mnemonic."""
-    names = disassemble(sm, (w & ~0xE00 & ~(1 << 91) | s for w in seeds for s in SHAPES))
-    names |= disassemble(sm, (w ^ 1 << bit for w in examples(names) for bit in MODIFIERS))
+    """Each opcode as 13 bits, a mask and a value for bits 60 up, and the mnemonic."""
+    names = disassemble(
+        sm, (w & ~0xE00 & ~(1 << 91) | s for w in seeds for s in SHAPES)
+    )
+    for _ in range(2):
+        flips = (word ^ 1 << bit for word in examples(names) for bit in MODIFIERS)
+        names |= disassemble(sm, (word for word in flips if word not in names))
     by_code: dict[int, Names] = defaultdict(dict)
     for word, name in names.items():
         by_code[word & 0xFFF | word >> 79 & 0x1000][word] = name
     found = set()
     for code, alike in by_code.items():
         mask = deciding_bits(alike)
-        found |= {(code, mask >> 72, (w & mask) >> 72, n) for w, n in alike.items()}
+        found |= {(code, mask >> 60, (w & mask) >> 60, n) for w, n in alike.items()}
     return found
 
 

@@ -1,5 +1,7 @@
 //! Asynchronous copies and mbarriers.
 
+use flipper_sass::op::Operand;
+
 use super::access::{Address, size};
 use super::{Context, Execute, Operands};
 use crate::End;
@@ -66,6 +68,48 @@ pub(super) fn copy(o: &mut Operands<'_>) -> Option<Execute> {
             bytes,
             Effect::Copy(bytes, data),
         )
+    }))
+}
+
+/// UBLKCP copies a number of 16-byte pieces. Into shared memory, it then tells the mbarrier whose
+/// address is in the register after the destination's. Out of it, it is done at once.
+pub(super) fn copy_in_bulk(o: &mut Operands<'_>) -> Option<Execute> {
+    let is_inward = o.has("S.G");
+    let mut pointer = |words| {
+        let register = o.take(|operand| match operand {
+            Operand::Address { base, .. } => Some(base),
+            _ => None,
+        })?;
+        o.in_register(register, words)
+    };
+    let inputs = [pointer(2)?, pointer(1 + u16::from(is_inward))?, o.word()?];
+    Some(Box::new(move |registers, context, _| {
+        let [to, from, pieces] = inputs.each_ref().map(|input| registers.read(input).wide(0));
+        let bytes = 16 * (pieces & 0xffff);
+        for offset in (0..bytes).step_by(16) {
+            let (to, from) = (to.wrapping_add(offset), from.wrapping_add(offset));
+            if !is_inward {
+                let piece = context.spaces.load(Space::Shared, 0, from, 16)?;
+                context.spaces.update(Space::Global, 0, to, 16, |_| piece)?;
+            } else if offset % 512 == 0 {
+                let (mask, mut data) = (
+                    lanes::such_that(|lane| offset + 16 * (lane as u64) < bytes),
+                    Box::new([0; 32]),
+                );
+                let each =
+                    |start: u64| std::array::from_fn(|lane| start.wrapping_add(16 * lane as u64));
+                let sources: [u64; 32] = each(from);
+                for lane in lanes::each(mask) {
+                    data[lane] = context.spaces.load(Space::Global, 0, sources[lane], 16)?;
+                }
+                context.defer(mask, each(to), 16, Effect::Copy(16, data))?;
+            }
+        }
+        let change = Change {
+            bytes: -(bytes as i64),
+            ..Change::default()
+        };
+        context.defer(is_inward.into(), [to >> 32; 32], 8, Effect::Signal(change))
     }))
 }
 

@@ -47,6 +47,10 @@ fn of_floats(o: &Operands<'_>, format: Format, bytes: usize) -> Option<Update> {
     let (width, flush) = (format.sign().ilog2() as usize + 1, format == F32);
     let element = move |pair: [u64; 2]| match least {
         Some(least) => format.extreme(pair, least, false),
+        // Double precision passes a NaN on, the operand's first.
+        None if format == F64 && pair.iter().any(|&bits| F64.value(bits).is_nan()) => {
+            F64.nan_like(F64, pair[usize::from(F64.value(pair[1]).is_nan())])
+        }
         None => {
             let [old, a] = pair.map(|bits| format.value(format.flush(bits, flush)));
             format.flush(format.fused([old, 1.0, a], Rounding::Nearest), flush)

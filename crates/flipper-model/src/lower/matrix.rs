@@ -17,7 +17,7 @@ use crate::tensor::{self, COLUMNS, Terms};
 /// The rows of A and C, and the length of each sum.
 #[rustfmt::skip]
 const SHAPES: &[(&str, (usize, usize))] = &[
-    ("1684", (16, 4)), ("1688", (16, 8)), ("16816", (16, 16)), ("16832", (16, 32)), ("8816", (8, 16)),
+    ("1684", (16, 4)), ("1688", (16, 8)), ("16816", (16, 16)), ("16832", (16, 32)), ("16864", (16, 64)), ("8816", (8, 16)),
     ("88128", (8, 128)), ("168128", (16, 128)), ("168256", (16, 256)),
     ("8x8x4", (8, 4)), ("16x8x4", (16, 4)), ("16x8x8", (16, 8)), ("16x8x16", (16, 16)),
 ];
@@ -120,6 +120,18 @@ struct Product {
     a: [Row; 16],
     b: [Row; 8],
     c: [Row; 8],
+    sparsity: Option<Sparsity>,
+}
+
+/// Which two of each four units of A are held. The others are zeros.
+#[derive(Clone, Copy)]
+struct Sparsity {
+    /// Four bits for each four units.
+    places: Row,
+    /// The first lane of each four that holds them.
+    lane: usize,
+    /// A byte for bytes, and otherwise a half.
+    unit_bits: usize,
 }
 
 impl Product {
@@ -127,15 +139,27 @@ impl Product {
         let (rows, length) = o.pick(SHAPES)?;
         let words = |elements: usize, bits: usize| (elements * bits / 1024) as u16;
         let sum_words = words(rows * COLUMNS, sum_bits);
+        let (cells, is_sparse) = (length * factor_bits / factor_bits.max(32), o.has("SP"));
+        let unit_bits = factor_bits.min(16);
+        // The places of two rows take this many lanes.
+        let holders = cells * 2 / unit_bits;
         Some(Product {
             rows,
             length,
-            cells: length * factor_bits / factor_bits.max(32),
+            cells,
             sum_bits,
             d: o.outputs(sum_words)?,
-            a: o.inputs(words(rows * length, factor_bits))?,
+            a: o.inputs(words(rows * length, factor_bits) >> u8::from(is_sparse))?,
             b: o.inputs(words(COLUMNS * length, factor_bits))?,
             c: o.inputs(sum_words)?,
+            sparsity: match is_sparse {
+                true => Some(Sparsity {
+                    places: o.inputs::<1>(1)?[0],
+                    lane: Some(o.immediate()? as usize * holders).filter(|&lane| lane < 4)?,
+                    unit_bits,
+                }),
+                false => None,
+            },
         })
     }
 
@@ -150,6 +174,30 @@ impl Product {
 
     #[inline]
     fn a(&self, registers: &Registers, m: usize, cell: usize) -> u64 {
+        let Some(Sparsity {
+            places,
+            lane,
+            unit_bits,
+        }) = self.sparsity
+        else {
+            return self.held(registers, m, cell);
+        };
+        let (four, within) = (cell * 8 / unit_bits, cell * 32 % (4 * unit_bits));
+        let (holder, shift) = match unit_bits {
+            8 => (four / 8 * 2 + m / 8, four % 8 * 4),
+            _ => (four / 4, four % 4 * 4 + m / 8 * 16),
+        };
+        let places = registers.row(places)[m % 8 * 4 + lane + holder] >> shift;
+        let pair = self.held(registers, m, cell / 2) >> (four * 2 * unit_bits % 32);
+        let unit = |n: usize| {
+            (pair >> (n * unit_bits) & ((1 << unit_bits) - 1))
+                << ((places as usize >> (2 * n) & 3) * unit_bits)
+        };
+        (unit(0) | unit(1)) >> within & 0xffff_ffff
+    }
+
+    #[inline]
+    fn held(&self, registers: &Registers, m: usize, cell: usize) -> u64 {
         self.cell(
             registers,
             &self.a,

@@ -235,7 +235,8 @@ pub(super) fn function(o: &mut Operands<'_>) -> Option<Execute> {
         "TANH" => f64::tanh,
         _ => return None,
     };
-    let format = o.pick(HALVES).unwrap_or(F32);
+    let pairs = o.pick(&[("F16x2", F16), ("BF16x2", BF16)]);
+    let format = pairs.or(o.pick(HALVES)).unwrap_or(F32);
     let (upper, reciprocal) = (name.ends_with("64H"), name.starts_with('R'));
     let flush = name != "TANH" && format != F16;
     let to = o.output()?;
@@ -257,8 +258,11 @@ pub(super) fn function(o: &mut Operands<'_>) -> Option<Execute> {
                     approximation.rounding,
                 )
             } else {
-                let value = function(format.value(format.flush(bits >> shift, flush)));
-                format.flush(format.bits(value, approximation.rounding), flush) as u32
+                let of = |bits: u64| {
+                    let value = function(format.value(format.flush(bits, flush)));
+                    format.flush(format.bits(value, approximation.rounding), flush) as u32
+                };
+                pairs.map_or(0, |_| of(bits >> 16) << 16) | of(bits >> shift)
             };
         }
         registers.write(to, &values, mask);

@@ -148,7 +148,7 @@ impl Step {
         };
         if name.ends_with("MMA") || matches!(name, "LDSM" | "STSM" | "MOVM") {
             self.role = Role::Collective;
-        } else if matches!(name, "SYNCS" | "ARRIVES") {
+        } else if matches!(name, "SYNCS" | "ARRIVES" | "BLKCP") {
             // An arrival faults if the mbarrier in memory expects none.
             self.address = Some(Slots::ALL);
         } else if name == "BPT" {

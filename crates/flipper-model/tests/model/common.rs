@@ -17,16 +17,15 @@ pub fn read(path: &str) -> Vec<u8> {
 
 /// Compiles a source file with the corpus's flags.
 pub fn compile(path: &str, sm: u16) -> Vec<u8> {
+    compile_with(path, &[&format!("-arch=sm_{sm}")])
+}
+
+pub fn compile_with(path: &str, flags: &[&str]) -> Vec<u8> {
     let cubin = tempfile::NamedTempFile::new().unwrap();
     let status = Command::new("nvcc")
-        .args([
-            "-cubin",
-            "-std=c++17",
-            "-fmad=false",
-            &format!("-arch=sm_{sm}"),
-            path,
-            "-o",
-        ])
+        .args(["-cubin", "-std=c++17", "-fmad=false"])
+        .args(flags)
+        .args([path, "-o"])
         .arg(cubin.path())
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .status()

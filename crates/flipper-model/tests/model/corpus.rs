@@ -3,7 +3,7 @@
 use flipper_model::{End, Schedule};
 use serde::Deserialize;
 
-use crate::common::{Case, compile, program, read, under, words};
+use crate::common::{Case, compile_with, program, read, under, words};
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -59,7 +59,11 @@ fn judge(
 }
 
 fn manifest() -> Manifest {
-    serde_json::from_slice(&read("tests/corpus/manifest.json")).unwrap()
+    let mut manifest: Manifest =
+        serde_json::from_slice(&read("tests/corpus/manifest.json")).unwrap();
+    let triton: Vec<Module> = serde_json::from_slice(&read("tests/corpus/triton.json")).unwrap();
+    manifest.modules.extend(triton);
+    manifest
 }
 
 fn stored(module: &str, sm: u16) -> Vec<u8> {
@@ -78,7 +82,8 @@ fn case(manifest: &Manifest, kernel: &Kernel, input: &Input) -> Case {
             ),
             ("out", vec![0; 4 * manifest.out_words]),
         ],
-        scalars: vec![input.n, input.key],
+        // Triton adds two pointers.
+        scalars: vec![input.n, input.key, 0, 0, 0, 0],
     }
 }
 
@@ -106,12 +111,14 @@ pub fn images() -> Vec<Vec<u8>> {
         .collect()
 }
 
-/// Runs every kernel of the cubin that `build` gives for each module's name.
-fn replay(build: impl Fn(&str) -> Vec<u8>) {
+/// Runs every kernel of the cubin that `build` gives for each module's name, if it gives one.
+fn replay(build: impl Fn(&str) -> Option<Vec<u8>>) {
     let manifest = manifest();
     let (mut kernels, mut failures) = (0, Vec::new());
     for module in &manifest.modules {
-        let image = build(&module.name);
+        let Some(image) = build(&module.name) else {
+            continue;
+        };
         let recordings = words(&read(&format!(
             "tests/corpus/recordings/{}.bin",
             module.name
@@ -144,23 +151,46 @@ fn replay(build: impl Fn(&str) -> Vec<u8>) {
 
 #[test]
 fn sm_90_builds_write_what_hopper_wrote() {
-    replay(|module| stored(module, 90));
+    replay(|module| Some(stored(module, 90)));
 }
 
 #[test]
 fn sm_100_builds_write_the_same() {
-    replay(|module| stored(module, 100));
+    replay(|module| Some(stored(module, 100)));
 }
 
 #[test]
 fn sm_120_builds_write_the_same() {
-    replay(|module| stored(module, 120));
+    replay(|module| Some(stored(module, 120)));
 }
 
 #[test]
 #[ignore = "needs nvcc"]
 fn builds_for_the_other_targets_write_the_same() {
     for sm in [103, 110, 121] {
-        replay(|module| compile(&format!("tests/corpus/kernels/{module}.cu"), sm));
+        replay(|module| build(module, sm, module == "linked"));
     }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn builds_that_are_linked_from_relocatable_code_write_the_same() {
+    let calling = ["control", "floats", "library", "memory", "pipelines"];
+    for sm in [90, 120] {
+        replay(|module| calling.contains(&module).then(|| build(module, sm, true))?);
+    }
+}
+
+fn build(module: &str, sm: u16, is_linked: bool) -> Option<Vec<u8>> {
+    let arch = format!(
+        "-arch=sm_{sm}{}",
+        if module == "formats" { "a" } else { "" }
+    );
+    let link: &[_] = if is_linked {
+        &["-rdc=true", "-dlink", "-w"]
+    } else {
+        &[]
+    };
+    let path = format!("tests/corpus/kernels/{module}.cu");
+    (!module.starts_with("triton")).then(|| compile_with(&path, &[&[&arch[..]], link].concat()))
 }

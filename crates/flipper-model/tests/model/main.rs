@@ -1,10 +1,12 @@
 //! The model against hardware recordings, against nvdisasm, and on broken code.
 
+mod cases;
 mod common;
 mod corpus;
 mod endings;
 mod meanings;
 mod nvdisasm;
+mod pipelines;
 mod probes;
 mod proofs;
 mod reference;

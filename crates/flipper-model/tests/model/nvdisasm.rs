@@ -90,7 +90,10 @@ fn differences(sm: u16, words: impl IntoIterator<Item = Word>) -> Vec<String> {
     let compare = |(index, text): (usize, &str)| {
         let text = Vec::from_iter(text.split_whitespace()).join(" ");
         let (theirs, ours) = (text.replace(".reuse", "").replace(" ,", ","), ours(index));
-        (ours != theirs).then(|| format!("sm_{sm} {}: `{ours}`, not `{theirs}`", words[index]))
+        let name = op::mnemonic(Target::new(sm), words[index]).unwrap_or("no name");
+        let is_named = theirs.split([' ', '.']).find(|it| !it.starts_with('@')) == Some(name);
+        (ours != theirs || !is_named)
+            .then(|| format!("sm_{sm} {}: {name}, `{ours}`, not `{theirs}`", words[index]))
     };
     texts.into_iter().filter_map(compare).collect()
 }

@@ -98,7 +98,7 @@ const TO_F64: Part = Fixed(75, 78, 3);
 pub(super) const ROWS: &[Row] = &[
     row("MOV", 0x002, ANY_B, &[D, BITS_B, Fixed(72, 76, 15)]),
     row("MOV", 0x002, REGISTER_B, &[Choice(80, 81, "#,64"), D, BITS_B, Fixed(72, 76, 15)]).on(SM12X),
-    one("MOV", 0xc02 + U, &[Choice(84, 85, "#,SPILL"), D, BITS_B, Fixed(72, 76, 15)]).on(BLACKWELL),
+    one("MOV", 0xc02 + U, &[Choice(88, 89, "#,SPILL"), D, BITS_B, Fixed(72, 76, 15)]).on(BLACKWELL),
     one("MOV", 0x402, &[Always("64"), D, Immediate(24, 88, Unsigned)]).on(SM12X),
     one("MOV", 0x882, &[D, BITS_B]).uniform(),
     one("MOV", 0xc82 + U, &[On(SM12X, &[Flag(80, "64")], &[]), D, BITS_B]).uniform(),
@@ -194,8 +194,11 @@ pub(super) const ROWS: &[Row] = &[
     row("FCHK", 0x102, ANY_B, &[Out(81), F32_A, F32_B]),
     row("MUFU", 0x108, ANY_B, &[Choice(74, 78, "COS,SIN,EX2,LG2,RCP,RSQ,#,#,SQRT,TANH"), D, F32_B]),
     row("MUFU", 0x108, REGISTER_B, &[
-        Choice(74, 78, "#,#,EX2,#,#,#,#,#,#,TANH"), Choice(72, 74, "#,F16,BF16"), D, F32_B, Select(60, 61, ",H1"),
+        Choice(74, 78, "#,#,EX2,#,#,#,#,#,#,TANH"), Choice(72, 74, "#,F16,BF16"), D, Source(Slot::B, F32, Signs::Minus), Select(60, 61, ",H1"),
     ]),
+    row("MUFU", 0x108, REGISTER_B, &[
+        Choice(74, 78, "#,#,EX2"), Scattered(&[72, 73, 80], "#,#,#,F16x2,BF16x2"), D, F32_B,
+    ]).on(SM103),
     row("MUFU", 0x108, ANY_B, &[Choice(74, 78, "#,#,#,#,#,#,RCP64H,RSQ64H"), D, F64_B]),
 
     row("DADD", 0x029, ANY_C, &[ROUND, D, F64_A, F64_C]),

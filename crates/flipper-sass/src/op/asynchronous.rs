@@ -23,6 +23,8 @@ pub(super) const ROWS: &[Row] = &[
     ]),
     one("LDGDEPBAR", 0x9af, &[]),
     one("DEPBAR", 0x91a, &[Choice(47, 48, "#,LE"), Name(44, 47, "SB0,SB1,SB2,SB3,SB4,SB5"), Immediate(38, 44, Unsigned)]),
+    one("BLKCP", 0x3ba + U, &[Choice(73, 75, "#,S.G,G.S"), Pointer(32), Pointer(24), Reg(64)]).uniform(),
+    one("TMACMDFLUSH", 0x9b7, &[]).uniform(),
     one("ARRIVES", 0x9b0 + U, &[
         Always("LDGSTSBAR"), Always("64"), Fixed(73, 76, 5), On(SM90, &[Choice(70, 72, COUNTED)], &[Choice(76, 78, COUNTED)]), AT,
     ]),

@@ -44,9 +44,9 @@ const HALF: Part = Select(88, 89, ",H1");
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
-    row("FADD2", 0x04b, ANY_C, &[PACKED, ADDEND, LAST_PAIR]).on(SM10X.and(SM110)),
-    row("FMUL2", 0x04a, ANY_B, &[PACKED, FACTOR]).on(SM10X.and(SM110)),
-    row("FFMA2", 0x049, ANY_BC, &[PACKED, FACTOR, FLOAT_C, LAST_PAIR]).on(SM10X.and(SM110)),
+    row("FADD2", 0x04b, ANY_C, &[PACKED, ADDEND, LAST_PAIR]).on(SM10X),
+    row("FMUL2", 0x04a, ANY_B, &[PACKED, FACTOR]).on(SM10X),
+    row("FFMA2", 0x049, ANY_BC, &[PACKED, FACTOR, FLOAT_C, LAST_PAIR]).on(SM10X),
     row("FHADD", 0x021, REGISTER_C, &[MIXED, ADDEND]).on(BLACKWELL),
     row("FHFMA", 0x023, REGISTER_B | REGISTER_C, &[MIXED, FLOAT_B, Select(84, 85, ",H1"), FLOAT_C]).on(BLACKWELL),
 
@@ -54,12 +54,13 @@ pub(super) const ROWS: &[Row] = &[
         FINITE, RELU, Choice(76, 77, "F16,BF16"), Always("F32"), Always("PACK_AB"), NEAREST_OR_ZERO, D, Reg(24), PLAIN_B, NO_C,
     ]),
     row("F2FP", 0x03e, ANY_B, &[
-        FINITE, RELU, Scattered(&[76, 86], "#,#,#,TF32"), Always("F32"), Scattered(&[78, 89], "#,#,#,PACK_B"), NEAREST_OR_ZERO,
+        RELU, Scattered(&[76, 86], "#,#,#,TF32"), Always("F32"), Scattered(&[78, 89], "#,#,#,PACK_B"), NEAREST_OR_ZERO,
         D, NO_A, PLAIN_B, NO_C,
     ]),
     row("F2FP", 0x03e, ANY_BC, &[SATURATED, TO_BYTE, PACK, D, Reg(24), PLAIN_B, MERGED]),
     row("F2FP", 0x03e, ANY_B, &[
-        SATURATED, Scattered(&[76, 85, 86], "#,#,#,E2M1,#,#,E2M3,E3M2"), PACK, D, Reg(24), PLAIN_B, MERGED,
+        SATURATED, Scattered(&[76, 85, 86], "#,#,#,E2M1,#,#,E2M3,E3M2"), PACK, D, Reg(24), PLAIN_B,
+        If(86, &[MERGED], &[Source(Slot::C, F32, Signs::None)]),
     ]).on(BLACKWELL),
     row("F2FP", 0x03e, ANY_B, &[
         FINITE, Choice(86, 88, "#,#,#,E8"), PACK, Choice(79, 81, "#,#,RP,RZ"), D, Reg(24), PLAIN_B, MERGED,

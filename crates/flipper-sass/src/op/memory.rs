@@ -129,7 +129,7 @@ pub(super) const ROWS: &[Row] = &[
 
     one("MEMBAR", 0x992, &[Choice(79, 80, "SC,ALL"), Choice(76, 79, "CTA,SM,GPU,SYS,#,VC")]),
     one("CCTL", 0x98f, &[Fixed(87, 91, 4), Always("IVALL"), Fixed(24, 32, 255)]),
-    one("CCTL", 0x98f, &[E, Choice(87, 91, "PF1,PF2,#,#,#,#,#,#,#,PML2"), Address(32, 64)]),
+    one("CCTL", 0x98f, &[E, Choice(87, 91, "PF1,PF2,#,#,#,#,#,#,#,PML2,#,RML2"), Address(32, 64)]),
     one("ERRBAR", 0x9ab, &[]),
     one("CGAERRBAR", 0x5ab, &[]),
 ];

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use crate::{Form, Target, Word};
 
 /// Written by `scripts/mnemonics.py`. A line has a mnemonic, its opcodes with bit 91 as their
-/// thirteenth, a mask and the value that it must leave of bits 72 and up, and the architectures.
+/// thirteenth, a mask and the value that it must leave of bits 60 and up, and the architectures.
 const TABLE: &str = include_str!("mnemonics.tsv");
 
 struct Entry {
@@ -27,8 +27,8 @@ static ENTRIES: LazyLock<HashMap<u64, Vec<Entry>>> = LazyLock::new(|| {
         for code in codes.split(' ') {
             entries.entry(hex(code)).or_default().push(Entry {
                 name,
-                mask: u128::from(hex(mask)) << 72,
-                value: u128::from(hex(value)) << 72,
+                mask: u128::from(hex(mask)) << 60,
+                value: u128::from(hex(value)) << 60,
                 sms: sms.split(' ').flat_map(str::parse).collect(),
             });
         }

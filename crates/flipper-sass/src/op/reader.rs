@@ -136,6 +136,12 @@ impl Reader {
                 uniform: None,
                 offset: self.take_signed(start, end) * unit,
             },
+            Part::Pointer(at) => Operand::Address {
+                descriptor: None,
+                base: self.register(at, uniform),
+                uniform: None,
+                offset: 0,
+            },
             Part::Absolute => {
                 let address = 4 * (self.take(34, 81) << 8 | self.take(16, 24));
                 Operand::plain(Value::Immediate(address, Notation::Unsigned))

@@ -8,7 +8,9 @@ use crate::Target;
 pub(super) struct Chips(u8);
 
 pub(super) const SM90: Chips = Chips(1);
-pub(super) const SM10X: Chips = Chips(2);
+const SM100: Chips = Chips(2);
+pub(super) const SM103: Chips = Chips(16);
+pub(super) const SM10X: Chips = SM100.and(SM103);
 pub(super) const SM110: Chips = Chips(4);
 pub(super) const SM12X: Chips = Chips(8);
 pub(super) const BLACKWELL: Chips = SM10X.and(SM110).and(SM12X);
@@ -20,7 +22,8 @@ impl Chips {
     pub(super) fn of(target: Target) -> Option<Chips> {
         match target.sm {
             90 => Some(SM90),
-            100 | 103 => Some(SM10X),
+            100 => Some(SM100),
+            103 => Some(SM103),
             110 => Some(SM110),
             120 | 121 => Some(SM12X),
             _ => None,
@@ -116,6 +119,8 @@ pub(super) enum Part {
     Address(u8, u8),
     /// As `Address`, with the register's position first, and last the bytes in a unit of the offset.
     ScaledAddress(u8, u8, u8, i64),
+    /// An address that is a register alone.
+    Pointer(u8),
     /// Adds the uniform register at this position to the address, if bit 91 is set.
     Plus(u8),
     /// Gives the address the descriptor at this position.

@@ -96,7 +96,7 @@ pub(super) const ROWS: &[Row] = &[
     one("CALL", 0x944, &[Always("REL"), NO_DEPTH, WHEN, Target]),
     one("CALL", 0x344, &[Always("REL"), Choice(86, 87, "#,NOINC"), WHEN, A, Target]),
     one("CALL", 0x343, &[Always("ABS"), NO_DEPTH, WHEN, A]),
-    one("CALL", 0x943, &[Always("ABS"), NO_DEPTH, WHEN, Absolute]),
+    one("CALL", 0x943, &[Always("ABS"), NO_DEPTH, WHEN, Absolute, Fixed(110, 113, 7)]),
     one("RPCMOV", 0x353, &[Always("32"), D, RETURN_ADDRESS]),
     one("RPCMOV", 0x352, &[Always("32"), RETURN_ADDRESS, Reg(32)]),
     one("RET", 0x950, &[Choice(85, 86, "REL,ABS"), Flag(86, "NODEC"), WHEN, A, If(85, &[Distance], &[Target])]),

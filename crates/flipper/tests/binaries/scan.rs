@@ -185,3 +185,24 @@ fn pascal_is_counted_as_nvdisasm_12_8_lists_it() {
     );
     flipper("scan --sites", &[&file]).expect(1, "counted but not listed");
 }
+
+#[test]
+fn an_instruction_whose_operands_are_not_decoded_is_selected_by_name() {
+    let scratch = Scratch::new();
+    let mut bytes = read(&sample(SM_120));
+    let cubin = flipper_cubin::Cubin::parse(&bytes).unwrap();
+    let first = cubin.kernel("plain").unwrap().unwrap().file_offset;
+    // nvdisasm reads this as `UCGABAR_WAIT`.
+    let word = 0x000f_c200_0800_0000_0000_0000_0000_7dc7_u128;
+    bytes[first..first + 16].copy_from_slice(&word.to_le_bytes());
+    let file = scratch.write("cluster-barrier", bytes);
+    for select in ["opcode=ucgabar_wait", "matches=^UCGABAR"] {
+        let scan = flipper(&format!("scan --json --sites --select {select}"), &[&file]);
+        assert_eq!(scan.stderr, "");
+        let sites = scan.json()["sites"].take();
+        assert_eq!(sites.as_array().unwrap().len(), 1);
+        assert_eq!(sites[0]["mnemonic"], "UCGABAR_WAIT");
+    }
+    flipper("scan --kernel plain --select matches=EXIT", &[&file])
+        .expect(0, "warning: 1 instructions that flipper cannot decode");
+}

@@ -36,3 +36,5 @@ __device__ inline float unit(u32 x) { return (x * 0x9e3779b1u >> 8) * 0x1p-24f; 
 
 // A float's bits, with one pattern for every NaN, since compilers need not keep a NaN's payload.
 __device__ inline u32 bits(float x) { return x != x ? 0x7fffffffu : __float_as_uint(x); }
+
+__device__ inline u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }

@@ -45,8 +45,8 @@ const UNTIMED: [&str; 10] = [
 const LARGEST_BLOCK: u32 = 128;
 /// How long a sleep lasts varies, and so does the time of any mutant that waits for this kernel's.
 const SLEEPING_KERNEL: &str = "sleeper";
-/// The model cannot run it, so a mutant of its would be withheld, and unmeasured in every audit.
-const UNREHEARSED_KERNEL: &str = "sync_beside_tensor";
+/// Baselines hold no mutant of it, so one would be unmatched in every audit against them.
+const UNMUTATED_KERNEL: &str = "sync_beside_tensor";
 
 /// The suite's kernels, for the driver to compile.
 const PTX: [(&str, &str); 2] = [
@@ -73,7 +73,7 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
     }));
     for spec in &mut untimed {
         spec.measure = spec.measure.untimed();
-        if spec.kernel.name == UNREHEARSED_KERNEL {
+        if spec.kernel.name == UNMUTATED_KERNEL {
             spec.mutations = Arc::new([]);
         }
     }
