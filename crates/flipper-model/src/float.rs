@@ -127,11 +127,6 @@ impl Format {
             F64 => f64::from_bits(bits),
             F32 => f32::from_bits(bits as u32).into(),
             BF16 => f32::from_bits((bits as u32) << 16).into(),
-            // A half's bits, moved into place, are a float that is 2^112 too small.
-            F16 if bits & self.infinity() != self.infinity() && bits & self.infinity() != 0 => {
-                let moved = (bits as u32 & 0x8000) << 16 | (bits as u32 & 0x7fff) << 13;
-                f32::from_bits(moved + (112 << 23)).into()
-            }
             _ => {
                 let exact = self.exact(bits);
                 let magnitude = match (bits & (self.sign() - 1)).checked_sub(self.infinity()) {
@@ -146,6 +141,26 @@ impl Format {
                 }
             }
         }
+    }
+
+    /// A narrower number than a double as `significand * 2^exponent`. A subnormal has the format's
+    /// least exponent and zero one far below all; an infinity or a NaN is its own significand.
+    #[inline(always)]
+    pub fn split(self, bits: u64) -> (f32, i32) {
+        let (magnitude, one) = (bits & (self.sign() - 1), 1 << self.fraction_bits);
+        let biased = (magnitude >> self.fraction_bits) as i32;
+        let whole = (magnitude & (one - 1) | if biased == 0 { 0 } else { one }) as i32;
+        let significand = match magnitude.checked_sub(self.infinity()) {
+            None => whole as f32 / one as f32,
+            Some(0) => f32::INFINITY,
+            Some(_) => f32::NAN,
+        };
+        let sign = u32::from(bits & self.sign() != 0) << 31;
+        let exponent = biased.max(1) + 1 - (1 << (self.exponent_bits - 1));
+        (
+            f32::from_bits(significand.to_bits() | sign),
+            if magnitude == 0 { -1000 } else { exponent },
+        )
     }
 
     fn exact(self, bits: u64) -> Exact {

@@ -40,7 +40,7 @@ impl Narrow {
     }
 
     /// The exponent of the smallest normal number.
-    pub fn least_exponent(self) -> i32 {
+    fn least_exponent(self) -> i32 {
         2 - (1 << (self.exponent_bits - 1))
     }
 

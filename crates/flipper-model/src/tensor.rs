@@ -7,57 +7,42 @@
 pub(crate) const COLUMNS: usize = 8;
 
 const KEPT_BITS: i32 = 25;
-/// The exponent of a zero, which must never be the largest.
-const NO_EXPONENT: i32 = -1000;
+/// Below that of any product but zero.
+const LEAST_EXPONENT: i32 = -500;
 
-/// Numbers as `significand * 2^exponent`, where a subnormal has its format's least exponent.
-/// An infinity or a NaN is its own significand.
-#[derive(Clone, Copy)]
-pub(crate) struct Terms<const N: usize> {
-    significands: [f32; N],
-    exponents: [i32; N],
+/// A number as [`Format::split`](crate::float::Format::split) gives it.
+pub(crate) type Term = (f32, i32);
+
+/// A row of B or C.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    significands: [f32; COLUMNS],
+    exponents: [i32; COLUMNS],
 }
 
-impl<const N: usize> Terms<N> {
-    pub const ZEROS: Terms<N> = Terms {
-        significands: [0.0; N],
-        exponents: [NO_EXPONENT; N],
-    };
-
+impl Terms {
     #[inline]
-    pub fn set(&mut self, index: usize, value: f64, least_exponent: i32) {
-        let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(least_exponent, 128);
-        self.significands[index] = (value * power(-exponent)) as f32;
-        self.exponents[index] = if value == 0.0 { NO_EXPONENT } else { exponent };
+    pub fn set(&mut self, column: usize, (significand, exponent): Term) {
+        (self.significands[column], self.exponents[column]) = (significand, exponent);
     }
 }
 
-#[inline]
-fn power(exponent: i32) -> f64 {
-    f64::from_bits(((exponent + 1023) as u64) << 52)
-}
-
-/// A row of `a * b + c`, not yet rounded to its format, and whether any term lost bits.
-pub(crate) fn row<const K: usize>(
-    a: &Terms<K>,
-    b: &[Terms<COLUMNS>],
-    c: &Terms<COLUMNS>,
-) -> ([f64; COLUMNS], bool) {
-    let factors = a.significands.into_iter().zip(a.exponents);
-    let terms = factors.zip(b).chain([((1.0, 0), c)]);
-    let mut top = [NO_EXPONENT / 2; COLUMNS];
-    terms.clone().for_each(|((_, exponent), b)| {
-        for n in 0..COLUMNS {
-            top[n] = top[n].max(exponent + b.exponents[n]);
+/// The sum of each `a` times its row of `b`, not yet rounded to its format, and whether any term
+/// lost bits. Wrapping arithmetic keeps the loops vectorised where overflow is checked.
+pub(crate) fn row(a: &[Term], b: &[Terms]) -> ([f64; COLUMNS], bool) {
+    let mut top = [LEAST_EXPONENT; COLUMNS];
+    for (&(_, exponent), b) in a.iter().zip(b) {
+        for (top, &other) in top.iter_mut().zip(&b.exponents) {
+            *top = exponent.wrapping_add(other).max(*top);
         }
-    });
+    }
     // A term has up to 27 bits, so it is summed in two parts that a float holds exactly.
     let [mut upper, mut lower, mut lost] = [[0f32; COLUMNS]; 3];
-    terms.clone().for_each(|((significand, exponent), b)| {
+    for (&(significand, exponent), b) in a.iter().zip(b) {
         for n in 0..COLUMNS {
-            let shift = (exponent + b.exponents[n] - top[n]).max(-50) + KEPT_BITS;
-            let term =
-                significand * b.significands[n] * f32::from_bits(((shift + 127) as u32) << 23);
+            let below = exponent.wrapping_add(b.exponents[n]).wrapping_sub(top[n]);
+            let scale = below.max(-50).wrapping_add(KEPT_BITS + 127) << 23;
+            let term = significand * b.significands[n] * f32::from_bits(scale as u32);
             let high = nearest(term, 4096.0);
             let low = nearest(term - high, 1.0);
             let error = term - high - low;
@@ -70,14 +55,17 @@ pub(crate) fn row<const K: usize>(
                 };
             lost[n] += error.abs();
         }
-    });
-    let sums = std::array::from_fn(|n| match upper[n].is_finite() {
-        true => (f64::from(upper[n]) + f64::from(lower[n])) * power(top[n] - KEPT_BITS),
-        false => terms
-            .clone()
-            .map(|((a, _), b)| f64::from(a * b.significands[n]))
-            .sum(),
-    });
+    }
+    let mut sums = [0.0; COLUMNS];
+    for (n, sum) in sums.iter_mut().enumerate() {
+        let unit = f64::from_bits(((top[n] - KEPT_BITS + 1023) as u64) << 52);
+        *sum = match upper[n].is_finite() {
+            true => (f64::from(upper[n]) + f64::from(lower[n])) * unit,
+            false => (a.iter().zip(b))
+                .map(|(a, b)| f64::from(a.0 * b.significands[n]))
+                .sum(),
+        };
+    }
     (sums, lost.iter().any(|&lost| lost > 0.0))
 }
 

@@ -12,6 +12,7 @@ mod lanewise;
 mod matrix;
 mod operands;
 mod predicate;
+mod product;
 mod real;
 mod special;
 
@@ -170,10 +171,11 @@ fn action(o: &mut Operands<'_>, offset: Offset) -> Option<Action> {
         "SYNCS" if o.has("CCTL") => nothing(),
         "LDSM" | "STSM" => matrix::access(o)?,
         "MOVM" => matrix::rearrange(o)?,
-        "HMMA" => matrix::halves(o)?,
-        "QMMA" => matrix::quarters(o)?,
-        "IMMA" | "BMMA" => matrix::integers(o)?,
-        "DMMA" => matrix::doubles(o)?,
+        "HMMA" => product::halves(o)?,
+        "QMMA" => product::quarters(o)?,
+        "IMMA" => product::bytes(o)?,
+        "BMMA" => product::bits(o)?,
+        "DMMA" => product::doubles(o)?,
         "QSPC" => access::query_space(o)?,
         "S2R" | "CS2R" => special::read(o)?,
         "LEPC" => special::address(o, offset)?,
