@@ -1,4 +1,4 @@
-//! The kernels of `tests/cases`, which are of the kinds that users bring, against the host's results.
+//! Kernels of the kinds that users bring, against the host's results.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +14,8 @@ enum Argument {
 
 use Argument::{Buffer, Word};
 
-fn images(name: &str) -> [Vec<u8>; 3] {
-    [90, 100, 120].map(|sm| compile(&format!("tests/cases/{name}.cu"), sm))
+fn images(path: &str) -> [Vec<u8>; 3] {
+    [90, 100, 120].map(|sm| compile(&format!("{path}.cu"), sm))
 }
 
 fn random(count: usize) -> Vec<u32> {
@@ -82,9 +82,12 @@ fn finish(
 #[test]
 #[ignore = "needs nvcc"]
 fn copies_and_mbarriers_reverse_a_block() {
-    let (input, library) = (random(64), images("library"));
+    let (input, library) = (random(64), images("tests/cases/library"));
     let arguments = [Buffer(vec![0; 64]), Buffer(input.clone()), Word(64)];
-    let (copy, barrier) = (images("cp_async"), images("mbarrier"));
+    let (copy, barrier) = (
+        images("tests/cases/cp_async"),
+        images("tests/cases/mbarrier"),
+    );
     for (images, name) in [
         (&copy, "k"),
         (&barrier, "k"),
@@ -101,9 +104,13 @@ fn copies_and_mbarriers_reverse_a_block() {
 #[ignore = "needs nvcc"]
 fn one_lane_is_elected() {
     let arguments = [Buffer(vec![0; 64]), Buffer(Vec::from_iter(0..64)), Word(64)];
-    finish(&images("elect"), "k", [1, 64], &arguments, |buffers| {
-        assert_eq!(buffers[0], Vec::from_iter(1..65))
-    });
+    finish(
+        &images("tests/cases/elect"),
+        "k",
+        [1, 64],
+        &arguments,
+        |buffers| assert_eq!(buffers[0], Vec::from_iter(1..65)),
+    );
 }
 
 #[test]
@@ -122,14 +129,20 @@ fn a_hash_table_counts_its_keys() {
         zeros(1),
         Word(250),
     ];
-    finish(&images("hash"), "insert", [4, 64], &arguments, |buffers| {
-        let table = buffers[0].iter().copied().zip(buffers[1].iter().copied());
-        assert_eq!(
-            BTreeMap::from_iter(table.filter(|&(key, _)| key != 0)),
-            counts
-        );
-        assert_eq!(buffers[3], [counts.len() as u32]);
-    });
+    finish(
+        &images("../../docs/tutorial/hash"),
+        "insert",
+        [4, 64],
+        &arguments,
+        |buffers| {
+            let table = buffers[0].iter().copied().zip(buffers[1].iter().copied());
+            assert_eq!(
+                BTreeMap::from_iter(table.filter(|&(key, _)| key != 0)),
+                counts
+            );
+            assert_eq!(buffers[3], [counts.len() as u32]);
+        },
+    );
 }
 
 #[test]
@@ -169,15 +182,19 @@ fn attention_finds_each_row_s_best_score() {
         Buffer(vec![0; ROWS]),
         Word(ROWS as u32),
     ];
-    finish(&images("attn"), "qk", [2, 128], &arguments, |buffers| {
-        assert_eq!(buffers[2], expected)
-    });
+    finish(
+        &images("../../scripts/syncs/attn"),
+        "qk",
+        [2, 128],
+        &arguments,
+        |buffers| assert_eq!(buffers[2], expected),
+    );
 }
 
 #[test]
 #[ignore = "needs nvcc"]
 fn a_tree_is_searched_and_its_assertion_can_fail() {
-    let images = images("bvh");
+    let images = images("tests/cases/bvh");
     let node = |span: [f32; 2], children: [i32; 2]| {
         [span.map(f32::to_bits), children.map(|it| it as u32)].concat()
     };
