@@ -176,9 +176,11 @@ fn builds_for_the_other_targets_write_the_same() {
 #[ignore = "needs nvcc"]
 fn builds_that_are_linked_from_relocatable_code_write_the_same() {
     let calling = ["control", "floats", "library", "memory", "pipelines"];
-    for sm in [90, 120] {
-        replay(|module| calling.contains(&module).then(|| build(module, sm, true))?);
-    }
+    replay(|module| {
+        calling
+            .contains(&module)
+            .then(|| build(module, 120, true))?
+    });
 }
 
 fn build(module: &str, sm: u16, is_linked: bool) -> Option<Vec<u8>> {

@@ -206,8 +206,10 @@ fn stretches(
             lanes: format!("{:08x}", last.lanes),
             from: first.offset.0,
             to: last.offset.0,
-            last: Word::at(code, last.offset)
-                .map_or_else(String::new, |word| listing::text(table, word, last.offset)),
+            last: Word::at(code, last.offset).map_or_else(
+                || "(in a linked function)".into(),
+                |word| listing::text(table, word, last.offset),
+            ),
             source: lines.at(last.offset),
             instructions: group.len(),
             then,
