@@ -5,6 +5,7 @@ use flipper_sass::{Table, Target};
 use super::machine::Condition;
 use super::results::{MutantResult, Results, was_split};
 use super::sync::NO_ADVICE;
+use super::workload::Runs;
 use crate::judge::record::{Ending, Environment, ReadBack};
 use crate::plan::{Backend, Change, Plan, Rules, Shard};
 use crate::types::Verdict;
@@ -13,7 +14,7 @@ use crate::types::text::{amount, count};
 /// From this architecture on, compilers leave at least eight spare words after a kernel.
 const FIRST_WITH_PADDING: u16 = 80;
 
-pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
+pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<String> {
     let mut notes = Vec::new();
     let own = results.experiments.iter();
     for experiment in own.filter(|it| it.recorded.is_none() || results.experiments.len() == 1) {
@@ -80,11 +81,14 @@ pub fn notes(results: &Results, plan: &Plan, out_of_time: bool) -> Vec<String> {
     if plan.screen && plan.backend == Backend::Gpu {
         notes.push("Screening cannot show that there is no effect. Only mutants that differed or were picked with --time were timed.".into());
     }
-    if let Some(program) = plan.workload.as_ref().filter(|_| out_of_time) {
-        let budget = amount(program.budget_seconds);
-        notes.push(format!(
-            "The budget of {budget} s ran out; raise `budget` to finish."
-        ));
+    if let Some(runs) = runs {
+        notes.extend(plan.mutants.iter().filter_map(|it| runs.dilution(it.id)));
+        if runs.out_of_time {
+            let budget = amount(runs.program.budget_seconds);
+            notes.push(format!(
+                "The budget of {budget} s ran out; raise `budget` to finish."
+            ));
+        }
     }
     let widened = plan.experiments.iter().filter(|it| it.is_widened());
     if let cases @ 1.. = widened.count() {

@@ -219,7 +219,7 @@ impl<'a> Judge<'a> {
         };
         let is_void = results.voids().next().is_some();
         results.exit = exit(&results.mutants, is_void, plan.backend);
-        results.notes = notes::notes(&results, plan, self.runs.is_some_and(|it| it.out_of_time));
+        results.notes = notes::notes(&results, plan, self.runs.as_ref());
         results
     }
 

@@ -147,6 +147,7 @@ impl Run {
         let records = [
             Record::Environment(from_value(environment).unwrap()),
             Record::Baseline(Baseline {
+                unlike_recording: Vec::new(),
                 buffers: Vec::new(),
                 experiment,
                 model: prediction(Vec::new()),

@@ -83,6 +83,13 @@ impl Times {
         }
     }
 
+    /// Whether the interval of every measure lies nearer to zero than this.
+    pub fn lie_within(&self, limit: f64) -> bool {
+        let all = self.others.iter().map(|it| &it.timing);
+        let mut ends = all.chain([&self.typical]).flat_map(|it| it.interval);
+        ends.all(|end| end.abs() < limit)
+    }
+
     pub fn gravity(conclusion: Conclusion) -> u8 {
         match conclusion {
             Conclusion::Equivalent => 0,
@@ -204,9 +211,7 @@ impl Tests<'_> {
         let Times {
             typical, others, ..
         } = self.times(trial).filter(|_| trial.is_clean())?;
-        let enough = self
-            .margin
-            .min(SHARE_OF_DELAY * cycles as f64 * self.per_cycle());
+        let enough = self.enough(cycles);
         let others = others
             .iter()
             .filter(|it| it.is_own_clock)
@@ -217,6 +222,12 @@ impl Tests<'_> {
         let spread =
             typical.conclusion == Conclusion::Effect && typical.p_shift > typical.threshold;
         shifted.or(spread.then_some(&typical)).map(|it| it.estimate)
+    }
+
+    /// The least shift by which a delay of so many cycles shows.
+    pub fn enough(&self, cycles: u64) -> f64 {
+        self.margin
+            .min(SHARE_OF_DELAY * cycles as f64 * self.per_cycle())
     }
 
     pub fn margin_cycles(&self) -> f64 {

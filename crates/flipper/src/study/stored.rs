@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::audit::{Audit, History};
 use super::capture;
-use super::search::Outcome;
+use super::search::{Outcome, Saved};
 use crate::bundle::{self, Checked};
 use crate::recording::Index;
 use crate::report;
@@ -29,8 +29,8 @@ impl Stored {
             if Index::is_in(folder) {
                 return Ok(Stored::Capture(Index::open(folder)?.into()));
             }
-            if let Some(outcome) = Outcome::read(folder)? {
-                return Ok(Stored::Search(outcome.into()));
+            if Saved::is_at(folder) {
+                return Ok(Stored::Search(Saved::open(folder)?.outcome.into()));
             }
             if let Some(pool) = Pool::read(folder)? {
                 return Ok(Stored::Pool(pool.into()));

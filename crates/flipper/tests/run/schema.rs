@@ -114,6 +114,16 @@ fn the_schema_has_the_keys_and_choices_of_the_parser() {
 }
 
 #[test]
+fn a_recorded_launch_stands_alone_in_its_table() {
+    let schema = schema(&Lab::without_gpu());
+    assert!(is_valid(&schema, "kernel = { launch = 'a.json' }"));
+    assert!(!is_valid(
+        &schema,
+        "kernel = { launch = 'a.json', grid = 1 }"
+    ));
+}
+
+#[test]
 fn every_shipped_experiment_is_valid() {
     let schema = schema(&Lab::without_gpu());
     let folders = [

@@ -201,6 +201,20 @@ fn no_effect_needs_every_piece_and_says_where_it_is_weak() {
 }
 
 #[test]
+fn kernels_that_take_too_little_of_the_time_get_a_warning() {
+    let notes_with_all_taking = |nanoseconds: u32| {
+        let all = r#""all":{"launches":1,"nanoseconds":"#;
+        let longer = format!("{all}{nanoseconds}}}");
+        rejudged(|line| Some(line.replace(&format!("{all}500}}"), &longer)))["notes"].clone()
+    };
+    says(
+        &notes_with_all_taking(25_000),
+        "take 2% of all kernels' time, so a margin of 1% lets theirs change by 50% unseen",
+    );
+    assert!(!notes_with_all_taking(10_000).to_string().contains("unseen"));
+}
+
+#[test]
 fn missing_evidence_leaves_a_mutant_inconclusive() {
     let lab = lab();
     for (mode, code, why) in [

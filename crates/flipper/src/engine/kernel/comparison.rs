@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use flipper_stats::{Arm, Conclusion, Timing, block_order};
+use flipper_stats::{Arm, Block, Conclusion, Timing, block_order};
 
 use super::runner::{Purpose, Runner, Turn};
 use crate::engine::instrument::Altered;
@@ -96,6 +96,11 @@ impl<'a> Comparison<'a> {
             }
         })?;
         Ok(())
+    }
+
+    /// How much slower the copy's typical launch was, in each block so far.
+    pub fn shifts(&self) -> Vec<f64> {
+        self.trial.blocks().iter().map(Block::difference).collect()
     }
 
     /// The elements that decide for all: the gravest, and those that reach highest and lowest.

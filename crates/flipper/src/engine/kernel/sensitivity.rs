@@ -1,7 +1,7 @@
 //! The kernel's sensitivity control: planting a slowdown no larger than the margin, and detecting it.
 
 use flipper_gpu::Clock;
-use flipper_stats::{Block, Timing, median};
+use flipper_stats::{Timing, median};
 
 use super::comparison::Comparison;
 use super::runner::Runner;
@@ -152,25 +152,21 @@ fn calibrate(
     aim: f64,
 ) -> Result<Result<u64, (u64, Trial)>> {
     let (mut low, mut cost_of_low, mut high) = (0, 0.0, plant.largest() + 1);
-    // Events are too noisy to tell sizes apart that differ by less than a quarter.
+    // Events are too noisy to tell sizes apart that differ by less than a quarter, and their blocks
+    // are always scattered.
     let by_events = runner.subject.job.clock == Clock::Events;
+    let steps = &CALIBRATION_BLOCKS[..CALIBRATION_BLOCKS.len() - usize::from(by_events)];
     while low + 1 + if by_events { low / 4 } else { 0 } < high {
         let stalls = low.midpoint(high).min(4 * low.max(1));
         let copy = plant.stalled(stalls);
         let mut comparison = Comparison::new(&copy, number).comparing(0);
         let mut costs = Vec::new();
-        for blocks in CALIBRATION_BLOCKS {
+        for &blocks in steps {
             comparison.extend(runner, blocks)?;
             if comparison.trial.stop.is_some() {
                 return Ok(Err((stalls, comparison.trial)));
             }
-            costs = comparison
-                .trial
-                .blocks()
-                .iter()
-                .map(Block::difference)
-                .collect();
-
+            costs = comparison.shifts();
             let centre = median(&costs);
             if costs.iter().all(|cost| {
                 2.0 * (cost - centre).abs() <= (aim - centre.abs()).abs().max(aim / 4.0)

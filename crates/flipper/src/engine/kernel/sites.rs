@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use flipper_gpu::Clock;
 use flipper_sass::{Offset, Opcode};
-use flipper_stats::Conclusion;
+use flipper_stats::{Conclusion, median};
 
 use super::comparison::Comparison;
 use super::runner::Runner;
@@ -17,6 +17,8 @@ use crate::plan::{Mutant, Site, Subject};
 use crate::types::error::Result;
 
 /// A probe has the first many launches, and the second too if it has not seen all that it could.
+/// A recorded launch has only the first: a program has thousands of sites that never run, and one
+/// that is missed is only left out of the verdict.
 const PROBE_LAUNCHES: [usize; 2] = [16, 1024];
 const MASKS_KEPT: usize = 4;
 /// The first delay is the margin, but no more than this, as a loop may repeat it.
@@ -30,6 +32,8 @@ const SUPPOSED_TURNS: f64 = 16.0;
 /// Each further delay is this many times the last, as far as so many margins.
 const DELAY_FACTOR: u64 = 4;
 const MOST_MARGINS: f64 = 16.0;
+/// By events, a delay that has a longer one after it is given up if so many blocks hardly show it.
+const GLANCE_BLOCKS: usize = 5;
 /// Sets the numbers of these comparisons apart from all others in the run.
 const FIRST_NUMBER: u64 = 1 << 62;
 
@@ -136,7 +140,7 @@ impl<'a> Sites<'a> {
             } else {
                 seen.ran
             };
-            if found > 0 || seen.launches == 0 {
+            if found > 0 || seen.launches == 0 || runner.subject.recording().is_some() {
                 break;
             }
         }
@@ -160,8 +164,36 @@ impl<'a> Sites<'a> {
         }
     }
 
+    /// The delays to try in a stretch, from the shortest, each with its cycles.
+    fn delays(&self, stretch: &[Offset], margin: f64) -> Vec<(Altered, u64)> {
+        let by_events = self.original.subject.job.clock == Clock::Events;
+        let turns = by_events.then(|| self.turns(stretch[0]));
+        let mut wanted = match turns {
+            Some(turns) => (margin.min(LARGEST_FIRST_BY_EVENTS) / turns)
+                .ceil()
+                .max(1.0) as u64,
+            None => (margin as u64).clamp(1, LARGEST_FIRST_DELAY),
+        };
+        let mut delays: Vec<(Altered, u64)> = Vec::new();
+        while let Some((copy, cycles)) = self.original.delayed(stretch, wanted)
+            && !(self.has_failed && copy.registers > 0)
+        {
+            let may_show =
+                turns.is_none_or(|it| it * cycles as f64 >= SMALLEST_BY_EVENTS.min(margin));
+            if may_show && delays.last().is_none_or(|(_, last)| cycles >= 2 * last) {
+                delays.push((copy, cycles));
+            }
+            if wanted as f64 >= MOST_MARGINS * margin {
+                break;
+            }
+            wanted *= DELAY_FACTOR;
+        }
+        delays
+    }
+
     /// Plants ever longer delays in a site's stretch until one shows, unless that has been done.
-    /// Gives every attempt, of which the last counts. A `rare` site gets all the looks.
+    /// Gives every attempt that came to a look, of which the last counts. A `rare` site gets all
+    /// the looks.
     pub fn control(
         &mut self,
         runner: &mut Runner<'_>,
@@ -173,42 +205,40 @@ impl<'a> Sites<'a> {
         if !self.controlled.insert(first) {
             return Ok(Vec::new());
         }
-        let margin = tests.margin_cycles();
-        let turns = (runner.subject.job.clock == Clock::Events).then(|| self.turns(first));
-        let mut wanted = match turns {
-            Some(turns) => (margin.min(LARGEST_FIRST_BY_EVENTS) / turns)
-                .ceil()
-                .max(1.0) as u64,
-            None => (margin as u64).clamp(1, LARGEST_FIRST_DELAY),
-        };
-        let mut attempts: Vec<Delayed> = Vec::new();
-        while let Some((copy, cycles)) = self.original.delayed(&stretch, wanted)
-            && !(self.has_failed && copy.registers > 0)
-        {
-            let may_show =
-                turns.is_none_or(|it| it * cycles as f64 >= SMALLEST_BY_EVENTS.min(margin));
-            if may_show && attempts.last().is_none_or(|last| cycles >= 2 * last.cycles) {
-                let number = FIRST_NUMBER | u64::from(first.0) << 8 | attempts.len() as u64;
-                let mut comparison = Comparison::new(&copy, number).comparing(1);
-                comparison.run(runner, tests, |times| times.by_own_clock(is_rare))?;
-                let trial = comparison.trial;
-                self.has_failed |= trial.stop.is_some() && copy.registers > 0;
-                let ends = tests.shows(&trial, cycles).is_some() || is_spent(&trial, tests);
-                attempts.push(Delayed {
-                    experiment,
-                    first: first.0,
-                    last: last.0,
-                    cycles,
-                    trial,
-                });
-                if ends {
-                    break;
+        let delays = self.delays(&stretch, tests.margin_cycles());
+        // Events take many blocks to settle a shift that would be too small to count anyway.
+        let is_brisk = runner.subject.job.clock == Clock::Events && !is_rare;
+        let mut attempts = Vec::new();
+        for (index, &(ref copy, cycles)) in delays.iter().enumerate() {
+            let number = FIRST_NUMBER | u64::from(first.0) << 8 | index as u64;
+            let mut comparison = Comparison::new(copy, number).comparing(1);
+            let enough = tests.enough(cycles);
+            if is_brisk && index + 1 < delays.len() {
+                comparison.extend(runner, GLANCE_BLOCKS)?;
+                let shift = median(&comparison.shifts());
+                if comparison.trial.is_clean() && shift.abs() < enough {
+                    continue;
                 }
             }
-            if wanted as f64 >= MOST_MARGINS * margin {
+            if comparison.trial.is_clean() {
+                comparison.run(runner, tests, |times| match times.by_own_clock(is_rare) {
+                    _ if is_brisk && times.lie_within(enough) => Conclusion::Equivalent,
+                    conclusion => conclusion,
+                })?;
+            }
+            let trial = comparison.trial;
+            self.has_failed |= trial.stop.is_some() && copy.registers > 0;
+            let ends = tests.shows(&trial, cycles).is_some() || is_spent(&trial, tests);
+            attempts.push(Delayed {
+                experiment,
+                first: first.0,
+                last: last.0,
+                cycles,
+                trial,
+            });
+            if ends {
                 break;
             }
-            wanted *= DELAY_FACTOR;
         }
         Ok(attempts)
     }

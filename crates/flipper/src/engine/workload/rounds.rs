@@ -96,6 +96,10 @@ impl<'p> Rounds<'_, 'p> {
             let trace = self.runs().launch_log(Variant::Mutant(id));
             !trace.is_ok_and(|trace| trace.patched.is_empty())
         });
+        // The runs that follow take minutes, which the user may want to save.
+        for warning in ids.iter().filter_map(|&id| self.runs().dilution(id)) {
+            log::warn!("{warning}");
+        }
         Ok(ids)
     }
 

@@ -203,12 +203,11 @@ fn reached(runs: &Runs<'_>, mutant: &Mutant) -> Piece {
             format!("no patched kernel was among the launches, of which there were {all}"),
         );
     }
-    let time: f64 = log.patched.values().map(|it| it.nanoseconds as f64).sum();
     let detail = format!(
         "{} of {} launched, taking {}% of all kernels' time",
         log.patched.len(),
         count(mutant.kernel_names().len(), "patched kernel"),
-        amount(100.0 * time / log.all.nanoseconds.max(1) as f64)
+        amount(100.0 * log.share())
     );
     match runs.lacks_split(mutant.id) {
         true => Piece::new(

@@ -12,6 +12,10 @@ use crate::judge::times::{Tests, Times};
 use crate::plan::copies::Variant;
 use crate::plan::workload::Program;
 use crate::plan::{Plan, Rules};
+use crate::types::text::amount;
+
+/// A margin says little of kernels whose own time it lets change by more than this.
+const LOOSEST_PERCENT: f64 = 25.0;
 
 /// A slowdown for the sensitivity control.
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,6 +81,14 @@ pub struct LaunchLog {
 pub struct Launches {
     pub launches: u64,
     pub nanoseconds: u64,
+}
+
+impl LaunchLog {
+    /// The patched kernels' share of all kernels' time.
+    pub fn share(&self) -> f64 {
+        let time: f64 = self.patched.values().map(|it| it.nanoseconds as f64).sum();
+        time / self.all.nanoseconds.max(1) as f64
+    }
 }
 
 impl Launches {
@@ -188,6 +200,22 @@ impl<'a> Runs<'a> {
     pub fn launched(&self, id: usize) -> BTreeSet<String> {
         let log = self.launch_log(Variant::Mutant(id)).into_iter();
         log.flat_map(|it| it.patched.keys().cloned()).collect()
+    }
+
+    /// Says so if a mutant's kernels take too little of the time for the margin to bound theirs.
+    pub fn dilution(&self, id: usize) -> Option<String> {
+        let share = self.launch_log(Variant::Mutant(id)).ok()?.share();
+        let margin = self.program.margin_percent;
+        (share > 0.0 && margin / share > LOOSEST_PERCENT).then(|| {
+            format!(
+                "The kernels that `{}` patches take {}% of all kernels' time, so a margin of {}% lets \
+                 theirs change by {}% unseen. `flipper capture` tests each kernel on its own.",
+                self.plan.mutants[id].mutation,
+                amount(100.0 * share),
+                amount(margin),
+                amount((margin / share).round())
+            )
+        })
     }
 
     /// A variant's typical time while calibrating.

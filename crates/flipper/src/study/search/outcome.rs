@@ -1,12 +1,10 @@
 //! A search's result in words: what `--json` prints, and the limits that go with it.
 
-use std::path::Path;
-
 use serde::Serialize;
 
-use super::folder::{STATE, State};
+use super::folder::State;
 use crate::plan::Backend;
-use crate::types::error::{Exit, Result};
+use crate::types::error::Exit;
 use crate::types::text::count;
 
 #[derive(Serialize)]
@@ -20,13 +18,6 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The search that a folder holds, if any.
-    pub fn read(folder: &Path) -> Result<Option<Outcome>> {
-        let file = folder.join(STATE);
-        let state = file.exists().then(|| State::read(&file)).transpose()?;
-        Ok(state.map(|it| Outcome::new(it, folder.display().to_string())))
-    }
-
     pub fn new(state: State, folder: String) -> Outcome {
         let covered = &state.coverage;
         let is_blind = match state.setup.backend {
