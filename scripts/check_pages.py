@@ -70,6 +70,7 @@ PAGES = [
     Expected("same", GREEN, "No drift", "only the kernels that were run"),
     Expected("history", RED, "Drift in 1 of 2 later runs", "hardware", "Bundle 2"),
     Expected("search", ORANGE, "1 finding", "not hardware results", "program_"),
+    Expected("capture", YELLOW, "3 replayed exactly", "program's data", "await"),
     Expected("replication", ORANGE, "main claim is untested", "stand-in", "BRA.U"),
     Expected("pool", YELLOW, "No Blackwell result exists yet", "Blackwell", "BRA.U"),
 ]
@@ -82,6 +83,7 @@ def make_folders(program: Path, standin: Path, place: Path) -> None:
     (place / "null.toml").write_text(EXPERIMENT + 'expect = "no-effect"')
     shutil.copytree(FIXTURES / "format-2", place / "run")
     shutil.copytree(FIXTURES / "workload-2", place / "workload")
+    shutil.copytree(FIXTURES / "capture" / "format-1", place / "capture")
 
     def flipper(words: str, code: int, action: object = None, word: int = 0) -> None:
         compiled = str(ROOT / "cubins" / "barriers" / "sm_120.cubin")
@@ -101,6 +103,7 @@ def make_folders(program: Path, standin: Path, place: Path) -> None:
     slower = {"Delay": 900}
     flipper("report run", 0)
     flipper("report workload", 0)
+    flipper("report capture", 0)
     flipper("run exp.toml --out void", 5, {"Scribble": 0}, FLIPPED ^ 1 << 73)
     flipper("run null.toml --out contradicted", 3, slower, FLIPPED)
     flipper("run builtin:barrier-class --backend model --out model", 0)

@@ -31,8 +31,9 @@ def run(
     shard: str | None = None,
     screen: bool = False,
     time: Sequence[int | str] = (),
+    keep_data: bool = False,
 ) -> Result:
-    """Runs a file, `builtin:NAME`, a list of those, or a dict with an experiment file's keys.
+    """Runs a file, a capture, `builtin:NAME`, a list of those, or a dict with a file's keys.
 
     The bundle goes to `out`, a new or empty folder. The options are the flags of `flipper run`.
     """
@@ -50,6 +51,7 @@ def run(
         "shard": shard,
         "screen": screen,
         "time": time,
+        "keep_data": keep_data,
     }
     words = ["run", *_program.flags(options), "--"]
     if isinstance(experiment, Mapping):

@@ -1,7 +1,9 @@
 //! `flipper capture`: record a program's launches as experiments.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::Duration;
 
 use comfy_table::ContentArrangement;
@@ -89,7 +91,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         most_bytes: u64::from(args.max_mib) << 20,
         timeout: args.timeout,
         device: args.device,
-        diverts_stdout: json,
+        stdout: match json {
+            true => || io::stderr().into(),
+            false => Stdio::inherit,
+        },
         monitor: progress::monitor(),
     };
     let (captured, out) = (capture::run(&request)?, request.out.clone());

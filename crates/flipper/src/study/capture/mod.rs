@@ -17,6 +17,7 @@ mod shelf;
 mod variables;
 
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 
 pub use choice::Choice;
@@ -41,8 +42,8 @@ pub struct Request {
     pub timeout: Duration,
     /// The GPU to replay on.
     pub device: u32,
-    /// Whether what the program prints goes to stderr.
-    pub diverts_stdout: bool,
+    /// Gives the place for what the program prints.
+    pub stdout: fn() -> Stdio,
     pub monitor: Monitor,
 }
 

@@ -57,9 +57,7 @@ pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
     if env::var_os(CUPTI_VARIABLE).is_none() {
         command.envs(find_cupti(program).map(|path| (CUPTI_VARIABLE, path)));
     }
-    if request.diverts_stdout {
-        command.stdout(io::stderr());
-    }
+    command.stdout((request.stdout)());
     Tracer::new(scratch.path())?.attach(&mut command, scratch.path());
     let family = Family::of(&mut command);
     let failed = |error| Error::failed(format!("cannot run `{program}`: {error}"));
