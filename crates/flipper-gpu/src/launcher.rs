@@ -1,7 +1,7 @@
 //! Launches a loaded kernel on restored buffers, and gathers what it left.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_bytes::ByteBuf;
 
@@ -9,7 +9,7 @@ use crate::arena::{ALIGNMENT, Arena};
 use crate::driver::{Driver, Failure, Function, Manner, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
 use crate::scene::{Scene, Stage};
-use crate::stopwatch::Stopwatch;
+use crate::stopwatch::{Pacer, Stopwatch};
 use crate::support::{BATCH, Support};
 use crate::unobserved::{self, Unobserved};
 use crate::variables::{self, Transfers};
@@ -17,8 +17,6 @@ use crate::{Clock, Details, Extras, Inputs, Job, SCRATCH_BYTES, Snapshot, Stop, 
 
 /// The most memory for the records of a batch, unless one alone is larger.
 const BATCH_BYTES: usize = 64 << 20;
-/// The host may take this many times as long to queue a launch as it last did.
-const PACE_SLACK: f64 = 1.25;
 const STAMP_BYTES: usize = size_of::<u64>();
 /// How many bytes of code are read back at a time.
 pub const CHUNK_BYTES: usize = 256 << 10;
@@ -46,8 +44,7 @@ pub struct Launcher {
     /// How many launches have been queued, which is the next one's stamp.
     queued: u64,
     stopwatch: Stopwatch,
-    /// For a scene, how long the host lately took to queue a timed launch with all that goes with it.
-    pace: Option<Duration>,
+    pacer: Pacer,
 }
 
 /// Some successive launches of one load, which the host waits for together.
@@ -139,7 +136,7 @@ impl Launcher {
             first_inputs: 0,
             inputs: 0,
             stopwatch: Stopwatch::default(),
-            pace: None,
+            pacer: Pacer::default(),
             batch,
             last_sent: None,
             queued: 0,
@@ -237,12 +234,18 @@ impl Launcher {
         if launches.start == 0 && extras.poison_registers {
             support.queue_scrub_registers(driver)?;
         }
-        let start = Instant::now();
+        // The warm-up is not held, as the driver may wait for the GPU before a module's first launch.
+        let (held, mut start) = (launches.start.max(1)..launches.end, Instant::now());
         for (slot, number) in launches.clone().enumerate() {
+            if number == held.start {
+                start = Instant::now();
+            }
             if first_timed == Some(number) {
                 self.stopwatch.start(driver, support)?;
             }
-            self.queue_launch(driver, support, function, slot, extras)?;
+            let place = number.checked_sub(held.start);
+            let hold_ns = place.and_then(|it| self.pacer.hold_ns(it, held.len()));
+            self.queue_launch(driver, support, function, (slot, hold_ns), extras)?;
             if let Some(stage) = &self.stage {
                 stage.queue_sweep(driver, !extras.is_tidy || number + 1 == launches.end)?;
             }
@@ -252,8 +255,8 @@ impl Launcher {
             self.inputs = extras.inputs_of(self.first_inputs, number + 1);
             self.queue_restore(driver, support, *tray, slot)?;
         }
-        if self.stage.is_some() && !extras.untimed {
-            self.pace = Some(start.elapsed() / launches.len().max(1) as u32);
+        if !extras.untimed {
+            self.pacer.note(start.elapsed(), held.len());
         }
         self.stopwatch.stop(driver, support)
     }
@@ -263,7 +266,7 @@ impl Launcher {
         driver: &Driver,
         support: &Support,
         function: Function,
-        slot: usize,
+        (slot, hold_ns): (usize, Option<f64>),
         extras: &Extras,
     ) -> Result<(), Failure> {
         let is_timed = self.job.clock == Clock::Events && !extras.untimed;
@@ -278,9 +281,10 @@ impl Launcher {
             support.queue_scrub(driver)?;
         }
         if let Some([start, _]) = events {
-            // After the first wait the host is ahead, and shorter ones keep it so.
-            let pace = self.pace.filter(|_| slot > 0);
-            support.queue_wait(driver, pace.map(|it| it.mul_f64(PACE_SLACK)))?;
+            match hold_ns {
+                Some(nanoseconds) => support.queue_wait_ns(driver, nanoseconds)?,
+                None => support.queue_wait(driver)?,
+            }
             driver.queue_event(start)?;
         }
         match self.stage.as_ref().is_some_and(|it| it.cooperative) {

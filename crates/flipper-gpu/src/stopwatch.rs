@@ -1,4 +1,4 @@
-//! Times a batch of launches as a whole, with one pair of events.
+//! Keeps the host's calls out of the times that events give.
 //!
 //! If the GPU ran out of queued work, the events would time the host's calls and hide a slower
 //! kernel. So the GPU first waits for as long as the host lately needed to stay ahead.
@@ -11,7 +11,12 @@ use crate::support::Support;
 /// The host may take this many times as long as it last did.
 const SLACK: f64 = 1.5;
 const LONGEST_HEAD_START_NS: f64 = 1e6;
+/// The same two where each launch is timed, and the wait between such launches.
+const PACE_SLACK: f64 = 1.25;
+const LONGEST_HOLD_NS: f64 = 2e6;
+const PAUSE_NS: f64 = 4e3;
 
+/// Times a batch of launches as a whole, with one pair of events.
 #[derive(Default)]
 pub struct Stopwatch {
     head_start_ns: f64,
@@ -52,5 +57,50 @@ impl Stopwatch {
         let lead = SLACK * queueing.as_nanos() as f64 - took;
         self.head_start_ns = lead.min(LONGEST_HEAD_START_NS);
         Ok(took)
+    }
+}
+
+/// For launches that each have their own events. While the host is queueing work, a GPU takes about
+/// a microsecond longer between two events, and by a varying amount. So a batch is held until all
+/// of it has been queued.
+#[derive(Default)]
+pub struct Pacer {
+    /// How long the host lately took to queue a launch with all that goes with it.
+    pace_ns: Option<f64>,
+}
+
+impl Pacer {
+    /// How long to wait before the launch at this `place` among so many, if that is known.
+    pub fn hold_ns(&self, place: usize, launches: usize) -> Option<f64> {
+        let pace = self.pace_ns.filter(|_| launches > 1)?;
+        Some(match place {
+            0 => LONGEST_HOLD_NS.min(PACE_SLACK * pace * launches as f64),
+            _ => PAUSE_NS,
+        })
+    }
+
+    /// Notes how long a batch took to queue. A lone launch says too little.
+    pub fn note(&mut self, queueing: Duration, launches: usize) {
+        if launches > 1 {
+            self.pace_ns = Some(queueing.as_nanos() as f64 / launches as f64);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_is_held_for_as_long_as_it_takes_to_queue() {
+        let mut pacer = Pacer::default();
+        pacer.note(Duration::from_millis(9), 1);
+        assert_eq!(pacer.hold_ns(0, 16), None);
+        pacer.note(Duration::from_micros(600), 15);
+        assert_eq!(pacer.hold_ns(0, 16), Some(800e3));
+        assert_eq!(pacer.hold_ns(1, 16), Some(PAUSE_NS));
+        assert_eq!(pacer.hold_ns(0, 1), None);
+        pacer.note(Duration::from_secs(1), 16);
+        assert_eq!(pacer.hold_ns(0, 16), Some(LONGEST_HOLD_NS));
     }
 }

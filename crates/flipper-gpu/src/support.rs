@@ -1,7 +1,5 @@
 //! The worker's own kernels, from `support.cu`.
 
-use std::time::Duration;
-
 use crate::arena::WORD_BYTES;
 use crate::driver::{Driver, Event, Failure, Function, Manner, Module, Shape};
 use crate::{Builder, Device, Error};
@@ -139,12 +137,9 @@ impl Support {
         driver.queue_launch(self.copy, threads(words), &arguments)
     }
 
-    /// Keeps the GPU busy, so that events time the next kernel and not the host's calls. It does
-    /// so for no longer than is known to be `enough`.
-    pub fn queue_wait(&self, driver: &Driver, enough: Option<Duration>) -> Result<(), Failure> {
-        let enough = enough.map_or(u32::MAX, |it| self.cycles(it.as_nanos() as f64));
-        let cycles = HEAD_START_CYCLES.min(enough);
-        driver.queue_launch(self.wait, threads(1), &[cycles.to_le_bytes()])
+    /// Keeps the GPU busy, so that events time the next kernel and not the host's calls.
+    pub fn queue_wait(&self, driver: &Driver) -> Result<(), Failure> {
+        driver.queue_launch(self.wait, threads(1), &[HEAD_START_CYCLES.to_le_bytes()])
     }
 
     /// Poisons every multiprocessor's shared memory.
@@ -155,15 +150,8 @@ impl Support {
     }
 
     pub fn queue_wait_ns(&self, driver: &Driver, nanoseconds: f64) -> Result<(), Failure> {
-        driver.queue_launch(
-            self.wait,
-            threads(1),
-            &[self.cycles(nanoseconds).to_le_bytes()],
-        )
-    }
-
-    fn cycles(&self, nanoseconds: f64) -> u32 {
-        (nanoseconds * f64::from(self.clock_khz) / 1e6) as u32
+        let cycles = (nanoseconds * f64::from(self.clock_khz) / 1e6) as u32;
+        driver.queue_launch(self.wait, threads(1), &[cycles.to_le_bytes()])
     }
 
     /// Poisons all the local memory that `function` could use, for every thread that the GPU holds.
