@@ -8,6 +8,7 @@ its launches, and each must be found. The programs need nvcc, PyTorch, transform
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import time
@@ -23,9 +24,12 @@ REFUSED = {"plain": 2}
 LLAMA = {"slower": 1.5, "mib": 300e6 / 2**20, "exact": 104, "seconds": 300.0}
 PLANTED_LAUNCHES = 4
 PLANTS = """
+[measure]
+margin = { percent = 5 }
+
 [[mutation]]
 name = "slower"
-select = { opcode = ["FFMA", "FMUL", "SHF", "IADD3", "LOP3"] }
+select = { opcode = ["FFMA", "FMUL", "SHF", "IADD3", "LOP3", "IMAD", "ISETP", "MOV"] }
 set = { stall = 11 }
 
 [[mutation]]
@@ -102,6 +106,16 @@ def run(flipper: str, name: str, out: Path) -> bool:
     return bool(results["exit"] == 0 and verdicts and seconds < LLAMA["seconds"])
 
 
+def write_plants(flipper: str, file: Path, launch: str) -> None:
+    """Only a longer stall is safe, so a dry run first shows where 11 cycles are that."""
+    text = f'[kernel]\nlaunch = "{launch}"\n{PLANTS}'
+    file.write_text(text)
+    dry_run = [flipper, "run", "--json", "--dry-run", "--backend", "model", str(file)]
+    sites = result(timed(dry_run)[0])["mutants"][0]["sites"]
+    longer = [it["offset"] for it in sites if it["changes"] == ["stall"]]
+    file.write_text(re.sub(r"opcode = \[.*\]", f"at = {longer}", text))
+
+
 def plant(flipper: str, name: str, out: Path) -> bool:
     """Plants in the launches with most time whose stores the model could follow."""
     kernels = json.loads((out / name / "capture.json").read_text())["kernels"]
@@ -112,7 +126,7 @@ def plant(flipper: str, name: str, out: Path) -> bool:
     for it in usable[:PLANTED_LAUNCHES]:
         files.append(out / f"{name}-{it['id']}.toml")
         launch = f"{name}/launches/{it['id']}.json"
-        files[-1].write_text(f'[kernel]\nlaunch = "{launch}"\n{PLANTS}')
+        write_plants(flipper, files[-1], launch)
     flags = ["--json", "--out", str(out / f"{name}-planted")]
     mutants = result(timed([flipper, "run", *flags, *map(str, files)])[0])["mutants"]
     for it in mutants:

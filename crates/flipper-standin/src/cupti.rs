@@ -73,14 +73,14 @@ pub fn around<T>(number: u32, arguments: &T, call: impl FnOnce() -> i32) -> i32 
 pub fn module_loaded(number: u64, image: &[u8]) {
     let module = [number as usize, image.len(), image.as_ptr().addr()];
     let resource = [CONTEXT, 0, module.as_ptr().addr()];
-    CALLBACK.get().map(|it| {
+    if let Some(it) = CALLBACK.get() {
         it(
             null_mut(),
             RESOURCE_DOMAIN,
             MODULE_LOADED,
             resource.as_ptr().cast(),
-        )
-    });
+        );
+    }
 }
 
 pub fn launched(name: &str, nanoseconds: u64) {

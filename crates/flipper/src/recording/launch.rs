@@ -230,11 +230,7 @@ impl Recording {
             own => own.unwrap_or(path).join(".."),
         };
         let cubin = folder.join(cubin_name(&launch.cubin));
-        if sha256(&read_bounded(
-            &cubin,
-            flipper_cubin::MAX_CUBIN_BYTES as u64,
-        )?) != launch.cubin
-        {
+        if sha256(&read_bounded(&cubin, flipper_cubin::MAX_CUBIN_BYTES)?) != launch.cubin {
             return Err(damaged(
                 &cubin,
                 "this file does not have the SHA-256 that was recorded",

@@ -118,7 +118,7 @@ impl<'a> Work<'a, '_, '_> {
             self.keep_buffers(Some(mutant.id), &buffers)?;
         }
         if may_be_null && tests.may_be_null(&trial) && observed.checks.is_clean() {
-            self.control_sites(mutant, &observed.reach, gpu)?;
+            self.control_sites(mutant, &observed, gpu)?;
         }
         // A run that was cut short must not leave half of a mutant's evidence for good.
         if self.is_open() {
@@ -176,11 +176,17 @@ impl<'a> Work<'a, '_, '_> {
     }
 
     /// Plants a delay beside each site that a `no-effect` could still cover.
-    fn control_sites(&self, mutant: &Mutant, reach: &[Reach], gpu: &mut OnGpu<'a>) -> Result<()> {
+    fn control_sites(
+        &self,
+        mutant: &Mutant,
+        observed: &Observed,
+        gpu: &mut OnGpu<'a>,
+    ) -> Result<()> {
+        let model_may_tell = observed.model.iter().any(|it| !it.coverage.is_empty());
         let may_cover = |(site, reach): &(&Site, &Reach)| {
-            site.timed && reach.ran() != Some(false) && reach.met_split() != Some(false)
+            site.timed && reach.ran().unwrap_or(model_may_tell) && reach.met_split() != Some(false)
         };
-        for (site, reach) in mutant.sites.iter().zip(reach).filter(may_cover) {
+        for (site, reach) in mutant.sites.iter().zip(&observed.reach).filter(may_cover) {
             self.plant(gpu)?;
             let (tests, OnGpu { runner, sites, .. }) = (self.tests(), &mut *gpu);
             if let Some(sites) = sites.as_mut().filter(|_| self.is_open()) {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use flipper_gpu::Region;
 use flipper_model::{End, Proof, Schedule, Skeleton};
-use flipper_sass::{Offset, Word};
+use flipper_sass::{Offset, Word, op};
 
 use super::launcher::Launcher;
 use super::outputs::Outputs;
@@ -25,6 +25,8 @@ const SHORT_STEPS: u64 = 250_000;
 const SAMPLE_BLOCKS: (u64, u64) = (3, 32);
 /// A launch of up to so many is run whole where that could show anything that a sample does not.
 const MODEST_STEPS: u64 = 5_000_000;
+/// Toward a sample's size and toward that, a product of matrices counts as so many, as it takes as long.
+const PRODUCT_STEPS: u64 = 100;
 /// The memory for runs at once beside a GPU, where it saves the GPU's time.
 const ROOM_BESIDE_GPU: usize = 1 << 30;
 
@@ -100,7 +102,7 @@ impl<'a> Rehearser<'a> {
         Ok(other)
     }
 
-    /// For a long launch beside a GPU, how many blocks end in the steps of a short one.
+    /// For a long launch beside a GPU, how many blocks end in the time of a short one.
     fn blocks_in_short_run(&self) -> Result<Option<u64>> {
         if self.plan.backend == Backend::Model || self.budget <= SHORT_STEPS {
             return Ok(None);
@@ -110,7 +112,22 @@ impl<'a> Rehearser<'a> {
         let options = model.options(Schedule::default(), SHORT_STEPS);
         let short = self.launcher.run(&program, options, "the original")?;
         let is_long = matches!(short.run.end, End::OutOfBudget(_));
-        Ok(short.rehearsed.filter(|_| is_long).map(|it| it.blocks))
+        let runs = short.run.coverage.iter().map(|(&at, it)| (at, it.issued));
+        let effort = self.effort(runs).max(SHORT_STEPS);
+        let blocks = short.rehearsed.filter(|_| is_long).map(|it| it.blocks);
+        Ok(blocks.map(|it| it * SHORT_STEPS / effort))
+    }
+
+    /// How many plain instructions take as long as these, each run so often.
+    fn effort(&self, runs: impl Iterator<Item = (Offset, u64)>) -> u64 {
+        let subject = self.launcher.subject;
+        let is_product = |at| {
+            let word = Word::at(subject.original(), at);
+            let name = word.and_then(|it| op::mnemonic(subject.table.target(), it));
+            name.is_some_and(|it| it.ends_with("MMA"))
+        };
+        runs.map(|(at, runs)| runs * if is_product(at) { PRODUCT_STEPS } else { 1 })
+            .sum()
     }
 
     fn model(&self, sample: Option<Vec<u64>>, budget: u64) -> Model<'a> {
@@ -158,7 +175,11 @@ impl<'a> Rehearser<'a> {
     }
 
     fn is_modest(&self) -> bool {
-        self.estimate().is_some_and(|it| it <= MODEST_STEPS)
+        let runs = self.sample.as_ref().and_then(|it| it.model.runs.as_ref());
+        let effort = runs.map(|runs| self.effort(runs.iter().map(|(&at, &runs)| (at, runs))));
+        effort
+            .and_then(|it| self.scaled(it))
+            .is_some_and(|it| it <= MODEST_STEPS)
     }
 
     /// Whether a run that is estimated at so many steps is not worth beginning.
@@ -281,7 +302,8 @@ impl<'a> Rehearser<'a> {
         let sampled = proven(sample.run(mutant)?, proof);
         let runs = || sampled.iter().flat_map(|it| &it.runs);
         let fails = runs().any(|run| matches!(run.end, Ending::Hang(_) | Ending::Fault(_)));
-        if fails || !self.wants_whole(mutant, proof) {
+        let is_hazard = sampled.iter().any(|it| !it.hazards.is_empty());
+        if fails || is_hazard || !self.wants_whole(mutant, proof) {
             return Ok(sampled);
         }
         let estimate = runs().filter_map(|run| self.scaled(run.steps)).max();
@@ -369,4 +391,38 @@ pub(super) fn spread(wanted: u64, grid: u64) -> Option<Vec<u64>> {
     let count = wanted.clamp(SAMPLE_BLOCKS.0, SAMPLE_BLOCKS.1);
     let block = |at| (u128::from(at) * u128::from(grid - 1) / u128::from(count - 1)) as u64;
     (2 * count <= grid).then(|| Vec::from_iter(BTreeSet::from_iter((0..count).map(block))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::{Prepared, Settings};
+    use crate::spec::Spec;
+
+    #[test]
+    fn products_of_matrices_make_a_launch_too_long_to_run_whole_unasked() {
+        let mut specs = Spec::load_all(&["builtin:branch-load"]).unwrap();
+        for kernel in specs.iter_mut().map(|it| &mut it.kernel) {
+            kernel.grid = [132, 1, 1];
+        }
+        let mut prepared = Prepared::kernels(specs, &Settings::default(), None).unwrap();
+        prepared.plan.backend = Backend::Gpu;
+        let (plan, monitor) = (&prepared.plan, Monitor::default());
+        let subjects = prepared.kernel_subjects().iter().enumerate();
+        let sampled = subjects.map(|(index, subject)| {
+            let model = Rehearser::new(plan, index, (subject, &[]), &monitor).unwrap();
+            let mutant = model.mutant(plan.applying(index).next().unwrap()).unwrap();
+            (
+                &subject.spec.kernel.name[..],
+                mutant.unwrap().sampled.is_some(),
+            )
+        });
+        assert_eq!(
+            Vec::from_iter(sampled),
+            [
+                ("branch_beside_memory", false),
+                ("branch_beside_tensor", true)
+            ]
+        );
+    }
 }
