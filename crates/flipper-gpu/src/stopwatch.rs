@@ -60,9 +60,8 @@ impl Stopwatch {
     }
 }
 
-/// For launches that each have their own events. While the host is queueing work, a GPU takes about
-/// a microsecond longer between two events, and by a varying amount. So a batch is held until all
-/// of it has been queued.
+/// For launches that each have their own events. A batch is held until all of it has been queued,
+/// which takes less than a head start before each launch.
 #[derive(Default)]
 pub struct Pacer {
     /// How long the host lately took to queue a launch with all that goes with it.

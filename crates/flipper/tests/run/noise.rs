@@ -100,3 +100,18 @@ fn noise_far_over_the_margin_leaves_the_last_look_undecided() {
         assert_eq!(results["mutants"][0]["evidence"][piece]["holds"], false);
     }
 }
+
+#[test]
+fn events_that_are_too_noisy_for_the_margin_end_the_search_for_a_plant() {
+    let lab = noisy(Noise {
+        load: 400,
+        ..mild(1)
+    });
+    let text = two_mutants().replace(", observe = \"cycles\"", "");
+    let results = lab.run(&text, "--out b").json(0);
+    assert_eq!(
+        results["mutants"][0]["evidence"]["sensitive"]["holds"],
+        false
+    );
+    assert_eq!(lab.records("b", "planted").len(), 1);
+}

@@ -27,7 +27,8 @@ enum Outcome {
     Detected(u64),
     /// What the stalls cost jumped past the margin, or was lost in noise.
     Missed,
-    /// A launch failed, or even every stall together went unseen. No other start would help.
+    /// A launch failed, even every stall together went unseen, or events are too noisy for the margin.
+    /// No other start would help.
     Hopeless,
 }
 
@@ -94,6 +95,10 @@ impl Search<'_, '_> {
             };
             if detects(&timing, margin) {
                 return Ok(Outcome::Detected(stalls));
+            }
+            let [low, high] = timing.interval;
+            if self.runner.subject.job.clock == Clock::Events && high.min(-low) > margin / 2.0 {
+                return Ok(Outcome::Hopeless);
             }
             if timing.estimate.abs() > margin {
                 many = stalls
