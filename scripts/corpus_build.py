@@ -86,10 +86,14 @@ def build_module(source: Path) -> dict[str, object]:
     hashes = {}
     for target, flags in FLAGS.items():
         cubin = f"../cubins/{source.stem}.{target}.cubin"
-        command = ["nvcc", *flags, source.name, "-o", cubin]
-        command += [f"-arch={target}{'a' if source.stem in SPECIFIC else ''}"]
-        command += ["-rdc=true", "-dlink", "-w"] if source.stem in LINKED else []
-        subprocess.run(command, cwd=source.parent, check=True)
+        arch = f"-arch={target}{'a' if source.stem in SPECIFIC else ''}"
+        commands = [["nvcc", *flags, arch, source.name, "-o", cubin]]
+        if source.stem in LINKED:
+            # `nvcc -dlink` would write its own folder into the cubin.
+            commands[0] += ["-rdc=true", "-w"]
+            commands.append(["nvlink", arch, "-w", cubin, "-o", cubin])
+        for command in commands:
+            subprocess.run(command, cwd=source.parent, check=True)
         hashes[target] = hashlib.sha256(
             (source.parent / cubin).read_bytes()
         ).hexdigest()
