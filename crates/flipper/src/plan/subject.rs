@@ -12,8 +12,8 @@ use flipper_sass::{Flow, Offset, Opcode, Table, Word};
 
 use super::{Argument, Binary, Experiment, Global, Route, Settings, Site, Unordered, job};
 use crate::code::clock;
-use crate::spec::{self, Data, Observe, Place, Spec};
-use crate::types::buffer::{Difference, Fill, difference};
+use crate::spec::{self, Data, Place, Spec};
+use crate::types::buffer::{Difference, Fill};
 use crate::types::error::{Error, Result};
 use crate::types::file::sha256;
 
@@ -223,15 +223,7 @@ impl Subject {
         buffers
             .filter(|(argument, _)| argument.is_compared() && !self.is_unordered(&argument.name))
             .filter_map(|(argument, (original, found))| {
-                let is_mask = argument.observe == Some(Observe::Mask);
-                let both = [original.as_ref(), found.as_ref()];
-                difference(
-                    &argument.name,
-                    argument.element,
-                    argument.tolerance,
-                    is_mask,
-                    both,
-                )
+                argument.difference([original.as_ref(), found.as_ref()])
             })
             .chain(unordered.filter_map(|it| self.unordered_difference(it, original, found)))
             .map(|it| self.as_told(it))

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Node, Source, Span};
-use crate::types::buffer::{Element, Fill, Tolerance, data_file};
+use crate::types::buffer::{Difference, Element, Fill, Tolerance, data_file, difference};
 use crate::types::error::{Error, Result};
 use crate::types::file::read_bounded;
 
@@ -268,5 +268,11 @@ impl Argument {
     /// Whether a mutant must leave this buffer as the original does.
     pub fn is_compared(&self) -> bool {
         matches!(self.observe, Some(Observe::Output | Observe::Mask))
+    }
+
+    /// How the second of two contents of this buffer differs from the first, beyond its tolerance.
+    pub fn difference(&self, both: [&[u8]; 2]) -> Option<Difference> {
+        let is_mask = self.observe == Some(Observe::Mask);
+        difference(&self.name, self.element, self.tolerance, is_mask, both)
     }
 }

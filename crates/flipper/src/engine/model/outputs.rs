@@ -9,8 +9,8 @@ use flipper_model::Contents;
 
 use super::Buffers;
 use crate::plan::Subject;
-use crate::spec::{Argument, Observe};
-use crate::types::buffer::{Difference, difference};
+use crate::spec::Argument;
+use crate::types::buffer::Difference;
 use crate::types::error::{Error, Result};
 
 /// One for each of the job's buffers. Those that are not observed are empty.
@@ -82,7 +82,7 @@ impl<'a> Outputs<'a> {
             for (number, pages) in original.pages().zip(found.pages()).enumerate() {
                 let (original, found) = (pages.0?, pages.1?);
                 let differs = !is_same(&original, &found);
-                let here = differs.then(|| compare(argument, [&original, &found]));
+                let here = differs.then(|| argument.difference([&original, &found]));
                 match (here.flatten(), &mut sum) {
                     (None, _) => {}
                     (Some(here), Some(sum)) => sum.count += here.count,
@@ -127,7 +127,7 @@ impl<'a> Outputs<'a> {
                 let mut changed = elements
                     .zip(initial.chunks(size))
                     .filter(|(it, was)| it.0 != *was);
-                if changed.any(|((part, whole), _)| compare(argument, [whole, part]).is_some()) {
+                if changed.any(|((part, whole), _)| argument.difference([whole, part]).is_some()) {
                     return Ok(false);
                 }
                 changes = true;
@@ -169,17 +169,6 @@ impl Output<'_> {
             }
         }
     }
-}
-
-fn compare(argument: &Argument, both: [&[u8]; 2]) -> Option<Difference> {
-    let is_mask = argument.observe == Some(Observe::Mask);
-    difference(
-        &argument.name,
-        argument.element,
-        argument.tolerance,
-        is_mask,
-        both,
-    )
 }
 
 /// Pages that no run wrote are one and the same.
