@@ -57,13 +57,7 @@ fn nvidias_tools_read_the_kernel_as_before() {
             "{}",
             String::from_utf8_lossy(&output.stderr)
         );
-        // It prints the header's flags in another way when it is asked for one function.
-        let text = String::from_utf8(output.stdout).unwrap();
-        Vec::from_iter(
-            text.lines()
-                .filter(|it| !it.contains(".headerflags"))
-                .map(str::to_owned),
-        )
+        String::from_utf8(output.stdout).unwrap()
     };
     for bytes in SAMPLES.map(sample) {
         let whole = Cubin::parse(&bytes).unwrap();
@@ -71,13 +65,10 @@ fn nvidias_tools_read_the_kernel_as_before() {
         let trimmed = whole
             .with_only(&whole.kernel(name).unwrap().unwrap())
             .unwrap();
-        assert_eq!(
-            dump(&trimmed, &["-sass"]),
-            dump(&bytes, &["-sass", "-fun", name])
-        );
-        assert_eq!(
-            dump(&trimmed, &["-res-usage"]),
-            dump(&bytes, &["-res-usage", "-fun", name])
-        );
+        for what in ["-sass", "-res-usage"] {
+            let flags = [what, "-fun", name];
+            assert_eq!(dump(&trimmed, &flags), dump(&bytes, &flags));
+            assert_eq!(dump(&trimmed, &[what]).matches("Function ").count(), 1);
+        }
     }
 }
