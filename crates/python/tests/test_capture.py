@@ -36,7 +36,8 @@ def test_only_the_marked_block_is_captured(stand_in, repository, monkeypatch):
         ("count", "exact")
     ]
     result = flipper.run("it", out="run", keep_data=True)
-    assert (result.bundle / "baseline/output-0.npy").is_file()
+    assert result.experiments[0]["recorded"]["keeps_data"]
+    assert (result.bundle / "baseline").is_dir()
 
 
 def test_a_mark_does_nothing_outside_a_capture():

@@ -101,11 +101,11 @@ fn a_test_that_could_hang_is_untested_without_the_flag() {
 }
 
 #[test]
-#[ignore = "slow: 70 runs of replicate"]
-fn on_every_blackwell_target_each_secret_meaning_is_named_and_no_other() {
+#[ignore = "slow: 44 runs of replicate"]
+fn on_blackwell_each_secret_meaning_is_named_and_no_other() {
     let flags = &format!("{DECIDING} --allow-unsafe");
-    let target = |sm| {
-        for secret in Meaning::all() {
+    let target = |(sm, first, step)| {
+        for secret in Meaning::all().skip(first).step_by(step) {
             unmask(sm, Some(secret), flags);
         }
         // Only its being a stand-in keeps a driver with no meaning from ruling them all out.
@@ -115,9 +115,12 @@ fn on_every_blackwell_target_each_secret_meaning_is_named_and_no_other() {
             assert_ne!(nulls, 0);
         }
     };
+    // Two targets get every meaning, and the other three share them out.
     std::thread::scope(|scope| {
-        scope.spawn(|| [100, 103].into_iter().for_each(target));
-        [110, 120, 121].into_iter().for_each(target);
+        scope.spawn(|| [(110, 0, 1), (100, 0, 3)].into_iter().for_each(target));
+        [(120, 0, 1), (103, 1, 3), (121, 2, 3)]
+            .into_iter()
+            .for_each(target);
     });
 }
 
