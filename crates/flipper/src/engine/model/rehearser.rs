@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use flipper_gpu::Region;
-use flipper_model::{End, Proof, Schedule, Skeleton};
+use flipper_model::{End, Proof, Run, Schedule, Skeleton};
 use flipper_sass::{Offset, Word, op};
 
 use super::launcher::Launcher;
@@ -39,6 +39,8 @@ pub struct Rehearser<'a> {
     whole: OnceLock<Result<Original<'a>, String>>,
     /// The budget for the whole original.
     budget: u64,
+    /// How many plain instructions take as long as the first [`SHORT_STEPS`] of a long launch.
+    short_effort: u64,
     /// Whether what is recorded of the original is of the whole launch.
     records_whole: bool,
 }
@@ -67,12 +69,15 @@ impl<'a> Rehearser<'a> {
             sample: None,
             whole: OnceLock::new(),
             budget: plan.model_budget,
+            short_effort: SHORT_STEPS,
             records_whole: true,
         };
-        let Some(done) = rehearser.blocks_in_short_run()? else {
+        let Some((done, effort)) = rehearser.short_run()? else {
             return Ok(rehearser);
         };
-        rehearser.take_sample(spread(done / 2, rehearser.launcher.grid()))?;
+        rehearser.short_effort = effort;
+        let blocks = done * SHORT_STEPS / effort / 2;
+        rehearser.take_sample(spread(blocks, rehearser.launcher.grid()))?;
         let mutants = || plan.applying(experiment);
         if !mutants().any(|it| rehearser.depth(it, rehearser.proof(it)) == Depth::Whole) {
             rehearser.budget = plan.model_budget.min(MODEST_STEPS);
@@ -102,8 +107,9 @@ impl<'a> Rehearser<'a> {
         Ok(other)
     }
 
-    /// For a long launch beside a GPU, how many blocks end in the time of a short one.
-    fn blocks_in_short_run(&self) -> Result<Option<u64>> {
+    /// For a long launch beside a GPU, how many blocks end in the steps of a short one, and the
+    /// effort of those steps.
+    fn short_run(&self) -> Result<Option<(u64, u64)>> {
         if self.plan.backend == Backend::Model || self.budget <= SHORT_STEPS {
             return Ok(None);
         }
@@ -112,22 +118,21 @@ impl<'a> Rehearser<'a> {
         let options = model.options(Schedule::default(), SHORT_STEPS);
         let short = self.launcher.run(&program, options, "the original")?;
         let is_long = matches!(short.run.end, End::OutOfBudget(_));
-        let runs = short.run.coverage.iter().map(|(&at, it)| (at, it.issued));
-        let effort = self.effort(runs).max(SHORT_STEPS);
-        let blocks = short.rehearsed.filter(|_| is_long).map(|it| it.blocks);
-        Ok(blocks.map(|it| it * SHORT_STEPS / effort))
+        let rehearsed = short.rehearsed.filter(|_| is_long);
+        Ok(rehearsed.map(|it| (it.blocks, self.effort(&short.run).max(SHORT_STEPS))))
     }
 
-    /// How many plain instructions take as long as these, each run so often.
-    fn effort(&self, runs: impl Iterator<Item = (Offset, u64)>) -> u64 {
+    /// How many plain instructions take as long as a run.
+    fn effort(&self, run: &Run) -> u64 {
         let subject = self.launcher.subject;
         let is_product = |at| {
             let word = Word::at(subject.original(), at);
             let name = word.and_then(|it| op::mnemonic(subject.table.target(), it));
             name.is_some_and(|it| it.ends_with("MMA"))
         };
-        runs.map(|(at, runs)| runs * if is_product(at) { PRODUCT_STEPS } else { 1 })
-            .sum()
+        let weight = |at| if is_product(at) { PRODUCT_STEPS } else { 1 };
+        let runs = run.coverage.iter();
+        runs.map(|(&at, it)| it.issued * weight(at)).sum()
     }
 
     fn model(&self, sample: Option<Vec<u64>>, budget: u64) -> Model<'a> {
@@ -175,11 +180,8 @@ impl<'a> Rehearser<'a> {
     }
 
     fn is_modest(&self) -> bool {
-        let runs = self.sample.as_ref().and_then(|it| it.model.runs.as_ref());
-        let effort = runs.map(|runs| self.effort(runs.iter().map(|(&at, &runs)| (at, runs))));
-        effort
-            .and_then(|it| self.scaled(it))
-            .is_some_and(|it| it <= MODEST_STEPS)
+        let most = MODEST_STEPS * SHORT_STEPS / self.short_effort;
+        self.estimate().is_some_and(|it| it <= most)
     }
 
     /// Whether a run that is estimated at so many steps is not worth beginning.
@@ -411,11 +413,13 @@ mod tests {
         let subjects = prepared.kernel_subjects().iter().enumerate();
         let sampled = subjects.map(|(index, subject)| {
             let model = Rehearser::new(plan, index, (subject, &[]), &monitor).unwrap();
-            let mutant = model.mutant(plan.applying(index).next().unwrap()).unwrap();
-            (
-                &subject.spec.kernel.name[..],
-                mutant.unwrap().sampled.is_some(),
-            )
+            let mutant = plan.applying(index).next().unwrap();
+            let is_sampled =
+                |it: &Rehearser<'_>| it.mutant(mutant).unwrap().unwrap().sampled.is_some();
+            let fresh = [(1, subject.job.buffers[1].initial.clone())];
+            let sampled = is_sampled(&model);
+            assert_eq!(is_sampled(&model.on(&fresh).unwrap()), sampled);
+            (&subject.spec.kernel.name[..], sampled)
         });
         assert_eq!(
             Vec::from_iter(sampled),
