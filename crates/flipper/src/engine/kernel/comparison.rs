@@ -99,7 +99,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// How much slower the copy's typical launch was, in each block so far.
-    pub fn shifts(&self) -> Vec<f64> {
+    pub fn typical_shifts(&self) -> Vec<f64> {
         self.trial.blocks().iter().map(Block::difference).collect()
     }
 

@@ -171,7 +171,7 @@ fn calibrate(
             if comparison.trial.stop.is_some() {
                 return Ok(Err((stalls, comparison.trial)));
             }
-            costs = comparison.shifts();
+            costs = comparison.typical_shifts();
             let centre = median(&costs);
             if costs.iter().all(|cost| {
                 2.0 * (cost - centre).abs() <= (aim - centre.abs()).abs().max(aim / 4.0)

@@ -215,7 +215,7 @@ impl<'a> Sites<'a> {
             let enough = tests.enough(cycles);
             if is_brisk && index + 1 < delays.len() {
                 comparison.extend(runner, GLANCE_BLOCKS)?;
-                let shift = median(&comparison.shifts());
+                let shift = median(&comparison.typical_shifts());
                 if comparison.trial.is_clean() && shift.abs() < enough {
                     continue;
                 }
