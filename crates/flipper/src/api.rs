@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use crate::engine::Event;
-use crate::engine::{Choice, Monitor, worker};
-use crate::judge::Results;
-use crate::spec::{Experiments, Source};
 use crate::study::campaign::{Campaign, Request};
-use crate::types::error::Result;
+use flipper_base::error::Result;
+use flipper_core::judge::Results;
+use flipper_core::spec::{Experiments, Source};
+pub use flipper_engine::Event;
+use flipper_engine::{Choice, Monitor, worker};
 
 /// Whether a copy of this program that is started as a worker will act as one.
 static SERVES: AtomicBool = AtomicBool::new(false);

@@ -19,30 +19,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-// From the top down: a module imports only from those after it. `tests/layers.rs` holds that.
-mod cli;
-
 mod api;
-
+mod cli;
 mod study;
-
-mod report;
-
-mod engine;
-
-mod bundle;
-
-mod judge;
-
-mod plan;
-
-mod spec;
-
-mod recording;
-
-mod code;
-
-mod types;
 
 pub use api::{Error, Event, Mutant, Outcome, Run, serve_if_worker};
 #[doc(hidden)]

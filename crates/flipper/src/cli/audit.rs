@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Exit, Result};
+
 use super::compare::MixingArgs;
 use super::{drift, output, progress};
 use crate::study::audit::{self, Comparison, Mixing, Reading, Request};
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

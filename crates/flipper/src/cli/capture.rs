@@ -7,14 +7,14 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use comfy_table::ContentArrangement;
+use flipper_base::error::{Error, Exit, Result};
+use flipper_code::names::Pattern;
+use flipper_core::recording::{FORMAT, Index};
+use flipper_core::spec::TIMEOUTS;
 
 use super::output::{self, line};
 use super::{progress, summary};
-use crate::code::names::Pattern;
-use crate::recording::{FORMAT, Index};
-use crate::spec::TIMEOUTS;
 use crate::study::capture::{self, Choice, Request};
-use crate::types::error::{Error, Exit, Result};
 
 /// The most launches of one kernel that can be chosen.
 const MOST_LAUNCHES: u64 = 1000;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use flipper_base::error::{Exit, Result};
 use serde::Serialize;
 
 use crate::cli::{drift, output, summary};
 use crate::study::audit::{Comparison, History, Mix, Mixing, Reading};
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

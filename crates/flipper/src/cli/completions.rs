@@ -2,10 +2,10 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use flipper_base::error::{Exit, Result};
 
 use super::Cli;
 use crate::cli::output;
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

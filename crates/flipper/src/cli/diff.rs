@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Exit, Result};
+use flipper_base::text::printable;
+use flipper_code::Input;
+use flipper_code::diff::{describe, diff};
+use flipper_code::filter::Filter;
 use flipper_sass::Target;
 use serde_json::json;
 
 use crate::cli::output;
-use crate::code::Input;
-use crate::code::diff::{describe, diff};
-use crate::code::filter::Filter;
-use crate::types::error::{Exit, Result};
-use crate::types::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

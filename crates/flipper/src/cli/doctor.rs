@@ -3,20 +3,19 @@
 use std::path::Path;
 use std::process::Command;
 
+use flipper_base::error::{Exit, Result};
+use flipper_code::builtin;
+use flipper_code::compile;
+use flipper_core::judge::Condition;
+use flipper_core::plan::{self, Backend};
+use flipper_engine::{Monitor, worker};
 use flipper_gpu::{Device, Error, Host, Telemetry};
 use flipper_sass::{Table, Target};
 use serde::Serialize;
 
 use crate::cli::output::{self, line};
 use crate::cli::progress;
-use crate::code::builtin;
-use crate::code::compile;
-use crate::engine::{Monitor, worker};
-use crate::judge::Condition;
-use crate::plan::{self, Backend};
-use crate::report;
 use crate::study::self_test::{self, Check};
-use crate::types::error::{Exit, Result};
 
 /// Each compiler, and what it is for.
 const COMPILERS: [(compile::Tool, &str); 3] = [
@@ -138,7 +137,7 @@ fn examine(number: u32, host: &Host) -> Result<Found, Error> {
     let conditions = Condition::all(Some(host), std::slice::from_ref(&environment));
     Ok(Found {
         notes: conditions.iter().map(Condition::note).collect(),
-        particulars: report::particulars(&environment),
+        particulars: flipper_report::particulars(&environment),
         telemetry: environment.telemetry,
         device: environment.device,
         has_barrier_classes: Table::for_target(target).is_some_and(|table| table.has_classes()),
@@ -165,7 +164,7 @@ fn show(findings: &Findings) -> Result<()> {
         "flipper",
         &format!("{}{}", findings.flipper, commit.unwrap_or_default()),
     )?;
-    row("host", &report::host(&findings.host))?;
+    row("host", &flipper_report::host(&findings.host))?;
     if let Some(Found {
         device, telemetry, ..
     }) = findings.gpus.first()

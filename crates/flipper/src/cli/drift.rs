@@ -1,11 +1,11 @@
 //! Audits, comparisons and histories for a terminal.
 
 use comfy_table::Table;
+use flipper_base::error::Result;
 
 use crate::cli::output::{self, line};
 use crate::cli::summary;
 use crate::study::audit::{Audit, Check, Comparison, Described, History, ROWS};
-use crate::types::error::Result;
 
 pub fn audit(audit: &Audit) -> Result<()> {
     let reading = &audit.reading;

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use comfy_table::{CellAlignment, ContentArrangement};
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::text::count;
+use flipper_code::Input;
+use flipper_code::explain::{Explained, Explanation, Section, explain};
+use flipper_code::filter::Filter;
+use flipper_code::site::{Function, SiteId, target_name};
+use flipper_code::source::Source;
 use flipper_sass::{Class, Hold, Holds};
 use serde::Serialize;
 
 use super::filter::FilterArgs;
 use super::output;
-use crate::code::Input;
-use crate::code::explain::{Explained, Explanation, Section, explain};
-use crate::code::filter::Filter;
-use crate::code::site::{Function, SiteId, target_name};
-use crate::code::source::Source;
-use crate::types::error::{Error, Exit, Result};
-use crate::types::text::count;
 
 /// With no more regions than this, all are listed.
 const FEW_REGIONS: usize = 40;

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::file;
+use flipper_store::bundle;
+
 use super::output;
-use crate::bundle;
-use crate::types::error::{Error, Exit, Result};
-use crate::types::file;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,11 +1,10 @@
 //! The flags that choose cubins, kernels and instructions of a file.
 
+use flipper_code::filter::Filter;
+use flipper_code::names::Pattern;
+use flipper_code::select::Selector;
+use flipper_code::site::SiteId;
 use flipper_sass::Target;
-
-use crate::code::filter::Filter;
-use crate::code::names::Pattern;
-use crate::code::select::Selector;
-use crate::code::site::SiteId;
 
 #[derive(clap::Args)]
 pub struct FilterArgs {

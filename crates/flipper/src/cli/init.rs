@@ -3,15 +3,15 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::file;
+use flipper_code::compile;
+use flipper_engine::{Monitor, worker};
 use flipper_sass::Target;
 use serde::Serialize;
 
 use crate::cli::output;
-use crate::code::compile;
-use crate::engine::{Monitor, worker};
 use crate::study::init::{self, Page, Request};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::file;
 
 #[derive(clap::Args)]
 pub struct Args {

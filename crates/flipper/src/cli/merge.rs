@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::bundle;
+use flipper_base::error::{Exit, Result};
+use flipper_store::bundle;
+
 use crate::cli::summary;
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +19,7 @@ pub struct Args {
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let (plan, results, folder) = bundle::merge(&args.shards, args.out.as_deref())?;
-    crate::report::write_or_warn(&folder, &plan, &results);
+    flipper_report::write_or_warn(&folder, &plan, &results);
     summary::results(&results, &folder, json)?;
     Ok(results.exit)
 }

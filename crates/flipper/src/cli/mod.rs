@@ -34,9 +34,9 @@ mod worker;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use flipper_base::error::{Error, Exit, Result};
 
 use crate::cli::output::Failure;
-use crate::types::error::{Error, Exit, Result};
 
 /// Flip bits in NVIDIA machine code and test for a runtime effect.
 #[derive(Parser)]

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
+use flipper_core::plan::{Route, Settings, Shard};
+use flipper_engine::{Choice, Devices};
 use flipper_model::Meaning;
 use flipper_sass::Target;
 
 use super::progress;
-use crate::engine::{Choice, Devices};
-use crate::plan::{Route, Settings, Shard};
 use crate::study::campaign::Request;
 
 /// Where and how to run.

@@ -6,12 +6,11 @@ use std::io::{self, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use comfy_table::{ContentArrangement, Table, presets};
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::text::{as_text, is_unprintable, printable_lines};
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
 use serde_json::{Map, Value};
-
-use crate::types::error::{Error, Exit, Result};
-use crate::types::text::{as_text, is_unprintable, printable_lines};
 
 /// The one JSON document that a command prints.
 enum Document {

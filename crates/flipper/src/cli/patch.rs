@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::text::count;
+use flipper_code::Input;
+use flipper_code::diff::{ChangedWord, describe};
+use flipper_code::edit::{self, Edit};
+use flipper_code::filter::Filter;
+use flipper_code::patch::{Patch, Report};
+use flipper_code::{listing, select};
+
 use crate::cli::filter::FilterArgs;
 use crate::cli::output;
-use crate::code::Input;
-use crate::code::diff::{ChangedWord, describe};
-use crate::code::edit::{self, Edit};
-use crate::code::filter::Filter;
-use crate::code::patch::{Patch, Report};
-use crate::code::{listing, select};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::text::count;
 
 /// More changed instructions than this are summed up, as are more than so many moved entries.
 const CHANGES_LISTED: usize = 100;

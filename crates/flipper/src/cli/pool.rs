@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Exit, Result};
+use flipper_report::pool::{Outcome, Pool, Question};
 use serde::Serialize;
 
 use super::output::{self, line};
 use super::summary;
-use crate::report::pool::{Outcome, Pool, Question};
 use crate::study::pool::pool;
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

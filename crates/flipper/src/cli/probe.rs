@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::parallel;
+use flipper_code::encoding::check::{Checked, check};
+use flipper_code::encoding::map::{Map, map};
+use flipper_code::encoding::nvdisasm::Nvdisasm;
+use flipper_code::encoding::{named_words, page};
 use flipper_sass::{Form, Table, Target, Word};
 use serde_json::json;
 
 use crate::cli::output;
-use crate::code::encoding::check::{Checked, check};
-use crate::code::encoding::map::{Map, map};
-use crate::code::encoding::nvdisasm::Nvdisasm;
-use crate::code::encoding::{named_words, page};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::parallel;
 
 const DEFAULT_TARGET: Target = Target::new(120);
 /// How many of a target's differences are shown without `--json`.

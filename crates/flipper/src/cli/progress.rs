@@ -5,10 +5,9 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
+use flipper_base::text::printable;
+use flipper_engine::{Event, Monitor};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle, WeakProgressBar};
-
-use crate::engine::{Event, Monitor};
-use crate::types::text::printable;
 
 /// A log file gets its first line after so long, and each further one after twice the last wait,
 const FIRST_WAIT: Duration = Duration::from_secs(5);
@@ -31,6 +30,7 @@ pub fn monitor() -> Monitor {
             }
             Event::Step(step) => bar.set_message(printable(step)),
             Event::Stage(stage) => log::info!("{stage}"),
+            _ => {}
         }
     };
     Monitor {

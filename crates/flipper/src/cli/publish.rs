@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
+use flipper_base::error::{Exit, Result};
 
 use super::output::{self, line};
 use crate::study::publish::{Remaining, publish};
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

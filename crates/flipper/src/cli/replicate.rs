@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Exit, Result};
+use flipper_report::scorecard::{Answer, Counted, Margins, Scorecard, Widened};
+
 use super::options::{Options, Scale};
 use super::output::{self, line};
 use super::summary;
-use crate::report::scorecard::{Answer, Counted, Margins, Scorecard, Widened};
 use crate::study::replicate::Replication;
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Exit, Result};
+
 use crate::cli::{output, summary};
 use crate::study::stored::Stored;
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

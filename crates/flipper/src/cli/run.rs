@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Exit, Result};
+use flipper_base::parallel;
+use flipper_core::spec::Experiments;
+use flipper_engine::Choice;
+
 use super::options::{Options, Scale};
 use super::{output, summary};
-use crate::engine::Choice;
-use crate::spec::Experiments;
 use crate::study::campaign::{Campaign, Request};
-use crate::types::error::{Exit, Result};
-use crate::types::parallel;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use comfy_table::CellAlignment;
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::text::count;
+use flipper_code::Input;
+use flipper_code::filter::{Filter, undecided_warning};
+use flipper_code::scan::{Census, Sites, Skipped, Tally, scan};
 use serde::ser::{Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 use crate::cli::filter::FilterArgs;
 use crate::cli::output::{self, Failure};
-use crate::code::Input;
-use crate::code::filter::{Filter, undecided_warning};
-use crate::code::scan::{Census, Sites, Skipped, Tally, scan};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::text::count;
 
 const SITE_COLUMNS: [&str; 12] = [
     "id", "target", "place", "kernel", "mangled", "offset", "mnemonic", "family", "text", "word",

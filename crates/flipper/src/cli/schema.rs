@@ -1,7 +1,8 @@
 //! `flipper schema`: the JSON Schema of experiment files.
 
+use flipper_base::error::{Exit, Result};
+
 use crate::cli::output;
-use crate::types::error::{Exit, Result};
 
 pub fn run() -> Result<Exit> {
     output::text(include_str!("../../embedded/experiment.schema.json"))?;

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use clap::ValueEnum;
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::text::count;
+use flipper_code::select::Selector;
+use flipper_core::plan::{Backend, Shard};
 
 use super::options::{Options, Scale};
 use super::output::{self, line};
 use super::patch::EditArgs;
 use super::{shrink, summary};
-use crate::code::select::Selector;
-use crate::plan::{Backend, Shard};
 use crate::study::search::compiler::Maker;
 use crate::study::search::coverage::Cell;
 use crate::study::search::finding::Finding;
 use crate::study::search::{Changes, Outcome, Search};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::text::count;
 
 const PROGRAMS: u64 = 1000;
 const SHRINK_TIME: Duration = Duration::from_secs(120);

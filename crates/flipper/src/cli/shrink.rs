@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Exit, Result};
+use flipper_base::text::count;
+use flipper_core::Verdict;
+use flipper_core::plan::{Backend, Site};
+
 use super::options::{Options, Scale};
 use super::output::{self, line};
-use crate::plan::{Backend, Site};
 use crate::study::shrink::{self, Shrunk};
-use crate::types::Verdict;
-use crate::types::error::{Exit, Result};
-use crate::types::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,12 +5,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fs, io, thread};
 
+use flipper_base::family::Family;
+use flipper_base::temporary;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
-
-use crate::types::family::Family;
-use crate::types::temporary;
 
 /// How long a run has to wind down by itself. Its bundle can be resumed either way.
 const GRACE: Duration = Duration::from_secs(2);

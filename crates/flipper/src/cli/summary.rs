@@ -4,20 +4,20 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, Width};
+use flipper_base::error::Result;
+use flipper_base::text::{amount, count, offsets};
+use flipper_code::names::{demangle, short};
+use flipper_core::Verdict;
+use flipper_core::judge::record::Ending;
+use flipper_core::judge::{ExperimentResult, MutantResult, Results, shift};
+use flipper_core::plan::{Backend, Mutant, Plan};
+use flipper_core::spec::case_label;
+use flipper_report::front::Front;
+use flipper_report::{is_only_answered, launches, machine, syncs};
 use flipper_stats::Timing;
 use serde::Serialize;
 
 use crate::cli::output::{self, line};
-use crate::code::names::{demangle, short};
-use crate::judge::record::Ending;
-use crate::judge::{ExperimentResult, MutantResult, Results, shift};
-use crate::plan::{Backend, Mutant, Plan};
-use crate::report::front::Front;
-use crate::report::{is_only_answered, launches, machine, syncs};
-use crate::spec::case_label;
-use crate::types::Verdict;
-use crate::types::error::Result;
-use crate::types::text::{amount, count, offsets};
 
 /// An experiment with more mutants shows only those that need attention, and at most so many.
 const ROWS: usize = 50;
@@ -59,7 +59,7 @@ pub fn front(front: &Front) -> Result<()> {
 
 /// Says where a folder's page is, if it has one.
 pub fn page(folder: &Path) -> Result<()> {
-    let page = folder.join(crate::report::PAGE);
+    let page = folder.join(flipper_report::PAGE);
     match page.is_file() {
         true => line(format!("Report: {}", page.display())),
         false => Ok(()),
@@ -68,7 +68,7 @@ pub fn page(folder: &Path) -> Result<()> {
 
 pub fn results(results: &Results, bundle: &Path, json: bool) -> Result<()> {
     if !json {
-        front(&crate::report::front(results))?;
+        front(&flipper_report::front(results))?;
     }
     verdicts(results, bundle, json)
 }
@@ -335,7 +335,7 @@ fn tally(results: &Results) -> String {
     } else {
         counts.join(", ")
     };
-    format!("{counts}.{}", crate::report::outcome(results))
+    format!("{counts}.{}", flipper_report::outcome(results))
 }
 
 /// Every word that the plan changes, before and after.

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use comfy_table::ContentArrangement;
+use flipper_base::error::{Exit, Result};
+use flipper_core::judge::record::Ending;
 use flipper_model::{Meaning, Schedule};
 use flipper_sass::Target;
 
 use crate::cli::output::{self, line};
-use crate::judge::record::Ending;
 use crate::study::trace::{self, Request, Stretch, Then, Trace, side_by_side};
-use crate::types::error::{Exit, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::bundle::Bundle;
-use crate::engine::{Choice, Devices, Engine, Monitor};
-use crate::judge::Results;
-use crate::plan::{Plan, Prepared, Settings};
-use crate::report;
-use crate::spec::Experiments;
-use crate::types::error::{Error, Result};
+use flipper_base::error::{Error, Result};
+use flipper_core::judge::Results;
+use flipper_core::plan::{Plan, Prepared, Settings};
+use flipper_core::spec::Experiments;
+use flipper_engine::{Choice, Devices, Engine, Monitor};
+use flipper_store::bundle::Bundle;
 
 /// Where and how to run.
 #[derive(Clone, Default)]
@@ -80,7 +79,7 @@ impl Campaign {
 
     pub fn run(&mut self, experiments: Experiments) -> Result<Finished> {
         let prepared = self.prepare(experiments)?;
-        self.carry_out(prepared, report::write_or_warn)
+        self.carry_out(prepared, flipper_report::write_or_warn)
     }
 
     pub fn prepare(&mut self, experiments: Experiments) -> Result<Prepared> {

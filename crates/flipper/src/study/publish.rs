@@ -5,16 +5,15 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::file::{self, DRAFT_PREFIX};
+use flipper_base::temporary::Temporary;
+use flipper_store::bundle::{self, Bundle, Checked, Private, Redactor};
 use maud::Render;
 use serde::Serialize;
 
 use super::search::Saved;
 use super::stored::Stored;
-use crate::bundle::{self, Bundle, Checked, Private, Redactor};
-use crate::report;
-use crate::types::error::{Error, Result};
-use crate::types::file::{self, DRAFT_PREFIX};
-use crate::types::temporary::Temporary;
 
 #[derive(Serialize)]
 pub struct Published {
@@ -62,7 +61,7 @@ pub fn publish(source: &Path, out: &Path, words: &[String]) -> Result<Published>
     }
     let searches = parts.searches.iter().map(|it| folder.join(&it.0));
     for folder in BTreeSet::from_iter(searches.chain([folder.into()])) {
-        report::warn_if_unwritten(write_page(&folder));
+        flipper_report::warn_if_unwritten(write_page(&folder));
     }
     fs::rename(folder, &place).map_err(failed)?;
 
@@ -144,7 +143,7 @@ impl Parts {
 /// A page may name its own folder, which here is the publisher's.
 fn write_page(folder: &Path) -> Result<()> {
     Stored::open(folder)?.write_page(folder)?;
-    let path = folder.join(report::PAGE);
+    let path = folder.join(flipper_report::PAGE);
     let page = fs::read_to_string(&path).map_err(|error| Error::file(&path, error))?;
     let own = folder.display().to_string().render().into_string();
     file::replace(&path, page.replace(own.trim_end_matches('/'), "."))

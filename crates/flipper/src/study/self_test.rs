@@ -1,16 +1,16 @@
 //! Trying each mechanism on a GPU, by running part of the headline experiment in memory.
 
+use flipper_base::error::Result;
+use flipper_core::judge::{Condition, MutantResult, Piece, Results};
+use flipper_core::plan::{Plan, Route, Settings};
+use flipper_core::spec::{Experiments, Spec};
+use flipper_core::{Channel, Verdict};
+use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_gpu::Device;
 use flipper_sass::Target;
 use serde::Serialize;
 
 use super::replicate::noise;
-use crate::engine::{Choice, Devices, Engine, Monitor};
-use crate::judge::{Condition, MutantResult, Piece, Results};
-use crate::plan::{Plan, Route, Settings};
-use crate::spec::{Experiments, Spec};
-use crate::types::error::Result;
-use crate::types::{Channel, Verdict};
 
 const EXPERIMENT: &str = "builtin:barrier-class";
 const EMPTY_PTX: &str =

@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::slice;
 use std::sync::Arc;
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_code::select::Selector;
+use flipper_core::judge::MutantResult;
+use flipper_core::plan::{Backend, Mutant, Settings, Site};
+use flipper_core::spec::{Experiments, Mutation, Scope, Spec};
+use flipper_core::{Channel, Verdict};
+use flipper_engine::Engine;
 use flipper_sass::{Flow, Offset};
 use serde::Serialize;
 
 use super::campaign::{Campaign, Request};
-use crate::code::select::Selector;
-use crate::engine::Engine;
-use crate::judge::MutantResult;
-use crate::plan::{Backend, Mutant, Settings, Site};
-use crate::spec::{Experiments, Mutation, Scope, Spec};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::{Channel, Verdict};
 
 /// The sites that are left of a mutant. Taking away any one, or one region's, loses the effect.
 #[derive(Serialize)]

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
+use flipper_base::error::Result;
+use flipper_core::recording::Index;
+use flipper_report::front::Front;
+use flipper_report::pool::Pool;
+use flipper_report::scorecard::Scorecard;
+use flipper_store::bundle::{self, Checked};
+
 use super::audit::{Audit, History};
 use super::capture;
 use super::search::{Outcome, Saved};
-use crate::bundle::{self, Checked};
-use crate::recording::Index;
-use crate::report;
-use crate::report::front::Front;
-use crate::report::pool::Pool;
-use crate::report::scorecard::Scorecard;
-use crate::types::error::Result;
 
 pub enum Stored {
     /// A run of kernels or of a workload, or with a scorecard a replication.
@@ -47,7 +47,7 @@ impl Stored {
 
     pub fn write_page(&self, folder: &Path) -> Result<()> {
         match self {
-            Stored::Run(it) => report::write(folder, &it.plan, &it.results, None),
+            Stored::Run(it) => flipper_report::write(folder, &it.plan, &it.results, None),
             Stored::Audit(audit) => audit.write_page(),
             Stored::Comparison(history) => history.write_page(folder),
             Stored::Search(outcome) => outcome.write_page(folder),
@@ -59,8 +59,8 @@ impl Stored {
     pub fn front(&self) -> Result<Front> {
         Ok(match self {
             Stored::Run(it) => match Scorecard::read(&it.folder)? {
-                Some(scorecard) => report::replication::front(&scorecard, &it.results),
-                None => report::front(&it.results),
+                Some(scorecard) => flipper_report::replication::front(&scorecard, &it.results),
+                None => flipper_report::front(&it.results),
             },
             Stored::Audit(audit) => audit.front(),
             Stored::Comparison(history) => history.front(),

@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 
+use flipper_base::error::{Error, Result, nearest};
+use flipper_code::listing;
+use flipper_code::source::{Source, SourceLines};
+use flipper_core::judge::record::Ending;
+use flipper_core::plan::{Backend, Mutant, Plan, Prepared, Settings, Site};
+use flipper_core::spec::Spec;
+use flipper_engine::model::{Model, ending};
 use flipper_model::{Meaning, Options, Schedule, Step};
 use flipper_sass::{Table, Target, Word};
 use serde::Serialize;
-
-use crate::code::listing;
-use crate::code::source::{Source, SourceLines};
-use crate::engine::model::{Model, ending};
-use crate::judge::record::Ending;
-use crate::plan::{Backend, Mutant, Plan, Prepared, Settings, Site};
-use crate::spec::Spec;
-use crate::types::error::{Error, Result, nearest};
 
 const WARP: u32 = 32;
 

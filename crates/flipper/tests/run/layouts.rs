@@ -32,7 +32,7 @@ fn every_layout_goes_from_init_to_a_mutants_cubin() {
 #[test]
 fn a_data_file_is_taken_for_what_it_is() {
     let lab = lab();
-    let fixtures = repository("crates/flipper/tests/fixtures/npy");
+    let fixtures = repository("crates/flipper-core/tests/npy");
     fs::copy(fixtures.join("archive.npz"), lab.path("in.npz")).unwrap();
     fs::copy(fixtures.join("fortran.npy"), lab.path("in.bin")).unwrap();
     let with = |file: &str| {

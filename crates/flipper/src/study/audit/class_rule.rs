@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use flipper_base::text::count;
+use flipper_code::explain;
 use flipper_cubin::Cubin;
 use flipper_sass::{Class, Table};
 
@@ -9,8 +11,6 @@ use super::check::Finding;
 use super::check::Status::{Drift, Same};
 use super::reading::Reading;
 use super::record::Compiled;
-use crate::code::explain;
-use crate::types::text::count;
 
 /// How the regions of one compiled module stand to the rule.
 pub struct Conformance {

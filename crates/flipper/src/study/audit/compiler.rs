@@ -5,6 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
+use flipper_base::error::{Error, Result};
+use flipper_base::text::count;
 use flipper_cubin::Cubin;
 use flipper_sass::{Table, Word};
 
@@ -13,8 +15,6 @@ use super::check::{Check, Finding, Kind};
 use super::class_rule::{self, Conformance};
 use super::reading::Reading;
 use super::record::Compiled;
-use crate::types::error::{Error, Result};
-use crate::types::text::count;
 
 /// Each function's barriers, branches and warp syncs, in order and with their modifiers.
 type Choices = BTreeMap<String, Vec<String>>;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use flipper_base::error::{Exit, Result};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
@@ -11,7 +12,6 @@ use super::pairing::{self, Mixed, Mixing};
 use super::reading::{Reading, limits};
 use super::record::Arm;
 use super::rules::{self, Side, Sides};
-use crate::types::error::{Exit, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Comparison {

@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::file;
+use flipper_base::text::{amount, signed};
+use flipper_store::bundle::{Bundle, COMPARISON};
 use serde::{Deserialize, Serialize};
 
 use super::{Check, Comparison, Kind, Mixing, Reading, Status, compare, limits};
-use crate::bundle::{Bundle, COMPARISON};
-use crate::report;
-use crate::types::error::{Error, Exit, Result};
-use crate::types::file;
-use crate::types::text::{amount, signed};
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -59,7 +58,7 @@ impl Described {
         let first = reading.environments.first();
         Described {
             bundle: reading.bundle.clone(),
-            machine: report::place(&reading.results),
+            machine: flipper_report::place(&reading.results),
             time: first.map(|it| it.time.clone()).unwrap_or_default(),
             driver_sha256: reading.audit.as_ref().map(|it| it.driver_sha256.clone()),
             is_hardware: reading.results.is_hardware(),

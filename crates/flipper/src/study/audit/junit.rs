@@ -1,11 +1,11 @@
 //! An audit's `junit.xml`. It has a failure or an error exactly when the exit code is not 0.
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::text::printable_lines;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::Audit;
 use super::check::{Check, Finding, Status};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::text::printable_lines;
 
 pub fn render(audit: &Audit) -> Result<String> {
     let reading = &audit.reading;

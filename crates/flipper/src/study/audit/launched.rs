@@ -4,22 +4,22 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use flipper_base::error::Result;
+use flipper_core::buffer::difference;
+use flipper_core::judge::differences;
+use flipper_core::judge::seen::End;
+use flipper_core::plan::{Argument, Settings};
+use flipper_core::spec::{Code, Experiments, Observe, Spec};
+use flipper_engine::Engine;
 use flipper_programs::{Clock, Program, Programs};
 use flipper_sass::Target;
+use flipper_store::bundle;
 
 use super::Reading;
 use super::record::{Arm, Compiled, Launched, WrongResult};
-use crate::bundle;
-use crate::engine::Engine;
-use crate::judge::differences;
-use crate::judge::seen::End;
-use crate::plan::{Argument, Settings};
-use crate::spec::{Code, Experiments, Observe, Spec};
 use crate::study::search::bench::{Bench, LARGEST_BATCH, Original, Tested, no_flips};
 use crate::study::search::compiler::{Compiler, Maker};
 use crate::study::search::{finding, machine};
-use crate::types::buffer::difference;
-use crate::types::error::Result;
 
 const SEED: u64 = 0;
 /// The first so many programs that do not sleep have their masks kept, and their times if

@@ -1,7 +1,8 @@
 //! An audit's `summary.md`. Whatever flipper did not write itself goes in a code span.
 
+use flipper_base::text::printable_lines;
+
 use super::{Audit, Check, ROWS};
-use crate::types::text::printable_lines;
 
 pub fn render(audit: &Audit) -> String {
     let reading = &audit.reading;

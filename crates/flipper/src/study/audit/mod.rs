@@ -27,8 +27,8 @@ pub use pairing::{Mix, Mixing, Origin};
 pub use reading::{Reading, limits};
 pub use run::{Request, run};
 
-use crate::types::error::{Exit, Result};
-use crate::types::text::count;
+use flipper_base::error::{Exit, Result};
+use flipper_base::text::count;
 
 /// The most checks that a person is shown.
 pub const ROWS: usize = 50;

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
+use flipper_base::error::{Exit, Result};
+use flipper_base::text::count;
+use flipper_report::front::{Front, Item};
+use flipper_report::section::{Cell, Row, Section, Table};
+use flipper_report::{Study, Tone};
+
 use super::history::Described;
 use super::{Audit, Check, Comparison, History, Status, class_rule};
-use crate::report::front::{Front, Item};
-use crate::report::section::{Cell, Row, Section, Table};
-use crate::report::{self, Study, Tone};
-use crate::types::error::{Exit, Result};
-use crate::types::text::count;
 
 const COMPARED: &str = "The same patched GPU kernels ran each time. A change in their outputs, lanes, \
     times or code is called drift.";
@@ -23,9 +24,9 @@ impl Audit {
         let mut front = history.front();
         front.title = "Driver audit".into();
         front.outcome = self.headline();
-        front.attention.splice(0..0, report::voids(results));
+        front.attention.splice(0..0, flipper_report::voids(results));
         if history.comparisons.is_empty() {
-            let run = report::front(results).expecting_effects();
+            let run = flipper_report::front(results).expecting_effects();
             front.question =
                 "Does this GPU driver pass flipper's suite of patched kernels, and does \
                 the code that it compiles give the right results?"
@@ -87,7 +88,7 @@ impl Audit {
             front: self.front(),
             sections,
         };
-        report::write(
+        flipper_report::write(
             &reading.folder,
             &reading.plan,
             &reading.results,
@@ -155,7 +156,7 @@ impl History {
     }
 
     pub fn write_page(&self, folder: &Path) -> Result<()> {
-        report::frame::write(folder, &self.front(), &self.sections())
+        flipper_report::frame::write(folder, &self.front(), &self.sections())
     }
 
     fn sections(&self) -> Vec<Section> {

@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
 
+use flipper_base::error::{Error, Result};
+use flipper_base::pair::pair;
+use flipper_core::plan::{Backend, Experiment, Mutant, Plan};
 use flipper_gpu::Device;
 use serde::{Deserialize, Serialize};
-
-use crate::plan::{Backend, Experiment, Mutant, Plan};
-use crate::types::error::{Error, Result};
-use crate::types::pair::pair;
 
 /// A difference between bundles that could pass for a driver's doing.
 #[derive(

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::text::offsets;
+use flipper_core::buffer::npy;
+use flipper_core::judge::Results;
+use flipper_core::judge::record::Environment;
+use flipper_core::judge::seen::add_new;
+use flipper_core::plan::{Argument, Backend, Plan};
+use flipper_core::spec::case_label;
+use flipper_store::bundle::{self, Checked};
 use serde::Serialize;
 
 use super::check::{Check, Kind, Status};
 use super::pairing::Origin;
 use super::record;
-use crate::bundle::{self, Checked};
-use crate::judge::Results;
-use crate::judge::record::Environment;
-use crate::judge::seen::add_new;
-use crate::plan::{Argument, Backend, Plan};
-use crate::spec::case_label;
-use crate::types::buffer::npy;
-use crate::types::error::{Error, Result};
-use crate::types::text::offsets;
 
 #[derive(Serialize)]
 pub struct Reading {

@@ -3,12 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
 use flipper_cubin::Cubin;
+use flipper_store::bundle::{self, Checked};
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
-
-use crate::bundle::{self, Checked};
-use crate::types::error::{Error, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct DriverRecord {

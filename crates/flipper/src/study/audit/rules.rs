@@ -2,22 +2,22 @@
 
 use std::sync::LazyLock;
 
+use flipper_base::error::Result;
+use flipper_base::text::{amount, count, offsets, signed};
+use flipper_core::Verdict;
+use flipper_core::buffer::{Difference, difference};
+use flipper_core::judge::MutantResult;
+use flipper_core::judge::differences;
+use flipper_core::judge::record::ReadBack;
+use flipper_core::judge::seen::{End, Seen};
+use flipper_core::plan::{Argument, Backend, Change};
+use flipper_core::recording::Replay;
+use flipper_core::spec::Observe;
 use flipper_stats::{Movement, contrast, median};
 
 use super::check::Status::{Drift, Inconclusive, Same, Unmeasured};
 use super::check::{Finding, Kind, Status};
 use super::reading::Reading;
-use crate::judge::MutantResult;
-use crate::judge::differences;
-use crate::judge::record::ReadBack;
-use crate::judge::seen::{End, Seen};
-use crate::plan::{Argument, Backend, Change};
-use crate::recording::Replay;
-use crate::spec::Observe;
-use crate::types::Verdict;
-use crate::types::buffer::{Difference, difference};
-use crate::types::error::Result;
-use crate::types::text::{amount, count, offsets, signed};
 
 /// A bundle is one process, and no number of its loads shows how far an original's time moves from
 /// one process to the next. So a cost must move by the larger of so many margins and this share.

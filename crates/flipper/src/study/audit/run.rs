@@ -3,18 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::file::sha256;
+use flipper_core::plan::Settings;
+use flipper_core::spec::Experiments;
+use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_gpu::Builder;
+use flipper_store::bundle;
 
 use super::record::{Compiled, DriverRecord, Launched};
 use super::{Audit, History, Mix, Mixing, Origin, Reading, compare, junit, markdown, suite};
-use crate::bundle;
-use crate::engine::{Choice, Devices, Engine, Monitor};
-use crate::plan::Settings;
-use crate::report;
-use crate::spec::Experiments;
 use crate::study::campaign::{self, Campaign};
-use crate::types::error::{Error, Result};
-use crate::types::file::sha256;
 
 /// The first architecture whose cubins have Mercury sections.
 const MERCURY_SM: u16 = 100;
@@ -102,7 +101,7 @@ pub fn run(request: &Request) -> Result<Audit> {
     let audit = Audit::new(reading, history);
     bundle::add(&folder, bundle::JUNIT, junit::render(&audit)?)?;
     bundle::add(&folder, bundle::SUMMARY, markdown::render(&audit))?;
-    report::warn_if_unwritten(audit.write_page());
+    flipper_report::warn_if_unwritten(audit.write_page());
     Ok(audit)
 }
 

@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use flipper_base::error::Result;
+use flipper_base::file::sha256;
+use flipper_code::builtin::{self, Kernels};
+use flipper_core::spec::{Code, Spec};
 use flipper_gpu::{Builder, Gpu};
+use flipper_store::bundle;
 
 use super::Reading;
 use super::record::Compiled;
-use crate::bundle;
-use crate::code::builtin::{self, Kernels};
-use crate::spec::{Code, Spec};
 use crate::study::search::compiler::by_driver;
-use crate::types::error::Result;
-use crate::types::file::sha256;
 
 /// The built-in experiments of the standard suite.
 const EXPERIMENTS: [&str; 8] = [

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::code::names::Pattern;
+use flipper_code::names::Pattern;
 
 /// After so many launches that could not be recorded for the time being, a kernel is given up.
 const ATTEMPTS: usize = 3;

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use flipper_base::text::printable;
+use flipper_code::source::SourceLines;
+use flipper_core::recording::Launch;
+use flipper_core::spec::Measure;
 use flipper_cubin::{Cubin, Kernel};
 use flipper_sass::Table;
 
-use crate::code::source::SourceLines;
-use crate::recording::Launch;
-use crate::spec::Measure;
 use crate::study::init::{class_changes, sync_proposals};
-use crate::types::text::printable;
 
 /// The most of a kernel's name that is shown.
 const NAME_CHARACTERS: usize = 100;

@@ -3,24 +3,23 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use flipper_base::error::{Error, Result};
+use flipper_base::file::sha256;
+use flipper_base::parallel;
+use flipper_code::names::short;
+use flipper_core::judge::seen::End;
+use flipper_core::plan::{Prepared, Settings};
+use flipper_core::recording::{
+    self, Entry, Index, Launch, Output, Pages, Recording, Replay, Replayed, Writes,
+};
+use flipper_core::spec::{Experiments, Spec};
+use flipper_engine::model::{self, Footprint};
+use flipper_engine::{Choice, Devices, Engine, Event};
 use flipper_gpu::Region;
 
 use super::program::Ended;
 use super::shelf::{Shelf, refused};
 use super::{Request, outputs, page};
-use crate::code::names::short;
-use crate::engine::model::{self, Footprint};
-use crate::engine::{Choice, Devices, Engine, Event};
-use crate::judge::seen::End;
-use crate::plan::{Prepared, Settings};
-use crate::recording::{
-    self, Entry, Index, Launch, Output, Pages, Recording, Replay, Replayed, Writes,
-};
-use crate::report;
-use crate::spec::{Experiments, Spec};
-use crate::types::error::{Error, Result};
-use crate::types::file::sha256;
-use crate::types::parallel;
 
 /// A replay is loaded so many times after the first, and launched 16 times in each.
 const LOADS: usize = 2;
@@ -112,7 +111,7 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
     shelf.keep_only(&needed);
     index.bytes = shelf.index().bytes;
     index.write(shelf.folder())?;
-    report::warn_if_unwritten(page::write_page(&index, shelf.folder()));
+    flipper_report::warn_if_unwritten(page::write_page(&index, shelf.folder()));
     Ok(index)
 }
 

@@ -23,10 +23,10 @@ use std::time::Duration;
 pub use choice::Choice;
 pub use page::{COLUMNS, HOLDS_DATA, front, row, write_page};
 
-use crate::bundle::Bundle;
-use crate::engine::{Event, Monitor};
-use crate::recording::Index;
-use crate::types::error::{Error, Result};
+use flipper_base::error::{Error, Result};
+use flipper_core::recording::Index;
+use flipper_engine::{Event, Monitor};
+use flipper_store::bundle::Bundle;
 use shelf::Shelf;
 
 pub struct Request {

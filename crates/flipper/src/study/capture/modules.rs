@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use flipper_base::file::sha256;
+use flipper_code::memory::may_poll;
 use flipper_cubin::Cubin;
+use flipper_engine::wire::{Home, Module, Request, Span};
 use flipper_sass::{Flow, Table};
 
 use super::choice::Identity;
 use super::link::{Asked, Link, Refusal};
 use super::variables;
-use crate::code::memory::may_poll;
-use crate::types::file::sha256;
-use crate::types::wire::{Home, Module, Request, Span};
 
 /// What it takes to record a launch of one kernel.
 pub struct Kernel {

@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::judge::record::STAND_IN;
-use crate::judge::replay::tally;
-use crate::plan::Backend;
-use crate::recording::{Barriers, Entry, Index, Replay, Writes};
-use crate::report::front::{Front, Item};
-use crate::report::section::{Row, Section, Table};
-use crate::report::{Tone, frame, launches};
-use crate::types::error::Result;
-use crate::types::text::{amount, count};
+use flipper_base::error::Result;
+use flipper_base::text::{amount, count};
+use flipper_core::judge::record::STAND_IN;
+use flipper_core::judge::replay::tally;
+use flipper_core::plan::Backend;
+use flipper_core::recording::{Barriers, Entry, Index, Replay, Writes};
+use flipper_report::front::{Front, Item};
+use flipper_report::section::{Row, Section, Table};
+use flipper_report::{Tone, frame, launches};
 
 pub const HOLDS_DATA: &str = "A capture holds the program's data: its inputs, its weights and all else in the memory that its launches could reach. Share it as you would that data.";
 

@@ -8,6 +8,13 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, io, thread};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::family::Family;
+use flipper_base::temporary::Temporary;
+use flipper_code::compile::find_cupti;
+use flipper_core::judge::workload::Launches;
+use flipper_engine::tracer::{self, Tracer};
+use flipper_engine::wire::{CUPTI_VARIABLE, SOCKET_VARIABLE};
 use rustix::process::Pid;
 
 use super::Request;
@@ -15,13 +22,6 @@ use super::choice::Counts;
 use super::link::Link;
 use super::recorder::Recorder;
 use super::shelf::Shelf;
-use crate::code::compile::find_cupti;
-use crate::engine::tracer::{self, Tracer};
-use crate::judge::workload::Launches;
-use crate::types::error::{Error, Result};
-use crate::types::family::Family;
-use crate::types::temporary::Temporary;
-use crate::types::wire::{CUPTI_VARIABLE, SOCKET_VARIABLE};
 
 /// How often it looks for a new process, and whether the program has ended.
 const GLANCE: Duration = Duration::from_millis(10);

@@ -6,10 +6,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use flipper_core::recording::MOST_LAUNCH_BYTES;
+use flipper_engine::wire::{Allocation, Bytes, Request, Sharer, Span};
+
 use super::link::{Asked, Link, Refusal};
 use super::modules::Kernel;
-use crate::recording::MOST_LAUNCH_BYTES;
-use crate::types::wire::{Allocation, Bytes, Request, Sharer, Span};
 
 /// Every GPU's addresses lie in here, and most numbers do not.
 const ADDRESSES: Range<u64> = 1 << 32..1 << 57;

@@ -5,15 +5,16 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::Scope;
 
+use flipper_code::names::demangle;
+use flipper_core::recording::MOST_LAUNCH_BYTES;
+use flipper_engine::wire::{Call, Event, Request, Span, Step};
+
 use super::Request as Asking;
 use super::choice::{Claim, Counts, Identity};
 use super::link::{Asked, Link, Refusal};
 use super::modules::{Kernel, Modules};
 use super::reach::{self, Reached};
 use super::shelf::{Shelf, Taken};
-use crate::code::names::demangle;
-use crate::recording::MOST_LAUNCH_BYTES;
-use crate::types::wire::{Call, Event, Request, Span, Step};
 
 /// The most memory that is saved, to be put back after a graph's nodes have been run one by one.
 const MOST_SAVED_BYTES: u64 = 4 * MOST_LAUNCH_BYTES;

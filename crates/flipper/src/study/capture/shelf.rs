@@ -8,21 +8,21 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Scope;
 
+use flipper_base::error::{Error, Result};
+use flipper_base::file::{self, sha256};
+use flipper_code::names::short;
+use flipper_core::recording::{
+    self, Blob, Entry, Index, Launch, MOST_LAUNCH_BYTES, Output, Pages, Region, Replay, Variable,
+    Writes,
+};
 use flipper_cubin::Cubin;
+use flipper_engine::wire::Call;
 
 use super::choice::{Claim, Identity};
 use super::experiment::{self, Wishes};
 use super::modules::Kernel;
 use super::reach::Reached;
 use super::{Request, outputs};
-use crate::code::names::short;
-use crate::recording::{
-    self, Blob, Entry, Index, Launch, MOST_LAUNCH_BYTES, Output, Pages, Region, Replay, Variable,
-    Writes,
-};
-use crate::types::error::{Error, Result};
-use crate::types::file::{self, sha256};
-use crate::types::wire::Call;
 
 /// So many launches may be waiting to be written before the program has to wait too.
 const MOST_WAITING: usize = 8;

@@ -3,11 +3,10 @@
 
 use std::collections::HashSet;
 
+use flipper_core::plan::Global;
 use flipper_cubin::{Cubin, Kernel};
 use flipper_sass::op::{self, Operand};
 use flipper_sass::{Table, Word};
-
-use crate::plan::Global;
 
 /// The constant banks of `__constant__` variables, and of the addresses of all variables.
 const USER_BANK: u8 = 3;

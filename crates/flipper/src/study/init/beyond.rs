@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use flipper_base::error::{Error, Result};
 use flipper_sass::op::{self, Operand};
 use flipper_sass::{Table, Word};
 
 use super::Facts;
 use super::declaration::{Declared, Kind};
-use crate::types::error::{Error, Result};
 
 /// From this architecture on, the driver's values lie elsewhere in constant bank 0.
 const MOVED_SM: u16 = 100;

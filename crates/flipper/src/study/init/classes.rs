@@ -1,8 +1,7 @@
 //! Proposing the study's change: another class for each barrier, or the control where there are none.
 
+use flipper_code::select::Selector;
 use flipper_sass::Table;
-
-use crate::code::select::Selector;
 
 /// Each class, and what it is changed to.
 const CHANGES: [(&str, &str); 3] = [

@@ -3,10 +3,9 @@
 
 use std::num::NonZeroU8;
 
+use flipper_core::buffer::Element::{self, *};
+use flipper_core::spec::POINTER_BYTES;
 use regex::Regex;
-
-use crate::spec::POINTER_BYTES;
-use crate::types::buffer::Element::{self, *};
 
 /// How deep structs are followed, and how many fields each may have.
 const MAX_DEPTH: usize = 2;

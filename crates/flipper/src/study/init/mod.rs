@@ -10,15 +10,15 @@ mod triton;
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::text::printable;
+use flipper_code::compile::Recipe;
+use flipper_code::names::{Pattern, demangle};
+use flipper_code::source::SourceLines;
+use flipper_core::plan::{Global, preference};
 use flipper_cubin::{Container, Cubin, Kernel, Kind};
 use flipper_sass::Target;
 
-use crate::code::compile::Recipe;
-use crate::code::names::{Pattern, demangle};
-use crate::code::source::SourceLines;
-use crate::plan::{Global, preference};
-use crate::types::error::{Error, Result};
-use crate::types::text::printable;
 use declaration::Declared;
 use triton::Metadata;
 

@@ -3,18 +3,18 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use flipper_base::error::{Error, Result};
+use flipper_base::text::printable;
+use flipper_code::edit::Edit;
+use flipper_code::listing;
+use flipper_core::buffer::Element;
+use flipper_core::spec::POINTER_BYTES;
 use flipper_sass::{Table, Word};
 use serde::Serialize;
 
 use super::classes;
 use super::declaration::{Declared, Kind};
 use super::{Facts, Request, sync_proposals, syncs};
-use crate::code::edit::Edit;
-use crate::code::listing;
-use crate::spec::POINTER_BYTES;
-use crate::types::buffer::Element;
-use crate::types::error::{Error, Result};
-use crate::types::text::printable;
 
 /// Guesses that fit together: a buffer holds the cube of any guessed integer.
 const INTEGER: usize = 32;

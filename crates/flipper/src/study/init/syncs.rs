@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use flipper_code::listing;
+use flipper_code::source::SourceLines;
+use flipper_code::sync::{self, Kind};
 use flipper_cubin::Kernel;
 use flipper_sass::{Flow, Offset, Table, Word};
-
-use crate::code::listing;
-use crate::code::source::SourceLines;
-use crate::code::sync::{self, Kind};
 
 /// How many syncs the comment lists.
 const LISTED: usize = 64;

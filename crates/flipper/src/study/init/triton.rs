@@ -3,14 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::file::read_bounded;
+use flipper_code::names::Pattern;
+use flipper_core::buffer::Element;
 use serde::Deserialize;
 
 use super::beyond;
 use super::declaration::{Declared, Kind, items, regex};
-use crate::code::names::Pattern;
-use crate::types::buffer::Element;
-use crate::types::error::{Error, Result};
-use crate::types::file::read_bounded;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Triton cuts a kernel's name to this length for its files.

@@ -3,23 +3,23 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::file::sha256;
+use flipper_base::text::{count, offsets};
+use flipper_core::Verdict;
+use flipper_core::judge::record::STAND_IN;
+use flipper_core::judge::{MutantResult, Results};
+use flipper_core::plan::{Backend, Plan};
+use flipper_core::spec::case_label;
+use flipper_report::pool::{Ground, Judged, Kind, Member, Mutant, Search, Shift};
+use flipper_report::scorecard::{Scorecard, Searched};
 use flipper_sass::{Table, Target};
+use flipper_store::bundle::{self, AUDIT, Checked, SCORECARD};
 use serde_json::json;
 
-use crate::bundle::{self, AUDIT, Checked, SCORECARD};
-use crate::judge::record::STAND_IN;
-use crate::judge::{MutantResult, Results};
-use crate::plan::{Backend, Plan};
-use crate::report::pool::{Ground, Judged, Kind, Member, Mutant, Search, Shift};
-use crate::report::scorecard::{Scorecard, Searched};
-use crate::spec::case_label;
 use crate::study::campaign::Finished;
 use crate::study::replicate::again;
 use crate::study::search::Saved;
-use crate::types::Verdict;
-use crate::types::error::{Error, Exit, Result};
-use crate::types::file::sha256;
-use crate::types::text::{count, offsets};
 
 /// Where a replication keeps its search.
 const SEARCH: &str = "search";

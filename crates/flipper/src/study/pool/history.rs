@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::bundle;
-use crate::report::pool::{Audited, Change, History, Kind, Member};
+use flipper_base::error::{Exit, Result};
+use flipper_report::pool::{Audited, Change, History, Kind, Member};
+use flipper_store::bundle;
+
 use crate::study::audit::{self, Mix, Mixing, Reading, Status};
-use crate::types::error::{Exit, Result};
 
 /// How many of the checks that found drift, or were inconclusive, are named.
 const NAMED: usize = 5;

@@ -10,14 +10,14 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+use flipper_code::builtin;
+use flipper_core::Verdict;
+use flipper_report::pool::{Chip, Disagreement, FORMAT, Ground, Member, Mutant, Pool, Side};
 use flipper_sass::Target;
+use flipper_store::bundle::Bundle;
 
 use super::replicate::again;
-use crate::bundle::Bundle;
-use crate::code::builtin;
-use crate::report::pool::{Chip, Disagreement, FORMAT, Ground, Member, Mutant, Pool, Side};
-use crate::types::Verdict;
-use crate::types::error::{Error, Result};
 use entry::Entry;
 
 /// Pools the bundles into `out`, or a folder named for the time, and gives that folder too.

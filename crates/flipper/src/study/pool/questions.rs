@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use flipper_report::pool::{
+    Answer, Disagreement, Member, Needs, Outcome, Question, Side, Standing,
+};
+use flipper_report::scorecard::{Scorecard, Status, Support};
+
 use super::entry::Entry;
-use crate::report::pool::{Answer, Disagreement, Member, Needs, Outcome, Question, Side, Standing};
-use crate::report::scorecard::{Scorecard, Status, Support};
 use crate::study::replicate::again;
 
 /// `blank` has the questions, in the order of every entry's scorecard.

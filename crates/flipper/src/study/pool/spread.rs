@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use flipper_report::pool::{Member, Mutant, Needs, Question, Spread};
+use flipper_report::scorecard::Status;
 use flipper_stats::median;
-
-use crate::report::pool::{Member, Mutant, Needs, Question, Spread};
-use crate::report::scorecard::Status;
 
 /// The claims' figures, and then the mutants' shifts, the widest against its margin first.
 pub fn between_cards(
@@ -63,10 +62,4 @@ fn spread(subject: String, values: &[(&Member, f64)]) -> Option<Spread> {
         cards: (cards.len() > 1).then_some(cards)?,
         margin: None,
     })
-}
-
-impl Spread {
-    fn in_margins(&self) -> f64 {
-        (self.high - self.low) / self.margin.as_ref().map_or(1.0, |it| it.0)
-    }
 }

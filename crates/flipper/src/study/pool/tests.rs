@@ -1,11 +1,12 @@
 //! What a pool would say of Blackwell GPUs, from made-up bundles.
 
+use flipper_core::plan::Rules;
+use flipper_report::Tone;
+use flipper_report::pool::{Judged, Kind, Shift};
+use flipper_report::scorecard::HEADLINE;
+use flipper_report::scorecard::Status::{self, Differs, Holds, NotTestable};
+
 use super::*;
-use crate::plan::Rules;
-use crate::report::Tone;
-use crate::report::pool::{Judged, Kind, Shift};
-use crate::report::scorecard::HEADLINE;
-use crate::report::scorecard::Status::{self, Differs, Holds, NotTestable};
 
 fn entry(architecture: &str, headline: Status) -> Entry {
     let mut scorecard = again::blank().unwrap();

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 pub use super::search::weigh;
 use super::{flips, generations, score};
-use crate::code::builtin;
-use crate::judge::Judge;
-use crate::plan::{Experiment, Plan};
-use crate::report::pool::Needs;
-use crate::report::scorecard::{Claim, Counted, Scorecard};
 use crate::study::campaign::Finished;
-use crate::types::error::{Error, Result};
+use flipper_base::error::{Error, Result};
+use flipper_code::builtin;
+use flipper_core::judge::Judge;
+use flipper_core::plan::{Experiment, Plan};
+use flipper_report::pool::Needs;
+use flipper_report::scorecard::{Claim, Counted, Scorecard};
 
 const BUILT_IN: &str = "builtin:";
 /// The claims that are settled by reading the cost laws' code, or by the model's count.

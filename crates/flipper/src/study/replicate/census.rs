@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::code::filter::Filter;
-use crate::code::{Input, builtin, scan};
-use crate::report::scorecard::Counted;
-use crate::types::error::Result;
+use flipper_base::error::Result;
+use flipper_code::filter::Filter;
+use flipper_code::{Input, builtin, scan};
+use flipper_report::scorecard::Counted;
 
 /// Counts over some files, or with none over the built-in kernels.
 pub fn take(libraries: &[PathBuf]) -> Result<Counted> {

@@ -1,8 +1,8 @@
 //! The study's cost laws.
 
-use super::claim::{Claim, Estimate, Status};
 use super::fit::{PATHS, slope_and_curvature};
 use super::measured::{Case, Measured};
+use flipper_report::claim::{Claim, Estimate, Status};
 
 /// How far a ratio may lie from the study's.
 const TOLERANCE: f64 = 0.03;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::claim::{Claim, Status};
+use flipper_code::builtin;
+use flipper_core::Verdict;
+use flipper_core::judge::MutantResult;
+use flipper_report::scorecard::{Finding, HEADLINE, Support};
+
 use super::measured::{Measured, switches_off};
 use super::outputs;
-use crate::code::builtin;
-use crate::judge::MutantResult;
-use crate::report::scorecard::{Finding, HEADLINE, Support};
-use crate::types::Verdict;
+use flipper_report::claim::{Claim, Status};
 
 const NOT_TESTED: &str = "not tested";
 

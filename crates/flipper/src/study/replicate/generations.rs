@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::claim::{Claim, Status};
-use crate::code::features::Feature;
-use crate::report::scorecard::Counted;
+use flipper_code::features::Feature;
+use flipper_report::scorecard::Counted;
+
+use flipper_report::claim::{Claim, Status};
 
 /// Chips with convergence barriers, before Blackwell and from it on.
 const EARLIER: Range<u16> = 70..100;

@@ -2,16 +2,16 @@
 
 use std::fs;
 
+use flipper_code::builtin::Kernels;
+use flipper_core::plan::Experiment;
 use flipper_cubin::Cubin;
 use flipper_sass::{Field, Opcode, Table, Word};
+use flipper_store::bundle;
 
-use super::claim::{Claim, Status};
 use super::fit::PATHS;
 use super::measured::Measured;
-use crate::bundle;
-use crate::code::builtin::Kernels;
-use crate::plan::Experiment;
 use crate::study::campaign::Finished;
+use flipper_report::claim::{Claim, Status};
 
 const KERNELS: [&str; 3] = ["branched", "folded", "predicated"];
 

@@ -1,14 +1,14 @@
 //! Looking a finished run's figures up by experiment and case.
 
+use flipper_core::judge::MutantResult;
+use flipper_core::judge::record::Ending;
+use flipper_core::plan::{Backend, Site};
 use flipper_sass::{Field, Table, Target};
 use flipper_stats::median;
 use serde_json::Value;
 
-use super::claim::Estimate;
-use crate::judge::MutantResult;
-use crate::judge::record::Ending;
-use crate::plan::{Backend, Site};
 use crate::study::campaign::Finished;
+use flipper_report::claim::Estimate;
 
 pub struct Measured<'a> {
     pub finished: &'a Finished,

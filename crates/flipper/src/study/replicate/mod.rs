@@ -4,7 +4,6 @@
 
 pub mod again;
 mod census;
-mod claim;
 mod costs;
 mod fit;
 mod flips;
@@ -19,15 +18,14 @@ mod search;
 
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Exit, Result};
+use flipper_code::builtin;
+use flipper_core::spec::{Code, Experiments, Source, Spec};
+use flipper_report::front::Front;
+use flipper_report::scorecard::{Counted, Scorecard};
 use flipper_sass::Target;
 
 use super::campaign::{Campaign, Finished, Request};
-use crate::code::builtin;
-use crate::report;
-use crate::report::front::Front;
-use crate::report::scorecard::{Counted, Scorecard};
-use crate::spec::{Code, Experiments, Source, Spec};
-use crate::types::error::{Exit, Result};
 use measured::Measured;
 
 pub struct Replication {
@@ -68,8 +66,8 @@ impl Replication {
         }
         drop(campaign);
         scorecard.write(&finished.folder)?;
-        report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
-        let front = report::replication::front(&scorecard, &finished.results);
+        flipper_report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
+        let front = flipper_report::replication::front(&scorecard, &finished.results);
         Ok((scorecard, front, exit))
     }
 }
@@ -82,7 +80,7 @@ fn score(finished: &Finished, census: Counted) -> Scorecard {
     claims.extend(generations::claims(&census));
     claims.extend(flips::claims(&measured, &meanings));
     let environment = results.environment.as_ref();
-    let place = environment.map_or("the CPU model".into(), report::machine);
+    let place = environment.map_or("the CPU model".into(), flipper_report::machine);
     let voids = results.experiments.iter().filter_map(|experiment| {
         let why = experiment.void.as_ref()?;
         Some(format!("`{}` is void: {why}.", experiment.name))

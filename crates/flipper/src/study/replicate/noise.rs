@@ -2,14 +2,13 @@
 
 use std::num::NonZero;
 
+use flipper_base::text::{amount, count};
+use flipper_core::Verdict;
+use flipper_core::judge::{Condition, MutantResult, Results};
+use flipper_core::plan::{Experiment, Fit, Plan};
+use flipper_core::spec::case_label;
+use flipper_report::scorecard::{Margins, Widened};
 use flipper_stats::{Conclusion, Timing};
-
-use crate::judge::{Condition, MutantResult, Results};
-use crate::plan::{Experiment, Fit, Plan};
-use crate::report::scorecard::{Margins, Widened};
-use crate::spec::case_label;
-use crate::types::Verdict;
-use crate::types::text::{amount, count};
 
 pub fn is_noisy(plan: &Plan) -> bool {
     plan.experiments.iter().any(Experiment::is_widened)

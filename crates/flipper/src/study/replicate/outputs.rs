@@ -1,9 +1,10 @@
 //! What a claim of no effect has in outputs and masks alone, which noise cannot touch.
 
-use super::claim::{Claim, Status};
+use flipper_core::judge::MutantResult;
+use flipper_core::{Channel, Verdict};
+
 use super::measured::Measured;
-use crate::judge::MutantResult;
-use crate::types::{Channel, Verdict};
+use flipper_report::claim::{Claim, Status};
 
 /// Adds to a claim what its launched mutants show apart from time.
 pub fn add(claim: Claim, mutants: &[&MutantResult], measured: &Measured<'_>) -> Claim {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use flipper_core::buffer::{Element, npy};
+use flipper_core::judge::shift;
+use flipper_report::scorecard::Answer;
+
 use super::measured::{Case, Measured};
-use crate::judge::shift;
-use crate::report::scorecard::Answer;
-use crate::types::buffer::{Element, npy};
 
 /// The `n` of syncwarp-cost.toml and block-barriers.toml.
 const TURNS: f64 = 100.0;
@@ -111,8 +112,8 @@ fn coalesced(measured: &Measured<'_>) -> Option<String> {
         .cases("coalesced-threads")
         .pop()
         .filter(|case| !case.is_void())?;
-    let path =
-        crate::bundle::buffers_folder(&measured.finished.plan, case.index, None).join("out.npy");
+    let path = flipper_store::bundle::buffers_folder(&measured.finished.plan, case.index, None)
+        .join("out.npy");
     let file = std::fs::read(measured.finished.folder.join(path)).ok()?;
     let out = npy::decode(Element::U32, &file).ok()?;
     let lanes = out.as_chunks().0.iter().take(32);

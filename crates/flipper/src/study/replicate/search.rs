@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use super::claim::{Claim, Status};
-use crate::engine::Engine;
-use crate::plan::{Backend, Settings};
-use crate::report::scorecard::{HEADLINE, Scorecard, Searched};
+use flipper_base::error::{Exit, Result};
+use flipper_core::plan::{Backend, Settings};
+use flipper_engine::Engine;
+use flipper_report::scorecard::{HEADLINE, Scorecard, Searched};
+
 use crate::study::campaign::Finished;
 use crate::study::search::finding::{Finding, Kind};
 use crate::study::search::{Changes, Outcome, Search};
-use crate::types::error::{Exit, Result};
+use flipper_report::claim::{Claim, Status};
 
 const PROGRAMS: u64 = 200;
 /// For the search, unless it is given a count, and again for shrinking what it finds.

@@ -3,6 +3,17 @@
 use std::fs;
 use std::path::Path;
 
+use flipper_base::error::{Error, Exit, Result};
+use flipper_base::parallel;
+use flipper_base::temporary::Temporary;
+use flipper_core::Verdict;
+use flipper_core::buffer::{Element, difference};
+use flipper_core::judge::record::Ending;
+use flipper_core::judge::seen::End;
+use flipper_core::judge::{ExperimentResult, MutantResult, Results, differences};
+use flipper_core::plan::{Prepared, Settings, Subject};
+use flipper_core::spec::{Measure, Source, Spec};
+use flipper_engine::Engine;
 use flipper_programs::{Clock, Program};
 use tempfile::TempDir;
 
@@ -10,17 +21,6 @@ use super::compiler::{Compiler, Pending, with_kernel};
 use super::experiment::{self, OUT};
 use super::flips::Flip;
 use super::survey::Survey;
-use crate::engine::Engine;
-use crate::judge::record::Ending;
-use crate::judge::seen::End;
-use crate::judge::{ExperimentResult, MutantResult, Results, differences};
-use crate::plan::{Prepared, Settings, Subject};
-use crate::spec::{Measure, Source, Spec};
-use crate::types::Verdict;
-use crate::types::buffer::{Element, difference};
-use crate::types::error::{Error, Exit, Result};
-use crate::types::parallel;
-use crate::types::temporary::Temporary;
 
 /// The most programs in one run of the engine.
 pub const LARGEST_BATCH: usize = 64;

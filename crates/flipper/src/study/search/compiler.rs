@@ -6,14 +6,13 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::{fs, thread};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::temporary::Temporary;
+use flipper_code::compile::Tool;
 use flipper_cubin::Cubin;
+use flipper_engine::{Engine, worker};
 use flipper_gpu::Gpu;
 use flipper_sass::Target;
-
-use crate::code::compile::Tool;
-use crate::engine::{Engine, worker};
-use crate::types::error::{Error, Result};
-use crate::types::temporary::Temporary;
 
 /// Each further worker holds a context on the GPU, so there are few.
 const MOST_WORKERS: usize = 4;

@@ -1,15 +1,15 @@
 //! What a search has covered, which is all that it can say when it finds nothing.
 
+use flipper_core::Verdict;
+use flipper_core::judge::record::ReadBack;
+use flipper_core::judge::{Fate, MutantResult};
+use flipper_core::plan::promise::Shift;
 use serde::{Deserialize, Serialize};
 
 use super::bench::{Original, Tested};
 use super::flips::Flip;
 use super::survey::Survey;
-use crate::judge::record::ReadBack;
-use crate::judge::{Fate, MutantResult};
-use crate::plan::promise::Shift;
 use crate::study::shrink::is_effect;
-use crate::types::Verdict;
 
 /// So many of the programs that were not run are named.
 const NAMED: usize = 20;

@@ -1,10 +1,10 @@
 //! A generated program as an ordinary experiment file. A search runs the text that it writes out.
 
+use flipper_core::Verdict;
 use flipper_programs::{Clock, Program};
 
 use super::flips::{Flip, edit_text};
 use crate::study::shrink::selection;
-use crate::types::Verdict;
 
 /// The name of the buffer that the host's evaluation speaks for.
 pub const OUT: &str = "out";

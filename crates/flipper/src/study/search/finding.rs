@@ -1,5 +1,8 @@
 //! What a search found, and the files that show it.
 
+use flipper_base::text::count;
+use flipper_core::Verdict;
+use flipper_core::plan::Site;
 use flipper_programs::{Clock, Program};
 use serde::{Deserialize, Serialize};
 
@@ -7,9 +10,6 @@ use super::bench::{Bench, Original, Tested};
 use super::coverage::region_kind;
 use super::experiment;
 use super::reduce::Confirmed;
-use crate::plan::Site;
-use crate::types::Verdict;
-use crate::types::text::count;
 
 pub const EXPERIMENT: &str = "experiment.toml";
 pub const PTX: &str = "program.ptx";

@@ -2,15 +2,15 @@
 
 use std::cmp::Reverse;
 
+use flipper_base::error::{Error, Result};
+use flipper_code::edit::Edit;
+use flipper_code::select::Selector;
+use flipper_core::plan::promise::{self, Shift};
+use flipper_core::plan::{Site, Subject};
 use flipper_sass::{Class, Offset, Opcode, Word};
 
 use super::survey::Survey;
-use crate::code::edit::Edit;
-use crate::code::select::Selector;
-use crate::plan::promise::{self, Shift};
-use crate::plan::{Site, Subject};
 use crate::study::shrink::units;
-use crate::types::error::{Error, Result};
 
 const MOST_FLIPS: usize = 48;
 const CLASSES: [Class; 3] = [Class::Reconvergent, Class::Reliable, Class::Plain];

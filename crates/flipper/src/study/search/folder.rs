@@ -3,15 +3,15 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+use flipper_base::file;
+use flipper_core::plan::{Backend, Shard};
 use flipper_sass::Table;
+use flipper_store::bundle::Bundle;
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
 use super::finding::{EXPERIMENT, Files, Finding, PTX};
-use crate::bundle::Bundle;
-use crate::plan::{Backend, Shard};
-use crate::types::error::{Error, Result};
-use crate::types::file;
 
 pub const STATE: &str = "search.json";
 const MAX_STATE_BYTES: u64 = 64 << 20;

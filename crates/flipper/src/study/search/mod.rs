@@ -26,14 +26,13 @@ pub use saved::Saved;
 
 use super::campaign::Request;
 use super::shrink::is_effect;
-use crate::engine::{Devices, Engine, Event, Monitor, worker};
-use crate::plan::{Backend, Prepared, Settings, Shard};
-use crate::report;
-use crate::types::Verdict;
-use crate::types::error::{Error, Result};
 use bench::{Bench, LARGEST_BATCH, Original, Tested};
 use compiler::{Compiler, Maker};
 use finding::{Finding, Kind};
+use flipper_base::error::{Error, Result};
+use flipper_core::Verdict;
+use flipper_core::plan::{Backend, Prepared, Settings, Shard};
+use flipper_engine::{Devices, Engine, Event, Monitor, worker};
 use folder::{Folder, Setup, State};
 use reduce::{Confirmed, smallest};
 
@@ -125,7 +124,7 @@ impl Search {
             ..error
         })?;
         let outcome = Outcome::new(state, place);
-        crate::report::warn_if_unwritten(outcome.write_page(&folder.path));
+        flipper_report::warn_if_unwritten(outcome.write_page(&folder.path));
         Ok(Ok(outcome))
     }
 
@@ -272,7 +271,7 @@ impl Search {
 /// The GPU and its driver, or the model.
 pub fn machine(engine: &mut Engine) -> Result<String> {
     Ok(match &mut engine.gpu {
-        Some(gpu) => report::machine(&worker::environment(gpu)?),
+        Some(gpu) => flipper_report::machine(&worker::environment(gpu)?),
         None => "the CPU model".into(),
     })
 }

@@ -1,11 +1,11 @@
 //! A search's result in words: what `--json` prints, and the limits that go with it.
 
+use flipper_base::error::Exit;
+use flipper_base::text::count;
+use flipper_core::plan::Backend;
 use serde::Serialize;
 
 use super::folder::State;
-use crate::plan::Backend;
-use crate::types::error::Exit;
-use crate::types::text::count;
 
 #[derive(Serialize)]
 pub struct Outcome {

@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
+use flipper_base::error::{Exit, Result};
+use flipper_base::text::count;
+use flipper_core::judge::record::STAND_IN;
+use flipper_core::plan::Backend;
+use flipper_report::front::{Front, Item};
+use flipper_report::section::{Row, Section, Table};
+use flipper_report::{Tone, frame};
+
 use super::Outcome;
 use super::coverage::Cell as Covered;
 use super::finding::{EXPERIMENT, Finding, PTX};
-use crate::judge::record::STAND_IN;
-use crate::plan::Backend;
-use crate::report::front::{Front, Item};
-use crate::report::section::{Row, Section, Table};
-use crate::report::{Tone, frame};
-use crate::types::error::{Exit, Result};
-use crate::types::text::count;
 
 const COLUMNS: &str = "Of the mutants that were compared with their original, `split` changed a place \
     that lanes came to apart, `watched` one whose join shows in the results, and `broken` made a promise \

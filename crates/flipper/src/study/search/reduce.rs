@@ -2,16 +2,17 @@
 
 use std::time::{Duration, Instant};
 
+use flipper_base::error::Result;
+use flipper_core::Verdict;
+use flipper_core::judge::MutantResult;
+use flipper_core::judge::seen::End;
+use flipper_core::plan::{Site, Subject};
+
 use super::bench::{Bench, Flipper, Original, Tested, Wrong, no_flips, parse, scratch};
 use super::experiment;
 use super::flips::{Changes, Flip};
 use super::survey::Survey;
-use crate::judge::MutantResult;
-use crate::judge::seen::End;
-use crate::plan::{Site, Subject};
 use crate::study::shrink::{minimise, units};
-use crate::types::Verdict;
-use crate::types::error::Result;
 
 /// A program and one of its mutants, with the whole test's result.
 pub struct Confirmed {

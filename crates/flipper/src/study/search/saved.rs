@@ -2,10 +2,11 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use flipper_base::error::{Error, Result};
+
 use super::Outcome;
 use super::finding::{CUBIN, EXPERIMENT, Finding, PTX};
 use super::folder::{STATE, State};
-use crate::types::error::{Error, Result};
 
 pub struct Saved {
     pub folder: PathBuf,

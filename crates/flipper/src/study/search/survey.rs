@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use flipper_base::error::Result;
+use flipper_core::judge::record::Prediction;
+use flipper_core::plan::Subject;
+use flipper_engine::model::Model;
 use flipper_model::{End, Options};
 use flipper_sass::{Class, Field, Holds, Offset, Opcode, Word};
-
-use crate::engine::model::Model;
-use crate::judge::record::Prediction;
-use crate::plan::Subject;
-use crate::types::error::Result;
 
 /// Far more warp instructions than any generated program takes.
 const BUDGET: u64 = 1_000_000;

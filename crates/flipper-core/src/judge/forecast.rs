@@ -1,0 +1,138 @@
+//! The model's verdict on a mutant. It is never `no-effect`.
+
+use super::results::Forecast;
+use super::{safety, wording};
+use crate::Verdict;
+use crate::judge::record::{Ending, Hazard, Predicted, Prediction};
+use crate::plan::{Change, Mutant};
+
+/// One schedule's result, ranked so that the gravest of several comes last.
+fn outcome(run: &Predicted) -> (u8, Verdict, String) {
+    match &run.end {
+        Ending::Hang(cause) => (4, Verdict::PredictedHang, cause.clone()),
+        Ending::Fault(cause) => (3, Verdict::PredictedFault, cause.clone()),
+        Ending::Unmodelled(cause) => (2, Verdict::Unmodelled, cause.clone()),
+        Ending::Finished if run.differences.is_empty() => (
+            0,
+            Verdict::PredictedSame,
+            "same outputs and masks; time is not modelled".into(),
+        ),
+        Ending::Finished => (
+            1,
+            Verdict::PredictedEffect,
+            wording::differences(&run.differences),
+        ),
+    }
+}
+
+/// The first meaning under which a mutant hangs or faults, in words.
+pub fn hazard(prediction: &Prediction) -> Option<String> {
+    prediction
+        .hazards
+        .iter()
+        .find_map(|Hazard { meaning, end }| {
+            let (danger, cause) = match end {
+                Ending::Hang(cause) => ("hang", cause),
+                Ending::Fault(cause) => ("fault", cause),
+                Ending::Finished | Ending::Unmodelled(_) => return None,
+            };
+            Some(format!(
+                "it would {danger} if the classes mean `{meaning}`: {cause}"
+            ))
+        })
+}
+
+pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
+    let outcomes: Vec<_> = prediction.runs.iter().map(outcome).collect();
+    let gravest = outcomes.iter().rev().max_by_key(|(rank, ..)| *rank);
+    let (_, mut verdict, mut reason) =
+        gravest
+            .cloned()
+            .unwrap_or((0, Verdict::Unmodelled, "it was not run".into()));
+    let sharing = prediction
+        .runs
+        .iter()
+        .zip(&outcomes)
+        .filter(|(_, outcome)| outcome.1 == verdict);
+    let sharing: Vec<&str> = sharing.map(|(run, _)| run.schedule.as_str()).collect();
+    let schedule_dependent = outcomes.iter().any(|outcome| Some(outcome) != gravest);
+    if sharing.len() < outcomes.len() {
+        reason += &format!(
+            " (depends on the schedule: only under {})",
+            sharing.join(", ")
+        );
+    } else if schedule_dependent {
+        reason += " (how depends on the schedule)";
+    }
+
+    // The model shares flipper's decoder, so a bit that it ignores is harmless by construction.
+    let ignored = [
+        (Change::Class, "the model ignores the class bits"),
+        (Change::Stall, "the model has no time"),
+        (
+            Change::Unmodelled,
+            "the model ignores some of the changed bits",
+        ),
+    ];
+    let mut changes = mutant.changes();
+    if let Some(sampled) = prediction.sampled {
+        reason += &format!(" (the model ran {sampled})");
+    }
+    if let Some(meaning) = &prediction.meaning {
+        changes.remove(&Change::Class);
+        reason = format!("under `{meaning}`, {reason}");
+    }
+    if let Some((_, why)) = ignored.iter().find(|(change, _)| changes.contains(change))
+        && verdict == Verdict::PredictedSame
+    {
+        (verdict, reason) = (Verdict::Unmodelled, (*why).into());
+    }
+    if let Some(danger) = hazard(prediction).filter(|_| verdict == Verdict::Unmodelled) {
+        reason += &format!(", but {danger}");
+    }
+    Forecast {
+        verdict,
+        reason,
+        schedule_dependent,
+        disagreement: None,
+    }
+}
+
+/// Where the model did not look for a race in a mutant, if it left any of the launch out.
+pub fn unsearched(mutant: &Mutant, prediction: &Prediction) -> Option<String> {
+    match prediction.sampled {
+        _ if mutant.keeps_paths() => None,
+        Some(sampled) => Some(format!("the model looked for a race only in {sampled}")),
+        None if prediction.proven && !safety::finished(prediction) => {
+            Some("the model could not look for a race".into())
+        }
+        None => None,
+    }
+}
+
+/// What the model found under some schedule that a mutant which matched on the GPU must answer for,
+/// and whether that is a race.
+pub fn warning(prediction: &Prediction) -> Option<(String, bool)> {
+    let part = prediction.sampled.map(|it| format!(", on {it}"));
+    let part = part.unwrap_or_default();
+    if let Some(conflict) = &prediction.conflict {
+        let words =
+            format!("the mutant has a race, though it changed no result: in the model {conflict}");
+        return Some((words, true));
+    }
+    prediction.runs.iter().find_map(|run| {
+        let schedule = &run.schedule;
+        let (_, verdict, how) = outcome(run);
+        let is_race = verdict == Verdict::PredictedEffect;
+        let found = match verdict {
+            Verdict::PredictedEffect => "the mutant has a race",
+            Verdict::PredictedHang => "the mutant can hang",
+            Verdict::PredictedFault => "the mutant can fault",
+            _ => return None,
+        };
+        Some((
+            format!("{found}: in the model{part}, under schedule `{schedule}`, {how}"),
+            is_race,
+        ))
+    })
+}

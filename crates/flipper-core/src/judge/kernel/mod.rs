@@ -1,0 +1,291 @@
+//! What the records of one kernel show.
+
+mod original;
+mod sites;
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::Range;
+
+use flipper_gpu::StopKind;
+use flipper_stats::Arm;
+
+pub use original::Original;
+
+use super::evidence::{self, Evidence};
+use super::forecast::{forecast, unsearched, warning};
+use super::limits::{Limits, Tolerated};
+use super::mismatch::{Mismatch, shortfall, wrong_one_in};
+use super::promise::PromiseResult;
+use super::record::{Ending, Observed, ReadBack, Sample, Trial};
+use super::results::{Bound, Matched, MutantResult, Place};
+use super::seen::Seen;
+use super::sync::{Facts, SyncResult};
+use super::verdict::{Findings, conclude};
+use super::{replay, safety, wording};
+use crate::plan::{Backend, Experiment, Mutant, Plan, Rules};
+use crate::recording::Writes;
+use crate::spec::Observe;
+use crate::{Channel, Verdict};
+
+/// The verdict on a mutant, as far as its own record and its original decide it.
+pub fn judge(
+    plan: &Plan,
+    original: &mut Original<'_>,
+    mutant: &Mutant,
+    observed: &Observed,
+    on_hardware: bool,
+) -> MutantResult {
+    let mut result = MutantResult::bare(mutant, Verdict::Unmodelled, String::new());
+    result.seen = Seen::of_mutant(plan.backend, observed);
+    result.model = observed.model.as_ref().map(|it| forecast(mutant, it));
+    sites::fill(&mut result.sites, observed, original, plan);
+    result.promise =
+        PromiseResult::new(mutant, original.trusts_model().then_some(&original.lapses));
+    let mut limits = None;
+    match (&observed.trial, &result.model) {
+        (Some(trial), _) if observed.screened && trial.stop.is_none() => {
+            result.verdict = Verdict::Inconclusive;
+            let screened = match original.experiment.untimed {
+                true => "not timed: it gave the same outputs and masks",
+                false => "screened only: one untimed launch gave the same outputs and masks",
+            };
+            let warning = model_warning(&mut result, observed, plan);
+            result.reason = Vec::from_iter([screened.into()].into_iter().chain(warning)).join("; ");
+        }
+        (Some(trial), _) => {
+            let mut findings = findings(&mut result, trial, observed, original, plan);
+            let model = observed.model.as_ref();
+            (findings.admissions).extend(model.and_then(|it| unsearched(mutant, it)));
+            limits = findings.bound.limits.clone();
+            conclude(&mut result, findings, on_hardware);
+            let disagreement = disagreement(
+                &result,
+                [trial, &observed.checks],
+                model.is_some_and(|it| it.sampled.is_some()),
+            );
+            if let Some(forecast) = &mut result.model {
+                forecast.disagreement = disagreement;
+            }
+        }
+        (None, _) if plan.backend == Backend::Gpu => {
+            result.verdict = Verdict::Withheld;
+            result.reason = safety::withheld(mutant, original.rehearsal(observed.model.as_ref()))
+                .unwrap_or("it was not launched".into());
+        }
+        (None, Some(forecast)) => {
+            result.verdict = forecast.verdict;
+            result.reason = format!(
+                "{}; {}",
+                forecast.reason,
+                wording::reach(&result.sites, plan.rules)
+            );
+        }
+        (None, None) => {
+            if let Some(Ending::Unmodelled(cause)) = original.model.as_ref().map(|it| &it.end) {
+                result.reason = format!("the model cannot run the original: {cause}");
+            }
+        }
+    }
+    result.sync = SyncResult::of(&Facts {
+        mutant,
+        result: &result,
+        observed,
+        original,
+        limits: limits.as_ref(),
+        backend: plan.backend,
+    });
+    result
+}
+
+/// What the model holds against a mutant that gave the original's results on the GPU.
+fn model_warning(result: &mut MutantResult, observed: &Observed, plan: &Plan) -> Option<String> {
+    let predictions = observed.model.iter().chain(&observed.fresh_model);
+    let mut heeded = predictions.filter(|_| plan.rules > Rules::FIRST);
+    let (words, is_race) = heeded.find_map(warning)?;
+    result.race = is_race;
+    Some(words)
+}
+
+/// Adds the GPU's figures to `result`, whose sites are filled in.
+fn findings(
+    result: &mut MutantResult,
+    trial: &Trial,
+    observed: &Observed,
+    original: &Original<'_>,
+    plan: &Plan,
+) -> Findings {
+    let (controls, experiment, rules) = (&original.controls, original.experiment, plan.rules);
+    let (trials, tests) = ([trial, &observed.checks], original.tests());
+    let own_loads = || trials.iter().flat_map(|it| it.of(Arm::Mutant));
+    let launches = trials.iter().map(|it| it.mutant_launches()).sum();
+    let (times, mismatch) = (tests.times(trial), tests.mismatch(&trials));
+    result.planted = original.planted.clone().and_then(Result::ok);
+
+    let differences = trials.iter().map(|it| it.differences(Arm::Mutant));
+    let differences = differences
+        .into_iter()
+        .find(|it| !it.is_empty())
+        .unwrap_or_default();
+    result.differences = differences.into_iter().cloned().collect();
+    let mut how = wording::differences(&result.differences);
+    if own_loads()
+        .find(|it| !it.differences.is_empty())
+        .is_some_and(|it| it.inputs > 0)
+    {
+        how = format!("on fresh inputs, {how}");
+    }
+    let is_proven = mismatch == Mismatch::Mutants;
+    let mut doubts = Vec::from_iter(mismatch.doubt(&how));
+    if !is_proven {
+        doubts.extend(experiment.recorded.as_ref().and_then(replay::doubt));
+        doubts.extend(model_warning(result, observed, plan));
+    }
+    let may_be_null = mismatch == Mismatch::None && !observed.reach.is_empty();
+    if may_be_null {
+        doubts.extend(
+            observed
+                .unchecked
+                .iter()
+                .map(|why| format!("it was not given fresh inputs: {why}")),
+        );
+        doubts.extend(shortfall(experiment.wrong_one_in, launches, "launches"));
+    }
+    result.same_results = may_be_null && doubts.is_empty() && original.compares();
+
+    let shows = |&(_, role): &(Channel, Observe)| {
+        let mut buffers = result.differences.iter().map(|it| &it.buffer);
+        is_proven && buffers.any(|buffer| experiment.role(buffer) == Some(role))
+    };
+    let channels = [
+        (Channel::Output, Observe::Output),
+        (Channel::Mask, Observe::Mask),
+    ];
+    let places = |covered| {
+        let sites = result
+            .sites
+            .iter()
+            .filter(|site| evidence::covers(site, rules) == covered);
+        sites.map(|site| Place::Site(site.site.offset)).collect()
+    };
+    let is_restored =
+        |code: &ReadBack| matches!(code, ReadBack::Restored(at) if at.len() == result.sites.len());
+    let mut sensitive = evidence::sensitive(original.planted.as_ref(), controls);
+    let is_controlled = sensitive.holds;
+    let at_sites =
+        may_be_null.then(|| evidence::sensitive_at_sites(&mut sensitive, &result.sites, rules));
+    let is_probed = !observed.probes.is_empty() || !observed.reach.is_empty();
+    let matched = Matched::Launches(launches);
+    let limits = times
+        .as_ref()
+        .filter(|_| rules > Rules::FIRST)
+        .map(|times| {
+            let limits = Limits::new(times, &trial.blocks(), controls.margin, matched);
+            with_buffers(limits, experiment, trials)
+        });
+    Findings {
+        failure: trials
+            .iter()
+            .find_map(|it| it.failure(Arm::Mutant))
+            .map(|stop| {
+                let verdict = match stop.kind {
+                    StopKind::Hang => Verdict::Hang,
+                    StopKind::Rejected => Verdict::Rejected,
+                    StopKind::Fault | StopKind::Unreadable => Verdict::Fault,
+                };
+                (verdict, stop.cause.clone())
+            }),
+        differs: channels.into_iter().filter(shows).map(|it| it.0).collect(),
+        undone: own_loads().all(|load| is_restored(&load.code)),
+        evidence: Evidence {
+            delivered: evidence::delivered(&trials),
+            reached: evidence::reached(&result.sites, is_probed, rules),
+            sensitive,
+            quiet: evidence::quiet(controls, original.compares()),
+            equivalent: evidence::equivalent(
+                is_proven.then_some(how),
+                times.as_ref(),
+                doubts,
+                controls,
+            ),
+        },
+        bound: Bound {
+            margin: controls.margin,
+            unit: controls.unit.clone(),
+            matched,
+            covers: places(true),
+            leaves_out: places(false),
+            limits,
+        },
+        times,
+        is_controlled,
+        admissions: Vec::from_iter(at_sites.flatten()),
+    }
+}
+
+/// Adds what the comparison of the buffers leaves open.
+fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) -> Limits {
+    let loads = |arm| trials.iter().flat_map(move |it| it.of(arm));
+    let tolerances = experiment.arguments.iter().filter_map(|argument| {
+        Some(Tolerated {
+            buffer: argument.name.clone(),
+            tolerance: argument.tolerance?,
+            used: loads(Arm::Mutant).any(|load| load.tolerated.contains(&argument.name)),
+        })
+    });
+    // Only the first block of the checks is asked what it wrote.
+    let asked = || trials[1].loads.iter().take(4);
+    let unobserved = BTreeSet::from_iter(asked().flat_map(|load| load.written.keys().cloned()));
+    let differs = |name: &&String| {
+        let left = |arm| {
+            let own = asked().filter(|load| load.arm == arm);
+            BTreeSet::from_iter(own.map(|load: &Sample| (load.inputs, load.written.get(*name))))
+        };
+        !left(Arm::Mutant).is_subset(&left(Arm::Original))
+    };
+    let sets = |load: &Sample| load.inputs..load.inputs.saturating_add(load.input_sets);
+    let halves = HashSet::<Range<usize>>::from_iter(loads(Arm::Mutant).map(sets));
+    let fresh_inputs = halves.iter().map(Range::len).fold(0, usize::saturating_add);
+    Limits {
+        fresh_inputs,
+        wrong_input_one_in: Some(wrong_one_in(fresh_inputs)).filter(|&it| it > 1),
+        tolerances: tolerances.collect(),
+        stale_stores: (experiment.recorded.as_ref()).is_some_and(|it| it.writes != Writes::Marked),
+        unordered: experiment.unordered.clone(),
+        unobserved_differ: unobserved.iter().filter(differs).cloned().collect(),
+        unobserved: unobserved.into_iter().collect(),
+        ..limits
+    }
+}
+
+/// How the GPU's result contradicts the model's, if it does. The forecast is for the
+/// experiment's own inputs, so a difference on fresh ones does not.
+fn disagreement(result: &MutantResult, trials: [&Trial; 2], is_sampled: bool) -> Option<String> {
+    let forecast = result.model.as_ref()?;
+    let mut loads = trials.iter().flat_map(|it| it.of(Arm::Mutant));
+    let differs = loads.any(|it| it.inputs == 0 && !it.differences.is_empty());
+    let reach = result.sites.iter().find(|site| {
+        let in_model = site.coverage.as_ref().map(|coverage| site.ran_in(coverage));
+        site.shown_by == Some(Backend::Gpu) && in_model.is_some_and(|ran| Some(ran) != site.ran)
+    });
+    let seen = match result.verdict {
+        Verdict::Fault => Verdict::PredictedFault,
+        Verdict::Hang => Verdict::PredictedHang,
+        _ if differs => Verdict::PredictedEffect,
+        _ if result.timing.is_some() => Verdict::PredictedSame,
+        _ => return None,
+    };
+    // What only some schedules do, the GPU is free not to.
+    let free = forecast.schedule_dependent
+        && matches!(seen, Verdict::PredictedSame | Verdict::PredictedEffect);
+    // The blocks that the model left out may do anything.
+    let free = free || (is_sampled && seen != Verdict::PredictedSame);
+    if seen != forecast.verdict && forecast.verdict != Verdict::Unmodelled && !free {
+        return Some(format!("the model said {}", forecast.verdict.name()));
+    }
+    reach.map(|site| {
+        format!(
+            "the model is wrong about whether {:#x} runs",
+            site.site.offset
+        )
+    })
+}

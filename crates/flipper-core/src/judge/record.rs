@@ -1,0 +1,508 @@
+//! Raw observations: the lines of a bundle's `observations.jsonl`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use flipper_gpu::{Device, Stop, StopKind, Telemetry};
+use flipper_sass::Word;
+use flipper_stats::{Arm, Block, median};
+use serde::{Deserialize, Serialize};
+
+use super::workload;
+use crate::buffer::Difference;
+use crate::plan::Route;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "record", rename_all = "kebab-case")]
+#[allow(clippy::large_enum_variant, reason = "most records are mutants")]
+pub enum Record {
+    /// The records that follow are this stint's: one GPU's, within one process.
+    Stint {
+        number: usize,
+    },
+    /// The GPU's state, before the first launch and after the last.
+    Environment(Environment),
+    Baseline(Baseline),
+    /// The original against itself.
+    Quiet {
+        experiment: usize,
+        trial: Trial,
+    },
+    /// The original against a copy with `stalls` more stall cycles, on these instructions.
+    Planted {
+        experiment: usize,
+        stalls: u64,
+        offsets: Vec<u32>,
+        trial: Trial,
+    },
+    Delayed(Delayed),
+    /// The original on each set of fresh inputs.
+    Fresh {
+        experiment: usize,
+        trial: Trial,
+    },
+    Mutant(Observed),
+    /// The original again, in the worker that replaced a stopped one.
+    Recheck {
+        experiment: usize,
+        trial: Trial,
+    },
+    /// A workload's slowdown was written.
+    Plant(workload::Plant),
+    /// A workload's program ran once.
+    Run(workload::Run),
+    /// A workload's budget ended.
+    OutOfTime,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Environment {
+    pub time: String,
+    pub device: Device,
+    pub telemetry: Option<Telemetry>,
+}
+
+/// How the name of the tests' imitation of a GPU starts.
+pub const STAND_IN: &str = "flipper stand-in";
+
+/// The original on its own.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Baseline {
+    pub experiment: usize,
+    /// Its differences are those from the first schedule that finished.
+    pub model: Prediction,
+    /// `None` if it was not launched.
+    pub trial: Option<Trial>,
+    /// The observed buffers that it left exactly as they started.
+    pub unwritten: Vec<Unwritten>,
+    /// How the model's buffers differ from the GPU's, where both finished.
+    pub model_differences: Option<Vec<Difference>>,
+    /// How the GPU's buffers differ from those of the program, for a launch that was recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unlike_recording: Vec<Difference>,
+    /// What its first launch left, if that was asked for. A bundle has these as files.
+    #[serde(skip)]
+    pub buffers: Vec<Vec<u8>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unwritten {
+    pub buffer: String,
+    /// Whether the experiment gave it contents, which a kernel may rightly leave alone.
+    pub filled: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Observed {
+    pub id: usize,
+    /// `None` if the model cannot run the original.
+    pub model: Option<Prediction>,
+    /// `None` if it was not launched.
+    pub trial: Option<Trial>,
+    /// Under the first rules, whether a probe saw each site run. Empty if none was needed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<Option<bool>>,
+    /// What probes saw of each site. Empty if none was needed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reach: Vec<Reach>,
+    /// Further blocks, which are not timed.
+    #[serde(default, skip_serializing_if = "Trial::is_empty")]
+    pub checks: Trial,
+    /// Why it was not given the fresh inputs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchecked: Option<String>,
+    /// The model on the first of them for which it gave other results than for the original.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fresh_model: Option<Prediction>,
+    /// Whether its trial is one untimed launch.
+    pub screened: bool,
+}
+
+/// What probes saw of one site. `None` is a probe that did not fit, or changed the results.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reach {
+    pub site: Option<Probed>,
+    /// The site itself if it is a join, or else the BSYNCs of its region, in the original.
+    pub joins: Vec<Option<Probed>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Probed {
+    pub launches: usize,
+    /// In how many of them the probe fired,
+    pub ran: usize,
+    /// and without some lanes: at a join those that it waits for, and elsewhere any of the warp.
+    pub split: usize,
+    /// A few of the lane masks, in hex.
+    pub masks: Vec<String>,
+}
+
+/// The original against a copy with a delay in one straight run of instructions.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Delayed {
+    pub experiment: usize,
+    /// The offsets of the first instruction and the last.
+    pub first: u32,
+    pub last: u32,
+    /// About how long the delay is.
+    pub cycles: u64,
+    pub trial: Trial,
+}
+
+/// Successive loads. In a comparison, each four make a block.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Trial {
+    pub loads: Vec<Sample>,
+    /// The load that ended the trial early.
+    pub stop: Option<(Arm, Stop)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elements: Option<Elements>,
+    /// In a baseline, why the locator was given up,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locator_failure: Option<String>,
+    /// and the first of the words that the driver changed in the original.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rewritten: Vec<Rewritten>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rewritten {
+    pub offset: u32,
+    #[serde(with = "crate::plan::hex_word")]
+    pub loaded: Word,
+    #[serde(with = "crate::plan::hex_word")]
+    pub found: Word,
+}
+
+/// The elements of a `cycles` buffer, each by its mean over a load.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Elements {
+    /// How many different series of shifts they have.
+    pub distinct: usize,
+    /// The few whose tests decide for all.
+    pub extremes: Vec<Element>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Element {
+    pub index: usize,
+    pub original: f64,
+    /// How much slower it was in the mutant, in each block.
+    pub shifts: Vec<f32>,
+}
+
+/// One load.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sample {
+    pub arm: Arm,
+    /// Of each launch after the warm-up.
+    pub times: Vec<f64>,
+    pub code: ReadBack,
+    /// How the code was found.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub route: Route,
+    /// From the first launch whose outputs or masks were not the baseline's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<Difference>,
+    /// Beside a `cycles` buffer, the mean time of those launches by CUDA events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub whole_ns: Option<f32>,
+    /// Launches after the first that were not timed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub untimed: usize,
+    /// How many of its last launches were only timed, and their buffers not compared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uncompared: usize,
+    /// The first set of fresh inputs that it had, from 1, and how many its launches went through.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inputs: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub input_sets: usize,
+    /// The outputs that agreed only within their tolerance.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub tolerated: BTreeSet<String>,
+    /// If that was asked, the unobserved buffers that it changed, with a hash of their contents.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub written: BTreeMap<String, String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The code on the GPU, held against the image that was loaded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadBack {
+    Intact,
+    /// It is the image, except that these patched words are the original's again.
+    Restored(Vec<u32>),
+    /// Every patched word is intact, and the driver changed so many others.
+    Elsewhere {
+        words: usize,
+        first: u32,
+        /// The first of them that is or was a jump, a barrier or a sync, unless only its scheduling changed.
+        steering: Option<u32>,
+        /// Of their offsets and contents.
+        digest: String,
+    },
+    /// A patched word differs, and not just by being restored. Under the first rules, any word.
+    Different {
+        words: usize,
+        first: u32,
+    },
+    /// Why it could not be read.
+    Unread(String),
+}
+
+/// What the model made of one image.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Prediction {
+    pub runs: Vec<Predicted>,
+    /// Whether an instruction that the model only approximates may have reached memory.
+    pub approximate: bool,
+    /// For each site, under the first schedule.
+    pub coverage: Vec<Coverage>,
+    /// The meaning that the runs supposed, if that made the model act on each change of class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub meaning: Option<String>,
+    /// For an exposed change of class, each meaning under which it might not finish.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hazards: Vec<Hazard>,
+    /// Where a block barrier that is off leaves a race that changed no result, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conflict: Option<String>,
+    /// If the runs were of some blocks only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<Sampled>,
+    /// Whether the code shows that the mutant ends wherever its original does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proven: bool,
+    /// Whether the budget kept the model from running the whole launch to its end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub over_budget: bool,
+}
+
+/// So many blocks `of` the grid's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sampled {
+    pub blocks: u64,
+    pub of: u64,
+}
+
+impl std::fmt::Display for Sampled {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a sample of {} of the {} blocks", self.blocks, self.of)
+    }
+}
+
+/// How a mutant ended under a meaning that its original survives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hazard {
+    pub meaning: String,
+    pub end: Ending,
+}
+
+/// One schedule's run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Predicted {
+    pub schedule: String,
+    pub end: Ending,
+    /// Warp instructions, and the sum of their active lanes.
+    pub steps: u64,
+    pub lanes: u64,
+    /// From the original under the same schedule.
+    pub differences: Vec<Difference>,
+    /// An original's BSYNCs that opened early, and its BREAKs that released lanes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lapses: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Finished,
+    Hang(String),
+    Fault(String),
+    Unmodelled(String),
+}
+
+/// How a site ran in the model.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Coverage {
+    /// How often a warp issued it,
+    pub issued: u64,
+    /// with its guard true in some lane,
+    pub enabled: u64,
+    /// and without all its live lanes.
+    pub split: u64,
+    /// Whether the original came to it, but never with its guard true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle_in_original: bool,
+    /// How often separate groups of lanes were merged there.
+    pub joined: u64,
+    /// For a BSSY or a BREAK, whether any were merged where its region ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region_joined: Option<bool>,
+    /// The first few lane masks that it ran with, in hex.
+    pub masks: Vec<String>,
+}
+
+impl Environment {
+    /// Whether this is the driver of flipper's own tests, by the name that it gives its device.
+    pub fn is_stand_in(&self) -> bool {
+        self.device.name.starts_with(STAND_IN)
+    }
+
+    /// Why two GPUs' results do not belong in one campaign, if they do not.
+    pub fn mismatch(&self, other: &Environment) -> Option<String> {
+        let [a, b] = [self, other].map(
+            |Environment {
+                 device, telemetry, ..
+             }| {
+                let release = telemetry
+                    .as_ref()
+                    .map_or("unknown", |telemetry| &telemetry.driver_release);
+                [
+                    ("GPU", format!("{} (sm_{})", device.name, device.sm)),
+                    ("driver release", release.to_owned()),
+                    ("CUDA level", device.cuda.clone()),
+                    ("driver file", device.driver_file.clone()),
+                ]
+            },
+        );
+        let ((what, first), (_, second)) = a.into_iter().zip(b).find(|(a, b)| a != b)?;
+        Some(format!("the {what} is {second}, not {first}"))
+    }
+}
+
+impl Observed {
+    pub fn new(id: usize, model: Option<Prediction>, trial: Option<Trial>) -> Observed {
+        Observed {
+            id,
+            model,
+            trial,
+            probes: Vec::new(),
+            reach: Vec::new(),
+            checks: Trial::default(),
+            unchecked: None,
+            fresh_model: None,
+            screened: false,
+        }
+    }
+}
+
+impl Reach {
+    pub fn ran(&self) -> Option<bool> {
+        self.site.as_ref().map(|it| it.ran > 0)
+    }
+
+    /// Whether lanes came apart to any of its joins, where that is known.
+    pub fn met_split(&self) -> Option<bool> {
+        let each = || {
+            self.joins
+                .iter()
+                .map(|it| it.as_ref().map(|it| it.split > 0))
+        };
+        let is_known = each().any(|it| it == Some(true)) || each().all(|it| it.is_some());
+        each().max().flatten().filter(|_| is_known)
+    }
+
+    /// Whether only some launches came to it, or came to it split.
+    pub fn is_rare(&self) -> bool {
+        let is_some_of = |count, it: &Probed| (1..it.launches).contains(&count);
+        self.site.iter().any(|it| is_some_of(it.ran, it))
+            || self
+                .joins
+                .iter()
+                .flatten()
+                .any(|it| is_some_of(it.split, it))
+    }
+}
+
+impl Sample {
+    /// A load of one launch that gave the baseline's results.
+    pub fn new(arm: Arm, code: ReadBack) -> Sample {
+        Sample {
+            arm,
+            times: Vec::new(),
+            code,
+            route: Route::default(),
+            differences: Vec::new(),
+            whole_ns: None,
+            untimed: 0,
+            uncompared: 0,
+            inputs: 0,
+            input_sets: 0,
+            tolerated: BTreeSet::new(),
+            written: BTreeMap::new(),
+        }
+    }
+}
+
+impl Trial {
+    fn is_empty(&self) -> bool {
+        self.loads.is_empty() && self.stop.is_none()
+    }
+
+    /// Whether every load ended, with the baseline's results.
+    pub fn is_clean(&self) -> bool {
+        self.stop.is_none() && self.loads.iter().all(|load| load.differences.is_empty())
+    }
+
+    pub fn of(&self, arm: Arm) -> impl Iterator<Item = &Sample> {
+        self.loads.iter().filter(move |load| load.arm == arm)
+    }
+
+    /// Those whose buffers were compared.
+    pub fn mutant_launches(&self) -> usize {
+        let launches =
+            |load: &Sample| (1 + load.times.len() + load.untimed).saturating_sub(load.uncompared);
+        self.of(Arm::Mutant).map(launches).sum()
+    }
+
+    pub fn blocks(&self) -> Vec<Block> {
+        self.blocks_of(|load| load.times.clone())
+    }
+
+    /// Its blocks, with these times for each load.
+    pub fn blocks_of(&self, times: impl Fn(&Sample) -> Vec<f64>) -> Vec<Block> {
+        let block = |loads: &[Sample]| {
+            let times = |arm| {
+                let mut own = loads.iter().filter(|load| load.arm == arm);
+                [(); 2].map(|()| own.next().map(&times).unwrap_or_default())
+            };
+            Block {
+                original: times(Arm::Original),
+                mutant: times(Arm::Mutant),
+            }
+        };
+        self.loads.chunks_exact(4).map(block).collect()
+    }
+
+    /// The median of all launches.
+    pub fn median(&self) -> Option<f64> {
+        let times: Vec<f64> = self
+            .loads
+            .iter()
+            .flat_map(|load| load.times.clone())
+            .collect();
+        (!times.is_empty()).then(|| median(&times))
+    }
+
+    /// The first difference that an arm showed in each buffer.
+    pub fn differences(&self, arm: Arm) -> Vec<&Difference> {
+        let mut first: Vec<&Difference> = Vec::new();
+        for difference in self.of(arm).flat_map(|load| &load.differences) {
+            if first.iter().all(|seen| seen.buffer != difference.buffer) {
+                first.push(difference);
+            }
+        }
+        first
+    }
+
+    /// How an arm's own launches failed. A failed read-back is not its doing.
+    pub fn failure(&self, arm: Arm) -> Option<&Stop> {
+        let (stopped, stop) = self.stop.as_ref()?;
+        (*stopped == arm && stop.kind != StopKind::Unreadable).then_some(stop)
+    }
+}

@@ -1,0 +1,254 @@
+//! Takes records in the order they were made, and gives the run's results.
+
+use std::collections::BTreeMap;
+
+use flipper_base::error::{Error, Exit, Result};
+use flipper_stats::Arm;
+
+use super::kernel::{self, Original};
+use super::record::{Environment, Prediction, Record};
+use super::results::{MutantResult, Results};
+use super::seen::Seen;
+use super::times::Tests;
+use super::verdict::{exit, settle};
+use super::workload::{self, Runs};
+use super::{notes, safety};
+use crate::plan::{Mutant, Plan};
+
+pub struct Judge<'a> {
+    plan: &'a Plan,
+    /// Whose records are coming, and how many stints there have been.
+    stint: usize,
+    stints: usize,
+    environments: Vec<Environment>,
+    /// By experiment, then stint.
+    originals: BTreeMap<(usize, usize), Original<'a>>,
+    /// Of each experiment's original, over all stints.
+    seen: Vec<Seen>,
+    mutants: Vec<Option<MutantResult>>,
+    unsound: bool,
+    /// A workload's. Its mutants share their rounds, so they are judged at the end.
+    runs: Option<Runs<'a>>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(plan: &'a Plan) -> Judge<'a> {
+        Judge {
+            plan,
+            stint: 0,
+            stints: 0,
+            environments: Vec::new(),
+            originals: BTreeMap::new(),
+            seen: plan.experiments.iter().map(|_| Seen::default()).collect(),
+            mutants: plan.mutants.iter().map(|_| None).collect(),
+            unsound: false,
+            runs: Runs::new(plan),
+        }
+    }
+
+    pub fn take(&mut self, record: Record) -> Result<()> {
+        let plan = self.plan;
+        match record {
+            Record::Stint { number } => {
+                (self.stint, self.stints) = (number, self.stints.max(number.saturating_add(1)))
+            }
+            Record::Environment(environment) => self.environments.push(environment),
+            Record::Baseline(baseline) => {
+                let clock_khz = self.environment().map_or(0, |first| first.device.clock_khz);
+                self.original(baseline.experiment)?
+                    .take_baseline(&baseline, clock_khz);
+                let seen = &mut self.seen[baseline.experiment];
+                seen.take_prediction(plan.backend, Some(&baseline.model));
+                if let Some(trial) = &baseline.trial {
+                    seen.take_baseline(trial);
+                }
+                seen.buffers = baseline.buffers;
+            }
+            Record::Quiet { experiment, trial } => {
+                self.original(experiment)?.take_quiet(&trial);
+                self.seen[experiment].take_original(&trial);
+            }
+            Record::Planted {
+                experiment, trial, ..
+            } => self.original(experiment)?.take_planted(&trial),
+            Record::Delayed(delayed) => self.original(delayed.experiment)?.take_delayed(&delayed),
+            Record::Fresh { experiment, trial } => self
+                .original(experiment)?
+                .check_original(&trial, Arm::Original),
+            Record::Recheck { experiment, trial } => {
+                self.original(experiment)?
+                    .check_original(&trial, Arm::Original);
+                self.unsound |= trial.failure(Arm::Original).is_some()
+                    || !trial.differences(Arm::Original).is_empty();
+            }
+            Record::Mutant(observed) => {
+                let id = observed.id;
+                let mutant = plan
+                    .mutants
+                    .get(id)
+                    .ok_or_else(|| unplanned("mutant", id))?;
+                if self.mutants[id].is_some() {
+                    return Err(Error::failed(format!("mutant {id} is recorded twice")));
+                }
+                let on_hardware = self.on_hardware();
+                let original = self.original(mutant.experiment)?;
+                for trial in observed.trial.iter().chain([&observed.checks]) {
+                    original.check_original(trial, Arm::Original);
+                }
+                self.mutants[id] = Some(kernel::judge(
+                    plan,
+                    original,
+                    mutant,
+                    &observed,
+                    on_hardware,
+                ));
+                if plan.experiments[mutant.experiment].untimed {
+                    self.seen[mutant.experiment].take(&observed.checks, Arm::Original);
+                }
+            }
+            Record::Plant(plant) => self.runs_mut()?.plants.push(plant),
+            Record::Run(run) => self.runs_mut()?.all.push(run),
+            Record::OutOfTime => self.runs_mut()?.out_of_time = true,
+        }
+        Ok(())
+    }
+
+    pub fn stints(&self) -> usize {
+        self.stints
+    }
+
+    /// The GPU and driver that the run began with.
+    pub fn environment(&self) -> Option<&Environment> {
+        self.environments.first()
+    }
+
+    /// A workload's runs so far.
+    pub fn runs(&self) -> Option<&Runs<'a>> {
+        self.runs.as_ref()
+    }
+
+    /// This run's mutants that have no record yet.
+    pub fn unseen(&self) -> impl Iterator<Item = &'a Mutant> {
+        let mutants = self.plan.mutants.iter().zip(&self.mutants);
+        let unseen =
+            mutants.filter(|(mutant, result)| result.is_none() && mutant.skipped.is_none());
+        unseen
+            .map(|(mutant, _)| mutant)
+            .filter(|mutant| self.plan.owns(mutant.id))
+    }
+
+    /// Whether an experiment without mutants is this run's, and has yet to be run.
+    pub fn lacks_baseline(&self, experiment: usize) -> bool {
+        self.plan.owns(experiment)
+            && self.of(experiment).next().is_none()
+            && self.plan.applying(experiment).next().is_none()
+    }
+
+    /// Why the experiment is void, in any stint.
+    pub fn void(&self, experiment: usize) -> Option<&String> {
+        self.of(experiment).find_map(|it| it.controls.void.as_ref())
+    }
+
+    /// Whether the original stopped working after a fault or a hang. Nothing more may be launched.
+    pub fn gpu_is_unsound(&self) -> bool {
+        self.unsound
+    }
+
+    /// An experiment's tests, once a stint has its baseline.
+    pub fn tests(&self, stint: usize, experiment: usize) -> Tests<'a> {
+        self.originals[&(experiment, stint)].tests()
+    }
+
+    /// Why a stint that has its baseline must not launch this mutant, if it must not.
+    pub fn withheld(
+        &self,
+        stint: usize,
+        mutant: &Mutant,
+        prediction: Option<&Prediction>,
+    ) -> Option<String> {
+        let original = &self.originals[&(mutant.experiment, stint)];
+        safety::withheld(mutant, original.rehearsal(prediction)).filter(|_| !self.plan.allow_unsafe)
+    }
+
+    pub fn finish(mut self) -> Results {
+        let plan = self.plan;
+        let (workload, judged) = match &self.runs {
+            Some(runs) => {
+                let (workload, judged) = workload::judge(runs, self.on_hardware());
+                (Some(workload), judged)
+            }
+            None => (None, std::mem::take(&mut self.mutants)),
+        };
+        let seen = std::mem::take(&mut self.seen);
+        let own = plan
+            .mutants
+            .iter()
+            .zip(judged)
+            .filter(|(mutant, _)| plan.owns(mutant.id));
+        let mutants = own.map(|(mutant, result)| {
+            let void = workload.as_ref().and_then(|it| it.void.as_ref());
+            settle(
+                mutant,
+                result,
+                void.or(self.void(mutant.experiment)),
+                plan.backend,
+            )
+        });
+        let experiments = plan.experiments.iter().zip(seen).enumerate();
+        let experiments = experiments.map(|(index, (experiment, seen))| {
+            // The figures are those of the first stint that got as far as its controls.
+            let controlled = self.of(index).find(|it| it.planted.is_some());
+            let shown = controlled.or(self.of(index).next());
+            shown
+                .unwrap_or(&Original::new(plan, experiment))
+                .result(self.void(index).cloned(), seen)
+        });
+        let mut results = Results {
+            format: plan.format,
+            rules: plan.rules,
+            backend: plan.backend,
+            shard: plan.shard,
+            environment: self.environment().cloned(),
+            exit: Exit::Done,
+            notes: Vec::new(),
+            experiments: experiments.collect(),
+            mutants: mutants.collect(),
+            workload,
+            environments: self.environments,
+            gpu_is_unsound: self.unsound,
+        };
+        let is_void = results.voids().next().is_some();
+        results.exit = exit(&results.mutants, is_void, plan.backend);
+        results.notes = notes::notes(&results, plan, self.runs.as_ref());
+        results
+    }
+
+    /// Anything but a known real device is taken for no hardware.
+    fn on_hardware(&self) -> bool {
+        self.environment().is_some_and(|it| !it.is_stand_in())
+    }
+
+    fn of(&self, experiment: usize) -> impl Iterator<Item = &Original<'a>> {
+        let stints = self
+            .originals
+            .range((experiment, 0)..=(experiment, usize::MAX));
+        stints.map(|(_, original)| original)
+    }
+
+    fn original(&mut self, index: usize) -> Result<&mut Original<'a>> {
+        let experiment = self.plan.experiments.get(index);
+        let experiment = experiment.ok_or_else(|| unplanned("experiment", index))?;
+        let entry = self.originals.entry((index, self.stint));
+        Ok(entry.or_insert_with(|| Original::new(self.plan, experiment)))
+    }
+
+    fn runs_mut(&mut self) -> Result<&mut Runs<'a>> {
+        self.runs
+            .as_mut()
+            .ok_or_else(|| Error::failed("the plan has no workload"))
+    }
+}
+
+fn unplanned(what: &str, number: usize) -> Error {
+    Error::failed(format!("the plan has no {what} {number}"))
+}

@@ -1,0 +1,15 @@
+//! What an experiment asks, what was observed, and what follows from that. Nothing here starts a
+//! GPU or writes to a terminal.
+
+#![allow(missing_docs, reason = "only flipper's own crates use this one")]
+
+pub mod buffer;
+mod channel;
+pub mod judge;
+pub mod plan;
+pub mod recording;
+pub mod spec;
+mod verdict;
+
+pub use channel::Channel;
+pub use verdict::Verdict;

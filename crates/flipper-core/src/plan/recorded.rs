@@ -1,0 +1,93 @@
+//! What the plan has of a launch that was recorded in a program.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use flipper_base::error::Result;
+use flipper_gpu::{Region, Scene};
+use serde::{Deserialize, Serialize};
+
+use super::Subject;
+use crate::buffer::Difference;
+use crate::recording::{self, Replayed, Writes};
+use crate::spec::Place;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recorded {
+    /// Of its file in the capture, which vouches for all its memory.
+    pub sha256: String,
+    /// Its kernel's share of the time of all the program's kernels.
+    pub share: Option<f64>,
+    pub writes: Writes,
+    /// What the capture found when it replayed it.
+    pub replayed: Option<Replayed>,
+    /// Whether the bundle may hold the program's data.
+    pub keeps_data: bool,
+}
+
+impl Subject {
+    /// The recording of its launch, if it has one.
+    pub fn recording(&self) -> Option<&recording::Recording> {
+        Some(&self.spec.kernel.recorded.as_ref()?.recording)
+    }
+
+    /// A difference as results may hold it: a program's data stays out unless it was asked for.
+    pub fn as_told(&self, difference: Difference) -> Difference {
+        match self.recording().is_some() && !self.keeps_data {
+            true => difference.without_values(),
+            false => difference,
+        }
+    }
+
+    /// A recorded launch's memory, which is read from the capture each time. Any other has none.
+    pub fn memory(&self) -> Result<Arc<[Region]>> {
+        self.recording()
+            .map_or(Ok(Arc::default()), |it| it.memory())
+    }
+
+    /// Each buffer that lies in that memory, with its address.
+    pub fn windows(&self) -> impl Iterator<Item = (usize, u64)> {
+        let buffers = self.buffers().enumerate();
+        buffers.filter_map(|(index, it)| match it.place {
+            Place::Address(address) => Some((index, address)),
+            _ => None,
+        })
+    }
+
+    /// The buffer that counts what changed in the rest of it.
+    pub fn strays(&self) -> Option<usize> {
+        self.buffers().position(|it| it.place == Place::Elsewhere)
+    }
+
+    /// What a GPU needs besides the job, given [`Subject::memory`].
+    pub fn scene(&self, memory: &Arc<[Region]>) -> Option<Scene> {
+        let (launch, mut scene) = (&self.recording()?.launch, Scene::default());
+        scene.regions = memory.clone();
+        scene.windows = self.windows().collect();
+        scene.strays = self.strays()?;
+        scene.neighbours = self.neighbours.to_vec();
+        (scene.cooperative, scene.carveout) = (launch.cooperative, launch.carveout);
+        Some(scene)
+    }
+
+    pub(super) fn describe_recording(&self) -> Option<Recorded> {
+        self.recording().map(|it| Recorded {
+            sha256: it.sha256.clone(),
+            share: it.launch.share,
+            writes: it.launch.writes,
+            replayed: it.launch.replayed.clone(),
+            keeps_data: self.keeps_data,
+        })
+    }
+}
+
+/// Tells each subject the addresses of all that were recorded.
+pub fn introduce(subjects: &mut [Subject]) {
+    let recordings = subjects.iter().filter_map(Subject::recording);
+    let regions = recordings.flat_map(|it| &it.launch.regions);
+    let all: Arc<[Range<u64>]> =
+        flipper_gpu::cover(regions.map(recording::Region::range), 1).into();
+    subjects
+        .iter_mut()
+        .for_each(|it| it.neighbours = all.clone());
+}

@@ -1,0 +1,105 @@
+//! Outputs that are compared as a set, or by the user's checker.
+
+use flipper_base::error::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Subject;
+use crate::buffer::{Checked, Column, Difference, set_difference};
+use crate::spec::{By, Compare};
+
+/// One `[[compare]]`, as a plan and a null state it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unordered {
+    pub buffers: Vec<String>,
+    pub by: Method,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    Set,
+    Checker,
+}
+
+impl Unordered {
+    pub(super) fn of(compare: &Compare) -> Unordered {
+        Unordered {
+            buffers: compare.buffers.clone(),
+            by: match compare.by {
+                By::Set { .. } => Method::Set,
+                By::Checker(_) => Method::Checker,
+            },
+        }
+    }
+
+    /// What the comparison leaves out.
+    pub fn limit(&self) -> String {
+        let names = self.buffers.join("`, `");
+        match self.by {
+            Method::Set => {
+                format!("compared as a set, so where each row lies is left out: `{names}`")
+            }
+            Method::Checker => {
+                format!("judged by a checker, so whatever it ignores is left out: `{names}`")
+            }
+        }
+    }
+}
+
+impl Subject {
+    /// Whether a `[[compare]]` takes this buffer.
+    pub fn is_unordered(&self, buffer: &str) -> bool {
+        let mut names = self.spec.compare.iter().flat_map(|it| &it.buffers);
+        names.any(|name| name == buffer)
+    }
+
+    pub(super) fn unordered_difference(
+        &self,
+        compare: &Compare,
+        original: &[impl AsRef<[u8]>],
+        found: &[impl AsRef<[u8]>],
+    ) -> Option<Difference> {
+        let buffers = compare.buffers.iter().filter_map(|name| {
+            let (index, argument) = self.buffers().enumerate().find(|it| it.1.name == *name)?;
+            Some((
+                index,
+                argument,
+                [original.get(index)?.as_ref(), found.get(index)?.as_ref()],
+            ))
+        });
+        match &compare.by {
+            By::Set { widths } => {
+                let columns = buffers
+                    .zip(widths)
+                    .map(|((_, argument, sides), &width)| Column {
+                        name: &argument.name,
+                        element: argument.element,
+                        tolerance: argument.tolerance,
+                        width,
+                        sides,
+                    });
+                set_difference(&Vec::from_iter(columns))
+            }
+            By::Checker(checker) => {
+                let checked = buffers.map(|(index, argument, sides)| Checked {
+                    name: &argument.name,
+                    element: argument.element,
+                    initial: &self.job.buffers[index].initial,
+                    sides,
+                });
+                checker.difference(&Vec::from_iter(checked))
+            }
+        }
+    }
+
+    /// An error if a checker has failed, after which no comparison counts.
+    pub fn require_checkers(&self) -> Result<()> {
+        let failure = self.spec.compare.iter().find_map(|it| match &it.by {
+            By::Checker(checker) => checker.failure(),
+            By::Set { .. } => None,
+        });
+        failure.map_or(Ok(()), |it| {
+            Err(Error::failed(it.clone()).within(&self.spec.source.name))
+        })
+    }
+}

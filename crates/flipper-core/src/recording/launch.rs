@@ -1,0 +1,254 @@
+//! One recorded launch: `launches/NAME.json`.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use flipper_base::error::Result;
+use flipper_base::file::{read_bounded, sha256};
+use serde::{Deserialize, Serialize};
+
+use super::{Blob, MOST_LAUNCH_BYTES, cubin_name, damaged, is_hash, read_sealed, write_sealed};
+
+/// Regions and outputs start and end at multiples of this.
+const ALIGNMENT: u64 = 16;
+/// No GPU's address has more bits.
+const ADDRESS_BITS: u32 = 57;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// The mangled name.
+    pub kernel: String,
+    /// The cubin that the driver loaded,
+    pub module: Blob,
+    /// and the SHA-256 of the one to replay, which may lack the other kernels.
+    pub cubin: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
+    pub carveout: Option<u32>,
+    /// Every launch attribute that the program set, by its number in `cuda.h`.
+    pub attributes: Vec<u32>,
+    /// The bytes of each, in hex.
+    pub parameters: Vec<String>,
+    pub variables: Vec<Variable>,
+    /// The memory that it could reach, in order of address.
+    pub regions: Vec<Region>,
+    /// The parts of that which it wrote, likewise.
+    pub outputs: Vec<Output>,
+    pub writes: Writes,
+    /// `None` until it has been replayed.
+    pub replayed: Option<Replayed>,
+    /// Its kernel's share of the time of all the program's kernels.
+    pub share: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variable {
+    pub name: String,
+    pub before: Blob,
+    /// `None` for a constant.
+    pub after: Option<Blob>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Region {
+    pub address: u64,
+    pub before: Blob,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub address: u64,
+    /// What a replay starts with: as before the launch, but see [`Writes::Marked`].
+    pub start: Blob,
+    pub after: Blob,
+}
+
+/// Whether a replay that left a store out would show it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Writes {
+    /// Yes: each byte that it writes and does not read starts with a wrong value.
+    Marked,
+    /// Only where the launch changed the memory.
+    Changed,
+    /// No: it changed no byte.
+    Unchanged,
+}
+
+/// How a replay compares with what the program computed.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Replay {
+    Exact,
+    /// It is not the same twice.
+    Varies,
+    Differs,
+    /// The launch was not recorded.
+    Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replayed {
+    pub replay: Replay,
+    /// Why it is not exact. It holds none of the program's data.
+    pub reason: Option<String>,
+}
+
+/// A launch that has been read from its capture.
+#[derive(Debug)]
+pub struct Recording {
+    /// The capture's.
+    pub folder: PathBuf,
+    pub launch: Launch,
+    pub sha256: String,
+}
+
+impl Region {
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.before.bytes)
+    }
+}
+
+impl Output {
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.after.bytes)
+    }
+}
+
+impl Launch {
+    /// Where the launch of that name lies in its capture.
+    pub fn file(name: &str) -> PathBuf {
+        format!("launches/{name}.json").into()
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        write_sealed(path, self)
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let variables = self
+            .variables
+            .iter()
+            .flat_map(|it| it.after.iter().chain([&it.before]));
+        let outputs = self.outputs.iter().flat_map(|it| [&it.start, &it.after]);
+        let regions = self.regions.iter().map(|it| &it.before);
+        variables
+            .chain(outputs)
+            .chain(regions)
+            .chain([&self.module])
+    }
+
+    /// Whether its replays can be held to what the program computed.
+    pub fn is_checkable(&self) -> bool {
+        self.replayed
+            .as_ref()
+            .is_none_or(|it| it.replay == Replay::Exact)
+    }
+
+    fn flaw(&self) -> Option<&'static str> {
+        let regions = Vec::from_iter(self.regions.iter().map(Region::range));
+        let outputs = Vec::from_iter(self.outputs.iter().map(Output::range));
+        let is_placed = |it: &Range<u64>| {
+            let is_aligned = [it.start, it.end]
+                .iter()
+                .all(|it| it.is_multiple_of(ALIGNMENT));
+            is_aligned && 0 < it.start && it.start < it.end && it.end >> ADDRESS_BITS == 0
+        };
+        let are_apart = |all: &[Range<u64>]| {
+            all.iter().all(is_placed) && all.is_sorted_by(|a, b| a.end <= b.start)
+        };
+        let is_held = |it: &Range<u64>| {
+            regions
+                .iter()
+                .any(|all| all.start <= it.start && it.end <= all.end)
+        };
+        let is_plain =
+            |name: &str| !name.is_empty() && name.len() <= 200 && !name.contains(['/', '\0']);
+        let bytes = self.blobs().map(|it| it.bytes).fold(0, u64::saturating_add);
+        let mut sizes = self
+            .grid
+            .iter()
+            .chain(&self.block)
+            .chain(self.cluster.iter().flatten());
+        [
+            (
+                !is_hash(&self.cubin) || !self.blobs().all(Blob::is_sound),
+                "a hash is missing or malformed",
+            ),
+            (
+                bytes > 4 * MOST_LAUNCH_BYTES,
+                "its memory is over the limit",
+            ),
+            (
+                sizes.any(|&it| it == 0),
+                "its grid, block or cluster is empty",
+            ),
+            (
+                !are_apart(&regions) || !are_apart(&outputs),
+                "its memory is not laid out in order",
+            ),
+            (
+                !outputs.iter().all(is_held),
+                "an output lies outside its memory",
+            ),
+            (
+                self.outputs
+                    .iter()
+                    .any(|it| it.start.bytes != it.after.bytes),
+                "an output has two sizes",
+            ),
+            (
+                !self.variables.iter().all(|it| is_plain(&it.name)),
+                "a variable's name is malformed",
+            ),
+            (
+                self.parameters.iter().any(|it| hex::decode(it).is_err()),
+                "a parameter is not in hex",
+            ),
+        ]
+        .into_iter()
+        .find_map(|(holds, flaw)| holds.then_some(flaw))
+    }
+}
+
+impl Recording {
+    /// Reads `launches/NAME.json`, and checks it and its cubin. Pages are checked as they are read.
+    pub fn open(path: &Path) -> Result<Recording> {
+        let (launch, hash): (Launch, String) = read_sealed(path)?;
+        if let Some(flaw) = launch.flaw() {
+            return Err(damaged(path, flaw));
+        }
+        let folder = match path.parent() {
+            Some(own) if own.file_name().is_some() => own.parent().unwrap_or(own).to_owned(),
+            own => own.unwrap_or(path).join(".."),
+        };
+        let cubin = folder.join(cubin_name(&launch.cubin));
+        if sha256(&read_bounded(&cubin, flipper_cubin::MAX_CUBIN_BYTES)?) != launch.cubin {
+            return Err(damaged(
+                &cubin,
+                "this file does not have the SHA-256 that was recorded",
+            ));
+        }
+        Ok(Recording {
+            folder,
+            launch,
+            sha256: hash,
+        })
+    }
+
+    /// The regions as they were before the launch.
+    pub fn memory(&self) -> Result<Arc<[flipper_gpu::Region]>> {
+        let read = |it: &Region| {
+            let (address, bytes) = (it.address, it.before.read(&self.folder)?);
+            Ok(flipper_gpu::Region { address, bytes })
+        };
+        self.launch.regions.iter().map(read).collect()
+    }
+}

@@ -1,0 +1,156 @@
+//! A recorded launch's memory in the model, and what the model can tell a capture of the launch.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use flipper_base::error::Result;
+use flipper_code::memory::may_poll;
+use flipper_core::plan::Subject;
+use flipper_core::recording::Barriers;
+use flipper_gpu::Region;
+use flipper_model::{Contents, End, Options, Overlay, Run};
+use flipper_sass::{Offset, Opcode, Word};
+
+use super::Model;
+
+const WORD_BYTES: usize = 16;
+/// The warp instructions that a capture spends on one launch.
+const BUDGET: u64 = 20_000_000;
+
+/// Maps the regions, with each output as a replay starts it.
+pub(super) fn set<'a>(subject: &Subject, regions: &'a [Region], memory: &mut Overlay<'a>) {
+    for region in regions {
+        memory.map("the recorded memory", region.address, &region.bytes);
+    }
+    for (index, address) in subject.windows() {
+        let initial = &subject.job.buffers[index].initial;
+        if let Some(place) = memory.bytes_mut(address, initial.len()) {
+            place.copy_from_slice(initial);
+        }
+    }
+}
+
+/// What is in an output, or in the buffer that counts other changes as a GPU does.
+pub(super) fn left(
+    subject: &Subject,
+    regions: &[Region],
+    memory: &mut Overlay<'_>,
+    buffer: usize,
+) -> Option<Contents<'static>> {
+    let size = |index: usize| subject.job.buffers[index].initial.len();
+    if subject.strays() != Some(buffer) {
+        let (_, address) = subject.windows().find(|it| it.0 == buffer)?;
+        return Some(Cow::from(memory.bytes_mut(address, size(buffer))?.to_vec()).into());
+    }
+    let windows = Vec::from_iter(
+        subject
+            .windows()
+            .map(|(index, at)| at..at + size(index) as u64),
+    );
+    let (mut count, mut highest) = (0u64, 0);
+    for region in regions {
+        for (start, page) in memory.written_pages(region.address) {
+            let words = page
+                .chunks(WORD_BYTES)
+                .zip(region.bytes[start..].chunks(WORD_BYTES));
+            let addresses = (region.address + start as u64..).step_by(WORD_BYTES);
+            for (address, (now, was)) in addresses.zip(words) {
+                if now != was && !windows.iter().any(|it| it.contains(&address)) {
+                    (count, highest) = (count + 1, address);
+                }
+            }
+        }
+    }
+    Some(Cow::from([count, highest].map(u64::to_le_bytes).concat()).into())
+}
+
+/// What the model sees of a recorded launch.
+pub struct Footprint {
+    pub barriers: Barriers,
+    /// The bytes that it writes and that nothing in it depends on, where that is certain.
+    pub stored: Option<Vec<Range<u64>>>,
+}
+
+pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
+    let model = Model::new(subject, BUDGET).within(regions);
+    let program = model.program(&subject.binary.bytes)?;
+    let options = Options {
+        budget: BUDGET,
+        ..Options::default()
+    };
+    let run = |memory: &mut Overlay<'_>| {
+        model
+            .launcher
+            .run_in(&program, options, "the original", memory)
+    };
+    let mut memory = model.launcher.memory(&program);
+    memory.note_uses();
+    let (first, _) = run(&mut memory)?;
+    let finished = Some(&first).filter(|it| it.end == End::Finished);
+    let (barriers, uses) = (barriers(subject, finished), memory.uses());
+
+    // Where blocks or warps pass data through memory, a GPU may read what the model's order did not.
+    let is_plain = !uses.reads_back && !may_poll(subject.original(), &subject.flow);
+    let is_recorded = |it: &&Range<u64>| regions.iter().any(|all| all.range().contains(&it.start));
+    let stored = Vec::from_iter(uses.unread.iter().filter(is_recorded).cloned());
+    let is_written = |(index, at): (usize, u64)| {
+        let end = at + subject.job.buffers[index].initial.len() as u64;
+        uses.written.iter().any(|it| it.start < end && at < it.end)
+    };
+    if finished.is_none() || !is_plain || !subject.windows().all(is_written) {
+        return Ok(Footprint {
+            barriers,
+            stored: None,
+        });
+    }
+    // An atomic reads what it replaces, which only a second run on other values shows.
+    let length = |it: &Range<u64>| (it.end - it.start) as usize;
+    let mut other = model.launcher.memory(&program);
+    for range in &stored {
+        let both = other
+            .bytes_mut(range.start, length(range))
+            .zip(memory.bytes_mut(range.start, length(range)));
+        both.into_iter()
+            .flat_map(|(start, after)| start.iter_mut().zip(after))
+            .for_each(|(start, after)| *start = !*after);
+    }
+    let (second, _) = run(&mut other)?;
+    let agrees = |it: &Range<u64>| {
+        other.bytes_mut(it.start, length(it)) == memory.bytes_mut(it.start, length(it))
+    };
+    let is_same = second.end == End::Finished
+        && second.steps == first.steps
+        && uses.written.iter().all(agrees);
+    Ok(Footprint {
+        barriers,
+        stored: is_same.then_some(stored),
+    })
+}
+
+fn barriers(subject: &Subject, run: Option<&Run>) -> Barriers {
+    let is_start = |at: &Offset| {
+        subject
+            .flow
+            .control_of(*at)
+            .is_some_and(|it| it.opcode() == Opcode::Bssy)
+    };
+    let all = Vec::from_iter(
+        Word::all(subject.original())
+            .map(|(at, _)| at)
+            .filter(is_start),
+    );
+    let seen = |at: &Offset| run?.coverage.get(at);
+    let ran = all
+        .iter()
+        .filter(|at| seen(at).is_some_and(|it| it.issued > 0));
+    let has_joined = |at: &&Offset| {
+        let mut joins = subject.joins.get(at).into_iter().flatten();
+        joins.any(|it| seen(it).is_some_and(|it| it.joined > 0))
+    };
+    Barriers {
+        total: all.len(),
+        unknown: run.map_or(all.len(), |_| 0),
+        ran: ran.clone().count(),
+        met_split: ran.filter(has_joined).count(),
+    }
+}

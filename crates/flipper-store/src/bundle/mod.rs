@@ -1,0 +1,63 @@
+//! A run's folder: one writer, and one reader that checks what it reads.
+//!
+//! The log vouches for all the rest. Each of its lines is chained to the one before, it lists each
+//! file with its hash before that file appears, and the plan has the hashes of the images.
+
+mod copy;
+mod format_1;
+mod images;
+mod lines;
+mod merge;
+mod reader;
+mod redact;
+mod writer;
+
+use std::path::{Path, PathBuf};
+
+pub use images::name as image_name;
+pub use merge::merge;
+pub use reader::{Checked, open, open_finished, replay};
+pub use redact::{Private, Redactor, card};
+pub use writer::{Bundle, add, add_json};
+
+use flipper_base::error::{Cause, Error};
+use flipper_core::plan::Plan;
+
+const PLAN: &str = "plan.json";
+const WORKLOAD_PLAN: &str = "workload.json";
+const OBSERVATIONS: &str = "observations.jsonl";
+/// It marks a finished run.
+const VERDICTS: &str = "verdicts.json";
+
+// What an audit or a replication adds to a finished run.
+pub const AUDIT: &str = "audit.json";
+pub const COMPARISON: &str = "comparison.json";
+pub const JUNIT: &str = "junit.xml";
+pub const SUMMARY: &str = "summary.md";
+pub const SCORECARD: &str = "scorecard.json";
+
+/// Whether a folder holds a bundle, whole or not.
+pub fn is_there(folder: &Path) -> bool {
+    [OBSERVATIONS, PLAN, WORKLOAD_PLAN]
+        .iter()
+        .any(|it| folder.join(it).exists())
+}
+
+/// Where in a bundle an original's buffers are, or a mutant's.
+pub fn buffers_folder(plan: &Plan, experiment: usize, mutant: Option<usize>) -> PathBuf {
+    PathBuf::from(match (mutant, plan.experiments.len()) {
+        (Some(id), _) => format!("mutants/{id}"),
+        (None, 0 | 1) => "baseline".into(),
+        (None, _) => format!("baseline/{experiment}"),
+    })
+}
+
+fn plan_name(plan: &Plan) -> &'static Path {
+    Path::new(plan.workload.as_ref().map_or(PLAN, |_| WORKLOAD_PLAN))
+}
+
+fn damaged(path: &Path, how: impl Into<Cause>) -> Error {
+    Error::failed(how)
+        .within("the bundle is damaged")
+        .within(path.display())
+}
