@@ -4,7 +4,7 @@ use flipper_base::error::Exit;
 use flipper_base::text::{amount, count};
 use flipper_core::Verdict;
 use flipper_core::judge::{MutantResult, NO_ADVICE, Results, was_split};
-use flipper_core::plan::{Backend, Change, Rules};
+use flipper_core::plan::{Backend, Change};
 
 use super::front::{Front, Item};
 use super::outline::{self, Attention, Original, tally};
@@ -60,7 +60,7 @@ pub fn front(results: &Results) -> Front {
             link: Some("verdicts.json".into()),
         });
     }
-    if results.rules == Rules::FIRST && results.mutants.iter().any(|it| it.bound.is_some()) {
+    if !results.rules.needs_site_controls() && results.mutants.iter().any(|it| it.bound.is_some()) {
         attention.push(Item {
             tone: Tone::Open,
             status: "old rules".into(),

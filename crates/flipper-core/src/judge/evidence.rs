@@ -124,14 +124,14 @@ fn flaw(code: &ReadBack) -> Option<String> {
 
 /// Whether a change to this site had its chance to act, within the code that is timed.
 fn is_reached(site: &SiteResult, rules: Rules) -> bool {
-    let is_idle = rules > Rules::FIRST && site.needs_split && site.met_split != Some(true);
+    let is_idle = rules.needs_split() && site.needs_split && site.met_split != Some(true);
     site.ran == Some(true) && site.site.timed && !is_idle
 }
 
 /// Whether a verdict can speak for this site.
 pub fn covers(site: &SiteResult, rules: Rules) -> bool {
     let shows = site.planted.is_some_and(|it| it.showed.is_some());
-    is_reached(site, rules) && (shows || rules == Rules::FIRST)
+    is_reached(site, rules) && (shows || !rules.needs_site_controls())
 }
 
 /// Some patched instruction ran within the code that is timed, and if it is a barrier or a sync,
@@ -151,7 +151,7 @@ pub fn reached(sites: &[SiteResult], probed: bool, rules: Rules) -> Piece {
         detail += &format!("; by the model alone: {}", offsets(&by_model));
     }
     let holds = reached().next().is_some();
-    if !holds && rules > Rules::FIRST && sites.iter().any(|site| site.met_split == Some(false)) {
+    if !holds && rules.needs_split() && sites.iter().any(|site| site.met_split == Some(false)) {
         detail += ". It needs an input with which the lanes of one warp take different paths to that join";
     }
     Piece::new(holds, detail)

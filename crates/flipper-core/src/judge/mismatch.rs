@@ -4,7 +4,7 @@ use flipper_stats::Arm;
 
 use super::record::Trial;
 use super::times::Tests;
-use crate::plan::{Plan, Rules};
+use crate::plan::Plan;
 
 /// The chance, in a whole campaign, of blaming any mutant for its original's rare wrong results.
 const FALSE_BLAME: f64 = 0.01;
@@ -30,7 +30,7 @@ impl Mismatch {
     pub fn of(plan: &Plan, mutant_blocks: usize, in_original: bool) -> Mismatch {
         let needed = (plan.comparisons.max(1) as f64 / FALSE_BLAME).log2().ceil() as usize;
         match mutant_blocks {
-            1.. if plan.rules == Rules::FIRST => Mismatch::Mutants,
+            1.. if !plan.rules.blames_by_blocks() => Mismatch::Mutants,
             _ if in_original => Mismatch::Originals,
             0 => Mismatch::None,
             blocks if blocks < needed => Mismatch::Unproven { blocks, needed },

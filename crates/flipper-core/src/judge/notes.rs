@@ -9,7 +9,7 @@ use super::sync::NO_ADVICE;
 use super::workload::Runs;
 use crate::Verdict;
 use crate::judge::record::{Ending, Environment, ReadBack};
-use crate::plan::{Backend, Change, Plan, Rules, Shard};
+use crate::plan::{Backend, Change, Plan, Shard};
 
 /// From this architecture on, compilers leave at least eight spare words after a kernel.
 const FIRST_WITH_PADDING: u16 = 80;
@@ -64,7 +64,7 @@ pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Str
             "The model supposed that the barrier classes mean `{meaning}`. That is a hypothesis."
         ));
     }
-    if plan.rules == Rules::FIRST {
+    if !plan.rules.needs_site_controls() {
         notes.push(format!(
             "Release {} made this bundle, and its rules judge it. They could miss a change where no \
              delay would have shown, in any but the largest cycle count or the median step, in slow \

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::evidence;
 use super::record::{Element, Sample, Trial};
-use crate::plan::{Plan, Rules};
+use crate::plan::Plan;
 
 /// A planted delay shows if at least this share of it does, or a whole margin.
 const SHARE_OF_DELAY: f64 = 0.25;
@@ -125,7 +125,7 @@ impl Tests<'_> {
     pub fn times(&self, trial: &Trial) -> Option<Times> {
         let typical = self.typical(&trial.blocks())?;
         let mut others = Vec::new();
-        if self.plan.rules > Rules::FIRST {
+        if self.plan.rules.tests_every_measure() {
             if let Some(elements) = &trial.elements {
                 for element in &elements.extremes {
                     others.push(OtherTiming {
@@ -154,7 +154,7 @@ impl Tests<'_> {
         let mut runs = blocks
             .iter()
             .flat_map(|it| it.original.iter().chain(&it.mutant));
-        if self.plan.rules > Rules::FIRST && runs.any(|steps| steps.len() > 1) {
+        if self.plan.rules.tests_every_measure() && runs.any(|steps| steps.len() > 1) {
             let sums = |runs: &[Vec<f64>; 2]| runs.each_ref().map(|steps| vec![steps.iter().sum()]);
             let totals = blocks.iter().map(|it| Block {
                 original: sums(&it.original),
@@ -195,7 +195,7 @@ impl Tests<'_> {
 
     /// The test on a planted copy, or why it proves nothing.
     pub fn planted(&self, trial: &Trial) -> Result<Timing, String> {
-        if self.plan.rules > Rules::FIRST && !trial.differences(Arm::Mutant).is_empty() {
+        if self.plan.rules.checks_planted_results() && !trial.differences(Arm::Mutant).is_empty() {
             return Err("it changed the results".into());
         }
         let cause = || trial.stop.as_ref().map(|(_, stop)| stop.cause.clone());
@@ -244,10 +244,10 @@ impl Tests<'_> {
     }
 
     fn typical(&self, blocks: &[Block]) -> Option<Timing> {
-        let decide = if self.plan.rules == Rules::FIRST {
-            decide
-        } else {
+        let decide = if self.plan.rules.tests_every_measure() {
             decide_typical
+        } else {
+            decide
         };
         decide(blocks, self.margin, self.plan.comparisons)
     }

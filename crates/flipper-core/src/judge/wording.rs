@@ -113,16 +113,16 @@ pub fn reach(sites: &[SiteResult], rules: Rules) -> String {
     let joins = || ran.iter().filter(|site| site.is_join);
     let with = |met: Option<bool>| {
         let asks =
-            |site: &SiteResult| rules > Rules::FIRST && site.needs_split && site.ran == Some(true);
+            |site: &SiteResult| rules.needs_split() && site.needs_split && site.ran == Some(true);
         at(&|site| asks(site) && site.met_split == met)
     };
     text += &match (was_split(sites), joins().count()) {
-        (_, 0) if rules > Rules::FIRST => match with(Some(true)).len() {
+        (_, 0) if rules.needs_split() => match with(Some(true)).len() {
             0 => String::new(),
             1 if sites.len() == 1 => ", and its region met a split warp".into(),
             met => format!(", {met} in regions that met a split warp"),
         },
-        (_, all) if rules > Rules::FIRST => {
+        (_, all) if rules.needs_split() => {
             let met = joins().filter(|site| site.met_split == Some(true)).count();
             format!(", and {met} of {} met a split warp", count(all, "join"))
         }

@@ -13,6 +13,7 @@ mod prepared;
 pub mod promise;
 mod recorded;
 mod route;
+mod rules;
 mod share;
 mod site;
 mod subject;
@@ -32,6 +33,7 @@ pub use off::Off;
 pub use prepared::{Prepared, Settings, Subjects};
 pub use recorded::Recorded;
 pub use route::Route;
+pub use rules::Rules;
 pub use share::Shard;
 pub use site::{Change, Site, word as hex_word};
 pub use subject::Subject;
@@ -56,24 +58,6 @@ pub enum Backend {
     #[default]
     Gpu,
     Model,
-}
-
-/// The rules of evidence that a bundle is judged by, for ever.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Rules(u32);
-
-impl Rules {
-    /// Of releases 0.1.0 and 0.1.1, which showed each piece of evidence for the kernel as a whole.
-    pub const FIRST: Rules = Rules(1);
-    pub const CURRENT: Rules = Rules(2);
-}
-
-/// A plan that names no rules is from before there were several.
-impl Default for Rules {
-    fn default() -> Rules {
-        Rules::FIRST
-    }
 }
 
 /// A workload's plan of format 1 lacks the fields that have defaults.

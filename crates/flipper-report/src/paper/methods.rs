@@ -83,9 +83,9 @@ fn setting(plan: &Plan, results: &Results, subjects: &[Subject<'_>]) -> Vec<Stri
 
 /// The chances, in percent, of any false effect on time and of one false equivalence.
 fn error_rates(rules: Rules) -> (f64, f64) {
-    match rules {
-        Rules::FIRST => (5.0, 4.2),
-        _ => (1.0, 4.8),
+    match rules.tests_every_measure() {
+        false => (5.0, 4.2),
+        true => (1.0, 4.8),
     }
 }
 

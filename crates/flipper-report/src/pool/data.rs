@@ -281,7 +281,7 @@ impl Member {
     }
 
     pub fn has_older_rules(&self) -> bool {
-        self.rules.is_some_and(|it| it < Rules::CURRENT)
+        self.rules.is_some_and(|rules| !rules.needs_site_controls())
     }
 
     /// Such as `NVIDIA H200 (sm_90)`.

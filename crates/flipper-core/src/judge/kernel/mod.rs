@@ -22,7 +22,7 @@ use super::seen::Seen;
 use super::sync::{Facts, SyncResult};
 use super::verdict::{Findings, conclude};
 use super::{replay, safety, wording};
-use crate::plan::{Backend, Experiment, Mutant, Plan, Rules};
+use crate::plan::{Backend, Experiment, Mutant, Plan};
 use crate::recording::Writes;
 use crate::spec::Observe;
 use crate::{Channel, Verdict};
@@ -100,7 +100,7 @@ pub fn judge(
 /// What the model holds against a mutant that gave the original's results on the GPU.
 fn model_warning(result: &mut MutantResult, observed: &Observed, plan: &Plan) -> Option<String> {
     let predictions = observed.model.iter().chain(&observed.fresh_model);
-    let mut heeded = predictions.filter(|_| plan.rules > Rules::FIRST);
+    let mut heeded = predictions.filter(|_| plan.rules.heeds_model());
     let (words, is_race) = heeded.find_map(warning)?;
     result.race = is_race;
     Some(words)
@@ -177,7 +177,7 @@ fn findings(
     let matched = Matched::Launches(launches);
     let limits = times
         .as_ref()
-        .filter(|_| rules > Rules::FIRST)
+        .filter(|_| rules.states_limits())
         .map(|times| {
             let limits = Limits::new(times, &trial.blocks(), controls.margin, matched);
             with_buffers(limits, experiment, trials)

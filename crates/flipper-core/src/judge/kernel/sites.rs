@@ -5,7 +5,7 @@ use flipper_sass::Opcode;
 use super::Original;
 use crate::judge::record::{Coverage, Ending, Observed, Reach};
 use crate::judge::results::SiteResult;
-use crate::plan::{Backend, Plan, Rules};
+use crate::plan::{Backend, Plan};
 
 pub fn fill(
     sites: &mut [SiteResult],
@@ -33,7 +33,7 @@ pub fn fill(
             site.cover(coverage);
         }
     }
-    if plan.rules == Rules::FIRST {
+    if !plan.rules.needs_site_controls() {
         for (site, &ran) in sites
             .iter_mut()
             .zip(&observed.probes)

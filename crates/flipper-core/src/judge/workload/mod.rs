@@ -12,8 +12,8 @@ use super::limits::{Limits, Tolerated};
 use super::mismatch::{Mismatch, shortfall};
 use super::results::{Bound, Matched, MutantResult, Place, WorkloadResult};
 use super::verdict::{Findings, conclude};
+use crate::plan::Mutant;
 use crate::plan::copies::Variant;
-use crate::plan::{Mutant, Rules};
 use crate::{Channel, Verdict};
 use flipper_base::text::{amount, count};
 use flipper_code::names::demangle;
@@ -94,9 +94,9 @@ fn findings(
             .filter(|&it| launched.contains(it) == covered);
         names.map(|name| Place::Kernel(demangle(name))).collect()
     };
-    let weaker = match runs.plan.rules {
-        Rules::FIRST => "the kernels were launched, but no instruction was shown to be reached",
-        _ => "a delay at all sites together showed, which does not say which of them ran",
+    let weaker = match runs.plan.rules.needs_site_controls() {
+        false => "the kernels were launched, but no instruction was shown to be reached",
+        true => "a delay at all sites together showed, which does not say which of them ran",
     };
     let weaker = format!(
         "weaker than for a single kernel: the library was mapped, not read back from the GPU, and {weaker}"
@@ -104,7 +104,7 @@ fn findings(
     let matched = Matched::Runs(right);
     let limits = times
         .as_ref()
-        .filter(|_| runs.plan.rules > Rules::FIRST)
+        .filter(|_| runs.plan.rules.states_limits())
         .map(|times| {
             let limits = Limits::new(times, &runs.blocks(variant), controls.margin, matched);
             with_outputs(limits, runs, variant)

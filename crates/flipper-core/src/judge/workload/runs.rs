@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use crate::judge::controls::Controls;
 use crate::judge::mismatch::{Mismatch, launches_for};
 use crate::judge::times::{Tests, Times};
+use crate::plan::Plan;
 use crate::plan::copies::Variant;
 use crate::plan::workload::Program;
-use crate::plan::{Plan, Rules};
 
 /// A margin says little of kernels whose own time it lets change by more than this.
 const LOOSEST_PERCENT: f64 = 25.0;
@@ -156,7 +156,7 @@ impl<'a> Runs<'a> {
             .iter()
             .filter(|it| launched.contains(&it.mangled));
         let mut sites = kernels.flat_map(|kernel| &kernel.words);
-        self.plan.rules > Rules::FIRST
+        self.plan.rules.needs_split()
             && sites.all(|site| table.is_none_or(|it| site.needs_split(&it)))
     }
 
