@@ -46,8 +46,6 @@ class Effort:
 
 
 FULL = Effort(64, 24, 256, 250, 50, 200_000)
-# Enough for a driver without noise, such as the stand-in.
-TOKEN = Effort(4, 2, 16, 0, 0, 10)
 
 
 @dataclass(frozen=True)
@@ -303,13 +301,9 @@ def open_loop(folder: Path) -> Loop:
     return Loop(folder)
 
 
-def device(folder: Path) -> str:
-    return open_loop(folder).gpu.name()
-
-
-def measure(folder: Path, kernel: Kernel, effort: Effort) -> list[Truth]:
+def measure(folder: Path, kernel: Kernel) -> list[Truth]:
     """The truth about each mutant. After an error the process may be unable to use CUDA."""
-    bench = Bench(open_loop(folder), folder, kernel, effort)
+    bench = Bench(open_loop(folder), folder, kernel, FULL)
     trials, wrong, aux_set = bench.compare(kernel.setup.fill)
     elsewhere = wrong if kernel.setup.fill == "random" else bench.compare("random")[1]
     medians, means = bench.timings()

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from .folder import Json, Kernel, Mutant
-from .kinds import KINDS
+from .. import Cell, Json
+from .folder import Kernel, Mutant
+from .kinds import GROUP_OF, GROUPS
 from .truth import Shift, Truth
 
 VERDICTS = ["effect", "inconclusive", "no-effect"]
@@ -105,14 +106,6 @@ class Pair:
             }
         )
 
-    def facts(self) -> list[str]:
-        """The truth in short."""
-        truth = self.truth
-        found = [f"wrong in {truth.trials}: {truth.wrong}"] if truth.wrong else []
-        if truth.wrong_on_other_inputs and not truth.wrong:
-            found.append(f"wrong on random inputs: {truth.wrong_on_other_inputs}")
-        return found + largest(self.shifts_beyond(ANY_SIZE)) or ["no change"]
-
     def detail(self, facts: list[str]) -> str:
         sites = " ".join(hex(offset) for offset, _ in self.mutant.words)
         lines = [
@@ -125,35 +118,22 @@ class Pair:
         return "\n".join(lines)
 
 
-def print_table(pairs: list[Pair]) -> None:
-    rows: dict[str, Counter[str]] = {kind: Counter() for kind in [*KINDS, "**All**"]}
+def table(pairs: list[Pair]) -> list[list[Cell]]:
+    """A row for each group of kinds."""
+    counts: dict[str, Counter[str]] = {group: Counter() for group in [*GROUPS, "All"]}
     for pair in pairs:
-        rows[pair.kernel.kind].update(pair.counts())
-        rows["**All**"].update(pair.counts())
+        counts[GROUP_OF[pair.kernel.kind]].update(pair.counts())
+        counts["All"].update(pair.counts())
     titles = [f"`{title}`" if title in VERDICTS else title for title in COLUMNS]
-    print(f"| Kind | {' | '.join(titles)} |\n|---|{'---:|' * len(COLUMNS)}")
-    for kind, counts in rows.items():
-        if counts:
-            print(f"| {kind} | {' | '.join(str(counts[it]) for it in COLUMNS)} |")
+    rows: list[list[Cell]] = [["The change", *titles]]
+    for group, row in counts.items():
+        rows.append([group, *(row[title] for title in COLUMNS)])
+    return rows
 
 
-def print_report(pairs: list[Pair], every_pair: bool) -> None:
-    print_table(pairs)
-    false_nulls, unconfirmed, limited, rest = [], [], [], []
+def print_failures(pairs: list[Pair]) -> None:
     for pair in pairs:
         if against := pair.against_null():
-            false_nulls.append(pair.detail(against))
+            print(f"A false null:\n{pair.detail(against)}")
         elif against := pair.against_effect():
-            unconfirmed.append(pair.detail(against))
-        elif pair.changed() and pair.result["verdict"] == "no-effect":
-            limited.append(pair.detail(pair.facts()))
-        elif every_pair:
-            rest.append(pair.detail(pair.facts()))
-    for title, details in [
-        ("False nulls", false_nulls),
-        ("Unconfirmed effects", unconfirmed),
-        ("Changed, but only outside what the `no-effect` claims", limited),
-        ("The other pairs", rest),
-    ]:
-        if details:
-            print(f"\n## {title}: {len(details)}\n", *details, sep="\n")
+            print(f"An unconfirmed effect:\n{pair.detail(against)}")

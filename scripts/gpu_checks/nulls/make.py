@@ -3,6 +3,7 @@
 import hashlib
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
 
@@ -134,7 +135,7 @@ def make_kernel(
     return kernel
 
 
-def make(folder: Path, flipper: str, seed: int) -> list[Kernel]:
+def make(folder: Path, flipper: str, seed: int) -> None:
     # The kinds take turns, so that a check that runs out of time has met all of them.
     turns = sorted(
         (number, place, kind)
@@ -147,13 +148,13 @@ def make(folder: Path, flipper: str, seed: int) -> list[Kernel]:
         kinds[name], randoms[name] = kind, Random(f"{seed} {name}")
         designs[name] = KINDS[kind](randoms[name], number)
     compile_all(folder, designs)
-    kernels = []
-    for name, design in designs.items():
+
+    def make_one(name: str) -> Kernel:
+        design, random = designs[name], randoms[name]
         try:
-            kernels.append(
-                make_kernel(folder, flipper, name, kinds[name], design, randoms[name])
-            )
+            return make_kernel(folder, flipper, name, kinds[name], design, random)
         except (ValueError, IndexError) as error:
             raise ValueError(f"{name}: {error}") from error
-    save(folder, kernels)
-    return kernels
+
+    with ThreadPoolExecutor() as pool:
+        save(folder, list(pool.map(make_one, designs)))

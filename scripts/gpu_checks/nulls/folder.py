@@ -1,14 +1,11 @@
-"""The folder that `make` writes and `check` reads."""
+"""The folder that holds the pairs."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
+from .. import Json
 from .design import Setup
-
-Json = dict[str, Any]
 
 TARGET = "sm_90"
 MANIFEST = "pairs.json"
@@ -41,10 +38,6 @@ class Kernel:
             start = self.position + offset
             image[start : start + 16] = bytes.fromhex(word)[::-1]
         return bytes(image)
-
-    def digest(self, folder: Path) -> str:
-        described = json.dumps(asdict(self)).encode()
-        return hashlib.sha256(described + self.image(folder)).hexdigest()
 
 
 def words_of(mutant: Json) -> list[tuple[int, str]]:

@@ -1,0 +1,65 @@
+"""The cases of `crates/flipper/tests/fixtures/nulls/` each fooled an earlier method. They run on the
+GPU, and are held to the verdicts that a plain driver loop showed to be right."""
+
+import subprocess
+
+import numpy as np
+
+from . import REPOSITORY, Run
+
+TITLE = "Cases that fooled a simpler method"
+FIXTURES = REPOSITORY / "crates/flipper/tests/fixtures"
+
+# The verdicts that each case's mutants may get.
+ALLOWED = {
+    "stale-local": {"effect"},
+    "rare-input": {"effect"},
+    "between-windows": {"effect"},
+    "largest-element": {"effect"},
+    "every-third": {"effect"},
+    "model-reach": {"inconclusive"},
+    "flaky-original": {"inconclusive"},
+    "racy-sort": {"effect", "inconclusive", "withheld"},
+}
+# What kernels with structs, globals, dynamic shared memory and clusters must write.
+OUTPUTS = {
+    "structs": ("p.out", [65001, 65111, 65221, 65331]),
+    "globals": ("out", [10, 30, 30, 70]),
+    "dynamic": ("out", list(range(31, -1, -1))),
+    "ranks": ("out", [0, 1, 2, 3, 0, 1, 2, 3]),
+}
+
+
+def prepare(run: Run) -> None:
+    case = FIXTURES / "nulls/workload-steps"
+    (run.work / "workload.toml").write_text((case / "exp.toml").read_text())
+    command = ["nvcc", "-arch=sm_90", "-o", "prog", str(case / "k.cu")]
+    subprocess.run(command, cwd=run.work, check=True)
+
+
+def check(run: Run) -> None:
+    files = [FIXTURES / "nulls" / name / "exp.toml" for name in ALLOWED]
+    mutants = run.flipper("run", *files, "--backend", "gpu").json["mutants"]
+    right = 0
+    for number, (name, allowed) in enumerate(ALLOWED.items()):
+        own = [mutant for mutant in mutants if mutant["experiment"] == number]
+        wrong = [mutant for mutant in own if mutant["verdict"] not in allowed]
+        right += bool(own) and not wrong
+        for mutant in wrong:
+            print(f"  {name}: {mutant['verdict']}: {mutant['reason']}")
+    total = len(ALLOWED)
+    run.figure("Cases judged rightly", f"{right} of {total}", "all", right == total)
+
+    files = [FIXTURES / "own" / f"{name}.toml" for name in OUTPUTS]
+    run.flipper("run", *files, "--backend", "gpu", "--out", "own")
+    right = sum(
+        np.load(run.work / f"own/baseline/{number}/{buffer}.npy").tolist() == expected
+        for number, (buffer, expected) in enumerate(OUTPUTS.values())
+    )
+    total = len(OUTPUTS)
+    name = "Kernels with structs, globals, shared memory or clusters that run rightly"
+    run.figure(name, f"{right} of {total}", "all", right == total)
+
+    verdict = run.flipper("run", "workload.toml").json["mutants"][0]["verdict"]
+    name = "A whole program with a few slow steps"
+    run.figure(name, f"`{verdict}`", "`effect`", verdict == "effect")

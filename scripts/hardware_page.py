@@ -1,0 +1,72 @@
+#!/usr/bin/env python3
+"""Writes docs/hardware.md from the records of check_gpu.py in docs/hardware/.
+
+Where several records have the same part, the last by name counts. With --check it writes nothing,
+and fails if the page is out of date.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from gpu_checks import Cell, Json
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+INTRODUCTION = """# Measured on hardware
+
+Every figure here is from a Hopper GPU. **None is a Blackwell result.** This page is generated from
+the records in [`hardware/`](hardware/), which one command writes:
+
+```sh
+scripts/check_gpu.py --flipper target/release/flipper --peer OLDER_FLIPPER --newer-driver DIR
+```
+
+Name parts after the command to run only those. `DIR` holds the libraries of a later driver, as
+[the guide to audits](audit.md) describes.
+"""
+
+
+def table(rows: list[list[Cell]]) -> str:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in rows]
+    lines.insert(1, "|" + "---|" * len(rows[0]))
+    return "\n".join(lines) + "\n"
+
+
+def requirement(figure: Json) -> str:
+    required: str = figure["required"] or ""
+    return required if figure["met"] else f"{required}: **missed**"
+
+
+def section(name: str, record: Json) -> str:
+    part = record["parts"][name]
+    figures = [
+        [figure["name"], figure["value"], requirement(figure)]
+        for figure in part["figures"]
+    ]
+    paragraphs = [
+        f"## {part['title']}\n",
+        f"{part['method']}\n",
+        *(table(rows) for rows in part["tables"]),
+        table([["Figure", "Measured", "Required"], *figures]),
+        *([f"**This part failed:** {part['error']}\n"] if part["error"] else []),
+        (
+            f"Part `{name}`, {part['seconds']:.0f} s. {record['card']}, driver {record['driver']};"
+            f" flipper {record['flipper']} at {record['commit'][:7]}; seed {record['seed']}.\n"
+        ),
+    ]
+    return "\n".join(paragraphs)
+
+
+def page() -> str:
+    files = sorted((DOCS / "hardware").glob("*.json"))
+    records = [json.loads(file.read_text()) for file in files]
+    latest = {name: record for record in records for name in record["parts"]}
+    sections = [section(name, record) for name, record in latest.items()]
+    return "\n".join([INTRODUCTION, *sections])
+
+
+if __name__ == "__main__":
+    if "--check" not in sys.argv:
+        (DOCS / "hardware.md").write_text(page())
+    elif (DOCS / "hardware.md").read_text() != page():
+        sys.exit("docs/hardware.md is out of date; run scripts/hardware_page.py")
