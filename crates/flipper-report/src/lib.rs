@@ -5,6 +5,7 @@
 pub mod claim;
 mod conclusion;
 mod decision;
+pub mod document;
 mod files;
 pub mod frame;
 pub mod front;

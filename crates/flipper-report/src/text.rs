@@ -10,46 +10,9 @@ use maud::{Markup, html};
 
 use super::outline::Original;
 
-/// What a colour says, on the page and in plots. Words always say it too.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tone {
-    Plain,
-    Same,
-    Open,
-    Changed,
-    Bad,
-}
+pub use crate::document::Tone;
 
 impl Tone {
-    pub fn of(verdict: Verdict) -> Tone {
-        match verdict {
-            Verdict::NoEffect => Tone::Same,
-            Verdict::Effect | Verdict::PredictedEffect => Tone::Changed,
-            Verdict::Inconclusive | Verdict::Withheld => Tone::Open,
-            Verdict::PredictedSame | Verdict::Unmodelled | Verdict::Skipped => Tone::Plain,
-            Verdict::Fault
-            | Verdict::Hang
-            | Verdict::Rejected
-            | Verdict::PredictedFault
-            | Verdict::PredictedHang => Tone::Bad,
-        }
-    }
-
-    /// For a question that came out well. Only hardware can earn green.
-    pub fn well(on_hardware: bool) -> Tone {
-        if on_hardware { Tone::Same } else { Tone::Plain }
-    }
-
-    pub fn colour(self) -> &'static str {
-        match self {
-            Tone::Plain => "#5f6b76",
-            Tone::Same => "#00785a",
-            Tone::Open => "#8a6d00",
-            Tone::Changed => "#c45000",
-            Tone::Bad => "#b3123f",
-        }
-    }
-
     pub fn chip(self, text: &str) -> Markup {
         html! { span.chip style={ "color:" (self.colour()) } { (text) } }
     }

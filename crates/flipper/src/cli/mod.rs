@@ -10,6 +10,7 @@ mod drift;
 mod explain;
 mod extract;
 mod filter;
+mod help;
 mod init;
 mod merge;
 mod options;
@@ -33,55 +34,58 @@ mod worker;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use flipper_base::error::{Error, Exit, Result};
 
 use crate::cli::output::Failure;
 
 /// Flip bits in NVIDIA machine code and test for a runtime effect.
 #[derive(Parser)]
-#[command(name = "flipper", version)]
+#[command(name = "flipper", version, max_term_width = 100)]
 struct Cli {
     /// Print the result as JSON
     #[arg(long, global = true)]
     json: bool,
+    /// Print every row, reason and limit, and not just a summary
+    #[arg(long, short, global = true)]
+    verbose: bool,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run experiments: patch a kernel, and test the original beside each mutant
+    /// Run experiments: test a kernel beside its mutants, which are its patched copies
     Run(run::Args),
-    /// Write a first experiment file for a kernel: source, compiled code or a Triton cache entry
+    /// Write an experiment file for a kernel, from source, a cubin or Triton's cache
     Init(init::Args),
-    /// Record a program's own launches, each as an experiment that `run` and `audit` take
+    /// Record a program's kernel launches, as experiments for `run` and `audit`
     Capture(capture::Args),
-    /// Test each claim of the study on this GPU, and print a scorecard
+    /// Test each claim of the warp-divergence study on this GPU
     Replicate(replicate::Args),
-    /// Flip classes, or make an edit, in generated kernels, and shrink what shows a difference
+    /// Look for a generated kernel in which flipping a barrier's class makes a difference
     Search(search::Args),
     /// Find which of a mutant's sites cause its effect
     Shrink(shrink::Args),
     /// Show a warp splitting and rejoining in the CPU model, the original beside a mutant
     Trace(trace::Args),
-    /// Work a bundle's verdicts out again, and write its HTML report, plots and samples
+    /// Summarise a bundle, the folder that a run leaves, and write its page again
     Report(report::Args),
     /// Write a mutant's cubin out of a bundle
     Extract(extract::Args),
-    /// Join the shards of a campaign into one bundle
+    /// Join the shards of a large run into one bundle
     Merge(merge::Args),
-    /// Run the standard suite on this driver, and report drift from an earlier audit
+    /// Test a driver and its compiler, and report what changed since an earlier audit
     Audit(audit::Args),
-    /// Report drift between bundles, or its history across many
+    /// Report what changed between two or more runs
     Compare(compare::Args),
     /// Join replications, searches and audits from many GPUs into one page
     Pool(pool::Args),
-    /// Copy a bundle for publishing, without its GPU's UUID, host and user names, and paths
+    /// Copy a bundle without its GPU's UUID, host and user names, and paths
     Publish(publish::Args),
     /// List and count the control instructions in a cubin, fatbin, library or archive
     Scan(scan::Args),
-    /// Show what each barrier region holds, the class that this predicts, and the class it has
+    /// Show why each convergence barrier has its class
     Explain(explain::Args),
     /// Write a copy of a file with chosen instructions changed
     Patch(patch::Args),
@@ -100,8 +104,10 @@ enum Command {
     Worker,
 }
 
-fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
-    match command {
+fn dispatch(cli: Cli) -> Result<Exit> {
+    output::set_verbose(cli.verbose);
+    let json = cli.json;
+    match cli.command {
         Command::Run(args) => run::run(args, json),
         Command::Init(args) => init::run(args, json),
         Command::Capture(args) => capture::run(args, json),
@@ -129,7 +135,8 @@ fn dispatch(Cli { json, command }: Cli) -> Result<Exit> {
 }
 
 fn parse_and_run() -> anyhow::Result<Exit> {
-    match Cli::try_parse() {
+    let matches = help::grouped(Cli::command()).try_get_matches();
+    match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => {
             // A worker is its supervisor's to clean up after.
             if !matches!(cli.command, Command::Worker) {

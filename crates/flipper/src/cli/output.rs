@@ -2,26 +2,30 @@
 //! escaped here, so callers need not.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use comfy_table::{ContentArrangement, Table, presets};
 use flipper_base::error::{Error, Exit, Result};
 use flipper_base::text::{as_text, is_unprintable, printable_lines};
+use flipper_report::document::{Document, Level, Terminal};
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
 use serde_json::{Map, Value};
 
+static IS_VERBOSE: AtomicBool = AtomicBool::new(false);
+
 /// The one JSON document that a command prints.
-enum Document {
+enum Json {
     Absent,
     /// It waits for the command's end, in case it must tell of a failure too.
     Held(Vec<u8>),
     Printed,
 }
 
-fn the_document() -> MutexGuard<'static, Document> {
-    static DOCUMENT: Mutex<Document> = Mutex::new(Document::Absent);
+fn the_json() -> MutexGuard<'static, Json> {
+    static DOCUMENT: Mutex<Json> = Mutex::new(Json::Absent);
     DOCUMENT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -30,6 +34,28 @@ fn the_document() -> MutexGuard<'static, Document> {
 pub struct Failure {
     pub message: String,
     pub exit: Exit,
+}
+
+pub fn set_verbose(is_verbose: bool) {
+    IS_VERBOSE.store(is_verbose, Ordering::Relaxed);
+}
+
+/// How documents are drawn on stdout.
+pub fn terminal() -> Terminal {
+    let window = Table::new().width().unwrap_or(Terminal::WIDEST);
+    Terminal {
+        width: window.clamp(40, Terminal::WIDEST),
+        level: match IS_VERBOSE.load(Ordering::Relaxed) {
+            true => Level::Verbose,
+            false => Level::Brief,
+        },
+        has_colour: io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
+    }
+}
+
+/// Prints a document: one screen of it, or more with `--verbose`.
+pub fn show(document: &Document) -> Result<()> {
+    write(&terminal().document(document))
 }
 
 /// Prints a line.
@@ -64,20 +90,20 @@ fn write(text: &str) -> Result<()> {
 
 /// Makes an object the command's JSON document, which [`finish_json`] prints.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    *the_document() = Document::Held(serde_json::to_vec_pretty(value).map_err(Error::failed)?);
+    *the_json() = Json::Held(serde_json::to_vec_pretty(value).map_err(Error::failed)?);
     Ok(())
 }
 
 /// Prints the command's JSON document, to which a failure adds the key `error`.
 pub fn finish_json(failure: Option<&Failure>) -> Result<()> {
-    let document = std::mem::replace(&mut *the_document(), Document::Printed);
+    let document = std::mem::replace(&mut *the_json(), Json::Printed);
     let mut object = match (document, failure) {
-        (Document::Printed, _) | (Document::Absent, None) => return Ok(()),
-        (Document::Held(text), None) => {
+        (Json::Printed, _) | (Json::Absent, None) => return Ok(()),
+        (Json::Held(text), None) => {
             return write_json(&String::from_utf8_lossy(&text)).and_then(|()| write("\n"));
         }
-        (Document::Held(text), _) => serde_json::from_slice(&text).map_err(Error::failed)?,
-        (Document::Absent, _) => Map::new(),
+        (Json::Held(text), _) => serde_json::from_slice(&text).map_err(Error::failed)?,
+        (Json::Absent, _) => Map::new(),
     };
     object.insert("error".into(), serde_json::json!(failure));
     write_json(&format!("{:#}\n", Value::Object(object)))
@@ -101,7 +127,7 @@ fn write_json(text: &str) -> Result<()> {
 pub fn json_stream<T>(
     serialize: impl FnOnce(&mut JsonStream) -> serde_json::Result<T>,
 ) -> Result<T> {
-    *the_document() = Document::Printed;
+    *the_json() = Json::Printed;
     let mut stream = JsonStream::pretty(io::BufWriter::with_capacity(1 << 16, JsonText));
     let value = serialize(&mut stream).map_err(Error::failed)?;
     let mut rest = stream.into_inner();

@@ -1,0 +1,198 @@
+//! A document as lines for a terminal.
+
+use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, presets};
+use flipper_base::text::{count, printable, printable_lines};
+
+use super::{Block, Document, Item, Level, Row, Section, Summary, Table, Text, Tone, shown};
+use crate::text::clip;
+
+/// How many of the things that need attention a brief summary lists,
+const BRIEF_ITEMS: usize = 6;
+/// and how many characters it gives to each one's detail.
+const BRIEF_DETAIL: usize = 160;
+/// A column with no longer cell than this is never wrapped.
+const NARROW_COLUMN: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct Terminal {
+    pub width: u16,
+    pub level: Level,
+    pub has_colour: bool,
+}
+
+impl Terminal {
+    /// No line is wider than this, but for a path or a command, which must stay whole to be copied.
+    pub const WIDEST: u16 = 100;
+
+    /// The answer, what needs attention, the sections of this level, totals and the next commands.
+    pub fn document(&self, document: &Document) -> String {
+        let summary = &document.summary;
+        let mut parts = vec![
+            self.heading(summary),
+            self.wrapped("Outcome: ", &summary.outcome)
+                + &self.wrapped("Main limit: ", &summary.limit),
+            self.attention(&summary.attention),
+        ];
+        parts.extend(
+            document
+                .sections_at(self.level)
+                .map(|section| self.section(section)),
+        );
+        parts.push(self.other_limits(&summary.other_limits));
+        parts.push(self.ending(summary));
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n")
+    }
+
+    pub fn section(&self, section: &Section) -> String {
+        self.wrapped("", &section.title) + &self.blocks(&section.blocks)
+    }
+
+    pub fn blocks(&self, blocks: &[Block]) -> String {
+        blocks.iter().map(|block| self.block(block)).collect()
+    }
+
+    fn heading(&self, summary: &Summary) -> String {
+        let question = match self.level {
+            Level::Brief => "",
+            _ => &summary.question,
+        };
+        self.wrapped("", &summary.title)
+            + &self.wrapped("", question)
+            + &self.wrapped("On: ", &summary.subject)
+    }
+
+    fn attention(&self, items: &[Item]) -> String {
+        if items.is_empty() {
+            return String::new();
+        }
+        let is_brief = self.level == Level::Brief;
+        let most = if is_brief {
+            BRIEF_ITEMS
+        } else {
+            self.level.most_rows()
+        };
+        let (items, rest) = shown(items, most, self.level);
+        let row = |item: &Item| {
+            let detail = match is_brief {
+                true => clip(&item.detail, BRIEF_DETAIL),
+                false => item.detail.clone(),
+            };
+            let name = item.name.trim_end_matches('.');
+            let words = Text::join([name.into(), detail.into()], ". ");
+            Row::fact(Text::status(item.tone, &item.status), words)
+        };
+        let table = self.table(&Table::facts(items.iter().map(row)));
+        format!(
+            "Needs attention\n{table}{}",
+            self.wrapped("  ", rest.unwrap_or_default())
+        )
+    }
+
+    fn other_limits(&self, limits: &[String]) -> String {
+        if self.level == Level::Brief || limits.is_empty() {
+            return String::new();
+        }
+        let list = Block::List(limits.iter().map(Text::from).collect());
+        format!("Other limits\n{}", self.block(&list))
+    }
+
+    fn ending(&self, summary: &Summary) -> String {
+        let mut sentences = summary.totals.clone();
+        if self.level == Level::Brief && !summary.other_limits.is_empty() {
+            let limits = count(summary.other_limits.len(), "more limit");
+            sentences.push(format!("--verbose has the details and {limits}."));
+        }
+        let mut lines = self.wrapped("", sentences.join(" "));
+        for next in &summary.next {
+            let (purpose, command) = (printable(&next.purpose), printable(&next.command));
+            let fits = purpose.len() + command.len() + 2 <= self.width.into();
+            let gap = if fits { " " } else { "\n  " };
+            lines += &format!("{purpose}:{gap}{command}\n");
+        }
+        lines
+    }
+
+    fn block(&self, block: &Block) -> String {
+        match block {
+            Block::Note(_) | Block::Fold(_) if self.level == Level::Brief => String::new(),
+            Block::Paragraph(text) | Block::Note(text) => self.wrapped("  ", text.clone()),
+            Block::Heading(title) => self.wrapped("  ", title),
+            Block::List(items) => {
+                let (items, rest) = shown(items, self.level.most_rows(), self.level);
+                let items = items.iter().map(|item| self.wrapped("  - ", item.clone()));
+                String::from_iter(items) + &self.wrapped("  ", rest.unwrap_or_default())
+            }
+            Block::Table(table) => self.table(table),
+            Block::Code(lines) => {
+                let line = |line: &Text| format!("    {}\n", printable(&line.plain(self.level)));
+                lines.iter().map(line).collect()
+            }
+            Block::Figures(_) => String::new(),
+            Block::Fold(fold) => {
+                self.wrapped("  ", fold.heading.clone()) + &self.blocks(&fold.blocks)
+            }
+        }
+    }
+
+    /// The text after a label, with its later lines indented. Nothing, if there is no text.
+    fn wrapped(&self, label: &str, text: impl Into<Text>) -> String {
+        let words = text.into().plain(self.level);
+        if words.is_empty() {
+            return words;
+        }
+        let indent = match label.trim() {
+            "" | "-" => " ".repeat(label.len()),
+            _ => "  ".into(),
+        };
+        let options = textwrap::Options::new(self.width.into())
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .initial_indent(label)
+            .subsequent_indent(&indent);
+        textwrap::fill(&printable_lines(&words), options) + "\n"
+    }
+
+    fn table(&self, table: &Table) -> String {
+        let (rows, rest) = shown(&table.rows, self.level.most_rows(), self.level);
+        let mut drawn = comfy_table::Table::new();
+        drawn
+            .load_preset(presets::NOTHING)
+            .set_content_arrangement(ContentArrangement::Dynamic)
+            .set_width(self.width)
+            .force_no_tty();
+        if self.has_colour {
+            drawn.enforce_styling().style_text_only();
+        }
+        if !table.header.is_empty() {
+            drawn.set_header(table.header.iter().map(|title| printable(title)));
+        }
+        for row in rows {
+            drawn.add_row(row.cells.iter().map(|text| self.cell(text)));
+        }
+        let widths = drawn.column_max_content_widths();
+        for (column, width) in drawn.column_iter_mut().zip(widths) {
+            column.set_padding((2, 0));
+            if usize::from(width) <= NARROW_COLUMN && self.width == Terminal::WIDEST {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+        }
+        format!(
+            "{}\n{}",
+            drawn.trim_fmt(),
+            self.wrapped("  ", rest.unwrap_or_default())
+        )
+    }
+
+    fn cell(&self, text: &Text) -> Cell {
+        let cell = Cell::new(printable_lines(
+            text.plain(self.level).trim_start_matches('\n'),
+        ));
+        match text.tone() {
+            None | Some(Tone::Plain) => cell,
+            Some(Tone::Same) => cell.fg(Color::Green),
+            Some(Tone::Open) => cell.fg(Color::DarkYellow),
+            Some(Tone::Changed) => cell.fg(Color::Magenta),
+            Some(Tone::Bad) => cell.fg(Color::Red),
+        }
+    }
+}
