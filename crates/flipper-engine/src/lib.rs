@@ -3,13 +3,14 @@
 #![allow(missing_docs, reason = "only flipper's own crates use this one")]
 
 mod builtins;
+pub mod capture;
 mod instrument;
 mod kernel;
 pub mod model;
 mod monitor;
-pub mod tracer;
+mod tracer;
 #[path = "../tracer/wire.rs"]
-pub mod wire;
+mod wire;
 pub mod worker;
 mod workload;
 

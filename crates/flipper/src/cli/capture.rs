@@ -11,10 +11,11 @@ use flipper_base::error::{Error, Exit, Result};
 use flipper_code::names::Pattern;
 use flipper_core::recording::{FORMAT, Index};
 use flipper_core::spec::TIMEOUTS;
+use flipper_engine::capture::{LaunchChoice, Options};
 
 use super::output::{self, line};
 use super::{progress, summary};
-use crate::study::capture::{self, Choice, Request};
+use crate::study::capture::{self, Wishes};
 
 /// The most launches of one kernel that can be chosen.
 const MOST_LAUNCHES: u64 = 1000;
@@ -79,15 +80,19 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let request = Request {
+    let wishes = Wishes {
+        syncs: args.syncs,
+        timeout: args.timeout,
+    };
+    let options = Options {
         command: args.command,
         out: args.out,
-        choice: Choice {
+        choice: LaunchChoice {
             kernels: args.kernel,
             launches: args.launch.into_iter().collect(),
             marked: args.marked,
         },
-        syncs: args.syncs,
+        experiment_file: Box::new(move |launch| capture::experiment_file(launch, &wishes)),
         most_bytes: u64::from(args.max_mib) << 20,
         timeout: args.timeout,
         device: args.device,
@@ -97,8 +102,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         },
         monitor: progress::monitor(),
     };
-    let (captured, out) = (capture::run(&request)?, request.out.clone());
-    drop(request);
+    let (captured, out) = (capture::run(&options)?, options.out.clone());
+    drop(options);
     show(&captured.index, &out, json)?;
     match captured.failure {
         Some(how) => Err(Error::failed(format!(

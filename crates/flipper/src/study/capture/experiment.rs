@@ -6,7 +6,7 @@ use flipper_base::text::printable;
 use flipper_code::source::SourceLines;
 use flipper_core::recording::Launch;
 use flipper_core::spec::Measure;
-use flipper_cubin::{Cubin, Kernel};
+use flipper_engine::capture::NewExperiment;
 use flipper_sass::Table;
 
 use crate::study::init::{class_changes, sync_proposals};
@@ -20,13 +20,13 @@ pub struct Wishes {
     pub timeout: Duration,
 }
 
-/// `id` names the launch's files, and `name` is its kernel's for a person.
-pub fn text(
-    id: &str,
-    name: &str,
-    (cubin, kernel): (&Cubin<'_>, &Kernel<'_>),
-    wishes: &Wishes,
-) -> String {
+pub fn text(launch: &NewExperiment<'_>, wishes: &Wishes) -> String {
+    let &NewExperiment {
+        id,
+        name,
+        cubin,
+        kernel,
+    } = launch;
     let name: String = printable(name).chars().take(NAME_CHARACTERS).collect();
     let mut text = format!(
         "# A launch of {name}, recorded by `flipper capture`.\n\n\

@@ -5,16 +5,17 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::Scope;
 
+use crate::wire::{Call, Event, Request, Span, Step};
 use flipper_code::names::demangle;
 use flipper_core::recording::MOST_LAUNCH_BYTES;
-use flipper_engine::wire::{Call, Event, Request, Span, Step};
 
-use super::Request as Asking;
+use super::Options;
 use super::choice::{Claim, Counts, Identity};
 use super::link::{Asked, Link, Refusal};
 use super::modules::{Kernel, Modules};
+use super::packing::RecordedLaunch;
 use super::reach::{self, Reached};
-use super::shelf::{Shelf, Taken};
+use super::writer::CaptureWriter;
 
 /// The most memory that is saved, to be put back after a graph's nodes have been run one by one.
 const MOST_SAVED_BYTES: u64 = 4 * MOST_LAUNCH_BYTES;
@@ -26,9 +27,9 @@ pub struct Recorder<'s, 'a> {
     modules: Modules,
     /// The kernels that have been seen to end with nothing else running.
     lone: HashSet<Identity>,
-    request: &'a Asking,
+    options: &'a Options,
     counts: &'a Mutex<Counts<'a>>,
-    shelf: &'a Shelf<'a>,
+    writer: &'a CaptureWriter<'a>,
     scope: &'s Scope<'s, 'a>,
 }
 
@@ -43,17 +44,17 @@ struct Found {
 impl<'s, 'a> Recorder<'s, 'a> {
     pub fn new(
         link: Link,
-        request: &'a Asking,
-        (counts, shelf): (&'a Mutex<Counts<'a>>, &'a Shelf<'a>),
+        options: &'a Options,
+        (counts, writer): (&'a Mutex<Counts<'a>>, &'a CaptureWriter<'a>),
         scope: &'s Scope<'s, 'a>,
     ) -> Recorder<'s, 'a> {
         Recorder {
             link,
             modules: Modules::default(),
             lone: HashSet::new(),
-            request,
+            options,
             counts,
-            shelf,
+            writer,
             scope,
         }
     }
@@ -66,13 +67,13 @@ impl<'s, 'a> Recorder<'s, 'a> {
             let again = match event {
                 Event::Mark { is_start } => {
                     if self.counts().mark(is_start) {
-                        self.shelf.clear();
+                        self.writer.clear();
                     }
                     true
                 }
                 // Another process may hold the marks, so this one is asked again.
                 _ if !is_recording => true,
-                Event::Kernel { call } if self.request.choice.admits(&call.kernel) => {
+                Event::Kernel { call } if self.options.choice.admits(&call.kernel) => {
                     self.kernel(call)
                 }
                 Event::Graph { steps } => self.graph(steps),
@@ -92,11 +93,14 @@ impl<'s, 'a> Recorder<'s, 'a> {
             call.carveout = call.carveout.or(carveout);
             kernel
         });
-        let unknown = |_| (call.kernel.clone(), String::new());
+        let unknown = |_| Identity {
+            name: call.kernel.clone(),
+            code_sha256: String::new(),
+        };
         let identity = kernel
             .as_ref()
             .map_or_else(unknown, |it| it.identity.clone());
-        let is_admitted = self.request.choice.admits(&call.kernel);
+        let is_admitted = self.options.choice.admits(&call.kernel);
         let claim = is_admitted
             .then(|| self.counts().launch(&identity))
             .flatten();
@@ -129,7 +133,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
                 Ok((kernel, reached))
             });
             match watched {
-                Ok((kernel, reached)) => self.keep(Taken {
+                Ok((kernel, reached)) => self.keep(RecordedLaunch {
                     call,
                     kernel,
                     reached,
@@ -150,36 +154,36 @@ impl<'s, 'a> Recorder<'s, 'a> {
                 "it talks to other GPUs, so it might wait for them".into(),
             ));
         }
-        match self.link.is_idle(self.request.timeout)? {
+        match self.link.is_idle(self.options.timeout)? {
             true => Ok(()),
             false => Err(Refusal::ForNow(format!(
                 "earlier work was still running after {}, and might be waiting for it",
-                humantime::format_duration(self.request.timeout)
+                humantime::format_duration(self.options.timeout)
             ))),
         }
     }
 
     /// Waits for a launch that nothing else can help to end.
     fn see_out(&mut self, kernel: &Kernel) -> Asked {
-        if !self.link.is_idle(self.request.timeout)? {
+        if !self.link.is_idle(self.options.timeout)? {
             return Err(Refusal::Final(format!(
                 "it did not end on its own within {}, so it might wait for the host, another kernel or another GPU",
-                humantime::format_duration(self.request.timeout)
+                humantime::format_duration(self.options.timeout)
             )));
         }
         self.lone.insert(kernel.identity.clone());
         Ok(())
     }
 
-    fn keep(&self, taken: Taken) {
-        self.shelf.keep(taken, self.scope);
+    fn keep(&self, taken: RecordedLaunch) {
+        self.writer.keep(taken, self.scope);
     }
 
     fn refuse(&self, claim: &Claim, refusal: &Refusal, in_graph: bool) {
         if let Refusal::ForNow(_) = refusal {
             self.counts().give_back(claim);
         }
-        self.shelf.refuse(claim, refusal.reason(), in_graph);
+        self.writer.refuse(claim, refusal.reason(), in_graph);
     }
 
     /// Nothing can be read between two nodes of a running graph. So its nodes are run one by one as far
@@ -193,7 +197,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
         let admitted = found
             .iter()
             .flatten()
-            .filter(|it| self.request.choice.admits(&it.call.kernel));
+            .filter(|it| self.options.choice.admits(&it.call.kernel));
         let identities = Vec::from_iter(admitted.map(|it| it.identity.clone()));
         let is_claimed = |it: &Option<Found>| it.as_ref().is_some_and(|it| it.claim.is_some());
         found.truncate(
@@ -247,7 +251,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
         self.see_out(&kernel)?;
         if let Some(claim) = found.claim {
             reached.read_after(&mut self.link, &kernel)?;
-            self.keep(Taken {
+            self.keep(RecordedLaunch {
                 call,
                 kernel,
                 reached,
@@ -262,7 +266,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
         let found = reach::locate(&mut self.link, [span.start])?.pop();
         let unknown = || Refusal::Final("it writes to memory that the driver does not know".into());
         reach::own(found.ok_or_else(unknown)?)?;
-        if !self.link.is_idle(self.request.timeout)? {
+        if !self.link.is_idle(self.options.timeout)? {
             return Err(Refusal::ForNow("earlier work was still running".into()));
         }
         saved.add_part(&mut self.link, &span)?;

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use crate::wire::{Allocation, Bytes, Request, Sharer, Span};
 use flipper_core::recording::MOST_LAUNCH_BYTES;
-use flipper_engine::wire::{Allocation, Bytes, Request, Sharer, Span};
 
 use super::link::{Asked, Link, Refusal};
 use super::modules::Kernel;

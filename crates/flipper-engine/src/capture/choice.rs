@@ -8,7 +8,7 @@ use flipper_code::names::Pattern;
 const ATTEMPTS: usize = 3;
 
 #[derive(Clone)]
-pub struct Choice {
+pub struct LaunchChoice {
     /// With none, every kernel.
     pub kernels: Vec<Pattern>,
     /// The numbers of each kernel's launches, from 1 and in order.
@@ -17,12 +17,17 @@ pub struct Choice {
     pub marked: bool,
 }
 
-/// A kernel's name and the hash of its code.
-pub type Identity = (String, String);
+/// What tells kernels apart: two modules may each have one of the same name.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Identity {
+    pub name: String,
+    /// Empty if the code could not be found.
+    pub code_sha256: String,
+}
 
 /// How far each kernel has come.
 pub struct Counts<'a> {
-    choice: &'a Choice,
+    choice: &'a LaunchChoice,
     kernels: HashMap<Identity, Count>,
     /// How many marked parts have begun and not ended, once any has begun.
     open_marks: Option<usize>,
@@ -45,14 +50,14 @@ pub struct Claim {
     pub number: u64,
 }
 
-impl Choice {
+impl LaunchChoice {
     pub fn admits(&self, kernel: &str) -> bool {
         self.kernels.is_empty() || self.kernels.iter().any(|it| it.matches(kernel))
     }
 }
 
 impl<'a> Counts<'a> {
-    pub fn new(choice: &'a Choice) -> Counts<'a> {
+    pub fn new(choice: &'a LaunchChoice) -> Counts<'a> {
         Counts {
             choice,
             kernels: HashMap::new(),

@@ -96,7 +96,7 @@ pub fn part<'a>(regions: &'a [Region], range: &Range<u64>) -> &'a [u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use flipper_engine::wire::Span;
+    use crate::wire::Span;
 
     #[test]
     fn a_few_outputs_hold_every_changed_byte_and_cross_no_region() {

@@ -8,20 +8,20 @@ use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, io, thread};
 
+use crate::tracer::{self, Tracer};
+use crate::wire::{CUPTI_VARIABLE, SOCKET_VARIABLE};
 use flipper_base::error::{Error, Result};
 use flipper_base::family::Family;
 use flipper_base::temporary::Temporary;
 use flipper_code::compile::find_cupti;
 use flipper_core::judge::workload::Launches;
-use flipper_engine::tracer::{self, Tracer};
-use flipper_engine::wire::{CUPTI_VARIABLE, SOCKET_VARIABLE};
 use rustix::process::Pid;
 
-use super::Request;
+use super::Options;
 use super::choice::Counts;
 use super::link::Link;
 use super::recorder::Recorder;
-use super::shelf::Shelf;
+use super::writer::CaptureWriter;
 
 /// How often it looks for a new process, and whether the program has ended.
 const GLANCE: Duration = Duration::from_millis(10);
@@ -37,17 +37,17 @@ pub struct Ended {
     pub complaint: Option<String>,
 }
 
-pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
+pub fn run<'a>(options: &'a Options, writer: &'a CaptureWriter<'a>) -> Result<Ended> {
     let scratch = Temporary::new(|| tempfile::Builder::new().prefix("flipper-").tempdir());
     let scratch = scratch.map_err(|error| Error::file(&env::temp_dir(), error))?;
     let socket = scratch.path().join("socket");
     let listener = UnixListener::bind(&socket).and_then(|it| it.set_nonblocking(true).map(|()| it));
     let listener = listener.map_err(|error| Error::file(&socket, error))?;
 
-    let program = &request.command[0];
+    let program = &options.command[0];
     let mut command = Command::new(program);
     command
-        .args(&request.command[1..])
+        .args(&options.command[1..])
         .env(SOCKET_VARIABLE, &socket);
     // With this a launch that waits for another thread would never return.
     command.env_remove("CUDA_LAUNCH_BLOCKING");
@@ -57,13 +57,13 @@ pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
     if env::var_os(CUPTI_VARIABLE).is_none() {
         command.envs(find_cupti(program).map(|path| (CUPTI_VARIABLE, path)));
     }
-    command.stdout((request.stdout)());
+    command.stdout((options.stdout)());
     Tracer::new(scratch.path())?.attach(&mut command, scratch.path());
     let family = Family::of(&mut command);
     let failed = |error| Error::failed(format!("cannot run `{program}`: {error}"));
     let mut child = command.spawn().map_err(failed)?;
 
-    let counts = &Mutex::new(Counts::new(&request.choice));
+    let counts = &Mutex::new(Counts::new(&options.choice));
     let status = thread::scope(|scope| -> io::Result<ExitStatus> {
         let mut streams = Vec::new();
         let status = loop {
@@ -71,11 +71,11 @@ pub fn run<'a>(request: &'a Request, shelf: &'a Shelf<'a>) -> Result<Ended> {
                 if let Ok(link) = stream.try_clone().and_then(Link::new) {
                     streams.push(stream);
                     scope.spawn(move || {
-                        Recorder::new(link, request, (counts, shelf), scope).serve()
+                        Recorder::new(link, options, (counts, writer), scope).serve()
                     });
                 }
             }
-            if request.monitor.is_cancelled() {
+            if options.monitor.is_cancelled() {
                 family.kill(Pid::from_child(&child));
                 child.kill().ok();
             }

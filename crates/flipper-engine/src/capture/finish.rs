@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use crate::model::{self, Footprint};
+use crate::{Choice, Devices, Engine, Event};
 use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
 use flipper_base::parallel;
@@ -13,13 +15,11 @@ use flipper_core::recording::{
     self, Entry, Index, Launch, Output, Pages, Recording, Replay, Replayed, Writes,
 };
 use flipper_core::spec::{Experiments, Spec};
-use flipper_engine::model::{self, Footprint};
-use flipper_engine::{Choice, Devices, Engine, Event};
 use flipper_gpu::Region;
 
 use super::program::Ended;
-use super::shelf::{Shelf, refused};
-use super::{Request, outputs, page};
+use super::writer::{CaptureWriter, refused};
+use super::{Options, outputs};
 
 /// A replay is loaded so many times after the first, and launched 16 times in each.
 const LOADS: usize = 2;
@@ -44,30 +44,30 @@ enum Fallback {
     Unmarked(Vec<Output>, Writes),
 }
 
-pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index> {
-    let mut index = shelf.index();
-    add_times(request, ended, &mut index);
+pub fn run(options: &Options, writer: &CaptureWriter<'_>, ended: &Ended) -> Result<Index> {
+    let mut index = writer.index();
+    add_times(options, ended, &mut index);
     if index.kernels.is_empty() {
         return Err(Error::failed(nothing_recorded(
-            request,
+            options,
             ended,
             index.marked,
         )));
     }
     ended.complaint.iter().for_each(|it| log::warn!("{it}"));
-    request
+    options
         .monitor
         .tell(Event::Step("finding what each launch writes"));
-    let devices = Devices::These(vec![request.device]);
-    let open = || Engine::open(Choice::Gpu, &devices, request.monitor.clone());
-    let (items, engine) = parallel::both(|| mark_all(shelf, &mut index), open);
+    let devices = Devices::These(vec![options.device]);
+    let open = || Engine::open(Choice::Gpu, &devices, options.monitor.clone());
+    let (items, engine) = parallel::both(|| mark_all(writer, &mut index), open);
     let (mut items, mut engine) = (items?, engine?);
     index.gpu = engine
         .device()
         .map(|it| format!("{} (sm_{})", it.name, it.sm));
 
     let mut due = Vec::from_iter(&mut items);
-    while !due.is_empty() && replay(&mut engine, shelf, &mut due)? {
+    while !due.is_empty() && replay(&mut engine, writer, &mut due)? {
         let differs = |it: &Item| {
             it.launch
                 .replayed
@@ -75,7 +75,7 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
                 .is_some_and(|it| it.replay == Replay::Differs)
         };
         due.retain(|it| differs(it) && !it.fallbacks.is_empty());
-        due.iter_mut().try_for_each(|it| it.fall_back(shelf))?;
+        due.iter_mut().try_for_each(|it| it.fall_back(writer))?;
     }
     let mut needed = HashSet::new();
     for Item {
@@ -89,7 +89,7 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
     {
         let entry = &mut index.kernels[*place];
         launch.share = entry.share;
-        shelf.write_launch(id, launch)?;
+        writer.write_launch(id, launch)?;
         entry.replay = launch.replayed.as_ref().map(|it| it.replay);
         entry.reason = launch.replayed.as_ref().and_then(|it| it.reason.clone());
         entry.writes = Some(launch.writes);
@@ -106,21 +106,20 @@ pub fn run(request: &Request, shelf: &Shelf<'_>, ended: &Ended) -> Result<Index>
         .kernels
         .sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
     index.finished = index.kernels.iter().all(|it| it.replay.is_some());
-    shelf.make_folders()?;
-    index.write(shelf.folder())?;
-    shelf.keep_only(&needed);
-    index.bytes = shelf.index().bytes;
-    index.write(shelf.folder())?;
-    flipper_report::warn_if_unwritten(page::write_page(&index, shelf.folder()));
+    writer.make_folders()?;
+    index.write(writer.folder())?;
+    writer.keep_only(&needed);
+    index.bytes = writer.index().bytes;
+    index.write(writer.folder())?;
     Ok(index)
 }
 
-fn nothing_recorded(request: &Request, ended: &Ended, marked: bool) -> String {
+fn nothing_recorded(options: &Options, ended: &Ended, marked: bool) -> String {
     let why = match () {
         () if ended.complaint.is_some() => ended.complaint.clone().unwrap_or_default(),
         () if ended.failure.is_some() => ended.failure.clone().unwrap_or_default(),
-        () if ended.launches.is_empty() => format!("`{}` launched no kernel", request.command[0]),
-        () if !ended.launches.keys().any(|it| request.choice.admits(it)) => {
+        () if ended.launches.is_empty() => format!("`{}` launched no kernel", options.command[0]),
+        () if !ended.launches.keys().any(|it| options.choice.admits(it)) => {
             let names = Vec::from_iter(ended.launches.keys().take(20).map(|it| short(it)));
             format!(
                 "no kernel has such a name; `*` stands for any text. Some are: {}",
@@ -134,7 +133,7 @@ fn nothing_recorded(request: &Request, ended: &Ended, marked: bool) -> String {
 }
 
 /// Adds each kernel's share of the time, and the kernels that ran where the tracer could not stop.
-fn add_times(request: &Request, ended: &Ended, index: &mut Index) {
+fn add_times(options: &Options, ended: &Ended, index: &mut Index) {
     let mut times = ended.launches.clone();
     // A node of a graph ran once more for its recording.
     for entry in index
@@ -149,7 +148,7 @@ fn add_times(request: &Request, ended: &Ended, index: &mut Index) {
     }
     let seen = HashSet::<String>::from_iter(index.kernels.iter().map(|it| it.mangled.clone()));
     for (name, own) in &times {
-        let is_chosen = request.choice.admits(name) && request.choice.launches[0] <= own.launches;
+        let is_chosen = options.choice.admits(name) && options.choice.launches[0] <= own.launches;
         if is_chosen && !index.marked && !seen.contains(name) {
             let entry = Entry {
                 name: short(name),
@@ -169,8 +168,8 @@ fn add_times(request: &Request, ended: &Ended, index: &mut Index) {
 }
 
 /// The experiment, with nothing to do but to launch the original.
-fn original(shelf: &Shelf<'_>, experiment: &PathBuf) -> Result<Vec<Spec>> {
-    let mut specs = Spec::load_all(&[shelf.folder().join(experiment)])?;
+fn original(writer: &CaptureWriter<'_>, experiment: &PathBuf) -> Result<Vec<Spec>> {
+    let mut specs = Spec::load_all(&[writer.folder().join(experiment)])?;
     for spec in &mut specs {
         spec.mutations = [].into();
         (spec.measure.baseline_loads, spec.measure.ends_at_hang) = (LOADS, true);
@@ -179,11 +178,11 @@ fn original(shelf: &Shelf<'_>, experiment: &PathBuf) -> Result<Vec<Spec>> {
 }
 
 /// Has the model run each launch, for its barriers and for what it writes.
-fn mark_all(shelf: &Shelf<'_>, index: &mut Index) -> Result<Vec<Item>> {
+fn mark_all(writer: &CaptureWriter<'_>, index: &mut Index) -> Result<Vec<Item>> {
     let entries = Vec::from_iter(index.kernels.iter().cloned().enumerate());
     let mark = |(): &mut (), (place, entry): &(usize, Entry)| {
         let mut entry = entry.clone();
-        let item = match Item::new(shelf, *place, &mut entry) {
+        let item = match Item::new(writer, *place, &mut entry) {
             Ok(item) => item,
             Err(error) => {
                 let cause = error.message.lines().next().unwrap_or_default();
@@ -207,12 +206,12 @@ fn mark_all(shelf: &Shelf<'_>, index: &mut Index) -> Result<Vec<Item>> {
 }
 
 impl Item {
-    fn new(shelf: &Shelf<'_>, place: usize, entry: &mut Entry) -> Result<Option<Item>> {
+    fn new(writer: &CaptureWriter<'_>, place: usize, entry: &mut Entry) -> Result<Option<Item>> {
         let (Some(id), Some(experiment)) = (entry.id.clone(), entry.experiment.clone()) else {
             return Ok(None);
         };
         let prepared =
-            Prepared::kernels(original(shelf, &experiment)?, &Settings::default(), None)?;
+            Prepared::kernels(original(writer, &experiment)?, &Settings::default(), None)?;
         let subject = &prepared.kernel_subjects()[0];
         let recording = subject
             .recording()
@@ -236,25 +235,25 @@ impl Item {
             let mut pages = Pages::default();
             let marked = marked(recording, &memory, &stored, &mut pages)?;
             // Past the limit it stays as it was recorded.
-            if !marked.is_empty() && shelf.add(pages).is_ok() {
+            if !marked.is_empty() && writer.add(pages).is_ok() {
                 let plain = std::mem::replace(&mut item.launch.outputs, marked);
                 let writes = std::mem::replace(&mut item.launch.writes, Writes::Marked);
                 item.fallbacks.push(Fallback::Unmarked(plain, writes));
-                shelf.write_launch(&item.id, &item.launch)?;
+                writer.write_launch(&item.id, &item.launch)?;
             }
         }
         Ok(Some(item))
     }
 
-    fn fall_back(&mut self, shelf: &Shelf<'_>) -> Result<()> {
+    fn fall_back(&mut self, writer: &CaptureWriter<'_>) -> Result<()> {
         match self.fallbacks.remove(0) {
             Fallback::Unmarked(outputs, writes) => {
                 (self.launch.outputs, self.launch.writes) = (outputs, writes)
             }
             Fallback::WholeModule => {
-                let module = self.launch.module.read(shelf.folder())?;
+                let module = self.launch.module.read(writer.folder())?;
                 let hash = sha256(&module);
-                if shelf
+                if writer
                     .add(Pages([(recording::cubin_name(&hash), module)].into()))
                     .is_ok()
                 {
@@ -263,7 +262,7 @@ impl Item {
             }
         }
         self.launch.replayed = None;
-        shelf.write_launch(&self.id, &self.launch)
+        writer.write_launch(&self.id, &self.launch)
     }
 }
 
@@ -312,9 +311,13 @@ fn marked(
 
 /// Launches each original through the engine, and notes how it compares with the program's. It says
 /// whether more may be launched.
-fn replay(engine: &mut Engine, shelf: &Shelf<'_>, items: &mut [&mut Item]) -> Result<bool> {
+fn replay(
+    engine: &mut Engine,
+    writer: &CaptureWriter<'_>,
+    items: &mut [&mut Item],
+) -> Result<bool> {
     let mut specs = Vec::new();
-    let load = |(): &mut (), item: &&mut Item| original(shelf, &item.experiment);
+    let load = |(): &mut (), item: &&mut Item| original(writer, &item.experiment);
     parallel::in_order(items, load, |it| {
         specs.extend(it);
         Ok(())

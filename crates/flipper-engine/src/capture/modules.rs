@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::wire::{Home, Module, Request, Span};
 use flipper_base::file::sha256;
 use flipper_code::memory::may_poll;
 use flipper_cubin::Cubin;
-use flipper_engine::wire::{Home, Module, Request, Span};
 use flipper_sass::{Flow, Table};
 
 use super::choice::Identity;
@@ -106,7 +106,10 @@ impl Loaded {
             length: it.size.into(),
         };
         let kernel = Arc::new(Kernel {
-            identity: (name.to_owned(), sha256(own.code)),
+            identity: Identity {
+                name: name.to_owned(),
+                code_sha256: sha256(own.code),
+            },
             module: self.cubin.clone(),
             layout: own.params.iter().map(span).collect(),
             variables: variables::reachable(&cubin, &own)?,

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, BufWriter};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use flipper_engine::wire::{Bytes, Event, Request, Span, Wire, send};
+use crate::wire::{Bytes, Event, Request, Span, Wire, send};
 
 /// Why a launch is not recorded, as the end of a sentence about it.
 pub enum Refusal {

@@ -1,0 +1,170 @@
+//! Turns a recorded launch into the contents of its files.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use flipper_base::error::{Error, Result};
+use flipper_base::file::sha256;
+use flipper_core::recording::{self, Blob, Launch, Output, Pages, Region, Variable, Writes};
+use flipper_cubin::Cubin;
+
+use super::choice::Claim;
+use super::modules::Kernel;
+use super::reach::Reached;
+use super::{NewExperiment, Options, outputs};
+use crate::wire::Call;
+
+/// A module up to this size loads quickly as it is.
+const SMALL_MODULE_BYTES: usize = 128 << 10;
+
+/// A launch that has ended, with all that was read of it.
+pub struct RecordedLaunch {
+    pub call: Call,
+    pub kernel: Arc<Kernel>,
+    pub reached: Reached,
+    pub claim: Claim,
+    pub in_graph: bool,
+}
+
+pub struct LaunchFiles {
+    pub launch: Launch,
+    /// The cubin, and the pages of memory that the capture lacks.
+    pub data: Pages,
+    pub experiment_text: String,
+}
+
+/// A module that is already in the capture. Libraries' modules are large, and hashed only once.
+struct StoredModule {
+    bytes: Arc<Vec<u8>>,
+    pages: Blob,
+}
+
+pub struct Packer<'a> {
+    options: &'a Options,
+    stored: Mutex<Vec<StoredModule>>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(options: &'a Options) -> Packer<'a> {
+        let stored = Mutex::default();
+        Packer { options, stored }
+    }
+
+    fn stored(&self) -> MutexGuard<'_, Vec<StoredModule>> {
+        self.stored.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes that a module's pages have been written.
+    pub fn remember(&self, bytes: Arc<Vec<u8>>, pages: Blob) {
+        self.stored().push(StoredModule { bytes, pages });
+    }
+
+    pub fn forget(&self) {
+        self.stored().clear();
+    }
+
+    fn pages_of(&self, module: &Arc<Vec<u8>>) -> Option<Blob> {
+        let stored = self.stored();
+        let same = stored
+            .iter()
+            .find(|other| Arc::ptr_eq(&other.bytes, module));
+        Some(same?.pages.clone())
+    }
+
+    /// `id` names the launch's files, and `name` is the kernel's short name.
+    pub fn pack(&self, recorded: RecordedLaunch, id: &str, name: &str) -> Result<LaunchFiles> {
+        let RecordedLaunch {
+            call,
+            kernel,
+            reached,
+            ..
+        } = recorded;
+        let mut data = Pages::default();
+        let mut store = |bytes: &[u8]| data.add(&self.options.out, bytes);
+        let module = match self.pages_of(&kernel.module) {
+            Some(pages) => pages,
+            None => store(&kernel.module)?,
+        };
+
+        let mut variables = Vec::new();
+        for ((name, is_constant), piece) in kernel.variables.iter().zip(&reached.variables) {
+            variables.push(Variable {
+                name: name.clone(),
+                before: store(&piece.before)?,
+                after: (!is_constant).then(|| store(&piece.after)).transpose()?,
+            });
+        }
+        let [before, after] = outputs::regions(reached.allocations);
+        let mut regions = Vec::new();
+        for region in &before {
+            regions.push(Region {
+                address: region.address,
+                before: store(&region.bytes)?,
+            });
+        }
+        let mut written = Vec::new();
+        for range in outputs::gather(outputs::changed(&before, &after), &before) {
+            written.push(Output {
+                address: range.start,
+                start: store(outputs::part(&before, &range))?,
+                after: store(outputs::part(&after, &range))?,
+            });
+        }
+        let is_changed = |variable: &Variable| {
+            (variable.after.as_ref()).is_some_and(|after| *after != variable.before)
+        };
+        let writes = match written.is_empty() && !variables.iter().any(is_changed) {
+            true => Writes::Unchanged,
+            false => Writes::Changed,
+        };
+
+        let whole = Cubin::parse(&kernel.module).map_err(Error::failed)?;
+        let own = whole.kernel(&call.kernel).map_err(Error::failed)?;
+        let own = own.unwrap_or_default();
+        let cubin = trimmed(&whole, &own, kernel.module.len());
+        let cubin = cubin.unwrap_or_else(|| kernel.module.to_vec());
+        let launch = Launch {
+            module,
+            cubin: sha256(&cubin),
+            grid: call.grid,
+            block: call.block,
+            shared_bytes: call.shared_bytes,
+            cluster: (call.cluster).filter(|&size| size != [1; 3] || own.explicit_cluster),
+            cooperative: call.cooperative,
+            carveout: call.carveout,
+            attributes: call.attributes,
+            parameters: reached.parameters.iter().map(hex::encode).collect(),
+            variables,
+            regions,
+            outputs: written,
+            writes,
+            replayed: None,
+            share: None,
+            kernel: call.kernel,
+        };
+        data.0.insert(recording::cubin_name(&launch.cubin), cubin);
+        let experiment_text = (self.options.experiment_file)(&NewExperiment {
+            id,
+            name,
+            cubin: &whole,
+            kernel: &own,
+        });
+        Ok(LaunchFiles {
+            launch,
+            data,
+            experiment_text,
+        })
+    }
+}
+
+/// The module without its other kernels, if that makes a large one much smaller.
+fn trimmed(
+    module: &Cubin<'_>,
+    kernel: &flipper_cubin::Kernel<'_>,
+    bytes: usize,
+) -> Option<Vec<u8>> {
+    if bytes <= SMALL_MODULE_BYTES {
+        return None;
+    }
+    let trimmed = module.with_only(kernel).ok()?;
+    (2 * trimmed.len() < bytes).then_some(trimmed)
+}
