@@ -5,8 +5,11 @@
 
 pub mod buffer;
 mod channel;
+pub mod claims;
+pub mod drift;
 pub mod judge;
 pub mod plan;
+pub mod pool;
 pub mod recording;
 pub mod spec;
 mod verdict;

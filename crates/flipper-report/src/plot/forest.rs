@@ -58,7 +58,7 @@ pub fn figure(pool: &Pool, mutants: &[&Mutant]) -> Figure {
     for (&number, marks) in &bundles {
         let height = (LINE * marks.len() as f64).min(MOST) + LINE;
         let member = pool.member(number);
-        let name = format!("{} {}", member.mark(), member.gpu);
+        let name = format!("{} {}", crate::pool::mark(member), member.gpu);
         rows.push(html! {
             (label(0.0, y + 12.0, "start", &clip(&name, 48)))
             g font-size="10" fill=(SOFT) { (label(0.0, y + 24.0, "start", &margins(marks))) }

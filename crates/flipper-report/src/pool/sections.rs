@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use flipper_base::text::{amount, count};
 use maud::{Markup, Render, html};
 
-use super::{Change, Disagreement, Ground, Member, Mutant, Pool, Search, Spread};
+use super::{
+    Change, Disagreement, Ground, Member, Mutant, Pool, Search, Spread, links, mark, marks,
+};
 use crate::files::Plots;
 use crate::plot::forest;
 use crate::section::{Cell, Row, Section, Table};
@@ -28,36 +30,30 @@ pub fn all(pool: &Pool, plots: &mut Plots) -> Vec<Markup> {
     parts
 }
 
-impl Pool {
-    /// Such as `holds on sm_90 in #1; differs on sm_90 in #2`.
-    pub(super) fn sides(&self, disagreement: &Disagreement) -> String {
-        let sides = disagreement.sides.iter();
-        Vec::from_iter(sides.map(|it| format!("{} in {}", it.status, self.marks(&it.bundles))))
-            .join("; ")
+/// Such as `holds on sm_90 in #1; differs on sm_90 in #2`.
+pub(super) fn sides(pool: &Pool, disagreement: &Disagreement) -> String {
+    let sides = disagreement.sides.iter();
+    Vec::from_iter(sides.map(|it| format!("{} in {}", it.status, marks(pool, &it.bundles))))
+        .join("; ")
+}
+
+pub(super) fn change_tone(change: Change) -> Tone {
+    match change {
+        Change::First => Tone::Plain,
+        Change::NoDrift => Tone::Same,
+        Change::Inconclusive => Tone::Open,
+        Change::Drift | Change::Contradicted => Tone::Changed,
+        Change::Void => Tone::Bad,
     }
 }
 
-impl Change {
-    pub(super) fn tone(self) -> Tone {
-        match self {
-            Change::First => Tone::Plain,
-            Change::NoDrift => Tone::Same,
-            Change::Inconclusive => Tone::Open,
-            Change::Drift | Change::Contradicted => Tone::Changed,
-            Change::Void => Tone::Bad,
-        }
-    }
-}
-
-impl Search {
-    /// Finding nothing is no `no-effect`, so it is never green.
-    pub(super) fn status(&self, ground: Ground) -> (Tone, &'static str) {
-        match (self.findings.is_empty(), ground) {
-            (false, Ground::Hardware) => (Tone::Changed, "finding"),
-            (false, _) => (Tone::Plain, "not hardware"),
-            (true, _) if self.is_conclusive => (Tone::Plain, "no finding"),
-            (true, _) => (Tone::Open, "inconclusive"),
-        }
+/// Finding nothing is no `no-effect`, so it is never green.
+pub(super) fn search_status(search: &Search, ground: Ground) -> (Tone, &'static str) {
+    match (search.findings.is_empty(), ground) {
+        (false, Ground::Hardware) => (Tone::Changed, "finding"),
+        (false, _) => (Tone::Plain, "not hardware"),
+        (true, _) if search.is_conclusive => (Tone::Plain, "no finding"),
+        (true, _) => (Tone::Open, "inconclusive"),
     }
 }
 
@@ -67,7 +63,7 @@ fn disagreements(pool: &Pool) -> Section {
             true => Cell::Status(Tone::Open, "varies".into()),
             false => Cell::Status(Tone::Changed, "disputed".into()),
         };
-        Row::of([place, it.subject[..].into(), pool.sides(it).into()])
+        Row::of([place, it.subject[..].into(), sides(pool, it).into()])
     };
     let table = Table::new(
         &["Kind", "About", "Sides"],
@@ -151,7 +147,7 @@ fn chips(pool: &Pool) -> Section {
                 false => Cell::Status(Tone::Plain, "run".into()),
             },
             format!("{} ({})", chip.architecture, chip.family).into(),
-            Cell::Markup(pool.links(&chip.bundles)),
+            Cell::Markup(links(pool, &chip.bundles)),
         ])
     });
     Section::new("chips", "Chips", Table::new(&["Status", "Chip", "Bundles"], rows))
@@ -161,10 +157,10 @@ fn chips(pool: &Pool) -> Section {
 fn searches(pool: &Pool) -> Option<Section> {
     let row = |member: &Member| {
         let search = member.search.as_ref()?;
-        let (tone, status) = search.status(member.ground);
+        let (tone, status) = search_status(search, member.ground);
         Some(Row::of([
             Cell::Status(tone, status.into()),
-            Cell::Markup(html! { (pool.links(&[member.number])) " " (member.machine()) }),
+            Cell::Markup(html! { (links(pool, &[member.number])) " " (member.machine()) }),
             format!("{}, seed {}", search.changes, search.seed).into(),
             Cell::Markup(html! {
                 (search.summary)
@@ -184,7 +180,7 @@ fn audits(pool: &Pool) -> Option<Section> {
     for history in &pool.histories {
         for audit in &history.audits {
             let member = pool.member(audit.number);
-            let tone = match (audit.change.tone(), member.ground) {
+            let tone = match (change_tone(audit.change), member.ground) {
                 (Tone::Same, Ground::StandIn) => Tone::Plain,
                 (tone, _) => tone,
             };
@@ -192,7 +188,7 @@ fn audits(pool: &Pool) -> Option<Section> {
                 Cell::Status(tone, audit.change.to_string()),
                 format!("{}, `{}`", member.machine(), history.card).into(),
                 Cell::Markup(html! {
-                    (audit.driver.as_deref().unwrap_or("unknown")) " " (pool.links(&[audit.number]))
+                    (audit.driver.as_deref().unwrap_or("unknown")) " " (links(pool, &[audit.number]))
                     p.aside { (member.time.as_deref().unwrap_or_default()) }
                 }),
                 Cell::Markup(html! {
@@ -219,7 +215,7 @@ fn bundles(pool: &Pool) -> Section {
             .chain(member.time.clone());
         let skipped = member.notes.len().saturating_sub(NOTES);
         let cells = [
-            html! { b { (member.mark()) } " " (member.bundle) },
+            html! { b { (mark(member)) } " " (member.bundle) },
             html! { (member.machine()) p.aside { (Vec::from_iter(facts).join(", ")) } },
             html! {
                 (member.kind) " by flipper " (member.flipper)

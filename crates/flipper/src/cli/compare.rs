@@ -7,7 +7,7 @@ use flipper_base::error::{Exit, Result};
 use serde::Serialize;
 
 use crate::cli::{drift, output, summary};
-use crate::study::audit::{Comparison, History, Mix, Mixing, Reading};
+use crate::study::audit::{Comparison, Mix, Mixing, Reading, history, page};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,9 +54,11 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         .map(|folder| Reading::open(folder))
         .collect::<Result<Vec<_>>>()?;
     let mixing = Mixing(args.mixing.allow_mixed);
-    let history = History::of(&Vec::from_iter(bundles), &mixing)?;
+    let history = history::of(&Vec::from_iter(bundles), &mixing)?;
     let (exit, comparisons) = (history.exit, &history.comparisons);
-    args.out.iter().try_for_each(|out| history.write(out))?;
+    args.out
+        .iter()
+        .try_for_each(|out| history::write(&history, out))?;
     if json {
         let printed = Printed {
             exit,
@@ -65,7 +67,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         };
         return output::json(&printed).map(|()| exit);
     }
-    summary::front(&history.front())?;
+    summary::front(&page::front(&history))?;
     match &comparisons[..] {
         [only] => drift::comparison(only),
         _ => drift::history(&history),

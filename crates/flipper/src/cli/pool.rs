@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Exit, Result};
-use flipper_report::pool::{Outcome, Pool, Question};
+use flipper_core::pool::{Pool, Question, Settlement};
+use flipper_report::pool::{by_gpu, front, mark, marks};
 use serde::Serialize;
 
 use super::output::{self, line};
@@ -23,7 +24,7 @@ pub struct Args {
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let (pool, folder) = pool(&args.bundles, args.out.as_deref())?;
     if !json {
-        summary::front(&pool.front())?;
+        summary::front(&front(&pool))?;
     }
     results(&pool, &folder, json).map(|()| Exit::Done)
 }
@@ -37,7 +38,7 @@ pub fn results(pool: &Pool, folder: &Path, json: bool) -> Result<()> {
         #[serde(flatten)]
         pool: &'a Pool,
     }
-    let front = pool.front();
+    let front = front(pool);
     if json {
         return output::json(&WithOutcome {
             folder: folder.display().to_string(),
@@ -46,7 +47,7 @@ pub fn results(pool: &Pool, folder: &Path, json: bool) -> Result<()> {
         });
     }
     for it in &pool.bundles {
-        let (mark, machine) = (it.mark(), it.machine());
+        let (mark, machine) = (mark(it), it.machine());
         line(format!("{mark} {}: {} on {machine}", it.bundle, it.kind))?;
     }
     questions(pool, "Claim", &pool.claims)?;
@@ -56,12 +57,12 @@ pub fn results(pool: &Pool, folder: &Path, json: bool) -> Result<()> {
     summary::page(folder)
 }
 
-fn questions<S: Outcome>(pool: &Pool, title: &str, all: &[Question<S>]) -> Result<()> {
+fn questions<S: Settlement>(pool: &Pool, title: &str, all: &[Question<S>]) -> Result<()> {
     let mut table = output::table(&[title, "Status", "On", "Bundles"]);
     for question in all {
         let mut id = question.id.clone();
-        for it in question.by_gpu(pool) {
-            let bundles = pool.marks(&it.bundles);
+        for it in by_gpu(question, pool) {
+            let bundles = marks(pool, &it.bundles);
             table.add_row([std::mem::take(&mut id), it.status, it.place, bundles]);
         }
     }

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use flipper_base::error::Result;
+use flipper_core::claims::Scorecard;
+use flipper_core::drift::History;
+use flipper_core::pool::Pool;
 use flipper_core::recording::Index;
 use flipper_report::front::Front;
-use flipper_report::pool::Pool;
-use flipper_report::scorecard::Scorecard;
 use flipper_store::bundle::{self, Checked};
 
-use super::audit::{Audit, History};
+use super::audit::{self, Audit};
 use super::capture;
 use super::search::{Outcome, Saved};
 
@@ -32,10 +33,10 @@ impl Stored {
             if Saved::is_at(folder) {
                 return Ok(Stored::Search(Saved::open(folder)?.outcome.into()));
             }
-            if let Some(pool) = Pool::read(folder)? {
+            if let Some(pool) = flipper_report::pool::read(folder)? {
                 return Ok(Stored::Pool(pool.into()));
             }
-            if let Some(history) = History::read(folder)? {
+            if let Some(history) = audit::history::read(folder)? {
                 return Ok(Stored::Comparison(history.into()));
             }
         }
@@ -49,9 +50,9 @@ impl Stored {
         match self {
             Stored::Run(it) => flipper_report::write(folder, &it.plan, &it.results, None),
             Stored::Audit(audit) => audit.write_page(),
-            Stored::Comparison(history) => history.write_page(folder),
+            Stored::Comparison(history) => audit::page::write_page(history, folder),
             Stored::Search(outcome) => outcome.write_page(folder),
-            Stored::Pool(pool) => pool.write_page(folder),
+            Stored::Pool(pool) => flipper_report::pool::write_page(pool, folder),
             Stored::Capture(index) => capture::write_page(index, folder),
         }
     }
@@ -63,9 +64,9 @@ impl Stored {
                 None => flipper_report::front(&it.results),
             },
             Stored::Audit(audit) => audit.front(),
-            Stored::Comparison(history) => history.front(),
+            Stored::Comparison(history) => audit::page::front(history),
             Stored::Search(outcome) => outcome.front(),
-            Stored::Pool(pool) => pool.front(),
+            Stored::Pool(pool) => flipper_report::pool::front(pool),
             Stored::Capture(index) => capture::front(index),
         })
     }

@@ -7,10 +7,10 @@ use flipper_code::explain;
 use flipper_cubin::Cubin;
 use flipper_sass::{Class, Table};
 
-use super::check::Finding;
-use super::check::Status::{Drift, Same};
 use super::reading::Reading;
 use super::record::Compiled;
+use flipper_core::drift::Finding;
+use flipper_core::drift::Status::{Drift, Same};
 
 /// How the regions of one compiled module stand to the rule.
 pub struct Conformance {

@@ -10,11 +10,11 @@ use flipper_base::text::count;
 use flipper_cubin::Cubin;
 use flipper_sass::{Table, Word};
 
-use super::check::Status::{Drift, Inconclusive, Same, Unmatched, Unmeasured};
-use super::check::{Check, Finding, Kind};
 use super::class_rule::{self, Conformance};
 use super::reading::Reading;
 use super::record::Compiled;
+use flipper_core::drift::Status::{Drift, Inconclusive, Same, Unmatched, Unmeasured};
+use flipper_core::drift::{Check, Finding, Kind};
 
 /// Each function's barriers, branches and warp syncs, in order and with their modifiers.
 type Choices = BTreeMap<String, Vec<String>>;

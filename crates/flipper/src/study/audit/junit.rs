@@ -5,7 +5,7 @@ use flipper_base::text::printable_lines;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::Audit;
-use super::check::{Check, Finding, Status};
+use flipper_core::drift::{Check, Finding, Status};
 
 pub fn render(audit: &Audit) -> Result<String> {
     let reading = &audit.reading;

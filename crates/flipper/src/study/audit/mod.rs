@@ -2,16 +2,14 @@
 //!
 //! A comparison is a pure function of the bundles, so `audit` and `compare` give the same answer.
 
-mod check;
 mod class_rule;
 mod compiler;
 mod drift;
-mod history;
+pub mod history;
 mod junit;
 mod launched;
 mod markdown;
-mod page;
-mod pairing;
+pub mod page;
 mod reading;
 mod record;
 mod rules;
@@ -20,10 +18,8 @@ mod suite;
 
 use std::path::Path;
 
-pub use check::{Check, Kind, Status};
-pub use drift::{Comparison, compare};
-pub use history::{Described, History};
-pub use pairing::{Mix, Mixing, Origin};
+pub use drift::compare;
+pub use flipper_core::drift::{Check, Comparison, Described, History, Mix, Mixing, Origin, Status};
 pub use reading::{Reading, limits};
 pub use run::{Request, run};
 
@@ -64,8 +60,8 @@ impl Audit {
     /// Release 0.1.1 kept no comparison, so an audit of its is taken alone.
     pub fn open(folder: &Path) -> Result<Audit> {
         let reading = Reading::open(folder)?;
-        let alone = || History::of(&[&reading], &Mixing(Vec::new()));
-        let history = History::read(folder)?.map_or_else(alone, Ok)?;
+        let alone = || history::of(&[&reading], &Mixing(Vec::new()));
+        let history = history::read(folder)?.map_or_else(alone, Ok)?;
         Ok(Audit::new(reading, history))
     }
 

@@ -8,8 +8,7 @@ use flipper_report::front::{Front, Item};
 use flipper_report::section::{Cell, Row, Section, Table};
 use flipper_report::{Study, Tone};
 
-use super::history::Described;
-use super::{Audit, Check, Comparison, History, Status, class_rule};
+use super::{Audit, Check, Comparison, Described, History, Status, class_rule};
 
 const COMPARED: &str = "The same patched GPU kernels ran each time. A change in their outputs, lanes, \
     times or code is called drift.";
@@ -21,7 +20,7 @@ const NO_BASELINE: &str =
 impl Audit {
     pub fn front(&self) -> Front {
         let (history, results) = (&self.history, &self.reading.results);
-        let mut front = history.front();
+        let mut front = front(history);
         front.title = "Driver audit".into();
         front.outcome = self.headline();
         front.attention.splice(0..0, flipper_report::voids(results));
@@ -69,7 +68,7 @@ impl Audit {
                 OWN,
                 "Results of the driver's code",
             )),
-            false => self.history.sections(),
+            false => sections(&self.history),
         };
         let facts = reading.facts().into_iter();
         let facts = Table::new(&[], facts.map(|(name, value)| Row::of([name, &value])));
@@ -100,100 +99,99 @@ impl Audit {
 /// How the ids of the checks that need no baseline start.
 const OWN: &str = "result";
 
-impl History {
-    pub fn front(&self) -> Front {
-        let is_hardware = self.bundles.iter().all(|it| it.is_hardware);
-        let is_mixed = self.comparisons.iter().any(|it| !it.mixed.is_empty());
-        let mut attention = Vec::new();
-        for (number, comparison) in self.comparisons.iter().enumerate() {
-            let (id, start) = (format!("check-{number}"), attention.len());
-            attention.extend(items(&comparison.checks, &id));
-            attention.extend(comparison.contradicted.iter().map(|name| Item {
-                tone: Tone::Bad,
-                status: "contradicted".into(),
-                name: name.clone(),
-                detail: "It met its expectation in the baseline.".into(),
-                link: Some("#bundles".into()),
-            }));
-            for item in attention[start..]
-                .iter_mut()
-                .filter(|_| self.bundles.len() > 2)
-            {
-                item.name = format!("Bundle {}: {}", number + 1, item.name);
-            }
+pub fn front(history: &History) -> Front {
+    let is_hardware = history.bundles.iter().all(|it| it.is_hardware);
+    let is_mixed = history.comparisons.iter().any(|it| !it.mixed.is_empty());
+    let mut attention = Vec::new();
+    for (number, comparison) in history.comparisons.iter().enumerate() {
+        let (id, start) = (format!("check-{number}"), attention.len());
+        attention.extend(items(&comparison.checks, &id));
+        attention.extend(comparison.contradicted.iter().map(|name| Item {
+            tone: Tone::Bad,
+            status: "contradicted".into(),
+            name: name.clone(),
+            detail: "It met its expectation in the baseline.".into(),
+            link: Some("#bundles".into()),
+        }));
+        for item in attention[start..]
+            .iter_mut()
+            .filter(|_| history.bundles.len() > 2)
+        {
+            item.name = format!("Bundle {}: {}", number + 1, item.name);
         }
-        attention.sort_by_key(|it| std::cmp::Reverse(it.tone));
-        let mixed = self.comparisons.iter().flat_map(|it| &it.mixed);
-        let mut limits = Vec::from_iter(mixed.map(ToString::to_string));
-        limits.extend((!is_hardware).then(|| "Not all of this ran on hardware.".into()));
-        limits.push(LIMIT.into());
-        limits.extend(self.limits.iter().rev().cloned());
-        let drifting = self.comparisons.iter().filter(|it| !it.drift.is_empty());
-        let (first, last) = (&self.bundles[0], &self.bundles[self.bundles.len() - 1]);
-        Front {
-            title: "Comparison of runs".into(),
-            question: format!(
-                "Did anything change since the first of these runs, the baseline? {COMPARED}"
+    }
+    attention.sort_by_key(|it| std::cmp::Reverse(it.tone));
+    let mixed = history.comparisons.iter().flat_map(|it| &it.mixed);
+    let mut limits = Vec::from_iter(mixed.map(ToString::to_string));
+    limits.extend((!is_hardware).then(|| "Not all of this ran on hardware.".into()));
+    limits.push(LIMIT.into());
+    limits.extend(history.limits.iter().rev().cloned());
+    let drifting = history.comparisons.iter().filter(|it| !it.drift.is_empty());
+    let (first, last) = (
+        &history.bundles[0],
+        &history.bundles[history.bundles.len() - 1],
+    );
+    Front {
+        title: "Comparison of runs".into(),
+        question: format!(
+            "Did anything change since the first of these runs, the baseline? {COMPARED}"
+        ),
+        subject: format!("{}. The baseline: {}", dated(last), dated(first)),
+        outcome: match &history.comparisons[..] {
+            [only] => only.summary.clone(),
+            all => format!(
+                "Drift in {} of {}, and no clear answer in {}.",
+                drifting.count(),
+                count(all.len(), "later run"),
+                all.iter()
+                    .filter(|it| it.drift.is_empty() && it.exit != Exit::Done)
+                    .count(),
             ),
-            subject: format!("{}. The baseline: {}", last.dated(), first.dated()),
-            outcome: match &self.comparisons[..] {
-                [only] => only.summary.clone(),
-                all => format!(
-                    "Drift in {} of {}, and no clear answer in {}.",
-                    drifting.count(),
-                    count(all.len(), "later run"),
-                    all.iter()
-                        .filter(|it| it.drift.is_empty() && it.exit != Exit::Done)
-                        .count(),
-                ),
-            },
-            tone: tone(self.exit, is_hardware && !is_mixed),
-            limit: limits.remove(0),
-            attention,
-            foreseen: Vec::new(),
-            other_limits: limits,
-        }
-    }
-
-    pub fn write_page(&self, folder: &Path) -> Result<()> {
-        flipper_report::frame::write(folder, &self.front(), &self.sections())
-    }
-
-    fn sections(&self) -> Vec<Section> {
-        let mut sections = Vec::new();
-        for (number, it) in self.comparisons.iter().enumerate() {
-            let title = format!("What is not the same, in the bundle \"{}\"", it.bundle);
-            sections.extend(findings(&it.checks, &format!("check-{number}"), &title));
-        }
-        let bundles = Table::new(&Described::TITLES, self.outcomes().map(Row::of));
-        // A comparison's remarks end with the limits, which the first screen has.
-        let remarks = self.comparisons.iter().flat_map(Comparison::remarks);
-        let remarks = remarks.filter(|it| !self.limits.contains(it));
-        sections.push(Section::new("bundles", "The runs", bundles).saying(remarks));
-        let trends = Table {
-            header: self.trend_titles(),
-            rows: self
-                .trends()
-                .into_iter()
-                .map(|it| Row::of(it.cells))
-                .collect(),
-        };
-        let said =
-            "A cost is an original's time, and an effect is a mutant's time less its original's.";
-        sections.push(Section {
-            folded: true,
-            ..Section::new("figures", "Each figure, by run", trends).saying([said])
-        });
-        sections
+        },
+        tone: tone(history.exit, is_hardware && !is_mixed),
+        limit: limits.remove(0),
+        attention,
+        foreseen: Vec::new(),
+        other_limits: limits,
     }
 }
 
-impl Described {
-    fn dated(&self) -> String {
-        format!("{}, {}", self.machine, self.time)
-            .trim_end_matches(", ")
-            .into()
+pub fn write_page(history: &History, folder: &Path) -> Result<()> {
+    flipper_report::frame::write(folder, &front(history), &sections(history))
+}
+
+fn sections(history: &History) -> Vec<Section> {
+    let mut sections = Vec::new();
+    for (number, it) in history.comparisons.iter().enumerate() {
+        let title = format!("What is not the same, in the bundle \"{}\"", it.bundle);
+        sections.extend(findings(&it.checks, &format!("check-{number}"), &title));
     }
+    let bundles = Table::new(&Described::TITLES, history.outcomes().map(Row::of));
+    // A comparison's remarks end with the limits, which the first screen has.
+    let remarks = history.comparisons.iter().flat_map(Comparison::remarks);
+    let remarks = remarks.filter(|it| !history.limits.contains(it));
+    sections.push(Section::new("bundles", "The runs", bundles).saying(remarks));
+    let trends = Table {
+        header: history.trend_titles(),
+        rows: history
+            .trends()
+            .into_iter()
+            .map(|it| Row::of(it.cells))
+            .collect(),
+    };
+    let said =
+        "A cost is an original's time, and an effect is a mutant's time less its original's.";
+    sections.push(Section {
+        folded: true,
+        ..Section::new("figures", "Each figure, by run", trends).saying([said])
+    });
+    sections
+}
+
+fn dated(bundle: &Described) -> String {
+    format!("{}, {}", bundle.machine, bundle.time)
+        .trim_end_matches(", ")
+        .into()
 }
 
 fn tone(exit: Exit, can_be_well: bool) -> Tone {

@@ -15,9 +15,9 @@ use flipper_core::spec::case_label;
 use flipper_store::bundle::{self, Checked};
 use serde::Serialize;
 
-use super::check::{Check, Kind, Status};
-use super::pairing::Origin;
 use super::record;
+use flipper_core::drift::Origin;
+use flipper_core::drift::{Check, Kind, Status};
 
 #[derive(Serialize)]
 pub struct Reading {

@@ -15,9 +15,9 @@ use flipper_core::recording::Replay;
 use flipper_core::spec::Observe;
 use flipper_stats::{Movement, contrast, median};
 
-use super::check::Status::{Drift, Inconclusive, Same, Unmeasured};
-use super::check::{Finding, Kind, Status};
 use super::reading::Reading;
+use flipper_core::drift::Status::{Drift, Inconclusive, Same, Unmeasured};
+use flipper_core::drift::{Finding, Kind, Status};
 
 /// A bundle is one process, and no number of its loads shows how far an original's time moves from
 /// one process to the next. So a cost must move by the larger of so many margins and this share.

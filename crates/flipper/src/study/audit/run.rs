@@ -12,7 +12,7 @@ use flipper_gpu::Builder;
 use flipper_store::bundle;
 
 use super::record::{Compiled, DriverRecord, Launched};
-use super::{Audit, History, Mix, Mixing, Origin, Reading, compare, junit, markdown, suite};
+use super::{Audit, Mix, Mixing, Origin, Reading, compare, history, junit, markdown, suite};
 use crate::study::campaign::{self, Campaign};
 
 /// The first architecture whose cubins have Mercury sections.
@@ -81,7 +81,7 @@ pub fn run(request: &Request) -> Result<Audit> {
     bundle::add_json(&folder, bundle::AUDIT, &record)?;
     let reading = Reading::open(&folder)?;
     let readings = Vec::from_iter(baseline.iter().chain([&reading]));
-    let mut history = History::of(&readings, mixing)?;
+    let mut history = history::of(&readings, mixing)?;
     let mercury = (request.mercury && is_sound).then(|| {
         let stripped = Settings {
             without_mercury: true,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use flipper_base::error::{Exit, Result};
-use flipper_report::pool::{Audited, Change, History, Kind, Member};
+use flipper_core::pool::{Audited, Change, History, Kind, Member};
 use flipper_store::bundle;
 
 use crate::study::audit::{self, Mix, Mixing, Reading, Status};

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use flipper_base::error::{Error, Result};
 use flipper_code::builtin;
 use flipper_core::Verdict;
-use flipper_report::pool::{Chip, Disagreement, FORMAT, Ground, Member, Mutant, Pool, Side};
+use flipper_core::pool::{Chip, Disagreement, FORMAT, Ground, Member, Mutant, Pool, Side};
 use flipper_sass::Target;
 use flipper_store::bundle::Bundle;
 
@@ -25,7 +25,7 @@ pub fn pool(folders: &[PathBuf], out: Option<&Path>) -> Result<(Pool, PathBuf)> 
     out.map(Bundle::check_free).transpose()?;
     let pool = join(open(folders)?, folders)?;
     let folder = Bundle::place(out)?;
-    pool.write(&folder)?;
+    flipper_report::pool::write(&pool, &folder)?;
     Ok((pool, folder))
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use flipper_report::pool::{
-    Answer, Disagreement, Member, Needs, Outcome, Question, Side, Standing,
+use flipper_core::claims::{Scorecard, Status, Support};
+use flipper_core::pool::{
+    Answer, Disagreement, Member, Needs, Question, Settlement, Side, Standing,
 };
-use flipper_report::scorecard::{Scorecard, Status, Support};
 
 use super::entry::Entry;
 use crate::study::replicate::again;
@@ -56,7 +56,7 @@ fn answer<S>(member: &Member, status: S, note: &str) -> Answer<S> {
 }
 
 /// Silences the answers that do not count, and sorts the rest by architecture.
-fn question<'a, S: Outcome>(
+fn question<'a, S: Settlement>(
     id: &str,
     statement: &str,
     needs: Needs,
@@ -92,7 +92,7 @@ fn question<'a, S: Outcome>(
     }
 }
 
-fn take_side<S: Outcome>(
+fn take_side<S: Settlement>(
     standings: &mut Vec<Standing<S>>,
     architecture: Option<String>,
     answer: &Answer<S>,
@@ -114,7 +114,7 @@ fn take_side<S: Outcome>(
     }
 }
 
-pub fn disagreement<S: Outcome>(question: &Question<S>) -> Option<Disagreement> {
+pub fn disagreement<S: Settlement>(question: &Question<S>) -> Option<Disagreement> {
     let standings = question.standings.iter();
     let sides = standings.flat_map(|it| it.sides.iter().map(|side| (&it.architecture, side)));
     let is_taken = |status: &S| sides.clone().any(|(_, it)| it.status == *status);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use flipper_report::pool::{Member, Mutant, Needs, Question, Spread};
-use flipper_report::scorecard::Status;
+use flipper_core::claims::Status;
+use flipper_core::pool::{Member, Mutant, Needs, Question, Spread};
 use flipper_stats::median;
 
 /// The claims' figures, and then the mutants' shifts, the widest against its margin first.

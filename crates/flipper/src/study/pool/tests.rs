@@ -1,10 +1,10 @@
 //! What a pool would say of Blackwell GPUs, from made-up bundles.
 
+use flipper_core::claims::HEADLINE;
+use flipper_core::claims::Status::{self, Differs, Holds, NotTestable};
 use flipper_core::plan::Rules;
+use flipper_core::pool::{Judged, Kind, Shift};
 use flipper_report::Tone;
-use flipper_report::pool::{Judged, Kind, Shift};
-use flipper_report::scorecard::HEADLINE;
-use flipper_report::scorecard::Status::{self, Differs, Holds, NotTestable};
 
 use super::*;
 
@@ -52,7 +52,7 @@ fn pooled(entries: impl IntoIterator<Item = Entry>) -> Pool {
 
 #[track_caller]
 fn says(entries: impl IntoIterator<Item = Entry>, tone: Tone, outcome: &str) {
-    let front = pooled(entries).front();
+    let front = flipper_report::pool::front(&pooled(entries));
     assert_eq!(front.outcome, outcome);
     assert!(front.tone == tone, "{outcome}");
 }
@@ -69,7 +69,7 @@ fn only_a_whole_test_on_blackwell_by_todays_rules_is_green() {
         Tone::Same,
         "The main claim holds on sm_120.",
     );
-    let limit = pooled(holding(|_| {})).front().limit;
+    let limit = flipper_report::pool::front(&pooled(holding(|_| {}))).limit;
     assert!(limit.contains("On sm_120, 5 of the 5 things"), "{limit}");
     let weakly = "The main claim holds only in part or by old rules on sm_120.";
     says(

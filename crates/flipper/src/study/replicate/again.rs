@@ -8,10 +8,10 @@ use super::{flips, generations, score};
 use crate::study::campaign::Finished;
 use flipper_base::error::{Error, Result};
 use flipper_code::builtin;
+use flipper_core::claims::{Claim, Counted, Scorecard};
 use flipper_core::judge::Judge;
 use flipper_core::plan::{Experiment, Plan};
-use flipper_report::pool::Needs;
-use flipper_report::scorecard::{Claim, Counted, Scorecard};
+use flipper_core::pool::Needs;
 
 const BUILT_IN: &str = "builtin:";
 /// The claims that are settled by reading the cost laws' code, or by the model's count.

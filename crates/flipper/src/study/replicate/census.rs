@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use flipper_base::error::Result;
 use flipper_code::filter::Filter;
 use flipper_code::{Input, builtin, scan};
-use flipper_report::scorecard::Counted;
+use flipper_core::claims::Counted;
 
 /// Counts over some files, or with none over the built-in kernels.
 pub fn take(libraries: &[PathBuf]) -> Result<Counted> {

@@ -2,7 +2,7 @@
 
 use super::fit::{PATHS, slope_and_curvature};
 use super::measured::{Case, Measured};
-use flipper_report::claim::{Claim, Estimate, Status};
+use flipper_core::claims::{Claim, Estimate, Status};
 
 /// How far a ratio may lie from the study's.
 const TOLERANCE: f64 = 0.03;

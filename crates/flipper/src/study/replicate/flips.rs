@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use flipper_code::builtin;
 use flipper_core::Verdict;
+use flipper_core::claims::{Finding, HEADLINE, Support};
 use flipper_core::judge::MutantResult;
-use flipper_report::scorecard::{Finding, HEADLINE, Support};
 
 use super::measured::{Measured, switches_off};
 use super::outputs;
-use flipper_report::claim::{Claim, Status};
+use flipper_core::claims::{Claim, Status};
 
 const NOT_TESTED: &str = "not tested";
 

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use flipper_code::features::Feature;
-use flipper_report::scorecard::Counted;
+use flipper_core::claims::Counted;
 
-use flipper_report::claim::{Claim, Status};
+use flipper_core::claims::{Claim, Status};
 
 /// Chips with convergence barriers, before Blackwell and from it on.
 const EARLIER: Range<u16> = 70..100;

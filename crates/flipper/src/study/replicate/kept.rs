@@ -11,7 +11,7 @@ use flipper_store::bundle;
 use super::fit::PATHS;
 use super::measured::Measured;
 use crate::study::campaign::Finished;
-use flipper_report::claim::{Claim, Status};
+use flipper_core::claims::{Claim, Status};
 
 const KERNELS: [&str; 3] = ["branched", "folded", "predicated"];
 

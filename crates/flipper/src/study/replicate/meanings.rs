@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 
 use flipper_core::Verdict;
 use flipper_core::buffer::Difference;
+use flipper_core::claims::{Finding, Support};
 use flipper_core::judge::seen::End;
 use flipper_core::judge::{MutantResult, differences};
 use flipper_core::plan::Site;
 use flipper_core::spec::Observe;
 use flipper_model::Hypothesis;
-use flipper_report::scorecard::{Finding, Support};
 use flipper_sass::{Class, Hold, Offset, Opcode, Table};
 
 use super::measured::{Measured, switches_off};

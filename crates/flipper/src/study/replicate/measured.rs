@@ -8,7 +8,7 @@ use flipper_stats::median;
 use serde_json::Value;
 
 use crate::study::campaign::Finished;
-use flipper_report::claim::Estimate;
+use flipper_core::claims::Estimate;
 
 pub struct Measured<'a> {
     pub finished: &'a Finished,

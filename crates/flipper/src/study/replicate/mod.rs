@@ -20,10 +20,11 @@ use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Exit, Result};
 use flipper_code::builtin;
+use flipper_core::claims::{Counted, Scorecard};
 use flipper_core::spec::{Code, Experiments, Source, Spec};
 use flipper_report::front::Front;
-use flipper_report::scorecard::{Counted, Scorecard};
 use flipper_sass::Target;
+use flipper_store::bundle;
 
 use super::campaign::{Campaign, Finished, Request};
 use measured::Measured;
@@ -65,7 +66,7 @@ impl Replication {
             exit = search::add(&mut scorecard, engine, self.programs, &settings, &finished)?;
         }
         drop(campaign);
-        scorecard.write(&finished.folder)?;
+        bundle::add_json(&finished.folder, bundle::SCORECARD, &scorecard)?;
         flipper_report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
         let front = flipper_report::replication::front(&scorecard, &finished.results);
         Ok((scorecard, front, exit))

@@ -4,10 +4,10 @@ use std::num::NonZero;
 
 use flipper_base::text::{amount, count};
 use flipper_core::Verdict;
+use flipper_core::claims::{Margins, Widened};
 use flipper_core::judge::{Condition, MutantResult, Results};
 use flipper_core::plan::{Experiment, Fit, Plan};
 use flipper_core::spec::case_label;
-use flipper_report::scorecard::{Margins, Widened};
 use flipper_stats::{Conclusion, Timing};
 
 pub fn is_noisy(plan: &Plan) -> bool {

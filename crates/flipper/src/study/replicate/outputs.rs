@@ -4,7 +4,7 @@ use flipper_core::judge::MutantResult;
 use flipper_core::{Channel, Verdict};
 
 use super::measured::Measured;
-use flipper_report::claim::{Claim, Status};
+use flipper_core::claims::{Claim, Status};
 
 /// Adds to a claim what its launched mutants show apart from time.
 pub fn add(claim: Claim, mutants: &[&MutantResult], measured: &Measured<'_>) -> Claim {

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use flipper_core::buffer::{Element, npy};
+use flipper_core::claims::Answer;
 use flipper_core::judge::shift;
-use flipper_report::scorecard::Answer;
 
 use super::measured::{Case, Measured};
 

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use flipper_base::error::{Exit, Result};
+use flipper_core::claims::{HEADLINE, Scorecard, Searched};
 use flipper_core::plan::{Backend, Settings};
 use flipper_engine::Engine;
-use flipper_report::scorecard::{HEADLINE, Scorecard, Searched};
 
 use crate::study::campaign::Finished;
 use crate::study::search::finding::{Finding, Kind};
 use crate::study::search::{Changes, Outcome, Search};
-use flipper_report::claim::{Claim, Status};
+use flipper_core::claims::{Claim, Status};
 
 const PROGRAMS: u64 = 200;
 /// For the search, unless it is given a count, and again for shrinking what it finds.

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use flipper_core::Verdict;
-use flipper_core::plan::Rules;
+use crate::Verdict;
+use crate::plan::Rules;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::Tone;
-use crate::scorecard::{Status, Support};
+use crate::claims::{Author, Needs, Statement, Status, Support};
 
 pub const FORMAT: u32 = 1;
 
@@ -100,16 +99,6 @@ pub struct Question<S> {
     pub results: Vec<Answer<S>>,
     /// One for each architecture on which it is settled.
     pub standings: Vec<Standing<S>>,
-}
-
-/// What can settle a question.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Needs {
-    Blackwell,
-    Gpu,
-    /// Compiled code, and no GPU.
-    Code,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -243,29 +232,29 @@ pub struct Shift {
 }
 
 /// A claim's status, or a meaning's.
-pub trait Outcome: Copy + PartialEq + Display {
+pub trait Settlement: Copy + PartialEq + Display {
     /// That of a bundle which cannot speak to it.
     const SILENT: Self;
     /// The one that agrees with the study, and the one that does not.
     const SETTLED: [Self; 2];
-
-    fn tone(self) -> Tone {
-        match Self::SETTLED.map(|it| it == self) {
-            [true, _] => Tone::Same,
-            [_, true] => Tone::Changed,
-            _ => Tone::Plain,
-        }
-    }
 }
 
-impl Outcome for Status {
+impl Settlement for Status {
     const SILENT: Status = Status::NotTestable;
     const SETTLED: [Status; 2] = [Status::Holds, Status::Differs];
 }
 
-impl Outcome for Support {
+impl Settlement for Support {
     const SILENT: Support = Support::Untested;
     const SETTLED: [Support; 2] = [Support::RuledOut, Support::Supported];
+}
+
+impl Question<Status> {
+    pub fn author(&self) -> Author {
+        Statement::with_id(&self.id)
+            .map(Statement::author)
+            .unwrap_or_default()
+    }
 }
 
 impl Member {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
 
+use crate::plan::{Backend, Experiment, Mutant, Plan};
 use flipper_base::error::{Error, Result};
 use flipper_base::pair::pair;
-use flipper_core::plan::{Backend, Experiment, Mutant, Plan};
 use flipper_gpu::Device;
 use serde::{Deserialize, Serialize};
 

@@ -1,0 +1,128 @@
+//! One row of the scorecard, and the figures in it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use super::{Claim, Statement, Status};
+
+/// A value with its interval.
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Status {
+    pub fn of(holds: bool) -> Status {
+        if holds {
+            Status::Holds
+        } else {
+            Status::Differs
+        }
+    }
+
+    /// Holds if every interval lies in the range, and differs if one lies outside it.
+    pub fn within(estimates: &[Estimate], range: RangeInclusive<f64>) -> Status {
+        let outside = |e: &Estimate| e.high < *range.start() || e.low > *range.end();
+        let inside = |e: &Estimate| range.contains(&e.low) && range.contains(&e.high);
+        match () {
+            () if estimates.iter().any(outside) => Status::Differs,
+            () if estimates.iter().all(inside) => Status::Holds,
+            () => Status::NotTestable,
+        }
+    }
+}
+
+impl Claim {
+    /// A claim that nothing has been found out about.
+    pub fn new(id: &str, claim: &str, study: &str) -> Claim {
+        Claim {
+            id: id.into(),
+            author: Statement::with_id(id)
+                .map(Statement::author)
+                .unwrap_or_default(),
+            claim: claim.into(),
+            study: study.into(),
+            excludes: None,
+            by: Vec::new(),
+            outputs_and_masks: None,
+            ours: "not measured".into(),
+            status: Status::NotTestable,
+            note: String::new(),
+            figures: BTreeMap::new(),
+        }
+    }
+
+    pub fn found(self, status: Status, ours: String) -> Claim {
+        Claim {
+            status,
+            ours,
+            ..self
+        }
+    }
+
+    pub fn note(self, note: impl Into<String>) -> Claim {
+        Claim {
+            note: note.into(),
+            ..self
+        }
+    }
+
+    pub fn figure(mut self, name: &str, value: f64) -> Claim {
+        self.figures.insert(name.into(), Some(value));
+        self
+    }
+
+    pub fn estimate(self, name: &str, estimate: Estimate) -> Claim {
+        self.figure(name, estimate.value)
+            .figure(&format!("{name}_low"), estimate.low)
+            .figure(&format!("{name}_high"), estimate.high)
+    }
+}
+
+impl Estimate {
+    /// The ratio of two positive quantities, with an interval that holds wherever both of theirs do.
+    pub fn over(self, other: Estimate) -> Estimate {
+        Estimate {
+            value: self.value / other.value,
+            low: self.low / other.high,
+            high: self.high / other.low,
+        }
+    }
+
+    pub fn times(self, factor: f64) -> Estimate {
+        Estimate {
+            value: self.value * factor,
+            low: self.low * factor,
+            high: self.high * factor,
+        }
+    }
+}
+
+/// Such as `32.19 [32.17, 32.20]`.
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Estimate { value, low, high }, digits) = (self, f.precision().unwrap_or(2));
+        write!(f, "{value:.digits$} [{low:.digits$}, {high:.digits$}]")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_across_the_limit_settles_nothing() {
+        let around = |value: f64| Estimate {
+            value,
+            low: value - 1.0,
+            high: value + 1.0,
+        };
+        let status = |values: [f64; 2]| Status::within(&values.map(around), 0.0..=10.0);
+        assert_eq!(status([1.0, 9.0]), Status::Holds);
+        assert_eq!(status([5.0, 9.5]), Status::NotTestable);
+        assert_eq!(status([9.5, 12.0]), Status::Differs);
+    }
+}
