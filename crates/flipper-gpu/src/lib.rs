@@ -6,6 +6,7 @@
 mod arena;
 mod builder;
 mod compiler;
+mod conditions;
 mod device;
 mod driver;
 mod extras;
@@ -24,6 +25,7 @@ mod variables;
 mod worker;
 
 pub use builder::Builder;
+pub use conditions::{Conditions, Poison, Strain};
 pub use device::Device;
 pub use extras::{Details, Extras, Inputs, SCRATCH_BYTES, kernel_address};
 pub use host::{Host, KernelModule, Platform};

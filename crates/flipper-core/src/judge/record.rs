@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flipper_gpu::{Device, Stop, StopKind, Telemetry};
+use flipper_gpu::{Conditions, Device, Stop, StopKind, Telemetry};
 use flipper_sass::Word;
 use flipper_stats::{Arm, Block, median};
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ pub enum Record {
         trial: Trial,
     },
     Delayed(Delayed),
-    /// The original on each set of fresh inputs.
+    /// The original on each set of fresh inputs, or with each other poison.
     Fresh {
         experiment: usize,
         trial: Trial,
@@ -115,6 +115,30 @@ pub struct Observed {
     pub fresh_model: Option<Prediction>,
     /// Whether its trial is one untimed launch.
     pub screened: bool,
+    /// Why the judge asked for no more. Releases before 0.2 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Enough>,
+}
+
+/// Why a mutant needs no further step. Every kind but the last leaves some evidence unmeasured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Enough {
+    /// The model is the backend.
+    Rehearsed,
+    Withheld,
+    /// Only its results were asked for, and they were the original's.
+    Screened,
+    /// A launch hung, faulted or was refused.
+    Stopped,
+    ResultsDiffer,
+    TimeDiffers,
+    /// The code on the GPU was not the code that was loaded.
+    Undelivered,
+    /// The model found a race, so no launch could clear it.
+    Race,
+    /// Everything that a null needs was measured.
+    Complete,
 }
 
 /// What probes saw of one site. `None` is a probe that did not fit, or changed the results.
@@ -217,6 +241,12 @@ pub struct Sample {
     pub inputs: usize,
     #[serde(default, skip_serializing_if = "is_default")]
     pub input_sets: usize,
+    /// The conditions that its launches went through in turn, if not the usual ones,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Conditions>,
+    /// and those of the launch that differed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub differed_under: Conditions,
     /// The outputs that agreed only within their tolerance.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub tolerated: BTreeSet<String>,
@@ -387,6 +417,7 @@ impl Observed {
             unchecked: None,
             fresh_model: None,
             screened: false,
+            ended: None,
         }
     }
 }
@@ -433,6 +464,8 @@ impl Sample {
             uncompared: 0,
             inputs: 0,
             input_sets: 0,
+            conditions: Vec::new(),
+            differed_under: Conditions::default(),
             tolerated: BTreeSet::new(),
             written: BTreeMap::new(),
         }

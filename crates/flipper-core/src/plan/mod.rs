@@ -2,6 +2,7 @@
 //! a whole program its `workload.json`.
 
 pub mod copies;
+pub mod effort;
 mod exposure;
 mod flows;
 mod globals;
@@ -27,6 +28,7 @@ use flipper_gpu::Host;
 use flipper_sass::{Offset, Target, Word};
 use serde::{Deserialize, Serialize};
 
+pub use effort::Effort;
 pub use globals::Global;
 pub use noise::{Fit, Noise};
 pub use off::Off;
@@ -94,6 +96,9 @@ pub struct Plan {
     /// The numbers of four-load blocks after which the timings are tested.
     #[serde(default)]
     pub looks: Vec<usize>,
+    /// Releases before 0.2 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     /// How many timing tests the campaign's error rate is shared among.
     pub comparisons: usize,
     /// The subject is either these kernels, or that program.
@@ -197,6 +202,10 @@ pub enum Hashes {
 }
 
 impl Plan {
+    pub fn effort(&self) -> &Effort {
+        self.effort.as_ref().unwrap_or(&Effort::USUAL)
+    }
+
     /// The mutants of one experiment that apply to its target.
     pub fn applying(&self, experiment: usize) -> impl Iterator<Item = &Mutant> {
         let applies = move |m: &&Mutant| m.experiment == experiment && m.skipped.is_none();

@@ -150,6 +150,7 @@ impl Plan {
             meaning: settings.meaning.map(|it| it.to_string()),
             launches: LAUNCHES,
             looks: FOUR_LOOKS.to_vec(),
+            effort: Some(super::Effort::USUAL),
             comparisons,
             experiments: Vec::new(),
             workload: None,

@@ -61,6 +61,11 @@ impl Rules {
         self.since(Rules::SECOND)
     }
 
+    /// A null needs compared launches with a cold cache, beside other work, and with every poison.
+    pub fn needs_harsh_launches(self) -> bool {
+        self.since(Rules::THIRD)
+    }
+
     /// Once a probe contradicts the model, no mutant of the experiment rests on the model, not even
     /// one that was recorded earlier.
     pub fn distrusts_model_throughout(self) -> bool {
