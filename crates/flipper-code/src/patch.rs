@@ -353,7 +353,7 @@ impl Progress {
 }
 
 /// A draft of `output` with the bytes and permissions of `input`.
-fn copy_of<'a>(input: &Path, output: &'a Path) -> Result<Draft<'a>> {
+fn copy_of(input: &Path, output: &Path) -> Result<Draft> {
     let unread = |error| Error::file(input, error);
     let mut source = File::open(input).map_err(unread)?;
     let mode = source.metadata().map_err(unread)?.mode() & 0o777 | 0o200;

@@ -3,3 +3,4 @@
 #![allow(missing_docs, reason = "only flipper's own crates use this one")]
 
 pub mod bundle;
+pub mod envelope;

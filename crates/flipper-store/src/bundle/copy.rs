@@ -61,7 +61,16 @@ impl Checked {
             write(&place, &new)?;
             written.insert(name, hash);
         }
-        write(&out.join(OBSERVATIONS), &self.log(redactor, &written)?)
+        write(&out.join(OBSERVATIONS), &self.log(redactor, &written)?)?;
+        if let Some(mut envelope) = self.opened.envelope.clone() {
+            let out = flipper_base::folder::Folder::at(out);
+            let mut names = out.files()?;
+            names.retain(|name| name.starts_with("images") || envelope.files.contains_key(name));
+            envelope.files.clear();
+            envelope.take_in(&out, &names)?;
+            envelope.write(&out)?;
+        }
+        Ok(())
     }
 
     /// Its checked files, and those that format 1 has no list of.
@@ -103,7 +112,7 @@ impl Checked {
     /// `written` has the hashes of the copy's files.
     fn log(&self, redactor: &Redactor, written: &HashMap<PathBuf, String>) -> Result<Vec<u8>> {
         let (mut log, mut end) = (Vec::new(), Position::default());
-        lines::read(&self.folder, |line, _| {
+        lines::read(&self.opened.folder, |line, _| {
             let object = match line {
                 Line::Listing(Listing { name, .. }) => {
                     let Some(sha256) = written.get(&name).cloned() else {

@@ -1,10 +1,10 @@
 //! What can be checked in a finished bundle of format 1, whose log has no checks and lists no files.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
+use flipper_base::folder::Folder;
 use flipper_core::buffer::{difference, npy};
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Record;
@@ -15,8 +15,9 @@ use flipper_core::plan::{Argument, Plan};
 use flipper_core::spec::Observe;
 use serde_json::Value;
 
-use super::reader::{locate, replay, verify};
+use super::reader::replay;
 use super::{OBSERVATIONS, VERDICTS, buffers_folder, damaged, plan_name};
+use crate::envelope::{MAX_JSON_BYTES, verify};
 
 /// The keys of `verdicts.json` whose wording may change between releases.
 const PROSE: [&str; 8] = [
@@ -35,9 +36,14 @@ const ESSENTIAL: [&str; 3] = ["exit", "mutants", "verdict"];
 const ROUNDING: f64 = 1e-9;
 
 /// Gives the names of the buffers and outputs that the bundle keeps.
-pub fn check(folder: &Path, plan: &Plan, results: &Results, stints: usize) -> Result<Vec<PathBuf>> {
-    let path = folder.join(VERDICTS);
-    let bytes = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+pub fn check(
+    folder: &Folder,
+    plan: &Plan,
+    results: &Results,
+    stints: usize,
+) -> Result<Vec<PathBuf>> {
+    let path = folder.locate(VERDICTS)?;
+    let bytes = folder.read_bounded(VERDICTS, MAX_JSON_BYTES)?;
     let stored: Value = serde_json::from_slice(&bytes).map_err(|error| damaged(&path, error))?;
     let derived = serde_json::to_value(results).map_err(Error::failed)?;
     if let Some(what) = disagreement(&stored, &derived) {
@@ -83,9 +89,9 @@ fn disagreement(stored: &Value, derived: &Value) -> Option<String> {
 }
 
 /// A workload's log has the hash of each run's outputs.
-fn outputs(folder: &Path, plan: &Plan, program: &Program) -> Result<Vec<PathBuf>> {
+fn outputs(folder: &Folder, plan: &Plan, program: &Program) -> Result<Vec<PathBuf>> {
     let mut kept: Vec<(PathBuf, String)> = Vec::new();
-    replay(folder, |record| {
+    replay(folder.path(), |record| {
         let Record::Run(run) = record else {
             return Ok(());
         };
@@ -106,12 +112,12 @@ fn outputs(folder: &Path, plan: &Plan, program: &Program) -> Result<Vec<PathBuf>
 
 /// A kernel's buffers have no hashes. The plan has their types and lengths, and the log says which
 /// were left as they started, and how each mutant's differ from the original's.
-fn buffers(folder: &Path, plan: &Plan, results: &Results, stints: usize) -> Result<Vec<PathBuf>> {
+fn buffers(folder: &Folder, plan: &Plan, results: &Results, stints: usize) -> Result<Vec<PathBuf>> {
     let mut names = Vec::new();
     let mut read = |experiment, mutant, argument: &Argument| {
         let name = buffers_folder(plan, experiment, mutant).join(format!("{}.npy", argument.name));
-        let path = locate(folder, &name)?;
-        let file = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+        let path = folder.locate(&name)?;
+        let file = folder.read(&name)?;
         let bytes = npy::decode(argument.element, &file).map_err(|error| damaged(&path, error))?;
         if Some(bytes.len() / argument.element.size()) != argument.len {
             return Err(damaged(&path, "its length is not the plan's"));
@@ -120,7 +126,7 @@ fn buffers(folder: &Path, plan: &Plan, results: &Results, stints: usize) -> Resu
         Ok((path, bytes))
     };
     let mut unwritten = Vec::new();
-    replay(folder, |record| {
+    replay(folder.path(), |record| {
         if let Record::Baseline(it) = record {
             unwritten.extend(it.unwritten.into_iter().map(|u| (it.experiment, u.buffer)));
         }
@@ -138,7 +144,7 @@ fn buffers(folder: &Path, plan: &Plan, results: &Results, stints: usize) -> Resu
         // Each stint compares with a launch of its own, and only one of those is kept.
         let is_reference = stints == 1 && result.void.is_none();
         let mutants = results.mutants.iter().filter(|it| it.experiment == index);
-        let has_buffers = |id| folder.join(buffers_folder(plan, index, Some(id))).exists();
+        let has_buffers = |id| folder.has(buffers_folder(plan, index, Some(id)));
         let differing = Vec::from_iter(mutants.filter(|it| has_buffers(it.id)));
         for argument in experiment
             .arguments

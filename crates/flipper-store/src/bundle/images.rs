@@ -1,17 +1,17 @@
 //! The cubins in `images/`: every original, and every mutant while they are small in total.
 
 use std::collections::HashMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
+use flipper_base::folder::Folder;
 use flipper_core::plan::{Mutant, Plan};
 use flipper_cubin::Cubin;
 use flipper_sass::Word;
 
-use super::reader::{locate, verify};
 use super::{PLAN, damaged};
+use crate::envelope::{Hashes, verify};
 
 /// The most that the mutants of a whole plan, over all its shards, may take if they are to be kept.
 const MUTANT_BYTES: u64 = 64 << 20;
@@ -29,14 +29,14 @@ pub fn kept<'p>(plan: &'p Plan, sizes: &[u64]) -> impl Iterator<Item = (&'p Muta
 }
 
 /// Holds the images against the plan's hashes, and gives their names. An unfinished run may lack any.
-pub fn check(folder: &Path, plan: &Plan, is_finished: bool) -> Result<Vec<PathBuf>> {
+pub fn check(folder: &Folder, plan: &Plan, is_finished: bool) -> Result<Hashes> {
     if plan.workload.is_some() {
-        return Ok(Vec::new());
+        return Ok(Hashes::new());
     }
     let mut checked = HashMap::new();
     let mut size_of = |sha256: &String| -> Result<u64> {
         let name = name(sha256);
-        if !checked.contains_key(sha256) && (is_finished || folder.join(&name).exists()) {
+        if !checked.contains_key(sha256) && (is_finished || folder.has(&name)) {
             // Only its hash vouches for the image, so in format 1 the fault may be the plan's.
             let size = verify(folder, &name, sha256).map_err(|error| match plan.format {
                 1 => Error::failed(format!("{error}, or else {PLAN} was changed")),
@@ -49,11 +49,14 @@ pub fn check(folder: &Path, plan: &Plan, is_finished: bool) -> Result<Vec<PathBu
     let sizes = plan.experiments.iter().map(|it| size_of(&it.sha256));
     let sizes: Vec<u64> = sizes.collect::<Result<_>>()?;
     kept(plan, &sizes).try_for_each(|(_, sha256)| size_of(sha256).map(drop))?;
-    Ok(checked.keys().map(|sha256| name(sha256)).collect())
+    Ok(checked
+        .into_keys()
+        .map(|sha256| (name(&sha256), sha256))
+        .collect())
 }
 
 /// Patches the original with a mutant's words, and checks the hash of what comes out.
-pub fn rebuild(folder: &Path, plan: &Plan, mutant: &Mutant) -> Result<Vec<u8>> {
+pub fn rebuild(folder: &Folder, plan: &Plan, mutant: &Mutant) -> Result<Vec<u8>> {
     let experiment = plan.experiments.get(mutant.experiment);
     let Some((experiment, expected)) = experiment.zip(mutant.cubin_sha256()) else {
         let why = mutant.skipped.as_deref();
@@ -63,8 +66,8 @@ pub fn rebuild(folder: &Path, plan: &Plan, mutant: &Mutant) -> Result<Vec<u8>> {
             mutant.id
         )));
     };
-    let path = locate(folder, &name(&experiment.sha256))?;
-    let mut image = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+    let path = folder.locate(name(&experiment.sha256))?;
+    let mut image = folder.read(name(&experiment.sha256))?;
     let kernel = Cubin::parse(&image).and_then(|cubin| cubin.kernel(&experiment.kernel));
     let start = kernel
         .map_err(|error| damaged(&path, error))?
@@ -78,7 +81,7 @@ pub fn rebuild(folder: &Path, plan: &Plan, mutant: &Mutant) -> Result<Vec<u8>> {
     match sha256(&image) == *expected {
         true => Ok(image),
         false => Err(damaged(
-            &folder.join(PLAN),
+            &folder.path().join(PLAN),
             format!("the words of mutant {} do not give its SHA-256", mutant.id),
         )),
     }

@@ -1,14 +1,15 @@
 //! The lines of `observations.jsonl`. Each ends in a check of its own bytes and of all before it.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
+use flipper_base::file::check_size;
+use flipper_base::folder::Folder;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{OBSERVATIONS, damaged};
+use super::{MAX_LINE_BYTES, MAX_LOG_BYTES, OBSERVATIONS, damaged};
 
 const CHECK_KEY: &[u8] = b",\"check\":\"";
 const CHECK_DIGITS: usize = 16;
@@ -87,17 +88,26 @@ pub fn unsealed(mut line: Vec<u8>) -> Vec<u8> {
 /// Hands over each whole line that passes its check. A log of format 1 has no checks, and is known
 /// by not starting with its plan's listing.
 pub fn read(
-    folder: &Path,
+    folder: &Folder,
     mut take: impl FnMut(Line<'_>, Place<'_>) -> Result<()>,
 ) -> Result<Tail> {
-    let path = &folder.join(OBSERVATIONS);
+    let path = &folder.path().join(OBSERVATIONS);
     let failed = |error| Error::file(path, error);
-    let mut reader = BufReader::new(File::open(path).map_err(failed)?);
+    let file = folder.open(OBSERVATIONS)?;
+    check_size(path, file.metadata().map_err(failed)?.len(), MAX_LOG_BYTES)?;
+    let mut reader = BufReader::new(file);
     let (mut before_last, mut end) = <(Position, Position)>::default();
     let (mut text, mut has_checks) = (Vec::new(), None);
     for number in 1.. {
         text.clear();
-        reader.read_until(b'\n', &mut text).map_err(failed)?;
+        let mut line = reader.by_ref().take(MAX_LINE_BYTES);
+        if line.read_until(b'\n', &mut text).map_err(failed)? as u64 == MAX_LINE_BYTES {
+            let limit = MAX_LINE_BYTES >> 20;
+            return Err(damaged(
+                path,
+                format!("line {number} is over the limit of {limit} MiB"),
+            ));
+        }
         if !text.ends_with(b"\n") {
             break;
         }

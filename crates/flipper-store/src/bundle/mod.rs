@@ -1,6 +1,6 @@
 //! A run's folder: one writer, and one reader that checks what it reads.
 //!
-//! The log vouches for all the rest. Each of its lines is chained to the one before, it lists each
+//! The log vouches for the rest while the run goes on. Each of its lines is chained to the one before, it lists each
 //! file with its hash before that file appears, and the plan has the hashes of the images.
 
 mod copy;
@@ -18,16 +18,23 @@ pub use images::name as image_name;
 pub use merge::merge;
 pub use reader::{Checked, open, open_finished, replay};
 pub use redact::{Private, Redactor, card};
-pub use writer::{Bundle, add, add_json};
+pub use writer::Bundle;
 
-use flipper_base::error::{Cause, Error};
+pub use crate::envelope::{add, add_json};
+
 use flipper_core::plan::Plan;
 
-const PLAN: &str = "plan.json";
-const WORKLOAD_PLAN: &str = "workload.json";
-const OBSERVATIONS: &str = "observations.jsonl";
+use crate::envelope::damaged;
+
+pub(crate) const PLAN: &str = "plan.json";
+pub(crate) const WORKLOAD_PLAN: &str = "workload.json";
+pub(crate) const OBSERVATIONS: &str = "observations.jsonl";
 /// It marks a finished run.
 const VERDICTS: &str = "verdicts.json";
+
+/// The most that a log may take, and one of its lines.
+pub(crate) const MAX_LOG_BYTES: u64 = 16 << 30;
+const MAX_LINE_BYTES: u64 = 128 << 20;
 
 // What an audit or a replication adds to a finished run.
 pub const AUDIT: &str = "audit.json";
@@ -54,10 +61,4 @@ pub fn buffers_folder(plan: &Plan, experiment: usize, mutant: Option<usize>) -> 
 
 fn plan_name(plan: &Plan) -> &'static Path {
     Path::new(plan.workload.as_ref().map_or(PLAN, |_| WORKLOAD_PLAN))
-}
-
-fn damaged(path: &Path, how: impl Into<Cause>) -> Error {
-    Error::failed(how)
-        .within("the bundle is damaged")
-        .within(path.display())
 }

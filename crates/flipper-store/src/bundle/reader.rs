@@ -1,27 +1,28 @@
 //! Reading a bundle, and refusing one that is not as it was written.
 
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
+use flipper_base::folder::Folder;
 use flipper_core::judge::record::Record;
 use flipper_core::judge::{Judge, Results};
 use flipper_core::plan::{FORMAT, Mutant, Plan};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
 
 use super::lines::{self, Line, Listing, Position};
 use super::{
     AUDIT, COMPARISON, JUNIT, OBSERVATIONS, PLAN, SCORECARD, SUMMARY, VERDICTS, WORKLOAD_PLAN,
 };
 use super::{damaged, format_1, images, plan_name};
+use crate::envelope::{self, Hashes, Kind, MAX_JSON_BYTES, Opened, too_new, verify};
 
 /// A bundle that has passed its checks, with its verdicts worked out again.
 pub struct Checked {
     pub folder: PathBuf,
+    /// Its kind, and the files that a study added.
+    pub opened: Opened,
     pub plan: Plan,
     pub results: Results,
     pub is_finished: bool,
@@ -31,30 +32,45 @@ pub struct Checked {
 
 /// What a log has led to.
 pub(super) struct Contents {
-    pub files: Vec<PathBuf>,
+    pub files: Hashes,
     /// Where the next line belongs.
     pub end: Position,
     pub is_finished: bool,
 }
 
-pub fn open(folder: &Path) -> Result<Checked> {
+pub fn open(path: &Path) -> Result<Checked> {
+    let opened = envelope::identify(path, Kind::BUNDLES)?;
+    let folder = &opened.folder;
     let plan = read_plan(folder)?;
     let mut judge = Judge::new(&plan);
     let Contents {
-        mut files,
-        is_finished,
-        ..
+        files, is_finished, ..
     } = check(folder, &plan, &mut judge)?;
+    if plan.format >= envelope::FORMAT && !opened.has_envelope() {
+        return Err(opened.lost_envelope());
+    }
+    opened.check_rest(&files)?;
+    let mut files = Vec::from_iter(files.into_keys());
+    let listed = opened
+        .envelope
+        .iter()
+        .flat_map(|envelope| envelope.files.keys());
+    files.extend(
+        listed
+            .filter(|name| *name != Path::new(OBSERVATIONS))
+            .cloned(),
+    );
     let stints = judge.stints();
     let results = judge.finish();
     if !is_finished {
-        let path = folder.join(VERDICTS);
+        let path = path.join(VERDICTS);
         log::warn!("the run is not finished: there is no {}", path.display());
     } else if plan.format == 1 {
         files.extend(format_1::check(folder, &plan, &results, stints)?);
     }
     Ok(Checked {
-        folder: folder.to_owned(),
+        folder: path.to_owned(),
+        opened,
         plan,
         results,
         is_finished,
@@ -77,17 +93,12 @@ pub fn open_finished(folder: &Path) -> Result<Checked> {
 impl Checked {
     /// The cubin that a mutant loaded, whether or not the bundle keeps it.
     pub fn image(&self, mutant: &Mutant) -> Result<Vec<u8>> {
-        images::rebuild(&self.folder, &self.plan, mutant)
+        images::rebuild(&self.opened.folder, &self.plan, mutant)
     }
 
     /// One of the JSON files that a study adds, if the bundle has it.
     pub fn addition<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let path = self.folder.join(name);
-        match fs::read(&path) {
-            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| damaged(&path, error)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Error::file(&path, error)),
-        }
+        self.opened.json_if_any(name)
     }
 }
 
@@ -97,14 +108,18 @@ pub fn replay(folder: &Path, mut take: impl FnMut(Record) -> Result<()>) -> Resu
         Line::Record(text) => take(place.parse(text)?),
         Line::Listing(_) => Ok(()),
     };
-    lines::read(folder, each).map(drop)
+    lines::read(&Folder::at(folder), each).map(drop)
 }
 
 /// Tells the judge what the log holds, and checks it and every file that it vouches for.
-pub(super) fn check(folder: &Path, plan: &Plan, judge: &mut Judge<'_>) -> Result<Contents> {
+pub(super) fn check(folder: &Folder, plan: &Plan, judge: &mut Judge<'_>) -> Result<Contents> {
     // These are looked for first, as the run may still be going on.
-    let closing = [VERDICTS, AUDIT, COMPARISON, JUNIT, SUMMARY, SCORECARD].map(Path::new);
-    let closing = Vec::from_iter(closing.into_iter().filter(|it| folder.join(it).exists()));
+    let mut closing = Vec::from([VERDICTS].map(Path::new));
+    // Before the envelope, the log listed what a study added too.
+    if plan.format < envelope::FORMAT {
+        closing.extend([AUDIT, COMPARISON, JUNIT, SUMMARY, SCORECARD].map(Path::new));
+    }
+    closing.retain(|name| folder.has(name));
     let is_finished = closing.contains(&Path::new(VERDICTS));
 
     let (mut listings, mut ends_in_listing) = (Vec::<Listing>::new(), false);
@@ -124,12 +139,12 @@ pub(super) fn check(folder: &Path, plan: &Plan, judge: &mut Judge<'_>) -> Result
     })?;
     let mut end = tail.end;
     // A run can be killed between listing a file and putting it in place.
-    let is_awaited = |last: &mut Listing| !folder.join(&last.name).exists();
+    let is_awaited = |last: &mut Listing| !folder.has(&last.name);
     if ends_in_listing && !is_finished && listings.pop_if(is_awaited).is_some() {
         end = tail.before_last;
     }
 
-    let log = folder.join(OBSERVATIONS);
+    let log = folder.path().join(OBSERVATIONS);
     let is_listed = |name: &&Path| listings.iter().any(|it| it.name == *name);
     let mut needed = closing.into_iter().chain([plan_name(plan)]);
     match needed.find(|it| !is_listed(it)) {
@@ -154,7 +169,11 @@ pub(super) fn check(folder: &Path, plan: &Plan, judge: &mut Judge<'_>) -> Result
         verify(folder, name, sha256)?;
     }
     let mut files = images::check(folder, plan, is_finished)?;
-    files.extend(listings.into_iter().map(|it| it.name));
+    files.extend(
+        listings
+            .into_iter()
+            .map(|listing| (listing.name, listing.sha256)),
+    );
     Ok(Contents {
         files,
         end,
@@ -162,57 +181,22 @@ pub(super) fn check(folder: &Path, plan: &Plan, judge: &mut Judge<'_>) -> Result
     })
 }
 
-/// The path of a file of the bundle. A bundle may come from anyone, so no name leads out of it.
-pub(super) fn locate(folder: &Path, name: &Path) -> Result<PathBuf> {
-    let path = folder.join(name);
-    if !(name.components()).all(|part| matches!(part, Component::Normal(_))) {
-        return Err(damaged(&path, "this name leads out of it"));
-    }
-    match path.is_file() {
-        true => Ok(path),
-        false => Err(damaged(&path, "this file is missing")),
-    }
-}
-
-/// Checks that a file has this hash, and gives its size.
-pub(super) fn verify(folder: &Path, name: &Path, sha256: &str) -> Result<u64> {
-    let path = locate(folder, name)?;
-    let failed = |error| Error::file(&path, error);
-    let mut file = BufReader::with_capacity(1 << 16, File::open(&path).map_err(failed)?);
-    let (mut hasher, mut size) = (Sha256::new(), 0);
-    while let part @ [_, ..] = file.fill_buf().map_err(failed)? {
-        let length = part.len();
-        hasher.update(part);
-        file.consume(length);
-        size += length as u64;
-    }
-    match hex::encode(hasher.finalize()) == sha256 {
-        true => Ok(size),
-        false => Err(damaged(
-            &path,
-            "this file does not have the SHA-256 that was recorded",
-        )),
-    }
-}
-
 /// Reads a bundle's plan, of any kind and any format so far.
-pub(super) fn read_plan(folder: &Path) -> Result<Plan> {
+pub(super) fn read_plan(folder: &Folder) -> Result<Plan> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
     }
-    let is_workload = folder.join(WORKLOAD_PLAN).exists();
-    let path = folder.join(if is_workload { WORKLOAD_PLAN } else { PLAN });
-    let bytes = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+    let is_workload = folder.has(WORKLOAD_PLAN);
+    let name = if is_workload { WORKLOAD_PLAN } else { PLAN };
+    let (path, bytes) = (
+        folder.locate(name)?,
+        folder.read_bounded(name, MAX_JSON_BYTES)?,
+    );
     let refuse = |cause: &dyn Display| Error::file(&path, format!("not a bundle's plan: {cause}"));
     let Versioned { format } = serde_json::from_slice(&bytes).map_err(|error| refuse(&error))?;
     if !(1..=FORMAT).contains(&format) {
-        return Err(Error::file(
-            &path,
-            format!(
-                "it has format {format}, and this flipper reads up to {FORMAT}; use a later release"
-            ),
-        ));
+        return Err(too_new(&path, format.into(), FORMAT));
     }
     let plan: Plan = serde_json::from_slice(&bytes).map_err(|error| refuse(&error))?;
     let experiments = if is_workload {
@@ -221,7 +205,9 @@ pub(super) fn read_plan(folder: &Path) -> Result<Plan> {
         plan.experiments.len()
     };
     let is_placed = |(index, it): (usize, &Mutant)| it.id == index && it.experiment < experiments;
-    if plan.workload.is_some() != is_workload || experiments == 0 {
+    // An audit of a compiler alone runs nothing.
+    let is_empty = experiments == 0 && format < envelope::FORMAT;
+    if plan.workload.is_some() != is_workload || is_empty {
         return Err(refuse(&"what it runs is missing or incomplete"));
     }
     if !plan.mutants.iter().enumerate().all(is_placed) {

@@ -1,14 +1,13 @@
 //! Writing a bundle. Its files appear whole and are never replaced, and its log only grows.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
 use flipper_base::error::{Error, Result};
-use flipper_base::file::{DRAFT_PREFIX, Draft, Hashing};
+use flipper_base::file::{DRAFT_PREFIX, Hashing};
+use flipper_base::folder::Folder;
 use flipper_core::buffer::npy;
 use flipper_core::judge::record::Record;
 use flipper_core::judge::{Judge, Results};
@@ -17,13 +16,12 @@ use serde::Serialize;
 
 use super::lines::{self, Listing, Position};
 use super::{OBSERVATIONS, VERDICTS, buffers_folder, images, plan_name, reader};
-
-/// Where bundles go without `--out`.
-const RUNS: &str = "flipper-runs";
+use crate::envelope::{self, Envelope, Hashes, Kind};
 
 /// A bundle that is being written.
 pub struct Bundle {
     pub folder: PathBuf,
+    within: Folder,
     log: Mutex<Log>,
 }
 
@@ -33,78 +31,67 @@ struct Log {
     /// Gone after a failed write, so that nothing follows a broken line or a missing file.
     end: Option<Position>,
     /// The files that the bundle has.
-    files: HashSet<PathBuf>,
+    files: Hashes,
 }
 
 impl Bundle {
-    /// Refuses a folder that holds anything, so that a mistake shows before the work starts.
     pub fn check_free(folder: &Path) -> Result<()> {
-        match fs::read_dir(folder).map(|mut entries| entries.next()) {
-            Ok(Some(_)) => Err(Error::usage(format!(
-                "{}: the folder is not empty, and a bundle never overwrites anything; choose another --out",
-                folder.display()
-            ))),
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::file(folder, error)),
-            _ => Ok(()),
-        }
+        envelope::check_free(folder)
     }
 
-    /// `out`, or a new folder named for the time.
     pub fn place(out: Option<&Path>) -> Result<PathBuf> {
-        match out {
-            Some(folder) => Ok(folder.to_owned()),
-            None => new_folder().map_err(|error| Error::file(Path::new(RUNS), error)),
-        }
+        envelope::place(out)
     }
 
     /// Starts a bundle, with its plan.
     pub fn create(out: Option<&Path>, plan: &Plan) -> Result<Bundle> {
-        let bundle = Bundle::lock(Bundle::place(out)?, true)?;
-        bundle.keep_json(plan_name(plan), plan)?;
-        Ok(bundle)
+        let bundle = Bundle::lock(envelope::place(out)?, true)?;
+        bundle.start(plan).map(|()| bundle)
     }
 
     /// Takes up a bundle of the same plan and tells the judge what it holds, or starts one.
-    pub fn resume(folder: &Path, plan: &Plan, judge: &mut Judge<'_>) -> Result<Bundle> {
-        if !folder.join(OBSERVATIONS).exists() {
-            Bundle::check_free(folder)?;
+    pub fn resume(path: &Path, plan: &Plan, judge: &mut Judge<'_>) -> Result<Bundle> {
+        let folder = &Folder::at(path);
+        if !folder.has(OBSERVATIONS) {
+            envelope::check_free(path)?;
         }
-        let bundle = Bundle::lock(folder.to_owned(), false)?;
+        let bundle = Bundle::lock(path.to_owned(), false)?;
         // A run that was killed at once has no plan yet, and at most the line that lists it.
-        if !folder.join(plan_name(plan)).exists()
+        if !folder.has(plan_name(plan))
             && lines::read(folder, |_, _| Ok(()))?.before_last.offset == 0
         {
             bundle.log().cut(Position::default())?;
-            bundle.keep_json(plan_name(plan), plan)?;
+            bundle.start(plan)?;
         }
         let stored = reader::read_plan(folder)?;
         if let Some(what) = stored.difference(plan) {
             // A plan that differs because it is damaged is named as such.
-            reader::open(folder)?;
+            reader::open(path)?;
             let refusal = Error::usage(format!("it cannot be resumed with another plan: {what}"));
-            return Err(refusal.within(folder.display()));
+            return Err(refusal.within(path.display()));
         }
         let contents = reader::check(folder, &stored, judge)?;
-        bundle.log().files.extend(contents.files);
-        if !contents.is_finished {
+        if contents.is_finished {
+            envelope::identify(path, Kind::BUNDLES)?.check_rest(&contents.files)?;
+        } else {
+            Envelope::new(Kind::Run).write(folder)?;
             bundle.log().cut(contents.end)?;
-            remove_drafts(folder).map_err(|error| Error::file(folder, error))?;
+            remove_drafts(folder)?;
         }
+        bundle.log().files.extend(contents.files);
         Ok(bundle)
     }
 
-    fn reopen(folder: &Path) -> Result<Bundle> {
-        let bundle = Bundle::lock(folder.to_owned(), false)?;
-        bundle.log().end = Some(lines::read(folder, |_, _| Ok(()))?.end);
-        Ok(bundle)
+    fn start(&self, plan: &Plan) -> Result<()> {
+        Envelope::new(Kind::Run).write(&self.within)?;
+        self.keep_json(plan_name(plan), plan)
     }
 
     fn lock(folder: PathBuf, new: bool) -> Result<Bundle> {
-        let path = folder.join(OBSERVATIONS);
+        let (path, within) = (folder.join(OBSERVATIONS), Folder::at(&folder).make("")?);
         let mut options = File::options();
         options.append(true).create(true).create_new(new);
-        let file = fs::create_dir_all(&folder).and_then(|()| options.open(&path));
-        let file = file.map_err(|error| Error::file(&path, error))?;
+        let file = within.open_with(OBSERVATIONS, &mut options)?;
         // Some cluster file systems have no locks, which is no reason to stop.
         if let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
             let cause = "another flipper is writing to this bundle";
@@ -114,9 +101,13 @@ impl Bundle {
             path,
             file,
             end: Some(Position::default()),
-            files: HashSet::new(),
+            files: Hashes::new(),
         });
-        Ok(Bundle { folder, log })
+        Ok(Bundle {
+            folder,
+            within,
+            log,
+        })
     }
 
     /// An error that ended a run, saying where its measurements are.
@@ -145,9 +136,10 @@ impl Bundle {
             .map(|(it, sha256)| (sha256, &subjects[it.experiment], &it.sites[..]));
         // The plan has their hashes, so they need no listing and leave the log to the GPU's thread.
         for (sha256, subject, sites) in originals.chain(mutants) {
-            let path = self.folder.join(images::name(sha256));
-            if !path.exists() {
-                self.draft(&path, &subject.patched(sites))?.replace()?;
+            let name = images::name(sha256);
+            if !self.has(&name) {
+                self.within.write(&name, subject.patched(sites))?;
+                self.log().files.insert(name, sha256.clone());
             }
         }
         Ok(())
@@ -181,7 +173,14 @@ impl Bundle {
     }
 
     pub fn finish(&self, results: &Results) -> Result<()> {
-        self.keep_json(VERDICTS.as_ref(), results)
+        self.keep_json(VERDICTS.as_ref(), results)?;
+        let mut envelope = Envelope::read(&self.within)?;
+        if !envelope.finished {
+            (envelope.files, envelope.finished) = (self.log().files.clone(), true);
+            envelope.take_in(&self.within, &[OBSERVATIONS.into()])?;
+            envelope.write(&self.within)?;
+        }
+        Ok(())
     }
 
     /// Adds a file, unless the bundle has it.
@@ -207,18 +206,18 @@ impl Bundle {
         name: &Path,
         contents: impl FnOnce(&mut Hashing<'_>) -> io::Result<()>,
     ) -> Result<()> {
-        let path = self.folder.join(name);
-        let mut draft = self.draft(&path, &[])?;
+        let mut draft = self.within.draft(name)?;
         let listing = Listing {
             name: name.to_owned(),
             sha256: draft.write_hashing(contents)?,
         };
         let mut log = self.log();
-        if !log.files.insert(name.to_owned()) {
+        if log.files.contains_key(name) {
             return Ok(());
         }
+        log.files.insert(name.to_owned(), listing.sha256.clone());
         // One that is there unlisted belongs to a part of the log that was lost.
-        fs::remove_file(&path).ok();
+        self.within.remove(name).ok();
         log.append(&listing, |file| {
             if name == Path::new(VERDICTS) {
                 file.sync_all()
@@ -228,14 +227,8 @@ impl Bundle {
         })
     }
 
-    fn draft<'a>(&self, path: &'a Path, bytes: &[u8]) -> Result<Draft<'a>> {
-        let folder = path.parent().unwrap_or(&self.folder);
-        fs::create_dir_all(folder).map_err(|error| Error::file(folder, error))?;
-        Draft::holding(path, bytes)
-    }
-
     fn has(&self, name: &Path) -> bool {
-        self.log().files.contains(name)
+        self.log().files.contains_key(name)
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {
@@ -267,43 +260,15 @@ impl Log {
     }
 }
 
-/// Adds a file to a bundle that has just been finished, so that every reader checks it too.
-pub fn add(folder: &Path, name: impl AsRef<Path>, bytes: impl Into<Vec<u8>>) -> Result<()> {
-    Bundle::reopen(folder)?.keep(name.as_ref(), || Ok(bytes.into()))
-}
-
-/// [`add`], for a JSON file.
-pub fn add_json(folder: &Path, name: &str, value: &impl Serialize) -> Result<()> {
-    Bundle::reopen(folder)?.keep_json(name.as_ref(), value)
-}
-
 /// Removes the files that a killed run had not finished writing.
-fn remove_drafts(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            remove_drafts(&entry.path())?;
-        } else if (entry.file_name().to_string_lossy()).starts_with(DRAFT_PREFIX) {
-            fs::remove_file(entry.path())?;
-        }
-    }
-    Ok(())
-}
-
-/// A folder named for the time, which no other run has.
-fn new_folder() -> io::Result<PathBuf> {
-    let time = humantime::format_rfc3339_seconds(SystemTime::now())
-        .to_string()
-        .replace(':', "");
-    fs::create_dir_all(RUNS)?;
-    let mut folder = Path::new(RUNS).join(&time);
-    for number in 2.. {
-        match fs::create_dir(&folder) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                folder.set_file_name(format!("{time}-{number}"))
-            }
-            other => return other.map(|()| folder),
-        }
-    }
-    Err(ErrorKind::AlreadyExists.into())
+fn remove_drafts(folder: &Folder) -> Result<()> {
+    let is_draft = |name: &&PathBuf| {
+        let last = name.file_name().unwrap_or_default();
+        last.to_string_lossy().starts_with(DRAFT_PREFIX)
+    };
+    let files = folder.files()?;
+    files
+        .iter()
+        .filter(is_draft)
+        .try_for_each(|name| folder.remove(name))
 }
