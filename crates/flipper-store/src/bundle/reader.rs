@@ -116,7 +116,7 @@ pub(super) fn check(folder: &Folder, plan: &Plan, judge: &mut Judge<'_>) -> Resu
     // These are looked for first, as the run may still be going on.
     let mut closing = Vec::from([VERDICTS].map(Path::new));
     // Before the envelope, the log listed what a study added too.
-    if plan.format < envelope::FORMAT {
+    if !folder.has(envelope::FILE) {
         closing.extend([AUDIT, COMPARISON, JUNIT, SUMMARY, SCORECARD].map(Path::new));
     }
     closing.retain(|name| folder.has(name));
@@ -206,7 +206,7 @@ pub(super) fn read_plan(folder: &Folder) -> Result<Plan> {
     };
     let is_placed = |(index, it): (usize, &Mutant)| it.id == index && it.experiment < experiments;
     // An audit of a compiler alone runs nothing.
-    let is_empty = experiments == 0 && format < envelope::FORMAT;
+    let is_empty = experiments == 0 && !folder.has(envelope::FILE);
     if plan.workload.is_some() != is_workload || is_empty {
         return Err(refuse(&"what it runs is missing or incomplete"));
     }

@@ -184,7 +184,7 @@ fn a_killed_run_opens_and_an_impossible_or_later_bundle_is_named() {
         .fails(1, &["observations.jsonl, line", "no mutant 9"]);
     lab.write(log, text.replace("baseline/out.npy", "../exp.toml"));
     lab.reseal("bundle");
-    lab.flipper("report bundle").fails(1, &["leads out of it"]);
+    lab.flipper("report bundle").fails(1, &["leads out of"]);
 
     lab.write(log, text);
     lab.kill_before("bundle", "\"id\":1");
