@@ -47,7 +47,7 @@ use crate::buffer::{Element, Tolerance};
 use crate::spec::{Case, Margin, Mutation, Observe};
 
 /// The version of the bundle format.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// The commit that this was built from, if it was built in a checkout.
 pub fn commit() -> Option<String> {

@@ -16,7 +16,7 @@ use super::{
     AUDIT, COMPARISON, JUNIT, OBSERVATIONS, PLAN, SCORECARD, SUMMARY, VERDICTS, WORKLOAD_PLAN,
 };
 use super::{damaged, format_1, images, plan_name};
-use crate::envelope::{self, Hashes, Kind, MAX_JSON_BYTES, Opened, too_new, verify};
+use crate::envelope::{self, Envelope, Hashes, Kind, MAX_JSON_BYTES, Opened, too_new, verify};
 
 /// A bundle that has passed its checks, with its verdicts worked out again.
 pub struct Checked {
@@ -39,8 +39,8 @@ pub(super) struct Contents {
 }
 
 pub fn open(path: &Path) -> Result<Checked> {
-    let opened = envelope::identify(path, Kind::BUNDLES)?;
-    let folder = &opened.folder;
+    let mut opened = envelope::identify(path, Kind::BUNDLES)?;
+    let folder = &Folder::at(path);
     let plan = read_plan(folder)?;
     let mut judge = Judge::new(&plan);
     let Contents {
@@ -48,6 +48,13 @@ pub fn open(path: &Path) -> Result<Checked> {
     } = check(folder, &plan, &mut judge)?;
     if plan.format >= envelope::FORMAT && !opened.has_envelope() {
         return Err(opened.lost_envelope());
+    }
+    // A copy that was taken as the run ended can have an earlier log beside a later envelope.
+    if let Some(envelope) = opened.envelope.as_mut().filter(|_| !is_finished)
+        && let Some(hash) = envelope.files.get(Path::new(OBSERVATIONS))
+        && verify(folder, OBSERVATIONS.as_ref(), hash).is_err()
+    {
+        *envelope = Envelope::new(Kind::Run);
     }
     opened.check_rest(&files)?;
     let mut files = Vec::from_iter(files.into_keys());
@@ -116,7 +123,7 @@ pub(super) fn check(folder: &Folder, plan: &Plan, judge: &mut Judge<'_>) -> Resu
     // These are looked for first, as the run may still be going on.
     let mut closing = Vec::from([VERDICTS].map(Path::new));
     // Before the envelope, the log listed what a study added too.
-    if !folder.has(envelope::FILE) {
+    if plan.format < envelope::FORMAT {
         closing.extend([AUDIT, COMPARISON, JUNIT, SUMMARY, SCORECARD].map(Path::new));
     }
     closing.retain(|name| folder.has(name));
@@ -206,7 +213,7 @@ pub(super) fn read_plan(folder: &Folder) -> Result<Plan> {
     };
     let is_placed = |(index, it): (usize, &Mutant)| it.id == index && it.experiment < experiments;
     // An audit of a compiler alone runs nothing.
-    let is_empty = experiments == 0 && !folder.has(envelope::FILE);
+    let is_empty = experiments == 0 && format < envelope::FORMAT;
     if plan.workload.is_some() != is_workload || is_empty {
         return Err(refuse(&"what it runs is missing or incomplete"));
     }

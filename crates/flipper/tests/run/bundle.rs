@@ -40,6 +40,26 @@ impl Lab {
             log += &format!("{body},\"check\":\"{check}\"}}\n");
         }
         self.write(&name, log);
+        self.reseal_envelope(bundle);
+    }
+
+    /// The same for `flipper.json`, if the folder has one.
+    pub fn reseal_envelope(&self, folder: &str) {
+        let Ok(text) = fs::read_to_string(self.path(folder).join("flipper.json")) else {
+            return;
+        };
+        let mut envelope: Value = text.parse().unwrap();
+        envelope.as_object_mut().unwrap().remove("sha256");
+        envelope["files"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|name, hash| {
+                let bytes = fs::read(self.path(folder).join(name));
+                let rehash = |bytes| *hash = hex::encode(Sha256::digest(bytes)).into();
+                bytes.map(rehash).is_ok()
+            });
+        envelope["sha256"] = hex::encode(Sha256::digest(envelope.to_string())).into();
+        self.write(&format!("{folder}/flipper.json"), envelope.to_string());
     }
 
     /// Makes a bundle that of a run which was killed just before it first logged `text`.

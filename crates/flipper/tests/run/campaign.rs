@@ -152,7 +152,7 @@ fn merged_shards_equal_the_whole_and_bad_sets_are_refused() {
     ] {
         lab.flipper(&format!("merge {shards}")).fails(2, &[message]);
     }
-    fs::remove_file(lab.path("1/verdicts.json")).unwrap();
+    lab.kill_before("1", "verdicts.json");
     lab.flipper("merge 0 1 2").fails(2, &["not finished"]);
     lab.flipper("run exp.toml --shard 3/3")
         .fails(2, &["I from 0"]);

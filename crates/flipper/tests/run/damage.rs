@@ -107,7 +107,7 @@ fn every_reader_refuses_an_edited_plan_log_verdict_or_image() {
     ];
     let edit = |file, edit| refused_edit(&lab, &readers, file, edit);
     edit("bundle/plan.json", ["\"cycles\": 5", "\"cycles\": 50"]);
-    edit("bundle/plan.json", ["\"format\": 2", "\"format\": 1"]);
+    edit("bundle/plan.json", ["\"format\": 3", "\"format\": 1"]);
     edit(
         "bundle/verdicts.json",
         ["\"inconclusive\"", "\"no-effect\""],
