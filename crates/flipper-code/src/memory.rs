@@ -1,6 +1,10 @@
-//! Which memory a kernel reads.
+//! Which memory a kernel reads and writes.
 
-use flipper_sass::{Bits, Flow, Word};
+use std::ops::Range;
+
+use flipper_cubin::Kernel;
+use flipper_sass::op::{self, Operand};
+use flipper_sass::{Bits, Flow, Table, Target, Word};
 
 /// Whether it may read local memory: with LDL, through a generic address with LD, or in a function
 /// that lies elsewhere.
@@ -28,4 +32,48 @@ pub fn may_poll(code: &[u8], flow: &Flow) -> bool {
         let is_strong = LOADS.contains(&operation) && !WEAK.contains(&word.get(ORDER));
         in_loop[at.index()] && (is_strong || ATOMICS.contains(&operation))
     })
+}
+
+/// Whether it writes to a CUDA array through a surface, whose handle is no address.
+pub fn writes_surface(target: Target, code: &[u8]) -> bool {
+    let mut names = Word::all(code).filter_map(|(_, word)| op::mnemonic(target, word));
+    names.any(|name| ["SUST", "SUATOM", "SURED"].contains(&name))
+}
+
+/// The bytes of its parameters that a kernel may read, counted from the first parameter. `None` if
+/// it might read any: by an index, through their address, or in code that flipper cannot decode.
+pub fn parameters_read(table: &Table, kernel: &Kernel<'_>) -> Option<Vec<Range<u64>>> {
+    // The launch's shape, the stack and the memory descriptor. The rest of the driver's part of
+    // bank 0 includes the parameters' own address.
+    let harmless = match table.target().sm {
+        ..100 => [0..0x30, 0x208..0x210],
+        _ => [0x2f8..0x300, 0x358..0x380],
+    };
+    let mut read = Vec::new();
+    for (at, word) in Word::all(kernel.code) {
+        let instruction = op::decode(table, word, at).ok()?;
+        if instruction.name == "CALL" && instruction.has("ABS") {
+            return None;
+        }
+        let width = if instruction.has("128") { 16 } else { 8 };
+        for operand in &instruction.operands {
+            let &Operand::Constant {
+                bank: 0,
+                index,
+                offset,
+            } = operand
+            else {
+                continue;
+            };
+            if index.is_some_and(|register| register.index.is_some()) {
+                return None;
+            }
+            match u64::try_from(offset - i64::from(kernel.param_base)) {
+                Ok(start) => read.push(start..start + width),
+                Err(_) if harmless.iter().any(|range| range.contains(&offset)) => {}
+                Err(_) => return None,
+            }
+        }
+    }
+    Some(read)
 }

@@ -4,10 +4,11 @@ use std::alloc::{self, Layout};
 use std::ffi::{CStr, c_char};
 use std::fs::{self, File};
 use std::io::Write;
-use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::{process, ptr};
 
-use crate::file;
 use crate::library::{Outcome, Pointer};
+use crate::{capture, file};
 
 const CONCURRENT_KERNEL: u32 = 10;
 const FLUSH_FORCED: u32 = 1;
@@ -24,6 +25,9 @@ struct Kernel {
     name: *const c_char,
 }
 
+/// The process that CUPTI started in. A forked child has a copy of its records.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
 unsafe extern "C" {
     fn atexit(function: extern "C" fn()) -> i32;
 }
@@ -31,12 +35,24 @@ unsafe extern "C" {
 pub fn start() -> Outcome {
     call!(cuptiActivityRegisterCallbacks(lend as Pointer => Pointer, take as Pointer => Pointer))?;
     call!(cuptiActivityEnable(CONCURRENT_KERNEL => u32))?;
+    OWNER.store(process::id(), Ordering::Relaxed);
+    fs::write(file("running"), "").ok();
     // SAFETY: the driver never unloads this library.
-    unsafe { atexit(flush) };
+    unsafe { atexit(finish) };
     Ok(())
 }
 
-extern "C" fn flush() {
+/// Writes down the launches that have ended. Python's forked workers run no exit handler.
+pub fn flush_ended() {
+    // What it leaves is still there at the end.
+    call!(cuptiActivityFlushAll(0 => u32)).ok();
+}
+
+extern "C" fn finish() {
+    if OWNER.load(Ordering::Relaxed) != process::id() {
+        return;
+    }
+    fs::remove_file(file("running")).ok();
     if let Err(cause) = call!(cuptiActivityFlushAll(FLUSH_FORCED => u32)) {
         fs::write(file("error"), cause).ok();
     }
@@ -69,7 +85,8 @@ extern "C" fn take(_context: Pointer, _stream: u32, buffer: *mut u8, _size: usiz
     kernels
         .and_then(|mut kernels| kernels.write_all(&lines))
         .ok();
-    fs::read("/proc/self/maps")
-        .and_then(|maps| fs::write(file("maps"), maps))
-        .ok();
+    if !capture::is_asked_for() {
+        let maps = fs::read("/proc/self/maps");
+        maps.and_then(|maps| fs::write(file("maps"), maps)).ok();
+    }
 }

@@ -11,8 +11,8 @@ use crate::capture::{self, known};
 use crate::graph::Part;
 use crate::launch::Launch;
 use crate::library::{Handle, Outcome};
-use crate::memory;
 use crate::wire::{Bytes, Event, Home, Request, Span, Wire, send};
+use crate::{memory, tensors};
 
 const REGISTERS: u32 = 4;
 const CARVEOUT: u32 = 9;
@@ -22,6 +22,8 @@ pub struct Link {
     to: BufWriter<UnixStream>,
     /// A wait for the GPU that passed its deadline, and may still go on.
     overdue: Option<Receiver<Outcome>>,
+    /// The process that made the connection.
+    pub process: u32,
 }
 
 /// How flipper has let the program go on.
@@ -37,6 +39,7 @@ impl Link {
             from: BufReader::new(stream.try_clone()?),
             to: BufWriter::new(stream),
             overdue: None,
+            process: std::process::id(),
         })
     }
 
@@ -114,6 +117,8 @@ impl Link {
                     let shared = known().shared.clone();
                     self.reply(memory::locate(&addresses, &shared))
                 }
+                Request::Tensors { allocation } => self.reply(Ok(tensors::within(&allocation))),
+                Request::SeesHostMemory => self.reply(memory::sees_host_memory()),
                 Request::Maps => self.reply(
                     fs::read("/proc/self/maps")
                         .map(Bytes)

@@ -5,11 +5,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::env;
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::os::unix::net::UnixStream;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::{env, process};
 
+use crate::activity;
 use crate::answers::{Link, Resumed};
 use crate::graph::{self, Part};
 use crate::launch::Launch;
@@ -56,11 +57,27 @@ enum Kind {
     ImportMemory,
     ExportMemory,
     Map,
+    /// It waits for the GPU.
+    Wait,
 }
 
 impl Kind {
+    /// Families of calls that each release adds to.
+    fn by_name(name: &str) -> Option<Kind> {
+        match name.strip_prefix("cuStream") {
+            Some(rest) if rest.starts_with("Begin") && rest.contains("apture") => {
+                Some(Kind::BeginStreamCapture)
+            }
+            Some(rest) if rest.starts_with("EndCapture") => Some(Kind::EndStreamCapture),
+            _ if name.contains("Synchronize") || name.starts_with("cuMemcpyDtoH_") => {
+                Some(Kind::Wait)
+            }
+            _ => None,
+        }
+    }
+
     /// By its number in `cupti_driver_cbid.h`.
-    fn of(number: u32) -> Option<Kind> {
+    fn by_number(number: u32) -> Option<Kind> {
         Some(match number {
             307 | 442 => Kind::Launch,
             477 | 478 => Kind::CooperativeLaunch,
@@ -70,8 +87,6 @@ impl Kind {
             561 | 696 => Kind::Update,
             538 | 562 | 563 | 586 | 650 | 692 | 714 => Kind::Alter,
             516 => Kind::DestroyGraph,
-            495 | 496 | 539 | 540 | 720 | 721 => Kind::BeginStreamCapture,
-            497 | 498 => Kind::EndStreamCapture,
             18..=21 | 682 => Kind::LoadModule,
             308 | 309 => Kind::Mark {
                 is_start: number == 308,
@@ -108,10 +123,7 @@ pub struct Known {
 }
 
 /// `None` if flipper has gone. Whoever holds it holds the program still.
-static LINK: LazyLock<Mutex<Option<Link>>> = LazyLock::new(|| {
-    let stream = env::var_os(SOCKET_VARIABLE).and_then(|path| UnixStream::connect(path).ok());
-    Mutex::new(stream.and_then(|it| Link::new(it).ok()))
-});
+static LINK: LazyLock<Mutex<Option<Link>>> = LazyLock::new(|| Mutex::new(connect()));
 
 type Held = MutexGuard<'static, Option<Link>>;
 
@@ -132,6 +144,11 @@ pub fn is_asked_for() -> bool {
 pub fn known() -> MutexGuard<'static, Known> {
     static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn connect() -> Option<Link> {
+    let stream = UnixStream::connect(env::var_os(SOCKET_VARIABLE)?).ok()?;
+    Link::new(stream).ok()
 }
 
 fn hold() -> Held {
@@ -186,6 +203,13 @@ extern "C" fn flipper_mark(is_start: bool) {
 }
 
 fn tell(held: &mut Held, context: Handle, event: &Event, parts: &[Part]) -> Resumed {
+    // A forked worker must not speak on its parent's connection.
+    if held
+        .as_ref()
+        .is_some_and(|link| link.process != process::id())
+    {
+        **held = connect();
+    }
     let resumed = held
         .as_mut()
         .and_then(|it| it.converse(context, event, parts).ok());
@@ -201,7 +225,13 @@ pub unsafe fn called(number: u32, called: &Called) {
     if IS_OWN.replace(true) {
         return;
     }
-    let kind = Kind::of(number);
+    // SAFETY: CUPTI names each call with a C string.
+    let name = || {
+        unsafe { CStr::from_ptr(called.name.as_ref()?) }
+            .to_str()
+            .ok()
+    };
+    let kind = Kind::by_number(number).or_else(|| Kind::by_name(name()?));
     let is_launch = matches!(
         kind,
         Some(Kind::Launch | Kind::CooperativeLaunch | Kind::ExtendedLaunch)
@@ -218,6 +248,7 @@ pub unsafe fn called(number: u32, called: &Called) {
                     &Event::Queued { code: *called.code },
                     &[],
                 );
+                activity::flush_ended();
             }
             // The driver has called itself.
             Some(held) => WATCHING.set(Some(held)),
@@ -311,6 +342,7 @@ unsafe fn leaving(kind: Kind, called: &Called) {
             known.stream_captures = known.stream_captures.saturating_sub(1);
         }
         _ if !worked => {}
+        Kind::Wait => activity::flush_ended(),
         Kind::Instantiate => drop(set_graph(result(), Some(argument(1)))),
         Kind::Update => drop(set_graph(argument(0), Some(argument(1)))),
         Kind::DestroyGraph => drop(set_graph(argument(0), None)),

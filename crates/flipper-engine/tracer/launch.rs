@@ -4,11 +4,13 @@ use std::ffi::{CStr, c_char};
 use std::slice;
 
 use crate::library::{Handle, Outcome};
-use crate::wire::{Bytes, Call, Span};
+use crate::wire::{self, Bytes, Call, Span};
 
 const COOPERATIVE: u32 = 2;
 const CLUSTER: u32 = 4;
 const CARVEOUT: u32 = 14;
+/// Those that a graph's node can have and that bear on how it runs. None starts with 0 or -1 if it is set.
+const OF_NODES: [u32; 10] = [1, COOPERATIVE, CLUSTER, 5, 10, 11, CARVEOUT, 16, 17, 18];
 /// The keys of a launch's `extra` list.
 const END: usize = 0;
 const BUFFER: usize = 1;
@@ -79,6 +81,16 @@ pub struct Launch {
     extra: usize,
 }
 
+impl Attribute {
+    fn describe(&self) -> wire::Attribute {
+        let bytes = self.value.iter().flat_map(|word| word.to_le_bytes());
+        wire::Attribute {
+            id: self.id,
+            value: Bytes(bytes.collect()),
+        }
+    }
+}
+
 impl Launch {
     /// # Safety
     /// `arguments` are those of `cuLaunchKernel`, or of `cuLaunchCooperativeKernel`.
@@ -123,12 +135,12 @@ impl Launch {
         let mut given = Node::default();
         call!(cuGraphKernelNodeGetParams_v2(node => Handle, &raw mut given => *mut Node))?;
         let attribute = |id: u32| {
-            let mut it = Attribute {
+            let mut own = Attribute {
                 id,
                 ..Attribute::default()
             };
-            let asked = call!(cuGraphKernelNodeGetAttribute(node => Handle, id => u32, &raw mut it.value => *mut [u32; 16]));
-            Some(it).filter(|it| asked.is_ok() && it.value[0] != 0)
+            let asked = call!(cuGraphKernelNodeGetAttribute(node => Handle, id => u32, &raw mut own.value => *mut [u32; 16]));
+            (asked.is_ok() && ![0, u32::MAX].contains(&own.value[0])).then_some(own)
         };
         Ok(Launch {
             handle: if given.function == 0 {
@@ -137,10 +149,7 @@ impl Launch {
                 given.function
             },
             shape: given.shape,
-            attributes: [COOPERATIVE, CLUSTER]
-                .into_iter()
-                .filter_map(attribute)
-                .collect(),
+            attributes: OF_NODES.into_iter().filter_map(attribute).collect(),
             parameters: given.parameters,
             extra: given.extra,
         })
@@ -165,7 +174,7 @@ impl Launch {
                 .filter(|it| it[0] != 0),
             cooperative: value(COOPERATIVE).is_some_and(|it| it[0] != 0),
             carveout: value(CARVEOUT).map(|it| it[0]),
-            attributes: self.attributes.iter().map(|it| it.id).collect(),
+            attributes: self.attributes.iter().map(Attribute::describe).collect(),
         })
     }
 

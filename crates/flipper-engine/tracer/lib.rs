@@ -2,8 +2,9 @@
 //! kernels run. Each process writes into the folder `FLIPPER_TRACE`:
 //!
 //! - `PID.kernels`: a line of nanoseconds and the mangled name for each launch;
-//! - `PID.maps`: its memory map;
-//! - `PID.N.cubin`: each module that the driver loaded, unless this is a capture;
+//! - `PID.maps` and `PID.N.cubin`: its memory map and each module, unless this is a capture;
+//! - `PID.cupti`: the copy of CUPTI that it tried last, and `PID.notice`: the ones that failed before;
+//! - `PID.running`: an empty file, until it ends in the ordinary way;
 //! - `PID.error`: why there is no trace.
 //!
 //! In a capture it also holds the program still at launches, and shows them to flipper: see `wire`.
@@ -14,9 +15,11 @@ mod library;
 mod activity;
 mod answers;
 mod capture;
+mod cupti;
 mod graph;
 mod launch;
 mod memory;
+mod tensors;
 mod wire;
 
 use std::path::PathBuf;
@@ -55,16 +58,20 @@ fn file(ending: &str) -> PathBuf {
 /// The driver calls this once, in `cuInit`.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> i32 {
-    if let Err(cause) = start() {
+    if let Err(cause) = cupti::start(subscribe) {
         fs::write(file("error"), cause).ok();
     }
     1
 }
 
-fn start() -> Outcome {
-    library::cupti().ok_or("CUPTI was not found; put libcupti.so on LD_LIBRARY_PATH")?;
+fn subscribe() -> Outcome {
     let subscriber =
         fetch!(Handle, cuptiSubscribe(heard as Pointer => Pointer, ptr::null_mut() => Pointer))?;
+    // The driver has room for one subscriber, which the next copy of CUPTI will need.
+    listen(subscriber).inspect_err(|_| drop(call!(cuptiUnsubscribe(subscriber => Handle))))
+}
+
+fn listen(subscriber: Handle) -> Outcome {
     let enable = |event| call!(cuptiEnableCallback(1 => u32, subscriber => Handle, RESOURCE_DOMAIN => u32, event => u32));
     enable(MODULE_LOADED)?;
     if capture::is_asked_for() {

@@ -1,49 +1,95 @@
-//! Calling the driver and CUPTI, which are found when the program runs.
+//! Calls to the driver and to CUPTI, which are found when the program runs.
 
-use std::env;
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::wire::CUPTI_VARIABLE;
-
-const RTLD_NOW: i32 = 2;
+pub const RTLD_NOW: i32 = 2;
+/// Opens only a library that the program has loaded.
+pub const RTLD_NOLOAD: i32 = 4;
 
 pub type Pointer = *mut c_void;
-/// One of the driver's or CUPTI's.
+/// One of the driver's, CUPTI's or the loader's.
 pub type Handle = usize;
 pub type Outcome<T = ()> = Result<T, String>;
+
+/// The copy of CUPTI that calls go to, or 0.
+static CUPTI: AtomicUsize = AtomicUsize::new(0);
 
 unsafe extern "C" {
     fn dlopen(name: *const c_char, flags: i32) -> Pointer;
     fn dlsym(library: Pointer, name: *const c_char) -> Pointer;
+    fn dlerror() -> *const c_char;
+    fn dladdr(address: Pointer, found: *mut [*const c_char; 4]) -> i32;
 }
 
-fn open(name: &CStr) -> Option<Handle> {
-    // SAFETY: the name ends in a zero byte.
-    Some(unsafe { dlopen(name.as_ptr(), RTLD_NOW) } as Handle).filter(|&it| it != 0)
+/// # Safety
+/// `text` is null or a C string.
+pub unsafe fn string(text: *const c_char) -> Option<String> {
+    // SAFETY: the caller's.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into())
 }
 
-pub fn cupti() -> Option<Handle> {
-    static CUPTI: OnceLock<Option<Handle>> = OnceLock::new();
-    *CUPTI.get_or_init(|| {
-        let given = env::var_os(CUPTI_VARIABLE).and_then(|it| CString::new(it.into_vec()).ok());
-        let names = [c"libcupti.so.13", c"libcupti.so.12", c"libcupti.so"];
-        names.into_iter().chain(given.as_deref()).find_map(open)
-    })
+pub fn open(name: &CStr, flags: i32) -> Outcome<Handle> {
+    // SAFETY: the name is a C string, and so is the loader's message.
+    unsafe {
+        match dlopen(name.as_ptr(), flags) as Handle {
+            0 => Err(string(dlerror()).unwrap_or_default()),
+            library => Ok(library),
+        }
+    }
 }
 
-/// A function of the driver or of CUPTI, by its name with a zero byte, or else null.
+/// The address of a library's symbol, or null. `name` ends in a zero byte.
+pub fn symbol(library: Handle, name: &str) -> Pointer {
+    match library {
+        0 => std::ptr::null_mut(),
+        // SAFETY: the handle is from `dlopen`, and the name is a C string.
+        _ => unsafe { dlsym(library as Pointer, name.as_ptr().cast()) },
+    }
+}
+
+/// The file that a symbol comes from.
+pub fn file_of(symbol: Pointer) -> Option<String> {
+    let mut found = [std::ptr::null(); 4];
+    // SAFETY: a `Dl_info` is four pointers, of which the first is the file's name or stays null.
+    unsafe {
+        dladdr(symbol, &mut found);
+        string(found[0])
+    }
+}
+
+pub fn use_cupti(library: Handle) {
+    CUPTI.store(library, Ordering::Relaxed);
+}
+
+/// A function of the driver or of CUPTI, or null. `name` ends in a zero byte.
 pub fn function(name: &str) -> Pointer {
-    static DRIVER: OnceLock<Option<Handle>> = OnceLock::new();
+    static DRIVER: OnceLock<Handle> = OnceLock::new();
     let library = match name.starts_with("cupti") {
-        true => cupti(),
-        false => *DRIVER.get_or_init(|| open(c"libcuda.so.1")),
+        true => CUPTI.load(Ordering::Relaxed),
+        false => *DRIVER.get_or_init(|| open(c"libcuda.so.1", RTLD_NOW).unwrap_or(0)),
     };
-    // SAFETY: the handle is from `dlopen`, and the name ends in a zero byte.
-    library.map_or(std::ptr::null_mut(), |it| unsafe {
-        dlsym(it as Pointer, name.as_ptr().cast())
-    })
+    symbol(library, name)
+}
+
+/// Says that a call failed, with the library's own name for the error if it has one.
+pub fn failure(call: &str, code: u32) -> String {
+    type Naming = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
+    let naming = function(match call.starts_with("cupti") {
+        true => "cuptiGetResultString\0",
+        false => "cuGetErrorName\0",
+    });
+    let mut name = std::ptr::null();
+    // SAFETY: both functions have this type, and give a static C string or null.
+    let name = unsafe {
+        if let Some(naming) = std::mem::transmute::<Pointer, Option<Naming>>(naming) {
+            naming(code, &mut name);
+        }
+        string(name)
+    };
+    let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+    format!("{call} returned error {code}{name}")
 }
 
 /// Makes a call. The types must be those of the header, and each pointer valid for what it is used for.
@@ -58,7 +104,7 @@ macro_rules! call {
         #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe)]
         match function.map(|function| unsafe { function($($argument),*) }) {
             Some(0) => Ok(()),
-            Some(code) => Err(format!("{name} returned error {code}")),
+            Some(code) => Err($crate::library::failure(name, code)),
             None => Err(format!("there is no {name}")),
         }
     }};

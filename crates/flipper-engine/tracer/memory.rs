@@ -6,6 +6,13 @@ use crate::wire::{Allocation, Bytes, Sharer, Span};
 /// A pointer's kind of memory, whether it is managed, its GPU, and the addresses reserved with it.
 const ATTRIBUTES: [u32; 5] = [2, 8, 9, 11, 12];
 const HOST_MEMORY: u64 = 1;
+const PAGEABLE_MEMORY_ACCESS: u32 = 88;
+
+pub fn sees_host_memory() -> Outcome<bool> {
+    let device = fetch!(u32, cuCtxGetDevice())?;
+    let access = fetch!(u32, cuDeviceGetAttribute(PAGEABLE_MEMORY_ACCESS => u32, device => u32))?;
+    Ok(access != 0)
+}
 
 pub fn read(span: &Span) -> Outcome<Bytes> {
     let mut bytes = vec![0; span.length as usize];

@@ -7,8 +7,10 @@ use std::io::{self, Read, Write};
 
 /// The variable that holds the path of flipper's socket.
 pub const SOCKET_VARIABLE: &str = "FLIPPER_CAPTURE";
-/// The variable that holds the path of CUPTI, in case the loader does not find it.
+/// The variable in which the user names the copy of CUPTI to try first,
 pub const CUPTI_VARIABLE: &str = "FLIPPER_CUPTI";
+/// and the one in which flipper lists those that it has found.
+pub const FOUND_CUPTI_VARIABLE: &str = "FLIPPER_FOUND_CUPTI";
 
 /// The tracer is built without other crates, so without serde.
 pub trait Wire: Sized {
@@ -76,8 +78,14 @@ structs! {
         cluster: Option<[u32; 3]>,
         cooperative: bool,
         carveout: Option<u32>,
-        /// Every attribute that it set, by its number in `cuda.h`.
-        attributes: Vec<u32>,
+        /// Every attribute that it set, those above too.
+        attributes: Vec<Attribute>,
+    }
+
+    struct Attribute {
+        /// Its number in `cuda.h`.
+        id: u32,
+        value: Bytes,
     }
 
     /// What tells which module a kernel is from.
@@ -147,6 +155,10 @@ enums! {
         Variable { step: u32, name: String },
         /// `Vec<Allocation>`, for those addresses that the driver knows.
         Locate { addresses: Vec<u64> },
+        /// `Vec<Span>`: the blocks of an allocation that PyTorch's allocator has handed out.
+        Tensors { allocation: Span },
+        /// `bool`: whether kernels can use ordinary host memory, which the driver does not know.
+        SeesHostMemory,
         /// [`Bytes`]: the text of `/proc/self/maps`.
         Maps,
         /// [`Bytes`].
@@ -205,17 +217,17 @@ macro_rules! sent_as {
 }
 
 sent_as! {
-    u32 => u64, |&it| it.into(), |it| it as u32;
-    bool => u64, |&it| it.into(), |it| it != 0;
+    u32 => u64, |&value| value.into(), |value| value as u32;
+    bool => u64, |&value| value.into(), |value| value != 0;
     () => u64, |()| 0, drop;
-    String => Bytes, |it| Bytes(it.clone().into()), |it| String::from_utf8_lossy(&it.0).into();
-    [u32; 3] => Vec<u32>, |it| it.to_vec(), |it| it.try_into().unwrap_or_default();
+    String => Bytes, |text| Bytes(text.clone().into()), |bytes| String::from_utf8_lossy(&bytes.0).into();
+    [u32; 3] => Vec<u32>, |sizes| sizes.to_vec(), |sizes| sizes.try_into().unwrap_or_default();
 }
 
 impl<T: Wire> Wire for Vec<T> {
     fn put(&self, out: &mut dyn Write) -> io::Result<()> {
         (self.len() as u64).put(out)?;
-        self.iter().try_for_each(|it| it.put(out))
+        self.iter().try_for_each(|item| item.put(out))
     }
 
     fn get(from: &mut dyn Read) -> io::Result<Vec<T>> {
@@ -226,7 +238,7 @@ impl<T: Wire> Wire for Vec<T> {
 impl<T: Wire> Wire for Option<T> {
     fn put(&self, out: &mut dyn Write) -> io::Result<()> {
         self.is_some().put(out)?;
-        self.iter().try_for_each(|it| it.put(out))
+        self.iter().try_for_each(|item| item.put(out))
     }
 
     fn get(from: &mut dyn Read) -> io::Result<Option<T>> {

@@ -14,6 +14,7 @@ const NVIDIA_VENDOR: &str = "0x10de";
 const GPU_CLASS: &str = "0x03";
 /// Where Windows puts its NVIDIA driver's loader.
 pub const WSL_LOADER: &str = "usr/lib/wsl/lib/libcuda.so.1";
+const JETSON_GPU: &str = "dev/nvgpu/igpu0";
 const MODULE_VERSION: &str = "proc/driver/nvidia/version";
 /// Of each file. The whole of `/proc/cpuinfo` is slow to make on a machine with many cores.
 const BYTES_READ: u64 = 2048;
@@ -72,6 +73,18 @@ impl Host {
             cpu: of_cpu("model name").or_else(arm_cpu),
             platform: platform(),
         }
+    }
+
+    /// Why CUPTI must not be started. On a Jetson it can crash a program that may not profile.
+    pub fn profiling_obstacle() -> Option<String> {
+        use rustix::fs::{Access, access};
+        let node = path(JETSON_GPU).join("prof");
+        let denied = access(node, Access::READ_OK | Access::WRITE_OK).err();
+        let denied = denied.filter(|_| path(JETSON_GPU).exists())?;
+        Some(format!(
+            "a capture on a Jetson needs /{JETSON_GPU}/prof, which cannot be used: {denied}. Run \
+             flipper as root, or join the group that owns that file"
+        ))
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::scene::placement::{Granted, Wish};
 use crate::{Details, Device, Extras, Inputs, Job, Load, Scene, Snapshot, Stop, Telemetry};
 
 /// Why the GPU cannot be used. None of these is a mutant's doing.
@@ -27,6 +27,9 @@ pub enum Error {
     /// The driver, the hardware or the worker failed.
     #[error("{0}")]
     Failed(String),
+    /// A recorded launch cannot have its memory as it had it in its program. Others still may.
+    #[error("{0}")]
+    Unplaced(String),
     /// Something else sent the worker this signal. The next call has a new worker, in which the
     /// code and the scratch word may have other addresses.
     #[error("the worker was killed from outside, by signal {0}")]
@@ -42,8 +45,7 @@ pub enum Request<'a> {
         number: u32,
         /// Whether to make dependent launches, if that is decided.
         dependent: Option<bool>,
-        /// The addresses to keep for scenes.
-        reserve: Vec<Range<u64>>,
+        wish: Wish,
     },
     Prepare(Cow<'a, Job>, Cow<'a, [Inputs]>, Option<Scene>),
     Load {
@@ -58,8 +60,7 @@ pub enum Request<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    /// With those of the addresses that it could keep.
-    Opened(Box<Device>, Vec<Range<u64>>),
+    Opened(Box<Device>, Granted),
     /// The GPU is there, but a dependent launch failed, perhaps for good in this process.
     NeedsPlain,
     Prepared {

@@ -3,6 +3,9 @@
 //! It can be far larger than what the launch writes, so it never crosses the bus. After each launch
 //! one kernel restores it, copies the outputs into the job's buffers, and counts all other changes.
 
+pub mod placement;
+
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,8 +15,6 @@ use crate::arena::{GUARD, WORD_BYTES};
 use crate::driver::{Driver, Failure, Function};
 use crate::support::Support;
 
-/// Addresses are asked for in aligned multiples of this, as the driver may ignore a wish for less.
-pub const RESERVATION_BYTES: u64 = 32 << 20;
 /// How much one block of the sweeping kernel takes.
 const PIECE_BYTES: u64 = 16 << 10;
 
@@ -31,6 +32,10 @@ pub struct Scene {
     pub strays: usize,
     /// The addresses of the scenes that may follow, so that one worker can serve them all.
     pub neighbours: Vec<Range<u64>>,
+    /// Addresses that the launch has and was not seen to need. It must fault if it goes there.
+    pub absent: Vec<u64>,
+    /// Further attributes of the launch, by their numbers in `cuda.h`. None holds a pointer.
+    pub attributes: BTreeMap<u32, Vec<u8>>,
     /// Whether all blocks must run at once.
     pub cooperative: bool,
     /// The preferred share of shared memory in a multiprocessor's cache, in percent.
@@ -51,19 +56,6 @@ impl Region {
     /// Its addresses.
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.bytes.len() as u64
-    }
-}
-
-impl Scene {
-    /// The addresses that a worker must have kept free for it.
-    pub(crate) fn needed(&self) -> Vec<Range<u64>> {
-        cover(self.regions.iter().map(Region::range), RESERVATION_BYTES)
-    }
-
-    /// Those, and its neighbours'.
-    pub(crate) fn wanted(&self) -> Vec<Range<u64>> {
-        let all = self.needed().into_iter().chain(self.neighbours.clone());
-        cover(all, RESERVATION_BYTES)
     }
 }
 
@@ -107,24 +99,23 @@ impl Stage {
     ) -> Result<Stage, Failure> {
         let ranges = scene.regions.iter().map(Region::range);
         let mapped = cover(ranges, driver.granularity()?);
-        for range in &mapped {
-            driver.map(range)?;
-            driver.fill(range, GUARD)?;
-        }
+        let parts = Vec::from_iter(mapped.iter().flat_map(|range| driver.parts(range)));
+        mapped.iter().try_for_each(|range| driver.map(range))?;
+        parts.iter().try_for_each(|part| driver.fill(part, GUARD))?;
         for region in scene.regions.iter() {
-            driver.upload(region.address, &region.bytes)?;
+            upload(driver, region.address, &region.bytes)?;
         }
         let mut windows = Vec::new();
         for &(index, address) in &scene.windows {
             let (kept, initial) = buffer(index);
-            driver.upload(address, initial)?;
+            upload(driver, address, initial)?;
             windows.push((address..address + initial.len() as u64, kept));
         }
         let bytes: u64 = mapped.iter().map(|it| it.end - it.start).sum();
         let most_pieces = (bytes / PIECE_BYTES) as usize + mapped.len() + 2 * windows.len() + 1;
         let pristine = driver.allocate(bytes as usize + most_pieces * size_of::<Piece>())?;
         let mut copy = pristine;
-        for range in &mapped {
+        for range in &parts {
             driver.queue_copy(copy, range.start, (range.end - range.start) as usize)?;
             copy += range.end - range.start;
         }
@@ -162,6 +153,14 @@ impl Stage {
         driver.free(self.pristine)?;
         self.mapped.iter().try_for_each(|range| driver.unmap(range))
     }
+}
+
+fn upload(driver: &Driver, address: u64, bytes: &[u8]) -> Result<(), Failure> {
+    let offset = |at: u64| (at - address) as usize;
+    for part in driver.parts(&(address..address + bytes.len() as u64)) {
+        driver.upload(part.start, &bytes[offset(part.start)..offset(part.end)])?;
+    }
+    Ok(())
 }
 
 /// As in `support.cu`: its address, its pristine copy's, where it is kept or 0, and its words.

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufReader, ErrorKind, Read};
-use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
@@ -15,6 +14,7 @@ use rustix::process::Signal;
 use wait_timeout::ChildExt;
 
 use crate::protocol::{Reply, Request, receive, send};
+use crate::scene::placement::{Granted, Wish};
 use crate::{
     Details, Device, Error, Extras, Inputs, Job, Launch, Load, Loaded, Patch, Scene, Snapshot,
     Stop, StopKind, Telemetry,
@@ -28,8 +28,8 @@ const EXIT_DEADLINE: Duration = Duration::from_secs(20);
 const GLANCE: Duration = Duration::from_millis(100);
 /// Set to 1, it rules out dependent launches.
 const PLAIN_VARIABLE: &str = "FLIPPER_PLAIN_LAUNCH";
-/// So many new workers may fail to get the addresses of a scene. Each lies elsewhere in memory.
-const RESERVING_ATTEMPTS: usize = 4;
+/// So many new workers may fail to get the addresses of a scene. On most machines each lies elsewhere.
+const PLACING_ATTEMPTS: usize = 4;
 /// The signals that no crash gives.
 const FROM_OUTSIDE: [Signal; 5] = [
     Signal::KILL,
@@ -48,6 +48,10 @@ pub struct Gpu {
     job: Option<Job>,
     inputs: Vec<Inputs>,
     scene: Option<Scene>,
+    /// Whether a worker has had this scene.
+    is_placed: bool,
+    /// Whether every attempt at some scene has failed, so that new workers seem to lie alike.
+    retries_are_futile: bool,
     overlap: bool,
     worker: Option<Worker>,
     cancelled: Arc<AtomicBool>,
@@ -69,8 +73,7 @@ struct Worker {
     /// The scratch word's address, once the worker has the job.
     scratch: Option<u64>,
     last_buffers: Arc<Snapshot>,
-    /// The addresses that it has kept for scenes.
-    reserved: Vec<Range<u64>>,
+    granted: Granted,
 }
 
 impl Gpu {
@@ -91,7 +94,7 @@ impl Gpu {
                 command,
                 number,
                 plain.then_some(false),
-                Vec::new(),
+                Wish::default(),
                 &cancelled,
             )
         };
@@ -102,6 +105,8 @@ impl Gpu {
             job: None,
             inputs: Vec::new(),
             scene: None,
+            is_placed: false,
+            retries_are_futile: false,
             overlap: false,
             worker: Some(worker),
             cancelled,
@@ -146,7 +151,7 @@ impl Gpu {
     /// Sets the job, with other inputs that [`Extras::inputs`] can choose.
     pub fn prepare_with(&mut self, job: Job, inputs: Vec<Inputs>) {
         (self.job, self.inputs, self.overlap) = (Some(job), inputs, false);
-        self.scene = None;
+        (self.scene, self.is_placed) = (None, false);
         if let Some(worker) = &mut self.worker {
             worker.scratch = None;
         }
@@ -166,10 +171,10 @@ impl Gpu {
 
     /// The address of the bytes that instrumented code may write. It can change after a [`Stop`].
     pub fn scratch(&mut self) -> Result<u64, Error> {
-        if let Some(scratch) = self.worker()?.scratch {
+        if let Some(scratch) = self.worker.as_ref().and_then(|worker| worker.scratch) {
             return Ok(scratch);
         }
-        self.reserve()?;
+        self.place()?;
         let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
@@ -181,6 +186,7 @@ impl Gpu {
         else {
             return Err(out_of_order());
         };
+        self.is_placed = true;
         Ok(*self.worker.insert(worker).scratch.insert(scratch))
     }
 
@@ -202,7 +208,13 @@ impl Gpu {
         extras: &Extras,
         mut each: impl FnMut(Loaded, Details),
     ) -> Result<Option<Stop>, Error> {
-        self.scratch()?;
+        match self.scratch() {
+            // Later it would be blamed on a mutant.
+            Err(Error::Unplaced(cause)) if !self.is_placed => {
+                return Ok(Some(Stop::new(StopKind::Rejected, cause)));
+            }
+            prepared => prepared?,
+        };
         let (Some(mut worker), Some(job)) = (self.worker.take(), &self.job) else {
             return Err(out_of_order());
         };
@@ -247,25 +259,29 @@ impl Gpu {
         }
     }
 
-    /// Replaces the worker until one has the addresses of the scene, if there is a scene.
-    fn reserve(&mut self) -> Result<(), Error> {
-        let needed = self.scene.as_ref().map(Scene::needed).unwrap_or_default();
-        for _ in 0..=RESERVING_ATTEMPTS {
+    /// Gets a worker, which has the addresses of the scene if there is a scene.
+    fn place(&mut self) -> Result<(), Error> {
+        let Some(scene) = self.scene.clone() else {
+            return self.worker().map(drop);
+        };
+        let attempts = if self.retries_are_futile {
+            1
+        } else {
+            PLACING_ATTEMPTS
+        };
+        for _ in 0..attempts + usize::from(self.worker.is_some()) {
             let worker = self.worker()?;
-            let holds = |all: &Range<u64>, part: &Range<u64>| {
-                all.start <= part.start && part.end <= all.end
-            };
-            if needed
-                .iter()
-                .all(|part| worker.reserved.iter().any(|all| holds(all, part)))
-            {
+            if worker.granted.suits(&scene) {
                 return Ok(());
             }
             worker.stop()?;
             self.worker = None;
         }
-        Err(Error::Failed(format!(
-            "the driver does not grant the addresses that the launch was recorded at, {needed:x?}"
+        self.retries_are_futile = true;
+        Err(Error::Unplaced(format!(
+            "the driver does not grant the addresses that it was recorded at, from {:#x}; if it \
+             was captured on another machine, capture it on this one",
+            scene.regions.first().map_or(0, |region| region.address)
         )))
     }
 
@@ -280,12 +296,12 @@ impl Gpu {
             Some(worker) => worker,
             None => {
                 let dependent = self.device.dependent_launch;
-                let reserve = self.scene.as_ref().map(Scene::wanted).unwrap_or_default();
+                let wish = self.scene.as_ref().map(Wish::of).unwrap_or_default();
                 let (worker, device) = Worker::start(
                     self.command,
                     self.device.number,
                     dependent,
-                    reserve,
+                    wish,
                     &self.cancelled,
                 )?;
                 if device != self.device {
@@ -332,7 +348,7 @@ impl Worker {
         program: fn() -> Command,
         number: u32,
         dependent: Option<bool>,
-        reserve: Vec<Range<u64>>,
+        wish: Wish,
         cancelled: &Arc<AtomicBool>,
     ) -> Result<(Worker, Device), Error> {
         let failed = |error| Error::Failed(format!("cannot start the worker: {error}"));
@@ -364,20 +380,20 @@ impl Worker {
             frame: Vec::new(),
             scratch: None,
             last_buffers: Arc::default(),
-            reserved: Vec::new(),
+            granted: Granted::default(),
         };
         match worker.ask(&Request::Open {
             number,
             dependent,
-            reserve: reserve.clone(),
+            wish: wish.clone(),
         })? {
-            Reply::Opened(device, reserved) => {
-                worker.reserved = reserved;
+            Reply::Opened(device, granted) => {
+                worker.granted = granted;
                 Ok((worker, *device))
             }
             Reply::NeedsPlain if dependent.is_none() => {
                 worker.stop()?;
-                Worker::start(program, number, Some(false), reserve, cancelled)
+                Worker::start(program, number, Some(false), wish, cancelled)
             }
             _ => Err(out_of_order()),
         }

@@ -1,7 +1,6 @@
 //! The worker process: the only one that starts CUDA.
 
 use std::io::{self, BufReader};
-use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
@@ -11,10 +10,12 @@ use crate::compiler::compile;
 use crate::driver::{Driver, Failure};
 use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
-use crate::scene::RESERVATION_BYTES;
+use crate::scene::placement::{self, Granted, Wish};
 use crate::series::Series;
 use crate::support::{FIRST_TO_START_EARLY, Support};
 use crate::{Device, Error, Telemetry};
+
+const OUT_OF_MEMORY: i32 = 2;
 
 struct Worker {
     driver: Driver,
@@ -32,13 +33,13 @@ pub fn serve() -> io::Result<()> {
     let Request::Open {
         number,
         dependent,
-        mut reserve,
+        wish,
     } = receive(&mut reader, &mut frame)?
     else {
         return Err(io::Error::other("the first request must open a GPU"));
     };
-    let mut worker = match Worker::open(number, dependent.unwrap_or(true), &mut reserve) {
-        Ok(worker) => worker,
+    let (mut worker, granted) = match Worker::open(number, dependent.unwrap_or(true), wish) {
+        Ok(opened) => opened,
         Err(error) => return send(&stream, &[Reply::Error(error)]),
     };
     if dependent.is_none() && !worker.support.can_settle(&worker.driver) {
@@ -46,7 +47,7 @@ pub fn serve() -> io::Result<()> {
     }
     send(
         &stream,
-        &[Reply::Opened(worker.device.clone().into(), reserve)],
+        &[Reply::Opened(worker.device.clone().into(), granted)],
     )?;
     loop {
         match worker.answer(receive(&mut reader, &mut frame)?, &stream) {
@@ -57,21 +58,19 @@ pub fn serve() -> io::Result<()> {
 }
 
 impl Worker {
-    /// It leaves in `reserve` the addresses that it was granted.
-    fn open(number: u32, dependent: bool, reserve: &mut Vec<Range<u64>>) -> Result<Worker, Error> {
+    fn open(number: u32, dependent: bool, wish: Wish) -> Result<(Worker, Granted), Error> {
         let driver = Driver::open()?;
         let mut device = Device::open(&driver, number)?;
-        for range in std::mem::take(reserve) {
-            reserve.extend(driver.reserve(&range, RESERVATION_BYTES)?.then_some(range));
-        }
+        let granted = wish.obtain(&driver)?;
         device.dependent_launch = Some(dependent && device.sm >= FIRST_TO_START_EARLY);
         let support = Support::new(&driver, &device)?;
-        Ok(Worker {
+        let worker = Worker {
             driver,
             device,
             support,
             launcher: None,
-        })
+        };
+        Ok((worker, granted))
     }
 
     /// An `Err` is the worker's last reply.
@@ -92,7 +91,19 @@ impl Worker {
                     }
                     Ok(launcher)
                 });
-                let launcher = launcher.map_err(|failure: Failure| Reply::Error(failure.into()))?;
+                let launcher = launcher.map_err(|failure: Failure| match &scene {
+                    Some(_) if failure.code == OUT_OF_MEMORY => {
+                        Error::Unplaced("the GPU has too little free memory for it".into())
+                    }
+                    _ => failure.into(),
+                });
+                let launcher = launcher.map_err(Reply::Error)?;
+                let absent = scene.map(|scene| scene.absent).unwrap_or_default();
+                if let Some(address) = placement::first_in_use(&self.driver, &absent) {
+                    return Err(Reply::Error(Error::Unplaced(format!(
+                        "it has a pointer to {address:#x}, where flipper has memory of its own"
+                    ))));
+                }
                 Ok(Reply::Prepared {
                     scratch: slot.insert(launcher).scratch(),
                 })

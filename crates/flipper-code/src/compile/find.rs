@@ -116,26 +116,30 @@ pub fn compiler(tools: &[Tool], target: Option<Target>) -> Result<Compiler, Stri
     ))
 }
 
-/// CUPTI, for a `program` whose loader does not find it: among that Python's packages if it is one,
-/// or in a toolkit.
-pub fn cupti(program: &str) -> Option<PathBuf> {
-    let is_python = Path::new(program)
-        .file_name()
-        .is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
-    let own = iter::once_with(|| {
-        if is_python {
-            packages_of(program.into())
-        } else {
-            Vec::new()
-        }
-    });
-    let roots = own
-        .flatten()
-        .chain(toolkits())
-        .chain(iter::once_with(python_packages).flatten());
-    let folders =
-        roots.flat_map(|root| ["lib", "lib64", "extras/CUPTI/lib64"].map(|it| root.join(it)));
-    files(folders, &["libcupti.so.13", "libcupti.so.12"]).next()
+/// Every copy of CUPTI for a `program` whose loader finds none that works: among that Python's packages
+/// if it is one, in a toolkit, and among the packages of the other Pythons.
+pub fn cupti(program: &str) -> Vec<PathBuf> {
+    const NAMES: [&str; 3] = ["libcupti.so.13", "libcupti.so.12", "libcupti.so"];
+    // The last two are Triton's.
+    const INSIDE: [&str; 5] = [
+        "lib",
+        "lib64",
+        "extras/CUPTI/lib64",
+        "lib/cupti-blackwell",
+        "lib/cupti",
+    ];
+    let name = Path::new(program).file_name().unwrap_or_default();
+    let mut roots = match name.as_encoded_bytes().starts_with(b"python") {
+        true => packages_of(program.into()),
+        false => Vec::new(),
+    };
+    roots.extend(toolkits().into_iter().chain(python_packages()));
+    let folders = roots
+        .into_iter()
+        .flat_map(|root| INSIDE.map(|folder| root.join(folder)));
+    let mut seen = BTreeSet::new();
+    let is_new = |path: &PathBuf| seen.insert(path.canonicalize().ok());
+    files(folders, &NAMES).filter(is_new).collect()
 }
 
 /// The absolute paths in an environment variable.

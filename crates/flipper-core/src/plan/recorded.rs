@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Subject;
 use crate::buffer::Difference;
-use crate::recording::{self, Replayed, Writes};
+use crate::recording::{self, Omission, Replayed, Writes};
 use crate::spec::Place;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct Recorded {
     pub writes: Writes,
     /// What the capture found when it replayed it.
     pub replayed: Option<Replayed>,
+    /// The attributes of the launch that a replay leaves out, in words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
     /// Whether the bundle may hold the program's data.
     pub keeps_data: bool,
 }
@@ -66,28 +69,44 @@ impl Subject {
         scene.windows = self.windows().collect();
         scene.strays = self.strays()?;
         scene.neighbours = self.neighbours.to_vec();
+        scene.absent = launch.omitted.iter().map(Omission::address).collect();
+        scene.attributes = launch.replayed_attributes();
         (scene.cooperative, scene.carveout) = (launch.cooperative, launch.carveout);
         Some(scene)
     }
 
     pub(super) fn describe_recording(&self) -> Option<Recorded> {
-        self.recording().map(|it| Recorded {
-            sha256: it.sha256.clone(),
-            share: it.launch.share,
-            writes: it.launch.writes,
-            replayed: it.launch.replayed.clone(),
+        self.recording().map(|recording| Recorded {
+            sha256: recording.sha256.clone(),
+            share: recording.launch.share,
+            writes: recording.launch.writes,
+            replayed: recording.launch.replayed.clone(),
+            left_out: recording.launch.attributes_left_out(),
             keeps_data: self.keeps_data,
         })
     }
 }
 
-/// Tells each subject the addresses of all that were recorded.
+/// Tells each subject the addresses of all that were recorded, and of what lay just beyond. Reserving
+/// those too keeps flipper's own memory away from there.
 pub fn introduce(subjects: &mut [Subject]) {
-    let recordings = subjects.iter().filter_map(Subject::recording);
-    let regions = recordings.flat_map(|it| &it.launch.regions);
-    let all: Arc<[Range<u64>]> =
-        flipper_gpu::cover(regions.map(recording::Region::range), 1).into();
-    subjects
-        .iter_mut()
-        .for_each(|it| it.neighbours = all.clone());
+    let mut ranges = Vec::new();
+    for recording in subjects.iter().filter_map(Subject::recording) {
+        ranges.extend(
+            recording
+                .launch
+                .regions
+                .iter()
+                .map(recording::Region::range),
+        );
+        for omission in &recording.launch.omitted {
+            if let Omission::Beyond { address } = *omission {
+                ranges.push(address..address + 1);
+            }
+        }
+    }
+    let all: Arc<[Range<u64>]> = flipper_gpu::cover(ranges, 1).into();
+    for subject in subjects {
+        subject.neighbours = all.clone();
+    }
 }

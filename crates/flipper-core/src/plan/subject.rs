@@ -332,10 +332,11 @@ fn check_arguments(spec: &Spec, kernel: &Kernel<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The largest block whose threads can have so many registers. They are given out to whole warps,
-/// eight a thread at a time.
+/// The largest block whose threads can have so many registers. Each quarter of a multiprocessor gives
+/// its own out to whole warps, eight a thread at a time, and must have room for a quarter of the warps.
 fn most_threads(registers: u32) -> u32 {
-    REGISTERS_PER_BLOCK / registers.clamp(1, 256).next_multiple_of(8) / 32 * 32
+    let per_warp = 32 * registers.clamp(1, 256).next_multiple_of(8);
+    REGISTERS_PER_BLOCK / 4 / per_warp * 4 * 32
 }
 
 fn check_shape(spec: &Spec, grid: [u32; 3], kernel: &Kernel<'_>, sm: u16) -> Result<()> {
@@ -386,4 +387,17 @@ fn check_shape(spec: &Spec, grid: [u32; 3], kernel: &Kernel<'_>, sm: u16) -> Res
         _ => return Ok(()),
     };
     Err(spec.source.error(span, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::most_threads;
+
+    /// As `cudaOccMaxBlocksPerSMRegsLimit` of `cuda_occupancy.h` has it.
+    #[test]
+    fn registers_are_shared_out_among_four_warps_at_a_time() {
+        let most_registers = |threads| (1..=255).rfind(|&count| most_threads(count) >= threads);
+        let limits = [256, 288, 384, 416, 1024].map(most_registers);
+        assert_eq!(limits, [255, 168, 168, 128, 64].map(Some));
+    }
 }

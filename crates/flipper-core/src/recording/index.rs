@@ -21,6 +21,9 @@ pub struct Index {
     pub finished: bool,
     /// Whether only the parts that the program marked were recorded.
     pub marked: bool,
+    /// Whether a process ended so abruptly that its last launches are missing from the shares of time.
+    #[serde(default)]
+    pub cut_short: bool,
     /// The name and architecture of the GPU that the launches were replayed on.
     pub gpu: Option<String>,
     /// The size of its pages and cubins.
@@ -50,6 +53,9 @@ pub struct Entry {
     pub launches: Option<u64>,
     pub share: Option<f64>,
     pub barriers: Option<Barriers>,
+    /// The attributes of the launch that a replay leaves out, in words.
+    #[serde(default)]
+    pub left_out: Vec<String>,
 }
 
 /// A kernel's convergence barriers, each counted by its `BSSY`.

@@ -1,5 +1,6 @@
 //! One recorded launch: `launches/NAME.json`.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,6 +32,9 @@ pub struct Launch {
     pub carveout: Option<u32>,
     /// Every launch attribute that the program set, by its number in `cuda.h`.
     pub attributes: Vec<u32>,
+    /// The values, in hex, of those that a replay passes on as they are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attribute_values: BTreeMap<u32, String>,
     /// The bytes of each, in hex.
     pub parameters: Vec<String>,
     pub variables: Vec<Variable>,
@@ -38,6 +42,9 @@ pub struct Launch {
     pub regions: Vec<Region>,
     /// The parts of that which it wrote, likewise.
     pub outputs: Vec<Output>,
+    /// Memory that it points at and that was not recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub omitted: Vec<Omission>,
     pub writes: Writes,
     /// `None` until it has been replayed.
     pub replayed: Option<Replayed>,
@@ -67,6 +74,23 @@ pub struct Output {
     pub after: Blob,
 }
 
+/// An address in memory that was not recorded. A replay that goes there faults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Omission {
+    /// The host's memory, or other memory that is not the GPU's alone.
+    Foreign { address: u64 },
+    /// The part of a large allocation next to what was recorded of it.
+    Beyond { address: u64 },
+}
+
+impl Omission {
+    pub fn address(&self) -> u64 {
+        let (Omission::Foreign { address } | Omission::Beyond { address }) = *self;
+        address
+    }
+}
+
 /// Whether a replay that left a store out would show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -90,7 +114,7 @@ pub enum Replay {
     /// It is not the same twice.
     Varies,
     Differs,
-    /// The launch was not recorded.
+    /// The launch was not recorded, or cannot be launched as it was.
     Refused,
 }
 
@@ -169,6 +193,7 @@ impl Launch {
                 .iter()
                 .any(|all| all.start <= it.start && it.end <= all.end)
         };
+        let is_astray = |omission: &Omission| omission.address() >> ADDRESS_BITS != 0;
         let is_plain =
             |name: &str| !name.is_empty() && name.len() <= 200 && !name.contains(['/', '\0']);
         let bytes = self.blobs().map(|it| it.bytes).fold(0, u64::saturating_add);
@@ -191,7 +216,7 @@ impl Launch {
                 "its grid, block or cluster is empty",
             ),
             (
-                !are_apart(&regions) || !are_apart(&outputs),
+                !are_apart(&regions) || !are_apart(&outputs) || self.omitted.iter().any(is_astray),
                 "its memory is not laid out in order",
             ),
             (

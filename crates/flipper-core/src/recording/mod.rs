@@ -3,6 +3,7 @@
 //! Each JSON file carries a hash of its own contents, and names every other file that it needs by that
 //! file's hash. Only the experiment files are unchecked, as they are the user's to edit.
 
+mod attributes;
 mod index;
 mod launch;
 mod pages;
@@ -14,7 +15,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use index::{Barriers, Entry, Index};
-pub use launch::{Launch, Output, Recording, Region, Replay, Replayed, Variable, Writes};
+pub use launch::{Launch, Omission, Output, Recording, Region, Replay, Replayed, Variable, Writes};
 pub use pages::{Blob, Pages};
 
 use flipper_base::error::{Cause, Error, Result};

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use flipper_code::names::Pattern;
 
-/// After so many launches that could not be recorded for the time being, a kernel is given up.
-const ATTEMPTS: usize = 3;
+/// So many later launches of a kernel may stand in for ones that were refused or changed nothing.
+const MOST_STAND_INS: usize = 4;
 
 #[derive(Clone)]
 pub struct LaunchChoice {
@@ -25,7 +25,7 @@ pub struct Identity {
     pub code_sha256: String,
 }
 
-/// How far each kernel has come.
+/// Counts each kernel's launches, in all of the program's processes.
 pub struct Counts<'a> {
     choice: &'a LaunchChoice,
     kernels: HashMap<Identity, Count>,
@@ -36,23 +36,24 @@ pub struct Counts<'a> {
 #[derive(Default)]
 struct Count {
     launched: u64,
-    /// How many of the chosen launches have been taken up.
-    taken: usize,
-    failures: usize,
+    /// How many of the chosen launches have been claimed.
+    claimed: usize,
+    stand_ins: usize,
 }
 
 /// A launch that is to be recorded.
 #[derive(Clone)]
 pub struct Claim {
     pub identity: Identity,
-    /// Which of the chosen launches it stands for, and its own number.
+    /// Which of the chosen launches it stands for, from 0.
     pub slot: usize,
+    /// Which of its kernel's launches it is, from 1.
     pub number: u64,
 }
 
 impl LaunchChoice {
     pub fn admits(&self, kernel: &str) -> bool {
-        self.kernels.is_empty() || self.kernels.iter().any(|it| it.matches(kernel))
+        self.kernels.is_empty() || self.kernels.iter().any(|pattern| pattern.matches(kernel))
     }
 }
 
@@ -65,15 +66,16 @@ impl<'a> Counts<'a> {
         }
     }
 
-    /// Whether this is the first sign that the program marks its parts, so that all before it is void.
+    /// Notes the start or the end of a marked part. It says whether this is the program's first mark,
+    /// which makes all that came before it unwanted.
     pub fn mark(&mut self, is_start: bool) -> bool {
         let is_first = is_start && self.open_marks.is_none();
         if is_first {
             self.kernels.clear();
         }
-        self.open_marks = match (self.open_marks, is_start) {
-            (open, true) => Some(open.unwrap_or(0) + 1),
-            (open, false) => open.map(|it| it.saturating_sub(1)),
+        self.open_marks = match is_start {
+            true => Some(self.open_marks.unwrap_or(0) + 1),
+            false => self.open_marks.map(|open| open.saturating_sub(1)),
         };
         is_first
     }
@@ -82,31 +84,33 @@ impl<'a> Counts<'a> {
         self.open_marks != Some(0)
     }
 
-    /// Counts a launch, and claims it if it is chosen, or stands in for one that failed.
+    /// Counts a launch, and claims it if it is chosen or stands in for one that was.
     pub fn launch(&mut self, identity: &Identity) -> Option<Claim> {
         let count = self.kernels.entry(identity.clone()).or_default();
         count.launched += 1;
-        let is_due = *self.choice.launches.get(count.taken)? <= count.launched;
-        count.taken += usize::from(is_due);
-        is_due.then(|| Claim {
+        if count.launched < *self.choice.launches.get(count.claimed)? {
+            return None;
+        }
+        count.claimed += 1;
+        Some(Claim {
             identity: identity.clone(),
-            slot: count.taken - 1,
+            slot: count.claimed - 1,
             number: count.launched,
         })
     }
 
     /// Lets a later launch stand in for this one.
     pub fn give_back(&mut self, claim: &Claim) {
-        if let Some(count) = self.kernels.get_mut(&claim.identity) {
-            count.failures += 1;
-            if count.failures < ATTEMPTS {
-                count.taken = count.taken.saturating_sub(1);
-            }
+        if let Some(count) = self.kernels.get_mut(&claim.identity)
+            && count.stand_ins < MOST_STAND_INS
+        {
+            count.stand_ins += 1;
+            count.claimed = count.claimed.saturating_sub(1);
         }
     }
 
     pub fn wants_more(&self, identity: &Identity) -> bool {
         let count = self.kernels.get(identity);
-        count.is_none_or(|it| it.taken < self.choice.launches.len())
+        count.is_none_or(|count| count.claimed < self.choice.launches.len())
     }
 }

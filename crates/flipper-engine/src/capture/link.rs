@@ -1,4 +1,4 @@
-//! Asking the tracer in one process of the program.
+//! Talks to the tracer in one process of the program.
 
 use std::io::{self, BufReader, BufWriter};
 use std::os::unix::net::UnixStream;
@@ -50,7 +50,15 @@ impl Link {
         Event::get(&mut self.from)
     }
 
-    pub fn resume(&mut self, watch: bool, again: bool) -> io::Result<()> {
+    /// Lets the program go on. With `again` the tracer tells of later launches of the same kernel.
+    pub fn resume(&mut self, again: bool) -> io::Result<()> {
+        let watch = false;
+        send(&mut self.to, &Request::Resume { watch, again })
+    }
+
+    /// Lets the program make its launch, and has it held again as soon as that is queued.
+    pub fn resume_and_watch(&mut self) -> io::Result<()> {
+        let (watch, again) = (true, true);
         send(&mut self.to, &Request::Resume { watch, again })
     }
 
@@ -63,7 +71,7 @@ impl Link {
 
     pub fn read(&mut self, span: &Span) -> Asked<Vec<u8>> {
         self.ask(Request::Read { span: span.clone() })
-            .map(|Bytes(it)| it)
+            .map(|Bytes(bytes)| bytes)
     }
 
     /// Whether all of the program's work on its GPUs ends in time.

@@ -1,7 +1,7 @@
 //! Records a program's kernel launches, so that each can be replayed and tested on its own.
 //!
 //! `program` runs the command under the tracer, and a `recorder` talks to each of its processes.
-//! `writer` saves each launch as soon as it has ended. `finish` then replays them all.
+//! `writer` saves each launch as soon as it has ended. `finish` then has them all replayed.
 
 mod choice;
 mod finish;
@@ -9,9 +9,11 @@ mod link;
 mod modules;
 mod outputs;
 mod packing;
+mod pointers;
 mod program;
 mod reach;
 mod recorder;
+mod replay;
 mod variables;
 mod writer;
 
@@ -37,6 +39,8 @@ pub struct Options {
     pub experiment_file: Box<dyn Fn(&NewExperiment<'_>) -> String + Sync>,
     /// The most that the capture may take on disk.
     pub most_bytes: u64,
+    /// How much is recorded after each pointer into an allocation that is too large to record whole.
+    pub window_bytes: u64,
     /// How long a launch may take, and the work before it.
     pub timeout: Duration,
     /// The GPU to replay on.

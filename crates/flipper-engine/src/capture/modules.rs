@@ -1,74 +1,76 @@
 //! The modules that one process has loaded, and which of them a kernel is from.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::wire::{Home, Module, Request, Span};
 use flipper_base::file::sha256;
-use flipper_code::memory::may_poll;
-use flipper_cubin::Cubin;
+use flipper_code::memory::{may_poll, parameters_read, writes_surface};
+use flipper_cubin::{Cubin, Param};
 use flipper_sass::{Flow, Table};
 
 use super::choice::Identity;
 use super::link::{Asked, Link, Refusal};
-use super::variables;
+use super::variables::{self, Variable};
+use crate::wire::{Bytes, Home, Module, Request, Span};
 
 /// What it takes to record a launch of one kernel.
 pub struct Kernel {
     pub identity: Identity,
     pub module: Arc<Vec<u8>>,
-    /// Where each parameter lies among them all.
+    /// Where each parameter lies among them all,
     pub layout: Vec<Span>,
-    /// Each variable that it can reach, and whether it is constant.
-    pub variables: Vec<(String, bool)>,
-    /// Whether it has a loop that could wait for another's write.
+    /// and the bytes of them that its code reads, where that is known.
+    pub parameters_read: Option<Vec<Range<u64>>>,
+    pub variables: Vec<Variable>,
+    /// Whether it has a loop that could wait for a write from elsewhere.
     pub may_poll: bool,
+    pub writes_surface: bool,
+    /// Why an extra launch of it could not be undone, if it could not.
+    pub side_effect: Option<&'static str>,
     registers: u32,
 }
 
-struct Loaded {
+struct LoadedModule {
+    number: u32,
     cubin: Arc<Vec<u8>>,
     names: HashSet<String>,
+    /// Those that have been looked up.
     kernels: HashMap<String, Arc<Kernel>>,
 }
 
+/// By CUPTI's number for each.
 #[derive(Default)]
-pub struct Modules(BTreeMap<u32, Loaded>);
+pub struct Modules(BTreeMap<u32, LoadedModule>);
 
 impl Modules {
-    /// The kernel of a step, and the share of shared memory that it prefers.
-    pub fn find(
-        &mut self,
-        link: &mut Link,
-        step: u32,
-        name: &str,
-    ) -> Asked<(Arc<Kernel>, Option<u32>)> {
-        let home: Home = link.ask(Request::Home { step })?;
+    /// The kernel of this name whose function the driver has described as `home`.
+    pub fn find(&mut self, link: &mut Link, home: &Home, name: &str) -> Asked<Arc<Kernel>> {
         for Module { number, cubin } in link.ask::<Vec<Module>>(Request::Modules)? {
-            self.0.remove(&number);
-            self.0
-                .extend(cubin.and_then(|it| Some((number, Loaded::new(it.0)?))));
+            match cubin.and_then(|Bytes(cubin)| LoadedModule::new(number, cubin)) {
+                Some(module) => self.0.insert(number, module),
+                None => self.0.remove(&number),
+            };
         }
-        let holders = self.0.iter_mut().filter(|(_, it)| it.names.contains(name));
-        let mut holders = Vec::from_iter(holders);
-        narrow(&mut holders, |(number, _)| Some(**number) == home.module);
-        narrow(&mut holders, |(_, it)| {
-            it.names.len() == home.kernels as usize
+        let modules = self.0.values_mut();
+        let mut modules = Vec::from_iter(modules.filter(|module| module.names.contains(name)));
+        narrow(&mut modules, |module| Some(module.number) == home.module);
+        narrow(&mut modules, |module| {
+            module.names.len() == home.kernels as usize
         });
-        let kernels = holders.into_iter().map(|(_, it)| it.kernel(name));
-        let kernels: Result<Vec<_>, String> = kernels.collect();
-        let mut kernels =
-            kernels.map_err(|it| Refusal::Final(format!("its cubin cannot be read: {it}")))?;
-        narrow(&mut kernels, |it| it.registers == home.registers);
-        let count = kernels.len();
-        match kernels.pop() {
-            Some(last) if kernels.iter().all(|it| it.identity == last.identity) => {
-                Ok((last, home.carveout))
+        let kernels = modules.into_iter().map(|module| module.kernel(name));
+        let mut kernels = (kernels.collect::<Result<Vec<_>, String>>())
+            .map_err(|cause| Refusal::Final(format!("its cubin cannot be read: {cause}")))?;
+        narrow(&mut kernels, |kernel| kernel.registers == home.registers);
+        match &kernels[..] {
+            [] => Err(Refusal::Final("the driver did not show its cubin".into())),
+            [first, others @ ..] if others.iter().all(|other| other.identity == first.identity) => {
+                Ok(first.clone())
             }
-            Some(_) => Err(Refusal::Final(format!(
-                "{count} modules have a kernel of its name, and the driver does not tell which this is"
+            several => Err(Refusal::Final(format!(
+                "{} modules have a kernel of its name, and the driver does not tell which this is",
+                several.len()
             ))),
-            None => Err(Refusal::Final("the driver did not show its cubin".into())),
         }
     }
 }
@@ -80,10 +82,11 @@ fn narrow<T>(all: &mut Vec<T>, passes: impl Fn(&T) -> bool) {
     }
 }
 
-impl Loaded {
-    fn new(cubin: Vec<u8>) -> Option<Loaded> {
+impl LoadedModule {
+    fn new(number: u32, cubin: Vec<u8>) -> Option<LoadedModule> {
         let names = Cubin::parse(&cubin).ok()?.kernel_names();
-        Some(Loaded {
+        Some(LoadedModule {
+            number,
             names: names.into_iter().map(str::to_owned).collect(),
             cubin: cubin.into(),
             kernels: HashMap::new(),
@@ -94,17 +97,16 @@ impl Loaded {
         if let Some(known) = self.kernels.get(name) {
             return Ok(known.clone());
         }
-        let cubin = Cubin::parse(&self.cubin).map_err(|it| it.to_string())?;
-        let own = cubin
-            .kernel(name)
-            .map_err(|it| it.to_string())?
-            .unwrap_or_default();
-        let flow = Table::for_target(cubin.target())
-            .map(|it| Flow::new(&it, own.code, &own.indirect_branches));
-        let span = |it: &flipper_cubin::Param| Span {
-            start: it.offset.into(),
-            length: it.size.into(),
+        let cubin = Cubin::parse(&self.cubin).map_err(|error| error.to_string())?;
+        let own = cubin.kernel(name).map_err(|error| error.to_string())?;
+        let own = own.unwrap_or_default();
+        let table = Table::for_target(cubin.target());
+        let flow = (table.as_ref()).map(|table| Flow::new(table, own.code, &own.indirect_branches));
+        let span = |parameter: &Param| Span {
+            start: parameter.offset.into(),
+            length: parameter.size.into(),
         };
+        let used = variables::used_by(&cubin, &own)?;
         let kernel = Arc::new(Kernel {
             identity: Identity {
                 name: name.to_owned(),
@@ -112,8 +114,11 @@ impl Loaded {
             },
             module: self.cubin.clone(),
             layout: own.params.iter().map(span).collect(),
-            variables: variables::reachable(&cubin, &own)?,
+            parameters_read: table.and_then(|table| parameters_read(&table, &own)),
+            variables: used.variables,
             may_poll: flow.is_none_or(|flow| may_poll(own.code, &flow)),
+            writes_surface: writes_surface(cubin.target(), own.code),
+            side_effect: used.side_effect,
             registers: own.registers,
         });
         self.kernels.insert(name.into(), kernel.clone());

@@ -78,6 +78,10 @@ impl<'a> Packer<'a> {
             reached,
             ..
         } = recorded;
+        let writes = match reached.has_changed() {
+            true => Writes::Changed,
+            false => Writes::Unchanged,
+        };
         let mut data = Pages::default();
         let mut store = |bytes: &[u8]| data.add(&self.options.out, bytes);
         let module = match self.pages_of(&kernel.module) {
@@ -86,14 +90,16 @@ impl<'a> Packer<'a> {
         };
 
         let mut variables = Vec::new();
-        for ((name, is_constant), piece) in kernel.variables.iter().zip(&reached.variables) {
+        for (variable, piece) in kernel.variables.iter().zip(&reached.variables) {
             variables.push(Variable {
-                name: name.clone(),
+                name: variable.name.clone(),
                 before: store(&piece.before)?,
-                after: (!is_constant).then(|| store(&piece.after)).transpose()?,
+                after: (!variable.is_constant)
+                    .then(|| store(&piece.after))
+                    .transpose()?,
             });
         }
-        let [before, after] = outputs::regions(reached.allocations);
+        let [before, after] = outputs::regions(reached.memory);
         let mut regions = Vec::new();
         for region in &before {
             regions.push(Region {
@@ -109,19 +115,14 @@ impl<'a> Packer<'a> {
                 after: store(outputs::part(&after, &range))?,
             });
         }
-        let is_changed = |variable: &Variable| {
-            (variable.after.as_ref()).is_some_and(|after| *after != variable.before)
-        };
-        let writes = match written.is_empty() && !variables.iter().any(is_changed) {
-            true => Writes::Unchanged,
-            false => Writes::Changed,
-        };
 
         let whole = Cubin::parse(&kernel.module).map_err(Error::failed)?;
         let own = whole.kernel(&call.kernel).map_err(Error::failed)?;
         let own = own.unwrap_or_default();
         let cubin = trimmed(&whole, &own, kernel.module.len());
         let cubin = cubin.unwrap_or_else(|| kernel.module.to_vec());
+        let replayed =
+            (call.attributes.iter()).filter(|attribute| Launch::keeps_value_of(attribute.id));
         let launch = Launch {
             module,
             cubin: sha256(&cubin),
@@ -131,7 +132,15 @@ impl<'a> Packer<'a> {
             cluster: (call.cluster).filter(|&size| size != [1; 3] || own.explicit_cluster),
             cooperative: call.cooperative,
             carveout: call.carveout,
-            attributes: call.attributes,
+            attributes: call
+                .attributes
+                .iter()
+                .map(|attribute| attribute.id)
+                .collect(),
+            attribute_values: replayed
+                .map(|attribute| (attribute.id, hex::encode(&attribute.value.0)))
+                .collect(),
+            omitted: reached.omitted,
             parameters: reached.parameters.iter().map(hex::encode).collect(),
             variables,
             regions,

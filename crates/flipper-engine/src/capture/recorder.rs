@@ -1,61 +1,74 @@
-//! Recording the launches of one process, as the tracer tells of them.
+//! Records the launches of one process, as the tracer tells of them.
 
 use std::collections::{BTreeSet, HashSet};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::Scope;
+use std::time::Duration;
 
-use crate::wire::{Call, Event, Request, Span, Step};
 use flipper_code::names::demangle;
 use flipper_core::recording::MOST_LAUNCH_BYTES;
+use humantime::format_duration;
 
 use super::Options;
 use super::choice::{Claim, Counts, Identity};
 use super::link::{Asked, Link, Refusal};
 use super::modules::{Kernel, Modules};
 use super::packing::RecordedLaunch;
-use super::reach::{self, Reached};
+use super::reach::{self, Depth, Reached};
 use super::writer::CaptureWriter;
+use crate::wire::{Call, Event, Home, Request, Sharer, Span, Step};
 
 /// The most memory that is saved, to be put back after a graph's nodes have been run one by one.
 const MOST_SAVED_BYTES: u64 = 4 * MOST_LAUNCH_BYTES;
+/// How long the program is held for a launch that might be polling a flag of the host's.
+const HOST_PATIENCE: Duration = Duration::from_millis(200);
 /// How the names of NVIDIA's kernels for talking between GPUs start.
 const COMMUNICATION: [&str; 2] = ["nccl", "nvshmem"];
 
+/// What the recorders of all the program's processes share.
+#[derive(Clone, Copy)]
+pub struct Shared<'s, 'a> {
+    pub options: &'a Options,
+    pub counts: &'a Mutex<Counts<'a>>,
+    pub writer: &'a CaptureWriter<'a>,
+    pub scope: &'s Scope<'s, 'a>,
+}
+
 pub struct Recorder<'s, 'a> {
+    shared: Shared<'s, 'a>,
     link: Link,
     modules: Modules,
     /// The kernels that have been seen to end with nothing else running.
-    lone: HashSet<Identity>,
-    options: &'a Options,
-    counts: &'a Mutex<Counts<'a>>,
-    writer: &'a CaptureWriter<'a>,
-    scope: &'s Scope<'s, 'a>,
+    ended_alone: HashSet<Identity>,
 }
 
-/// A launch that has been looked up.
-struct Found {
+/// A launch whose kernel has been looked up.
+struct Sighting {
     call: Call,
     kernel: Asked<Arc<Kernel>>,
     identity: Identity,
+    /// `None` if it is not to be recorded.
     claim: Option<Claim>,
 }
 
+/// The memory that the tracer will put back after a graph's nodes.
+#[derive(Default)]
+struct Saved {
+    /// The starts of whole allocations and variables,
+    starts: BTreeSet<u64>,
+    /// and of those in which no new pointer can have appeared since.
+    scanned: BTreeSet<u64>,
+    bytes: u64,
+}
+
 impl<'s, 'a> Recorder<'s, 'a> {
-    pub fn new(
-        link: Link,
-        options: &'a Options,
-        (counts, writer): (&'a Mutex<Counts<'a>>, &'a CaptureWriter<'a>),
-        scope: &'s Scope<'s, 'a>,
-    ) -> Recorder<'s, 'a> {
+    pub fn new(link: Link, shared: Shared<'s, 'a>) -> Recorder<'s, 'a> {
         Recorder {
+            shared,
             link,
             modules: Modules::default(),
-            lone: HashSet::new(),
-            options,
-            counts,
-            writer,
-            scope,
+            ended_alone: HashSet::new(),
         }
     }
 
@@ -64,158 +77,179 @@ impl<'s, 'a> Recorder<'s, 'a> {
         loop {
             let event = self.link.event()?;
             let is_recording = self.counts().is_recording();
-            let again = match event {
+            let wants_later_ones = match event {
                 Event::Mark { is_start } => {
                     if self.counts().mark(is_start) {
-                        self.writer.clear();
+                        self.shared.writer.clear();
                     }
                     true
                 }
                 // Another process may hold the marks, so this one is asked again.
                 _ if !is_recording => true,
-                Event::Kernel { call } if self.options.choice.admits(&call.kernel) => {
-                    self.kernel(call)
-                }
+                Event::Kernel { call } if self.admits(&call) => self.kernel(call),
                 Event::Graph { steps } => self.graph(steps),
                 Event::Kernel { .. } | Event::Queued { .. } => false,
             };
-            self.link.resume(false, again)?;
+            self.link.resume(wants_later_ones)?;
         }
     }
 
     fn counts(&self) -> MutexGuard<'a, Counts<'a>> {
-        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+        (self.shared.counts.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn look_up(&mut self, step: u32, mut call: Call) -> Found {
-        let found = self.modules.find(&mut self.link, step, &call.kernel);
-        let kernel = found.map(|(kernel, carveout)| {
-            call.carveout = call.carveout.or(carveout);
-            kernel
-        });
-        let unknown = |_| Identity {
-            name: call.kernel.clone(),
-            code_sha256: String::new(),
+    fn admits(&self, call: &Call) -> bool {
+        self.shared.options.choice.admits(&call.kernel)
+    }
+
+    fn look_up(&mut self, step: u32, mut call: Call) -> Sighting {
+        let kernel = self
+            .link
+            .ask(Request::Home { step })
+            .and_then(|home: Home| {
+                call.carveout = call.carveout.or(home.carveout);
+                self.modules.find(&mut self.link, &home, &call.kernel)
+            });
+        let identity = match &kernel {
+            Ok(kernel) => kernel.identity.clone(),
+            Err(_) => Identity {
+                name: call.kernel.clone(),
+                code_sha256: String::new(),
+            },
         };
-        let identity = kernel
-            .as_ref()
-            .map_or_else(unknown, |it| it.identity.clone());
-        let is_admitted = self.options.choice.admits(&call.kernel);
-        let claim = is_admitted
-            .then(|| self.counts().launch(&identity))
-            .flatten();
-        Found {
+        let claim = self.admits(&call).then(|| self.counts().launch(&identity));
+        Sighting {
             call,
             kernel,
             identity,
-            claim,
+            claim: claim.flatten(),
         }
     }
 
-    /// Records the launch if it is chosen, and says whether a later one of its kernel is.
+    /// Records a launch if it is chosen, and says whether a later one of its kernel is.
     fn kernel(&mut self, call: Call) -> bool {
-        let Found {
-            call,
-            kernel,
-            identity,
-            claim,
-        } = self.look_up(0, call);
-        if let Some(claim) = claim {
-            let watched = kernel.and_then(|kernel| {
-                self.wait_for_earlier_work(&call)?;
-                let mut reached = Reached::read(&mut self.link, 0, &kernel, &BTreeSet::new())?;
-                self.link.resume(true, true)?;
-                match self.link.event()? {
-                    Event::Queued { code: 0 } => self.see_out(&kernel)?,
-                    _ => return Err(Refusal::ForNow("the driver refused it".into())),
-                }
-                reached.read_after(&mut self.link, &kernel)?;
-                Ok((kernel, reached))
+        let sighting = self.look_up(0, call);
+        if let Some(claim) = sighting.claim {
+            let watched = sighting.kernel.and_then(|kernel| {
+                Ok(RecordedLaunch {
+                    reached: self.watch(&kernel)?,
+                    call: sighting.call,
+                    kernel,
+                    claim: claim.clone(),
+                    in_graph: false,
+                })
             });
             match watched {
-                Ok((kernel, reached)) => self.keep(RecordedLaunch {
-                    call,
-                    kernel,
-                    reached,
-                    claim,
-                    in_graph: false,
-                }),
+                Ok(launch) => self.keep(launch),
                 Err(refusal) => self.refuse(&claim, &refusal, false),
             }
         }
-        self.counts().wants_more(&identity)
+        self.counts().wants_more(&sighting.identity)
     }
 
-    fn wait_for_earlier_work(&mut self, call: &Call) -> Asked {
-        let name = demangle(&call.kernel);
-        let name = name.trim_start_matches("void ");
-        if COMMUNICATION.iter().any(|it| name.starts_with(it)) {
-            return Err(Refusal::Final(
-                "it talks to other GPUs, so it might wait for them".into(),
-            ));
+    /// Reads a launch's memory, lets the program make the launch, and reads the memory again.
+    fn watch(&mut self, kernel: &Kernel) -> Asked<Reached> {
+        self.prepare(kernel)?;
+        let window_bytes = self.shared.options.window_bytes;
+        let mut reached = Reached::read(&mut self.link, 0, kernel, Depth::Likely { window_bytes })?;
+        self.link.resume_and_watch()?;
+        if self.link.event()? != (Event::Queued { code: 0 }) {
+            return Err(Refusal::ForNow("the driver refused it".into()));
         }
-        match self.link.is_idle(self.options.timeout)? {
+        if kernel.may_poll && reached.points_at_host() && !self.link.is_idle(HOST_PATIENCE)? {
+            return Err(reach::shared(&Sharer::Host));
+        }
+        self.wait_for_end(kernel)?;
+        reached.read_after(&mut self.link, kernel)?;
+        Ok(reached)
+    }
+
+    /// Refuses a kernel that can never be replayed, and waits for the work before it.
+    fn prepare(&mut self, kernel: &Kernel) -> Asked {
+        let name = demangle(&kernel.identity.name);
+        let name = name.trim_start_matches("void ");
+        if COMMUNICATION.iter().any(|start| name.starts_with(start)) {
+            let why = "it talks to other GPUs, so it might wait for them";
+            return Err(Refusal::Final(why.into()));
+        }
+        if kernel.writes_surface {
+            let why = "it writes to a surface, which flipper does not record";
+            return Err(Refusal::Final(why.into()));
+        }
+        self.wait_for_earlier_work()
+    }
+
+    fn wait_for_earlier_work(&mut self) -> Asked {
+        let timeout = self.shared.options.timeout;
+        match self.link.is_idle(timeout)? {
             true => Ok(()),
             false => Err(Refusal::ForNow(format!(
                 "earlier work was still running after {}, and might be waiting for it",
-                humantime::format_duration(self.options.timeout)
+                format_duration(timeout)
             ))),
         }
     }
 
     /// Waits for a launch that nothing else can help to end.
-    fn see_out(&mut self, kernel: &Kernel) -> Asked {
-        if !self.link.is_idle(self.options.timeout)? {
+    fn wait_for_end(&mut self, kernel: &Kernel) -> Asked {
+        let timeout = self.shared.options.timeout;
+        if !self.link.is_idle(timeout)? {
             return Err(Refusal::Final(format!(
-                "it did not end on its own within {}, so it might wait for the host, another kernel or another GPU",
-                humantime::format_duration(self.options.timeout)
+                "it did not end on its own within {}, so it might wait for the host, another \
+                 kernel or another GPU; if it is only slow, raise --timeout",
+                format_duration(timeout)
             )));
         }
-        self.lone.insert(kernel.identity.clone());
+        self.ended_alone.insert(kernel.identity.clone());
         Ok(())
     }
 
-    fn keep(&self, taken: RecordedLaunch) {
-        self.writer.keep(taken, self.scope);
+    /// A launch that changed nothing is kept only until a later one that does.
+    fn keep(&self, launch: RecordedLaunch) {
+        if !launch.reached.has_changed() {
+            self.counts().give_back(&launch.claim);
+            if self.shared.writer.has(&launch.claim) {
+                return;
+            }
+        }
+        self.shared.writer.keep(launch, self.shared.scope);
     }
 
     fn refuse(&self, claim: &Claim, refusal: &Refusal, in_graph: bool) {
         if let Refusal::ForNow(_) = refusal {
             self.counts().give_back(claim);
         }
-        self.writer.refuse(claim, refusal.reason(), in_graph);
+        self.shared.writer.refuse(claim, refusal.reason(), in_graph);
     }
 
     /// Nothing can be read between two nodes of a running graph. So its nodes are run one by one as far
     /// as the last that is chosen, and the tracer then puts the memory back for the graph itself.
     fn graph(&mut self, steps: Vec<Step>) -> bool {
-        let look_up = |(number, step): (u32, &Step)| match step {
-            Step::Kernel { call } => Some(self.look_up(number, call.clone())),
-            _ => None,
-        };
-        let mut found = Vec::from_iter((0..).zip(&steps).map(look_up));
-        let admitted = found
-            .iter()
-            .flatten()
-            .filter(|it| self.options.choice.admits(&it.call.kernel));
-        let identities = Vec::from_iter(admitted.map(|it| it.identity.clone()));
-        let is_claimed = |it: &Option<Found>| it.as_ref().is_some_and(|it| it.claim.is_some());
-        found.truncate(
-            found
-                .iter()
-                .rposition(is_claimed)
-                .map_or(0, |last| last + 1),
-        );
+        let (mut sightings, mut admitted, mut needed) = (Vec::new(), Vec::new(), 0);
+        for (number, step) in (0..).zip(&steps) {
+            let Step::Kernel { call } = step else {
+                sightings.push(None);
+                continue;
+            };
+            let sighting = self.look_up(number, call.clone());
+            admitted.extend(self.admits(call).then(|| sighting.identity.clone()));
+            if sighting.claim.is_some() {
+                needed = sightings.len() + 1;
+            }
+            sightings.push(Some(sighting));
+        }
 
         let (mut saved, mut obstacle) = (Saved::default(), None);
-        for ((number, step), found) in (0..).zip(steps).zip(found) {
-            let claim = found.as_ref().and_then(|it| it.claim.clone());
-            let ran = match (&obstacle, step, found) {
+        for ((number, step), sighting) in (0..).zip(steps).zip(sightings).take(needed) {
+            let claim = sighting
+                .as_ref()
+                .and_then(|sighting| sighting.claim.clone());
+            let ran = match (&obstacle, step, sighting) {
                 (Some(what), ..) => Err(Refusal::ForNow(format!(
                     "in its graph it comes after {what}"
                 ))),
-                (_, _, Some(found)) => self.node(number, found, &mut saved),
-                (_, Step::Write { span }, _) => self.write(number, span, &mut saved),
+                (_, _, Some(sighting)) => self.run_node(number, sighting, &mut saved),
+                (_, Step::Write { span }, _) => self.run_write(number, span, &mut saved),
                 (_, Step::Obstacle { what }, _) => {
                     obstacle = Some(format!("{what}, which cannot be run on its own"));
                     continue;
@@ -223,33 +257,45 @@ impl<'s, 'a> Recorder<'s, 'a> {
                 (_, Step::Kernel { .. }, None) => continue,
             };
             if let Err(refusal) = ran {
-                claim.iter().for_each(|it| self.refuse(it, &refusal, true));
-                obstacle.get_or_insert_with(|| {
-                    format!("a node that was refused, as {}", refusal.reason())
-                });
+                if let Some(claim) = claim {
+                    self.refuse(&claim, &refusal, true);
+                }
+                let what = || format!("a node that was refused, as {}", refusal.reason());
+                obstacle.get_or_insert_with(what);
             }
         }
-        identities.iter().any(|it| self.counts().wants_more(it))
+        admitted
+            .iter()
+            .any(|identity| self.counts().wants_more(identity))
     }
 
-    fn node(&mut self, step: u32, found: Found, saved: &mut Saved) -> Asked {
-        let (call, kernel) = (found.call, found.kernel?);
-        // This launch is flipper's own, so it may not be tried to see whether it ends.
-        if kernel.may_poll && !call.cooperative && !self.lone.contains(&kernel.identity) {
-            return Err(Refusal::ForNow(
-                "it has a loop that might wait for another kernel, and has run only in a graph; launch it once outside one".into(),
-            ));
+    /// This launch is flipper's own, so it must be certain to end and to leave no trace.
+    fn run_node(&mut self, step: u32, sighting: Sighting, saved: &mut Saved) -> Asked {
+        let (call, kernel) = (sighting.call, sighting.kernel?);
+        let may_wait =
+            kernel.may_poll && !call.cooperative && !self.ended_alone.contains(&kernel.identity);
+        let risk = may_wait.then_some("it has a loop that might wait for another kernel");
+        if let Some(risk) = kernel.side_effect.or(risk) {
+            return Err(Refusal::ForNow(format!(
+                "{risk}, so flipper cannot give it an extra launch; launch it once outside a graph"
+            )));
         }
-        self.wait_for_earlier_work(&call)?;
-        let none = BTreeSet::new();
-        let known = found.claim.as_ref().map_or(&saved.starts, |_| &none);
-        let mut reached = Reached::read(&mut self.link, step, &kernel, known)?;
+        self.prepare(&kernel)?;
+        let known = match sighting.claim {
+            Some(_) => &BTreeSet::new(),
+            None => &saved.scanned,
+        };
+        let mut reached = Reached::read(&mut self.link, step, &kernel, Depth::Whole { known })?;
         for piece in reached.pieces() {
-            saved.add(&mut self.link, &piece.span)?;
+            saved.scanned.insert(piece.span.start);
+            if !saved.starts.contains(&piece.span.start) {
+                saved.add(&mut self.link, &piece.span)?;
+                saved.starts.insert(piece.span.start);
+            }
         }
         self.link.ask::<()>(Request::Run { step })?;
-        self.see_out(&kernel)?;
-        if let Some(claim) = found.claim {
+        self.wait_for_end(&kernel)?;
+        if let Some(claim) = sighting.claim {
             reached.read_after(&mut self.link, &kernel)?;
             self.keep(RecordedLaunch {
                 call,
@@ -262,41 +308,30 @@ impl<'s, 'a> Recorder<'s, 'a> {
         Ok(())
     }
 
-    fn write(&mut self, step: u32, span: Span, saved: &mut Saved) -> Asked {
-        let found = reach::locate(&mut self.link, [span.start])?.pop();
-        let unknown = || Refusal::Final("it writes to memory that the driver does not know".into());
-        reach::own(found.ok_or_else(unknown)?)?;
-        if !self.link.is_idle(self.options.timeout)? {
-            return Err(Refusal::ForNow("earlier work was still running".into()));
+    /// Runs a graph's copy or fill.
+    fn run_write(&mut self, step: u32, span: Span, saved: &mut Saved) -> Asked {
+        let Some(target) = reach::locate(&mut self.link, [span.start])?.pop() else {
+            let why = "it writes to memory that the driver does not know";
+            return Err(Refusal::Final(why.into()));
+        };
+        if let Some(sharer) = &target.sharer {
+            return Err(reach::shared(sharer));
         }
-        saved.add_part(&mut self.link, &span)?;
+        self.wait_for_earlier_work()?;
+        saved.add(&mut self.link, &span)?;
+        // A copy can bring pointers to where any earlier node has looked.
+        saved.scanned.clear();
         self.link.ask(Request::Run { step })
     }
 }
 
-/// The memory that the tracer will put back.
-#[derive(Default)]
-struct Saved {
-    /// Of whole allocations and variables.
-    starts: BTreeSet<u64>,
-    bytes: u64,
-}
-
 impl Saved {
-    fn add(&mut self, link: &mut Link, whole: &Span) -> Asked {
-        match self.starts.insert(whole.start) {
-            true => self.add_part(link, whole),
-            false => Ok(()),
-        }
-    }
-
-    fn add_part(&mut self, link: &mut Link, span: &Span) -> Asked {
+    fn add(&mut self, link: &mut Link, span: &Span) -> Asked {
         self.bytes += span.length;
         if self.bytes > MOST_SAVED_BYTES {
             let limit = MOST_SAVED_BYTES >> 30;
-            return Err(Refusal::ForNow(format!(
-                "its graph has reached over {limit} GiB by then"
-            )));
+            let why = format!("its graph has reached over {limit} GiB by then");
+            return Err(Refusal::ForNow(why));
         }
         link.ask(Request::Save { span: span.clone() })
     }

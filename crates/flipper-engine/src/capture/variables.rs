@@ -1,5 +1,6 @@
-//! Which of its module's variables a kernel can reach. Each costs two copies in every replayed launch,
-//! and a library's module may have hundreds.
+//! What a kernel uses of its module: variables, and functions that the driver supplies.
+//!
+//! Each variable costs two copies in every replayed launch, and a library's module may have hundreds.
 
 use std::collections::HashSet;
 
@@ -16,63 +17,109 @@ const DECODED_SM: u16 = 90;
 /// The longest name that a file can have.
 const LONGEST_NAME: usize = 200;
 
-/// Those whose contents can be set, each with whether it is constant.
-pub fn reachable(cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Result<Vec<(String, bool)>, String> {
-    let mut globals = Global::all(cubin, kernel)?;
-    if let Some((names, reads_constants)) = named(cubin, kernel) {
-        let is_named = |it: &Global| names.contains(&it.name[..]);
-        // One that holds an address leads to others.
-        if !globals.iter().any(|it| is_named(it) && it.holds_address) {
-            globals.retain(|it| is_named(it) || (it.is_constant && reads_constants));
-        }
-    }
-    globals
-        .retain(|it| !it.holds_address && it.name.len() <= LONGEST_NAME && !it.name.contains('/'));
-    Ok(globals
-        .into_iter()
-        .map(|it| (it.name, it.is_constant))
-        .collect())
+pub struct Variable {
+    pub name: String,
+    pub is_constant: bool,
 }
 
-/// The symbols whose addresses the code loads, and whether it reads any `__constant__`. `None` if it
-/// could get an address in another way.
-fn named<'a>(cubin: &Cubin<'a>, kernel: &Kernel<'a>) -> Option<(HashSet<&'a str>, bool)> {
-    let table = Table::for_target(cubin.target()).filter(|it| it.target().sm >= DECODED_SM)?;
+pub struct ModuleUse {
+    /// The variables that the kernel can reach and whose contents can be set.
+    pub variables: Vec<Variable>,
+    /// Something that it may do and that restoring memory would not undo, as the end of a sentence.
+    pub side_effect: Option<&'static str>,
+}
+
+/// The symbols whose addresses a kernel's code loads.
+struct Named<'a> {
+    symbols: HashSet<&'a str>,
+    reads_constants: bool,
+}
+
+pub fn used_by(cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Result<ModuleUse, String> {
+    let mut globals = Global::all(cubin, kernel)?;
+    let named = named(cubin, kernel);
+    if let Some(named) = &named {
+        let is_named = |global: &Global| named.symbols.contains(&global.name[..]);
+        // One that holds an address leads to others.
+        if !globals
+            .iter()
+            .any(|global| is_named(global) && global.holds_address)
+        {
+            globals
+                .retain(|global| is_named(global) || global.is_constant && named.reads_constants);
+        }
+    }
+    let can_be_set = |global: &Global| {
+        !global.holds_address && global.name.len() <= LONGEST_NAME && !global.name.contains('/')
+    };
+    let (settable, others): (Vec<_>, Vec<_>) = globals.into_iter().partition(can_be_set);
+
+    let symbols = cubin.symbols().map_err(|error| error.to_string())?;
+    let may_call = |name: &str| {
+        named
+            .as_ref()
+            .is_none_or(|named| named.symbols.contains(name))
+    };
+    let call = symbols.iter().find_map(|symbol| match symbol.name {
+        "vprintf" if may_call(symbol.name) => Some("it may print"),
+        // Another kernel of the module may have left it a pointer into that heap.
+        "malloc" => Some("it may use the GPU's own heap"),
+        name if name.contains("LaunchDevice") => Some("it may launch other kernels"),
+        _ => None,
+    });
+    let unsaved = (others.iter().any(|global| !global.is_constant))
+        .then_some("it may use a variable that flipper cannot save");
+    let variable = |global: Global| Variable {
+        name: global.name,
+        is_constant: global.is_constant,
+    };
+    Ok(ModuleUse {
+        variables: settable.into_iter().map(variable).collect(),
+        side_effect: call.or(unsaved),
+    })
+}
+
+/// `None` if the kernel could get an address in another way.
+fn named<'a>(cubin: &Cubin<'a>, kernel: &Kernel<'a>) -> Option<Named<'a>> {
+    let table = Table::for_target(cubin.target()).filter(|_| cubin.target().sm >= DECODED_SM)?;
     let calls_elsewhere = cubin.code().ok()?.len() > cubin.kernel_names().len();
     if calls_elsewhere || !kernel.relocations.is_empty() {
         return None;
     }
     let sections = cubin.data(kernel).ok()?.into_iter();
-    let slots = Vec::from_iter(
-        sections
-            .filter(|it| it.bank == Some(ADDRESS_BANK))
-            .flat_map(|it| it.relocations),
-    );
-    let (mut names, mut reads_constants) = (HashSet::new(), false);
+    let addresses = sections.filter(|section| section.bank == Some(ADDRESS_BANK));
+    let slots = Vec::from_iter(addresses.flat_map(|section| section.relocations));
+    let mut named = Named {
+        symbols: HashSet::new(),
+        reads_constants: false,
+    };
     let decoded = Word::all(kernel.code).filter_map(|(at, word)| op::decode(&table, word, at).ok());
-    for operand in decoded.flat_map(|it| it.operands) {
-        match operand {
-            Operand::Constant {
-                bank: USER_BANK, ..
-            } => reads_constants = true,
-            Operand::Constant {
-                bank: ADDRESS_BANK,
-                index,
-                offset,
-            } => {
-                // A load may take in two addresses, or half of one.
-                let near = slots
-                    .iter()
-                    .filter(|it| (-4..16).contains(&(it.offset as i64 - offset)));
-                if index.is_some_and(|it| it.index.is_some())
-                    || near.clone().any(|it| it.symbol.name.starts_with('.'))
-                {
+    for operand in decoded.flat_map(|instruction| instruction.operands) {
+        let Operand::Constant {
+            bank,
+            index,
+            offset,
+        } = operand
+        else {
+            continue;
+        };
+        named.reads_constants |= bank == USER_BANK;
+        if bank != ADDRESS_BANK {
+            continue;
+        }
+        if index.is_some_and(|register| register.index.is_some()) {
+            return None;
+        }
+        // A load may take in two addresses, or half of one.
+        for slot in &slots {
+            if (-4..16).contains(&(slot.offset as i64 - offset)) {
+                // A section's address leads to all that it holds.
+                if slot.symbol.name.starts_with('.') {
                     return None;
                 }
-                names.extend(near.map(|it| it.symbol.name));
+                named.symbols.insert(slot.symbol.name);
             }
-            _ => {}
         }
     }
-    Some((names, reads_constants))
+    Some(named)
 }

@@ -38,6 +38,8 @@ struct State {
     entries: Vec<Entry>,
     /// Where each entry is, by its kernel and which of the kernel's chosen launches it is.
     places: BTreeMap<(Identity, usize), usize>,
+    /// The places for which a launch has been kept.
+    kept: HashSet<(Identity, usize)>,
     /// The ids that are in use, in lower case.
     ids: HashSet<String>,
     /// Every file that has been written, with its size.
@@ -94,10 +96,7 @@ impl<'a> CaptureWriter<'a> {
         if !old.entries.is_empty() {
             self.write_index(&mut state);
         }
-        for name in old.files.keys() {
-            // A file that stays only takes up space.
-            fs::remove_file(self.folder().join(name)).ok();
-        }
+        self.remove(&old.files);
     }
 
     pub fn refuse(&self, claim: &Claim, reason: &str, in_graph: bool) {
@@ -113,6 +112,7 @@ impl<'a> CaptureWriter<'a> {
             state.waiting < MOST_WAITING && state.waiting_bytes < MOST_LAUNCH_BYTES
         });
         let id = state.new_id(&entry.name);
+        state.kept.insert((claim.identity.clone(), claim.slot));
         state.waiting += 1;
         state.waiting_bytes += bytes;
         drop(state);
@@ -183,22 +183,46 @@ impl<'a> CaptureWriter<'a> {
         Ok(())
     }
 
-    /// Removes every file that it wrote, except these.
-    pub fn keep_only(&self, needed: &HashSet<PathBuf>) {
-        let stays = |name: &PathBuf| {
-            needed.contains(name) || fs::remove_file(self.folder().join(name)).is_err()
-        };
-        self.state().files.retain(|name, _| stays(name));
+    /// Writes the final index, and removes every file that it wrote and that is not `needed`.
+    pub fn finish(&self, index: &mut Index, needed: &HashSet<PathBuf>) -> Result<()> {
+        let mut state = self.state();
+        let (kept, unneeded) =
+            (state.files.clone().into_iter()).partition(|(name, _)| needed.contains(name));
+        state.files = kept;
+        index.bytes = state.bytes();
+        self.make_folders()?;
+        index.write(self.folder())?;
+        self.remove(&unneeded);
+        Ok(())
     }
 
-    /// Lists a launch in the index, in place of any earlier attempt at the same.
+    fn remove(&self, files: &BTreeMap<PathBuf, u64>) {
+        for name in files.keys() {
+            // A file that stays only takes up space.
+            fs::remove_file(self.folder().join(name)).ok();
+        }
+    }
+
+    /// Whether a launch has been kept for the same place in the index.
+    pub fn has(&self, claim: &Claim) -> bool {
+        self.state()
+            .kept
+            .contains(&(claim.identity.clone(), claim.slot))
+    }
+
+    /// Lists a launch in the index, in place of any worse attempt at the same.
     fn enter(&self, claim: &Claim, entry: Entry) {
         let mut state = self.state();
         let next = state.entries.len();
         let key = (claim.identity.clone(), claim.slot);
         match *state.places.entry(key).or_insert(next) {
-            place if place < next => state.entries[place] = entry,
-            _ => state.entries.push(entry),
+            place if place == next => state.entries.push(entry),
+            place => {
+                let rank = |entry: &Entry| (entry.id.is_some(), entry.launch);
+                if rank(&entry) >= rank(&state.entries[place]) {
+                    state.entries[place] = entry;
+                }
+            }
         }
         self.write_index(&mut state);
     }
@@ -229,7 +253,7 @@ impl<'a> CaptureWriter<'a> {
         }
     }
 
-    pub fn make_folders(&self) -> Result<()> {
+    fn make_folders(&self) -> Result<()> {
         for name in FOLDERS {
             let made = fs::create_dir_all(self.folder().join(name));
             made.map_err(|error| Error::file(self.folder(), error))?;

@@ -37,7 +37,7 @@ pub struct Route<'a> {
 impl<'a> Route<'a> {
     /// `gpu` is the UUID of the only GPU that the program will see.
     pub fn new(workload: &'a Workload, copies: &'a Copies, gpu: String) -> Result<Route<'a>> {
-        let tracer = Tracer::new(copies.scratch.path())?;
+        let tracer = Tracer::new(copies.scratch.path(), &workload.command[0])?;
         let program = fs::canonicalize(workload.folder.join(&workload.command[0])).ok();
         let program = copies
             .originals

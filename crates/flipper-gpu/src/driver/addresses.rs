@@ -1,30 +1,123 @@
-//! The calls that put memory at a chosen address.
+//! The calls that put memory at chosen addresses.
+//!
+//! There are two ways. The driver takes an address as a hint for a reservation, which it may ignore.
+//! And on DGX Spark and WSL2 every process's ordinary allocations start at the same address, so
+//! allocating until the wanted ones come up gets them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use cudarc::driver::sys;
 
 use super::{Driver, Result};
+use crate::cover;
+
+/// The driver takes addresses from the system in blocks of this size, and may ignore a hint for less.
+const BLOCK_BYTES: u64 = 32 << 20;
+/// So many unwanted allocations, each of one unit, may be made on the way to the wanted ones.
+const MOST_FILLERS: u64 = 2048;
+
+/// The ordinary allocations that stand in for reservations.
+#[derive(Default)]
+pub struct Allocated {
+    /// The length of each.
+    unit: u64,
+    starts: BTreeSet<u64>,
+}
 
 impl Driver {
-    /// Asks for these addresses, and says whether they were granted. The driver refuses any that this
-    /// process had in use when CUDA started, even if they are free now.
-    pub fn reserve(&self, range: &Range<u64>, alignment: u64) -> Result<bool> {
-        let mut start = 0;
+    /// Reserves as many of these ranges as the driver grants, and gives those. They are in order and
+    /// apart, and aligned to `unit`.
+    pub fn reserve(&self, ranges: &[Range<u64>], unit: u64) -> Result<Vec<Range<u64>>> {
+        let mut granted = Vec::new();
+        for block in cover(ranges.iter().cloned(), BLOCK_BYTES) {
+            let inside = || ranges.iter().filter(|range| block.contains(&range.start));
+            let exact = self.reserve_each(inside(), unit)?;
+            if exact.len() == inside().count() {
+                granted.extend(exact);
+                continue;
+            }
+            for range in &exact {
+                call!(self, cuMemAddressFree(range.start, length(range)))?;
+            }
+            granted.extend(match self.reserve_each([&block], BLOCK_BYTES)? {
+                whole if whole.is_empty() => self.reserve_each(&exact, unit)?,
+                whole => whole,
+            });
+        }
+        Ok(granted)
+    }
+
+    fn reserve_each<'a>(
+        &self,
+        ranges: impl IntoIterator<Item = &'a Range<u64>>,
+        alignment: u64,
+    ) -> Result<Vec<Range<u64>>> {
+        let (mut granted, alignment) = (Vec::new(), alignment as usize);
+        for range in ranges {
+            let (mut start, bytes) = (0, length(range));
+            // An address that this machine cannot have is an error, and one that is in use is moved.
+            match call!(
+                self,
+                cuMemAddressReserve(&mut start, bytes, alignment, range.start, 0)
+            ) {
+                Ok(()) if start == range.start => granted.push(range.clone()),
+                Ok(()) => call!(self, cuMemAddressFree(start, bytes))?,
+                Err(_) => {}
+            }
+        }
+        Ok(granted)
+    }
+
+    /// Makes ordinary allocations until they cover these ranges or cannot come to, and gives the
+    /// ranges that they cover. Those allocations last as long as the process.
+    pub fn allocate_over(&self, ranges: &[Range<u64>], unit: u64) -> Result<Vec<Range<u64>>> {
+        let units = |range: &Range<u64>| range.clone().step_by(unit as usize);
+        let mut missing = BTreeSet::from_iter(ranges.iter().flat_map(units));
+        let (mut starts, mut fillers) = (BTreeSet::new(), Vec::new());
+        while !missing.is_empty()
+            && let Ok(start) = self.allocate(unit as usize)
+        {
+            if missing.remove(&start) {
+                starts.insert(start);
+                continue;
+            }
+            fillers.push(start);
+            let reach = (MOST_FILLERS - fillers.len() as u64) * unit;
+            let near = start.saturating_sub(reach)..start + reach;
+            if missing.range(near).next().is_none() {
+                break;
+            }
+        }
+        fillers.into_iter().try_for_each(|start| self.free(start))?;
+        self.allocated.replace(Allocated { unit, starts });
+        let is_covered = |range: &&Range<u64>| missing.range((*range).clone()).next().is_none();
+        Ok(ranges.iter().filter(is_covered).cloned().collect())
+    }
+
+    fn is_allocated(&self, address: u64) -> bool {
+        let Allocated { unit, starts } = &*self.allocated.borrow();
+        let last = starts.range(..=address).next_back();
+        last.is_some_and(|start| address < start + unit)
+    }
+
+    /// A range in parts of which none crosses from one allocation into the next, as no copy may.
+    pub fn parts(&self, range: &Range<u64>) -> Vec<Range<u64>> {
+        let starts = &self.allocated.borrow().starts;
+        let cuts = starts.range(range.start + 1..range.end).chain([&range.end]);
+        let mut start = range.start;
+        cuts.map(|&end| std::mem::replace(&mut start, end)..end)
+            .collect()
+    }
+
+    /// Whether the driver has memory at this address.
+    pub fn has_memory_at(&self, address: u64) -> bool {
+        let (mut start, mut bytes) = (0, 0);
         call!(
             self,
-            cuMemAddressReserve(
-                &mut start,
-                length(range),
-                alignment as usize,
-                range.start,
-                0
-            )
-        )?;
-        if start != range.start {
-            call!(self, cuMemAddressFree(start, length(range)))?;
-        }
-        Ok(start == range.start)
+            cuMemGetAddressRange_v2(&mut start, &mut bytes, address)
+        )
+        .is_ok()
     }
 
     /// The unit in which memory is mapped.
@@ -37,8 +130,11 @@ impl Driver {
         Ok(bytes as u64)
     }
 
-    /// Puts new memory at addresses that were reserved.
+    /// Puts new memory at addresses that were reserved. Those that were allocated have theirs.
     pub fn map(&self, range: &Range<u64>) -> Result<()> {
+        if self.is_allocated(range.start) {
+            return Ok(());
+        }
         let (mut memory, kind, length) = (0, self.device_memory(), length(range));
         let access = sys::CUmemAccessDesc {
             location: kind.location,
@@ -52,7 +148,10 @@ impl Driver {
     }
 
     pub fn unmap(&self, range: &Range<u64>) -> Result<()> {
-        call!(self, cuMemUnmap(range.start, length(range)))
+        match self.is_allocated(range.start) {
+            true => Ok(()),
+            false => call!(self, cuMemUnmap(range.start, length(range))),
+        }
     }
 
     pub fn fill(&self, range: &Range<u64>, byte: u8) -> Result<()> {

@@ -4,7 +4,7 @@
 //! that a newer driver's codes do not fit, and its bindings panic on a missing symbol.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_char, c_void};
 use std::fmt;
 use std::ptr::{null, null_mut};
@@ -65,6 +65,7 @@ macro_rules! driver {
             last_launch: Cell<Instant>,
             /// The device whose context is this thread's.
             entered: Cell<i32>,
+            allocated: RefCell<addresses::Allocated>,
         }
 
         fn resolve(library: &'static Library, file: String) -> Result<Driver, Error> {
@@ -76,6 +77,7 @@ macro_rules! driver {
                 watchdog: Cell::new(false),
                 last_launch: Cell::new(Instant::now()),
                 entered: Cell::new(0),
+                allocated: RefCell::default(),
             })
         }
     };
@@ -104,6 +106,7 @@ driver! {
     cuMemsetD8_v2(u64, u8, usize);
     cuMemAddressReserve(*mut u64, usize, usize, u64, u64);
     cuMemAddressFree(u64, usize);
+    cuMemGetAddressRange_v2(*mut u64, *mut usize, u64);
     cuMemGetAllocationGranularity(*mut usize, *const sys::CUmemAllocationProp, u32);
     cuMemCreate(*mut u64, usize, *const sys::CUmemAllocationProp, u64);
     cuMemRelease(u64);

@@ -42,6 +42,9 @@ pub struct Args {
     /// Refuse each launch that would take the capture past so many MiB
     #[arg(long, value_name = "N", default_value_t = 4096)]
     max_mib: u32,
+    /// Of an allocation too large to record whole, record so many MiB after each pointer
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    window_mib: u32,
     /// How long a launch may take on its own, and the work before it
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = timeout)]
     timeout: Duration,
@@ -94,6 +97,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         },
         experiment_file: Box::new(move |launch| capture::experiment_file(launch, &wishes)),
         most_bytes: u64::from(args.max_mib) << 20,
+        window_bytes: u64::from(args.window_mib) << 20,
         timeout: args.timeout,
         device: args.device,
         stdout: match json {

@@ -195,13 +195,6 @@ fn a_node_is_not_run_on_its_own_if_it_or_an_earlier_one_might_wait() {
 
 #[test]
 fn a_launch_that_might_wait_is_refused() {
-    let capture = lab().capture("", "diverge host").json(0);
-    assert_eq!(entry(&capture, "await")["experiment"], json!(null));
-    says(
-        &entry(&capture, "await")["reason"],
-        "might wait for the host",
-    );
-
     let hanging = vec![(lab().word("await", LOAD), Action::Hang)];
     let lab = lab_with(Script {
         rules: hanging,
@@ -261,16 +254,4 @@ fn a_replay_that_varies_or_fails_is_named() {
         says(&own["reason"], reason);
         assert_eq!(own["experiment"].is_null(), replay == "differs");
     }
-}
-
-#[test]
-fn addresses_that_the_driver_will_not_grant_are_an_error() {
-    let lab = lab_with(Script {
-        grants_no_address: true,
-        ..Script::default()
-    });
-    lab.capture("", "diverge").fails(
-        1,
-        &["does not grant the addresses", "had been recorded is in it"],
-    );
 }
