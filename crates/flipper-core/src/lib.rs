@@ -7,7 +7,9 @@ pub mod buffer;
 mod channel;
 pub mod claims;
 pub mod drift;
+pub mod exit;
 pub mod judge;
+mod machine;
 pub mod plan;
 pub mod pool;
 pub mod recording;
@@ -15,4 +17,5 @@ pub mod spec;
 mod verdict;
 
 pub use channel::Channel;
+pub use machine::{Ground, Machine};
 pub use verdict::Verdict;

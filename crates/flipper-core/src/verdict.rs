@@ -22,6 +22,8 @@ pub enum Verdict {
     PredictedHang,
     Unmodelled,
     Skipped,
+    /// The run stopped before it.
+    NotRun,
 }
 
 impl Verdict {

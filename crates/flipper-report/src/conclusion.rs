@@ -147,7 +147,7 @@ fn item(results: &Results, mutant: &MutantResult) -> Item {
 fn limits(results: &Results) -> Vec<String> {
     // The notes end with the one on where the run was made.
     let notes = results.notes.iter().rev();
-    let mut limits = Vec::from_iter(notes.take(NOTES).cloned());
+    let mut limits = Vec::from_iter(notes.take(NOTES).map(ToString::to_string));
     let mut sites = results.mutants.iter().flat_map(|it| &it.sites);
     let is_control =
         !results.has_classes() && sites.any(|it| it.site.changes.contains(&Change::Class));

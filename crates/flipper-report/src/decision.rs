@@ -86,7 +86,7 @@ fn sentence(mutant: &MutantResult, original: &Original<'_>, measures: &[Measured
         ))
     };
     let pieces = mutant.evidence.iter().flat_map(|it| it.pieces());
-    let missing = Vec::from_iter(pieces.filter(|it| !it.1.holds).map(|it| it.0.to_string()));
+    let missing = Vec::from_iter(pieces.filter(|it| !it.1.holds()).map(|it| it.0.to_string()));
     match mutant.verdict {
         Verdict::Inconclusive if original.void.is_some() => {
             "the original, or a control, which failed.".into()
@@ -102,7 +102,7 @@ fn sentence(mutant: &MutantResult, original: &Original<'_>, measures: &[Measured
         Verdict::Inconclusive if mutant.evidence.is_some() => {
             "where it ran, which is not hardware.".into()
         }
-        Verdict::Inconclusive | Verdict::Skipped => {
+        Verdict::Inconclusive | Verdict::Skipped | Verdict::NotRun => {
             "no test, as it was not given the whole of one.".into()
         }
         Verdict::Effect if mutant.channels.iter().any(|&it| it != Channel::Time) => {

@@ -66,7 +66,7 @@ pub fn details(report: &Report<'_>, mutant: &MutantResult, plots: &mut Plots) ->
                     table.evidence.cards { @for (name, piece) in evidence.pieces() {
                         tr {
                             td {
-                                @if piece.holds { (Tone::Same.chip("yes")) }
+                                @if piece.holds() { (Tone::Same.chip("yes")) }
                                 @else { (Tone::Changed.chip("no")) }
                             }
                             th { (name) }

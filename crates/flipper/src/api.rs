@@ -129,7 +129,7 @@ impl Run {
         });
         Ok(Outcome {
             exit_code: results.exit as u8,
-            notes: results.notes,
+            notes: results.notes.iter().map(ToString::to_string).collect(),
             mutants: mutants.collect(),
         })
     }

@@ -44,6 +44,8 @@ pub enum Kind {
 #[strum(serialize_all = "kebab-case")]
 pub enum Status {
     Drift,
+    /// A run stopped before it, or left it to another shard.
+    NotRun,
     /// It should have been compared, but the evidence falls short.
     Inconclusive,
     /// Only one bundle has it in its plan.
@@ -60,6 +62,9 @@ pub struct Finding {
     /// The test behind an `effect` or a `cost`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contrast: Option<Contrast>,
+    /// The unit of that test's figures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -87,6 +92,7 @@ impl Status {
             status: self,
             detail: detail.into(),
             contrast: None,
+            unit: None,
         }
     }
 }

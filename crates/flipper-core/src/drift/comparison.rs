@@ -1,8 +1,10 @@
 //! The result of comparing two bundles.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use flipper_base::error::Exit;
+use flipper_stats::Contrast;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
@@ -19,17 +21,60 @@ pub struct Comparison {
     /// The mutants that contradict their `expect`, and did not in the baseline.
     pub contradicted: Vec<String>,
     pub mixed: Vec<Mixed>,
+    /// How far a recorded launch's time could move without being drift.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tolerance_percent: Option<Tolerances>,
     /// How the machines and drivers differ, and the limits of the result.
     pub notes: Vec<String>,
     pub checks: Vec<Check>,
 }
 
+/// The range of some checks' tolerances, each as a percentage of the baseline's time.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tolerances {
+    pub least: f64,
+    pub most: f64,
+}
+
+impl Tolerances {
+    pub(super) fn of(costs: &[Contrast]) -> Option<Tolerances> {
+        let measured = costs.iter().filter(|cost| cost.before > 0.0);
+        // Rounded up to a tenth, so that none is stated as tighter than it is.
+        let percents =
+            measured.map(|cost| (1e3 * cost.tolerance / cost.before - 1e-6).ceil() / 10.0);
+        Some(Tolerances {
+            least: percents.clone().reduce(f64::min)?,
+            most: percents.reduce(f64::max)?,
+        })
+    }
+}
+
+impl fmt::Display for Tolerances {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "The tolerance on a kernel's time is {}%", self.least)?;
+        match self.most > self.least {
+            true => write!(
+                f,
+                ", and up to {}% where the baseline was noisy.",
+                self.most
+            ),
+            false => f.write_str("."),
+        }
+    }
+}
+
 impl Comparison {
-    /// The exit code of a history.
-    pub fn gravest(all: &[Comparison]) -> Exit {
-        let mut order = [Exit::Void, Exit::Contradicted, Exit::Inconclusive].into_iter();
-        let met = order.find(|&exit| all.iter().any(|it| it.exit == exit));
-        met.unwrap_or(Exit::Done)
+    pub(super) fn summarise(&self, wrong_results: Option<String>) -> String {
+        let wrong = wrong_results
+            .map(|sentence| sentence + ". ")
+            .unwrap_or_default();
+        let tolerance = self.tolerance_percent.map(|range| format!(" {range}"));
+        format!(
+            "{wrong}{}. Checks: {}.{}",
+            self.outcome(),
+            self.tally(),
+            tolerance.unwrap_or_default()
+        )
     }
 
     /// The answer in a few words, with its label if the bundles are unlike.
@@ -46,6 +91,13 @@ impl Comparison {
             (Exit::Contradicted, _) => "An expectation is newly contradicted".into(),
             (Exit::Done, _) if is_whole => "No drift".into(),
             (Exit::Done, _) => "No drift in the part that could be compared".into(),
+            _ if self
+                .checks
+                .iter()
+                .any(|check| check.finding.status == Status::NotRun) =>
+            {
+                "Incomplete, as some of the work was not done".into()
+            }
             _ => "Inconclusive".to_owned(),
         };
         if !self.mixed.is_empty() {

@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
 
-use crate::plan::{Backend, Experiment, Mutant, Plan};
+use super::Run;
+use crate::plan::{Argument, Backend, Experiment, Mutant, Plan};
 use flipper_base::error::{Error, Result};
 use flipper_base::pair::pair;
 use flipper_gpu::Device;
 use serde::{Deserialize, Serialize};
+
+/// How many of the ways in which two launches differ are named.
+const NAMED_DIFFERENCES: usize = 3;
 
 /// A difference between bundles that could pass for a driver's doing.
 #[derive(
@@ -40,7 +44,7 @@ pub struct Origin<'a> {
 }
 
 /// An index in each of two lists. One is `None` where the other has no counterpart.
-pub type Pair = [Option<usize>; 2];
+pub type Indices = [Option<usize>; 2];
 
 impl Mixing {
     /// How two bundles are unlike, or an error if that was not asked for or they share nothing.
@@ -90,10 +94,17 @@ impl Mixing {
                 flags.join(",")
             )));
         }
-        if pairs.is_empty() {
+        // Two audits of a compiler alone launch nothing.
+        if pairs.is_empty()
+            && both
+                .iter()
+                .any(|origin| !origin.plan.experiments.is_empty())
+        {
             return Err(Error::usage(format!(
-                "{} and {} have nothing to compare: no kernel has the same launch and inputs in both",
-                a.name, b.name
+                "{} and {} have nothing to compare: {}",
+                a.name,
+                b.name,
+                why_unpaired(a, b)
             )));
         }
         Ok(mixed)
@@ -106,7 +117,18 @@ impl fmt::Display for Mixed {
     }
 }
 
-impl Origin<'_> {
+impl<'a> Origin<'a> {
+    pub fn of(run: &'a dyn Run) -> Origin<'a> {
+        let environments = run.results().environments.iter();
+        Origin {
+            name: run.name(),
+            plan: run.plan(),
+            devices: environments
+                .map(|environment| &environment.device)
+                .collect(),
+        }
+    }
+
     fn gpus(&self) -> String {
         // Release 0.1.1 gave a MIG instance's UUID a GPU's prefix.
         let uuid = |d: &Device| d.uuid.replace("MIG-", "GPU-");
@@ -116,8 +138,93 @@ impl Origin<'_> {
     }
 }
 
+/// What keeps every experiment of one bundle from having a counterpart in the other.
+fn why_unpaired(first: &Origin<'_>, second: &Origin<'_>) -> String {
+    for experiment in &first.plan.experiments {
+        let Some(how) = nearest_difference(experiment, second.plan) else {
+            continue;
+        };
+        let advice = match experiment.recorded {
+            Some(_) => {
+                ". Two captures never hold the same launches, so audit one capture's folder both times"
+            }
+            None => "",
+        };
+        return format!(
+            "{} launches `{}` with {how}{advice}",
+            second.name, experiment.kernel
+        );
+    }
+    let [one, other] = [first, second].map(|origin| match origin.plan.experiments.first() {
+        Some(experiment) => format!("{} has `{}`", origin.name, experiment.kernel),
+        None => format!("{} has none", origin.name),
+    });
+    format!("no kernel is in both; {one}, and {other}")
+}
+
+/// How the likest launch of the same kernel in another plan differs, if there is any.
+pub fn nearest_difference(experiment: &Experiment, other: &Plan) -> Option<String> {
+    let namesakes = other
+        .experiments
+        .iter()
+        .filter(|other| other.kernel == experiment.kernel);
+    let each = namesakes.map(|other| launch_differences(experiment, other));
+    let fewest = each.min_by_key(Vec::len).filter(|all| !all.is_empty())?;
+    Some(fewest[..fewest.len().min(NAMED_DIFFERENCES)].join(", "))
+}
+
+fn launch_differences(own: &Experiment, other: &Experiment) -> Vec<String> {
+    let mut found = Vec::new();
+    let shapes =
+        |launch: &Experiment| [launch.grid, launch.block, launch.cluster.unwrap_or([1; 3])];
+    for (name, (was, is)) in ["grid", "block", "cluster"]
+        .into_iter()
+        .zip(shapes(own).into_iter().zip(shapes(other)))
+    {
+        found.extend((was != is).then(|| format!("a {name} of {is:?} in place of {was:?}")));
+    }
+    if own.shared_bytes != other.shared_bytes {
+        let (was, is) = (own.shared_bytes, other.shared_bytes);
+        found.push(format!("{is} bytes of shared memory in place of {was}"));
+    }
+    if own.arguments.len() != other.arguments.len() {
+        found.push("another number of arguments".into());
+    }
+    found.extend(
+        own.arguments
+            .iter()
+            .zip(&other.arguments)
+            .filter_map(argument_difference),
+    );
+    let recording = |launch: &Experiment| {
+        launch
+            .recorded
+            .as_ref()
+            .map(|recorded| recorded.sha256.clone())
+    };
+    if recording(own) != recording(other) {
+        found.push("another recording of its memory and addresses".into());
+    }
+    found
+}
+
+fn argument_difference((own, other): (&Argument, &Argument)) -> Option<String> {
+    let what = if own.name != other.name {
+        "another argument in place"
+    } else if (own.element, own.len) != (other.element, other.len) {
+        "another type or length"
+    } else if (own.observe, own.tolerance) != (other.observe, other.tolerance) {
+        "another `observe` or `tolerance`"
+    } else if own.sha256 != other.sha256 {
+        "other contents"
+    } else {
+        return None;
+    };
+    Some(format!("{what} of `{}`", own.name))
+}
+
 /// Pairs experiments by their cubin and launch, and what is left by launch alone.
-pub fn experiments(plans: [&Plan; 2]) -> Vec<Pair> {
+pub fn experiments(plans: [&Plan; 2]) -> Vec<Indices> {
     let launch = |e: &Experiment| {
         let arguments = e.arguments.iter();
         let arguments =
@@ -147,7 +254,7 @@ pub fn experiments(plans: [&Plan; 2]) -> Vec<Pair> {
 
 /// Pairs two experiments' mutants by the words that they write. In different cubins those mean
 /// nothing, so there it goes by the mutation's name and the order of its sites.
-pub fn mutants(plans: [&Plan; 2], [i, j]: [usize; 2]) -> Vec<Pair> {
+pub fn mutants(plans: [&Plan; 2], [i, j]: [usize; 2]) -> Vec<Indices> {
     let same_cubin = plans[0].experiments[i].sha256 == plans[1].experiments[j].sha256;
     let [a, b] = [(plans[0], i), (plans[1], j)]
         .map(|(plan, index)| plan.applying(index).map(|m| (m.id, m)).collect::<Vec<_>>());
@@ -165,7 +272,7 @@ fn in_rounds<T: Copy, K: Hash + Eq>(
     mut b: Vec<(usize, T)>,
     rounds: usize,
     key: impl Fn(usize, T) -> K,
-) -> Vec<Pair> {
+) -> Vec<Indices> {
     let mut pairs = Vec::new();
     for round in 0..rounds {
         let found;

@@ -3,7 +3,8 @@
 use flipper_base::text::{amount, count, offsets};
 use flipper_gpu::StopKind;
 use flipper_stats::{Arm, Conclusion, Timing};
-use serde::Serialize;
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
 use strum::Display;
 
 use super::controls::Controls;
@@ -22,10 +23,20 @@ pub struct Evidence {
     pub equivalent: Piece,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Piece {
-    pub holds: bool,
+    pub state: State,
+    /// What was found, or why nothing was measured.
     pub detail: String,
+}
+
+/// From the worst to the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Fails,
+    NotMeasured,
+    Holds,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
@@ -39,11 +50,33 @@ pub enum Kind {
 }
 
 impl Piece {
+    /// Of something that was measured.
     pub fn new(holds: bool, detail: impl Into<String>) -> Piece {
         Piece {
-            holds,
+            state: if holds { State::Holds } else { State::Fails },
             detail: detail.into(),
         }
+    }
+
+    pub fn not_measured(why: impl Into<String>) -> Piece {
+        Piece {
+            state: State::NotMeasured,
+            detail: why.into(),
+        }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.state == State::Holds
+    }
+}
+
+impl Serialize for Piece {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut piece = to.serialize_struct("Piece", 3)?;
+        piece.serialize_field("holds", &self.holds())?;
+        piece.serialize_field("state", &self.state)?;
+        piece.serialize_field("detail", &self.detail)?;
+        piece.end()
     }
 }
 
@@ -59,7 +92,9 @@ impl Evidence {
     }
 
     pub fn missing(&self) -> impl Iterator<Item = (Kind, &Piece)> {
-        self.pieces().into_iter().filter(|(_, piece)| !piece.holds)
+        self.pieces()
+            .into_iter()
+            .filter(|(_, piece)| !piece.holds())
     }
 }
 
@@ -70,17 +105,14 @@ pub fn delivered(trials: &[&Trial]) -> Piece {
     let loads = || trials.iter().flat_map(|trial| &trial.loads);
     let mut stops = trials.iter().flat_map(|trial| &trial.stop);
     if let Some((_, stop)) = stops.find(|(_, stop)| stop.kind == StopKind::Unreadable) {
-        return Piece::new(
-            false,
-            format!("reading the code back failed: {}", stop.cause),
-        );
+        return Piece::not_measured(format!("reading the code back failed: {}", stop.cause));
     }
     let Some(usual) = loads().next().map(|load| &load.code) else {
-        return Piece::new(false, "no load ended");
+        return Piece::not_measured("no load ended");
     };
     let flawed = loads().filter_map(|load| Some((load.arm, flaw(&load.code)?)));
     if let Some((_, flaw)) = flawed.min_by_key(|(arm, _)| *arm == Arm::Original) {
-        return Piece::new(false, flaw);
+        return flaw;
     }
     if loads().any(|load| load.code != *usual) {
         let flaw = "the driver changed other words, and not alike in every load of both arms";
@@ -103,8 +135,8 @@ pub fn delivered(trials: &[&Trial]) -> Piece {
 }
 
 /// Why one load does not show that its patch ran.
-fn flaw(code: &ReadBack) -> Option<String> {
-    Some(match code {
+pub fn flaw(code: &ReadBack) -> Option<Piece> {
+    let change = match code {
         ReadBack::Intact | ReadBack::Elsewhere { steering: None, .. } => return None,
         ReadBack::Elsewhere {
             steering: Some(at), ..
@@ -118,8 +150,13 @@ fn flaw(code: &ReadBack) -> Option<String> {
             "the code read back is not what was loaded: {} from {first:#x} on",
             count(*words, "other word")
         ),
-        ReadBack::Unread(cause) => format!("the code could not be read back: {cause}"),
-    })
+        ReadBack::Unread(cause) => {
+            return Some(Piece::not_measured(format!(
+                "the code could not be read back: {cause}"
+            )));
+        }
+    };
+    Some(Piece::new(false, change))
 }
 
 /// Whether a change to this site had its chance to act, within the code that is timed.
@@ -138,10 +175,7 @@ pub fn covers(site: &SiteResult, rules: Rules) -> bool {
 /// with lanes to rejoin.
 pub fn reached(sites: &[SiteResult], probed: bool, rules: Rules) -> Piece {
     if !probed && sites.iter().all(|site| site.ran.is_none()) {
-        return Piece::new(
-            false,
-            "only a delivered mutant that shows no difference is probed",
-        );
+        return Piece::not_measured("only a delivered mutant that shows no difference is probed");
     }
     let reached = || sites.iter().filter(|site| is_reached(site, rules));
     let by_model = reached().filter(|site| site.shown_by == Some(Backend::Model));
@@ -154,7 +188,10 @@ pub fn reached(sites: &[SiteResult], probed: bool, rules: Rules) -> Piece {
     if !holds && rules.needs_split() && sites.iter().any(|site| site.met_split == Some(false)) {
         detail += ". It needs an input with which the lanes of one warp take different paths to that join";
     }
-    Piece::new(holds, detail)
+    match sites.iter().all(|site| site.ran.is_none()) {
+        true => Piece::not_measured(detail),
+        false => Piece::new(holds, detail),
+    }
 }
 
 /// Adds to the kernel's sensitivity control that of the sites that were reached: a delay planted
@@ -179,11 +216,19 @@ pub fn sensitive_at_sites(piece: &mut Piece, sites: &[SiteResult], rules: Rules)
         Some(longest) => format!("a delay of up to {longest} cycles does not show at {at}"),
         None => format!("no delay could be planted at {at}"),
     };
-    piece.detail = match piece.holds && shown.is_empty() {
+    piece.detail = match piece.holds() && shown.is_empty() {
         true => words.clone(),
         false => format!("{}; {words}", piece.detail),
     };
-    piece.holds &= !shown.is_empty();
+    if shown.is_empty() {
+        let was_planted = hidden.iter().any(|site| site.planted.is_some());
+        let at_sites = if was_planted {
+            State::Fails
+        } else {
+            State::NotMeasured
+        };
+        piece.state = piece.state.min(at_sites);
+    }
     Some(words)
 }
 
@@ -212,8 +257,12 @@ pub fn sensitive(planted: Option<&Result<Timing, String>>, controls: &Controls) 
             "a planted slowdown went undetected, at {}",
             shift(timing, unit)
         ),
-        Some(Err(cause)) => format!("the planted slowdown did not run: {cause}"),
-        None => "no slowdown was planted in the timed code, and measured".into(),
+        Some(Err(cause)) => {
+            return Piece::not_measured(format!("the planted slowdown did not run: {cause}"));
+        }
+        None => {
+            return Piece::not_measured("no slowdown was planted in the timed code, and measured");
+        }
     };
     Piece::new(false, detail)
 }
@@ -223,7 +272,7 @@ pub fn sensitive(planted: Option<&Result<Timing, String>>, controls: &Controls) 
 pub fn quiet(controls: &Controls, compares: bool) -> Piece {
     let unit = &controls.unit;
     match &controls.quiet {
-        _ if !compares => Piece::new(false, "no buffer is observed as `output` or `mask`"),
+        _ if !compares => Piece::not_measured("no buffer is observed as `output` or `mask`"),
         Some(times) if times.conclusion() == Conclusion::Equivalent => Piece::new(
             true,
             format!(
@@ -238,7 +287,7 @@ pub fn quiet(controls: &Controls, compares: bool) -> Piece {
                 deciding_shift(times, unit)
             ),
         ),
-        None => Piece::new(false, "the original was not compared with itself"),
+        None => Piece::not_measured("the original was not compared with itself"),
     }
 }
 
@@ -261,7 +310,10 @@ pub fn equivalent(
         None => "the timing test was not completed".into(),
     });
     clauses.insert(if is_effect { 0 } else { clauses.len() }, found);
-    Piece::new(holds, clauses.join("; "))
+    match is_effect || times.is_some() {
+        true => Piece::new(holds, clauses.join("; ")),
+        false => Piece::not_measured(clauses.join("; ")),
+    }
 }
 
 fn time(times: &Times, controls: &Controls) -> String {

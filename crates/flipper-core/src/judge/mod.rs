@@ -2,22 +2,25 @@
 //!
 //! `kernel` and `workload` each say what their records show. The rules that they share stand once:
 //! `times` and `mismatch` say what differs, `controls` when a run is void, `verdict` what follows
-//! from the evidence, `limits` what a null leaves open, and `safety` what may be launched.
+//! from the evidence, `limits` what a null leaves open, and `safety` what may be launched. Each
+//! original and mutant gets an `outcome`, which is all that the rest of flipper reads of it.
 
 mod controls;
 mod evidence;
 mod forecast;
 mod kernel;
+mod limit;
 mod limits;
 mod machine;
 mod mismatch;
+mod note;
 mod notes;
+pub mod outcome;
 mod promise;
 pub mod record;
 pub mod replay;
 mod results;
 pub mod safety;
-pub mod seen;
 mod sync;
 mod tally;
 #[cfg(test)]
@@ -27,10 +30,13 @@ mod verdict;
 mod wording;
 pub mod workload;
 
-pub use evidence::{Piece, detects};
+pub use evidence::{Piece, State, detects};
 pub use forecast::warning;
+pub use limit::{Limit, Weakness};
 pub use machine::Condition;
 pub use mismatch::{Mismatch, launches_for};
+pub use note::{Note, Rank};
+pub use outcome::{End, Outcome};
 pub use promise::Fate;
 pub use results::{ExperimentResult, MutantResult, Results, SiteResult, WorkloadResult, was_split};
 pub use sync::{Answer, NO_ADVICE, SyncResult};

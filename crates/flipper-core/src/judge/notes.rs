@@ -1,223 +1,197 @@
-//! What a run does not show, in words that go with its verdicts.
+//! Which notes a run gets.
 
-use flipper_base::text::{amount, count};
 use flipper_sass::{Table, Target};
 
 use super::machine::Condition;
-use super::results::{MutantResult, Results, was_split};
-use super::sync::NO_ADVICE;
+use super::note::{ModelCounts, Note};
+use super::record::{Ending, Environment, ReadBack};
+use super::results::{ExperimentResult, MutantResult, Results, was_split};
 use super::workload::Runs;
 use crate::Verdict;
-use crate::judge::record::{Ending, Environment, ReadBack};
-use crate::plan::{Backend, Change, Plan, Shard};
+use crate::plan::{Backend, Change, Plan};
 
 /// From this architecture on, compilers leave at least eight spare words after a kernel.
 const FIRST_WITH_PADDING: u16 = 80;
 
-pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<String> {
-    let mut notes = Vec::new();
-    let own = results.experiments.iter();
-    for experiment in own.filter(|it| it.recorded.is_none() || results.experiments.len() == 1) {
-        let (name, Some(model)) = (&experiment.name, &experiment.model) else {
-            continue;
-        };
-        if let Some(how) = &model.disagreement {
-            notes.push(format!(
-                "The model and the GPU disagree on the original of `{name}`: {how}."
-            ));
-        }
-        if let Ending::Unmodelled(cause) = &model.end {
-            notes.push(format!(
-                "The model cannot run the original of `{name}`: {cause}."
-            ));
-        }
-        if let Some(how) = model
-            .schedule_dependence
-            .as_ref()
-            .filter(|_| results.backend == Backend::Model)
-        {
-            notes.push(format!("The original of `{name}` depends on the schedule, which hardware is free to choose: {how}."));
-        }
-        if model.approximate && results.backend == Backend::Model {
-            notes.push(format!("`{name}` uses instructions that the model only approximates, so a GPU's last bits may differ."));
-        }
-    }
-    for mutant in &results.mutants {
-        if let Some(how) = mutant
-            .model
-            .as_ref()
-            .and_then(|model| model.disagreement.as_ref())
-        {
-            notes.push(format!(
-                "The model and the GPU disagree on mutant {}: {how}.",
-                mutant.id
-            ));
-        }
-    }
-    // The cases of a sweep tend to share their limits.
-    notes.dedup();
+/// From the most particular to the most general.
+pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Note> {
+    let mut notes = on_the_model(results, plan);
     if !plan.mutants.is_empty() && plan.mutants.iter().all(|mutant| mutant.skipped.is_some()) {
-        notes.push("No mutation applies to this architecture, so nothing was tested.".into());
+        notes.push(Note::NothingApplies);
     }
-    if let Some(meaning) = &plan.meaning {
-        notes.push(format!(
-            "The model supposed that the barrier classes mean `{meaning}`. That is a hypothesis."
-        ));
+    notes.extend(plan.meaning.clone().map(Note::SupposedMeaning));
+    if plan.rules.are_superseded() {
+        notes.push(Note::OlderRules {
+            release: plan.flipper.clone(),
+            rules: plan.rules,
+        });
     }
-    if !plan.rules.needs_site_controls() {
-        notes.push(format!(
-            "Release {} made this bundle, and its rules judge it. They could miss a change where no \
-             delay would have shown, in any but the largest cycle count or the median step, in slow \
-             launches, or behind stale local memory; and they passed barriers that never met a split \
-             warp, and races. Run it again before you cite a `no-effect`.",
-            plan.flipper
-        ));
-    }
-    if let Some(Shard { index, count }) = plan.shard {
-        notes.push(format!(
-            "This is shard {index} of {count}; `flipper merge` joins them."
-        ));
-    }
+    notes.extend(plan.shard.map(Note::Shard));
     if plan.screen && plan.backend == Backend::Gpu {
-        notes.push("Screening cannot show that there is no effect. Only mutants that differed or were picked with --time were timed.".into());
+        notes.push(Note::Screened);
     }
     if let Some(runs) = runs {
-        notes.extend(plan.mutants.iter().filter_map(|it| runs.dilution(it.id)));
-        if runs.out_of_time {
-            let budget = amount(runs.program.budget_seconds);
-            notes.push(format!(
-                "The budget of {budget} s ran out; raise `budget` to finish."
-            ));
-        }
+        notes.extend(
+            plan.mutants
+                .iter()
+                .filter_map(|mutant| runs.dilution(mutant.id)),
+        );
+        let seconds = runs.program.budget_seconds;
+        notes.extend(runs.out_of_time.then_some(Note::OutOfBudget { seconds }));
     }
-    let widened = plan.experiments.iter().filter(|it| it.is_widened());
+    let widened = plan.experiments.iter().filter(|case| case.is_widened());
     if let cases @ 1.. = widened.count() {
-        notes.push(format!(
-            "Noise widened the margins of {}. Quote a `no-effect` with its own margin.",
-            count(cases, "case")
-        ));
+        notes.push(Note::WidenedMargins { cases });
     }
-    if results.mutants.iter().any(|it| it.sync.is_some()) {
-        notes.push(NO_ADVICE.into());
+    if results.mutants.iter().any(|mutant| mutant.sync.is_some()) {
+        notes.push(Note::NoAdvice);
     }
-    notes.extend(super::replay::notes(results));
+    notes.extend(super::replay::notes(results).into_iter().map(Note::Replay));
     on_delivery(results, &mut notes);
     if plan.backend == Backend::Gpu {
         let conditions = Condition::all(plan.host.as_ref(), &results.environments);
-        notes.extend(conditions.iter().map(Condition::note));
+        notes.extend(conditions.into_iter().map(Note::Machine));
     }
     match &results.environment {
-        Some(first) if first.is_stand_in() => {
-            notes.push("The driver is a stand-in. Nothing here is a hardware result.".into())
-        }
+        Some(first) if first.is_stand_in() => notes.push(Note::StandIn),
         Some(first) => on_gpu(results, plan, first, &mut notes),
-        None if results.backend == Backend::Model => on_model(results, &mut notes),
+        None if results.backend == Backend::Model => on_predictions(results, &mut notes),
         None => {}
     }
     notes
 }
 
-fn on_delivery(results: &Results, notes: &mut Vec<String>) {
-    let originals = || results.experiments.iter().map(|it| &it.seen);
-    let mut all = originals().chain(results.mutants.iter().map(|it| &it.seen));
-    if all.any(|seen| seen.by_reporter) {
-        notes.push("Code was read back from copies that report their own address, and not from the loads that were timed.".into());
+/// Where the model falls short. Beside a GPU, a user can do nothing about that for a built-in
+/// kernel, so there it is only in each result's `model`.
+fn on_the_model(results: &Results, plan: &Plan) -> Vec<Note> {
+    let is_backend = results.backend == Backend::Model;
+    let matters = |index: usize| {
+        let planned = plan.experiments.get(index);
+        is_backend || planned.is_some_and(|planned| planned.built_in().is_none())
+    };
+    let mut notes = Vec::new();
+    for (index, result) in results.experiments.iter().enumerate() {
+        // Many recorded launches share one note.
+        if matters(index) && (result.recorded.is_none() || results.experiments.len() == 1) {
+            on_original_in_model(result, is_backend, &mut notes);
+        }
+    }
+    for mutant in results
+        .mutants
+        .iter()
+        .filter(|mutant| matters(mutant.experiment))
+    {
+        let how = mutant
+            .model
+            .as_ref()
+            .and_then(|model| model.disagreement.clone());
+        notes.extend(how.map(|how| Note::ModelDisagreesOnMutant { id: mutant.id, how }));
+    }
+    // The cases of a sweep tend to share their limits.
+    notes.dedup();
+    notes
+}
+
+fn on_original_in_model(result: &ExperimentResult, is_backend: bool, notes: &mut Vec<Note>) {
+    let Some(model) = &result.model else { return };
+    let name = || result.name.clone();
+    if let Some(how) = model.disagreement.clone() {
+        notes.push(Note::ModelDisagrees {
+            experiment: name(),
+            how,
+        });
+    }
+    if let Ending::Unmodelled(cause) = model.end.clone() {
+        notes.push(Note::ModelCannotRun {
+            experiment: name(),
+            cause,
+        });
+    }
+    if let Some(how) = model.schedule_dependence.clone().filter(|_| is_backend) {
+        notes.push(Note::DependsOnSchedule {
+            experiment: name(),
+            how,
+        });
+    }
+    if model.approximate && is_backend {
+        notes.push(Note::Approximated { experiment: name() });
+    }
+}
+
+fn on_delivery(results: &Results, notes: &mut Vec<Note>) {
+    let originals = || {
+        results
+            .experiments
+            .iter()
+            .flat_map(|original| &original.outcome.code)
+    };
+    let mutants = results
+        .mutants
+        .iter()
+        .flat_map(|mutant| &mutant.outcome.code);
+    if originals().chain(mutants).any(|loaded| loaded.by_reporter) {
+        notes.push(Note::ReadByReporter);
     }
     let is_rewritten = |code: &ReadBack| matches!(code, ReadBack::Elsewhere { .. });
-    let rewritten = originals().filter(|seen| seen.code.iter().any(is_rewritten));
+    let rewritten = originals().filter(|loaded| loaded.read_back.iter().any(is_rewritten));
     if let originals @ 1.. = rewritten.count() {
-        notes.push(format!(
-            "The driver changed the code of {} as it loaded. Each baseline in observations.jsonl lists the words as `rewritten`.",
-            count(originals, "original")
-        ));
+        notes.push(Note::Rewritten { originals });
     }
 }
 
-fn flips_class_bits(mutant: &MutantResult) -> bool {
-    mutant
-        .sites
-        .iter()
-        .any(|site| site.site.changes.contains(&Change::Class))
-}
-
-fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<String>) {
+fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<Note>) {
     let gpu = Target::new(first.device.sm);
-    for experiment in results
-        .experiments
-        .iter()
-        .filter(|e| e.target.parse().is_ok_and(|t: Target| t.sm != gpu.sm))
-    {
-        notes.push(format!(
-            "`{}` ran code for {} on {gpu}. It is a result for {gpu}.",
-            experiment.name, experiment.target
-        ));
+    for result in &results.experiments {
+        if result
+            .target
+            .parse()
+            .is_ok_and(|target: Target| target.sm != gpu.sm)
+        {
+            notes.push(Note::OtherTarget {
+                experiment: result.name.clone(),
+                target: result.target.clone(),
+                gpu,
+            });
+        }
     }
     if plan.workload.is_some() {
-        notes.push(format!(
-            "This holds for {gpu}, and for no other architecture."
-        ));
+        notes.push(Note::OneArchitecture(gpu));
     }
     if !results.has_classes() {
-        let control = match plan
-            .mutants
-            .iter()
-            .any(|it| it.changes().contains(&Change::Class))
-        {
-            true => ", so flipping bits 72 and 73 there is a negative control for the method",
-            false => "",
-        };
-        notes.push(format!(
-            "This is not a Blackwell result: {gpu} has no barrier classes{control}."
-        ));
+        let mut mutants = plan.mutants.iter();
+        let flips_classes = mutants.any(|mutant| mutant.changes().contains(&Change::Class));
+        notes.push(Note::NotBlackwell { gpu, flips_classes });
     }
     if plan.workload.is_none() && gpu.sm < FIRST_WITH_PADDING && !plan.mutants.is_empty() {
-        notes.push(format!(
-            "Code for {gpu} seldom has room for a probe. Without one an effect still shows, and a null is inconclusive."
-        ));
+        notes.push(Note::NoRoomForProbes(gpu));
     }
 }
 
-fn on_model(results: &Results, notes: &mut Vec<String>) {
-    let ran = || {
-        results
-            .mutants
-            .iter()
-            .filter(|mutant| mutant.verdict != Verdict::Skipped)
+fn on_predictions(results: &Results, notes: &mut Vec<Note>) {
+    let applying = || {
+        let mutants = results.mutants.iter();
+        mutants.filter(|mutant| mutant.verdict != Verdict::Skipped)
     };
-    let with = |test: &dyn Fn(&MutantResult) -> bool| ran().filter(|mutant| test(mutant)).count();
-    let reached = with(&|mutant| mutant.sites.iter().any(|site| site.ran == Some(true)));
-    if reached > 0 {
-        notes.push(format!(
-            "Shown by the model: of {}, {reached} reach their sites, {} with the warp split; {} would change outputs or masks; {} would hang or fault.",
-            count(ran().count(), "mutant"),
-            with(&|mutant| was_split(&mutant.sites) == Some(true)),
-            with(&|mutant| mutant.verdict == Verdict::PredictedEffect),
-            with(&|mutant| [Verdict::PredictedHang, Verdict::PredictedFault].contains(&mutant.verdict)),
-        ));
+    let with = |test: fn(&MutantResult) -> bool| applying().filter(|mutant| test(mutant)).count();
+    let counts = ModelCounts {
+        mutants: applying().count(),
+        reached: with(|mutant| mutant.sites.iter().any(|site| site.ran == Some(true))),
+        split: with(|mutant| was_split(&mutant.sites) == Some(true)),
+        differing: with(|mutant| mutant.verdict == Verdict::PredictedEffect),
+        failing: with(|mutant| mutant.outcome.failed().is_some()),
+    };
+    if counts.reached > 0 {
+        notes.push(Note::ShownByModel(counts));
     }
-    let has_classes = |target: &str| {
-        target
-            .parse()
-            .ok()
-            .and_then(Table::for_target)
-            .is_some_and(|table| table.has_classes())
+    let flips_a_class = |mutant: &MutantResult| {
+        let original = results.experiments.get(mutant.experiment);
+        let table = original.and_then(|original| Table::for_target(original.target.parse().ok()?));
+        let mut sites = mutant.sites.iter();
+        table.is_some_and(|table| table.has_classes())
+            && sites.any(|site| site.site.changes.contains(&Change::Class))
     };
-    let classes = ran().any(|mutant| {
-        flips_class_bits(mutant)
-            && results
-                .experiments
-                .get(mutant.experiment)
-                .is_some_and(|e| has_classes(&e.target))
+    notes.push(Note::NeedsHardware {
+        for_classes: applying().any(flips_a_class),
     });
-    let class = if classes {
-        ", and whether a barrier's class does anything, for which it takes a Blackwell GPU"
-    } else {
-        ""
-    };
-    notes.push(format!(
-        "Still needs hardware: every timing and every `expect`{class}."
-    ));
-    notes.push(
-        "No GPU ran this. These are predictions of the CPU model, not hardware results.".into(),
-    );
+    notes.push(Note::Predicted);
 }

@@ -451,6 +451,11 @@ impl Reach {
 }
 
 impl Sample {
+    /// How many of its launches had their buffers compared.
+    pub fn compared(&self) -> usize {
+        (1 + self.times.len() + self.untimed).saturating_sub(self.uncompared)
+    }
+
     /// A load of one launch that gave the baseline's results.
     pub fn new(arm: Arm, code: ReadBack) -> Sample {
         Sample {
@@ -488,9 +493,7 @@ impl Trial {
 
     /// Those whose buffers were compared.
     pub fn mutant_launches(&self) -> usize {
-        let launches =
-            |load: &Sample| (1 + load.times.len() + load.untimed).saturating_sub(load.uncompared);
-        self.of(Arm::Mutant).map(launches).sum()
+        self.of(Arm::Mutant).map(Sample::compared).sum()
     }
 
     pub fn blocks(&self) -> Vec<Block> {

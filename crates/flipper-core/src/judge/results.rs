@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::evidence::Evidence;
 use super::limits::Limits;
+use super::note::Note;
+use super::outcome::{Gap, Outcome};
 use super::promise::PromiseResult;
-use super::seen::Seen;
 use super::sync::SyncResult;
 use super::times::OtherTiming;
 use crate::buffer::Difference;
@@ -16,7 +17,7 @@ use crate::judge::record::{Coverage, Ending, Environment, Probed};
 use crate::plan::{Backend, Mutant, Recorded, Rules, Shard, Site};
 use crate::recording::Replayed;
 use crate::spec::Case;
-use crate::{Channel, Verdict};
+use crate::{Channel, Ground, Machine, Verdict, exit};
 
 #[derive(Debug, Serialize)]
 pub struct Results {
@@ -27,8 +28,10 @@ pub struct Results {
     /// As it was before the first launch.
     pub environment: Option<Environment>,
     pub exit: Exit,
+    /// Whether the run came to its end, and was not cancelled or killed.
+    pub finished: bool,
     /// The limits of the result, which go wherever it is quoted.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
     /// The subject is either these kernels, or that program.
     pub experiments: Vec<ExperimentResult>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +82,7 @@ pub struct ExperimentResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replayed: Option<Replayed>,
     #[serde(skip)]
-    pub seen: Seen,
+    pub outcome: Outcome,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -138,7 +141,7 @@ pub struct MutantResult {
     #[serde(skip)]
     pub same_results: bool,
     #[serde(skip)]
-    pub seen: Seen,
+    pub outcome: Outcome,
 }
 
 /// What a `no-effect` claims.
@@ -230,8 +233,27 @@ impl Results {
 
     /// Whether a real GPU ran it.
     pub fn is_hardware(&self) -> bool {
-        let first = self.environment.as_ref();
-        first.is_some_and(|it| !it.is_stand_in())
+        self.machine().ground() == Ground::Hardware
+    }
+
+    pub fn machine(&self) -> Machine {
+        Machine::of(self.environment.as_ref())
+    }
+
+    /// Makes these the results of a run that stopped before its end, whatever rules judge it.
+    pub fn mark_unfinished(&mut self) {
+        let mut not_run = 0;
+        for mutant in self
+            .mutants
+            .iter_mut()
+            .filter(|mutant| !mutant.outcome.was_run())
+        {
+            (mutant.verdict, mutant.met) = (Verdict::NotRun, None);
+            not_run += 1;
+        }
+        self.finished = false;
+        self.notes.push(Note::Unfinished { not_run });
+        self.exit = exit::of_run(self);
     }
 
     /// Whether the GPU that ran it has barrier classes.
@@ -284,7 +306,7 @@ impl MutantResult {
             model: None,
             promise: PromiseResult::new(mutant, None),
             sites: mutant.sites.iter().map(site).collect(),
-            seen: Seen::default(),
+            outcome: Outcome::absent(Gap::NotRun),
         }
     }
 }

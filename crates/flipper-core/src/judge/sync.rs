@@ -308,7 +308,7 @@ impl Facts<'_> {
         let (Some(evidence), Some(limits)) = (&self.result.evidence, self.limits) else {
             return Some("it was only screened".into());
         };
-        if !evidence.delivered.holds {
+        if !evidence.delivered.holds() {
             Some(evidence.delivered.detail.clone())
         } else if let Some(name) = limits.unobserved_differ.first() {
             Some(format!("`{name}` differs without it, but is not observed"))
@@ -321,7 +321,7 @@ impl Facts<'_> {
 
     fn cost(&self) -> Option<Cost> {
         let result = self.result;
-        let is_delivered = result.evidence.as_ref()?.delivered.holds;
+        let is_delivered = result.evidence.as_ref()?.delivered.holds();
         let is_timed = result.sites.iter().any(|it| it.site.timed);
         let timing = result
             .timing

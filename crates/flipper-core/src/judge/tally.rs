@@ -6,13 +6,14 @@ use flipper_base::error::{Error, Exit, Result};
 use flipper_stats::Arm;
 
 use super::kernel::{self, Original};
+use super::outcome::{Gap, Outcome};
 use super::record::{Environment, Prediction, Record};
 use super::results::{MutantResult, Results};
-use super::seen::Seen;
 use super::times::Tests;
-use super::verdict::{exit, settle};
+use super::verdict::settle;
 use super::workload::{self, Runs};
 use super::{notes, safety};
+use crate::exit;
 use crate::plan::{Mutant, Plan};
 
 pub struct Judge<'a> {
@@ -24,8 +25,10 @@ pub struct Judge<'a> {
     /// By experiment, then stint.
     originals: BTreeMap<(usize, usize), Original<'a>>,
     /// Of each experiment's original, over all stints.
-    seen: Vec<Seen>,
+    outcomes: Vec<Outcome>,
     mutants: Vec<Option<MutantResult>>,
+    /// What replaces a result that rests on the model, if a later probe contradicts the model.
+    without_model: Vec<MutantResult>,
     unsound: bool,
     /// A workload's. Its mutants share their rounds, so they are judged at the end.
     runs: Option<Runs<'a>>,
@@ -39,7 +42,8 @@ impl<'a> Judge<'a> {
             stints: 0,
             environments: Vec::new(),
             originals: BTreeMap::new(),
-            seen: plan.experiments.iter().map(|_| Seen::default()).collect(),
+            outcomes: vec![Outcome::absent(Gap::NotRun); plan.experiments.len()],
+            without_model: Vec::new(),
             mutants: plan.mutants.iter().map(|_| None).collect(),
             unsound: false,
             runs: Runs::new(plan),
@@ -57,16 +61,11 @@ impl<'a> Judge<'a> {
                 let clock_khz = self.environment().map_or(0, |first| first.device.clock_khz);
                 self.original(baseline.experiment)?
                     .take_baseline(&baseline, clock_khz);
-                let seen = &mut self.seen[baseline.experiment];
-                seen.take_prediction(plan.backend, Some(&baseline.model));
-                if let Some(trial) = &baseline.trial {
-                    seen.take_baseline(trial);
-                }
-                seen.buffers = baseline.buffers;
+                self.outcomes[baseline.experiment].take_baseline(plan, baseline);
             }
             Record::Quiet { experiment, trial } => {
                 self.original(experiment)?.take_quiet(&trial);
-                self.seen[experiment].take_original(&trial);
+                self.outcomes[experiment].take_original(&plan.experiments[experiment], &trial);
             }
             Record::Planted {
                 experiment, trial, ..
@@ -95,15 +94,18 @@ impl<'a> Judge<'a> {
                 for trial in observed.trial.iter().chain([&observed.checks]) {
                     original.check_original(trial, Arm::Original);
                 }
-                self.mutants[id] = Some(kernel::judge(
-                    plan,
-                    original,
-                    mutant,
-                    &observed,
-                    on_hardware,
-                ));
-                if plan.experiments[mutant.experiment].untimed {
-                    self.seen[mutant.experiment].take(&observed.checks, Arm::Original);
+                let result = kernel::judge(plan, original, mutant, &observed, on_hardware);
+                let other =
+                    kernel::judge_without_model(plan, original, &result, &observed, on_hardware);
+                self.without_model.extend(other);
+                self.mutants[id] = Some(result);
+                let experiment = &plan.experiments[mutant.experiment];
+                if experiment.untimed {
+                    self.outcomes[mutant.experiment].take_trial(
+                        experiment,
+                        &observed.checks,
+                        Arm::Original,
+                    );
                 }
             }
             Record::Plant(plant) => self.runs_mut()?.plants.push(plant),
@@ -172,6 +174,9 @@ impl<'a> Judge<'a> {
 
     pub fn finish(mut self) -> Results {
         let plan = self.plan;
+        if plan.rules.distrusts_model_throughout() {
+            self.withdraw_contradicted_model();
+        }
         let (workload, judged) = match &self.runs {
             Some(runs) => {
                 let (workload, judged) = workload::judge(runs, self.on_hardware());
@@ -179,7 +184,7 @@ impl<'a> Judge<'a> {
             }
             None => (None, std::mem::take(&mut self.mutants)),
         };
-        let seen = std::mem::take(&mut self.seen);
+        let outcomes = std::mem::take(&mut self.outcomes);
         let own = plan
             .mutants
             .iter()
@@ -187,21 +192,16 @@ impl<'a> Judge<'a> {
             .filter(|(mutant, _)| plan.owns(mutant.id));
         let mutants = own.map(|(mutant, result)| {
             let void = workload.as_ref().and_then(|it| it.void.as_ref());
-            settle(
-                mutant,
-                result,
-                void.or(self.void(mutant.experiment)),
-                plan.backend,
-            )
+            settle(mutant, result, void.or(self.void(mutant.experiment)), plan)
         });
-        let experiments = plan.experiments.iter().zip(seen).enumerate();
-        let experiments = experiments.map(|(index, (experiment, seen))| {
+        let experiments = plan.experiments.iter().zip(outcomes).enumerate();
+        let experiments = experiments.map(|(index, (experiment, outcome))| {
             // The figures are those of the first stint that got as far as its controls.
             let controlled = self.of(index).find(|it| it.planted.is_some());
             let shown = controlled.or(self.of(index).next());
             shown
                 .unwrap_or(&Original::new(plan, experiment))
-                .result(self.void(index).cloned(), seen)
+                .result(self.void(index).cloned(), outcome)
         });
         let mut results = Results {
             format: plan.format,
@@ -210,6 +210,7 @@ impl<'a> Judge<'a> {
             shard: plan.shard,
             environment: self.environment().cloned(),
             exit: Exit::Done,
+            finished: true,
             notes: Vec::new(),
             experiments: experiments.collect(),
             mutants: mutants.collect(),
@@ -217,10 +218,28 @@ impl<'a> Judge<'a> {
             environments: self.environments,
             gpu_is_unsound: self.unsound,
         };
-        let is_void = results.voids().next().is_some();
-        results.exit = exit(&results.mutants, is_void, plan.backend);
+        results.exit = exit::of_run(&results);
         results.notes = notes::notes(&results, plan, self.runs.as_ref());
         results
+    }
+
+    /// Where a probe contradicted the model, no result may rest on it, whichever came first.
+    fn withdraw_contradicted_model(&mut self) {
+        let experiments = 0..self.plan.experiments.len();
+        let is_contradicted = Vec::from_iter(
+            experiments.map(|index| self.of(index).any(|stint| stint.model_is_contradicted)),
+        );
+        for result in self.mutants.iter_mut().flatten() {
+            if is_contradicted[result.experiment] {
+                kernel::forget_model(result, &self.plan.mutants[result.id]);
+            }
+        }
+        for result in self.without_model.drain(..) {
+            if is_contradicted[result.experiment] {
+                let id = result.id;
+                self.mutants[id] = Some(result);
+            }
+        }
     }
 
     /// Anything but a known real device is taken for no hardware.

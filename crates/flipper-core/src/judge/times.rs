@@ -190,7 +190,7 @@ impl Tests<'_> {
 
     /// The same, whatever its time.
     pub fn may_be_right(&self, trial: &Trial) -> bool {
-        trial.is_clean() && evidence::delivered(&[trial]).holds
+        trial.is_clean() && evidence::delivered(&[trial]).holds()
     }
 
     /// The test on a planted copy, or why it proves nothing.

@@ -1,19 +1,17 @@
-//! From evidence to a verdict, and from verdicts to an exit code, for every kind of subject.
+//! From evidence to a verdict, for every kind of subject.
 
-use flipper_base::error::Exit;
 use flipper_stats::Conclusion;
 
 use super::evidence::{Evidence, Kind};
+use super::outcome::{End, Gap, Outcome};
 use super::results::{Bound, MutantResult};
 use super::times::Times;
 use super::wording::deciding_shift;
-use crate::plan::{Backend, Mutant};
+use crate::plan::{Backend, Mutant, Plan};
 use crate::{Channel, Verdict};
 
 /// What the records show of a mutant that was launched.
 pub struct Findings {
-    /// The verdict and the cause, if it did not end well.
-    pub failure: Option<(Verdict, String)>,
     pub times: Option<Times>,
     /// Where its results differed from the original's.
     pub differs: Vec<Channel>,
@@ -28,7 +26,7 @@ pub struct Findings {
     pub admissions: Vec<String>,
 }
 
-/// Fills in `result`. Every `effect` and `no-effect` is given here.
+/// Fills in `result`, whose outcome says how it ended. Every `effect` and `no-effect` is given here.
 pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool) {
     let Findings {
         evidence,
@@ -41,16 +39,22 @@ pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool
         .filter(|it| it.conclusion() == Conclusion::Effect);
     let mut channels = findings.differs;
     let mut grounds = vec![evidence.equivalent.detail.clone()];
-    (result.verdict, result.reason) = if let Some(failure) = findings.failure {
-        failure
+    (result.verdict, result.reason) = if let Some(failure) = result.outcome.failed() {
+        let verdict = match failure.end {
+            End::Hangs => Verdict::Hang,
+            End::IsRejected => Verdict::Rejected,
+            End::Faults | End::Finishes => Verdict::Fault,
+        };
+        (verdict, failure.cause.clone())
     } else if (slower.is_some() || !channels.is_empty()) && !findings.undone {
         if let Some(times) = slower {
             grounds.extend((!channels.is_empty()).then(|| deciding_shift(times, &bound.unit)));
             channels.push(Channel::Time);
         }
-        if !evidence.delivered.holds {
+        if !evidence.delivered.holds() {
             grounds.push(format!("but {}", evidence.delivered.detail));
         }
+        result.outcome.changed = channels.clone();
         result.channels = channels;
         (Verdict::Effect, grounds.join("; "))
     } else if evidence.missing().next().is_some() {
@@ -88,44 +92,44 @@ pub fn settle(
     mutant: &Mutant,
     result: Option<MutantResult>,
     void: Option<&String>,
-    backend: Backend,
+    plan: &Plan,
 ) -> MutantResult {
+    let backend = plan.backend;
     let open = match backend {
         Backend::Gpu => Verdict::Inconclusive,
         Backend::Model => Verdict::Unmodelled,
     };
     let mut result = match (&mutant.skipped, result) {
-        (Some(why), _) => return MutantResult::bare(mutant, Verdict::Skipped, why.clone()),
+        (Some(why), _) => {
+            return MutantResult {
+                outcome: Outcome::absent(Gap::Skipped),
+                ..MutantResult::bare(mutant, Verdict::Skipped, why.clone())
+            };
+        }
         (None, Some(result)) => result,
-        (None, None) => MutantResult::bare(mutant, open, "the run stopped before it".into()),
+        (None, None) if void.is_none() && plan.rules.names_unrun_mutants() => {
+            MutantResult::bare(mutant, Verdict::NotRun, Gap::NotRun.to_string())
+        }
+        (None, None) => MutantResult::bare(mutant, open, Gap::NotRun.to_string()),
     };
     if let Some(why) = void
         && [Verdict::Effect, Verdict::NoEffect, open].contains(&result.verdict)
     {
         (result.verdict, result.reason) = (open, format!("the run is void: {why}"));
         (result.bound, result.channels) = (None, Vec::new());
+        result.outcome.changed.clear();
     }
     if let Some((sync, why)) = result.sync.as_mut().zip(void) {
         sync.void(why);
     }
-    let unsettled = [Verdict::Inconclusive, Verdict::Withheld, Verdict::Skipped];
+    let unsettled = [
+        Verdict::Inconclusive,
+        Verdict::Withheld,
+        Verdict::Skipped,
+        Verdict::NotRun,
+    ];
     let met = mutant.expect.map(|expected| expected == result.verdict);
     result.met =
         met.filter(|&met| backend == Backend::Gpu && (met || !unsettled.contains(&result.verdict)));
     result
-}
-
-pub fn exit(mutants: &[MutantResult], is_void: bool, backend: Backend) -> Exit {
-    let is_open = |mutant: &MutantResult| {
-        mutant.expect.is_some() && mutant.met.is_none() && mutant.verdict != Verdict::Skipped
-    };
-    if is_void || mutants.iter().any(|mutant| mutant.lacks_control) {
-        Exit::Void
-    } else if mutants.iter().any(|mutant| mutant.met == Some(false)) {
-        Exit::Contradicted
-    } else if backend == Backend::Gpu && mutants.iter().any(is_open) {
-        Exit::Inconclusive
-    } else {
-        Exit::Done
-    }
 }

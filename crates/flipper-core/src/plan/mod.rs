@@ -40,7 +40,7 @@ pub use share::Shard;
 pub use site::{Change, Site, word as hex_word};
 pub use subject::Subject;
 pub use target::{Binary, Wanted, preference};
-pub use unordered::Unordered;
+pub use unordered::{Method, Unordered};
 
 use crate::Verdict;
 use crate::buffer::{Element, Tolerance};

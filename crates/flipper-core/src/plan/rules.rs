@@ -66,6 +66,11 @@ impl Rules {
         self.since(Rules::THIRD)
     }
 
+    /// A mutant that a finished run never came to is `not-run`, and not `inconclusive`.
+    pub fn names_unrun_mutants(self) -> bool {
+        self.since(Rules::THIRD)
+    }
+
     /// Once a probe contradicts the model, no mutant of the experiment rests on the model, not even
     /// one that was recorded earlier.
     pub fn distrusts_model_throughout(self) -> bool {

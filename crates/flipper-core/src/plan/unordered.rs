@@ -12,6 +12,9 @@ use crate::spec::{By, Compare};
 pub struct Unordered {
     pub buffers: Vec<String>,
     pub by: Method,
+    /// For a set, how many elements of each buffer make a row. Release 0.1.2 did not record it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub widths: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +31,10 @@ impl Unordered {
             by: match compare.by {
                 By::Set { .. } => Method::Set,
                 By::Checker(_) => Method::Checker,
+            },
+            widths: match &compare.by {
+                By::Set { widths } => widths.clone(),
+                By::Checker(_) => Vec::new(),
             },
         }
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use crate::Verdict;
 use crate::plan::Rules;
+use crate::{Ground, Verdict};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -63,16 +63,6 @@ pub enum Kind {
     Run,
     Audit,
     Search,
-}
-
-/// What a bundle's results rest on.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Ground {
-    Hardware,
-    StandIn,
-    Model,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

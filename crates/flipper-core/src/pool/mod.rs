@@ -2,5 +2,6 @@
 
 mod data;
 
+pub use crate::Ground;
 pub use crate::claims::Needs;
 pub use data::*;

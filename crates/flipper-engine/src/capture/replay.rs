@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
 use flipper_base::parallel;
+use flipper_core::judge::End;
 use flipper_core::judge::ExperimentResult;
-use flipper_core::judge::seen::End;
 use flipper_core::plan::{Prepared, Settings};
 use flipper_core::recording::{
     self, Barriers, Launch, Omission, Output, Pages, Recording, Replay, Replayed, Writes,
@@ -67,10 +67,7 @@ pub fn replay_all(
         for (candidate, result) in due.iter_mut().zip(&results) {
             candidate.take(result);
         }
-        if results
-            .iter()
-            .any(|result| result.seen.end == Some(End::Hangs))
-        {
+        if results.iter().any(|result| result.outcome.hangs()) {
             break;
         }
         due.retain(|candidate| candidate.differs() && !candidate.fallbacks.is_empty());
@@ -131,7 +128,7 @@ impl Candidate {
     }
 
     fn take(&mut self, result: &ExperimentResult) {
-        let end = result.seen.end;
+        let end = result.outcome.end().ok();
         self.ends = end.is_none_or(|end| end == End::Finishes);
         let with = |replay, reason: String| Replayed {
             replay,
@@ -141,7 +138,7 @@ impl Candidate {
         self.launch.replayed = match (unrecorded.flatten(), &result.replayed) {
             (Some(why), _) => Some(with(Replay::Refused, why.into())),
             _ if end == Some(End::IsRejected) => {
-                let cause = result.seen.cause.as_deref().unwrap_or_default();
+                let cause = result.outcome.failed().map_or("", |failure| &failure.cause);
                 Some(with(
                     Replay::Refused,
                     format!("it cannot be replayed: {cause}"),

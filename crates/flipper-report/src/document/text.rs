@@ -20,7 +20,7 @@ impl Tone {
         match verdict {
             Verdict::NoEffect => Tone::Same,
             Verdict::Effect | Verdict::PredictedEffect => Tone::Changed,
-            Verdict::Inconclusive | Verdict::Withheld => Tone::Open,
+            Verdict::Inconclusive | Verdict::NotRun | Verdict::Withheld => Tone::Open,
             Verdict::PredictedSame | Verdict::Unmodelled | Verdict::Skipped => Tone::Plain,
             Verdict::Fault
             | Verdict::Hang

@@ -19,7 +19,7 @@ pub(super) fn paragraphs(plan: &Plan, results: &Results, subjects: &[Subject<'_>
     sentences.extend(testing(plan, results));
     sentences.extend(bounds(plan, results));
     let skipped = results.notes.len().saturating_sub(NOTES);
-    let mut limits = results.notes[skipped..].to_vec();
+    let mut limits = Vec::from_iter(results.notes[skipped..].iter().map(ToString::to_string));
     if !limits.is_empty() {
         limits.insert(0, "Limits of this run.".into());
     }

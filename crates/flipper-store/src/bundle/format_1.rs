@@ -8,7 +8,6 @@ use flipper_base::folder::Folder;
 use flipper_core::buffer::{difference, npy};
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Record;
-use flipper_core::judge::seen::End;
 use flipper_core::plan::copies::Variant;
 use flipper_core::plan::workload::Program;
 use flipper_core::plan::{Argument, Plan};
@@ -138,7 +137,7 @@ fn buffers(folder: &Folder, plan: &Plan, results: &Results, stints: usize) -> Re
         .zip(&results.experiments)
         .enumerate()
     {
-        if result.seen.end != Some(End::Finishes) {
+        if !result.outcome.finishes() {
             continue;
         }
         // Each stint compares with a launch of its own, and only one of those is kept.
@@ -167,10 +166,15 @@ fn buffers(folder: &Folder, plan: &Plan, results: &Results, stints: usize) -> Re
                 } = argument;
                 let is_mask = *observe == Some(Observe::Mask);
                 let shown = difference(name, *element, *tolerance, is_mask, [&original, &found]);
-                let loads = mutant.seen.differences.iter().filter(|it| !it.is_empty());
-                let mut logged = loads.map(|load| load.iter().find(|it| it.buffer == *name));
-                let is_compared = *observe != Some(Observe::Cycles);
-                if is_reference && is_compared && !logged.any(|it| it == shown.as_ref()) {
+                let Some(Ok(logged)) = observe.map(|role| mutant.outcome.agreement(role)) else {
+                    continue;
+                };
+                let mut ways = logged.ways.iter();
+                let is_logged = (shown.is_none() && logged.has_agreed)
+                    || ways.any(|way| {
+                        way.iter().find(|found| found.buffer == *name) == shown.as_ref()
+                    });
+                if is_reference && !is_logged {
                     let other = other.display();
                     let how = format!("this file and {other} do not differ as the log says");
                     return Err(damaged(&path, how));

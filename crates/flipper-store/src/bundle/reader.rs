@@ -68,8 +68,9 @@ pub fn open(path: &Path) -> Result<Checked> {
             .cloned(),
     );
     let stints = judge.stints();
-    let results = judge.finish();
+    let mut results = judge.finish();
     if !is_finished {
+        results.mark_unfinished();
         let path = path.join(VERDICTS);
         log::warn!("the run is not finished: there is no {}", path.display());
     } else if plan.format == 1 {

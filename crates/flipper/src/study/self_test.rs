@@ -273,9 +273,9 @@ impl Check {
 
     /// It works if every piece holds.
     fn of_all(mechanism: Mechanism, pieces: Vec<&Piece>) -> Check {
-        let worst = pieces.into_iter().min_by_key(|it| it.holds);
+        let worst = pieces.into_iter().min_by_key(|piece| piece.state);
         worst.map_or(Check::untried(mechanism), |it| {
-            Check::new(mechanism, it.holds, &it.detail)
+            Check::new(mechanism, it.holds(), &it.detail)
         })
     }
 }

@@ -9,7 +9,7 @@ use flipper_code::select::Selector;
 use flipper_core::judge::MutantResult;
 use flipper_core::plan::{Backend, Mutant, Settings, Site};
 use flipper_core::spec::{Experiments, Mutation, Scope, Spec};
-use flipper_core::{Channel, Verdict};
+use flipper_core::{Verdict, exit};
 use flipper_engine::Engine;
 use flipper_sass::{Flow, Offset};
 use serde::Serialize;
@@ -43,15 +43,6 @@ struct Source<'a> {
     mutant: &'a Mutant,
     /// Its mutation's place in its file.
     mutation: usize,
-}
-
-/// Whether a verdict says that the mutant is unlike its original.
-pub fn is_effect(verdict: Verdict) -> bool {
-    use Verdict::*;
-    matches!(
-        verdict,
-        Effect | Fault | Hang | Rejected | PredictedEffect | PredictedFault | PredictedHang
-    )
 }
 
 /// Shrinks the mutant with this number or name. With none, the files must make only one.
@@ -94,7 +85,7 @@ pub fn run(files: &[PathBuf], wanted: Option<&str>, request: Request) -> Result<
         .test(&mut campaign.engine, slice::from_ref(&mutant.sites), true)?
         .swap_remove(0);
     let mut shrunk = Shrunk {
-        exit: Exit::Inconclusive,
+        exit: exit::of_shrinking(false),
         backend: whole.plan.backend,
         id: mutant.id,
         mutation: mutant.mutation.clone(),
@@ -108,17 +99,16 @@ pub fn run(files: &[PathBuf], wanted: Option<&str>, request: Request) -> Result<
         bundle: None,
     };
     // What hung a GPU is not launched again unasked.
-    if !is_effect(first.verdict)
-        || (first.verdict == Verdict::Hang && !source.settings.allow_unsafe)
+    if !first.outcome.differs() || (first.verdict == Verdict::Hang && !source.settings.allow_unsafe)
     {
         return Ok(shrunk);
     }
     // If outputs or masks differ, that is what is followed. It takes the whole test only if the first
     // loads agreed, as when the difference is rare or needs fresh inputs.
-    let timed =
-        first.channels == [Channel::Time] || first.seen.differences.iter().any(Vec::is_empty);
-    let shows = |it: &MutantResult| {
-        it.verdict == first.verdict && it.differences.is_empty() == first.differences.is_empty()
+    let timed = !first.outcome.always_differed() && !first.outcome.failed_at_once();
+    let shows = |result: &MutantResult| {
+        result.verdict == first.verdict
+            && result.outcome.ever_differed() == first.outcome.ever_differed()
     };
     let least = minimise(units(&subject.flow, &mutant.sites), |subsets| {
         let subsets = Vec::from_iter(subsets.iter().map(|it| it.concat()));
@@ -133,18 +123,14 @@ pub fn run(files: &[PathBuf], wanted: Option<&str>, request: Request) -> Result<
     let last = &finished.results.mutants[0];
     (shrunk.verdict, shrunk.reason) = (last.verdict, last.reason.clone());
     shrunk.bundle = Some(finished.folder.display().to_string());
-    if shows(last) {
-        shrunk.exit = Exit::Done;
-    }
+    shrunk.exit = exit::of_shrinking(shows(last));
     Ok(shrunk)
 }
 
 fn is_undecided(result: &MutantResult, timed: bool) -> bool {
-    match result.verdict {
-        Verdict::Withheld | Verdict::Unmodelled => true,
-        Verdict::Inconclusive => timed || !result.differences.is_empty(),
-        _ => false,
-    }
+    let is_open =
+        result.verdict == Verdict::Inconclusive && (timed || result.outcome.ever_differed());
+    is_open || result.outcome.end().is_err()
 }
 
 fn choose<'p>(mutants: &'p [Mutant], wanted: Option<&str>) -> Result<&'p Mutant> {

@@ -113,7 +113,14 @@ fn format_1_gives_the_verdicts_that_it_was_written_with() {
 fn format_2_gives_the_verdicts_that_it_was_written_with() {
     for fixture in ["format-2", "workload-2"] {
         let lab = with_finished_fixture(fixture);
-        let results = lab.flipper("report bundle --json").json(0);
+        let mut results = lab.flipper("report bundle --json").json(0);
+        let notes = results["notes"].as_array_mut().unwrap();
+        notes.retain(|note| {
+            !note
+                .as_str()
+                .unwrap()
+                .starts_with("Release 0.1.2 made this bundle")
+        });
         assert!(holds(&results, &stored(&lab, "bundle/verdicts.json")));
         assert!(verdicts(&results).contains(&"effect"));
     }

@@ -52,7 +52,7 @@ fn a_larger_suite_is_matched_by_content() {
 }
 
 #[test]
-fn a_changed_verdict_alone_is_not_drift() {
+fn a_shift_within_the_margin_is_drift_if_it_moves_the_verdict() {
     let mut lab = lab();
     lab.script = Lab::mistreating(FLIPPED, Action::RunAs(FLIPPED + (1 << 105))).script;
     assert_eq!(
@@ -60,7 +60,7 @@ fn a_changed_verdict_alone_is_not_drift() {
         ["effect"]
     );
     says(
-        &checks(&compare(&lab, "a b", 0), "same"),
+        &checks(&compare(&lab, "a b", 3), "drift"),
         "the verdict went from inconclusive to effect",
     );
 }
@@ -69,9 +69,10 @@ fn a_changed_verdict_alone_is_not_drift() {
 fn only_a_newly_contradicted_expectation_counts() {
     let mut lab = lab();
     lab.script = Lab::mistreating(FLIPPED, Action::RunAs(FLIPPED + (1 << 105))).script;
+    lab.run(&experiment(), "--out unexpected").json(0);
     lab.run(&(experiment() + "expect = \"no-effect\""), "--out b")
         .json(3);
-    let comparison = compare(&lab, "a b", 3);
+    let comparison = compare(&lab, "unexpected b", 3);
     says(&comparison["contradicted"], "at 0x280");
     assert_eq!(comparison["drift"], serde_json::json!([]));
     says(&compare(&lab, "b b", 0)["summary"], "No drift. ");
@@ -132,21 +133,21 @@ fn a_history_shows_when_a_figure_moved() {
 }
 
 #[test]
-fn a_run_that_stopped_or_only_screened_is_inconclusive() {
+fn a_run_that_stopped_or_only_screened_is_no_pass() {
     let lab = lab();
     lab.run(&experiment(), "--out screened --screen").json(0);
     says(
         &checks(&compare(&lab, "a screened", 4), "inconclusive"),
-        "has no times",
+        "it was only screened",
     );
     lab.run(&experiment(), "--out b").json(0);
     lab.kill_before("b", "{\"record\":\"mutant\"");
     says(
-        &checks(&compare(&lab, "a b", 4), "inconclusive"),
-        "b stops before it",
+        &checks(&compare(&lab, "a b", 4), "not-run"),
+        "in b, the run stopped before it",
     );
     lab.kill_before("b", "{\"record\":\"stint\"");
-    says(&compare(&lab, "b b", 4)["summary"], "Inconclusive");
+    says(&compare(&lab, "b b", 4)["summary"], "Incomplete");
 }
 
 #[test]
@@ -158,7 +159,7 @@ fn a_shard_is_compared_in_the_part_that_it_ran() {
     }
     for pair in ["whole 1", "1 whole", "0 1", "1 1"] {
         let comparison = compare(&lab, pair, 4);
-        says(&checks(&comparison, "inconclusive"), "at 0x280");
+        says(&checks(&comparison, "not-run"), "at 0x280");
         assert_eq!(comparison["drift"], serde_json::json!([]));
     }
     says(&checks(&compare(&lab, "whole 1", 4), "same"), "at 0x150");

@@ -6,7 +6,6 @@ mod sites;
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use flipper_gpu::StopKind;
 use flipper_stats::Arm;
 
 pub use original::Original;
@@ -15,17 +14,16 @@ use super::evidence::{self, Evidence};
 use super::forecast::{forecast, unsearched, warning};
 use super::limits::{Limits, Tolerated};
 use super::mismatch::{Mismatch, shortfall, wrong_one_in};
+use super::outcome::{Gap, Outcome, Timed};
 use super::promise::PromiseResult;
 use super::record::{Ending, Observed, ReadBack, Sample, Trial};
 use super::results::{Bound, Matched, MutantResult, Place};
-use super::seen::Seen;
 use super::sync::{Facts, SyncResult};
 use super::verdict::{Findings, conclude};
 use super::{replay, safety, wording};
+use crate::Verdict;
 use crate::plan::{Backend, Experiment, Mutant, Plan};
 use crate::recording::Writes;
-use crate::spec::Observe;
-use crate::{Channel, Verdict};
 
 /// The verdict on a mutant, as far as its own record and its original decide it.
 pub fn judge(
@@ -36,11 +34,21 @@ pub fn judge(
     on_hardware: bool,
 ) -> MutantResult {
     let mut result = MutantResult::bare(mutant, Verdict::Unmodelled, String::new());
-    result.seen = Seen::of_mutant(plan.backend, observed);
     result.model = observed.model.as_ref().map(|it| forecast(mutant, it));
     sites::fill(&mut result.sites, observed, original, plan);
     result.promise =
         PromiseResult::new(mutant, original.trusts_model().then_some(&original.lapses));
+    result.outcome = match (
+        &observed.trial,
+        observed.model.as_ref().zip(result.model.as_ref()),
+    ) {
+        (Some(trial), _) => Outcome::of_launches(original.experiment, trial, observed),
+        (None, _) if plan.backend == Backend::Gpu => Outcome::absent(Gap::Withheld),
+        (None, Some((prediction, forecast))) => {
+            Outcome::of_prediction(original.experiment, prediction, forecast.verdict)
+        }
+        (None, None) => Outcome::absent(Gap::Unmodelled),
+    };
     let mut limits = None;
     match (&observed.trial, &result.model) {
         (Some(trial), _) if observed.screened && trial.stop.is_none() => {
@@ -97,6 +105,45 @@ pub fn judge(
     result
 }
 
+/// The verdict that a mutant would have if a probe contradicted the model later on. `None` if
+/// [`forget_model`] gives the same.
+pub fn judge_without_model(
+    plan: &Plan,
+    original: &mut Original<'_>,
+    judged: &MutantResult,
+    observed: &Observed,
+    on_hardware: bool,
+) -> Option<MutantResult> {
+    let rests_on_model = judged
+        .sites
+        .iter()
+        .any(|site| site.shown_by == Some(Backend::Model));
+    let matters = !observed.reach.is_empty() || judged.sync.is_some();
+    if !(rests_on_model && matters && plan.backend == Backend::Gpu) {
+        return None;
+    }
+    let before = std::mem::replace(&mut original.model_is_contradicted, true);
+    let result = judge(
+        plan,
+        original,
+        &plan.mutants[judged.id],
+        observed,
+        on_hardware,
+    );
+    original.model_is_contradicted = before;
+    Some(result)
+}
+
+/// Takes from a result all that only the model said of its sites.
+pub fn forget_model(result: &mut MutantResult, mutant: &Mutant) {
+    result.promise = PromiseResult::new(mutant, None);
+    for site in &mut result.sites {
+        if site.shown_by == Some(Backend::Model) {
+            (site.ran, site.shown_by, site.split, site.met_split) = (None, None, None, None);
+        }
+    }
+}
+
 /// What the model holds against a mutant that gave the original's results on the GPU.
 fn model_warning(result: &mut MutantResult, observed: &Observed, plan: &Plan) -> Option<String> {
     let predictions = observed.model.iter().chain(&observed.fresh_model);
@@ -120,6 +167,11 @@ fn findings(
     let launches = trials.iter().map(|it| it.mutant_launches()).sum();
     let (times, mismatch) = (tests.times(trial), tests.mismatch(&trials));
     result.planted = original.planted.clone().and_then(Result::ok);
+    if let Some(mut timed) = Timed::of_mutant(experiment, trial, controls.margin, times.as_ref()) {
+        let planted = result.planted.as_ref();
+        timed.missed_plant = planted.is_some_and(|timing| timing.p_shift > timing.threshold);
+        result.outcome.times = Ok(timed);
+    }
 
     let differences = trials.iter().map(|it| it.differences(Arm::Mutant));
     let differences = differences
@@ -152,14 +204,6 @@ fn findings(
     }
     result.same_results = may_be_null && doubts.is_empty() && original.compares();
 
-    let shows = |&(_, role): &(Channel, Observe)| {
-        let mut buffers = result.differences.iter().map(|it| &it.buffer);
-        is_proven && buffers.any(|buffer| experiment.role(buffer) == Some(role))
-    };
-    let channels = [
-        (Channel::Output, Observe::Output),
-        (Channel::Mask, Observe::Mask),
-    ];
     let places = |covered| {
         let sites = result
             .sites
@@ -170,7 +214,7 @@ fn findings(
     let is_restored =
         |code: &ReadBack| matches!(code, ReadBack::Restored(at) if at.len() == result.sites.len());
     let mut sensitive = evidence::sensitive(original.planted.as_ref(), controls);
-    let is_controlled = sensitive.holds;
+    let is_controlled = sensitive.holds();
     let at_sites =
         may_be_null.then(|| evidence::sensitive_at_sites(&mut sensitive, &result.sites, rules));
     let is_probed = !observed.probes.is_empty() || !observed.reach.is_empty();
@@ -183,18 +227,10 @@ fn findings(
             with_buffers(limits, experiment, trials)
         });
     Findings {
-        failure: trials
-            .iter()
-            .find_map(|it| it.failure(Arm::Mutant))
-            .map(|stop| {
-                let verdict = match stop.kind {
-                    StopKind::Hang => Verdict::Hang,
-                    StopKind::Rejected => Verdict::Rejected,
-                    StopKind::Fault | StopKind::Unreadable => Verdict::Fault,
-                };
-                (verdict, stop.cause.clone())
-            }),
-        differs: channels.into_iter().filter(shows).map(|it| it.0).collect(),
+        differs: match is_proven {
+            true => result.outcome.differing_channels(),
+            false => Vec::new(),
+        },
         undone: own_loads().all(|load| is_restored(&load.code)),
         evidence: Evidence {
             delivered: evidence::delivered(&trials),

@@ -7,11 +7,11 @@ use flipper_sass::Table;
 use flipper_stats::{Arm, Timing};
 
 use crate::judge::controls::Controls;
+use crate::judge::outcome::Outcome;
 use crate::judge::promise::Lapses;
 use crate::judge::record::{Baseline, Delayed, Ending, Prediction, Trial};
 use crate::judge::results::{BaselineInModel, ExperimentResult, SiteControl};
 use crate::judge::safety::Rehearsal;
-use crate::judge::seen::Seen;
 use crate::judge::times::Tests;
 use crate::judge::{replay, wording};
 use crate::plan::{Backend, Experiment, Plan};
@@ -214,7 +214,7 @@ impl<'a> Original<'a> {
         }
     }
 
-    pub fn result(&self, void: Option<String>, seen: Seen) -> ExperimentResult {
+    pub fn result(&self, void: Option<String>, outcome: Outcome) -> ExperimentResult {
         ExperimentResult {
             name: self.experiment.name.clone(),
             case: self.experiment.case.clone(),
@@ -229,7 +229,7 @@ impl<'a> Original<'a> {
             model: self.model.clone(),
             recorded: self.experiment.recorded.clone(),
             replayed: self.replayed.clone(),
-            seen,
+            outcome,
         }
     }
 }

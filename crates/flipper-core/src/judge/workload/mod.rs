@@ -10,6 +10,7 @@ use super::controls::Controls;
 use super::evidence::{self, Evidence, Piece};
 use super::limits::{Limits, Tolerated};
 use super::mismatch::{Mismatch, shortfall};
+use super::outcome::{self, End, Gap, Outcome};
 use super::results::{Bound, Matched, MutantResult, Place, WorkloadResult};
 use super::verdict::{Findings, conclude};
 use crate::plan::Mutant;
@@ -31,12 +32,21 @@ pub(super) fn judge(
             .cloned()
             .unwrap_or((Verdict::Inconclusive, String::new()));
         let mut result = MutantResult::bare(mutant, verdict, reason);
+        result.outcome = Outcome::absent(Gap::Workload);
         result.timing = runs.times(variant).map(|it| it.typical);
         // Beside an original that fails, a mutant's failure says nothing either.
         if mutant.unrun().is_none() && controls.void.is_none() {
             if runs.of(variant).next().is_none() && runs.undelivered(variant).is_none() {
                 return None;
             }
+            result.outcome.failure = Ok(runs.failure(variant).map(|failure| outcome::Failure {
+                end: if failure.hang {
+                    End::Hangs
+                } else {
+                    End::Faults
+                },
+                cause: failure.cause.clone(),
+            }));
             let findings = findings(&mut result, runs, mutant, &controls);
             conclude(&mut result, findings, on_hardware);
         }
@@ -111,14 +121,8 @@ fn findings(
         });
     let sensitive = evidence::sensitive(result.planted.clone().map(Ok).as_ref(), controls);
     Findings {
-        failure: runs
-            .failure(variant)
-            .map(|Failure { hang, cause }| match hang {
-                true => (Verdict::Hang, cause.clone()),
-                false => (Verdict::Fault, cause.clone()),
-            }),
         differs: Vec::from_iter(differs.then_some(Channel::Output)),
-        is_controlled: sensitive.holds,
+        is_controlled: sensitive.holds(),
         undone: runs.undelivered(variant).is_some(),
         evidence: Evidence {
             delivered: delivered(runs, variant),
@@ -194,7 +198,7 @@ fn delivered(runs: &Runs<'_>, variant: Variant) -> Piece {
 fn reached(runs: &Runs<'_>, mutant: &Mutant) -> Piece {
     let log = match runs.launch_log(Variant::Mutant(mutant.id)) {
         Ok(log) => log,
-        Err(cause) => return Piece::new(false, format!("the launches are unknown: {cause}")),
+        Err(cause) => return Piece::not_measured(format!("the launches are unknown: {cause}")),
     };
     if log.patched.is_empty() {
         let all = log.all.launches;
@@ -210,12 +214,9 @@ fn reached(runs: &Runs<'_>, mutant: &Mutant) -> Piece {
         amount(100.0 * log.share())
     );
     match runs.lacks_split(mutant.id) {
-        true => Piece::new(
-            false,
-            format!(
-                "{detail}, but a whole program cannot show that a barrier or a sync met a split warp; test the kernel on its own"
-            ),
-        ),
+        true => Piece::not_measured(format!(
+            "{detail}, but a whole program cannot show that a barrier or a sync met a split warp; test the kernel on its own"
+        )),
         false => Piece::new(true, detail),
     }
 }

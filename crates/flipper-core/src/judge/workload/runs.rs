@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flipper_base::text::amount;
 use flipper_sass::Table;
 use flipper_stats::{Block, Conclusion, median};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::controls::Controls;
 use crate::judge::mismatch::{Mismatch, launches_for};
+use crate::judge::note::Note;
 use crate::judge::times::{Tests, Times};
 use crate::plan::Plan;
 use crate::plan::copies::Variant;
@@ -203,18 +203,13 @@ impl<'a> Runs<'a> {
     }
 
     /// Says so if a mutant's kernels take too little of the time for the margin to bound theirs.
-    pub fn dilution(&self, id: usize) -> Option<String> {
+    pub fn dilution(&self, id: usize) -> Option<Note> {
         let share = self.launch_log(Variant::Mutant(id)).ok()?.share();
-        let margin = self.program.margin_percent;
-        (share > 0.0 && margin / share > LOOSEST_PERCENT).then(|| {
-            format!(
-                "The kernels that `{}` patches take {}% of all kernels' time, so a margin of {}% lets \
-                 theirs change by {}% unseen. `flipper capture` tests each kernel on its own.",
-                self.plan.mutants[id].mutation,
-                amount(100.0 * share),
-                amount(margin),
-                amount((margin / share).round())
-            )
+        let margin_percent = self.program.margin_percent;
+        (share > 0.0 && margin_percent / share > LOOSEST_PERCENT).then(|| Note::Diluted {
+            mutation: self.plan.mutants[id].mutation.clone(),
+            share,
+            margin_percent,
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use flipper_base::error::{Error, Result};
 use flipper_base::file;
-use flipper_core::drift::{Comparison, Described, History, Mixing};
+use flipper_core::drift::{Described, History, Mixing};
 use flipper_store::bundle::{Bundle, COMPARISON};
 
 use super::{Reading, compare, limits, page};
@@ -18,7 +18,7 @@ pub fn of(readings: &[&Reading], mixing: &Mixing) -> Result<History> {
         .map(|later| compare([readings[0], later], mixing));
     let comparisons: Vec<_> = later.collect::<Result<_>>()?;
     Ok(History {
-        exit: Comparison::gravest(&comparisons),
+        exit: flipper_core::exit::gravest(comparisons.iter().map(|comparison| comparison.exit)),
         bundles: readings.iter().copied().map(describe).collect(),
         comparisons,
         mercury: None,

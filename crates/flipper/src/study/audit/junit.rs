@@ -27,7 +27,7 @@ pub fn render(audit: &Audit) -> Result<String> {
         None => {
             suite.add_test_cases(expectations(audit));
             suite.add_test_cases(reading.result_checks().iter().map(of_check));
-            reading.results.notes.clone()
+            super::limits([reading])
         }
     };
     let remarks: Vec<String> = remarks
@@ -90,7 +90,7 @@ fn case(class: &str, name: &str, status: Status, detail: &str) -> TestCase {
     let mut status = match status {
         Status::Same => TestCaseStatus::success(),
         Status::Drift => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Status::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
+        Status::NotRun | Status::Inconclusive => TestCaseStatus::non_success(NonSuccessKind::Error),
         Status::Unmatched | Status::Unmeasured => TestCaseStatus::skipped(),
     };
     status.set_message(detail);

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use flipper_base::error::Result;
 use flipper_core::buffer::difference;
+use flipper_core::drift::Run;
 use flipper_core::judge::differences;
-use flipper_core::judge::seen::End;
+use flipper_core::judge::outcome::Soundness;
 use flipper_core::plan::{Argument, Settings};
 use flipper_core::spec::{Code, Experiments, Observe, Spec};
 use flipper_engine::Engine;
@@ -17,7 +18,7 @@ use flipper_store::bundle;
 
 use super::Reading;
 use super::record::{Arm, Compiled, Launched, WrongResult};
-use crate::study::search::bench::{Bench, LARGEST_BATCH, Original, Tested, no_flips};
+use crate::study::search::bench::{Bench, LARGEST_BATCH, Tested, no_flips};
 use crate::study::search::compiler::{Compiler, Maker};
 use crate::study::search::{finding, machine};
 
@@ -90,16 +91,16 @@ impl Launched {
         let program = tested.program.clone();
         self.programs += 1;
         match tested.original {
-            Original::Right | Original::Unsteady => self.agreed += 1,
-            Original::NotRun(why) => self.not_run.push(format!("{}: {why}", program.name())),
-            Original::Wrong(_, reason) if self.wrong.len() >= MOST_SHRUNK => {
+            Soundness::Right | Soundness::Unsteady => self.agreed += 1,
+            Soundness::NotRun(why) => self.not_run.push(format!("{}: {why}", program.name())),
+            Soundness::Wrong(_, reason) if self.wrong.len() >= MOST_SHRUNK => {
                 self.wrong.push(WrongResult {
                     subject: program.name(),
                     reason,
                     ptx: None,
                 })
             }
-            Original::Wrong(kind, _) => {
+            Soundness::Wrong(kind, _) => {
                 let shrunk = bench.reduce_wrong(tested, kind, budget)?;
                 self.wrong.push(keep(bench, &program, shrunk, folder)?);
             }
@@ -177,7 +178,7 @@ fn keep(
 fn disagreement(both: [(&Reading, usize); 2]) -> Result<Option<String>> {
     let (reading, index) = both[1];
     let result = &reading.results.experiments[index];
-    if result.seen.end != Some(End::Finishes) {
+    if !result.outcome.finishes() {
         return Ok(result.void.clone());
     }
     // Two compilers may round differently.

@@ -40,7 +40,13 @@ pub fn render(audit: &Audit) -> String {
                     ));
                 }
             }
-            lines.extend(reading.results.notes.iter().map(|text| remark(text)));
+            lines.extend(
+                reading
+                    .results
+                    .notes
+                    .iter()
+                    .map(|note| remark(&note.to_string())),
+            );
         }
     }
     if let Some((arm, headline)) = audit.history.mercury.as_ref().zip(audit.mercury_headline()) {

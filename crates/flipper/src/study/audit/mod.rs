@@ -12,7 +12,6 @@ mod markdown;
 pub mod page;
 mod reading;
 mod record;
-mod rules;
 mod run;
 mod suite;
 
@@ -25,6 +24,7 @@ pub use run::{Request, run};
 
 use flipper_base::error::{Exit, Result};
 use flipper_base::text::count;
+use flipper_core::exit;
 
 /// The most checks that a person is shown.
 pub const ROWS: usize = 50;
@@ -39,16 +39,9 @@ pub struct Audit {
 
 impl Audit {
     fn new(reading: Reading, history: History) -> Audit {
-        let statuses = reading
-            .result_checks()
-            .into_iter()
-            .map(|it| it.finding.status);
-        // Alone it exits as its run does, unless the driver's code was wrong or had no result.
-        let exit = match (statuses.min(), reading.results.exit) {
-            _ if !history.comparisons.is_empty() => history.exit,
-            (Some(Status::Drift), _) => Exit::Contradicted,
-            (Some(Status::Inconclusive), Exit::Done) => Exit::Inconclusive,
-            (_, exit) => exit,
+        let exit = match history.comparisons.is_empty() {
+            true => exit::of_lone_audit(reading.results.exit, &reading.result_checks()),
+            false => history.exit,
         };
         Audit {
             exit,

@@ -205,7 +205,7 @@ fn tone(exit: Exit, can_be_well: bool) -> Tone {
 fn status_tone(status: Status) -> Tone {
     match status {
         Status::Drift => Tone::Bad,
-        Status::Inconclusive => Tone::Open,
+        Status::NotRun | Status::Inconclusive => Tone::Open,
         Status::Unmatched | Status::Unmeasured | Status::Same => Tone::Plain,
     }
 }

@@ -5,19 +5,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
-use flipper_base::text::offsets;
 use flipper_core::buffer::npy;
+use flipper_core::drift::{self, Check, Kind, Run, Status};
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Environment;
-use flipper_core::judge::seen::add_new;
 use flipper_core::plan::{Argument, Backend, Plan};
-use flipper_core::spec::case_label;
 use flipper_store::bundle::{self, Checked};
 use serde::Serialize;
 
 use super::record;
-use flipper_core::drift::Origin;
-use flipper_core::drift::{Check, Kind, Status};
 
 #[derive(Serialize)]
 pub struct Reading {
@@ -106,46 +102,9 @@ impl Reading {
         ))
     }
 
-    pub fn origin(&self) -> Origin<'_> {
-        Origin {
-            name: &self.bundle,
-            plan: &self.plan,
-            devices: self.environments.iter().map(|e| &e.device).collect(),
-        }
-    }
-
     /// A name for an experiment, or for one of its mutants.
     pub fn label(&self, experiment: usize, mutant: Option<usize>) -> String {
-        let experiment = &self.plan.experiments[experiment];
-        let mut label = experiment.name.clone();
-        if !experiment.case.is_empty() {
-            label += &format!(" ({})", case_label(&experiment.case));
-        }
-        if let Some(mutant) = mutant.map(|id| &self.plan.mutants[id]) {
-            let at: Vec<u32> = mutant.sites.iter().map(|site| site.offset).collect();
-            label += &format!(": {} at {}", mutant.mutation, offsets(&at));
-        }
-        label
-    }
-
-    /// The elements that an original or a mutant left in a buffer.
-    pub fn buffer(
-        &self,
-        experiment: usize,
-        mutant: Option<usize>,
-        argument: &Argument,
-    ) -> Result<Vec<u8>> {
-        let folder = self
-            .folder
-            .join(bundle::buffers_folder(&self.plan, experiment, mutant));
-        let path = folder.join(format!("{}.npy", argument.name));
-        let file = fs::read(&path).map_err(|error| Error::file(&path, error))?;
-        let bytes =
-            npy::decode(argument.element, &file).map_err(|error| Error::file(&path, error))?;
-        match Some(bytes.len() / argument.element.size()) == argument.len {
-            true => Ok(bytes),
-            false => Err(Error::file(&path, "its length is not the plan's")),
-        }
+        drift::label(&self.plan, experiment, mutant)
     }
 
     /// The machine and its driver, as names and values.
@@ -226,6 +185,39 @@ impl Reading {
     }
 }
 
+impl Run for Reading {
+    fn name(&self) -> &str {
+        &self.bundle
+    }
+
+    fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    fn results(&self) -> &Results {
+        &self.results
+    }
+
+    fn buffer(
+        &self,
+        experiment: usize,
+        mutant: Option<usize>,
+        argument: &Argument,
+    ) -> Result<Vec<u8>> {
+        let folder = self
+            .folder
+            .join(bundle::buffers_folder(&self.plan, experiment, mutant));
+        let path = folder.join(format!("{}.npy", argument.name));
+        let file = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+        let bytes =
+            npy::decode(argument.element, &file).map_err(|error| Error::file(&path, error))?;
+        match Some(bytes.len() / argument.element.size()) == argument.len {
+            true => Ok(bytes),
+            false => Err(Error::file(&path, "its length is not the plan's")),
+        }
+    }
+}
+
 /// What the runs do not show, each said once.
 pub fn limits<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Vec<String> {
     let mut notes = Vec::new();
@@ -233,7 +225,10 @@ pub fn limits<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Vec<String
         .into_iter()
         .flat_map(|reading| &reading.results.notes)
     {
-        add_new(&mut notes, note);
+        let note = note.to_string();
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
     }
     notes
 }

@@ -56,7 +56,7 @@ pub fn run(request: &Request) -> Result<Audit> {
             plan,
             devices: vec![&device],
         };
-        mixing.check([&baseline.origin(), &own])?;
+        mixing.check([&Origin::of(baseline), &own])?;
     }
     let hash = |library: &String| {
         let bytes = fs::read(library).map_err(|error| Error::file(Path::new(library), error));

@@ -190,7 +190,7 @@ fn member(finished: &Finished, number: usize, kind: Kind) -> Member {
     let cards = results.environments.iter();
     let cards = BTreeSet::from_iter(cards.map(|it| bundle::card(&it.device.uuid)));
     let built_in = plan.experiments.iter().filter_map(again::built_in);
-    let mut notes = results.notes.clone();
+    let mut notes = Vec::from_iter(results.notes.iter().map(ToString::to_string));
     if let others @ 1.. = plan.experiments.len() - built_in.clone().count() {
         notes.push(format!(
             "No claim counts its {} of experiments that are not built in, or were edited.",
@@ -261,7 +261,10 @@ fn fingerprint(plan: &Plan, results: &Results) -> String {
     let words = plan.mutants.iter().map(|it| format!("{:?}", it.words()));
     let places = results.environments.iter();
     let places = places.map(|it| (bundle::card(&it.device.uuid), &it.time));
-    let times = results.experiments.iter().map(|it| &it.seen.baseline_times);
+    let times = results
+        .experiments
+        .iter()
+        .map(|it| it.outcome.baseline_times());
     let all = json!([
         plan.flipper,
         plan.meaning,

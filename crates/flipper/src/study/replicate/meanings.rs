@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use flipper_core::Verdict;
 use flipper_core::buffer::Difference;
 use flipper_core::claims::{Finding, Support};
-use flipper_core::judge::seen::End;
+use flipper_core::judge::End;
 use flipper_core::judge::{MutantResult, differences};
 use flipper_core::plan::Site;
-use flipper_core::spec::Observe;
 use flipper_model::Hypothesis;
 use flipper_sass::{Class, Hold, Offset, Opcode, Table};
 
@@ -108,7 +107,6 @@ struct Trial<'a> {
     test: &'a Test,
     table: Table,
     mutants: Vec<&'a MutantResult>,
-    masks: Vec<&'a str>,
 }
 
 pub fn findings(measured: &Measured<'_>) -> Vec<Finding> {
@@ -157,15 +155,10 @@ impl<'a> Trial<'a> {
         if case.is_void() {
             return Err(format!("The run of `{kernel}` in `{experiment}` is void."));
         }
-        let buffers = &measured.finished.plan.experiments[case.index].arguments;
-        let masks = buffers
-            .iter()
-            .filter(|it| it.observe == Some(Observe::Mask));
         Ok(Trial {
             test,
             table,
             mutants: case.mutants().collect(),
-            masks: masks.map(|it| it.name.as_str()).collect(),
         })
     }
 
@@ -221,8 +214,11 @@ impl<'a> Trial<'a> {
         };
         let shows =
             |control: Option<_>| control.is_some_and(|it| !self.changed_masks(it).is_empty());
-        let is_delivered = mutant.evidence.as_ref().is_none_or(|it| it.delivered.holds);
-        match mutant.seen.end {
+        let is_delivered = mutant
+            .evidence
+            .as_ref()
+            .is_none_or(|it| it.delivered.holds());
+        match mutant.outcome.end().ok() {
             _ if mutant.verdict == Verdict::Unmodelled => open("it needs a Blackwell GPU"),
             None if mutant.verdict == Verdict::Withheld && self.test.sign == Sign::Hang => {
                 open("it would hang under this meaning, so only --allow-unsafe launches it")
@@ -231,7 +227,7 @@ impl<'a> Trial<'a> {
             Some(End::Hangs) if self.test.sign == Sign::Hang => Showing::Sign,
             Some(End::Finishes) if !is_delivered => open("it was not shown to be delivered"),
             Some(End::Finishes) if look_alike.is_some_and(like_look_alike) => Showing::Sign,
-            Some(End::Finishes) if mutant.seen.differences.iter().all(Vec::is_empty) => {
+            Some(End::Finishes) if !mutant.outcome.ever_differed() => {
                 match shows(join) && (self.test.sign == Sign::Hang || shows(look_alike)) {
                     true => Showing::Absent,
                     false => open("nothing changed, but a control did not change the masks either"),
@@ -274,10 +270,8 @@ impl<'a> Trial<'a> {
 
     /// Each way in which a mutant's masks differed from the original's.
     fn changed_masks(&self, mutant: &'a MutantResult) -> Vec<Vec<&'a Difference>> {
-        let is_mask = |it: &&Difference| self.masks.contains(&it.buffer.as_str());
-        let loads = mutant.seen.differences.iter();
-        let ways = loads.map(|load| Vec::from_iter(load.iter().filter(is_mask)));
-        ways.filter(|way| !way.is_empty()).collect()
+        let ways = mutant.outcome.masks.iter().flat_map(|masks| &masks.ways);
+        ways.map(Vec::from_iter).collect()
     }
 }
 

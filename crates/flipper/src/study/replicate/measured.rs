@@ -85,9 +85,9 @@ impl<'a> Case<'a> {
 
     /// The original's cycles on the GPU.
     pub fn time(self) -> Option<Estimate> {
-        let medians = &self.measured.finished.results.experiments[self.index]
-            .seen
-            .baseline_times;
+        let medians = self.measured.finished.results.experiments[self.index]
+            .outcome
+            .baseline_times();
         // The extremes of 8 independent loads miss their median 1 time in 128.
         (!medians.is_empty() && !self.is_void()).then(|| Estimate {
             value: median(medians),

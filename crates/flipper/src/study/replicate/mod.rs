@@ -100,7 +100,9 @@ fn score(finished: &Finished, census: Counted) -> Scorecard {
         answers: questions::answers(&measured),
         census,
         search: None,
-        notes: voids.chain(results.notes.iter().cloned()).collect(),
+        notes: voids
+            .chain(results.notes.iter().map(ToString::to_string))
+            .collect(),
     }
 }
 

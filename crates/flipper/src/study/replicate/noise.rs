@@ -46,7 +46,7 @@ fn is_drowned(mutant: &MutantResult) -> bool {
     let is_undecided = |it: &Timing| it.conclusion == Conclusion::Undecided;
     mutant.verdict == Verdict::Inconclusive
         && (mutant.timing.as_ref().is_some_and(is_undecided)
-            || mutant.evidence.as_ref().is_some_and(|it| !it.quiet.holds))
+            || mutant.evidence.as_ref().is_some_and(|it| !it.quiet.holds()))
 }
 
 fn widened((index, experiment): (usize, &Experiment)) -> Option<Widened> {

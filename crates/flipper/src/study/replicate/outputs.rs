@@ -32,7 +32,7 @@ pub fn add(claim: Claim, mutants: &[&MutantResult], measured: &Measured<'_>) -> 
 /// Whether it was delivered, ran at its sites, and gave the original's results with no doubt left.
 fn is_same(mutant: &MutantResult) -> bool {
     let evidence = mutant.evidence.as_ref();
-    mutant.same_results && evidence.is_some_and(|it| it.delivered.holds && it.reached.holds)
+    mutant.same_results && evidence.is_some_and(|it| it.delivered.holds() && it.reached.holds())
 }
 
 fn differs(mutant: &MutantResult) -> bool {

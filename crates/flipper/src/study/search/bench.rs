@@ -8,9 +8,8 @@ use flipper_base::parallel;
 use flipper_base::temporary::Temporary;
 use flipper_core::Verdict;
 use flipper_core::buffer::{Element, difference};
-use flipper_core::judge::record::Ending;
-use flipper_core::judge::seen::End;
-use flipper_core::judge::{ExperimentResult, MutantResult, Results, differences};
+use flipper_core::judge::outcome::{End, Outcome, Soundness, Wrong};
+use flipper_core::judge::{ExperimentResult, MutantResult, Results};
 use flipper_core::plan::{Prepared, Settings, Subject};
 use flipper_core::spec::{Measure, Source, Spec};
 use flipper_engine::Engine;
@@ -44,26 +43,9 @@ pub struct Tested {
     pub program: Program,
     /// Empty if it did not compile.
     pub cubin: Vec<u8>,
-    pub original: Original,
+    pub original: Soundness,
     pub survey: Option<Survey>,
     pub mutants: Vec<(Flip, MutantResult)>,
-}
-
-/// How a program did, unchanged.
-pub enum Original {
-    Right,
-    /// Its outputs were right, but its masks varied, so no mutant can be held against it.
-    Unsteady,
-    Wrong(Wrong, String),
-    /// Why it has no result.
-    NotRun(String),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wrong {
-    NotCompiled,
-    Output,
-    Ending(End),
 }
 
 impl<'e> Bench<'e> {
@@ -162,7 +144,7 @@ impl<'e> Bench<'e> {
             compiled.into_iter().zip(&results.experiments).zip(surveyed)
         {
             tested.survey = Some(survey);
-            tested.original = self.judge_original(tested, result);
+            tested.original = self.soundness(&tested.program, result);
             tested.mutants = flips.into_iter().zip(&mut mutants).collect();
         }
         Ok(all)
@@ -173,10 +155,10 @@ impl<'e> Bench<'e> {
         let built = pending.wait(self.engine)?;
         self.engine.monitor().check()?;
         let (cubin, original) = match built.and_then(|it| with_kernel(it, &program.name())) {
-            Ok(cubin) => (cubin, Original::Right),
+            Ok(cubin) => (cubin, Soundness::Right),
             Err(why) => {
                 let why = format!("it was not compiled: {why}");
-                (Vec::new(), Original::Wrong(Wrong::NotCompiled, why))
+                (Vec::new(), Soundness::Wrong(Wrong::NotCompiled, why))
             }
         };
         Ok(Tested {
@@ -208,71 +190,34 @@ impl<'e> Bench<'e> {
                     .within("the GPU no longer works after a fault or a hang")
             });
         }
-        let originals = results.experiments.iter().map(|it| &it.seen);
-        let mut all = originals.chain(results.mutants.iter().map(|it| &it.seen));
-        let hung = self.on_gpu() && all.any(|it| it.end == Some(End::Hangs));
+        let originals = results.experiments.iter().map(|result| &result.outcome);
+        let mut all = originals.chain(results.mutants.iter().map(|result| &result.outcome));
+        let hung = self.on_gpu() && all.any(Outcome::hangs);
         self.must_stop |= hung && !self.settings.allow_unsafe;
         Ok(results)
     }
 
-    fn judge_original(&self, tested: &Tested, result: &ExperimentResult) -> Original {
-        let (seen, void) = (&result.seen, result.void.clone());
-        // The model, as the backend, must be right under every schedule.
-        let runs = tested.survey.iter().flat_map(|it| &it.prediction.runs);
-        let runs = Vec::from_iter(runs.filter(|_| !self.on_gpu()));
-        let stopped = runs.iter().find_map(|run| match &run.end {
-            Ending::Hang(cause) => Some((End::Hangs, cause.clone())),
-            Ending::Fault(cause) => Some((End::Faults, cause.clone())),
-            Ending::Finished | Ending::Unmodelled(_) => None,
-        });
-        let ending = stopped.or(seen
-            .end
-            .map(|end| (end, seen.cause.clone().unwrap_or_default())));
-        let out = match (ending, seen.buffers.first()) {
-            (Some((End::Finishes, _)), Some(out)) => out,
-            (Some((end, cause)), _) => {
-                return self.wrong(Wrong::Ending(end), format!("it {end}: {cause}"));
-            }
-            (None, _) => {
-                let why = match result.model.as_ref().map(|it| &it.end) {
-                    Some(Ending::Unmodelled(cause)) if !self.on_gpu() => {
-                        format!("the model cannot run it: {cause}")
-                    }
-                    _ => void.unwrap_or("the run stopped before it".into()),
-                };
-                return Original::NotRun(why);
-            }
-        };
-        if let Some(it) = difference(
-            OUT,
-            Element::U32,
-            None,
-            true,
-            [&expected(&tested.program), out],
-        ) {
-            return self.wrong(Wrong::Output, differences([&it]));
-        }
-        let others = seen
-            .differences
-            .iter()
-            .chain(runs.iter().map(|run| &run.differences));
-        match others.flatten().find(|it| it.buffer == OUT) {
-            Some(it) => self.wrong(
-                Wrong::Output,
-                format!("in some launches {}", differences([it])),
-            ),
-            None if void.is_some() => Original::Unsteady,
-            None => Original::Right,
-        }
-    }
-
     /// Compiled code may rely on what a supposed meaning denies, and that is no compiler's fault.
-    fn wrong(&self, kind: Wrong, detail: String) -> Original {
-        match self.settings.meaning {
-            Some(meaning) => {
-                Original::NotRun(format!("under `{meaning}` the original is wrong: {detail}"))
+    fn soundness(&self, program: &Program, result: &ExperimentResult) -> Soundness {
+        let errors = || {
+            let out = result
+                .outcome
+                .buffers
+                .first()
+                .map_or(&[][..], Vec::as_slice);
+            Vec::from_iter(difference(
+                OUT,
+                Element::U32,
+                None,
+                true,
+                [&expected(program), out],
+            ))
+        };
+        match (result.soundness(errors), self.settings.meaning) {
+            (Soundness::Wrong(_, how), Some(meaning)) => {
+                Soundness::NotRun(format!("under `{meaning}` the original is wrong: {how}"))
             }
-            None => Original::Wrong(kind, detail),
+            (soundness, _) => soundness,
         }
     }
 }
@@ -288,8 +233,10 @@ impl Tested {
 
     /// Whether a launch of it or of a mutant passed its deadline.
     pub fn hung(&self) -> bool {
-        matches!(self.original, Original::Wrong(Wrong::Ending(End::Hangs), _))
-            || self.mutants.iter().any(|it| it.1.verdict == Verdict::Hang)
+        matches!(
+            self.original,
+            Soundness::Wrong(Wrong::Ending(End::Hangs), _)
+        ) || self.mutants.iter().any(|it| it.1.verdict == Verdict::Hang)
     }
 
     /// The survey, if the model got the right outputs, so that it can speak for a GPU.

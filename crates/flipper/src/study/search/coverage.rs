@@ -1,15 +1,14 @@
 //! What a search has covered, which is all that it can say when it finds nothing.
 
 use flipper_core::Verdict;
-use flipper_core::judge::record::ReadBack;
-use flipper_core::judge::{Fate, MutantResult};
+use flipper_core::judge::outcome::{Gap, Soundness};
+use flipper_core::judge::{Fate, MutantResult, State};
 use flipper_core::plan::promise::Shift;
 use serde::{Deserialize, Serialize};
 
-use super::bench::{Original, Tested};
+use super::bench::Tested;
 use super::flips::Flip;
 use super::survey::Survey;
-use crate::study::shrink::is_effect;
 
 /// So many of the programs that were not run are named.
 const NAMED: usize = 20;
@@ -45,7 +44,7 @@ pub struct Mutants {
     pub unmodelled: usize,
     /// The driver changed the code as it loaded it.
     pub undelivered: usize,
-    /// Of those that were the same, the ones whose code could not be read back.
+    /// Their code could not be read back, so it is not known what ran.
     pub unread: usize,
 }
 
@@ -100,15 +99,15 @@ impl Coverage {
     pub fn add(&mut self, tested: &Tested) {
         self.programs += 1;
         match &tested.original {
-            Original::Wrong(..) => self.wrong += 1,
-            Original::NotRun(_) if self.not_run.len() >= NAMED => {}
-            Original::NotRun(why) => self
+            Soundness::Wrong(..) => self.wrong += 1,
+            Soundness::NotRun(_) if self.not_run.len() >= NAMED => {}
+            Soundness::NotRun(why) => self
                 .not_run
                 .push(format!("{}: {why}", tested.program.name())),
-            Original::Unsteady => {
+            Soundness::Unsteady => {
                 (self.agreed, self.unsteady) = (self.agreed + 1, self.unsteady + 1)
             }
-            Original::Right => {
+            Soundness::Right => {
                 let trusted = tested.trusted_survey();
                 self.agreed += 1;
                 self.unmodelled += usize::from(trusted.is_none());
@@ -135,23 +134,18 @@ impl Coverage {
         flip: &Flip,
         result: &MutantResult,
     ) {
-        let (all, code) = (&mut self.mutants, &result.seen.code);
-        let is_altered =
-            |it: &ReadBack| matches!(it, ReadBack::Restored(_) | ReadBack::Different { .. });
-        let differed = is_effect(result.verdict);
-        let (total, is_compared) = match result.verdict {
+        let (all, outcome) = (&mut self.mutants, &result.outcome);
+        let differed = outcome.differs();
+        let (total, is_compared) = match (outcome.end(), outcome.delivered()) {
             _ if differed => (&mut all.differed, true),
-            Verdict::Withheld => (&mut all.withheld, false),
-            Verdict::PredictedSame => (&mut all.same, true),
-            _ if result.seen.end.is_none() || result.verdict == Verdict::Unmodelled => {
-                (&mut all.unmodelled, false)
+            (Err(Gap::Withheld), _) => (&mut all.withheld, false),
+            (Err(_), _) => (&mut all.unmodelled, false),
+            (_, State::Fails) => (&mut all.undelivered, false),
+            _ if outcome.ever_differed() => (&mut all.unrepeated, false),
+            (_, State::NotMeasured) if outcome.code.as_ref().err() != Some(&Gap::InModel) => {
+                (&mut all.unread, false)
             }
-            _ if code.iter().any(is_altered) => (&mut all.undelivered, false),
-            _ if !result.differences.is_empty() => (&mut all.unrepeated, false),
-            _ => {
-                all.unread += usize::from(code[..] != [ReadBack::Intact]);
-                (&mut all.same, true)
-            }
+            _ => (&mut all.same, true),
         };
         *total += 1;
         let cell = self.cell(region, &flip.change);

@@ -2,11 +2,12 @@
 
 use flipper_base::text::count;
 use flipper_core::Verdict;
+use flipper_core::judge::outcome::Soundness;
 use flipper_core::plan::Site;
 use flipper_programs::{Clock, Program};
 use serde::{Deserialize, Serialize};
 
-use super::bench::{Bench, Original, Tested};
+use super::bench::{Bench, Tested};
 use super::coverage::region_kind;
 use super::experiment;
 use super::reduce::Confirmed;
@@ -91,7 +92,7 @@ impl Bench<'_> {
     pub fn wrong_result(&self, first: &Program, tested: Tested, machine: &str) -> (Finding, Files) {
         let (program, compiler) = (&tested.program, &self.compiler);
         let reason = match &tested.original {
-            Original::Wrong(_, reason) => reason.clone(),
+            Soundness::Wrong(_, reason) => reason.clone(),
             _ => String::new(),
         };
         let (expected, lanes) = (program.expected(), program.lanes());

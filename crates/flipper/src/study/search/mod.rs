@@ -25,12 +25,13 @@ pub use outcome::Outcome;
 pub use saved::Saved;
 
 use super::campaign::Request;
-use super::shrink::is_effect;
-use bench::{Bench, LARGEST_BATCH, Original, Tested};
+use bench::{Bench, LARGEST_BATCH, Tested};
 use compiler::{Compiler, Maker};
 use finding::{Finding, Kind};
 use flipper_base::error::{Error, Result};
 use flipper_core::Verdict;
+use flipper_core::judge::MutantResult;
+use flipper_core::judge::outcome::Soundness;
 use flipper_core::plan::{Backend, Prepared, Settings, Shard};
 use flipper_engine::{Devices, Engine, Event, Monitor, worker};
 use folder::{Folder, Setup, State};
@@ -197,7 +198,7 @@ impl Search {
     ) -> Result<Option<Finding>> {
         let first = tested.program.clone();
         let say = || monitor.tell(Event::Step(&format!("shrinking {}", first.name())));
-        if let Original::Wrong(kind, _) = tested.original {
+        if let Soundness::Wrong(kind, _) = tested.original {
             say();
             let tested = bench.reduce_wrong(tested, kind, self.shrink_time)?;
             return folder
@@ -210,19 +211,19 @@ impl Search {
                 && it.verdict == Some(verdict)
         };
         for known in &mut state.findings {
-            let again = smallest(&tested, |flip, verdict| {
-                is_like(known, &flip.change, verdict)
+            let again = smallest(&tested, |flip, result| {
+                is_like(known, &flip.change, result.verdict)
             });
             known.repeats += usize::from(again.is_some());
         }
-        let is_new = |flip: &flips::Flip, verdict| {
-            is_effect(verdict)
+        let is_new = |flip: &flips::Flip, result: &MutantResult| {
+            result.outcome.differs()
                 && !state
                     .findings
                     .iter()
-                    .any(|it| is_like(it, &flip.change, verdict))
+                    .any(|it| is_like(it, &flip.change, result.verdict))
         };
-        let hang = smallest(&tested, |_, verdict| verdict == Verdict::Hang);
+        let hang = smallest(&tested, |_, result| result.verdict == Verdict::Hang);
         let Some((flip, result)) = hang.or(smallest(&tested, is_new)) else {
             return Ok(None);
         };

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use flipper_base::error::Result;
 use flipper_core::Verdict;
 use flipper_core::judge::MutantResult;
-use flipper_core::judge::seen::End;
+use flipper_core::judge::outcome::{End, Soundness, Wrong};
 use flipper_core::plan::{Site, Subject};
 
-use super::bench::{Bench, Flipper, Original, Tested, Wrong, no_flips, parse, scratch};
+use super::bench::{Bench, Flipper, Tested, no_flips, parse, scratch};
 use super::experiment;
 use super::flips::{Changes, Flip};
 use super::survey::Survey;
@@ -21,18 +21,18 @@ pub struct Confirmed {
     pub result: MutantResult,
 }
 
-/// The mutant with the fewest sites that has such a verdict.
+/// The mutant with the fewest sites that is wanted.
 pub fn smallest(
     tested: &Tested,
-    wanted: impl Fn(&Flip, Verdict) -> bool,
+    wanted: impl Fn(&Flip, &MutantResult) -> bool,
 ) -> Option<&(Flip, MutantResult)> {
     let showing = tested
         .mutants
         .iter()
-        .filter(|(flip, result)| wanted(flip, result.verdict));
+        .filter(|(flip, result)| wanted(flip, result));
     let least = showing.min_by_key(|(flip, _)| flip.sites.len());
     // An unsteady original's mutants have no `effect`, but they can fault or hang.
-    least.filter(|_| matches!(tested.original, Original::Right | Original::Unsteady))
+    least.filter(|_| matches!(tested.original, Soundness::Right | Soundness::Unsteady))
 }
 
 impl Bench<'_> {
@@ -46,7 +46,7 @@ impl Bench<'_> {
         if self.on_gpu() && kind == Wrong::Ending(End::Hangs) {
             return Ok(tested);
         }
-        let shows = |it: &Tested| matches!(it.original, Original::Wrong(own, _) if own == kind);
+        let shows = |it: &Tested| matches!(it.original, Soundness::Wrong(own, _) if own == kind);
         let smaller = self.descend(&tested, &no_flips, &shows, budget)?.pop();
         Ok(smaller.unwrap_or(tested))
     }
@@ -65,7 +65,8 @@ impl Bench<'_> {
             flips.retain(|flip| flip.change == change);
             Ok(flips)
         };
-        let wanted = |flip: &Flip, own| flip.change == change && own == verdict;
+        let wanted =
+            |flip: &Flip, result: &MutantResult| flip.change == change && result.verdict == verdict;
         let mut chain = self.descend(
             &tested,
             &flipper,
@@ -83,9 +84,7 @@ impl Bench<'_> {
                 break;
             }
             let result = self.whole_test(&tested, &flip)?;
-            if result.verdict == verdict
-                && (verdict != Verdict::Effect || !result.differences.is_empty())
-            {
+            if result.verdict == verdict && result.outcome.differs_in_results() {
                 return Ok(Some(Confirmed {
                     tested,
                     flip,

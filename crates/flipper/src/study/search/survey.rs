@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use flipper_base::error::Result;
-use flipper_core::judge::record::Prediction;
 use flipper_core::plan::Subject;
 use flipper_engine::model::Model;
 use flipper_model::{End, Options};
@@ -15,8 +14,6 @@ const BUDGET: u64 = 1_000_000;
 const NEVER: u64 = 0xf;
 
 pub struct Survey {
-    /// The original under each schedule.
-    pub prediction: Prediction,
     /// Its outputs, if the model ran it to the end.
     pub out: Option<Vec<u8>>,
     pub regions: Vec<Region>,
@@ -82,7 +79,6 @@ impl Survey {
         Ok(Survey {
             ran_split: split.map(|(&at, _)| at).collect(),
             out: buffers.into_iter().next().filter(|_| is_whole),
-            prediction,
             regions,
         })
     }
