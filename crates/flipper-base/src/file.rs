@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::error::{Error, Result};
-use super::temporary::Temporary;
+use super::temporary::{Temporary, undisturbed};
 
 /// How the name of a [`Draft`] starts.
 pub const DRAFT_PREFIX: &str = ".flipper-";
@@ -113,13 +113,13 @@ impl Draft {
 
     /// Puts it in place, as [`create`] does.
     pub fn create(self) -> Result<()> {
-        let placed = self.file.inner.persist_noclobber(&self.path).map(drop);
+        let placed = undisturbed(|| self.file.inner.persist_noclobber(&self.path).map(drop));
         placed.map_err(|failure| Error::file(&self.path, failure.error))
     }
 
     /// Puts it in place, as [`replace`] does.
     pub fn replace(self) -> Result<()> {
-        let placed = self.file.inner.persist(&self.path).map(drop);
+        let placed = undisturbed(|| self.file.inner.persist(&self.path).map(drop));
         placed.map_err(|failure| Error::file(&self.path, failure.error))
     }
 }

@@ -13,6 +13,7 @@ use rustix::fs::OFlags;
 
 use crate::error::{Error, Result};
 use crate::file::{self, Draft};
+use crate::temporary::undisturbed;
 
 /// The most that is read into memory from one file of a folder.
 pub const MAX_FILE_BYTES: u64 = (2 << 30) + (1 << 20);
@@ -111,7 +112,7 @@ impl Folder {
     pub fn make(&self, name: impl AsRef<Path>) -> Result<Folder> {
         let folder = self.within(name)?;
         let mut builder = DirBuilder::new();
-        let made = builder.recursive(true).mode(self.mode).create(&folder.path);
+        let made = undisturbed(|| builder.recursive(true).mode(self.mode).create(&folder.path));
         made.map_err(|error| Error::file(&folder.path, error))?;
         Ok(folder)
     }

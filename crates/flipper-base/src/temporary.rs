@@ -37,6 +37,13 @@ impl Drop for Entry {
     }
 }
 
+/// Does a step that [`remove_all`] must not overlap, such as putting a temporary file in place.
+/// Once that has begun, this waits for ever. The step may not make or drop a [`Temporary`].
+pub fn undisturbed<T>(step: impl FnOnce() -> T) -> T {
+    let _all = all();
+    step()
+}
+
 /// Removes them all, for a process that is about to end. A thread that makes another waits for ever.
 pub fn remove_all() {
     let all = all();

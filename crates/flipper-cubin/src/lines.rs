@@ -1,12 +1,15 @@
 //! A cubin's line table: where in the source each instruction comes from.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{
     AttributeValue, DebugLine, DebugLineOffset, DwLne, EndianSlice, IncompleteLineProgram,
     LineInstruction, LineProgramHeader, LineRow, LittleEndian, Reader as _,
 };
+
+use object::read::elf::SectionHeader;
 
 use crate::{Cubin, Error};
 
@@ -16,6 +19,8 @@ const ADDRESS_BYTES: u8 = 8;
 /// NVIDIA's own instruction of a line program. It says that the next rows were inlined, and starts
 /// with the number of the caller's row in their sequence, from 1, or with 0 for none.
 const INLINED_AT: DwLne = DwLne(0x90);
+/// How the names of the sections that only tools read start, after any `.nv.merc`.
+const DEBUG_PREFIXES: [&str; 3] = [".debug_", ".nv_debug_", ".note.nv.tkinfo"];
 /// No compiler inlines so deeply, and a damaged table should not cost more.
 const MAX_FRAMES: usize = 256;
 
@@ -58,6 +63,69 @@ impl Cubin<'_> {
         // One function may end where the next begins. Of several rows, the last one holds.
         lines.starts.sort_by_key(|&(at, row)| (at, row));
         Ok(lines)
+    }
+
+    /// The name and place in the file of each section that only tools read: the debugging
+    /// information, and the note on what compiled it. None overlaps code or data.
+    pub fn debug_sections(&self) -> Result<Vec<(&str, Range<usize>)>, Error> {
+        let (mut found, mut loaded) = (Vec::new(), Vec::new());
+        for section in self.sections.iter() {
+            let name = self.section_name(section)?;
+            let start = section.sh_offset(object::LittleEndian) as usize;
+            let place = start..start.saturating_add(self.contents(section).len());
+            let is_debug = DEBUG_PREFIXES.iter().any(|prefix| {
+                let own = name.strip_prefix(".nv.merc").unwrap_or(name);
+                own.starts_with(prefix)
+            });
+            if place.is_empty() {
+                continue;
+            } else if is_debug {
+                found.push((name, place));
+            } else {
+                loaded.push(place);
+            }
+        }
+        let overlap = |a: &Range<usize>, b: &Range<usize>| a.start < b.end && b.start < a.end;
+        found.retain(|(_, place)| !loaded.iter().any(|other| overlap(place, other)));
+        Ok(found)
+    }
+
+    /// Where in the file its line tables name folders, and where they name files.
+    pub fn line_table_names(&self) -> Result<[Vec<Range<usize>>; 2], Error> {
+        let (mut folders, mut files) = (Vec::new(), Vec::new());
+        let whole = Reader::new(self.bytes, LittleEndian);
+        let place = |name: AttributeValue<Reader<'_>>| match name {
+            AttributeValue::String(text) => {
+                Some(text.offset_from(whole)..text.offset_from(whole) + text.len())
+            }
+            _ => None,
+        };
+        for (name, table) in self.debug_sections()? {
+            if !name.contains("debug_line") {
+                continue;
+            }
+            let (programs, mut start) = (DebugLine::new(&self.bytes[table], LittleEndian), 0);
+            while let Ok(program) =
+                programs.program(DebugLineOffset(start), ADDRESS_BYTES, None, None)
+            {
+                let header = program.header();
+                start += usize::from(header.format().initial_length_size()) + header.unit_length();
+                folders.extend(
+                    header
+                        .include_directories()
+                        .iter()
+                        .copied()
+                        .filter_map(place),
+                );
+                files.extend(
+                    header
+                        .file_names()
+                        .iter()
+                        .filter_map(|file| place(file.path_name())),
+                );
+            }
+        }
+        Ok([folders, files])
     }
 
     fn relocated_line_table(&self) -> Result<Vec<u8>, Error> {

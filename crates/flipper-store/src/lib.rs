@@ -4,3 +4,4 @@
 
 pub mod bundle;
 pub mod envelope;
+pub mod publish;

@@ -1,14 +1,12 @@
-//! A pool's folder: `pool.json`, and the page, plots and tables that are drawn from it alone.
+//! A pool's page, plots and tables, which are drawn from `pool.json` alone.
 
 mod front;
 mod questions;
 mod sections;
 
-use std::fs;
 use std::path::Path;
 
 use maud::{Markup, Render, html};
-use serde::Deserialize;
 
 pub use flipper_core::pool::*;
 pub use front::front;
@@ -16,42 +14,7 @@ pub use questions::by_gpu;
 
 use super::files::Plots;
 use super::frame;
-use flipper_base::error::{Error, Result};
-use flipper_base::file;
-
-const FILE: &str = "pool.json";
-const MAX_BYTES: u64 = 1 << 30;
-
-/// The one that a folder holds, if any.
-pub fn read(folder: &Path) -> Result<Option<Pool>> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    let path = folder.join(FILE);
-    if !path.exists() {
-        return Ok(None);
-    }
-    let bytes = file::read_bounded(&path, MAX_BYTES)?;
-    let refuse = |cause: String| Error::file(&path, format!("not a pool: {cause}"));
-    let damaged = |error: serde_json::Error| refuse(error.to_string());
-    let Versioned { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if format != FORMAT {
-        let cause = format!("it has format {format}, and this flipper reads {FORMAT}");
-        return Err(Error::file(&path, cause));
-    }
-    let pool: Pool = serde_json::from_slice(&bytes).map_err(damaged)?;
-    let unknown = || refuse("it cites a bundle that it does not list".into());
-    pool.is_whole().then_some(Some(pool)).ok_or_else(unknown)
-}
-
-/// Writes a new pool, and draws it.
-pub fn write(pool: &Pool, folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder).map_err(|error| Error::file(folder, error))?;
-    let text = serde_json::to_string_pretty(pool).map_err(Error::failed)?;
-    file::create(&folder.join(FILE), text + "\n")?;
-    write_page(pool, folder)
-}
+use flipper_base::error::Result;
 
 /// Writes the page, plots and tables, in place of any earlier ones.
 pub fn write_page(pool: &Pool, folder: &Path) -> Result<()> {

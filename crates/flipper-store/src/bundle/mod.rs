@@ -3,13 +3,11 @@
 //! The log vouches for the rest while the run goes on. Each of its lines is chained to the one before, it lists each
 //! file with its hash before that file appears, and the plan has the hashes of the images.
 
-mod copy;
 mod format_1;
 mod images;
-mod lines;
+pub(crate) mod lines;
 mod merge;
 mod reader;
-mod redact;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -17,10 +15,10 @@ use std::path::{Path, PathBuf};
 pub use images::name as image_name;
 pub use merge::merge;
 pub use reader::{Checked, open, open_finished, replay};
-pub use redact::{Private, Redactor, card};
 pub use writer::Bundle;
 
 pub use crate::envelope::{add, add_json};
+pub use crate::publish::card;
 
 use flipper_core::plan::Plan;
 
@@ -35,6 +33,8 @@ const VERDICTS: &str = "verdicts.json";
 /// The most that a log may take, and one of its lines.
 pub(crate) const MAX_LOG_BYTES: u64 = 16 << 30;
 const MAX_LINE_BYTES: u64 = 128 << 20;
+/// The folder of the files that checkers were started with.
+pub(crate) const CHECKERS: &str = "checkers";
 
 // What an audit or a replication adds to a finished run.
 pub const AUDIT: &str = "audit.json";
@@ -42,13 +42,6 @@ pub const COMPARISON: &str = "comparison.json";
 pub const JUNIT: &str = "junit.xml";
 pub const SUMMARY: &str = "summary.md";
 pub const SCORECARD: &str = "scorecard.json";
-
-/// Whether a folder holds a bundle, whole or not.
-pub fn is_there(folder: &Path) -> bool {
-    [OBSERVATIONS, PLAN, WORKLOAD_PLAN]
-        .iter()
-        .any(|it| folder.join(it).exists())
-}
 
 /// Where in a bundle an original's buffers are, or a mutant's.
 pub fn buffers_folder(plan: &Plan, experiment: usize, mutant: Option<usize>) -> PathBuf {

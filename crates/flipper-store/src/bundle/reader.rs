@@ -1,5 +1,6 @@
 //! Reading a bundle, and refusing one that is not as it was written.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -58,15 +59,6 @@ pub fn open(path: &Path) -> Result<Checked> {
     }
     opened.check_rest(&files)?;
     let mut files = Vec::from_iter(files.into_keys());
-    let listed = opened
-        .envelope
-        .iter()
-        .flat_map(|envelope| envelope.files.keys());
-    files.extend(
-        listed
-            .filter(|name| *name != Path::new(OBSERVATIONS))
-            .cloned(),
-    );
     let stints = judge.stints();
     let mut results = judge.finish();
     if !is_finished {
@@ -102,6 +94,21 @@ impl Checked {
     /// The cubin that a mutant loaded, whether or not the bundle keeps it.
     pub fn image(&self, mutant: &Mutant) -> Result<Vec<u8>> {
         images::rebuild(&self.opened.folder, &self.plan, mutant)
+    }
+
+    /// Every file of the result, those that format 1 has no list of included.
+    pub(crate) fn all_files(&self) -> Result<BTreeSet<PathBuf>> {
+        let (folder, mut names) = (&self.opened.folder, self.opened.files()?);
+        names.extend(self.files.iter().cloned());
+        names.extend([Path::new(OBSERVATIONS), plan_name(&self.plan)].map(PathBuf::from));
+        if self.plan.format == 1 {
+            let unlisted = [VERDICTS, AUDIT, JUNIT, SUMMARY, SCORECARD].map(PathBuf::from);
+            names.extend(unlisted.into_iter().filter(|name| folder.has(name)));
+            let compiled = folder.within("compiled")?.names()?.into_iter();
+            let cubins = compiled.filter(|name| name.extension() == Some("cubin".as_ref()));
+            names.extend(cubins.map(|name| Path::new("compiled").join(name)));
+        }
+        Ok(names)
     }
 
     /// One of the JSON files that a study adds, if the bundle has it.

@@ -1,12 +1,11 @@
-//! The kinds of folder, and how those of releases without an envelope are told apart.
+//! The kinds of folder.
 
 use std::fmt;
 
-use flipper_base::folder::Folder;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::bundle::{AUDIT, COMPARISON, PLAN, SCORECARD, WORKLOAD_PLAN};
+use crate::bundle::{AUDIT, COMPARISON, PLAN, SCORECARD};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
@@ -36,22 +35,6 @@ impl Kind {
             Kind::Capture => "capture.json",
             Kind::Comparison => COMPARISON,
             Kind::Pool => "pool.json",
-        }
-    }
-
-    /// The kind of a folder that has no envelope, by the names of its files.
-    pub(super) fn by_names(folder: &Folder) -> Option<Kind> {
-        use Kind::*;
-        let has_main_file = |kind: &Kind| folder.has(kind.main_file());
-        let of_a_run = [PLAN, WORKLOAD_PLAN, crate::bundle::OBSERVATIONS];
-        match of_a_run.iter().any(|name| folder.has(name)) {
-            true => [Audit, Replication]
-                .into_iter()
-                .find(has_main_file)
-                .or(Some(Run)),
-            false => [Capture, Search, Pool, Comparison]
-                .into_iter()
-                .find(has_main_file),
         }
     }
 }

@@ -7,6 +7,7 @@
 //! written with a plain [`Folder`] and have no hash.
 
 mod kind;
+mod legacy;
 mod read;
 mod write;
 
@@ -20,9 +21,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use kind::Kind;
-pub use read::{Opened, kind, open};
+pub use read::{Opened, kind, open, reopen};
 pub(crate) use read::{identify, verify};
-pub use write::{add, add_json, check_free, create, finish, place};
+pub use write::{add, add_json, check_free, create, finish, place, write_json};
 
 pub const FILE: &str = "flipper.json";
 /// Formats 1 and 2 had no envelope.
@@ -87,7 +88,8 @@ impl Envelope {
     }
 }
 
-pub(crate) fn too_new(path: &Path, format: u64, known: u32) -> Error {
+/// The error for a file of a later release.
+pub fn too_new(path: &Path, format: u64, known: u32) -> Error {
     let cause = format!(
         "it has format {format}, and this flipper reads up to {known}; use a later release"
     );

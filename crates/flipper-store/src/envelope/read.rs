@@ -1,5 +1,6 @@
 //! Opening a folder of any kind and any release, and checking its files.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
@@ -9,7 +10,7 @@ use flipper_base::parallel;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Envelope, FILE, Hashes, Kind, MAX_JSON_BYTES, damaged};
+use super::{Envelope, FILE, Hashes, Kind, MAX_JSON_BYTES, damaged, legacy};
 use crate::bundle::{MAX_LOG_BYTES, OBSERVATIONS};
 
 /// How deep folders may be nested.
@@ -28,6 +29,11 @@ pub fn kind(path: &Path) -> Result<Kind> {
     Ok(identify(path, Kind::ALL)?.kind)
 }
 
+/// A folder that this process has just written or opened, without checking its files again.
+pub fn reopen(path: &Path) -> Result<Opened> {
+    identify(path, Kind::ALL)
+}
+
 /// Checks a folder and all within it. One of another kind than `wanted` is refused by its kind.
 ///
 /// Runs, replications and audits are judged too, and checked in any release, by [`crate::bundle::open`].
@@ -43,7 +49,7 @@ pub(crate) fn identify(path: &Path, wanted: &[Kind]) -> Result<Opened> {
     let envelope = folder.has(FILE).then(|| Envelope::read(&folder));
     let envelope = envelope.transpose()?;
     let stated = envelope.as_ref().map(|envelope| envelope.kind);
-    let Some(kind) = stated.or_else(|| Kind::by_names(&folder)) else {
+    let Some(kind) = stated.or_else(|| legacy::kind(&folder)) else {
         let cause = format!("it holds no result of flipper's: it has no {FILE} and no plan.json");
         return Err(Error::file(path, cause));
     };
@@ -64,6 +70,13 @@ impl Opened {
     /// False for a folder from before 0.2. A search, a pool or a comparison then has no hashes at all.
     pub fn has_envelope(&self) -> bool {
         self.envelope.is_some()
+    }
+
+    /// Whether its writer came to the end. A folder from before 0.2 does not say.
+    pub fn is_finished(&self) -> bool {
+        self.envelope
+            .as_ref()
+            .is_none_or(|envelope| envelope.finished)
     }
 
     /// Whether it holds a file. One that the envelope does not list is somebody else's, and does not count.
@@ -105,6 +118,25 @@ impl Opened {
         is_held.then(|| self.folder.locate(name)).transpose()
     }
 
+    /// The files that the envelope lists. Without one, those that its kind had, but for a bundle's.
+    pub(crate) fn files(&self) -> Result<BTreeSet<PathBuf>> {
+        let mut names = BTreeSet::from([self.kind.main_file().into()]);
+        match &self.envelope {
+            Some(envelope) => names = envelope.files.keys().cloned().collect(),
+            None if Kind::BUNDLES.contains(&self.kind) => names.clear(),
+            None if self.kind == Kind::Search => names.extend(legacy::search_files(self)?),
+            None => {}
+        }
+        Ok(names)
+    }
+
+    pub(crate) fn nested_names(&self) -> Vec<PathBuf> {
+        match &self.envelope {
+            Some(envelope) => envelope.nested().map(PathBuf::from).collect(),
+            None => legacy::nested(self),
+        }
+    }
+
     /// Checks every file but those that were `seen` to have their hashes.
     pub(crate) fn check_rest(&self, seen: &Hashes) -> Result<()> {
         self.check(seen, MAX_DEPTH)
@@ -121,9 +153,12 @@ impl Opened {
         }
         let Some(envelope) = &self.envelope else {
             // A bundle's plan says by its format whether an envelope goes with it.
-            let is_lost = !Kind::BUNDLES.contains(&self.kind)
-                && (self.json::<Marked>(self.kind.main_file())?.envelope).is_some();
-            return (!is_lost).then_some(()).ok_or_else(|| self.lost_envelope());
+            if !Kind::BUNDLES.contains(&self.kind)
+                && (self.json::<Marked>(self.kind.main_file())?.envelope).is_some()
+            {
+                return Err(self.lost_envelope());
+            }
+            return legacy::check(self);
         };
         let is_unseen = |(name, hash): &(&PathBuf, &String)| seen.get(*name) != Some(hash);
         let unseen = Vec::from_iter(envelope.files.iter().filter(is_unseen));
@@ -178,6 +213,6 @@ pub(crate) fn verify(folder: &Folder, name: &Path, sha256: &str) -> Result<u64> 
     }
 }
 
-fn missing(path: &Path) -> Error {
+pub(super) fn missing(path: &Path) -> Error {
     damaged(path, "this file is missing")
 }

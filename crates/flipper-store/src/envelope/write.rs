@@ -93,6 +93,13 @@ pub fn finish(path: &Path, kind: Kind) -> Result<()> {
     envelope.write(&folder)
 }
 
+/// Writes a whole folder that holds nothing but its kind's main file.
+pub fn write_json(out: Option<&Path>, kind: Kind, value: &impl Serialize) -> Result<PathBuf> {
+    let folder = create(out, kind)?;
+    add_json(&folder, kind.main_file(), value)?;
+    finish(&folder, kind).map(|()| folder)
+}
+
 impl Envelope {
     /// Lists files that are there.
     pub fn take_in(&mut self, folder: &Folder, names: &[PathBuf]) -> Result<()> {

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use flipper_base::error::{Exit, Result};
+use flipper_store::publish::{Remaining, Request};
 
 use super::output::{self, line};
-use crate::study::publish::{Remaining, publish};
+use crate::study::publish::publish;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The bundle of a run, a replication, an audit or a workload, or a search's folder
+    /// The folder of a run, a replication, an audit, a search, a comparison or a pool
     #[arg(value_name = "DIR")]
     bundle: PathBuf,
     /// Write the copy to this new or empty folder; nothing is uploaded
@@ -19,13 +20,21 @@ pub struct Args {
     /// Take this word out too, such as another host's name; may be repeated
     #[arg(long, value_name = "WORD", value_parser = NonEmptyStringValueParser::new())]
     hide: Vec<String>,
+    /// Make the copy even if its code or data still holds a name or a path
+    #[arg(long)]
+    allow_remaining: bool,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let published = publish(&args.bundle, &args.out, &args.hide)?;
+    let published = publish(&Request {
+        source: &args.bundle,
+        out: &args.out,
+        words: &args.hide,
+        allows_remaining: args.allow_remaining,
+    })?;
     for Remaining { file, words } in &published.remaining {
         let words = words.join(", ");
-        log::warn!("{file} still holds {words}, in data or in a name that the results go by");
+        log::warn!("{file} still holds {words}");
     }
     if json {
         return output::json(&published).map(|()| Exit::Done);

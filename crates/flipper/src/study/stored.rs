@@ -9,10 +9,11 @@ use flipper_core::pool::Pool;
 use flipper_core::recording::Index;
 use flipper_report::front::Front;
 use flipper_store::bundle::{self, Checked};
+use flipper_store::envelope::{self, Kind};
 
 use super::audit::{self, Audit};
-use super::capture;
 use super::search::{Outcome, Saved};
+use super::{capture, pool};
 
 pub enum Stored {
     /// A run of kernels or of a workload, or with a scorecard a replication.
@@ -26,23 +27,19 @@ pub enum Stored {
 
 impl Stored {
     pub fn open(folder: &Path) -> Result<Stored> {
-        if !bundle::is_there(folder) {
-            if Index::is_in(folder) {
-                return Ok(Stored::Capture(Index::open(folder)?.into()));
+        let kind = envelope::kind(folder)?;
+        let opened = || envelope::open(folder, &[kind]);
+        Ok(match kind {
+            Kind::Run | Kind::Replication => Stored::Run(bundle::open(folder)?.into()),
+            Kind::Audit => Stored::Audit(Audit::open(folder)?.into()),
+            Kind::Search => Stored::Search(Saved::open(folder)?.outcome.into()),
+            Kind::Pool => Stored::Pool(pool::read(&opened()?)?.into()),
+            Kind::Capture => Stored::Capture(opened().and_then(|_| Index::open(folder))?.into()),
+            Kind::Comparison => {
+                let history = opened().and_then(|_| audit::history::read(folder))?;
+                let lack = || envelope::damaged(folder, "it holds no comparison");
+                Stored::Comparison(history.ok_or_else(lack)?.into())
             }
-            if Saved::is_at(folder) {
-                return Ok(Stored::Search(Saved::open(folder)?.outcome.into()));
-            }
-            if let Some(pool) = flipper_report::pool::read(folder)? {
-                return Ok(Stored::Pool(pool.into()));
-            }
-            if let Some(history) = audit::history::read(folder)? {
-                return Ok(Stored::Comparison(history.into()));
-            }
-        }
-        Ok(match folder.join(bundle::AUDIT).exists() {
-            true => Stored::Audit(Audit::open(folder)?.into()),
-            false => Stored::Run(bundle::open(folder)?.into()),
         })
     }
 

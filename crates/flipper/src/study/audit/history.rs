@@ -3,13 +3,11 @@
 use std::path::Path;
 
 use flipper_base::error::{Error, Result};
-use flipper_base::file;
 use flipper_core::drift::{Described, History, Mixing};
-use flipper_store::bundle::{Bundle, COMPARISON};
+use flipper_store::bundle::COMPARISON;
+use flipper_store::envelope::{self, Kind};
 
 use super::{Reading, compare, limits, page};
-
-const MAX_BYTES: u64 = 256 << 20;
 
 /// Holds each reading against the first. There must be one.
 pub fn of(readings: &[&Reading], mixing: &Mixing) -> Result<History> {
@@ -40,25 +38,25 @@ fn describe(reading: &Reading) -> Described {
     }
 }
 
-/// The one that a folder holds, if any.
+/// The one that an opened folder holds, if any.
 pub fn read(folder: &Path) -> Result<Option<History>> {
-    let path = folder.join(COMPARISON);
-    if !path.exists() {
-        return Ok(None);
-    }
-    let history = serde_json::from_slice::<History>(&file::read_bounded(&path, MAX_BYTES)?);
-    let history = history.map_err(|error| Error::file(&path, error))?;
-    match history.bundles.len() == history.comparisons.len() + 1 {
-        true => Ok(Some(history)),
-        false => Err(Error::file(&path, "it lacks a bundle or a comparison")),
-    }
+    let history: Option<History> = envelope::reopen(folder)?.json_if_any(COMPARISON)?;
+    let is_whole = |history: &History| history.bundles.len() == history.comparisons.len() + 1;
+    let lack = || {
+        Error::file(
+            &folder.join(COMPARISON),
+            "it lacks a bundle or a comparison",
+        )
+    };
+    history
+        .as_ref()
+        .is_none_or(is_whole)
+        .then_some(history)
+        .ok_or_else(lack)
 }
 
 /// Writes a history and its page to a new or empty folder.
 pub fn write(history: &History, folder: &Path) -> Result<()> {
-    Bundle::check_free(folder)?;
-    std::fs::create_dir_all(folder).map_err(|error| Error::file(folder, error))?;
-    let text = serde_json::to_string_pretty(history).map_err(Error::failed)?;
-    file::create(&folder.join(COMPARISON), text + "\n")?;
+    envelope::write_json(Some(folder), Kind::Comparison, history)?;
     page::write_page(history, folder)
 }

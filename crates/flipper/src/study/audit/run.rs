@@ -10,6 +10,7 @@ use flipper_core::spec::Experiments;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_gpu::Builder;
 use flipper_store::bundle;
+use flipper_store::envelope::{self, Kind};
 
 use super::record::{Compiled, DriverRecord, Launched};
 use super::{Audit, Mix, Mixing, Origin, Reading, compare, history, junit, markdown, suite};
@@ -101,6 +102,7 @@ pub fn run(request: &Request) -> Result<Audit> {
     let audit = Audit::new(reading, history);
     bundle::add(&folder, bundle::JUNIT, junit::render(&audit)?)?;
     bundle::add(&folder, bundle::SUMMARY, markdown::render(&audit))?;
+    envelope::finish(&folder, Kind::Audit)?;
     flipper_report::warn_if_unwritten(audit.write_page());
     Ok(audit)
 }

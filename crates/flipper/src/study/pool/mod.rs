@@ -15,18 +15,50 @@ use flipper_code::builtin;
 use flipper_core::Verdict;
 use flipper_core::pool::{Chip, Disagreement, FORMAT, Ground, Member, Mutant, Pool, Side};
 use flipper_sass::Target;
-use flipper_store::bundle::Bundle;
+use flipper_store::envelope::{self, Kind, Opened};
 
 use super::replicate::again;
 use entry::Entry;
 
 /// Pools the bundles into `out`, or a folder named for the time, and gives that folder too.
 pub fn pool(folders: &[PathBuf], out: Option<&Path>) -> Result<(Pool, PathBuf)> {
-    out.map(Bundle::check_free).transpose()?;
-    let pool = join(open(folders)?, folders)?;
-    let folder = Bundle::place(out)?;
-    flipper_report::pool::write(&pool, &folder)?;
+    out.map(envelope::check_free).transpose()?;
+    let pool = without_paths(&join(open(folders)?, folders)?, folders)?;
+    let folder = envelope::write_json(out, Kind::Pool, &pool)?;
+    flipper_report::pool::write_page(&pool, &folder)?;
     Ok((pool, folder))
+}
+
+pub fn read(opened: &Opened) -> Result<Pool> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let name = Kind::Pool.main_file();
+    let (path, Versioned { format }) = (opened.folder.locate(name)?, opened.json(name)?);
+    if format > FORMAT {
+        return Err(envelope::too_new(&path, format.into(), FORMAT));
+    }
+    let pool: Pool = opened.json(name)?;
+    let unknown = || envelope::damaged(&path, "it cites a bundle that it does not list");
+    pool.is_whole().then_some(pool).ok_or_else(unknown)
+}
+
+/// A pool is passed on, so it keeps only the last part of each folder's path.
+fn without_paths(pool: &Pool, folders: &[PathBuf]) -> Result<Pool> {
+    let in_json = |text: &str| {
+        let quoted = serde_json::json!(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let mut paths = Vec::from_iter(folders.iter().map(|folder| folder.to_string_lossy()));
+    paths.sort_by_key(|path| std::cmp::Reverse(path.len()));
+    let mut text = serde_json::to_string(pool).map_err(Error::failed)?;
+    for path in paths.iter().map(|path| path.trim_end_matches('/')) {
+        if let Some((_, name)) = path.rsplit_once('/') {
+            text = text.replace(&in_json(path), &in_json(name));
+        }
+    }
+    serde_json::from_str(&text).map_err(Error::failed)
 }
 
 fn join(mut entries: Vec<Entry>, folders: &[PathBuf]) -> Result<Pool> {
