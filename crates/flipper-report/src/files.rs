@@ -7,6 +7,7 @@ use std::path::Path;
 
 use flipper_base::error::{Error, Result};
 use flipper_base::file::{self, Draft};
+use flipper_base::folder::Folder;
 use flipper_base::text::printable_lines;
 use maud::{Markup, html};
 
@@ -52,8 +53,8 @@ impl Plots {
     }
 
     pub fn write(&self, bundle: &Path) -> Result<()> {
-        write(&bundle.join(PLOTS), &self.plots)?;
-        write(&bundle.join(FIGURES), &self.figures)
+        write(Folder::at(bundle).make(PLOTS)?.path(), &self.plots)?;
+        write(Folder::at(bundle).make(FIGURES)?.path(), &self.figures)
     }
 }
 
@@ -73,7 +74,6 @@ fn keep(
 /// Writes the documents, and removes those of an earlier report that this one lacks.
 fn write(folder: &Path, documents: &BTreeMap<String, String>) -> Result<()> {
     let failed = |error| Error::file(folder, error);
-    fs::create_dir_all(folder).map_err(failed)?;
     for entry in fs::read_dir(folder).map_err(failed)? {
         let entry = entry.map_err(failed)?;
         let (path, name) = (entry.path(), entry.file_name());

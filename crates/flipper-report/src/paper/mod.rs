@@ -3,11 +3,11 @@
 mod methods;
 pub(super) mod table;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use flipper_base::error::{Error, Result};
+use flipper_base::error::Result;
 use flipper_base::file;
+use flipper_base::folder::Folder;
 use flipper_base::text::{amount, as_text, count, offsets, printable, signed};
 use flipper_core::Verdict;
 use flipper_core::judge::{MutantResult, Results};
@@ -79,8 +79,7 @@ pub fn write(
 }
 
 pub(super) fn make_folder(bundle: &Path) -> Result<PathBuf> {
-    let folder = bundle.join(FOLDER);
-    fs::create_dir_all(&folder).map_err(|error| Error::file(&folder, error))?;
+    let folder = Folder::at(bundle).make(FOLDER)?.path().to_owned();
     Ok(folder)
 }
 

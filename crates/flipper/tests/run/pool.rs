@@ -207,8 +207,10 @@ fn two_cards_give_a_spread_and_the_page_is_drawn_again_from_the_json() {
     assert_eq!(lab.flipper("report p --json").json(0), pool);
     assert_eq!(lab.string("p/report.html"), page);
     lab.replace("p/pool.json", "\"number\": 2", "\"number\": 3");
+    lab.flipper("report p").fails(1, &["pool.json", "SHA-256"]);
+    lab.reseal_envelope("p");
     lab.flipper("report p")
-        .fails(1, &["pool.json", "not a pool"]);
+        .fails(1, &["pool.json", "does not list"]);
 }
 
 #[test]
@@ -258,7 +260,7 @@ fn what_is_damaged_partial_or_there_already_is_refused_before_anything_is_writte
         ("unfinished", 1, ["unfinished", "--resume"]),
         ("shard", 2, ["shard", "flipper merge"]),
         ("workload", 2, ["workload", "cannot be pooled"]),
-        ("nowhere", 1, ["nowhere", "plan.json"]),
+        ("nowhere", 1, ["nowhere", "No such"]),
     ] {
         lab.flipper(&format!("pool a {others} --out p"))
             .fails(exit, &parts);

@@ -153,8 +153,9 @@ fn a_published_cubin_loses_its_folders_and_gives_the_published_outputs() {
         let lab = Lab::without_gpu();
         lab.add_recorded("publish", "built");
         route(&lab, &format!("built/{cubin}.cubin"), "--out source").json(0);
-        let secrets = ["first.last", "bungen", "secret proj", "secretinc"];
+        let secrets = ["first.last", "bungen", "secret proj"];
         assert_eq!(publishes(&lab, "", &secrets)["remaining"], json!([]));
+        lacks(&lab, "copy", &["secretinc"]);
 
         let plan: Value = lab.string("copy/plan.json").parse().unwrap();
         let hash = plan["experiments"][0]["sha256"].as_str().unwrap();
