@@ -36,9 +36,8 @@ extern "C" __global__ void settle(uint4* record, uint4* shadow, uint4* working,
 
 // Poisons shared memory, which otherwise holds what the last launch left. A block takes all that
 // it may have, so that each multiprocessor gets one.
-extern "C" __global__ void scrub(unsigned words) {
+extern "C" __global__ void scrub(unsigned words, unsigned poison) {
   extern __shared__ uint4 shared[];
-  const unsigned poison = 0x7ff57ff5;
 #pragma unroll 1
   for (unsigned word = threadIdx.x; word < words; word += blockDim.x) {
     shared[word] = make_uint4(poison, poison, poison, poison);
@@ -46,19 +45,19 @@ extern "C" __global__ void scrub(unsigned words) {
 }
 
 // Poisons each thread's stack, which otherwise holds what the last launch left in local memory.
-extern "C" __global__ void scrub_stack(unsigned words) {
+extern "C" __global__ void scrub_stack(unsigned words, unsigned poison) {
 #if __CUDA_ARCH__ >= 750
   volatile unsigned* stack = (volatile unsigned*)alloca(4 * words);
 #pragma unroll 4
-  for (unsigned word = 0; word < words; word++) stack[word] = 0x7ff57ff5;
+  for (unsigned word = 0; word < words; word++) stack[word] = poison;
 #endif
 }
 
 // Poisons the registers. A block of 256 threads takes all that a multiprocessor has. The loads are
 // volatile and the stores come after a barrier, so every value is held at once.
-extern "C" __global__ void __launch_bounds__(256) scrub_registers(volatile unsigned* never) {
+extern "C" __global__ void __launch_bounds__(256) scrub_registers(volatile unsigned* never,
+                                                                  unsigned poison) {
   __shared__ uint4 source;
-  const unsigned poison = 0x7ff57ff5;
   source = make_uint4(poison, poison, poison, poison);
   unsigned held[248], from = __cvta_generic_to_shared(&source);
 #pragma unroll
@@ -72,6 +71,32 @@ extern "C" __global__ void __launch_bounds__(256) scrub_registers(volatile unsig
   if (!never) return;
 #pragma unroll
   for (int i = 0; i < 248; i++) *never = held[i];
+}
+
+// Poisons an output. Its last word may be only partly its own.
+extern "C" __global__ void scrub_buffer(unsigned char* buffer, unsigned long long bytes,
+                                        unsigned poison) {
+  unsigned long long at = 4 * (blockIdx.x * (unsigned long long)blockDim.x + threadIdx.x);
+  if (at + 4 <= bytes) {
+    *(unsigned*)(buffer + at) = poison;
+    return;
+  }
+  for (int byte = 0; byte < 3; byte++) {
+    if (at + byte < bytes) buffer[at + byte] = poison >> 8 * byte;
+  }
+}
+
+// Keeps the memory and each multiprocessor busy beside a launch. The count bounds it whatever the
+// clock does.
+extern "C" __global__ void crowd(volatile unsigned* ballast, unsigned long long words,
+                                 unsigned long long cycles) {
+  long long start = clock64();
+  unsigned state = blockIdx.x * blockDim.x + threadIdx.x;
+#pragma unroll 1
+  for (unsigned turn = 0; turn < cycles && clock64() - start < cycles; turn++) {
+    state = state * 1664525 + 1013904223;
+    ballast[__umulhi(state, words)] += state;
+  }
 }
 
 // A part of the memory of a recorded launch. If it is an output, `kept` is where to copy it to.

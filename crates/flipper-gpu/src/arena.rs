@@ -156,6 +156,7 @@ mod tests {
             name: name.into(),
             initial: vec![name.as_bytes()[0]; length],
             observed,
+            poisoned: false,
         };
         Job {
             kernel: String::new(),

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::Conditions;
+
 /// How many bytes instrumented code may write at [`Gpu::scratch`](crate::Gpu::scratch).
 pub const SCRATCH_BYTES: usize = 256;
 
@@ -13,7 +15,6 @@ pub type Inputs = Vec<(usize, Vec<u8>)>;
 
 /// What to do for each load of a series. The default is nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Extras {
     /// Poison every multiprocessor's registers before the first launch.
     pub poison_registers: bool,
@@ -23,6 +24,9 @@ pub struct Extras {
     pub inputs: Vec<usize>,
     /// If this is over 1, a load's launches go round so many inputs, from the load's own on.
     pub input_sets: usize,
+    /// A load's launches go round these, if there are any. Registers and local memory are then
+    /// poisoned before each.
+    pub conditions: Vec<Conditions>,
     /// Overlap an image's first load with others too. A stop may then be a neighbouring load's.
     pub overlap_all: bool,
     /// Fill in [`Details::whole_ns`] and [`Details::elements`], if the clock is a buffer.
@@ -65,11 +69,16 @@ impl Extras {
     pub fn inputs_of(&self, first: usize, launch: usize) -> usize {
         first + launch % self.input_sets.max(1)
     }
+
+    /// What a launch meets, by its number within its load.
+    pub fn conditions_of(&self, launch: usize) -> Conditions {
+        let place = launch % self.conditions.len().max(1);
+        self.conditions.get(place).copied().unwrap_or_default()
+    }
 }
 
 /// What [`Extras`] asked of one load.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Details {
     /// The mean time from one launch's start to the next one's, after the first launch. It takes in
     /// the restoring of the buffers.

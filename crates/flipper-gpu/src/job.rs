@@ -72,6 +72,8 @@ pub struct Buffer {
     pub initial: Vec<u8>,
     /// Whether to copy it back.
     pub observed: bool,
+    /// Whether it starts as [`Poison`](crate::Poison), for which a launch may ask for another.
+    pub poisoned: bool,
 }
 
 /// The source of a launch's time.

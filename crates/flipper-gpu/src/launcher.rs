@@ -10,10 +10,14 @@ use crate::driver::{Driver, Failure, Function, Manner, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::{Pacer, Stopwatch};
+use crate::strainer::Strainer;
 use crate::support::{BATCH, Support};
 use crate::unobserved::{self, Unobserved};
 use crate::variables::{self, Transfers};
-use crate::{Clock, Details, Extras, Inputs, Job, SCRATCH_BYTES, Snapshot, Stop, StopKind};
+use crate::{
+    Clock, Conditions, Details, Extras, Inputs, Job, Poison, SCRATCH_BYTES, Snapshot, Stop,
+    StopKind, Strain,
+};
 
 /// The most memory for the records of a batch, unless one alone is larger.
 const BATCH_BYTES: usize = 64 << 20;
@@ -45,6 +49,7 @@ pub struct Launcher {
     queued: u64,
     stopwatch: Stopwatch,
     pacer: Pacer,
+    strainer: Option<Strainer>,
 }
 
 /// Some successive launches of one load, which the host waits for together.
@@ -137,6 +142,7 @@ impl Launcher {
             inputs: 0,
             stopwatch: Stopwatch::default(),
             pacer: Pacer::default(),
+            strainer: None,
             batch,
             last_sent: None,
             queued: 0,
@@ -161,6 +167,7 @@ impl Launcher {
     /// Frees the memory. This is no `Drop`, whose errors would surface later and blame a mutant.
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         self.stage.map_or(Ok(()), |it| it.close(driver))?;
+        (self.strainer).map_or(Ok(()), |strainer| strainer.close(driver))?;
         driver.free(self.working)?;
         driver.free(self.pristine)?;
         self.trays.into_iter().try_for_each(|tray| {
@@ -228,11 +235,8 @@ impl Launcher {
         if first_timed.is_some() {
             self.stopwatch.give_head_start(driver, support)?;
         }
-        if launches.start == 0 && extras.poison_local {
-            support.queue_scrub_stack(driver, function)?;
-        }
-        if launches.start == 0 && extras.poison_registers {
-            support.queue_scrub_registers(driver)?;
+        if !extras.conditions.is_empty() && self.strainer.is_none() {
+            self.strainer = Some(Strainer::new(driver, support)?);
         }
         // The warm-up is not held, as the driver may wait for the GPU before a module's first launch.
         let (held, mut start) = (launches.start.max(1)..launches.end, Instant::now());
@@ -245,7 +249,12 @@ impl Launcher {
             }
             let place = number.checked_sub(held.start);
             let hold_ns = place.and_then(|it| self.pacer.hold_ns(it, held.len()));
+            let conditions = extras.conditions_of(number);
+            self.queue_conditions(driver, support, function, number, extras)?;
             self.queue_launch(driver, support, function, (slot, hold_ns), extras)?;
+            if conditions.strain == Strain::OtherWork {
+                support.queue_end_of_crowd(driver)?;
+            }
             if let Some(stage) = &self.stage {
                 stage.queue_sweep(driver, !extras.is_tidy || number + 1 == launches.end)?;
             }
@@ -253,12 +262,48 @@ impl Launcher {
                 gathered.details.written = unobserved::written(driver, &self.unobserved())?;
             }
             self.inputs = extras.inputs_of(self.first_inputs, number + 1);
-            self.queue_restore(driver, support, *tray, slot)?;
+            self.queue_restore(driver, support, *tray, slot, conditions)?;
         }
         if !extras.untimed {
             self.pacer.note(start.elapsed(), held.len());
         }
         self.stopwatch.stop(driver, support)
+    }
+
+    /// Readies the GPU for the launch with this `number` in its load.
+    fn queue_conditions(
+        &self,
+        driver: &Driver,
+        support: &Support,
+        function: Function,
+        number: usize,
+        extras: &Extras,
+    ) -> Result<(), Failure> {
+        let Conditions { poison, strain } = extras.conditions_of(number);
+        let strainer = |wanted| self.strainer.as_ref().filter(|_| strain == wanted);
+        for (buffer, &offset) in self.job.buffers.iter().zip(&self.arena.offsets) {
+            if buffer.poisoned && poison != Poison::default() {
+                let (address, bytes) = (self.working + offset as u64, buffer.initial.len());
+                support.queue_scrub_buffer(driver, address, bytes as u64, poison)?;
+            }
+        }
+        variables::queue(driver, &self.transfers.before)?;
+        let is_new_poison = number == 0 || !extras.conditions.is_empty();
+        if is_new_poison && extras.poison_local {
+            support.queue_scrub_stack(driver, function, poison)?;
+        }
+        if let Some(strainer) = strainer(Strain::ColdCache) {
+            strainer.queue_eviction(driver, support)?;
+        }
+        if is_new_poison && extras.poison_registers {
+            support.queue_scrub_registers(driver, poison)?;
+        }
+        if self.uses_shared {
+            support.queue_scrub(driver, poison)?;
+        }
+        strainer(Strain::OtherWork).map_or(Ok(()), |strainer| {
+            strainer.queue_other_work(driver, support)
+        })
     }
 
     fn queue_launch(
@@ -276,10 +321,6 @@ impl Launcher {
             block: self.job.block,
             shared_bytes: self.job.shared_bytes,
         };
-        variables::queue(driver, &self.transfers.before)?;
-        if self.uses_shared {
-            support.queue_scrub(driver)?;
-        }
         if let Some([start, _]) = events {
             match hold_ns {
                 Some(nanoseconds) => support.queue_wait_ns(driver, nanoseconds)?,
@@ -306,8 +347,11 @@ impl Launcher {
         support: &Support,
         tray: usize,
         slot: usize,
+        conditions: Conditions,
     ) -> Result<(), Failure> {
-        let mut after_kernel = self.job.clock != Clock::Events && self.transfers.after.is_empty();
+        let mut after_kernel = self.job.clock != Clock::Events
+            && self.transfers.after.is_empty()
+            && conditions.strain != Strain::OtherWork;
         let initial = self.initial();
         let stamp_offset = self.stamp_offset(slot);
         let Tray { host, shadow, .. } = &mut self.trays[tray];

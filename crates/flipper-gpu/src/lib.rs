@@ -17,6 +17,7 @@ mod protocol;
 mod scene;
 mod series;
 mod stopwatch;
+mod strainer;
 mod supervisor;
 mod support;
 mod telemetry;

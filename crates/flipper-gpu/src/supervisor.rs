@@ -78,11 +78,7 @@ struct Worker {
 
 impl Gpu {
     /// Opens GPU `number`. `command` must give a program that calls [`serve`](crate::serve).
-    pub fn open(command: fn() -> Command, number: u32) -> Result<Gpu, Error> {
-        Gpu::open_until(command, number, Arc::default())
-    }
-
-    /// The same, but every call ends soon after `cancelled` is set, with [`Error::Cancelled`].
+    /// Every call ends soon after `cancelled` is set, with [`Error::Cancelled`].
     pub fn open_until(
         command: fn() -> Command,
         number: u32,
@@ -143,13 +139,8 @@ impl Gpu {
         }
     }
 
-    /// Sets the job for the loads that follow.
-    pub fn prepare(&mut self, job: Job) {
-        self.prepare_with(job, Vec::new());
-    }
-
-    /// Sets the job, with other inputs that [`Extras::inputs`] can choose.
-    pub fn prepare_with(&mut self, job: Job, inputs: Vec<Inputs>) {
+    /// Sets the job for the loads that follow, with other inputs that [`Extras::inputs`] can choose.
+    pub fn prepare(&mut self, job: Job, inputs: Vec<Inputs>) {
         (self.job, self.inputs, self.overlap) = (Some(job), inputs, false);
         (self.scene, self.is_placed) = (None, false);
         if let Some(worker) = &mut self.worker {
@@ -159,7 +150,7 @@ impl Gpu {
 
     /// Sets a job that was recorded in a program, with the memory that it had there.
     pub fn prepare_recorded(&mut self, job: Job, scene: Scene) {
-        self.prepare(job);
+        self.prepare(job, Vec::new());
         self.scene = Some(scene);
     }
 
@@ -194,15 +185,6 @@ impl Gpu {
     /// After a [`Stop`], the next call has a new worker. A worker that is killed from outside gives
     /// [`Error::Killed`], and a [`Stop`] only if that recurs when the same patch is tried again.
     pub fn load(
-        &mut self,
-        load: Load<'_>,
-        mut each: impl FnMut(Loaded),
-    ) -> Result<Option<Stop>, Error> {
-        self.load_with(load, &Extras::default(), |loaded, _| each(loaded))
-    }
-
-    /// As [`Gpu::load`], with extras.
-    pub fn load_with(
         &mut self,
         load: Load<'_>,
         extras: &Extras,

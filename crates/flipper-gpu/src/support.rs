@@ -1,8 +1,10 @@
 //! The worker's own kernels, from `support.cu`.
 
+use cudarc::driver::sys::CUdevice_attribute;
+
 use crate::arena::WORD_BYTES;
-use crate::driver::{Driver, Event, Failure, Function, Manner, Module, Shape};
-use crate::{Builder, Device, Error};
+use crate::driver::{Driver, Event, Failure, Function, Manner, Module, Shape, SideStream};
+use crate::{Builder, Device, Error, Poison};
 
 /// The most launches that are queued before the host waits.
 pub const BATCH: usize = 16;
@@ -14,6 +16,10 @@ pub const FIRST_TO_START_EARLY: u16 = 90;
 const STACK_SLACK: usize = 32;
 /// So many blocks of 256 threads fill a multiprocessor of any architecture.
 const BLOCKS_TO_FILL: u32 = 8;
+
+/// The share of a multiprocessor's memory that is shared memory while `crowd` runs there. It cannot
+/// change until then, so a smaller one would keep a kernel that needs more from starting.
+const CROWD_CARVEOUT: u32 = 100;
 
 /// The cubin for each major architecture.
 const CUBINS: [(u16, &[u8]); 7] = [
@@ -43,6 +49,12 @@ pub struct Support {
     scrub: (Function, Shape),
     scrub_stack: Function,
     scrub_registers: Function,
+    scrub_buffer: Function,
+    crowd: Function,
+    /// The start and the end of `crowd`.
+    crowd_events: [Event; 2],
+    /// The size of the L2 cache.
+    pub cache_bytes: usize,
     multiprocessors: u32,
     clock_khz: u32,
     starts_early: bool,
@@ -78,6 +90,10 @@ impl Support {
             shared_bytes: device.most_shared_bytes(driver)?,
         };
         driver.allow_shared(scrub, everywhere.shared_bytes)?;
+        let crowd = driver.function(&module, "crowd")?;
+        driver.prefer_carveout(crowd, CROWD_CARVEOUT)?;
+        let cache = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE as i32;
+        let cache_bytes = driver.device_attribute(driver.device(device.number)?, cache)? as usize;
         let pair = |_| Ok([driver.event()?, driver.event()?]);
         Ok(Support {
             copy: driver.function(&module, "copy")?,
@@ -86,6 +102,10 @@ impl Support {
             scrub: (scrub, everywhere),
             scrub_stack: driver.function(&module, "scrub_stack")?,
             scrub_registers: driver.function(&module, "scrub_registers")?,
+            scrub_buffer: driver.function(&module, "scrub_buffer")?,
+            crowd,
+            crowd_events: [driver.event()?, driver.event()?],
+            cache_bytes: cache_bytes.next_multiple_of(WORD_BYTES),
             multiprocessors: device.multiprocessors,
             clock_khz: device.clock_khz,
             batch_events: [driver.event()?, driver.event()?],
@@ -143,29 +163,77 @@ impl Support {
     }
 
     /// Poisons every multiprocessor's shared memory.
-    pub fn queue_scrub(&self, driver: &Driver) -> Result<(), Failure> {
+    pub fn queue_scrub(&self, driver: &Driver, poison: Poison) -> Result<(), Failure> {
         let (scrub, shape) = self.scrub;
         let words = shape.shared_bytes / WORD_BYTES as u32;
-        driver.queue_launch(scrub, shape, &[words.to_le_bytes()])
+        driver.queue_launch(scrub, shape, &[words, poison.word()].map(u32::to_le_bytes))
     }
 
     pub fn queue_wait_ns(&self, driver: &Driver, nanoseconds: f64) -> Result<(), Failure> {
-        let cycles = (nanoseconds * f64::from(self.clock_khz) / 1e6) as u32;
+        let cycles = self.cycles(nanoseconds);
         driver.queue_launch(self.wait, threads(1), &[cycles.to_le_bytes()])
     }
 
     /// Poisons all the local memory that `function` could use, for every thread that the GPU holds.
-    pub fn queue_scrub_stack(&self, driver: &Driver, function: Function) -> Result<(), Failure> {
+    pub fn queue_scrub_stack(
+        &self,
+        driver: &Driver,
+        function: Function,
+        poison: Poison,
+    ) -> Result<(), Failure> {
         let frame = driver.local_bytes(function)? as usize;
         let stack = driver.stack_bytes(frame.next_multiple_of(WORD_BYTES) + STACK_SLACK)?;
         let words = ((stack - STACK_SLACK) / size_of::<u32>()) as u32;
         let shape = threads(u64::from(256 * BLOCKS_TO_FILL * self.multiprocessors));
-        driver.queue_launch(self.scrub_stack, shape, &[words.to_le_bytes()])
+        driver.queue_launch(
+            self.scrub_stack,
+            shape,
+            &[words, poison.word()].map(u32::to_le_bytes),
+        )
     }
 
-    pub fn queue_scrub_registers(&self, driver: &Driver) -> Result<(), Failure> {
+    pub fn queue_scrub_registers(&self, driver: &Driver, poison: Poison) -> Result<(), Failure> {
         let shape = threads(u64::from(256 * self.multiprocessors));
-        driver.queue_launch(self.scrub_registers, shape, &[0u64.to_le_bytes()])
+        let arguments: [&[u8]; 2] = [&0u64.to_le_bytes(), &poison.word().to_le_bytes()];
+        driver.queue_launch(self.scrub_registers, shape, &arguments)
+    }
+
+    pub fn queue_scrub_buffer(
+        &self,
+        driver: &Driver,
+        address: u64,
+        bytes: u64,
+        poison: Poison,
+    ) -> Result<(), Failure> {
+        let arguments: [&[u8]; 3] = [
+            &address.to_le_bytes(),
+            &bytes.to_le_bytes(),
+            &poison.word().to_le_bytes(),
+        ];
+        driver.queue_launch(self.scrub_buffer, threads(bytes.div_ceil(4)), &arguments)
+    }
+
+    /// Starts a block on each multiprocessor that reads and writes all over the `ballast`.
+    pub fn queue_crowd(
+        &self,
+        driver: &Driver,
+        stream: &SideStream,
+        ballast: u64,
+        nanoseconds: f64,
+    ) -> Result<(), Failure> {
+        let words = (2 * self.cache_bytes / size_of::<u32>()) as u64;
+        let arguments = [ballast, words, self.cycles(nanoseconds).into()].map(u64::to_le_bytes);
+        let shape = Support::blocks(self.multiprocessors);
+        driver.queue_aside(stream, &self.crowd_events, self.crowd, shape, &arguments)
+    }
+
+    /// Has what is queued next wait until those blocks have ended.
+    pub fn queue_end_of_crowd(&self, driver: &Driver) -> Result<(), Failure> {
+        driver.queue_wait_for(&self.crowd_events[1])
+    }
+
+    fn cycles(&self, nanoseconds: f64) -> u32 {
+        (nanoseconds * f64::from(self.clock_khz) / 1e6) as u32
     }
 
     /// Records and restores memory. The addresses are of the record, its shadow, the memory and

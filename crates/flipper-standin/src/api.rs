@@ -8,7 +8,7 @@ use std::time::Duration;
 use flipper_model::Launch;
 
 use crate::machine::{ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, Machine, Outcome};
-use crate::{Dependent, compiler, cupti, entry};
+use crate::{Dependent, Strain, compiler, cupti, entry};
 
 const NOT_SUPPORTED: i32 = 801;
 const WATCHDOG: Duration = Duration::from_secs(2);
@@ -93,6 +93,23 @@ pub unsafe fn launch(
             let bytes = machine.bytes(staging, length)?.to_vec();
             machine.free(staging)?;
             (to, bytes)
+        }
+        // Only the emptying of the cache copies one half of an allocation to the other.
+        ("copy", &[to, from, words]) if to == from + 16 * words => {
+            machine.strain = Some(Strain::ColdCache);
+            return Ok(());
+        }
+        ("crowd", _) => {
+            machine.strain = Some(Strain::OtherWork);
+            return Ok(());
+        }
+        ("scrub_buffer", &[buffer, bytes]) => {
+            let poison = launch.params[16..].iter().cycle();
+            let buffer = machine.bytes(buffer, bytes as usize)?.iter_mut();
+            buffer
+                .zip(poison)
+                .for_each(|(byte, poison)| *byte = *poison);
+            return Ok(());
         }
         ("wait" | "scrub_registers", _) => return Ok(()),
         ("scrub_stack", _) => {
@@ -237,6 +254,9 @@ entry_points! { machine;
         *event = machine.events.len();
         machine.events.push(0)
     }
+    fn cuStreamCreate(stream: &mut u64, _flags: u32) { *stream = 3 }
+    fn cuStreamDestroy_v2(_stream: u64) {}
+    fn cuStreamWaitEvent(_stream: u64, _event: usize, _flags: u32) {}
     fn cuEventRecord(event: usize, _stream: u64) { machine.events[event] = machine.clock }
     fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) {
         *milliseconds = (machine.events[end] - machine.events[start]) as f32 / 1e6

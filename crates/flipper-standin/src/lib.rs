@@ -19,4 +19,4 @@ mod variables;
 
 pub use noise::{Counters, Noise};
 pub use nvml::Nvml;
-pub use script::{Action, Dependent, Script, VARIABLE};
+pub use script::{Action, Dependent, Script, Strain, VARIABLE};

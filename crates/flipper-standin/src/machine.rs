@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
 use flipper_cubin::{Cubin, Param};
 use flipper_model::{End, Launch, Meaning, Memory, Options, Program};
 use flipper_sass::{Field, Target, Word};
+use rustc_hash::FxHashMap;
 
 use crate::graphs::Graphs;
 use crate::noise::Delays;
 use crate::variables;
-use crate::{Action, Script, cupti};
+use crate::{Action, Script, Strain, cupti};
 
 pub type Outcome<T = ()> = Result<T, i32>;
 
@@ -28,6 +30,9 @@ const CUDA_13: &[u8] = b"release 13.";
 const HMMA: u128 = 0x23c;
 const NOP: u128 = 0x000fc000_00000000_00000000_00007918;
 
+/// So many decoded kernels are kept.
+const MOST_DECODED: usize = 64;
+
 const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
 pub const SPACING: u64 = 1 << 32;
@@ -36,7 +41,7 @@ pub const SPACING: u64 = 1 << 32;
 pub type Allocations = BTreeMap<u64, Vec<u8>>;
 
 pub struct Function {
-    program: Program,
+    program: Arc<Program>,
     meaning: Option<Meaning>,
     code: Vec<u8>,
     address: u64,
@@ -92,12 +97,16 @@ pub struct Machine {
     stale_shared: bool,
     /// Whether local memory has been poisoned since the last launch.
     pub scrubbed_stack: bool,
+    /// What has been done to disturb the next launch.
+    pub strain: Option<Strain>,
     /// The memory that the last launch started with.
     last_inputs: Allocations,
     /// How many launches were of a kernel that a rule applies to.
     mistreated: u32,
     /// Tests launch the same thing thousands of times.
-    known: HashMap<Input, (End, Allocations, u64)>,
+    known: FxHashMap<Input, (End, Allocations, u64)>,
+    /// And they load the same few images in turn. The key is an image and a kernel's name.
+    decoded: FxHashMap<(Vec<u8>, String), Arc<Program>>,
 }
 
 impl Machine {
@@ -281,10 +290,18 @@ impl Machine {
         let mut running = kernel.clone();
         running.code = &code;
         let reserved = if self.sm() >= 90 { 1024 } else { 0 };
-        let (mut program, registers) = (Program::new(&cubin, &running), kernel.registers);
         let meaning = self.script.meaning.as_deref();
         let meaning = meaning.map(|id| id.parse().expect("a meaning"));
-        program.assume(meaning);
+        if self.decoded.len() > MOST_DECODED {
+            self.decoded.clear();
+        }
+        let key = (self.modules[&module].clone(), name.to_owned());
+        let program = self.decoded.entry(key).or_insert_with(|| {
+            let mut program = Program::new(&cubin, &running);
+            program.assume(meaning);
+            Arc::new(program)
+        });
+        let (program, registers) = (program.clone(), kernel.registers);
         self.functions.insert(
             address,
             Function {
@@ -347,9 +364,12 @@ impl Machine {
             memory: memory.collect(),
         };
         let (mut poisoned_stack, mut new_inputs) = (false, false);
+        let mut strain = None;
         if function.delays.is_some() {
+            strain = self.strain.take();
             poisoned_stack = std::mem::take(&mut self.scrubbed_stack);
-            new_inputs = self.last_inputs != input.memory;
+            // Another poison is no other input.
+            new_inputs = strain.is_none() && self.last_inputs != input.memory;
             if new_inputs {
                 self.last_inputs.clone_from(&input.memory);
             }
@@ -393,6 +413,7 @@ impl Machine {
                 Action::InLaunch(number, action) if number == self.mistreated => *action,
                 Action::Every(period, action) if self.mistreated.is_multiple_of(period) => *action,
                 Action::OnPoisonedStack(action) if poisoned_stack => *action,
+                Action::Under(wanted, action) if strain == Some(wanted) => *action,
                 Action::OnNewInputs(action) if new_inputs => *action,
                 action => action,
             };
@@ -419,6 +440,7 @@ impl Machine {
                 | Action::InLaunch(..)
                 | Action::Every(..)
                 | Action::OnPoisonedStack(_)
+                | Action::Under(..)
                 | Action::OnNewInputs(_) => {}
             }
         }
@@ -472,7 +494,7 @@ fn run(
     if let Some(program) = &mut changed {
         program.assume(function.meaning);
     }
-    let program = changed.as_ref().unwrap_or(&function.program);
+    let program = changed.as_ref().unwrap_or(&*function.program);
     let run = flipper_model::run(program, launch, &mut memory, &options);
     let stall = |offset| Word::at(&function.code, offset).map_or(0, |word| Field::STALL.get(word));
     let cycles = run

@@ -89,6 +89,15 @@ pub enum Dependent {
     Lost,
 }
 
+/// What the worker did to disturb a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strain {
+    /// It emptied the cache.
+    ColdCache,
+    /// It started another kernel.
+    OtherWork,
+}
+
 /// A way to mistreat one image.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
@@ -119,6 +128,8 @@ pub enum Action {
     Every(u32, Box<Action>),
     /// This, in a launch that finds local memory poisoned.
     OnPoisonedStack(Box<Action>),
+    /// This, in a launch that is disturbed in that way.
+    Under(Strain, Box<Action>),
     /// This, in a launch whose memory starts unlike the last launch's.
     OnNewInputs(Box<Action>),
     /// Events see the launch take so many cycles more.

@@ -85,6 +85,13 @@ pub fn build(
             name: argument.name.clone(),
             initial,
             observed: argument.observe.is_some(),
+            poisoned: matches!(
+                argument.data,
+                Data::Buffer {
+                    fill: Fill::Poison,
+                    ..
+                }
+            ),
         });
     }
     let is_named = |global: &Global| job.variables.iter().any(|named| named.name == global.name);

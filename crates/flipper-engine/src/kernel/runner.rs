@@ -95,7 +95,7 @@ impl<'a> Runner<'a> {
     ) -> Runner<'a> {
         match subject.scene(memory) {
             Some(scene) => gpu.prepare_recorded(subject.job.clone(), scene),
-            None => gpu.prepare_with(subject.job.clone(), fresh),
+            None => gpu.prepare(subject.job.clone(), fresh),
         }
         Runner {
             gpu,
@@ -232,7 +232,7 @@ impl<'a> Runner<'a> {
                 .reports_at
                 .map(|_| (0, self.subject.code_range.len())),
         };
-        let stop = self.gpu.load_with(load, extras, each)?;
+        let stop = self.gpu.load(load, extras, each)?;
         self.shaken |= stop.is_some();
         Ok(stop)
     }
@@ -333,7 +333,7 @@ impl<'a> Runner<'a> {
                 .map(|&at| (at, subject.code_range.len())),
         };
         let (mut planned, mut comparers) = (turns.iter(), BTreeMap::new());
-        let stop = gpu.load_with(load, &extras, |loaded, details| {
+        let stop = gpu.load(load, &extras, |loaded, details| {
             let Some(turn) = planned.next() else {
                 return;
             };

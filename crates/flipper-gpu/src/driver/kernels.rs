@@ -10,8 +10,8 @@ use super::{Driver, Handle, Result};
 
 pub struct Module(Handle);
 #[derive(Clone, Copy)]
-pub struct Function(Handle);
-pub struct Event(Handle);
+pub struct Function(pub(super) Handle);
+pub struct Event(pub(super) Handle);
 
 /// The launch geometry of one kernel.
 #[derive(Clone, Copy)]

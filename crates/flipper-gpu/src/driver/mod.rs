@@ -121,6 +121,9 @@ driver! {
     cuFuncSetAttribute(Handle, i32, i32);
     cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const *const u8, *const Handle);
     cuLaunchKernelEx(*const sys::CUlaunchConfig, Handle, *const *const u8, *const Handle);
+    cuStreamCreate(*mut Handle, u32);
+    cuStreamDestroy_v2(Handle);
+    cuStreamWaitEvent(Handle, Handle, u32);
     cuEventCreate(*mut Handle, u32);
     cuEventRecord(Handle, Handle);
     cuEventElapsedTime(*mut f32, Handle, Handle);
@@ -138,9 +141,11 @@ mod addresses;
 mod kernels;
 pub mod library;
 mod memory;
+mod streams;
 
 pub use kernels::{Event, Function, Manner, Module, Shape};
 pub use memory::Pinned;
+pub use streams::SideStream;
 
 impl Driver {
     /// Starts CUDA and finds every call, so that nothing is found missing in mid-run.

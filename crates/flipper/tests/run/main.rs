@@ -15,7 +15,6 @@ mod compare;
 mod damage;
 mod delivery;
 mod evidence;
-mod gpu;
 mod hidden;
 mod interrupt;
 mod layouts;

@@ -1,5 +1,5 @@
 //! The cases that rules 1 got wrong, each held to the truth from a plain driver loop: on what an
-//! H100 recorded, and on the machine's own Hopper GPU.
+//! H100 recorded. `scripts/check_gpu.py cases` runs them on a GPU.
 
 use crate::bundle::with_finished_fixture;
 use crate::hidden::CASES;
@@ -100,31 +100,4 @@ fn each_kernel_case_is_judged_rightly_from_what_an_h100_recorded() {
 fn the_workload_case_is_judged_rightly_from_what_an_h100_recorded() {
     let lab = with_finished_fixture("workload-2");
     workload_steps(&lab.flipper("report bundle --json").json(0));
-}
-
-#[test]
-#[ignore = "needs a Hopper GPU"]
-fn on_gpu_each_kernel_case_is_judged_rightly() {
-    for (name, exit, check) in KERNELS {
-        println!("{name}");
-        let lab = Lab::with_own_driver();
-        let mut run = lab.command("run --backend gpu --json");
-        run.arg(repository(CASES).join(name).join("exp.toml"));
-        check(&Outcome::of(&mut run).json(exit));
-    }
-}
-
-#[test]
-#[ignore = "needs a Hopper GPU and nvcc"]
-fn on_gpu_the_workload_case_is_judged_rightly() {
-    let (lab, case) = (
-        Lab::with_own_driver(),
-        repository(CASES).join("workload-steps"),
-    );
-    let mut compile = Command::new("nvcc");
-    compile.arg(case.join("k.cu"));
-    compile.args(["-arch=sm_90", "-o"]).arg(lab.path("prog"));
-    assert_eq!(Outcome::of(&mut compile).code, 0);
-    let text = fs::read_to_string(case.join("exp.toml")).unwrap();
-    workload_steps(&lab.run(&text, "").json(0));
 }
