@@ -96,11 +96,11 @@ fn is_numbers_as_text(file: &[u8]) -> bool {
 mod tests {
     use super::Element::{F32, U8};
     use super::*;
-    use crate::buffer::Fill;
+    use crate::buffer::{Fill, FloatRange};
 
     #[test]
     fn what_a_file_holds_decides() {
-        let raw = Fill::Random.bytes(F32, 100, 1, "");
+        let raw = Fill::Random(FloatRange::UNIT).bytes(F32, 100, 1, "");
         let array = include_bytes!("../../tests/npy/complex.npy");
         assert_eq!(elements(F32, array.into(), false).unwrap().len(), 24 * 4);
         assert_eq!(elements(F32, raw.clone(), false).unwrap(), raw);

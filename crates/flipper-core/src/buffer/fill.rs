@@ -1,20 +1,40 @@
 //! What a buffer holds when a launch starts.
 
+use flipper_gpu::Poison;
 use rand::{RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Element, Number};
 
-/// A NaN in every float type and an unlikely integer, so that a missing write cannot pass for one.
-const POISON: [u8; 2] = [0xf5, 0x7f];
+/// The values that random floats lie between.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FloatRange {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl FloatRange {
+    pub const UNIT: FloatRange = FloatRange {
+        low: 0.0,
+        high: 1.0,
+    };
+
+    /// The value at a place from 0 to 1.
+    fn at(self, place: f64) -> f64 {
+        self.low * (1.0 - place) + self.high * place
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fill {
     Zero,
     /// Each element's index, modulo this.
     Iota(usize),
-    Random,
+    /// Integers have any value.
+    Random(FloatRange),
+    /// A value that a missing write cannot pass for.
     Poison,
     /// These bytes, repeated as far as needed.
     Pattern(Vec<u8>),
@@ -36,19 +56,19 @@ impl Fill {
         };
         match self {
             Fill::Zero => vec![0; len * size],
-            Fill::Poison => repeated(&POISON),
+            Fill::Poison => repeated(&Poison::default().word().to_le_bytes()),
             Fill::Pattern(pattern) => repeated(pattern),
             Fill::Iota(modulo) => {
                 each(&mut |index| element.bits(Number::Integer((index % modulo) as i128)))
             }
-            Fill::Random => {
+            Fill::Random(range) => {
                 let key = Sha256::new()
                     .chain_update(seed.to_le_bytes())
                     .chain_update(name);
                 let mut random = ChaCha8Rng::from_seed(key.finalize().into());
                 each(&mut |_| match (element.is_float(), random.next_u64()) {
                     (true, bits) => {
-                        element.bits(Number::Float((bits >> 11) as f64 / 2f64.powi(53)))
+                        element.bits(Number::Float(range.at((bits >> 11) as f64 / 2f64.powi(53))))
                     }
                     (false, bits) => bits,
                 })
@@ -75,12 +95,29 @@ mod tests {
 
     #[test]
     fn random_contents_follow_the_seed_and_the_name() {
-        let random = |seed, name| Fill::Random.bytes(Element::F32, 64, seed, name);
+        let random =
+            |seed, name| Fill::Random(FloatRange::UNIT).bytes(Element::F32, 64, seed, name);
         assert_eq!(random(1, "a"), random(1, "a"));
         assert_ne!(random(1, "a"), random(2, "a"));
         assert_ne!(random(1, "a"), random(1, "b"));
         let unit = |bytes| (0.0..=1.0).contains(&Element::F32.decode(bytes).to_float());
         assert!(random(1, "a").chunks(4).all(unit));
+    }
+
+    #[test]
+    fn random_floats_fill_their_range() {
+        let range = FloatRange {
+            low: -3.0,
+            high: 1.0,
+        };
+        let bytes = Fill::Random(range).bytes(Element::F32, 1000, 1, "a");
+        let values = bytes
+            .chunks(4)
+            .map(|bytes| Element::F32.decode(bytes).to_float());
+        let (least, most) = values.fold((0.0, 0.0), |(least, most), value| {
+            (value.min(least), value.max(most))
+        });
+        assert!((-3.0..-2.9).contains(&least) && (0.9..=1.0).contains(&most));
     }
 
     #[test]

@@ -11,5 +11,5 @@ mod set;
 pub use checker::{Checked, Checker};
 pub use compare::{Difference, Tolerance, difference};
 pub use element::{Element, Number};
-pub use fill::Fill;
+pub use fill::{Fill, FloatRange};
 pub use set::{Column, set_difference};

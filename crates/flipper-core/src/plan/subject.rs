@@ -194,7 +194,7 @@ impl Subject {
                     Place::Parameter { .. },
                     Data::Buffer {
                         len,
-                        fill: fill @ Fill::Random,
+                        fill: fill @ Fill::Random(_),
                     },
                 ) => {
                     let name = format!("{} {number}", argument.name);

@@ -8,17 +8,18 @@ use flipper_base::file::read_bounded;
 use serde::{Deserialize, Serialize};
 
 use super::document::{Node, Source, Span};
-use crate::buffer::{Difference, Element, Fill, Tolerance, data_file, difference};
+use crate::buffer::{Difference, Element, Fill, FloatRange, Tolerance, data_file, difference};
 
 /// The most memory that the buffers of all of a file's cases may take together.
 pub(super) const MAX_BUFFER_BYTES: usize = 2 << 30;
-pub(super) const KEYS: [&str; 9] = [
+pub(super) const KEYS: [&str; 10] = [
     "name",
     "type",
     "value",
     "len",
     "fill",
     "modulo",
+    "range",
     "file",
     "observe",
     "tolerance",
@@ -181,11 +182,19 @@ fn buffer(
     folder: &Path,
 ) -> Result<Data> {
     let read_len = |len: Node<'_>| len.integer(1..=MAX_BUFFER_BYTES / element.size());
-    let modulo = node.read("modulo", |modulo| match node.get("fill").map(Node::text) {
-        Some(Ok(fill)) if fill.trim().eq_ignore_ascii_case("iota") => {
-            modulo.integer(1..=usize::MAX)
+    let is_filled = |name: &str| {
+        let fill = node.get("fill").and_then(|fill| fill.text().ok());
+        fill.is_some_and(|fill| fill.trim().eq_ignore_ascii_case(name))
+    };
+    let modulo = node.read("modulo", |modulo| match is_filled("iota") {
+        true => modulo.integer(1..=usize::MAX),
+        false => Err(modulo.error("`modulo` goes with fill = \"iota\"")),
+    })?;
+    let range = node.read("range", |range| {
+        match is_filled("random") && element.is_float() {
+            true => float_range(range, element),
+            false => Err(range.error("`range` goes with a float type and fill = \"random\"")),
         }
-        _ => Err(modulo.error("`modulo` goes with fill = \"iota\"")),
     })?;
     if node.get("fill").or(node.get("file")).is_none() {
         let poisoned = matches!(observe, Some(Observe::Output | Observe::Mask));
@@ -202,7 +211,7 @@ fn buffer(
             let fills = [
                 ("zero", &Fill::Zero),
                 ("iota", &Fill::Iota(modulo.unwrap_or(usize::MAX))),
-                ("random", &Fill::Random),
+                ("random", &Fill::Random(range.unwrap_or(FloatRange::UNIT))),
             ];
             contents.choice(&fills)?.clone()
         }
@@ -226,6 +235,19 @@ fn buffer(
         )));
     }
     Ok(Data::Buffer { len, fill })
+}
+
+fn float_range(range: Node<'_>, element: Element) -> Result<FloatRange> {
+    let bytes = elements(range, element)?;
+    let ends = bytes
+        .chunks(element.size())
+        .map(|bytes| element.decode(bytes).to_float());
+    match Vec::from_iter(ends)[..] {
+        [low, high] if low < high && low.is_finite() && high.is_finite() => {
+            Ok(FloatRange { low, high })
+        }
+        _ => Err(range.expected("two finite numbers with the lower first, such as [-1, 1]")),
+    }
 }
 
 fn file(path: &Path, element: Element) -> Result<Vec<u8>> {

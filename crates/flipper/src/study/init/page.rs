@@ -260,7 +260,7 @@ impl Page {
                 // Small integers are safe as indices and counts. An output may be read too, so it
                 // is filled, but not with its indices, which a kernel might well write there.
                 let mut rest = match (element.is_float(), is_const) {
-                    (true, _) => format!("len = {LEN}, fill = \"random\""),
+                    (true, _) => format!("len = {LEN}, fill = \"random\", range = [-1, 1]"),
                     (false, true) => format!("len = {LEN}, fill = \"iota\", modulo = {INTEGER}"),
                     (false, false) => format!("len = {LEN}, fill = [3, 1, 4, 1, 5, 9, 2]"),
                 };
