@@ -17,6 +17,7 @@ ALLOWED = {
     "between-windows": {"effect"},
     "largest-element": {"effect"},
     "every-third": {"effect"},
+    "poison-min": {"effect"},
     "model-reach": {"inconclusive"},
     "flaky-original": {"inconclusive"},
     "racy-sort": {"effect", "inconclusive", "withheld"},

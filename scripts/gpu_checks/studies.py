@@ -25,13 +25,15 @@ def check(run: Run) -> None:
     counts = (f"{count} `{verdict}`" for verdict, count in verdicts.most_common())
     run.figure("Its verdicts", ", ".join(counts))
 
-    first = run.flipper("audit", "--out", "first")
+    first = run.flipper("audit", "--time", "0s", "--out", "first")
     run.figure(
         "Seconds for the audit",
         first.seconds,
         f"under {AUDIT_SECONDS}",
         first.seconds < AUDIT_SECONDS,
     )
-    repeat = run.flipper("audit", "--baseline", "first", "--out", "repeat")
+    repeat = run.flipper(
+        "audit", "--time", "0s", "--baseline", "first", "--out", "repeat"
+    )
     run.figure("Exit code of its repeat", repeat.exit, "0", repeat.exit == 0)
     run.figure("Checks in its repeat", len(repeat.json["comparison"]["checks"]))

@@ -32,6 +32,8 @@ class Setup:
     wrong_one_in: int = 1
     # Whether the kernel sets `aux` exactly when its sites run with the warp split.
     witness: bool = False
+    # What the truth's loop does to each launch that it compares.
+    strain: Literal["cold", "crowded"] | None = None
 
     @property
     def threads(self) -> int:

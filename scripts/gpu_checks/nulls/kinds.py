@@ -75,6 +75,13 @@ GROUPS: dict[str, dict[Kind, int]] = {
         wrong_kinds.stale_register: 3,
         wrong_kinds.stale_global: 2,
     },
+    "Loses the initial value of a minimum or a maximum": {
+        wrong_kinds.neutral_poison: 4,
+    },
+    "Is wrong only with a cold cache, or beside other work": {
+        wrong_kinds.cold_cache: 2,
+        wrong_kinds.other_work: 2,
+    },
     "Makes a race, or is in a kernel that the model cannot run": {
         wrong_kinds.latent_race: 1,
         unmodelled_change: 4,

@@ -24,6 +24,11 @@ Times = NDArray[np.float64]
 
 MAX_DYNAMIC_SHARED_BYTES = 8
 GATE_TURNS_A_SECOND = 60e6
+NON_BLOCKING = 1
+# Several times any L2 cache.
+BALLAST_BYTES = 256 << 20
+# The gate as other work: its blocks, their threads, and its turns.
+CROWD = (132, 256, 6000)
 UNWRITTEN = 0xDEADBEEF
 # A shift counts only as far as it exceeds this many standard errors.
 STANDARD_ERRORS = 5
@@ -87,6 +92,8 @@ class Loop:
         self.events = [c_void_p() for _ in range(FULL.launches + 1)]
         for event in self.events:
             self.gpu.call("cuEventCreate", byref(event), 0)
+        self.ballast, self.side_stream = self.allocate(BALLAST_BYTES), c_void_p()
+        self.gpu.call("cuStreamCreate", byref(self.side_stream), NON_BLOCKING)
 
     def allocate(self, size: int) -> int:
         """The memory is the process's until it ends."""
@@ -115,6 +122,18 @@ class Loop:
         self.gpu.call(
             "cuLaunchKernel", function, *shape, None, arguments.pointers, None
         )
+
+    def strain(self, setup: Setup) -> None:
+        """Empties the cache, or starts other work, for the next launch."""
+        if setup.strain == "cold":
+            place = c_uint64(self.ballast), 1, c_size_t(BALLAST_BYTES)
+            self.gpu.call("cuMemsetD8_v2", *place)
+        elif setup.strain == "crowded":
+            blocks, threads, turns = CROWD
+            arguments = Arguments([self.ballast], [turns])
+            shape = (blocks, 1, 1, threads, 1, 1, 0, self.side_stream)
+            self.gpu.call("cuCtxSynchronize")
+            self.gpu.call("cuLaunchKernel", self.gate, *shape, arguments.pointers, None)
 
     def write(self, address: int, array: NDArray[Any]) -> None:
         start = c_void_p(array.ctypes.data)
@@ -187,6 +206,7 @@ class Bench:
             for _ in range(self.random.integers(1, 3)):
                 self.loop.launch(original, self.setup, decoy)
             arguments = self.arguments(slot, slot, self.kernel.key)
+            self.loop.strain(self.setup)
             self.loop.launch(function, self.setup, arguments)
         after = np.empty_like(before[:last])
         self.loop.read(self.data, after)

@@ -140,6 +140,44 @@ def stale_global(random: Random, number: int) -> Design:
     return Design(about, timed(random, fill, read), edits, setup, declarations)
 
 
+def neutral_poison(random: Random, number: int) -> Design:
+    """A reduction loses its initial value, for which one poison would stand in."""
+    kind, initial, reduce, value = [
+        ("int", "0x7fffffff", "min", "int(v >> 2)"),
+        ("u32", "0xffffffff", "min", "v >> 2"),
+        ("float", "-1e30f", "fmaxf", "float(v)"),
+        ("float", "1e30f", "fminf", "float(v)"),
+    ][number % 4]
+    start = "".join(f"best[{32 * row} + lane] = {initial};" for row in range(3))
+    each = "".join(
+        f"best[{32 * row} + (lane ^ 1)] = {reduce}(best[{32 * row} + (lane ^ 1)], {value});"
+        f" v = times<THIRD>(v, u32(best[{32 * row} + (lane ^ 1)]));"
+        for row in range(3)
+    )
+    body = f"__shared__ volatile {kind} best[96]; {timed(random, start, '__syncthreads();' + each)}"
+    edits = [stores_off("STS", *span) for span in [(0, 3), (0, 1), (2, 3)]]
+    return Design(f"`{reduce}` of `{kind}`", body, edits, Setup(clocks=1))
+
+
+def cold_cache(random: Random, number: int) -> Design:
+    slowest_hit = [600, 700][number % 2]
+    load = """
+    u32 asked = clock();
+    v ^= work<THIRD>(__ldcg(aux + lane + (asked & zero)), 2) & zero;
+    u32 waited = clock() - asked;"""
+    change = used_only_if(f"waited > {slowest_hit}")
+    about = f"wrong only after a load of over {slowest_hit} cycles"
+    setup = Setup(clocks=1, strain="cold")
+    return Design(about, load + timed(random, change), immediates(random), setup)
+
+
+def other_work(random: Random, number: int) -> Design:
+    change = used_only_if("warpid() >= 4")
+    about = "wrong only if other warps came to its multiprocessor first"
+    setup = Setup(clocks=1, strain="crowded")
+    return Design(about, timed(random, change), immediates(random), setup)
+
+
 def unobserved(random: Random, number: int) -> Design:
     one_in = [1, 1, 10][number % 3]
     condition, about = [
