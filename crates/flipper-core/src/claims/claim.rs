@@ -25,8 +25,8 @@ impl Status {
 
     /// Holds if every interval lies in the range, and differs if one lies outside it.
     pub fn within(estimates: &[Estimate], range: RangeInclusive<f64>) -> Status {
-        let outside = |e: &Estimate| e.high < *range.start() || e.low > *range.end();
-        let inside = |e: &Estimate| range.contains(&e.low) && range.contains(&e.high);
+        let outside = |ours: &Estimate| ours.high < *range.start() || ours.low > *range.end();
+        let inside = |ours: &Estimate| range.contains(&ours.low) && range.contains(&ours.high);
         match () {
             () if estimates.iter().any(outside) => Status::Differs,
             () if estimates.iter().all(inside) => Status::Holds,
@@ -37,14 +37,13 @@ impl Status {
 
 impl Claim {
     /// A claim that nothing has been found out about.
-    pub fn new(id: &str, claim: &str, study: &str) -> Claim {
+    pub fn open(statement: &Statement) -> Claim {
         Claim {
-            id: id.into(),
-            author: Statement::with_id(id)
-                .map(Statement::author)
-                .unwrap_or_default(),
-            claim: claim.into(),
-            study: study.into(),
+            id: statement.id.into(),
+            author: statement.author(),
+            claim: statement.text.into(),
+            study: statement.study.unwrap_or("not tested").into(),
+            experiments: Vec::new(),
             excludes: None,
             by: Vec::new(),
             outputs_and_masks: None,
@@ -53,6 +52,10 @@ impl Claim {
             note: String::new(),
             figures: BTreeMap::new(),
         }
+    }
+
+    pub(super) fn refute(&mut self) {
+        (self.status, self.outputs_and_masks) = (Status::Differs, Some(Status::Differs));
     }
 
     pub fn found(self, status: Status, ours: String) -> Claim {

@@ -99,6 +99,9 @@ pub struct Claim {
     /// For the headline claim, the meanings that the run ruled out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excludes: Option<Vec<String>>,
+    /// The cases that it rests on, by their indices in the plan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub experiments: Vec<usize>,
     /// The mutants that it rests on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub by: Vec<usize>,
@@ -237,7 +240,7 @@ impl Counted {
     pub fn titles() -> Vec<&'static str> {
         ["Target"]
             .into_iter()
-            .chain(COLUMNS.map(|it| it.0))
+            .chain(COLUMNS.map(|(title, _)| title))
             .collect()
     }
 

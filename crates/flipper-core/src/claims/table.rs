@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Experiment;
-
 /// The id of the study's null result.
 pub const HEADLINE: &str = "class-flip";
 
@@ -259,12 +257,5 @@ impl Statement {
             Test::CodeKept | Test::Census(_) | Test::Cost(CostLaw::LaneEfficiency) => Needs::Code,
             Test::Cost(_) | Test::NoEffect(_) | Test::Effect(_) => Needs::Gpu,
         }
-    }
-}
-
-impl Experiment {
-    /// Which built-in experiment this is a case of, if any.
-    pub fn built_in(&self) -> Option<&str> {
-        self.file.strip_prefix("builtin:")
     }
 }

@@ -10,7 +10,7 @@ use flipper_gpu::Device;
 use flipper_sass::Target;
 use serde::Serialize;
 
-use super::replicate::noise;
+use flipper_core::claims::noise;
 
 const EXPERIMENT: &str = "builtin:barrier-class";
 const EMPTY_PTX: &str =

@@ -7,10 +7,10 @@ use flipper_base::error::{Error, Exit, Result};
 use flipper_base::file::sha256;
 use flipper_base::text::{count, offsets};
 use flipper_core::Verdict;
-use flipper_core::claims::{Scorecard, Searched};
+use flipper_core::claims::{CLAIMS, Scorecard, Searched, recognise};
 use flipper_core::judge::record::STAND_IN;
 use flipper_core::judge::{MutantResult, Results};
-use flipper_core::plan::{Backend, Plan};
+use flipper_core::plan::{Backend, Experiment, Plan};
 use flipper_core::pool::{Ground, Judged, Kind, Member, Mutant, Search, Shift};
 use flipper_core::spec::case_label;
 use flipper_sass::{Table, Target};
@@ -18,7 +18,7 @@ use flipper_store::bundle::{self, AUDIT, Checked, SCORECARD};
 use serde_json::json;
 
 use crate::study::campaign::Finished;
-use crate::study::replicate::again;
+use crate::study::replicate::search::weigh;
 use crate::study::search::Saved;
 
 /// Where a replication keeps its search.
@@ -64,16 +64,16 @@ impl Entry {
             results: bundle.results,
             folder: bundle.folder,
         };
-        again::recognise(&mut finished.plan);
+        recognise(&mut finished.plan);
         let (scorecard, member) = (
-            again::scorecard(&finished, census),
+            Scorecard::of_stored(String::new(), &finished.cases(), census),
             member(&finished, number, kind),
         );
         let Finished { plan, results, .. } = &finished;
-        let ids = scorecard.claims.iter().map(|it| it.id.clone());
+        let partial = CLAIMS.iter().filter(|claim| claim.is_partial_in(plan));
         let judged = (results.mutants.iter()).filter(|_| member.ground == Ground::Hardware);
         let mut entry = Entry {
-            partial: ids.filter(|id| again::is_partial(id, plan)).collect(),
+            partial: partial.map(|claim| claim.id.into()).collect(),
             mutants: (judged.filter_map(|it| mutant(&finished, it, &member))).collect(),
             fingerprints: vec![fingerprint(plan, results)],
             scorecard,
@@ -107,11 +107,7 @@ impl Entry {
             search: None,
             notes: search.outcome.notes.clone(),
         };
-        let mut scorecard = again::blank()?;
-        let claims = scorecard.claims.iter_mut().map(|it| &mut it.note);
-        for note in claims.chain(scorecard.meanings.iter_mut().map(|it| &mut it.note)) {
-            *note = "A search can only find a difference.".into();
-        }
+        let scorecard = Scorecard::untested("A search can only find a difference.");
         let mut entry = Entry {
             member,
             scorecard,
@@ -124,7 +120,7 @@ impl Entry {
     }
 
     fn add_search(&mut self, Saved { outcome, .. }: &Saved) {
-        again::weigh(&mut self.scorecard.claims, outcome);
+        weigh(&mut self.scorecard, outcome);
         let (state, covered) = (&outcome.state, &outcome.state.coverage);
         let setup = &state.setup;
         let print = json!([setup.seed, setup.target, state.next, state.seconds]);
@@ -189,7 +185,7 @@ fn member(finished: &Finished, number: usize, kind: Kind) -> Member {
     };
     let cards = results.environments.iter();
     let cards = BTreeSet::from_iter(cards.map(|it| bundle::card(&it.device.uuid)));
-    let built_in = plan.experiments.iter().filter_map(again::built_in);
+    let built_in = plan.experiments.iter().filter_map(Experiment::built_in);
     let mut notes = Vec::from_iter(results.notes.iter().map(ToString::to_string));
     if let others @ 1.. = plan.experiments.len() - built_in.clone().count() {
         notes.push(format!(
@@ -220,7 +216,9 @@ fn member(finished: &Finished, number: usize, kind: Kind) -> Member {
 fn mutant(finished: &Finished, result: &MutantResult, member: &Member) -> Option<(String, Mutant)> {
     let planned = &finished.plan.experiments[result.experiment];
     let measured = &finished.results.experiments[result.experiment];
-    let experiment = again::built_in(planned).filter(|_| result.verdict != Verdict::Skipped)?;
+    let experiment = planned
+        .built_in()
+        .filter(|_| result.verdict != Verdict::Skipped)?;
     let (case, sites) = (case_label(&planned.case), result.sites.iter());
     let at = offsets(&Vec::from_iter(sites.clone().map(|it| it.site.offset)));
     let image = finished.plan.mutants[result.id].cubin_sha256()?;

@@ -13,11 +13,11 @@ use std::path::{Path, PathBuf};
 use flipper_base::error::{Error, Result};
 use flipper_code::builtin;
 use flipper_core::Verdict;
+use flipper_core::claims::Scorecard;
 use flipper_core::pool::{Chip, Disagreement, FORMAT, Ground, Member, Mutant, Pool, Side};
 use flipper_sass::Target;
 use flipper_store::envelope::{self, Kind, Opened};
 
-use super::replicate::again;
 use entry::Entry;
 
 /// Pools the bundles into `out`, or a folder named for the time, and gives that folder too.
@@ -62,7 +62,7 @@ fn without_paths(pool: &Pool, folders: &[PathBuf]) -> Result<Pool> {
 }
 
 fn join(mut entries: Vec<Entry>, folders: &[PathBuf]) -> Result<Pool> {
-    let blank = again::blank()?;
+    let blank = Scorecard::untested("");
     let claims = questions::claims(&blank, &entries);
     let meanings = questions::meanings(&blank, &entries);
     let mutants = mutants(&mut entries);

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use flipper_core::claims::{Scorecard, Status, Support};
+use flipper_core::claims::{CLAIMS, Scorecard, Status, Support};
 use flipper_core::pool::{
     Answer, Disagreement, Member, Needs, Question, Settlement, Side, Standing,
 };
 
 use super::entry::Entry;
-use crate::study::replicate::again;
 
 /// `blank` has the questions, in the order of every entry's scorecard.
 pub fn claims(blank: &Scorecard, entries: &[Entry]) -> Vec<Question<Status>> {
@@ -25,7 +24,7 @@ pub fn claims(blank: &Scorecard, entries: &[Entry]) -> Vec<Question<Status>> {
         });
         Question {
             study: Some(claim.study.clone()),
-            ..question(&claim.id, &claim.claim, again::needs(&claim.id), answers)
+            ..question(&claim.id, &claim.claim, CLAIMS[index].needs(), answers)
         }
     });
     all.collect()

@@ -9,7 +9,7 @@ use flipper_report::Tone;
 use super::*;
 
 fn entry(architecture: &str, headline: Status) -> Entry {
-    let mut scorecard = again::blank().unwrap();
+    let mut scorecard = Scorecard::untested("");
     let mut claims = scorecard.claims.iter_mut();
     claims.find(|it| it.id == HEADLINE).unwrap().status = headline;
     let member = Member {

@@ -28,6 +28,6 @@ pub fn take(libraries: &[PathBuf]) -> Result<Counted> {
     for path in libraries {
         add(Input::open(path)?)?;
     }
-    counted.libraries = Vec::from_iter(libraries.iter().map(|it| it.display().to_string()));
+    counted.libraries = Vec::from_iter(libraries.iter().map(|path| path.display().to_string()));
     Ok(counted)
 }

@@ -1,33 +1,22 @@
 //! Replicating Alpin Dale's "Characterizing Warp Divergence from Pascal to Blackwell" (arXiv 2607.23402).
 //!
-//! The experiments are the built-in ones. This module holds their results against the study's claims.
+//! The experiments are the built-in ones. The core holds their results against the claims.
 
-pub mod again;
 mod census;
-mod costs;
-mod fit;
-mod flips;
-mod generations;
-mod kept;
-mod meanings;
-mod measured;
-pub mod noise;
-mod outputs;
-mod questions;
-mod search;
+mod files;
+pub mod search;
 
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Exit, Result};
 use flipper_code::builtin;
-use flipper_core::claims::{Counted, Scorecard};
+use flipper_core::claims::Scorecard;
 use flipper_core::spec::{Code, Experiments, Source, Spec};
 use flipper_report::front::Front;
 use flipper_sass::Target;
 use flipper_store::bundle;
 
-use super::campaign::{Campaign, Finished, Request};
-use measured::Measured;
+use super::campaign::{Campaign, Request};
 
 pub struct Replication {
     /// The built-in experiments to run, if not all.
@@ -47,7 +36,10 @@ impl Replication {
         let mut specs = specs(&self.only, self.mismatched)?;
         let mut campaign = Campaign::open(request)?;
         let counted = census::take(&self.libraries)?;
-        let gpu = campaign.engine.device().map(|it| Target::new(it.sm));
+        let gpu = campaign
+            .engine
+            .device()
+            .map(|device| Target::new(device.sm));
         if let Some(target) = settings.arch.or(gpu) {
             keep_built(&mut specs, target);
         }
@@ -55,7 +47,8 @@ impl Replication {
         campaign.engine.fit_margins(&mut prepared)?;
         // The report waits for the scorecard.
         let finished = campaign.carry_out(prepared, |_, _, _| ())?;
-        let mut scorecard = score(&finished, counted);
+        let bundle = finished.folder.display().to_string();
+        let mut scorecard = Scorecard::of(bundle, &finished.cases(), counted);
         let mut exit = finished.results.exit;
         let searches = self
             .programs
@@ -70,39 +63,6 @@ impl Replication {
         flipper_report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
         let front = flipper_report::replication::front(&scorecard, &finished.results);
         Ok((scorecard, front, exit))
-    }
-}
-
-fn score(finished: &Finished, census: Counted) -> Scorecard {
-    let (measured, results) = (Measured { finished }, &finished.results);
-    let meanings = meanings::findings(&measured);
-    let mut claims = costs::claims(&measured);
-    claims.push(kept::claim(&measured));
-    claims.extend(generations::claims(&census));
-    claims.extend(flips::claims(&measured, &meanings));
-    let environment = results.environment.as_ref();
-    let place = environment.map_or("the CPU model".into(), flipper_report::machine);
-    let voids = results.experiments.iter().filter_map(|experiment| {
-        let why = experiment.void.as_ref()?;
-        Some(format!("`{}` is void: {why}.", experiment.name))
-    });
-    Scorecard {
-        margins: noise::margins(&finished.plan, results),
-        bundle: finished.folder.display().to_string(),
-        backend: results.backend,
-        machine: match measured.target() {
-            Some(target) => format!("{place}, with code for {target}"),
-            None => place,
-        },
-        exit: results.exit as u8,
-        claims,
-        meanings,
-        answers: questions::answers(&measured),
-        census,
-        search: None,
-        notes: voids
-            .chain(results.notes.iter().map(ToString::to_string))
-            .collect(),
     }
 }
 
@@ -133,7 +93,8 @@ fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
 
 /// Drops the cases that have no code for a target: Pascal has only the cost laws.
 fn keep_built(specs: &mut Vec<Spec>, target: Target) {
-    let is_built = |spec: &Spec| matches!(spec.kernel.code, Code::Builtin(it) if it.serves(target));
+    let is_built =
+        |spec: &Spec| matches!(spec.kernel.code, Code::Builtin(kernels) if kernels.serves(target));
     // With code for none, planning says which targets there are.
     if specs.iter().any(is_built) {
         specs.retain(is_built);

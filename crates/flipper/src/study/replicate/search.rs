@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use flipper_base::error::{Exit, Result};
-use flipper_core::claims::{HEADLINE, Scorecard, Searched};
+use flipper_core::claims::{Scorecard, Searched};
+use flipper_core::exit;
 use flipper_core::plan::{Backend, Settings};
 use flipper_engine::Engine;
 
 use crate::study::campaign::Finished;
 use crate::study::search::finding::{Finding, Kind};
 use crate::study::search::{Changes, Outcome, Search};
-use flipper_core::claims::{Claim, Status};
 
 const PROGRAMS: u64 = 200;
 /// For the search, unless it is given a count, and again for shrinking what it finds.
@@ -57,7 +57,7 @@ pub fn add(
         state
             .findings
             .iter()
-            .map(|it| format!(" In {}, {}.", file(it), it.reason)),
+            .map(|finding| format!(" In {}, {}.", file(finding), finding.reason)),
     );
     scorecard.notes.push(note);
     scorecard.search = Some(Searched {
@@ -65,32 +65,25 @@ pub fn add(
         joins_split: state.coverage.joins_split,
         findings: state.findings.iter().map(file).collect(),
     });
-    if !weigh(&mut scorecard.claims, &outcome) {
+    if !weigh(scorecard, &outcome) {
         return Ok(exit);
     }
-    let exit = if exit == Exit::Void {
-        exit
-    } else {
-        Exit::Contradicted
-    };
+    let exit = exit::gravest([exit, Exit::Contradicted]);
     scorecard.exit = exit as u8;
     Ok(exit)
 }
 
 /// Holds a search against the headline claim. Gives whether a change of class showed on a GPU.
-pub fn weigh(claims: &mut [Claim], Outcome { state, .. }: &Outcome) -> bool {
+pub fn weigh(scorecard: &mut Scorecard, Outcome { state, .. }: &Outcome) -> bool {
     let setup = &state.setup;
     let bears = setup.backend == Backend::Gpu && setup.changes == Changes::Classes.describe();
     let mut findings = state.findings.iter().filter(|_| bears);
-    let Some(finding) = findings.find(|it| it.kind == Kind::Difference) else {
+    let Some(finding) = findings.find(|finding| finding.kind == Kind::Difference) else {
         return false;
     };
     // Before sm_100 the bits are no class, and the claim stays untested.
-    let has_classes = setup.has_classes();
-    let is_headline = |it: &&mut Claim| has_classes && it.id == HEADLINE;
-    for claim in claims.iter_mut().filter(is_headline) {
-        (claim.status, claim.outputs_and_masks) = (Status::Differs, Some(Status::Differs));
-        claim.note += &format!(" The search found a difference: {}.", file(finding));
+    if setup.has_classes() {
+        scorecard.refute_headline(&file(finding));
     }
     true
 }

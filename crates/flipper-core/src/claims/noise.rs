@@ -2,13 +2,16 @@
 
 use std::num::NonZero;
 
+use super::{CLAIMS, Margins, Widened};
+use crate::Verdict;
+use crate::judge::{Condition, MutantResult, Results, State};
+use crate::plan::{Experiment, Fit, Plan};
+use crate::spec::case_label;
 use flipper_base::text::{amount, count};
-use flipper_core::Verdict;
-use flipper_core::claims::{Margins, Widened};
-use flipper_core::judge::{Condition, MutantResult, Results};
-use flipper_core::plan::{Experiment, Fit, Plan};
-use flipper_core::spec::case_label;
 use flipper_stats::{Conclusion, Timing};
+
+/// On an idle GPU, fewer cases than one in so many need a wider margin.
+const RESTLESS_ONE_IN: usize = 5;
 
 pub fn is_noisy(plan: &Plan) -> bool {
     plan.experiments.iter().any(Experiment::is_widened)
@@ -16,37 +19,61 @@ pub fn is_noisy(plan: &Plan) -> bool {
 
 /// `None` if the noise was not measured.
 pub fn margins(plan: &Plan, results: &Results) -> Option<Margins> {
-    let measured = plan.experiments.iter().filter(|it| it.fit.is_some());
-    let cases = count(NonZero::new(measured.count())?.get(), "case");
+    let measured = plan.experiments.iter().filter(|case| case.fit.is_some());
+    let measured = NonZero::new(measured.count())?.get();
     let widened = Vec::from_iter(plan.experiments.iter().enumerate().filter_map(widened));
-    let mut summary = match widened.len() {
-        0 => format!(
+    let conditions = Condition::all(plan.host.as_ref(), &results.environments);
+    // A few kernels fill the GPU, and vary by themselves on the quietest one.
+    let has_cause = conditions
+        .iter()
+        .any(|condition| condition.cure().is_some());
+    let was_noisy =
+        !widened.is_empty() && (has_cause || RESTLESS_ONE_IN * widened.len() > measured);
+    let (some, cases) = (widened.len(), count(measured, "case"));
+    let mut summary = match (some, was_noisy) {
+        (0, _) => format!(
             "Before any mutant ran, the GPU was quiet enough for the usual margins in all of {cases}."
         ),
-        some => format!(
+        (_, false) => format!(
+            "In {some} of {cases} the kernel's time varies by itself, so its margin was widened before any mutant ran."
+        ),
+        (_, true) => format!(
             "The GPU was noisy, so margins were widened in {some} of {cases} before any mutant ran."
         ),
     };
-    let open = results.mutants.iter().filter(|it| is_drowned(it)).count();
+    let open = results
+        .mutants
+        .iter()
+        .filter(|mutant| is_drowned(mutant, plan))
+        .count();
     if open > 0 {
         let mutants = count(open, "mutant");
         summary +=
             &format!(" Noise in the run itself left the time of {mutants} open, so run it again.");
     }
-    let conditions = Condition::all(plan.host.as_ref(), &results.environments);
     Some(Margins {
         summary,
-        advice: (is_noisy(plan) || open > 0).then(|| advice(&conditions)),
+        advice: (was_noisy || open > 0).then(|| advice(&conditions)),
         widened,
     })
 }
 
-/// Whether its times, or the original's against itself, were too scattered to decide on.
-fn is_drowned(mutant: &MutantResult) -> bool {
-    let is_undecided = |it: &Timing| it.conclusion == Conclusion::Undecided;
-    mutant.verdict == Verdict::Inconclusive
-        && (mutant.timing.as_ref().is_some_and(is_undecided)
-            || mutant.evidence.as_ref().is_some_and(|it| !it.quiet.holds()))
+/// Whether a claim or an expectation rests on it, and its times or the original's against itself were
+/// too scattered to decide on.
+fn is_drowned(mutant: &MutantResult, plan: &Plan) -> bool {
+    let name = plan.experiments[mutant.experiment]
+        .built_in()
+        .unwrap_or_default();
+    let matters =
+        mutant.expect.is_some() || CLAIMS.iter().any(|claim| claim.experiments.contains(&name));
+    let is_undecided = |timing: &Timing| timing.conclusion == Conclusion::Undecided;
+    let is_restless = mutant
+        .evidence
+        .as_ref()
+        .is_some_and(|evidence| evidence.quiet.state == State::Fails);
+    matters
+        && mutant.verdict == Verdict::Inconclusive
+        && (mutant.timing.as_ref().is_some_and(is_undecided) || is_restless)
 }
 
 fn widened((index, experiment): (usize, &Experiment)) -> Option<Widened> {

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use flipper_code::features::Feature;
-use flipper_core::claims::Counted;
 
-use flipper_core::claims::{Claim, Status};
+use super::table::CodeChange;
+use super::{Claim, Counted, Status};
 
 /// Chips with convergence barriers, before Blackwell and from it on.
 const EARLIER: Range<u16> = 70..100;
@@ -14,45 +14,37 @@ const BLACKWELL: Range<u16> = 100..u16::MAX;
 const AMPERE: Range<u16> = 80..89;
 const HOPPER: Range<u16> = 90..100;
 
-pub fn claims(census: &Counted) -> Vec<Claim> {
-    let new = |id, claim, features| {
-        novelty(
-            Claim::new(id, claim, "only in Blackwell code"),
-            census,
-            features,
-        )
-    };
-    let earlier_predicates = total(census, EARLIER, &[Feature::UniformPredicates]).unwrap_or(0);
-    let claims = [
-        (
-            new("classes-are-new", "Barrier classes are new in Blackwell", &[Feature::Reliable, Feature::Reconvergent]),
+pub fn test(change: CodeChange, claim: Claim, census: &Counted) -> Claim {
+    let count = |chips, feature| total(census, chips, &[feature]).unwrap_or(0);
+    let (claim, note) = match change {
+        CodeChange::Classes => (
+            novelty(claim, census, &[Feature::Reliable, Feature::Reconvergent]),
             format!(
                 "Earlier encodings have no class field. Plain barriers remain: Blackwell code has {}.",
-                total(census, BLACKWELL, &[Feature::Plain]).unwrap_or(0)
+                count(BLACKWELL, Feature::Plain)
             ),
         ),
-        (
-            new("uniform-branch-is-new", "BRA.U is new in Blackwell", &[Feature::UniformBranches]),
-            format!("Of the earlier ones, {earlier_predicates} test a uniform predicate."),
+        CodeChange::UniformBranch => (
+            novelty(claim, census, &[Feature::UniformBranches]),
+            format!("Of the earlier ones, {} test a uniform predicate.", count(EARLIER, Feature::UniformPredicates)),
         ),
-        (
-            new("partial-sync-is-new", "Partial-mask WARPSYNC is new in Blackwell", &[Feature::PartialSyncs]),
+        CodeChange::PartialSync => (
+            novelty(claim, census, &[Feature::PartialSyncs]),
             "A mask in a register counts as partial.".into(),
         ),
-        (
-            lateness(census),
+        CodeChange::LateReconvergence => (
+            lateness(claim, census),
             "It holds if Blackwell's share is at most half of Ampere's. A uniform branch counts unless it is marked BRA.U, and the study's method is not known.".into(),
         ),
-    ];
+    };
     let source = match census.libraries.is_empty() {
         true => "flipper's own kernels".into(),
         false => census.libraries.join(", "),
     };
-    let explain = |(claim, note): (Claim, String)| match claim.status {
+    match claim.status {
         Status::NotTestable => claim.note(format!("There is too little to compare in {source}.")),
         _ => claim.note(format!("In {source}. {note}")),
-    };
-    claims.map(explain).into()
+    }
 }
 
 /// `None` if there is no code for these chips.
@@ -94,12 +86,7 @@ fn novelty(claim: Claim, census: &Counted, features: &[Feature]) -> Claim {
         .figure("blackwell", blackwell as f64)
 }
 
-fn lateness(census: &Counted) -> Claim {
-    let mut claim = Claim::new(
-        "late-reconvergence",
-        "Reconvergence later than the immediate post-dominator becomes rare",
-        "29 branches on Ampere, 7 on Hopper, 2 on Blackwell",
-    );
+fn lateness(mut claim: Claim, census: &Counted) -> Claim {
     let mut texts = Vec::new();
     let shares = [
         ("ampere", AMPERE),

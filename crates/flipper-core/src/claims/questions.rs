@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use flipper_core::buffer::{Element, npy};
-use flipper_core::claims::Answer;
-use flipper_core::judge::shift;
+use super::Answer;
+use crate::buffer::{Element, npy};
+use crate::judge::shift;
 
-use super::measured::{Case, Measured};
+use super::cases::{Case, Cases};
 
 /// The `n` of syncwarp-cost.toml and block-barriers.toml.
 const TURNS: f64 = 100.0;
 
-pub fn answers(measured: &Measured<'_>) -> Vec<Answer> {
-    type Read = fn(&Measured<'_>) -> Option<String>;
+pub fn answers(cases: &Cases<'_>) -> Vec<Answer> {
+    type Read = fn(&Cases<'_>) -> Option<String>;
     let questions: [(&str, Read); 7] = [
         (
             "Can a half-warp split make a kernel twice as slow?",
@@ -42,27 +42,22 @@ pub fn answers(measured: &Measured<'_>) -> Vec<Answer> {
     ];
     let answer = |(question, read): (&str, Read)| Answer {
         question: question.into(),
-        answer: read(measured).unwrap_or_else(|| measured.lack().into()),
+        answer: read(cases).unwrap_or_else(|| cases.lack().into()),
     };
     questions.map(answer).into()
 }
 
 /// The cycles that a kernel adds to each turn of `no_sync`.
-fn added(
-    measured: &Measured<'_>,
-    experiment: &str,
-    kernel: &str,
-    values: &[(&str, u64)],
-) -> Option<f64> {
-    let time = |kernel| Some(measured.case(experiment, kernel, values)?.time()?.value);
+fn added(cases: &Cases<'_>, experiment: &str, kernel: &str, values: &[(&str, u64)]) -> Option<f64> {
+    let time = |kernel| Some(cases.find(experiment, kernel, values)?.time()?.value);
     Some((time(kernel)? - time("no_sync")?) / TURNS)
 }
 
-fn half_warp(measured: &Measured<'_>) -> Option<String> {
+fn half_warp(cases: &Cases<'_>) -> Option<String> {
     let ratio = |kernel| {
         let time = |sides| {
-            measured
-                .case("half-warp", kernel, &[("in.modulo", sides)])?
+            cases
+                .find("half-warp", kernel, &[("in.modulo", sides)])?
                 .time()
         };
         Some(time(2)?.over(time(1)?))
@@ -74,9 +69,9 @@ fn half_warp(measured: &Measured<'_>) -> Option<String> {
     ))
 }
 
-fn needless_barriers(measured: &Measured<'_>) -> Option<String> {
+fn needless_barriers(cases: &Cases<'_>) -> Option<String> {
     let describe = |kernel| {
-        let case = measured.case("needless-barriers", kernel, &[])?;
+        let case = cases.find("needless-barriers", kernel, &[])?;
         let mutant = case.mutants().next()?;
         Some(format!(
             "{:.0} cycles, and switching off the {} barrier instructions gives {}",
@@ -89,17 +84,17 @@ fn needless_barriers(measured: &Measured<'_>) -> Option<String> {
         "The loops take {}. Unrolled by 4 they take {}. With a constant count they have no branch, and take {:.0} cycles.",
         describe("rolled")?,
         describe("unrolled_by_4")?,
-        measured.cases("constant-count").first()?.time()?.value
+        cases.of("constant-count").first()?.time()?.value
     ))
 }
 
-fn syncwarp(measured: &Measured<'_>) -> Option<String> {
-    let cycles = added(measured, "syncwarp-cost", "syncwarp", &[])?;
+fn syncwarp(cases: &Cases<'_>) -> Option<String> {
+    let cycles = added(cases, "syncwarp-cost", "syncwarp", &[])?;
     Some(format!("Each adds {cycles:.1} cycles."))
 }
 
-fn reductions(measured: &Measured<'_>) -> Option<String> {
-    let cycles = |kernel| added(measured, "syncwarp-cost", kernel, &[]);
+fn reductions(cases: &Cases<'_>) -> Option<String> {
+    let cycles = |kernel| added(cases, "syncwarp-cost", kernel, &[]);
     Some(format!(
         "A sum over the warp takes {:.0} cycles through shared memory, and {:.0} by shuffles.",
         cycles("shared_reduction")?,
@@ -107,14 +102,12 @@ fn reductions(measured: &Measured<'_>) -> Option<String> {
     ))
 }
 
-fn coalesced(measured: &Measured<'_>) -> Option<String> {
-    let case = measured
-        .cases("coalesced-threads")
+fn coalesced(cases: &Cases<'_>) -> Option<String> {
+    let case = cases
+        .of("coalesced-threads")
         .pop()
         .filter(|case| !case.is_void())?;
-    let path = flipper_store::bundle::buffers_folder(&measured.finished.plan, case.index, None)
-        .join("out.npy");
-    let file = std::fs::read(measured.finished.folder.join(path)).ok()?;
+    let file = cases.files.npy(case.index, "out")?;
     let out = npy::decode(Element::U32, &file).ok()?;
     let lanes = out.as_chunks().0.iter().take(32);
     let sizes: BTreeSet<u32> = lanes.map(|&bytes| u32::from_le_bytes(bytes)).collect();
@@ -122,27 +115,18 @@ fn coalesced(measured: &Measured<'_>) -> Option<String> {
     Some(format!(
         "With 16 lanes on each side, the groups have {} lanes{}.",
         sizes.join(" or "),
-        if measured.on_gpu() {
-            ""
-        } else {
-            " in the model"
-        }
+        if cases.on_gpu() { "" } else { " in the model" }
     ))
 }
 
-fn block_barriers(measured: &Measured<'_>) -> Option<String> {
-    let cases = measured.cases("block-barriers");
+fn block_barriers(cases: &Cases<'_>) -> Option<String> {
     let blocks: BTreeSet<u64> = cases
+        .of("block-barriers")
         .iter()
         .filter_map(|case| case.value("block"))
         .collect();
     let each = blocks.iter().map(|&block| {
-        let cycles = added(
-            measured,
-            "block-barriers",
-            "syncthreads",
-            &[("block", block)],
-        )?;
+        let cycles = added(cases, "block-barriers", "syncthreads", &[("block", block)])?;
         Some(format!("{cycles:.1} with {}", block / 32))
     });
     let each = each
@@ -151,10 +135,10 @@ fn block_barriers(measured: &Measured<'_>) -> Option<String> {
     Some(format!("In cycles, each adds {} warps.", each.join(", ")))
 }
 
-fn block_barrier_instructions(measured: &Measured<'_>) -> Option<String> {
+fn block_barrier_instructions(cases: &Cases<'_>) -> Option<String> {
     let issued = |kernel| {
-        let case = measured.case("block-barriers", kernel, &[("block", 32)]);
-        Some(case.and_then(Case::issued)?.0 as f64)
+        let case = cases.find("block-barriers", kernel, &[("block", 32)]);
+        Some(case.and_then(Case::modelled)?.instructions as f64)
     };
     let added = (issued("syncthreads")? - issued("no_sync")?) / TURNS;
     Some(format!("{added:.0} for each warp, as the model counts."))

@@ -1,34 +1,50 @@
 //! Looking a finished run's figures up by experiment and case.
 
-use flipper_core::judge::MutantResult;
-use flipper_core::judge::record::Ending;
-use flipper_core::plan::{Backend, Site};
+use crate::judge::record::Ending;
+use crate::judge::{MutantResult, Results};
+use crate::plan::{Backend, Plan, Site};
 use flipper_sass::{Field, Table, Target};
 use flipper_stats::median;
 use serde_json::Value;
 
-use crate::study::campaign::Finished;
-use flipper_core::claims::Estimate;
+use super::Estimate;
 
-pub struct Measured<'a> {
-    pub finished: &'a Finished,
+/// What a bundle holds besides its plan and its records. `None` is a file that cannot be read.
+pub trait BundleFiles {
+    /// An experiment's original.
+    fn cubin(&self, experiment: usize) -> Option<Vec<u8>>;
+    /// The `.npy` file of what that left in a buffer.
+    fn npy(&self, experiment: usize, buffer: &str) -> Option<Vec<u8>>;
+}
+
+/// The cases of a judged run.
+pub struct Cases<'a> {
+    pub plan: &'a Plan,
+    pub results: &'a Results,
+    pub files: &'a dyn BundleFiles,
+}
+
+/// The warp instructions of a launch, and their mean number of active lanes.
+pub struct Issued {
+    pub instructions: u64,
+    pub active_lanes: f64,
 }
 
 /// One case of one experiment.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
-    measured: &'a Measured<'a>,
+    cases: &'a Cases<'a>,
     pub index: usize,
 }
 
-impl<'a> Measured<'a> {
+impl<'a> Cases<'a> {
     pub fn on_gpu(&self) -> bool {
-        self.finished.results.backend == Backend::Gpu
+        self.results.backend == Backend::Gpu
     }
 
     /// What the code was built for.
     pub fn target(&self) -> Option<Target> {
-        self.finished.plan.experiments.first()?.target.parse().ok()
+        self.plan.experiments.first()?.target.parse().ok()
     }
 
     pub fn table(&self) -> Option<Table> {
@@ -44,25 +60,22 @@ impl<'a> Measured<'a> {
     }
 
     /// The cases of a built-in experiment, in the order of its sweep.
-    pub fn cases(&'a self, experiment: &str) -> Vec<Case<'a>> {
-        let all = self.finished.plan.experiments.iter().enumerate();
-        all.filter(|(_, planned)| planned.file.strip_prefix("builtin:") == Some(experiment))
-            .map(|(index, _)| Case {
-                measured: self,
-                index,
-            })
+    pub fn of(&'a self, experiment: &str) -> Vec<Case<'a>> {
+        let all = self.plan.experiments.iter().enumerate();
+        all.filter(|(_, planned)| planned.built_in() == Some(experiment))
+            .map(|(index, _)| Case { cases: self, index })
             .collect()
     }
 
     /// The case that runs this kernel with these swept values.
-    pub fn case(
+    pub fn find(
         &'a self,
         experiment: &str,
         kernel: &str,
         values: &[(&str, u64)],
     ) -> Option<Case<'a>> {
-        self.cases(experiment).into_iter().find(|case| {
-            self.finished.plan.experiments[case.index].kernel == kernel
+        self.of(experiment).into_iter().find(|case| {
+            self.plan.experiments[case.index].kernel == kernel
                 && values
                     .iter()
                     .all(|&(key, value)| case.value(key) == Some(value))
@@ -73,19 +86,17 @@ impl<'a> Measured<'a> {
 impl<'a> Case<'a> {
     /// The number that `[sweep]` gave a key.
     pub fn value(self, key: &str) -> Option<u64> {
-        let case = &self.measured.finished.plan.experiments[self.index].case;
+        let case = &self.cases.plan.experiments[self.index].case;
         case.get(key).and_then(Value::as_u64)
     }
 
     pub fn is_void(self) -> bool {
-        self.measured.finished.results.experiments[self.index]
-            .void
-            .is_some()
+        self.cases.results.experiments[self.index].void.is_some()
     }
 
     /// The original's cycles on the GPU.
     pub fn time(self) -> Option<Estimate> {
-        let medians = self.measured.finished.results.experiments[self.index]
+        let medians = self.cases.results.experiments[self.index]
             .outcome
             .baseline_times();
         // The extremes of 8 independent loads miss their median 1 time in 128.
@@ -96,17 +107,18 @@ impl<'a> Case<'a> {
         })
     }
 
-    /// The model's warp instructions and their mean number of active lanes, if it finished.
-    pub fn issued(self) -> Option<(u64, f64)> {
-        let model = self.measured.finished.results.experiments[self.index]
-            .model
-            .as_ref()?;
+    /// The model's run of the original, if it ran all of it to the end.
+    pub fn modelled(self) -> Option<Issued> {
+        let model = self.cases.results.experiments[self.index].model.as_ref()?;
         let is_whole = model.end == Ending::Finished && model.sampled.is_none();
-        is_whole.then_some((model.instructions, model.active_lanes))
+        is_whole.then_some(Issued {
+            instructions: model.instructions,
+            active_lanes: model.active_lanes,
+        })
     }
 
     pub fn mutants(self) -> impl Iterator<Item = &'a MutantResult> {
-        let mutants = self.measured.finished.results.mutants.iter();
+        let mutants = self.cases.results.mutants.iter();
         mutants.filter(move |mutant| mutant.experiment == self.index)
     }
 }

@@ -1,6 +1,6 @@
 //! Least squares on T(1) to T(32).
 
-use flipper_core::claims::Estimate;
+use super::Estimate;
 
 pub const PATHS: usize = 32;
 /// Student's t for a 95% interval, with 30 and 29 degrees of freedom.

@@ -5,16 +5,16 @@
 
 use std::collections::BTreeMap;
 
-use flipper_core::Verdict;
-use flipper_core::buffer::Difference;
-use flipper_core::claims::{Finding, Support};
-use flipper_core::judge::End;
-use flipper_core::judge::{MutantResult, differences};
-use flipper_core::plan::Site;
+use super::{Finding, Support};
+use crate::buffer::Difference;
+use crate::judge::End;
+use crate::judge::{MutantResult, differences};
+use crate::plan::Site;
+use crate::{Ground, Verdict};
 use flipper_model::Hypothesis;
 use flipper_sass::{Class, Hold, Offset, Opcode, Table};
 
-use super::measured::{Measured, switches_off};
+use super::cases::{Cases, switches_off};
 
 const CLASSES: [(Class, &str); 2] = [
     (Class::Reliable, "reliable"),
@@ -94,39 +94,35 @@ enum Showing {
     Open(String),
 }
 
-/// What ran the experiments, as far as it limits what they can say.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Machine {
-    Model,
-    StandIn,
-    Gpu,
-}
-
 /// One test's case, as it was run.
-struct Trial<'a> {
+struct TestRun<'a> {
     test: &'a Test,
     table: Table,
     mutants: Vec<&'a MutantResult>,
 }
 
-pub fn findings(measured: &Measured<'_>) -> Vec<Finding> {
-    let machine = match &measured.finished.results.environment {
-        None => Machine::Model,
-        Some(environment) if environment.is_stand_in() => Machine::StandIn,
-        Some(_) => Machine::Gpu,
-    };
-    let find = |test: &Test| match Trial::find(test, measured) {
-        Ok(trial) if trial.table.has_classes() => trial.decide(machine),
-        Ok(trial) => trial.rehearse(),
+pub fn findings(cases: &Cases<'_>) -> Vec<Finding> {
+    let ground = cases.results.machine().ground();
+    let find = |test: &Test| match TestRun::find(test, cases) {
+        Ok(run) if run.table.has_classes() => run.decide(ground),
+        Ok(run) => run.rehearse(),
         Err(why) => test.untested(why),
     };
     TESTS.iter().map(find).collect()
 }
 
+pub fn untested(why: &str) -> Vec<Finding> {
+    TESTS.iter().map(|test| test.untested(why.into())).collect()
+}
+
 impl Test {
     /// The classes that it is about.
     fn classes(&self) -> impl Iterator<Item = (Class, &'static str)> {
-        let covers = |&(class, _): &_| self.hypothesis.meanings().any(|it| it.covers(class));
+        let covers = |&(class, _): &_| {
+            self.hypothesis
+                .meanings()
+                .any(|meaning| meaning.covers(class))
+        };
         CLASSES.into_iter().filter(covers)
     }
 
@@ -138,24 +134,24 @@ impl Test {
             status: Support::Untested,
             by: Vec::new(),
             controls: Vec::new(),
-            classes: BTreeMap::from_iter(classes.map(|it| (it.1.into(), Support::Untested))),
+            classes: BTreeMap::from_iter(classes.map(|(_, name)| (name.into(), Support::Untested))),
             note,
         }
     }
 }
 
-impl<'a> Trial<'a> {
-    fn find(test: &'a Test, measured: &'a Measured<'a>) -> Result<Trial<'a>, String> {
+impl<'a> TestRun<'a> {
+    fn find(test: &'a Test, cases: &'a Cases<'a>) -> Result<TestRun<'a>, String> {
         let Test {
             experiment, kernel, ..
         } = test;
-        let case = measured.case(experiment, kernel, &[]);
-        let (case, table) = (case.zip(measured.table()))
+        let case = cases.find(experiment, kernel, &[]);
+        let (case, table) = (case.zip(cases.table()))
             .ok_or_else(|| format!("Its experiment, `{experiment}`, was not run."))?;
         if case.is_void() {
             return Err(format!("The run of `{kernel}` in `{experiment}` is void."));
         }
-        Ok(Trial {
+        Ok(TestRun {
             test,
             table,
             mutants: case.mutants().collect(),
@@ -178,7 +174,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn decide(&self, machine: Machine) -> Finding {
+    fn decide(&self, ground: Ground) -> Finding {
         let mut finding = self.test.untested(String::new());
         let mut notes = Vec::new();
         for (class, name) in self.test.classes() {
@@ -188,13 +184,11 @@ impl<'a> Trial<'a> {
             };
             let control = self.switching_off(|site| site.offset == join.offset);
             let showing = self.showing(mutant, control);
-            finding
-                .classes
-                .insert(name.into(), showing.support(machine));
+            finding.classes.insert(name.into(), showing.support(ground));
             finding.by.push(mutant.id);
             let controls = control.into_iter().chain(self.look_alike());
-            finding.controls.extend(controls.map(|it| it.id));
-            let words = showing.words(self.test.sign, machine);
+            finding.controls.extend(controls.map(|control| control.id));
+            let words = showing.words(self.test.sign, ground);
             notes.push(format!("To {name}, mutant {}: {words}.", mutant.id));
         }
         finding.controls.sort_unstable();
@@ -210,14 +204,15 @@ impl<'a> Trial<'a> {
         let like_look_alike = |look_alike| {
             self.changed_masks(look_alike)
                 .iter()
-                .any(|it| masks.contains(it))
+                .any(|way| masks.contains(way))
         };
-        let shows =
-            |control: Option<_>| control.is_some_and(|it| !self.changed_masks(it).is_empty());
+        let shows = |control: Option<_>| {
+            control.is_some_and(|control| !self.changed_masks(control).is_empty())
+        };
         let is_delivered = mutant
             .evidence
             .as_ref()
-            .is_none_or(|it| it.delivered.holds());
+            .is_none_or(|evidence| evidence.delivered.holds());
         match mutant.outcome.end().ok() {
             _ if mutant.verdict == Verdict::Unmodelled => open("it needs a Blackwell GPU"),
             None if mutant.verdict == Verdict::Withheld && self.test.sign == Sign::Hang => {
@@ -242,14 +237,17 @@ impl<'a> Trial<'a> {
 
     /// The mutant that gives the barrier under test this class, and its BSYNC.
     fn change_to(&self, class: Class) -> Option<(&'a MutantResult, &'a Site)> {
-        let is_it = |site: &&Site| {
+        let is_wanted = |site: &&Site| {
             let class_of = |word| self.table.decode(word, Offset(site.offset))?.class();
             site.opcode(&self.table) == Some(Opcode::Bsync)
                 && [site.before, site.after].map(class_of) == [self.test.compiled, class].map(Some)
         };
-        self.mutants
-            .iter()
-            .find_map(|&mutant| Some((mutant, mutant.sites.iter().map(|it| &it.site).find(is_it)?)))
+        self.mutants.iter().find_map(|&mutant| {
+            Some((
+                mutant,
+                mutant.sites.iter().map(|site| &site.site).find(is_wanted)?,
+            ))
+        })
     }
 
     /// The control that acts on any GPU as a class with this meaning would.
@@ -261,10 +259,10 @@ impl<'a> Trial<'a> {
         })
     }
 
-    fn switching_off(&self, is_it: impl Fn(&Site) -> bool) -> Option<&'a MutantResult> {
+    fn switching_off(&self, is_wanted: impl Fn(&Site) -> bool) -> Option<&'a MutantResult> {
         self.mutants.iter().copied().find(|mutant| {
             let mut sites = mutant.sites.iter();
-            sites.len() > 0 && sites.all(|it| switches_off(&it.site) && is_it(&it.site))
+            sites.len() > 0 && sites.all(|site| switches_off(&site.site) && is_wanted(&site.site))
         })
     }
 
@@ -277,15 +275,15 @@ impl<'a> Trial<'a> {
 
 impl Showing {
     /// Only hardware rules a meaning out, and the model shows only what it was told.
-    fn support(&self, machine: Machine) -> Support {
-        match (self, machine) {
-            (Showing::Sign, Machine::Gpu | Machine::StandIn) => Support::Supported,
-            (Showing::Absent, Machine::Gpu) => Support::RuledOut,
+    fn support(&self, ground: Ground) -> Support {
+        match (self, ground) {
+            (Showing::Sign, Ground::Hardware | Ground::StandIn) => Support::Supported,
+            (Showing::Absent, Ground::Hardware) => Support::RuledOut,
             _ => Support::Untested,
         }
     }
 
-    fn words(&self, sign: Sign, machine: Machine) -> String {
+    fn words(&self, sign: Sign, ground: Ground) -> String {
         let seen = match (self, sign) {
             (Showing::Open(why), _) => return why.clone(),
             (Showing::Sign, Sign::Hang) => "it hangs",
@@ -294,9 +292,9 @@ impl Showing {
                 "it ends with the same outputs and masks, and the controls show"
             }
         };
-        match (self, machine) {
-            (_, Machine::Model) => format!("in the model {seen}"),
-            (Showing::Absent, Machine::StandIn) => {
+        match (self, ground) {
+            (_, Ground::Model) => format!("in the model {seen}"),
+            (Showing::Absent, Ground::StandIn) => {
                 format!("{seen}, but a stand-in is not hardware")
             }
             _ => seen.into(),
@@ -325,8 +323,8 @@ mod tests {
 
     #[test]
     fn only_hardware_rules_a_meaning_out_and_only_for_every_class() {
-        let machines = [Machine::Model, Machine::StandIn, Machine::Gpu];
-        let on_each = |showing: Showing| machines.map(|machine| showing.support(machine));
+        let grounds = [Ground::Model, Ground::StandIn, Ground::Hardware];
+        let on_each = |showing: Showing| grounds.map(|ground| showing.support(ground));
         assert_eq!(on_each(Showing::Absent), [Untested, Untested, RuledOut]);
         assert_eq!(on_each(Showing::Sign), [Untested, Supported, Supported]);
         assert_eq!(on_each(Showing::Open(String::new())), [Untested; 3]);

@@ -1,8 +1,9 @@
 //! The study's cost laws.
 
+use super::cases::{Case, Cases};
 use super::fit::{PATHS, slope_and_curvature};
-use super::measured::{Case, Measured};
-use flipper_core::claims::{Claim, Estimate, Status};
+use super::table::CostLaw;
+use super::{Claim, Estimate, Status};
 
 /// How far a ratio may lie from the study's.
 const TOLERANCE: f64 = 0.03;
@@ -11,72 +12,41 @@ const CURVATURE: f64 = 2.0;
 /// The key that sweeps k.
 const K: &str = "in.modulo";
 
-pub fn claims(measured: &Measured<'_>) -> Vec<Claim> {
-    type Test = fn(Claim, &Measured<'_>) -> Option<Claim>;
-    let tests: [(&str, &str, &str, Test); 5] = [
-        (
-            "linear-cost",
-            "k divergent paths cost T(k) = s k",
-            "T(32)/T(1) = 31.7 to 31.9; s = 70.1k cycles on Pascal, 54.1k on Ampere, 46.1k on Blackwell",
-            linear,
-        ),
-        (
-            "no-super-linear-term",
-            "Nothing in T(k) is super-linear",
-            "none found",
-            curvature,
-        ),
-        (
-            "lane-efficiency",
-            "Active lanes per instruction fall as 32/k",
-            "about 1.21 at k = 32, by hardware counter",
-            lanes,
-        ),
-        (
-            "occupancy",
-            "Occupancy does not hide the penalty",
-            "28x to 31x",
-            occupancy,
-        ),
-        (
-            "predication",
-            "Predication removes the penalty",
-            "1x",
-            predication,
-        ),
-    ];
-    let judge = |(id, claim, study, test): (_, _, _, Test)| {
-        let open = || Claim::new(id, claim, study);
-        test(open(), measured).unwrap_or_else(|| open().note(measured.lack()))
-    };
-    tests.map(judge).into()
+/// `None` if a figure that it needs is missing.
+pub fn test(law: CostLaw, claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
+    match law {
+        CostLaw::Linear => linear(claim, cases),
+        CostLaw::NoCurvature => curvature(claim, cases),
+        CostLaw::LaneEfficiency => lanes(claim, cases),
+        CostLaw::Occupancy => occupancy(claim, cases),
+        CostLaw::Predication => predication(claim, cases),
+    }
 }
 
 /// Something of each case from k = 1 to 32.
-fn curve<T>(measured: &Measured<'_>, read: impl Fn(Case<'_>) -> Option<T>) -> Option<[T; PATHS]> {
-    let each =
-        (1..=PATHS as u64).map(|k| read(measured.case("cost-laws", "branched", &[(K, k)])?));
+fn curve<T>(cases: &Cases<'_>, read: impl Fn(Case<'_>) -> Option<T>) -> Option<[T; PATHS]> {
+    let each = (1..=PATHS as u64).map(|k| read(cases.find("cost-laws", "branched", &[(K, k)])?));
     each.collect::<Option<Vec<T>>>()?.try_into().ok()
 }
 
 /// T(32)/T(1).
 fn penalty(
-    measured: &Measured<'_>,
+    cases: &Cases<'_>,
     experiment: &str,
     kernel: &str,
     rest: &[(&str, u64)],
 ) -> Option<Estimate> {
     let time = |k| {
-        measured
-            .case(experiment, kernel, &[rest, &[(K, k)]].concat())?
+        cases
+            .find(experiment, kernel, &[rest, &[(K, k)]].concat())?
             .time()
     };
     Some(time(32)?.over(time(1)?))
 }
 
-fn linear(claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
-    let [slope, _] = slope_and_curvature(&curve(measured, |case| Some(case.time()?.value))?);
-    let ratio = penalty(measured, "cost-laws", "branched", &[])?;
+fn linear(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
+    let [slope, _] = slope_and_curvature(&curve(cases, |case| Some(case.time()?.value))?);
+    let ratio = penalty(cases, "cost-laws", "branched", &[])?;
     let status = Status::within(
         &[ratio],
         31.7 * (1.0 - TOLERANCE)..=31.9 * (1.0 + TOLERANCE),
@@ -92,8 +62,8 @@ fn linear(claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
     Some(claim.estimate("ratio", ratio).estimate("slope", slope))
 }
 
-fn curvature(claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
-    let times = curve(measured, |case| Some(case.time()?.value))?;
+fn curvature(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
+    let times = curve(cases, |case| Some(case.time()?.value))?;
     let [_, quadratic] = slope_and_curvature(&times);
     let share = quadratic.times(100.0 * (PATHS * PATHS) as f64 / times[PATHS - 1]);
     let status = Status::within(&[share], f64::NEG_INFINITY..=CURVATURE);
@@ -103,8 +73,8 @@ fn curvature(claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
     Some(claim.estimate("percent", share))
 }
 
-fn lanes(claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
-    let lanes = curve(measured, |case| Some(case.issued()?.1))?;
+fn lanes(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
+    let lanes = curve(cases, |case| Some(case.modelled()?.active_lanes))?;
     let errors = (1..)
         .zip(lanes)
         .map(|(k, lanes)| (lanes * f64::from(k) / 32.0 - 1.0).abs());
@@ -119,15 +89,15 @@ fn lanes(claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
     Some(claim.figure("lanes", last).figure("percent", 100.0 * worst))
 }
 
-fn occupancy(mut claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
+fn occupancy(mut claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
     let (mut ratios, mut texts) = (Vec::new(), Vec::new());
-    for case in measured
-        .cases("occupancy")
+    for case in cases
+        .of("occupancy")
         .into_iter()
         .filter(|case| case.value(K) == Some(1))
     {
         let block = case.value("block")?;
-        let ratio = penalty(measured, "occupancy", "branched", &[("block", block)])?;
+        let ratio = penalty(cases, "occupancy", "branched", &[("block", block)])?;
         claim = claim.estimate(&format!("ratio_{}_warps", block / 32), ratio);
         texts.push(format!("{ratio:.1} at {}", block / 32));
         ratios.push(ratio);
@@ -138,10 +108,10 @@ fn occupancy(mut claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
     Some(claim.found(status, ours))
 }
 
-fn predication(claim: Claim, measured: &Measured<'_>) -> Option<Claim> {
-    let folded = penalty(measured, "cost-laws", "folded", &[])?;
-    let predicated = penalty(measured, "predication", "predicated", &[])?;
-    let one_path = |experiment, kernel| measured.case(experiment, kernel, &[(K, 1)])?.time();
+fn predication(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
+    let folded = penalty(cases, "cost-laws", "folded", &[])?;
+    let predicated = penalty(cases, "predication", "predicated", &[])?;
+    let one_path = |experiment, kernel| cases.find(experiment, kernel, &[(K, 1)])?.time();
     let price = one_path("predication", "predicated")?.over(one_path("cost-laws", "branched")?);
     let status = Status::within(&[folded, predicated], 1.0 - TOLERANCE..=1.0 + TOLERANCE);
     let claim = claim

@@ -1,17 +1,13 @@
 //! Checking in the SASS that the cost laws' kernels are what their source says.
 
-use std::fs;
-
+use crate::plan::Experiment;
 use flipper_code::builtin::Kernels;
-use flipper_core::plan::Experiment;
 use flipper_cubin::Cubin;
 use flipper_sass::{Field, Opcode, Table, Word};
-use flipper_store::bundle;
 
+use super::cases::Cases;
 use super::fit::PATHS;
-use super::measured::Measured;
-use crate::study::campaign::Finished;
-use flipper_core::claims::{Claim, Status};
+use super::{Claim, Status};
 
 const KERNELS: [&str; 3] = ["branched", "folded", "predicated"];
 
@@ -25,27 +21,21 @@ struct Shape {
     guarded: usize,
 }
 
-pub fn claim(measured: &Measured<'_>) -> Claim {
-    judge(cubin(measured).as_deref())
+pub fn test(claim: Claim, cases: &Cases<'_>) -> Claim {
+    judge(claim, cubin(cases).as_deref())
 }
 
 /// The code that the cost laws ran, or with none of them run, the built-in code for the target.
-fn cubin(measured: &Measured<'_>) -> Option<Vec<u8>> {
-    let Finished { plan, folder, .. } = measured.finished;
-    let is_cost = |it: &&Experiment| KERNELS.contains(&it.kernel.as_str());
-    if let Some(ran) = plan.experiments.iter().find(is_cost) {
-        return fs::read(folder.join(bundle::image_name(&ran.sha256))).ok();
+fn cubin(cases: &Cases<'_>) -> Option<Vec<u8>> {
+    let is_cost = |case: &Experiment| KERNELS.contains(&case.kernel.as_str());
+    if let Some(index) = cases.plan.experiments.iter().position(is_cost) {
+        return cases.files.cubin(index);
     }
-    let (_, built) = Kernels::named("costs")?.cubin(measured.target()?, Default::default())?;
+    let (_, built) = Kernels::named("costs")?.cubin(cases.target()?, Default::default())?;
     Some(built.into())
 }
 
-fn judge(cubin: Option<&[u8]>) -> Claim {
-    let claim = Claim::new(
-        "code-kept",
-        "The compiler kept the branches and predicates that the cost laws measure",
-        "not stated",
-    );
+fn judge(claim: Claim, cubin: Option<&[u8]>) -> Claim {
     let shapes = KERNELS.map(|kernel| shape(cubin?, kernel));
     let [Some(branched), Some(folded), Some(predicated)] = shapes else {
         return claim.note("flipper does not decode this target's branches.");
@@ -99,12 +89,17 @@ mod tests {
     use flipper_gpu::Builder::{Cuda12, Cuda13};
 
     use super::*;
+    use crate::claims::Statement;
 
     #[test]
     fn every_build_keeps_its_paths() {
-        let builds = [Cuda12, Cuda13].map(|it| Kernels::named("costs").unwrap().built_by(it));
+        let builds =
+            [Cuda12, Cuda13].map(|builder| Kernels::named("costs").unwrap().built_by(builder));
         for (sm, cubin) in builds.into_iter().flatten().filter(|&(sm, _)| sm != 61) {
-            let claim = judge(Some(cubin));
+            let claim = judge(
+                Claim::open(Statement::with_id("code-kept").unwrap()),
+                Some(cubin),
+            );
             assert_eq!(claim.status, Status::Holds, "sm_{sm}: {}", claim.ours);
         }
     }
