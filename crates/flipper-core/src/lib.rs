@@ -10,6 +10,7 @@ pub mod drift;
 pub mod exit;
 pub mod judge;
 mod machine;
+pub mod miscompile;
 pub mod plan;
 pub mod pool;
 pub mod recording;

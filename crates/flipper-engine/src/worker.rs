@@ -15,13 +15,14 @@ pub const COMMAND: [&str; 2] = ["/proc/self/exe", "worker"];
 /// Names a program to start in that one's place, where it cannot start itself: under an emulator.
 const WRAPPER: &str = "FLIPPER_WORKER";
 
+pub(crate) fn command() -> Command {
+    let wrapper = env::var_os(WRAPPER).filter(|name| !name.is_empty());
+    let mut command = Command::new(wrapper.unwrap_or(COMMAND[0].into()));
+    command.args(&COMMAND[1..]);
+    command
+}
+
 pub fn open(device: u32, monitor: &Monitor) -> Result<Gpu, Error> {
-    let command = || {
-        let wrapper = env::var_os(WRAPPER).filter(|it| !it.is_empty());
-        let mut command = Command::new(wrapper.unwrap_or(COMMAND[0].into()));
-        command.args(&COMMAND[1..]);
-        command
-    };
     Gpu::open_until(command, device, monitor.cancelled.clone())
 }
 

@@ -52,6 +52,11 @@ impl Device {
         self.uuid.starts_with(MIG_PREFIX)
     }
 
+    /// The release of the driver library that was mapped, where its file's name tells it.
+    pub fn release(&self) -> Option<&str> {
+        release_of(&self.driver_file)
+    }
+
     /// Enters GPU `number`.
     pub(crate) fn open(driver: &Driver, number: u32) -> Result<Device, Error> {
         let count = driver.device_count()?;
@@ -112,6 +117,15 @@ impl Device {
     }
 }
 
+/// The release in the name of a driver's library, such as `libcuda.so.595.45.04`. On Jetson and
+/// under WSL the name ends in `.1.1`, which is none.
+pub fn release_of(file: &str) -> Option<&str> {
+    let (_, release) = file.rsplit_once(".so.")?;
+    let (major, _) = release.split_once('.')?;
+    let is_numeric = release.chars().all(|c| c.is_ascii_digit() || c == '.');
+    (is_numeric && major.len() >= 3).then_some(release)
+}
+
 fn uuid_text(prefix: &str, bytes: [u8; 16]) -> String {
     let hex = format!("{:032x}", u128::from_be_bytes(bytes));
     let groups = [
@@ -122,4 +136,20 @@ fn uuid_text(prefix: &str, bytes: [u8; 16]) -> String {
         &hex[20..],
     ];
     format!("{prefix}-{}", groups.join("-"))
+}
+
+#[test]
+fn a_release_is_read_only_from_a_name_that_has_one() {
+    assert_eq!(
+        release_of("/compat/libcuda.so.595.45.04"),
+        Some("595.45.04")
+    );
+    for file in [
+        "libcuda.so",
+        "libcuda.so.1",
+        "libcuda.so.1.1",
+        "/a.so.595.1/libcuda.so",
+    ] {
+        assert_eq!(release_of(file), None);
+    }
 }

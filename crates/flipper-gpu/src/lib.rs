@@ -13,6 +13,7 @@ mod extras;
 mod host;
 mod job;
 mod launcher;
+mod offline;
 mod protocol;
 mod scene;
 mod series;
@@ -27,12 +28,13 @@ mod worker;
 
 pub use builder::Builder;
 pub use conditions::{Conditions, Poison, Strain};
-pub use device::Device;
+pub use device::{Device, release_of};
 pub use extras::{Details, Extras, Inputs, SCRATCH_BYTES, kernel_address};
 pub use host::{Host, KernelModule, Platform};
 pub use job::{
     Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind, Variable,
 };
+pub use offline::{CompilerProcess, NoCode, serve_compiler};
 pub use protocol::Error;
 pub use scene::{Region, Scene, cover};
 pub use supervisor::Gpu;

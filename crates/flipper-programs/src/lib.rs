@@ -11,6 +11,7 @@
 //! A seed's programs are the same in every release: users' audits are compared by them.
 
 mod evaluate;
+pub mod expressions;
 mod generate;
 mod ptx;
 mod random;

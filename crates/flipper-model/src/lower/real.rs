@@ -177,14 +177,17 @@ pub(super) fn extreme(o: &mut Operands<'_>) -> Option<Execute> {
     let to = o.outputs(1)?;
     if pairs {
         let ((a, x), (b, y)) = (o.pair()?, o.pair()?);
-        let inputs = [raw(&a), raw(&b), a, b];
+        let (c, z) = o.pair().unwrap_or((b.clone(), y));
+        let inputs = [raw(&a), raw(&b), a, b, c];
         return general(
             (to, []),
             inputs,
             [o.condition()?],
-            move |[p, q, a, b], [least]| {
-                let half =
-                    |n: usize| signed(pick(a >> x[n], b >> y[n], least), p >> x[n] ^ q >> y[n]);
+            move |[p, q, a, b, c], [least]| {
+                let half = |n: usize| {
+                    let first = pick(a >> x[n], b >> y[n], least);
+                    signed(pick(first, c >> z[n], least), p >> x[n] ^ q >> y[n])
+                };
                 (half(1) << 16 | half(0), [])
             },
         );

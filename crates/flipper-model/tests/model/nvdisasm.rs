@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use flipper_cubin::{Container, Cubin, Kind};
+use flipper_programs::expressions::Expressions;
 use flipper_sass::{Bit, Field, Form, Offset, Table, Target, Word, op};
 
 use crate::common::TARGETS;
@@ -38,9 +39,39 @@ fn nvjpeg() -> BTreeMap<u16, Vec<Word>> {
     words
 }
 
-/// The words of the corpus and of the probes of single operations.
+/// The words of generated expressions, other ones for each target. A wrongly decoded word would be
+/// taken for a compiler's bug.
+fn generated(words: &mut BTreeMap<u16, Vec<Word>>) {
+    let folder = tempfile::tempdir().unwrap();
+    for (sm, number) in TARGETS
+        .into_iter()
+        .flat_map(|sm| (0..25).map(move |number| (sm, number)))
+    {
+        let ptx = Expressions::generate(sm.into(), number).case().ptx;
+        std::fs::write(folder.path().join("in.ptx"), ptx).unwrap();
+        let level = if number < 3 { "-O0" } else { "-O3" };
+        let status = Command::new("ptxas")
+            .args([
+                &format!("-arch=sm_{sm}"),
+                level,
+                "in.ptx",
+                "-o",
+                "out.cubin",
+            ])
+            .current_dir(&folder)
+            .status();
+        assert!(status.expect("ptxas should be on PATH").success());
+        collect(
+            &std::fs::read(folder.path().join("out.cubin")).unwrap(),
+            words,
+        );
+    }
+}
+
+/// The words of the corpus, of the probes of single operations and of generated expressions.
 fn compiled() -> BTreeMap<u16, Vec<Word>> {
     let mut words = BTreeMap::new();
+    generated(&mut words);
     for image in corpus::images().iter().chain(probes::operations().values()) {
         collect(image, &mut words);
     }

@@ -1,6 +1,6 @@
 //! The table of integer, predicate and floating-point instructions.
 
-use super::Notation::{F16Pair, F32, F64, Signed, Unsigned};
+use super::Notation::{F16, F16Pair, F32, F64, Signed, Unsigned};
 use super::row::Part::*;
 use super::row::*;
 
@@ -24,6 +24,12 @@ const F64_B: Part = Source(Slot::B, F64, Signs::Float);
 const F64_C: Part = Source(Slot::C, F64, Signs::Float);
 const HALF_A: Part = Source(Slot::A, F16Pair, Signs::Swizzle);
 const HALF_B: Part = Source(Slot::Middle, F16Pair, Signs::Swizzle);
+/// One half: an immediate, or a part of a register.
+const F16_B: Part = Shaped(
+    IMMEDIATE_B | IMMEDIATE_B << 8,
+    &[Immediate(32, 48, F16)],
+    &[F32_B, Select(60, 61, ",H1")],
+);
 
 const MAYBE_OUT: Part = Optional(&Out(81));
 const NO_OUT: Part = Fixed(81, 84, 7);
@@ -139,7 +145,9 @@ pub(super) const ROWS: &[Row] = &[
     row("LEA", 0x011, ANY_B, &[LEA, Ignored(64, 72), SHIFT, CARRY])
         .or_uniform(0x091, ALL),
     row("LEA", 0x011, ANY_B, &[HIGH, LEA, Ignored(64, 72), SHIFT, CARRY, Choice(73, 74, "#,SX32")]).or_uniform(0x091, ALL),
-    row("LEA", 0x011, ANY_B | IMMEDIATE_C, &[HIGH, LEA, BITS_C, SHIFT, CARRY]).or_uniform(0x091, ALL),
+    row("LEA", 0x011, ANY_B, &[HIGH, LEA, BITS_C, SHIFT, CARRY]).or_uniform(0x091, ALL),
+    // The shift lies where the second source's sign would.
+    row("LEA", 0x011, IMMEDIATE_C, &[HIGH, D, MAYBE_OUT, TERM_A, BITS_B, BITS_C, SHIFT, CARRY]).or_uniform(0x091, ALL),
     row("IMAD", 0x024, ANY_BC, &[SIGNED, D, NO_OUT, A, INT_B, TERM_C, CARRY]).or_uniform(0x0a4, ALL),
     row("IMAD", 0x025, WIDE_C, &[Always("WIDE"), SIGNED, D, MAYBE_OUT, A, INT_B, TERM_C, CARRY]).or_uniform(0x0a5, ALL),
     row("IMAD", 0x027, WIDE_C, &[Always("HI"), SIGNED, D, MAYBE_OUT, A, INT_B, TERM_C, CARRY]).or_uniform(0x0a6, SM12X),
@@ -224,6 +232,9 @@ pub(super) const ROWS: &[Row] = &[
         Source(Slot::B, F16Pair, Signs::Pair), Source(Slot::C, F16Pair, Signs::Pair), RELU_WHEN,
     ]).on(SM90),
     row("HMNMX2", 0x040, ANY_B, &[BF16, FTZ, Flag(81, "NAN"), Flag(82, "XORSIGN"), D, HALF_A, HALF_B, In(87)]),
+    row("HMNMX2", 0x047, ANY_B, &[
+        BF16, FTZ, Flag(81, "NAN"), D, HALF_A, HALF_B, Source(Slot::C, F16Pair, Signs::Pair), Select(76, 78, ",#,H0_H0,H1_H1"), In(87),
+    ]).spelled("VHMNMX").on(BEFORE_SM110),
     row("HSET2", 0x033, ANY_C, &[Flag(65, "BF16_V2"), Flag(71, "BF"), HALF_TEST, D, HALF_A, HALF_B, In(87)]),
     row("HSETP2", 0x034, ANY_C, &[Flag(65, "BF16_V2"), HALF_TEST, Out(81), Out(84), HALF_A, HALF_B, In(87)]),
 
@@ -237,13 +248,19 @@ pub(super) const ROWS: &[Row] = &[
     ]),
     row("FRND", 0x107, REGISTER_B, &[Choice(75, 78, "#,#,#,#,BF16"), Fixed(84, 87, 4), TO_WHOLE, D, F32_B, Select(60, 61, ",H1")]),
     row("FRND", 0x107, ANY_B, &[FTZ, Fixed(75, 78, 2), Fixed(84, 87, 2), TO_WHOLE, D, F32_B]).or_uniform(0x05d, SM12X),
-    row("FRND", 0x107, REGISTER_B, &[Choice(75, 78, "#,F16"), Fixed(84, 87, 1), TO_WHOLE, D, F32_B, Select(60, 61, ",H1")]),
+    row("FRND", 0x107, ANY_B, &[Choice(75, 78, "#,F16"), Fixed(84, 87, 1), TO_WHOLE, D, F16_B]).or_uniform(0x05d, SM12X),
     row("FRND", 0x113, ANY_B, &[Always("F64"), TO_F64, FROM_F64, TO_WHOLE, D, F64_B]),
     row("F2I", 0x105, ANY_B, &[FTZ, TO_INTEGER, Fixed(84, 87, 2), TO_WHOLE, Flag(77, "NTZ"), D, F32_B, NARROW])
         .or_uniform(0x05c, SM12X),
     row("F2I", 0x105, REGISTER_B, &[
         TO_INTEGER, Choice(84, 87, "#,F16,#,#,BF16"), TO_WHOLE, Flag(77, "NTZ"), D, F32_B, Select(60, 61, ",H1"), NARROW,
     ]).or_uniform(0x05c, SM12X),
+    row("F2I", 0x105, IMMEDIATE_B, &[TO_INTEGER, Choice(84, 87, "#,F16"), TO_WHOLE, Flag(77, "NTZ"), D, F16_B, NARROW])
+        .or_uniform(0x05c, SM12X),
+    row("F2I", 0x111, ANY_B, &[TO_INTEGER, Fixed(75, 77, 3), Choice(84, 87, "#,F16"), TO_WHOLE, Flag(77, "NTZ"), D, F16_B]),
+    row("F2I", 0x111, REGISTER_B, &[
+        TO_INTEGER, Fixed(75, 77, 3), Choice(84, 87, "#,#,#,#,BF16"), TO_WHOLE, Flag(77, "NTZ"), D, F32_B, Select(60, 61, ",H1"),
+    ]),
     row("F2I", 0x111, ANY_B, &[FTZ, TO_INTEGER, Fixed(75, 77, 3), Fixed(84, 87, 2), TO_WHOLE, Flag(77, "NTZ"), D, F32_B]),
     row("F2I", 0x111, ANY_B, &[TO_INTEGER, FROM_F64, Always("F64"), TO_WHOLE, Flag(77, "NTZ"), D, F64_B]),
     row("F2IP", 0x043, ANY_BC, &[
@@ -254,7 +271,7 @@ pub(super) const ROWS: &[Row] = &[
         Choice(75, 78, "#,F16,,#,BF16"), FROM_INTEGER, Choice(84, 86, ",,"), ROUND, D, INTEGER_B, INTEGER_PART,
     ]).or_uniform(0x05a, SM12X),
     row("I2F", 0x112, ANY_B, &[TO_F64, Always("F64"), FROM_INTEGER, ROUND, D, INTEGER_B, INTEGER_PART]),
-    row("I2F", 0x112, REGISTER_B, &[Choice(75, 78, "#,F16,,#,BF16"), FROM_INTEGER, Fixed(84, 86, 3), ROUND, D, BITS_B]),
+    row("I2F", 0x112, ANY_B, &[Choice(75, 78, "#,F16,,#,BF16"), FROM_INTEGER, Fixed(84, 86, 3), ROUND, D, INTEGER_B]),
     row("I2FP", 0x045, ANY_B, &[
         Choice(75, 78, "#,#,F32"), Choice(74, 75, "U32,S32"), Fixed(84, 86, 2), Choice(78, 80, ",#,#,RZ"), D, INTEGER_B,
     ]).or_uniform(0x05e, SM12X),

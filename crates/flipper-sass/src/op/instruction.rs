@@ -46,6 +46,8 @@ pub enum Notation {
     Unsigned,
     /// An integer, extended with its sign.
     Signed,
+    /// A half-precision number.
+    F16,
     /// A single-precision number.
     F32,
     /// A double-precision number.

@@ -101,7 +101,7 @@ enum Command {
     Completions(completions::Args),
     /// Serve a supervisor's requests to the GPU
     #[command(hide = true)]
-    Worker,
+    Worker(worker::Args),
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {
@@ -130,7 +130,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Probe(args) => probe::run(args, json),
         Command::Schema => schema::run(),
         Command::Completions(args) => completions::run(args, json),
-        Command::Worker => worker::run(),
+        Command::Worker(args) => worker::run(args),
     }
 }
 
@@ -139,7 +139,7 @@ fn parse_and_run() -> anyhow::Result<Exit> {
     match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => {
             // A worker is its supervisor's to clean up after.
-            if !matches!(cli.command, Command::Worker) {
+            if !matches!(cli.command, Command::Worker(_)) {
                 signals::catch()?;
             }
             Ok(dispatch(cli)?)

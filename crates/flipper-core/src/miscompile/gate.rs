@@ -1,0 +1,266 @@
+//! Whether a compiler passes: each kind as new, known or fixed, and what was left unchecked.
+
+use flipper_base::error::Exit;
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::{Cause, Kind, PTX, Record, Searched, Witness};
+
+/// With more than one program in this many unchecked, a target has no answer.
+const UNCHECKED_ONE_IN: u64 = 20;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Standing {
+    New,
+    Known,
+    /// The baseline's own program was compiled again, and is right.
+    Fixed,
+}
+
+/// One kind on one target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Miscompile {
+    pub kind: String,
+    pub target: String,
+    /// The shrunk program, within the folder.
+    pub ptx: String,
+    pub expected: String,
+    pub found: String,
+    pub shown_by: Witness,
+    pub status: Standing,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    /// The new ones come first.
+    pub miscompiles: Vec<Miscompile>,
+    /// Why finding nothing new would not be a pass.
+    pub doubts: Vec<String>,
+    /// What else a reader must know.
+    pub notes: Vec<String>,
+}
+
+impl Gate {
+    /// With no baseline, every kind is new.
+    pub fn of(baseline: Option<&Record>, record: &Record) -> Gate {
+        let mut gate = Gate::default();
+        let is_same_compiler =
+            baseline.is_some_and(|old| old.compiler.sha256 == record.compiler.sha256);
+        for searched in &record.targets {
+            let before = baseline.and_then(|old| old.target(&searched.target));
+            if baseline.is_some() && before.is_none() {
+                (gate.notes).push(format!("The baseline has nothing for {}.", searched.target));
+            }
+            for kind in &searched.kinds {
+                gate.add(before, searched, kind, is_same_compiler);
+            }
+            gate.doubt(before, searched);
+        }
+        for before in baseline.iter().flat_map(|old| &old.targets) {
+            let now = record.target(&before.target);
+            let is_untried = |kind: &&Kind| now.is_none_or(|now| now.kind(&kind.name).is_none());
+            let untried = Vec::from_iter(
+                before
+                    .present()
+                    .filter(is_untried)
+                    .map(|kind| &kind.name[..]),
+            );
+            if !untried.is_empty() {
+                gate.notes.push(format!(
+                    "The baseline's programs for {} on {} were not compiled again, so these kinds may remain.",
+                    untried.join(", "),
+                    before.target
+                ));
+            }
+        }
+        gate.miscompiles.sort_by_key(|row| row.status);
+        gate
+    }
+
+    fn add(
+        &mut self,
+        before: Option<&Searched>,
+        searched: &Searched,
+        kind: &Kind,
+        is_same_compiler: bool,
+    ) {
+        let (name, target) = (&kind.name, &searched.target);
+        let was_present = before
+            .and_then(|old| old.kind(name))
+            .is_some_and(|old| old.is_present);
+        if let Some(doubt) = &kind.doubt {
+            (self.doubts).push(format!(
+                "The baseline's {name} on {target} has no result: {}.",
+                doubt.detail
+            ));
+        }
+        let status = match (was_present, kind.is_present) {
+            (false, false) => return,
+            (true, false) => Standing::Fixed,
+            (true, true) => Standing::Known,
+            (false, true) if is_same_compiler && before.is_some_and(|old| old.programs > 0) => {
+                self.notes.push(format!(
+                    "The baseline had not met {name} on {target}. It counts as known, as the compiler is the same file."
+                ));
+                Standing::Known
+            }
+            (false, true) => {
+                if before
+                    .zip(kind.first)
+                    .is_some_and(|(old, first)| first >= old.programs)
+                {
+                    self.notes.push(format!(
+                        "The baseline stopped before the program that shows {name} on {target}, so its compiler may have it too."
+                    ));
+                }
+                Standing::New
+            }
+        };
+        self.miscompiles.push(Miscompile {
+            kind: name.clone(),
+            target: target.clone(),
+            ptx: kind.file(PTX),
+            expected: kind.expected.clone(),
+            found: kind.found.clone(),
+            shown_by: kind.shown_by,
+            status,
+        });
+    }
+
+    fn doubt(&mut self, before: Option<&Searched>, searched: &Searched) {
+        let (target, unchecked) = (&searched.target, searched.unchecked_programs());
+        if searched.programs == 0 {
+            (self.doubts).push(format!("No program was generated for {target}."));
+        } else if unchecked * UNCHECKED_ONE_IN > searched.programs {
+            let programs = searched.programs;
+            (self.doubts).push(format!(
+                "{unchecked} of {programs} programs for {target} have no result."
+            ));
+        }
+        for group in &searched.unchecked {
+            let is_failure = matches!(group.obstacle.cause, Cause::Crashed | Cause::Hung);
+            let earlier = before.iter().flat_map(|old| &old.unchecked);
+            if is_failure
+                && !earlier
+                    .into_iter()
+                    .any(|old| old.obstacle == group.obstacle)
+            {
+                (self.doubts).push(format!(
+                    "For {target}, {}: see {}.",
+                    group.obstacle.detail, group.ptx
+                ));
+            }
+        }
+    }
+
+    pub fn with(&self, status: Standing) -> impl Iterator<Item = &Miscompile> {
+        self.miscompiles
+            .iter()
+            .filter(move |row| row.status == status)
+    }
+
+    pub fn exit(&self) -> Exit {
+        match (self.with(Standing::New).next(), self.doubts.is_empty()) {
+            (Some(_), _) => Exit::Contradicted,
+            (None, false) => Exit::Inconclusive,
+            (None, true) => Exit::Done,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{CompilerIdentity, Obstacle, Unchecked};
+    use super::*;
+
+    /// Each kind with whether it is present.
+    fn record(compiler: &str, kinds: &[(&str, bool)]) -> Record {
+        let kinds = kinds.iter().map(|&(name, is_present)| Kind {
+            name: name.into(),
+            folder: name.into(),
+            expected: "0x1".into(),
+            found: "0x2".into(),
+            shown_by: Witness::Model,
+            is_present,
+            doubt: None,
+            programs: 1,
+            first: Some(0),
+        });
+        let [name, file, sha256] = [compiler; 3].map(String::from);
+        Record {
+            compiler: CompilerIdentity { name, file, sha256 },
+            seed: 0,
+            targets: vec![Searched {
+                target: "sm_120".into(),
+                programs: 100,
+                kinds: kinds.collect(),
+                ..Searched::default()
+            }],
+        }
+    }
+
+    fn standings(gate: &Gate) -> Vec<(&str, Standing)> {
+        Vec::from_iter(
+            gate.miscompiles
+                .iter()
+                .map(|row| (&row.kind[..], row.status)),
+        )
+    }
+
+    #[test]
+    fn only_a_new_kind_fails_and_only_one_that_was_tried_again_is_fixed() {
+        use Standing::{Fixed, Known, New};
+        let old = record(
+            "a",
+            &[
+                ("stays", true),
+                ("goes", true),
+                ("untried", true),
+                ("returns", false),
+            ],
+        );
+        assert_eq!(Gate::of(None, &old).exit(), Exit::Contradicted);
+        assert_eq!(Gate::of(Some(&old), &old).exit(), Exit::Done);
+        let better = Gate::of(
+            Some(&old),
+            &record("b", &[("stays", true), ("goes", false), ("returns", false)]),
+        );
+        assert_eq!(standings(&better), [("stays", Known), ("goes", Fixed)]);
+        assert_eq!((better.exit(), better.notes.len()), (Exit::Done, 1));
+        let worse = Gate::of(
+            Some(&old),
+            &record("b", &[("returns", true), ("other", true)]),
+        );
+        assert_eq!(standings(&worse), [("returns", New), ("other", New)]);
+        assert_eq!(worse.exit(), Exit::Contradicted);
+    }
+
+    #[test]
+    fn a_longer_search_of_the_same_compiler_passes_unless_the_target_is_another() {
+        let (old, mut longer) = (record("a", &[]), record("a", &[("rare", true)]));
+        assert_eq!(Gate::of(Some(&old), &longer).exit(), Exit::Done);
+        longer.targets[0].target = "sm_100".into();
+        assert_eq!(Gate::of(Some(&old), &longer).exit(), Exit::Contradicted);
+    }
+
+    #[test]
+    fn what_was_not_checked_is_no_pass() {
+        let exit = |cause, programs, is_in_baseline: bool| {
+            let mut own = record("b", &[]);
+            own.targets[0].unchecked.push(Unchecked {
+                obstacle: Obstacle::new(cause, "why"),
+                programs,
+                ptx: String::new(),
+            });
+            Gate::of(is_in_baseline.then_some(&own), &own).exit()
+        };
+        assert_eq!(exit(Cause::Unmodelled, 5, false), Exit::Done);
+        assert_eq!(exit(Cause::Unmodelled, 6, true), Exit::Inconclusive);
+        assert_eq!(exit(Cause::Crashed, 1, false), Exit::Inconclusive);
+        assert_eq!(exit(Cause::Crashed, 1, true), Exit::Done);
+    }
+}
