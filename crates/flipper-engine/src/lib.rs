@@ -6,6 +6,7 @@ mod builtins;
 pub mod capture;
 mod instrument;
 mod kernel;
+pub mod miscompile;
 pub mod model;
 mod monitor;
 mod tracer;

@@ -135,7 +135,12 @@ pub(super) fn integer_to_float(o: &mut Operands<'_>) -> Option<Execute> {
         o.pick(FORMATS).unwrap_or(F32),
         o.pick(INTEGERS).unwrap_or(S32),
     );
-    let (to, input) = (o.outputs(words_of(into))?, o.integer(from.words())?);
+    let to = o.outputs(words_of(into))?;
+    // An immediate is the upper word of a 64-bit source.
+    let input = match (from.bits == 64).then(|| o.immediate()).flatten() {
+        Some(upper) => Input::constant(upper << 32),
+        None => o.integer(from.words())?,
+    };
     let (rounding, shift) = (o.rounding(), o.part_shift());
     wide(to, [input], move |[bits]| {
         into.integer(from.value(bits >> shift), rounding)

@@ -1,0 +1,185 @@
+//! Adding up what programs showed, and keeping the files of the first of each kind.
+
+use flipper_base::error::Result;
+use flipper_core::miscompile::{Cause, CompilerIdentity, Kind, Obstacle, Searched, Unchecked};
+use flipper_programs::expressions::{Case, Pattern};
+use flipper_sass::Target;
+use serde::{Deserialize, Serialize};
+
+use super::files::{self, File, Kept};
+use super::trial::{Finding, Verdict, Wrong};
+
+/// A compiler whose errors name their places could otherwise fill the folder.
+const MOST_OBSTACLES: usize = 32;
+
+/// How far the search of one target has come. It goes on from here as if it had never stopped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    #[serde(flatten)]
+    pub searched: Searched,
+    /// The expressions to avoid, each after the program that showed it.
+    pub sightings: Vec<Sighting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// How many programs had come before that one.
+    pub after: u64,
+    pub pattern: Pattern,
+}
+
+/// What one generated program showed.
+pub struct Checked {
+    pub number: u64,
+    pub expressions: u64,
+    pub differences: Option<usize>,
+    pub result: Shown,
+}
+
+pub enum Shown {
+    Right,
+    Wrong(Box<Finding>),
+    /// With the program's PTX.
+    Unchecked(Obstacle, String),
+}
+
+pub struct Ledger<'a> {
+    pub progress: &'a mut Progress,
+    pub compiler: &'a CompilerIdentity,
+    pub target: Target,
+    pub write: &'a mut dyn FnMut(File) -> Result<()>,
+}
+
+impl Progress {
+    pub fn new(target: Target) -> Progress {
+        Progress {
+            searched: Searched::new(target),
+            sightings: Vec::new(),
+        }
+    }
+}
+
+impl Ledger<'_> {
+    /// Programs must come in their order.
+    pub fn add(&mut self, checked: Checked) -> Result<()> {
+        let searched = &mut self.progress.searched;
+        let after = searched.programs;
+        searched.programs += 1;
+        if let Some(differences) = checked.differences {
+            let agreement = searched.gpu.get_or_insert_default();
+            agreement.expressions += checked.expressions;
+            agreement.differed += differences as u64;
+            (agreement.programs).extend((differences > 0).then_some(checked.number));
+        }
+        let finding = match checked.result {
+            Shown::Unchecked(obstacle, ptx) => {
+                return self.add_unchecked(obstacle, ptx, checked.number);
+            }
+            Shown::Right => {
+                searched.right += 1;
+                searched.expressions += checked.expressions;
+                return Ok(());
+            }
+            Shown::Wrong(finding) => finding,
+        };
+        searched.wrong += 1;
+        searched.expressions += checked.expressions;
+        let place = searched
+            .kinds
+            .iter()
+            .position(|kind| kind.name == finding.kind);
+        let place = match place {
+            Some(place) => place,
+            None => self.add_wrong(&finding.kind, &finding.case, &finding.wrong)?,
+        };
+        let kind = &mut self.progress.searched.kinds[place];
+        kind.programs += 1;
+        kind.first.get_or_insert(checked.number);
+        (self.progress.sightings)
+            .extend(finding.pattern.map(|pattern| Sighting { after, pattern }));
+        Ok(())
+    }
+
+    fn add_unchecked(&mut self, mut obstacle: Obstacle, ptx: String, number: u64) -> Result<()> {
+        let groups = &mut self.progress.searched.unchecked;
+        if groups.len() >= MOST_OBSTACLES && groups.iter().all(|group| group.obstacle != obstacle) {
+            obstacle.detail = "for other reasons".into();
+        }
+        if let Some(group) = groups.iter_mut().find(|group| group.obstacle == obstacle) {
+            group.programs += 1;
+            return Ok(());
+        }
+        let path = format!("unchecked/{}/program-{number}.ptx", self.target);
+        groups.push(Unchecked {
+            obstacle,
+            programs: 1,
+            ptx: path.clone(),
+        });
+        (self.write)(File {
+            path,
+            bytes: ptx.into(),
+        })
+    }
+
+    /// Adds a baseline's kind by what came of its program this time.
+    pub fn add_kept(&mut self, kept: &Kept, verdict: Verdict) -> Result<()> {
+        let (is_present, doubt) = match verdict {
+            Verdict::Wrong(wrong) => {
+                return self
+                    .add_wrong(&kept.kind.name, &kept.case, &wrong)
+                    .map(drop);
+            }
+            Verdict::Right => (false, None),
+            Verdict::Unchecked(obstacle) => (kept.kind.is_present, Some(obstacle)),
+        };
+        let kind = Kind {
+            is_present,
+            doubt,
+            programs: 0,
+            first: None,
+            ..kept.kind.clone()
+        };
+        self.add_kind(kind, &kept.files).map(drop)
+    }
+
+    fn add_wrong(&mut self, name: &str, case: &Case, wrong: &Wrong) -> Result<usize> {
+        let kind = Kind {
+            name: name.into(),
+            folder: String::new(),
+            expected: wrong.expected.clone(),
+            found: wrong.found.clone(),
+            shown_by: wrong.shown_by,
+            is_present: true,
+            doubt: None,
+            programs: 0,
+            first: None,
+        };
+        self.add_kind(kind, &files::of(case, wrong, self.compiler, self.target)?)
+    }
+
+    /// Gives the kind its folder, and says where in the list it now is.
+    fn add_kind(&mut self, mut kind: Kind, files: &[File]) -> Result<usize> {
+        let kinds = &mut self.progress.searched.kinds;
+        // A name can be longer than a file's may be.
+        kind.folder = format!(
+            "miscompiles/{}/{}-{:.80}",
+            self.target,
+            kinds.len() + 1,
+            kind.name
+        );
+        for file in files {
+            (self.write)(File {
+                path: kind.file(&file.path),
+                bytes: file.bytes.clone(),
+            })?;
+        }
+        kinds.push(kind);
+        Ok(kinds.len() - 1)
+    }
+
+    pub fn hangs(&self) -> u64 {
+        let groups = self.progress.searched.unchecked.iter();
+        let hung = groups.filter(|group| group.obstacle.cause == Cause::Hung);
+        hung.map(|group| group.programs).sum()
+    }
+}

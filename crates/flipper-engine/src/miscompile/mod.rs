@@ -1,0 +1,13 @@
+//! Looking for a compiler's bugs with the second series of programs, in the model and on a GPU.
+
+mod compiler;
+mod files;
+mod hunt;
+mod launch;
+mod ledger;
+mod trial;
+
+pub use compiler::{Built, Compiler, Level, Session};
+pub use files::{File, Kept};
+pub use hunt::Hunt;
+pub use ledger::Progress;
