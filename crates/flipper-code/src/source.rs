@@ -48,6 +48,19 @@ fn names(path: &str) -> impl Iterator<Item = &str> {
     (path.rsplit(['/', '\\'])).filter(|name| !["", "."].contains(name))
 }
 
+/// Whether a file came with the CUDA toolkit, the system or a Python package.
+fn is_installed(path: &str) -> bool {
+    let names = Vec::from_iter(names(path));
+    (0..names.len()).any(|at| match names[at..] {
+        ["site-packages" | "dist-packages", ..] => true,
+        ["include", "usr"] | ["include", _, "targets", ..] | ["include", "..", "bin", ..] => true,
+        ["include", "cuda", ..] | ["include", _, "CUDA", ..] => true,
+        ["include", toolkit, ..] => toolkit.starts_with("cuda-1"),
+        [name, ..] => name.starts_with("__nv_"),
+        [] => false,
+    })
+}
+
 /// Such as `hash.cu:42`, without the folders.
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -59,6 +72,18 @@ impl fmt::Display for Frame {
 impl Source {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Its frames in the user's own source, innermost first. The kernel's file always is that.
+    pub fn own_frames(&self) -> impl Iterator<Item = &Frame> {
+        let kernel = self.0.last().map(|frame| &frame.file);
+        (self.0.iter())
+            .filter(move |frame| Some(&frame.file) == kernel || !is_installed(&frame.file))
+    }
+
+    /// The innermost of those.
+    pub fn own(&self) -> Option<&Frame> {
+        self.own_frames().next()
     }
 
     /// Its text, without the middle of a long chain.
@@ -182,6 +207,31 @@ impl FromStr for LineChoice {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_users_own_line_is_the_innermost_outside_what_is_installed() {
+        for (inner, is_own) in [
+            ("/work/include/lock.h", true),
+            ("/work/cuda/lock.h", true),
+            (
+                "/usr/local/cuda/bin/../targets/x86_64-linux/include/cub/sort.cuh",
+                false,
+            ),
+            ("/usr/local/cuda-13.0/include/sm_30_intrinsics.hpp", false),
+            ("/usr/include/c++/13/cmath", false),
+            (
+                "/venv/lib/python3.12/site-packages/triton/language/standard.py",
+                false,
+            ),
+        ] {
+            let frame = |file: &str, line| Frame {
+                file: file.into(),
+                line,
+            };
+            let source = Source(vec![frame(inner, 1), frame("/work/k.cu", 2)]);
+            assert_eq!(source.own().unwrap().line == 1, is_own, "{inner}");
+        }
+    }
 
     #[test]
     fn a_line_is_chosen_in_any_frame() {

@@ -21,6 +21,8 @@ const FRAME_SIZE: u8 = 0x11;
 const MIN_STACK_SIZE: u8 = 0x12;
 const PARAM: u8 = 0x17;
 const PARAM_BYTES: u8 = 0x19;
+const WARP_SYNC_OFFSETS: u8 = 0x28;
+const WARP_SYNC_MASKS: u8 = 0x29;
 const REGISTER_COUNT: u8 = 0x2f;
 const INDIRECT_BRANCHES: u8 = 0x34;
 const CLUSTER: u8 = 0x3d;
@@ -34,6 +36,15 @@ pub struct Param {
     pub offset: u32,
     /// Its size in bytes.
     pub size: u32,
+}
+
+/// An instruction that stands for a `__syncwarp()`, a vote or a shuffle of the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WarpSync {
+    /// Where it is. A `__syncwarp()` that needs no code leaves a NOP there.
+    pub offset: Offset,
+    /// The register that holds its mask, unless that is of all lanes or is kept elsewhere.
+    pub mask_register: Option<u8>,
 }
 
 /// An entry point of a cubin.
@@ -71,6 +82,8 @@ pub struct Kernel<'a> {
     pub registers: u32,
     /// Each indirect branch, with the places that it can go to.
     pub indirect_branches: Vec<(Offset, Vec<Offset>)>,
+    /// The source's warp syncs, as the compiler lists them for debuggers.
+    pub warp_syncs: Vec<WarpSync>,
     /// What the linker or loader writes into `code`, by offset.
     pub relocations: Vec<Relocation<'a>>,
     /// The file offset of the low byte of each record of the register count.
@@ -152,6 +165,7 @@ impl Kernel<'_> {
     /// Reads the kernel's own `.nv.info.NAME`.
     fn read_attributes(&mut self, records: &[Record<'_>]) -> Result<(), Error> {
         let mut params = Vec::new();
+        let (mut sync_offsets, mut sync_masks) = (Vec::new(), Vec::new());
         for record in records {
             match record.attribute {
                 PARAM | LARGE_PARAM => {
@@ -169,9 +183,17 @@ impl Kernel<'_> {
                 CLUSTER => self.cluster = Some(record.dimensions()?),
                 EXPLICIT_CLUSTER => self.explicit_cluster = true,
                 INDIRECT_BRANCHES => self.indirect_branches.extend(indirect_branches(record)?),
+                WARP_SYNC_OFFSETS => sync_offsets.extend(words(record)),
+                WARP_SYNC_MASKS => sync_masks.extend(words(record)),
                 _ => {}
             }
         }
+        let mut masks = sync_masks.into_iter();
+        let sync = |offset| WarpSync {
+            offset: Offset(offset),
+            mask_register: masks.next().and_then(register),
+        };
+        self.warp_syncs = sync_offsets.into_iter().map(sync).collect();
         params.sort_by_key(|&(ordinal, _)| ordinal);
         for (expected, (ordinal, param)) in params.into_iter().enumerate() {
             if usize::from(ordinal) != expected || param.offset + param.size > self.param_bytes {
@@ -221,6 +243,17 @@ impl Code<'_> {
             .filter(|record| record.attribute == INDIRECT_BRANCHES);
         tables.flat_map(indirect_branches).flatten().collect()
     }
+}
+
+fn words<'a>(record: &Record<'a>) -> impl Iterator<Item = u32> + use<'a> {
+    let (words, _) = record.value.as_chunks();
+    words.iter().copied().map(u32::from_le_bytes)
+}
+
+/// The number of an ordinary register, from the form in which debuggers are given it.
+fn register(id: u32) -> Option<u8> {
+    const FIRST: u32 = 0x0500_0000;
+    u8::try_from(id.checked_sub(FIRST)?).ok()
 }
 
 /// Each branch is its offset, an unused word, a count and that many targets.

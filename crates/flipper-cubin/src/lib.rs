@@ -26,7 +26,7 @@ pub use container::{Container, Image, MAX_FILE_BYTES};
 pub use cubin::Cubin;
 pub use entry::{Entry, Kind};
 pub use error::Error;
-pub use kernel::{Kernel, Param};
+pub use kernel::{Kernel, Param, WarpSync};
 pub use lines::Lines;
 pub use section::{Code, Data, Relocation, Symbol};
 pub use splice::{Fate, Splice};

@@ -1,12 +1,12 @@
 //! A block: its warps, its shared memory and its barriers.
 
-use crate::conflicts::Ledger;
 use crate::copies::Copies;
 use crate::driver::{self, LaunchBank, SPARE_STACK};
-use crate::lanes::EVERY_LANE;
+use crate::lanes::{self, EVERY_LANE};
 use crate::launch::{coordinates, volume};
 use crate::lower::{Approximation, Context};
 use crate::overlay::Global;
+use crate::races::{BlockWatch, Detector, Watch};
 use crate::spaces::{Activity, Spaces};
 use crate::warp::{Pause, Record, Warp};
 use crate::{End, Launch, Options, Program};
@@ -24,8 +24,8 @@ pub(crate) struct Device<'a> {
     pub activity: Activity,
     pub approximation: Approximation,
     pub record: Record,
-    /// Only in a search for conflicts.
-    pub ledger: Option<Ledger>,
+    /// Only in a search for races.
+    pub detector: Option<Detector>,
 }
 
 /// How BAR.RED combines votes.
@@ -75,16 +75,17 @@ pub(crate) struct BlockState {
 }
 
 pub(crate) struct Block {
-    index: u64,
+    pub index: u64,
     pub state: BlockState,
     shared: Vec<u8>,
     copies: Copies,
     /// Each warp's local memory and clock.
     private: Vec<(Vec<u8>, u64)>,
+    watch: Option<BlockWatch>,
 }
 
 impl Block {
-    pub fn new(device: &Device<'_>, index: u64) -> Block {
+    pub fn new(device: &mut Device<'_>, index: u64) -> Block {
         let threads = volume(device.launch.block) as u32;
         let warps: Vec<_> = (0..threads)
             .step_by(32)
@@ -96,6 +97,7 @@ impl Block {
             shared: poisoned(driver::shared_bytes(device.program, device.launch) as usize),
             copies: Copies::default(),
             private: vec![(Vec::new(), 0); warps.len()],
+            watch: (device.detector.as_mut()).map(|detector| detector.begin_block(warps.len())),
             state: BlockState {
                 barriers: [None; 16],
                 warps,
@@ -132,9 +134,7 @@ impl Block {
             .options
             .trace
             .map(|(block, warp)| (block.into(), warp as usize));
-        if let Some(ledger) = &mut device.ledger {
-            ledger.begin_turn(self.index, number);
-        }
+        let watch = device.detector.as_mut().zip(self.watch.as_mut());
         let mut context = Context {
             program: device.program,
             options: device.options,
@@ -154,7 +154,7 @@ impl Block {
                 launch_bank: &device.launch_bank,
                 banks: &device.program.banks,
                 activity: &mut device.activity,
-                ledger: device.ledger.as_mut(),
+                watch: watch.map(|(detector, block)| Watch::new(detector, block, number)),
             },
         };
         let warp = &mut self.state.warps[number];
@@ -170,12 +170,15 @@ impl Block {
             let barrier = &mut self.state.barriers[usize::from(arrival.barrier)];
             let (warps, earlier) = barrier.unzip();
             *barrier = Some((warps.unwrap_or(0) + 1, arrival.merge(earlier)?));
+            if let Some(watch) = &mut self.watch {
+                watch.arrive(number, arrival.barrier, !warp.groups.live);
+            }
         }
-        self.open_barriers(&mut device.record, &mut device.ledger);
+        self.open_barriers(&mut device.record);
         Ok(())
     }
 
-    fn open_barriers(&mut self, record: &mut Record, ledger: &mut Option<Ledger>) {
+    fn open_barriers(&mut self, record: &mut Record) {
         let live = self.live_warps();
         let is_complete = |(warps, all): &mut (u32, Arrival)| match all.expected {
             0 => *warps >= live,
@@ -185,7 +188,16 @@ impl Block {
             let Some((_, all)) = barrier.take_if(is_complete) else {
                 continue;
             };
-            ledger.iter_mut().for_each(Ledger::forget);
+            if let Some(watch) = &mut self.watch {
+                let those = |test: &dyn Fn(&Warp) -> bool| {
+                    lanes::such_that(|number| self.state.warps.get(number).is_some_and(test))
+                };
+                let waiting = those(&|warp| {
+                    warp.counted && warp.arrival.is_some_and(|own| own.barrier == all.barrier)
+                });
+                let exited = those(&|warp| warp.groups.live == 0 && all.expected == 0);
+                watch.open(all.barrier, waiting, exited);
+            }
             for warp in self.state.warps.iter_mut().filter(|warp| warp.counted) {
                 if warp
                     .arrival

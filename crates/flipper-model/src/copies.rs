@@ -15,6 +15,9 @@ const IN_FLIGHT: usize = 1024;
 
 /// What an instruction leaves to be done later, for some lanes.
 pub(crate) struct Deferred {
+    /// Who issued it, and its number in a search for races.
+    pub warp: usize,
+    pub number: u32,
     pub lanes: u32,
     /// Each lane's place in shared memory.
     pub addresses: [u32; 32],
@@ -106,13 +109,23 @@ fn land(queue: &mut VecDeque<Entry>, count: usize, spaces: &mut Spaces<'_>) -> R
 
 impl Deferred {
     pub fn land(&self, spaces: &mut Spaces<'_>) -> Result<(), End> {
+        if let Some(watch) = &mut spaces.watch {
+            watch.land_copy(self.warp, self.number);
+        }
         for lane in lanes::each(self.lanes) {
             let at = self.addresses[lane].into();
             match &self.effect {
                 Effect::Copy(bytes, data) => {
-                    _ = spaces.update(Space::Shared, lane, at, *bytes, |_| data[lane])?
+                    let new = |_| data[lane];
+                    spaces
+                        .unwatched(|spaces| spaces.update(Space::Shared, lane, at, *bytes, new))?;
                 }
-                Effect::Signal(change) => _ = change.apply(spaces, lane, at)?,
+                Effect::Signal(change) => {
+                    let old = spaces.unwatched(|spaces| change.apply(spaces, lane, at))?;
+                    if let Some(watch) = &mut spaces.watch {
+                        watch.signal_mbarrier(self.warp, at, change.ends_phase(old));
+                    }
+                }
             }
         }
         Ok(())

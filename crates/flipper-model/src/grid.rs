@@ -1,15 +1,16 @@
 //! A whole launch: the order of its blocks, and the proof that one never ends.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use flipper_sass::Offset;
 
 use crate::block::{Block, BlockState, Device};
-use crate::conflicts::{Conflict, Ledger};
 use crate::driver::{self, LaunchBank};
 use crate::float::Rounding;
 use crate::launch::volume;
 use crate::lower::Approximation;
+use crate::races::{Detector, Races, Search};
 use crate::spaces::Activity;
 use crate::warp::Record;
 use crate::{Coverage, End, Launch, Memory, Options, Overlay, Program, Run};
@@ -23,24 +24,13 @@ const WATCHED_STEPS: u64 = 1 << 18;
 
 /// Runs one launch. The same arguments always give the same result.
 pub fn run(program: &Program, launch: &Launch, memory: &mut Memory, options: &Options) -> Run {
-    run_with_lapses(program, launch, memory, options).0
-}
-
-/// As [`run`], and also where a convergence barrier did not hold its lanes together: each BSYNC
-/// that opened before all of them had come, and each BREAK that released any.
-pub fn run_with_lapses(
-    program: &Program,
-    launch: &Launch,
-    memory: &mut Memory,
-    options: &Options,
-) -> (Run, BTreeSet<Offset>) {
     program.map_globals(memory);
     let rehearsal = Rehearsal::new(program, launch, *options);
     let mut overlay = memory.overlay();
     let mut first = rehearsal.run(&mut overlay);
     first.run.approximate = rehearsal.is_approximate(&first, || memory.overlay());
     memory.commit(overlay.into_written());
-    (first.run, first.lapses)
+    first.run
 }
 
 /// A launch over an [`Overlay`], which can be of some blocks only, and can be followed and stopped.
@@ -54,8 +44,10 @@ pub struct Rehearsal<'a> {
     pub blocks: Option<&'a [u64]>,
     /// Is told now and then how many blocks have ended. `false` ends the run as out of budget.
     pub watch: &'a (dyn Fn(u64) -> bool + Sync),
-    /// Whether to look for [`Conflict`]s, which takes several times as long.
-    pub finds_conflicts: bool,
+    /// To look for races, which takes several times as long.
+    pub search: Option<Search<'a>>,
+    /// Whether to note each block's path.
+    pub notes_paths: bool,
 }
 
 /// What a [`Rehearsal`] found.
@@ -64,14 +56,29 @@ pub struct Rehearsal<'a> {
 pub struct Rehearsed {
     /// Whether it is `approximate` leaves out what only [`Rehearsal::is_approximate`] can tell.
     pub run: Run,
-    /// As from [`run_with_lapses`].
+    /// Where a convergence barrier did not hold its lanes together: each BSYNC that opened before
+    /// all of them had come, and each BREAK that released any.
     pub lapses: BTreeSet<Offset>,
-    /// Empty unless they were looked for.
-    pub conflicts: BTreeSet<Conflict>,
+    /// `None` unless they were looked for, and all the memory that was touched could be followed.
+    pub races: Option<Races>,
+    /// Empty unless they were noted.
+    pub paths: Vec<BlockPath>,
     /// How many blocks ended.
     pub blocks: u64,
     /// A hash of memory, if a reciprocal was rounded and nothing else was approximated.
     digest: Option<u64>,
+}
+
+/// What one block did, so that blocks that did the same can stand for each other.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct BlockPath {
+    /// Its number in the grid.
+    pub block: u64,
+    /// A hash of the instructions that it ran, about how often, and where its warps were split.
+    pub instructions: u64,
+    /// A hash of the addresses that it touched in shared memory.
+    pub addresses: u64,
 }
 
 impl<'a> Rehearsal<'a> {
@@ -83,7 +90,8 @@ impl<'a> Rehearsal<'a> {
             options,
             blocks: None,
             watch: &|_| true,
-            finds_conflicts: false,
+            search: None,
+            notes_paths: false,
         }
     }
 
@@ -97,7 +105,12 @@ impl<'a> Rehearsal<'a> {
     pub fn is_approximate<'m>(&self, first: &Rehearsed, fresh: impl Fn() -> Overlay<'m>) -> bool {
         // Divisions and square roots correct the hardware's estimate. If that is all that it was
         // used for, the estimate's two possible roundings leave the same memory.
-        let differs = |rounding| attempt(self, &mut fresh(), rounding).digest != first.digest;
+        let plain = Rehearsal {
+            search: None,
+            notes_paths: false,
+            ..*self
+        };
+        let differs = |rounding| attempt(&plain, &mut fresh(), rounding).digest != first.digest;
         first.run.approximate
             || first.digest.is_some() && [Rounding::Down, Rounding::Up].into_iter().any(differs)
     }
@@ -117,7 +130,7 @@ fn attempt(rehearsal: &Rehearsal<'_>, memory: &mut Overlay<'_>, rounding: Roundi
             rounded: false,
             inexact: false,
         },
-        ledger: rehearsal.finds_conflicts.then(Ledger::default),
+        detector: (rehearsal.search).map(|search| Detector::new(program, search)),
         record: Record {
             steps: 0,
             coverage: vec![Coverage::default(); program.ops.len()],
@@ -129,6 +142,7 @@ fn attempt(rehearsal: &Rehearsal<'_>, memory: &mut Overlay<'_>, rounding: Roundi
         watch: rehearsal.watch,
         blocks: 0,
         due: WATCHED_STEPS,
+        paths: rehearsal.notes_paths.then(Vec::new),
     };
     let ended = run_grid(&mut device, rehearsal.blocks, &mut progress);
     let used = device.approximation;
@@ -147,7 +161,8 @@ fn attempt(rehearsal: &Rehearsal<'_>, memory: &mut Overlay<'_>, rounding: Roundi
     Rehearsed {
         run,
         lapses: lapses.collect(),
-        conflicts: device.ledger.unwrap_or_default().conflicts,
+        races: device.detector.and_then(Detector::finish),
+        paths: progress.paths.unwrap_or_default(),
         blocks: progress.blocks,
         digest: (used.rounded && !used.inexact).then(|| memory.digest()),
     }
@@ -158,6 +173,7 @@ struct Progress<'a> {
     blocks: u64,
     /// The step from which the watch is next told.
     due: u64,
+    paths: Option<Vec<BlockPath>>,
 }
 
 impl Progress<'_> {
@@ -201,10 +217,33 @@ fn run_grid(
                 Some((block, _)) => block,
             },
         };
-        match run_block(&mut block, device, progress)? {
+        let before = progress.paths.is_some().then(|| counts(device));
+        let has_finished = run_block(&mut block, device, progress)?;
+        if let Some((paths, before)) = progress.paths.as_mut().zip(before) {
+            paths.push(path_since(&before, &block, device));
+        }
+        match has_finished {
             true => progress.blocks += 1,
             false => spinning.push_back((block, device.activity.changes)),
         }
+    }
+}
+
+/// For each instruction, how often it has been enabled, and how often in a split warp.
+fn counts(device: &Device<'_>) -> Vec<[u64; 2]> {
+    let coverage = device.record.coverage.iter();
+    coverage.map(|seen| [seen.enabled, seen.split]).collect()
+}
+
+fn path_since(before: &[[u64; 2]], block: &Block, device: &mut Device<'_>) -> BlockPath {
+    let mut hasher = DefaultHasher::new();
+    for ([enabled, split], before) in counts(device).into_iter().zip(before) {
+        ((enabled - before[0]).checked_ilog2(), split > before[1]).hash(&mut hasher);
+    }
+    BlockPath {
+        block: block.index,
+        instructions: hasher.finish(),
+        addresses: std::mem::take(&mut device.activity.shared_addresses),
     }
 }
 
@@ -240,7 +279,7 @@ fn run_block(
             && activity.changes == device.activity.changes
             && *state == block.state
         {
-            return match *activity == device.activity {
+            return match activity.global_accesses == device.activity.global_accesses {
                 true => Err(runaway(block, device)),
                 false => Ok(false),
             };

@@ -5,7 +5,6 @@
 //! act alike, unless the program is given a [`Meaning`].
 
 mod block;
-mod conflicts;
 mod copies;
 mod driver;
 mod float;
@@ -23,15 +22,15 @@ mod outcome;
 mod overlay;
 mod program;
 mod proof;
+mod races;
 mod registers;
 mod schedule;
 mod spaces;
 mod tensor;
 mod warp;
 
-pub use conflicts::Conflict;
 pub use driver::MODULE_GLOBALS;
-pub use grid::{Rehearsal, Rehearsed, run, run_with_lapses};
+pub use grid::{BlockPath, Rehearsal, Rehearsed, run};
 pub use launch::{Launch, Options};
 pub use meaning::{Hypothesis, Meaning, UnknownMeaning};
 pub use memory::Memory;
@@ -39,4 +38,6 @@ pub use outcome::{Coverage, End, Run, Step};
 pub use overlay::{Contents, Overlay, Uses};
 pub use program::Program;
 pub use proof::{Proof, Skeleton};
+pub use races::{Between, Race, Races, Search};
+pub use registers::lacks_register;
 pub use schedule::Schedule;

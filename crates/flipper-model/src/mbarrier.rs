@@ -36,6 +36,11 @@ impl Change {
         Ok(old)
     }
 
+    /// Whether it ends a phase of an mbarrier with these bits.
+    pub fn ends_phase(self, old: u64) -> bool {
+        self.after(old).is_some_and(|new| (old ^ new) & PHASE != 0)
+    }
+
     fn after(self, old: u64) -> Option<u64> {
         let count = |start: u32| (old >> start).wrapping_neg() & COUNT_MASK;
         let arrivals = u64::from(self.arrivals);

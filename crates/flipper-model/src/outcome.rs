@@ -76,6 +76,10 @@ pub struct Coverage {
     pub split: u64,
     /// How often separate groups of lanes became one here.
     pub joined: u64,
+    /// How often a branch here sent its lanes different ways.
+    pub diverged: u64,
+    /// How often lanes had to wait for others at this BSYNC.
+    pub waited: u64,
     /// The sum over all issues of the number of active lanes.
     pub lanes: u64,
     /// The first [`Coverage::MAX_MASKS`] distinct masks of active lanes.

@@ -157,6 +157,21 @@ impl<'a> Overlay<'a> {
         own.flat_map(|(_, pages)| pages.ranges().map(|it| (it.start, &pages.bytes[it])))
     }
 
+    /// The addresses of all the pages that may have changed, in order.
+    pub fn written(&self) -> Vec<Range<u64>> {
+        let mut all: Vec<Range<u64>> = Vec::new();
+        for (base, pages) in self.bases.iter().zip(&self.copies) {
+            for page in pages.ranges() {
+                let [start, end] = [page.start, page.end].map(|at| base.address + at as u64);
+                match all.last_mut() {
+                    Some(last) if last.end == start => last.end = end,
+                    _ => all.push(start..end),
+                }
+            }
+        }
+        all
+    }
+
     /// Starts to note which bytes of the buffers that are mapped get read and written.
     pub fn note_uses(&mut self) {
         for (base, pages) in self.bases.iter().zip(&mut self.copies) {

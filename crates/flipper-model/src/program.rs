@@ -1,6 +1,8 @@
 //! A kernel made ready to run.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use flipper_cubin::{Cubin, Kernel};
 use flipper_sass::{Class, Offset, Table, Word, op};
@@ -9,7 +11,9 @@ use crate::groups::Absence;
 use crate::launch::volume;
 use crate::link::{Image, Layout};
 use crate::lower::{Action, Control, Op, lower};
-use crate::registers::Allocation;
+use crate::proof::Step;
+use crate::races::{self, Decoded, Manner};
+use crate::registers::{Allocation, Input, Row, Source};
 use crate::{Hypothesis, Meaning, Memory};
 
 /// The most bytes of `__device__` variables in one section.
@@ -36,6 +40,10 @@ pub struct Program {
     /// The kernel's, and then that of the functions that it can call.
     code: Vec<u8>,
     pub(crate) layout: Layout,
+    /// Each `__syncwarp()` that compiled to a NOP, by index, with its mask.
+    pub(crate) free_syncs: BTreeMap<u32, Input>,
+    /// Once races are looked for.
+    manners: OnceLock<Arc<[Manner]>>,
 }
 
 /// A section of `__device__` variables.
@@ -65,6 +73,8 @@ impl Program {
             table: Table::for_target(cubin.target()),
             code: Vec::new(),
             layout: Layout::default(),
+            free_syncs: BTreeMap::new(),
+            manners: OnceLock::new(),
         };
         let mut image = Image::new(kernel);
         program.obstacle = program.load(&mut image, cubin, kernel).err();
@@ -89,7 +99,52 @@ impl Program {
         for (index, end) in image.endings {
             program.ops[index] = Op::ending(end);
         }
+        for sync in &kernel.warp_syncs {
+            let word = Word::at(kernel.code, sync.offset);
+            let instruction = word.and_then(|word| program.decode(word, sync.offset).ok());
+            if instruction.is_some_and(|instruction| instruction.name == "NOP") {
+                let mask = program.mask_in(sync.mask_register);
+                program.free_syncs.insert(sync.offset.index() as u32, mask);
+            }
+        }
         program
+    }
+
+    /// The lanes that a register names, or all of them.
+    fn mask_in(&mut self, index: Option<u8>) -> Input {
+        let register = op::Register {
+            index,
+            uniform: false,
+        };
+        let row = index.and_then(|_| self.allocation.row(register, 0, Row::ZERO));
+        let all = Input::constant(u32::MAX.into());
+        Input {
+            low: row.map_or(all.low, Source::Row),
+            ..all
+        }
+    }
+
+    /// Each `__syncwarp()` that compiled to a NOP, as the compiler knew the warp to be together.
+    pub fn free_syncs(&self) -> impl Iterator<Item = Offset> {
+        (self.free_syncs.keys()).map(|&index| Offset::of_index(index as usize))
+    }
+
+    /// The block barriers that count threads in: each BAR.ARV, and each BAR with a number of threads.
+    pub fn counted_barriers(&self) -> impl Iterator<Item = Offset> {
+        let is_counted = |op: &Op| matches!(&op.action, Action::Control(Control::BlockBarrier(bar), _) if bar.is_counted);
+        let all = self.ops.iter().enumerate();
+        all.filter_map(move |(index, op)| is_counted(op).then_some(Offset::of_index(index)))
+    }
+
+    pub(crate) fn manners(&self) -> Arc<[Manner]> {
+        let decode = |(offset, word)| {
+            Some(Decoded {
+                instruction: self.decode(word, offset).ok()?,
+                step: Step::new(&self.table?, word, offset)?,
+            })
+        };
+        let all = || races::manners(&Vec::from_iter(Word::all(&self.code).map(decode))).into();
+        self.manners.get_or_init(all).clone()
     }
 
     /// Makes later runs suppose that the barrier classes have this meaning, or none.

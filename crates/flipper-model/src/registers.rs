@@ -3,9 +3,34 @@
 //! A uniform register is stored like any other, with the same value in every lane. One
 //! implementation of each operation therefore serves both datapaths.
 
-use flipper_sass::op::{Predicate, Register};
+use flipper_sass::op::{self, Predicate, Register};
+use flipper_sass::{Offset, Table, Word};
 
 use crate::lanes::{self, EVERY_LANE, Lanes};
+use crate::lower;
+use crate::proof::Slots;
+
+/// The last registers of a kernel's count are the hardware's own.
+const RESERVED: u32 = 2;
+/// Every chip has so many uniform registers.
+const UNIFORM: u32 = 63;
+
+/// Whether an edit makes an instruction name a register that a kernel with this count may not have.
+pub fn lacks_register(table: &Table, count: u32, at: Offset, [before, after]: [Word; 2]) -> bool {
+    let named = |word| {
+        let instruction = op::decode(table, word, at).ok();
+        let lowered = instruction.and_then(|instruction| lower::footprint(&instruction, at));
+        lowered.map_or(Slots::default(), |(_, named)| {
+            named.reads.with(named.writes)
+        })
+    };
+    let mut beyond = Slots::default();
+    for (first, uniform) in [(count.saturating_sub(RESERVED), false), (UNIFORM, true)] {
+        let index = u8::try_from(first).ok();
+        beyond.add_registers(Register { index, uniform }, 256);
+    }
+    count > 0 && named(after).without(named(before)).meets(beyond)
+}
 
 /// A place in the register file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,10 +49,9 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    /// Hardware hands out registers in eights.
     pub fn new(registers: u32) -> Allocation {
         let registers = match registers {
-            1..=248 => registers.next_multiple_of(8) as u16,
+            1..=254 => registers as u16,
             _ => 255,
         };
         Allocation {

@@ -81,6 +81,12 @@ impl Schedule {
             ..HOPPER
         },
     ];
+
+    /// Whether races are looked for under it. Two opposite orders find what a race's own outcome
+    /// could hide, and copies must land late to be in flight at all.
+    pub fn suits_a_search(self) -> bool {
+        self.late_copies
+    }
 }
 
 impl Default for Schedule {

@@ -1,11 +1,11 @@
 //! The address spaces as one warp sees them.
 
 use crate::End;
-use crate::conflicts::Ledger;
 use crate::driver::{
     BANK_SHIFT, CONSTANT_WINDOW, LOCAL_WINDOW, LaunchBank, SHARED_WINDOW, STACK_TOP,
 };
 use crate::overlay::Global;
+use crate::races::{Access, Effect, Watch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Space {
@@ -36,12 +36,14 @@ impl Space {
 }
 
 /// Counts what a comparison of registers would miss in deciding that a loop never ends.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Activity {
     /// Stores that changed a byte, and readings of the clock.
     pub changes: u64,
     /// Accesses to global memory, through which another block could end the loop.
     pub global_accesses: u64,
+    /// A hash of the addresses touched in shared memory, for [`crate::BlockPath`].
+    pub shared_addresses: u64,
 }
 
 pub(crate) struct Spaces<'a> {
@@ -53,7 +55,8 @@ pub(crate) struct Spaces<'a> {
     pub launch_bank: &'a LaunchBank,
     pub banks: &'a [Vec<u8>],
     pub activity: &'a mut Activity,
-    pub ledger: Option<&'a mut Ledger>,
+    /// Only in a search for races.
+    pub watch: Option<Watch<'a>>,
 }
 
 impl Spaces<'_> {
@@ -61,9 +64,7 @@ impl Spaces<'_> {
     #[inline]
     pub fn load(&mut self, space: Space, lane: usize, at: u64, size: usize) -> Result<u128, End> {
         let (space, at) = space.resolve(at);
-        if let Some(ledger) = &mut self.ledger {
-            ledger.note(space, at, size, false);
-        }
+        self.note(space, lane, at, size, Effect::Read);
         let bytes = match space {
             Space::Constant(0) if !self.launch_bank.knows(at as usize, size) => {
                 return Err(End::Unmodelled(format!(
@@ -96,9 +97,6 @@ impl Spaces<'_> {
         change: impl FnOnce(u128) -> u128,
     ) -> Result<u128, End> {
         let (space, at) = space.resolve(at);
-        if let Some(ledger) = &mut self.ledger {
-            ledger.note(space, at, size, true);
-        }
         let Some(bytes) = self.range(space, lane, at, size) else {
             return Err(self.fault("writes", space, lane, at, size));
         };
@@ -108,8 +106,34 @@ impl Spaces<'_> {
             4 => bytes.copy_from_slice(&new[..4]),
             _ => bytes.copy_from_slice(&new[..size]),
         }
-        self.activity.changes += u64::from(number(bytes) != old);
+        let new = number(bytes);
+        self.activity.changes += u64::from(new != old);
+        self.note(space, lane, at, size, Effect::Write { old, new });
         Ok(old)
+    }
+
+    /// Tells a search for races of an access. One that is misaligned ends the run.
+    #[inline]
+    pub fn note(&mut self, space: Space, lane: usize, at: u64, size: usize, effect: Effect) {
+        if let Some(watch) = &mut self.watch
+            && is_aligned(at, size)
+        {
+            watch.note(Access {
+                space,
+                lane,
+                at,
+                size,
+                effect,
+            });
+        }
+    }
+
+    /// Makes accesses that a search for races is not told of.
+    pub fn unwatched<T>(&mut self, accesses: impl FnOnce(&mut Self) -> T) -> T {
+        let watch = self.watch.take();
+        let result = accesses(self);
+        self.watch = watch;
+        result
     }
 
     fn bank(&self, number: u8) -> &[u8] {
@@ -127,7 +151,11 @@ impl Spaces<'_> {
                 self.activity.global_accesses += 1;
                 return self.global.range(at, size);
             }
-            Space::Shared => self.shared.get_mut(at as usize..)?,
+            Space::Shared => {
+                let trail = &mut self.activity.shared_addresses;
+                *trail = trail.wrapping_mul(31).wrapping_add(at);
+                self.shared.get_mut(at as usize..)?
+            }
             Space::Local => {
                 self.local.resize(32 * self.stack_bytes, 0);
                 let stack = &mut self.local[lane * self.stack_bytes..][..self.stack_bytes];

@@ -116,6 +116,7 @@ impl Warp {
                     if target <= pc {
                         jumps = if context.is_waiting { 0 } else { jumps - 1 };
                     }
+                    record.coverage[pc as usize].diverged += u64::from(taken != active);
                     let (mut first, mut second) = ((pc + 1, active & !taken), (target, taken));
                     if schedule.first.is_taken(taken, active & !taken) {
                         (first, second) = (second, first);
@@ -124,7 +125,11 @@ impl Warp {
                     self.groups.park(second.0, second.1, State::Ready);
                 }
                 Next::Stopped => {
-                    jumps -= u32::from(matches!(control, Control::Jump { .. }));
+                    let is_jump = matches!(control, Control::Jump { .. });
+                    let seen = &mut record.coverage[pc as usize];
+                    seen.diverged += u64::from(is_jump);
+                    seen.waited += u64::from(matches!(control, Control::Join(..)));
+                    jumps -= u32::from(is_jump);
                     self.active &= !enabled;
                     self.pc += u32::from(self.active != 0);
                 }
@@ -162,8 +167,11 @@ impl Warp {
                     lanes: active,
                 });
             }
-            if let Some(ledger) = &mut context.spaces.ledger {
-                ledger.pc = self.pc;
+            if let Some(watch) = &mut context.spaces.watch {
+                watch.issue(self.pc, active, enabled, self.groups.live);
+                if let Some(mask) = program.free_syncs.get(&self.pc) {
+                    watch.pass_free_sync(self.registers.read(mask).words(), self.groups.live);
+                }
             }
             match &op.action {
                 Action::Control(..) => return Ok(Some(op)),
@@ -236,6 +244,9 @@ impl Warp {
                 }
                 let masks = self.registers.read(mask).words();
                 for (mask, part) in lanes::partition(masks, enabled) {
+                    if let Some(watch) = &mut context.spaces.watch {
+                        watch.wait_at_sync(part, mask);
+                    }
                     if part == self.active && mask & groups.live & !part == 0 {
                         return Ok(Next::Continue);
                     }
@@ -269,6 +280,9 @@ impl Warp {
             }
             Control::BlockBarrier(bar) => {
                 let arrival = bar.arrival(&self.registers, enabled)?;
+                if let Some(watch) = &mut context.spaces.watch {
+                    watch.wait_at_barrier();
+                }
                 if !bar.waits {
                     return Ok(Next::Arrived(arrival));
                 }

@@ -87,6 +87,11 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
     {
         (verdict, reason) = (Verdict::Unmodelled, (*why).into());
     }
+    if let Some(conflict) = &prediction.conflict
+        && verdict == Verdict::PredictedSame
+    {
+        reason += &format!(", but it has a race: {conflict}");
+    }
     if let Some(danger) = hazard(prediction).filter(|_| verdict == Verdict::Unmodelled) {
         reason += &format!(", but {danger}");
     }
@@ -103,36 +108,47 @@ pub fn unsearched(mutant: &Mutant, prediction: &Prediction) -> Option<String> {
     match prediction.sampled {
         _ if mutant.keeps_paths() => None,
         Some(sampled) => Some(format!("the model looked for a race only in {sampled}")),
-        None if prediction.proven && !safety::finished(prediction) => {
+        None if (prediction.proven || prediction.cannot_hang) && !safety::finished(prediction) => {
             Some("the model could not look for a race".into())
         }
         None => None,
     }
 }
 
-/// What the model found under some schedule that a mutant which matched on the GPU must answer for,
-/// and whether that is a race.
-pub fn warning(prediction: &Prediction) -> Option<(String, bool)> {
-    let part = prediction.sampled.map(|it| format!(", on {it}"));
+/// What the model holds against a mutant, even if it matched on the GPU.
+pub struct Warning {
+    pub words: String,
+    pub is_race: bool,
+}
+
+pub fn warning(prediction: &Prediction) -> Option<Warning> {
+    let part = prediction.sampled.map(|sampled| format!(", on {sampled}"));
     let part = part.unwrap_or_default();
-    if let Some(conflict) = &prediction.conflict {
-        let words =
-            format!("the mutant has a race, though it changed no result: in the model {conflict}");
-        return Some((words, true));
-    }
-    prediction.runs.iter().find_map(|run| {
+    let shown = prediction.runs.iter().find_map(|run| {
         let schedule = &run.schedule;
         let (_, verdict, how) = outcome(run);
-        let is_race = verdict == Verdict::PredictedEffect;
         let found = match verdict {
             Verdict::PredictedEffect => "the mutant has a race",
             Verdict::PredictedHang => "the mutant can hang",
             Verdict::PredictedFault => "the mutant can fault",
             _ => return None,
         };
-        Some((
-            format!("{found}: in the model{part}, under schedule `{schedule}`, {how}"),
-            is_race,
-        ))
+        let cause = (prediction.conflict.as_ref()).map(|conflict| format!(", as {conflict}"));
+        let cause = cause.unwrap_or_default();
+        Some(Warning {
+            words: format!(
+                "{found}: in the model{part}, under schedule `{schedule}`, {how}{cause}"
+            ),
+            is_race: verdict == Verdict::PredictedEffect,
+        })
+    });
+    shown.or_else(|| {
+        let conflict = prediction.conflict.as_ref()?;
+        Some(Warning {
+            words: format!(
+                "the mutant has a race, though it changed no result: in the model {conflict}"
+            ),
+            is_race: true,
+        })
     })
 }

@@ -298,15 +298,27 @@ pub struct Prediction {
     /// For an exposed change of class, each meaning under which it might not finish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hazards: Vec<Hazard>,
-    /// Where a block barrier that is off leaves a race that changed no result, in words.
+    /// A race that the mutant has and its original lacks, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conflict: Option<String>,
+    /// Whether the happens-before analysis followed the runs to their end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub searched: bool,
+    /// A barrier that counts threads, which a warp reached split in the mutant and not in the original.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split_barrier: Option<u32>,
+    /// For an original whose syncs are switched off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub analysis: Option<super::races::Analysis>,
     /// If the runs were of some blocks only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampled: Option<Sampled>,
-    /// Whether the code shows that the mutant ends wherever its original does.
+    /// Whether the code shows that the mutant neither hangs nor faults unless its original does,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub proven: bool,
+    /// or at least that it does not hang. In 0.1.2 `proven` said no more than this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cannot_hang: bool,
     /// Whether the budget kept the model from running the whole launch to its end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub over_budget: bool,
@@ -317,11 +329,28 @@ pub struct Prediction {
 pub struct Sampled {
     pub blocks: u64,
     pub of: u64,
+    /// Whether they were chosen to take every path that any block takes, and not evenly.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_path: bool,
+}
+
+impl Prediction {
+    /// Whether the blocks that were run stand for all of the launch.
+    pub fn covers_launch(&self) -> bool {
+        self.sampled.is_none_or(|sampled| sampled.by_path)
+    }
 }
 
 impl std::fmt::Display for Sampled {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "a sample of {} of the {} blocks", self.blocks, self.of)
+        let Sampled { blocks, of, .. } = self;
+        match self.by_path {
+            true => write!(
+                f,
+                "{blocks} of the {of} blocks, which take every path that any takes"
+            ),
+            false => write!(f, "a sample of {blocks} of the {of} blocks"),
+        }
     }
 }
 
@@ -368,9 +397,12 @@ pub struct Coverage {
     /// Whether the original came to it, but never with its guard true.
     #[serde(default, skip_serializing_if = "is_default")]
     pub idle_in_original: bool,
-    /// How often separate groups of lanes were merged there.
+    /// How often the original merged separate groups of lanes there. Before 0.2, the mutant.
     pub joined: u64,
-    /// For a BSSY or a BREAK, whether any were merged where its region ends.
+    /// For a join, whether lanes came to it apart in the original.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub met_split: Option<bool>,
+    /// For a BSSY or a BREAK, whether they did where its region ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub region_joined: Option<bool>,
     /// The first few lane masks that it ran with, in hex.

@@ -75,6 +75,9 @@ pub struct ExperimentResult {
     /// The last attempt at the sensitivity control.
     pub planted: Option<Timing>,
     pub model: Option<BaselineInModel>,
+    /// If its syncs were switched off.
+    #[serde(flatten)]
+    pub analysis: Option<super::races::Analysis>,
     /// For a launch that was recorded in a program, what its capture says,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recorded: Option<Recorded>,
@@ -320,11 +323,17 @@ impl SiteResult {
     /// Takes what the model saw of this site.
     pub fn cover(&mut self, coverage: &Coverage) {
         (self.ran, self.shown_by) = (Some(self.ran_in(coverage)), Some(Backend::Model));
-        self.split = Some(match self.is_join {
-            // A join that the mutant switches off merges nothing, though it is reached split.
-            true if coverage.enabled > 0 => coverage.joined > 0,
-            _ => coverage.split > 0,
-        });
+        // Records from before 0.2 have only the mutant's counts, where a join that is off merges nothing.
+        let in_mutant = match self.is_join && coverage.enabled > 0 {
+            true => coverage.joined > 0,
+            false => coverage.split > 0,
+        };
+        self.split = Some(
+            coverage
+                .met_split
+                .filter(|_| self.is_join)
+                .unwrap_or(in_mutant),
+        );
         self.coverage = Some(coverage.clone());
     }
 }

@@ -7,6 +7,10 @@ use super::record::{Ending, Prediction};
 use crate::Verdict;
 use crate::plan::{Change, Mutant};
 
+const SPLIT_BARRIER: &str =
+    "it lets a split warp reach a barrier that counts threads, which may count that warp twice";
+const RACE: &str = "it has a race, and its code does not show that every outcome of that is safe";
+
 /// The model's run of a mutant.
 #[derive(Clone, Copy)]
 pub struct Rehearsal<'a> {
@@ -18,7 +22,7 @@ pub struct Rehearsal<'a> {
 /// Why a mutant must not be launched, if it must not. A workload has no rehearsal, nor has a
 /// kernel that the model cannot run.
 pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<String> {
-    if let Some(forecast) = rehearsal.map(|it| forecast(mutant, it.prediction)) {
+    if let Some(forecast) = rehearsal.map(|rehearsal| forecast(mutant, rehearsal.prediction)) {
         let danger = match forecast.verdict {
             Verdict::PredictedHang => Some("hang"),
             Verdict::PredictedFault => Some("fault"),
@@ -31,18 +35,31 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
             ));
         }
     }
-    if let Some(danger) = rehearsal.and_then(|it| hazard(it.prediction)) {
+    if let Some(danger) = rehearsal.and_then(|rehearsal| hazard(rehearsal.prediction)) {
         return Some(format!("{danger}. --allow-unsafe launches it"));
     }
-    let prediction = rehearsal.map(|it| it.prediction);
-    let is_proven = prediction.is_some_and(|it| it.proven);
-    if mutant.assume_terminates.is_some() || mutant.is_harmless() || is_proven {
+    if mutant.changes().contains(&Change::NoSuchRegister) {
+        let danger = "it would fault, as it names a register that the kernel does not have";
+        return Some(format!("{danger}. --allow-unsafe launches it"));
+    }
+    if mutant.assume_terminates.is_some() || mutant.is_harmless() {
         return None;
     }
-    let finished = |it: &Rehearsal<'_>| it.prediction.sampled.is_none() && finished(it.prediction);
-    let doubt = match (beyond_the_model(mutant), rehearsal.filter(finished)) {
+    let prediction = rehearsal.map(|rehearsal| rehearsal.prediction);
+    let has = |test: fn(&Prediction) -> bool| prediction.is_some_and(test);
+    let doubt = if has(|found| found.split_barrier.is_some()) {
+        Some(SPLIT_BARRIER)
+    } else if has(|found| found.proven || (found.cannot_hang && found.conflict.is_none())) {
+        return None;
+    } else {
+        beyond_the_model(mutant).or(has(|found| found.conflict.is_some()).then_some(RACE))
+    };
+    let ran_whole = |rehearsal: &Rehearsal<'_>| {
+        rehearsal.prediction.sampled.is_none() && finished(rehearsal.prediction)
+    };
+    let doubt = match (doubt, rehearsal.filter(ran_whole)) {
         (Some(doubt), _) => doubt,
-        (_, None) if prediction.is_some_and(|it| it.over_budget) => {
+        (_, None) if has(|found| found.over_budget) => {
             return Some(
                 "it might not end: its code does not show that it does, and the model did not run it to the end within its budget. Pass a larger --model-budget, or try a smaller launch"
                     .into(),
@@ -72,8 +89,10 @@ pub fn finished(Prediction { runs, hazards, .. }: &Prediction) -> bool {
 /// Why neither a run nor a proof can show that a mutant ends, if so.
 fn beyond_the_model(mutant: &Mutant) -> Option<&str> {
     let changes = mutant.changes();
-    if let Some(risk) = mutant.off.as_ref().and_then(|off| off.risk.as_deref()) {
+    if let Some(risk) = mutant.risk() {
         Some(risk)
+    } else if changes.contains(&Change::NoSuchRegister) {
+        Some("it names a register that the kernel does not have")
     } else if changes.contains(&Change::Unmodelled) {
         Some("the model ignores some of the changed bits")
     } else if changes.contains(&Change::Unpaired) {
@@ -91,31 +110,27 @@ pub fn admits_proof(mutant: &Mutant) -> bool {
         && beyond_the_model(mutant).is_none()
 }
 
-/// A sync that is off needs no run. For an instruction that is new, the proof only carries a
-/// finished sample over to the rest of the grid.
-pub fn proof_counts(proof: Proof, prediction: &Prediction) -> bool {
-    proof.only_drops_waits || (prediction.sampled.is_some() && finished(prediction))
-}
-
-/// How much of a long launch the model must run before a mutant is launched.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    /// The other blocks could not change the decision.
-    Sample,
-    /// The launch does not rest on the other blocks, but a fault in one would stop it.
-    WholeIfModest,
-    Whole,
-}
-
-pub fn depth(mutant: &Mutant, proof: Option<Proof>, allow_unsafe: bool) -> Depth {
-    match proof {
-        _ if mutant.is_harmless() => Depth::Sample,
-        Some(proof) if proof.keeps_addresses => Depth::Sample,
-        Some(_) => Depth::WholeIfModest,
-        None if mutant.assume_terminates.is_some() || allow_unsafe => Depth::WholeIfModest,
-        None if beyond_the_model(mutant).is_some() => Depth::Sample,
-        None => Depth::Whole,
+/// Notes what a proof shows. A sync that is off needs no run. For an instruction that is new, the
+/// proof only carries finished runs over to the other blocks and schedules.
+pub fn with_proof(prediction: Prediction, proof: Option<Proof>) -> Prediction {
+    let proof = proof.filter(|proof| proof.only_drops_waits || finished(&prediction));
+    Prediction {
+        proven: proof.is_some_and(|proof| proof.keeps_addresses),
+        cannot_hang: proof.is_some(),
+        ..prediction
     }
+}
+
+/// Whether the blocks outside a sample could not change the decision to launch a mutant.
+pub fn is_settled(mutant: &Mutant, proof: Option<Proof>) -> bool {
+    let is_withheld = beyond_the_model(mutant).is_some() && mutant.assume_terminates.is_none();
+    mutant.is_harmless() || is_withheld || proof.is_some_and(|proof| proof.keeps_addresses)
+}
+
+/// Whether only a run of the whole launch, however long, can let a mutant be launched.
+pub fn needs_whole_run(mutant: &Mutant, proof: Option<Proof>, allow_unsafe: bool) -> bool {
+    let is_vouched = allow_unsafe || mutant.assume_terminates.is_some();
+    !is_settled(mutant, proof) && proof.is_none() && !is_vouched
 }
 
 /// Whether an original must not be launched. The model runs one block at a time, so its hangs are

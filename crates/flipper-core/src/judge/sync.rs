@@ -11,8 +11,9 @@ use serde::Serialize;
 use super::forecast::{forecast, unsearched, warning};
 use super::kernel::Original;
 use super::limits::Limits;
-use super::record::{Ending, Observed, Predicted, Prediction};
-use super::results::{MutantResult, SiteResult};
+use super::races::Between;
+use super::record::{Ending, Observed, Predicted, Prediction, Trial};
+use super::results::{Forecast, MutantResult, SiteResult};
 use super::{safety, wording};
 use crate::plan::{Backend, Mutant, Rules};
 use crate::{Channel, Verdict};
@@ -20,6 +21,8 @@ use crate::{Channel, Verdict};
 /// What goes with every set of answers.
 pub const NO_ADVICE: &str = "No run shows that a sync can be deleted. \"No difference seen\" holds for \
     these inputs, this launch and this machine code, with every other sync in place.";
+
+const IDLE: &str = "it ran, and with these inputs never had lanes to rejoin";
 
 const WARP: u32 = 32;
 
@@ -68,9 +71,33 @@ pub struct Facts<'a> {
     /// What the comparison of its buffers on the GPU leaves open.
     pub limits: Option<&'a Limits>,
     pub backend: Backend,
+    pub rules: Rules,
 }
 
-type Said = (Answer, Option<Backend>, String);
+/// An answer, and whose runs it rests on.
+struct Said {
+    answer: Answer,
+    shown_by: Option<Backend>,
+    reason: String,
+}
+
+impl Said {
+    fn by(backend: Backend, answer: Answer, reason: String) -> Said {
+        Said {
+            answer,
+            shown_by: Some(backend),
+            reason,
+        }
+    }
+
+    fn not_tried(reason: String) -> Said {
+        Said {
+            answer: Answer::NotTried,
+            shown_by: None,
+            reason,
+        }
+    }
+}
 
 impl Answer {
     pub fn words(self) -> &'static str {
@@ -98,7 +125,11 @@ impl SyncResult {
 
     pub fn of(facts: &Facts<'_>) -> Option<SyncResult> {
         let kinds = facts.mutant.off.as_ref()?.syncs.clone();
-        let (answer, shown_by, reason) = match facts.observed.trial {
+        let Said {
+            answer,
+            shown_by,
+            reason,
+        } = match facts.observed.trial {
             Some(_) => facts.launched(),
             None => facts.unlaunched(),
         };
@@ -143,118 +174,149 @@ impl SyncResult {
 impl Facts<'_> {
     fn launched(&self) -> Said {
         let (result, observed) = (self.result, self.observed);
-        let gpu = |answer, reason| (answer, Some(Backend::Gpu), reason);
+        let gpu = |answer, reason| Said::by(Backend::Gpu, answer, reason);
         let how = wording::differences(&result.differences);
         match result.verdict {
             Verdict::Fault | Verdict::Hang => {
                 return gpu(Answer::Needed, format!("without it: {}", result.reason));
             }
-            Verdict::Rejected => return (Answer::NotTried, None, result.reason.clone()),
-            _ if result.channels.iter().any(|it| *it != Channel::Time) => {
+            Verdict::Rejected => return Said::not_tried(result.reason.clone()),
+            _ if result
+                .channels
+                .iter()
+                .any(|channel| *channel != Channel::Time) =>
+            {
                 return gpu(Answer::Needed, format!("without it {how}"));
             }
             _ => {}
         }
         let trials = || observed.trial.iter().chain([&observed.checks]);
-        let launches: usize = trials().map(|it| it.mutant_launches()).sum();
-        let mut loads = trials().flat_map(|it| it.of(Arm::Mutant));
-        let differed = loads.any(|it| !it.differences.is_empty());
+        let launches: usize = trials().map(Trial::mutant_launches).sum();
+        let mut loads = trials().flat_map(|trial| trial.of(Arm::Mutant));
+        let differed = loads.any(|load| !load.differences.is_empty());
         let on_gpu = match differed {
             true => format!("on the GPU {how}, too seldom to rule out the original"),
             false => format!("the GPU gave the same results in {launches} launches"),
         };
         let mut predictions = observed.model.iter().chain(&observed.fresh_model);
-        if let Some((found, _)) = predictions.find_map(warning) {
-            let reason = format!("{found}; {on_gpu}");
-            return (Answer::Race, Some(Backend::Model), reason);
+        if let Some((prediction, warning)) = predictions.find_map(|own| Some((own, warning(own)?)))
+        {
+            let excuse = self
+                .excuse(prediction)
+                .filter(|_| self.rules.analyses_races());
+            let answer = excuse.map_or(Answer::Race, |_| Answer::Undecided);
+            let reason = format!("{}{}; {on_gpu}", warning.words, excuse.unwrap_or_default());
+            return Said::by(Backend::Model, answer, reason);
         }
-        match self.blind_spot().or_else(|| self.blind_spot_on_gpu()) {
-            _ if differed => gpu(Answer::Undecided, on_gpu),
-            Some(why) => gpu(Answer::Undecided, format!("{why}; {on_gpu}")),
-            None => {
-                let same = format!("{on_gpu}, and so did the model under every schedule");
-                let open = self.limits.into_iter().flat_map(Limits::on_results);
-                let part = (observed.model.iter()).filter_map(|it| unsearched(self.mutant, it));
-                let inexact = (!self.original.model_agrees).then(|| {
-                    "the model's results for the original are not the GPU's, as it approximates"
-                        .into()
-                });
-                let clauses =
-                    Vec::from_iter([same].into_iter().chain(inexact).chain(part).chain(open));
-                gpu(Answer::NoDifferenceSeen, clauses.join("; "))
-            }
+        if differed {
+            return gpu(Answer::Undecided, on_gpu);
         }
+        if self.is_idle() {
+            let is_probed = (observed.reach.iter()).any(|reach| reach.met_split().is_some());
+            let backend = if is_probed {
+                Backend::Gpu
+            } else {
+                Backend::Model
+            };
+            return Said::by(backend, Answer::Undecided, format!("{IDLE}; {on_gpu}"));
+        }
+        if let Some(why) = self.blind_spot().or_else(|| self.blind_spot_on_gpu()) {
+            return gpu(Answer::Undecided, format!("{why}; {on_gpu}"));
+        }
+        let mut clauses = vec![format!(
+            "{on_gpu}, and so did the model under every schedule"
+        )];
+        if !self.original.model_agrees {
+            let inexact =
+                "the model's results for the original are not the GPU's, as it approximates";
+            clauses.push(inexact.into());
+        }
+        clauses.extend((observed.model.iter()).filter_map(|own| unsearched(self.mutant, own)));
+        clauses.extend(self.limits.into_iter().flat_map(Limits::on_results));
+        gpu(Answer::NoDifferenceSeen, clauses.join("; "))
     }
 
     fn unlaunched(&self) -> Said {
-        let untried = (Answer::NotTried, None, self.result.reason.clone());
-        let risk = self.mutant.off.as_ref().and_then(|it| it.risk.as_ref());
-        let Some(prediction) = self.trusted_prediction() else {
-            return (Answer::NotTried, None, self.with_model_failure());
+        // What orders two accesses does not turn on the last bits of a result.
+        let has_race = |own: &&Prediction| self.rules.analyses_races() && own.conflict.is_some();
+        let racing = self.observed.model.as_ref().filter(has_race);
+        let Some(prediction) = self.trusted_prediction().or(racing) else {
+            return Said::not_tried(self.with_model_failure());
         };
-        let model = |answer, reason| (answer, Some(Backend::Model), reason);
-        if warning(prediction).is_some() {
-            let ends_well = |run: &Predicted| match run.end {
-                Ending::Finished => run.differences.is_empty(),
-                Ending::Unmodelled(_) => true,
-                Ending::Hang(_) | Ending::Fault(_) => false,
-            };
-            let answer = match prediction.runs.iter().any(ends_well) {
-                true => Answer::Race,
-                false => Answer::Needed,
-            };
-            let forecast = forecast(self.mutant, prediction);
-            let found = match forecast.verdict {
-                Verdict::PredictedHang => {
-                    format!("without it the model hangs: {}", forecast.reason)
-                }
-                Verdict::PredictedFault => {
-                    format!("without it the model faults: {}", forecast.reason)
-                }
-                Verdict::PredictedEffect => {
-                    format!("without it, in the model, {}", forecast.reason)
-                }
-                _ => warning(prediction).map(|it| it.0).unwrap_or_default(),
-            };
-            return match self.backend {
-                _ if self.may_be_order(prediction) => model(
-                    Answer::Undecided,
-                    format!(
-                        "{found}; but there the original too depends on the schedule, so it needs a `[[compare]]` or a `tolerance`"
-                    ),
-                ),
-                Backend::Gpu if safety::finished(prediction) => model(
-                    answer,
-                    format!("{found}; not launched, as {}", self.result.reason),
-                ),
-                Backend::Gpu => model(answer, format!("not launched, as {found}")),
-                Backend::Model => model(answer, found),
-            };
+        let model = |answer, reason| Said::by(Backend::Model, answer, reason);
+        if let Some(warning) = warning(prediction) {
+            return self.wrong_in_model(prediction, warning.words);
         }
-        match (self.backend, risk.cloned().or_else(|| self.blind_spot())) {
-            (Backend::Gpu, _) => untried,
-            (Backend::Model, Some(why)) => model(Answer::Undecided, why),
-            (Backend::Model, None) => {
-                let same = "the model gives the same results under every schedule".to_owned();
-                let open = Limits::of_comparisons(self.original.experiment);
-                let clauses = Vec::from_iter([same].into_iter().chain(open));
-                model(Answer::NoDifferenceSeen, clauses.join("; "))
+        if self.backend == Backend::Gpu {
+            return Said::not_tried(self.result.reason.clone());
+        }
+        if let Some(risk) = self.mutant.risk() {
+            return model(Answer::Undecided, risk.into());
+        }
+        if self.is_idle() {
+            return model(Answer::Undecided, IDLE.into());
+        }
+        if let Some(why) = self.blind_spot() {
+            return model(Answer::Undecided, why);
+        }
+        let mut clauses = vec!["the model gives the same results under every schedule".to_owned()];
+        clauses.extend(Limits::of_comparisons(self.original.experiment));
+        model(Answer::NoDifferenceSeen, clauses.join("; "))
+    }
+
+    /// For a mutant that was not launched, and of which the model gives this warning.
+    fn wrong_in_model(&self, prediction: &Prediction, warning: String) -> Said {
+        let model = |answer, reason| Said::by(Backend::Model, answer, reason);
+        let ends_well = |run: &Predicted| match run.end {
+            Ending::Finished => run.differences.is_empty(),
+            Ending::Unmodelled(_) => true,
+            Ending::Hang(_) | Ending::Fault(_) => false,
+        };
+        let answer = match prediction.runs.iter().any(ends_well) {
+            true => Answer::Race,
+            false => Answer::Needed,
+        };
+        let Forecast {
+            verdict, reason, ..
+        } = forecast(self.mutant, prediction);
+        let cause = (prediction.conflict.as_ref()).map(|conflict| format!(", as {conflict}"));
+        let cause = cause.unwrap_or_default();
+        let found = match verdict {
+            Verdict::PredictedHang => format!("without it the model hangs: {reason}"),
+            Verdict::PredictedFault => format!("without it the model faults: {reason}"),
+            Verdict::PredictedEffect => format!("without it, in the model, {reason}{cause}"),
+            _ => warning,
+        };
+        match (self.excuse(prediction), self.backend) {
+            (Some(excuse), _) => model(Answer::Undecided, format!("{found}{excuse}")),
+            (None, Backend::Gpu) if safety::finished(prediction) => {
+                let why = &self.result.reason;
+                model(answer, format!("{found}; not launched, as {why}"))
             }
+            (None, Backend::Gpu) => model(answer, format!("not launched, as {found}")),
+            (None, Backend::Model) => model(answer, found),
         }
     }
 
-    /// Whether the mutant differs only in buffers in which the original differs from itself.
-    fn may_be_order(&self, prediction: &Prediction) -> bool {
+    /// What to add if the mutant has no race of its own, and differs only in buffers in which the
+    /// original differs from itself.
+    fn excuse(&self, prediction: &Prediction) -> Option<&'static str> {
         let mut differences = prediction.runs.iter().flat_map(|run| &run.differences);
-        safety::finished(prediction)
+        let may_be_order = safety::finished(prediction)
             && prediction.conflict.is_none()
-            && differences.all(|it| self.original.unsteady.contains(&it.buffer))
+            && differences.all(|difference| self.original.unsteady.contains(&difference.buffer));
+        may_be_order.then_some(match self.original.races() {
+            [] => {
+                "; but there the original too depends on the schedule, so it needs a `[[compare]]` or a `tolerance`"
+            }
+            _ => "; but the original has a race of its own, so mend that first",
+        })
     }
 
     /// Why it was withheld, after what kept the model from the original.
     fn with_model_failure(&self) -> String {
         let reason = &self.result.reason;
-        match self.original.model.as_ref().map(|it| &it.end) {
+        match self.original.model.as_ref().map(|model| &model.end) {
             Some(Ending::Unmodelled(cause)) if self.backend == Backend::Gpu => {
                 format!("the model cannot run the kernel: {cause}; so {reason}")
             }
@@ -268,37 +330,77 @@ impl Facts<'_> {
         (rehearsal.is_faithful || self.backend == Backend::Model).then_some(rehearsal.prediction)
     }
 
+    /// Its block barriers, warp syncs and BSYNCs. A BREAK that no lane takes leaves its region as
+    /// much in use.
+    fn waits(&self) -> impl Iterator<Item = &SiteResult> {
+        (self.result.sites.iter()).filter(|site| site.is_join || !site.needs_split)
+    }
+
+    /// Whether it ran, and lanes never came apart to it. A warp sync also orders memory, so that
+    /// must have been looked into.
+    fn is_idle(&self) -> bool {
+        let is_apart_never = |site: &SiteResult| {
+            site.is_join && (site.ran == Some(false) || site.met_split == Some(false))
+        };
+        let only_rejoins = self.mutant.drops_only(Kind::Region);
+        self.rules.analyses_races()
+            && self
+                .waits()
+                .any(|site| site.ran == Some(true) && !is_skipped(site))
+            && self.waits().all(is_apart_never)
+            && (only_rejoins || self.unanalysed().is_none())
+    }
+
+    /// Why the model's search for a race does not speak for the launch, if it does not.
+    fn unanalysed(&self) -> Option<String> {
+        let has_all_runs = |prediction: &&Prediction| {
+            let finished = (prediction.runs.iter()).filter(|run| run.end == Ending::Finished);
+            finished.count() >= Schedule::ALL.len()
+        };
+        let Some(prediction) = self.trusted_prediction().filter(has_all_runs) else {
+            return Some("the model could not look for a race under every schedule".into());
+        };
+        let is_unreached = prediction.coverage.iter().all(|site| site.issued == 0);
+        match prediction.sampled {
+            Some(sampled) if is_unreached && !sampled.by_path => Some(format!(
+                "the model ran {sampled}, and none of those reaches it"
+            )),
+            _ if !self.rules.analyses_races() => None,
+            Some(sampled) if !sampled.by_path && !self.observed.screened => Some(format!(
+                "the model looked for a race only in {sampled}; a larger --model-budget, or a smaller launch, lets it cover the rest"
+            )),
+            Some(sampled) if !sampled.by_path => {
+                Some(format!("it was only screened, on {sampled}"))
+            }
+            _ if !prediction.searched => {
+                Some("the launch touches too much memory for the model to look for a race".into())
+            }
+            _ => None,
+        }
+    }
+
     /// Why the model's runs, or a GPU's, could not have shown a difference.
     fn blind_spot(&self) -> Option<String> {
         let (sites, experiment) = (&self.result.sites, self.original.experiment);
         let is_live = |site: &SiteResult| {
             site.ran == Some(true) && (!site.needs_split || site.met_split == Some(true))
         };
-        let is_idle = |site: &SiteResult| site.coverage.iter().any(|it| it.idle_in_original);
-        // A BREAK that no lane takes leaves its region as much in use.
-        let joins = sites.iter().filter(|it| it.is_join || !it.needs_split);
         let has_bar = self.mutant.drops_block_barrier();
-        let has_all_runs = |it: &Prediction| {
-            let finished = it.runs.iter().filter(|run| run.end == Ending::Finished);
-            finished.count() >= Schedule::ALL.len()
-        };
-        let missed = |it: &Prediction| {
-            let is_unreached = it.coverage.iter().all(|site| site.issued == 0);
-            it.sampled.filter(|_| is_unreached)
-        };
+        let lanes_race = (self.original.races().iter()).any(|race| race.between == Between::Lanes);
         Some(if !self.original.compares() {
             "no buffer is observed as `output` or `mask`".into()
-        } else if !self.trusted_prediction().is_some_and(has_all_runs) {
-            "the model could not look for a race under every schedule".into()
-        } else if let Some(sampled) = self.trusted_prediction().and_then(missed) {
-            format!("the model ran {sampled}, and none of those reaches it")
+        } else if let Some(why) = self.unanalysed() {
+            why
         } else if has_bar && experiment.block.iter().product::<u32>() <= WARP {
             "a block has only one warp, so it had no other to wait for".into()
-        } else if joins.clone().any(is_idle) {
+        } else if self.waits().any(is_skipped) {
             "with these inputs its guard is never true, so the original skips it too".into()
-        } else if !sites.iter().any(is_live) || !joins.clone().all(is_live) {
+        } else if !sites.iter().any(is_live) || !self.waits().all(is_live) {
             let reach = wording::reach(sites, Rules::CURRENT);
             format!("these inputs give it nothing to do: {reach}")
+        } else if lanes_race && !self.mutant.drops_only(Kind::BlockBarrier) {
+            "lanes of the original race, and only their staying together may keep that from showing"
+                .into()
         } else {
             return None;
         })
@@ -322,7 +424,7 @@ impl Facts<'_> {
     fn cost(&self) -> Option<Cost> {
         let result = self.result;
         let is_delivered = result.evidence.as_ref()?.delivered.holds();
-        let is_timed = result.sites.iter().any(|it| it.site.timed);
+        let is_timed = result.sites.iter().any(|result| result.site.timed);
         let timing = result
             .timing
             .as_ref()
@@ -337,4 +439,9 @@ impl Facts<'_> {
             shown: timing.conclusion == Conclusion::Effect && timing.p_shift <= timing.threshold,
         })
     }
+}
+
+/// Whether the original came to it, but never with its guard true.
+fn is_skipped(site: &SiteResult) -> bool {
+    site.coverage.iter().any(|seen| seen.idle_in_original)
 }

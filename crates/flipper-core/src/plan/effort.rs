@@ -12,6 +12,29 @@ pub struct Effort {
     pub checks: CheckEffort,
     pub fresh: FreshEffort,
     pub batches: BatchEffort,
+    pub model: ModelEffort,
+}
+
+/// How much of a launch the CPU model runs beside a GPU. Steps are warp instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelEffort {
+    /// A launch of up to so many steps is always run whole. A sample has about half as many,
+    pub short_steps: u64,
+    /// in no fewer and no more blocks than these.
+    pub sample_blocks: [u64; 2],
+    /// A launch of up to so many is run whole where that could show anything that a sample does not.
+    /// Of a longer one, as many are searched for a race before a null.
+    pub modest_steps: u64,
+    /// Toward those sizes a product of matrices counts as so many steps, as it takes as long.
+    pub product_steps: u64,
+    /// A mutant that outlasts its original this many times, and runs this many steps, is taken to hang.
+    pub runaway_factor: u64,
+    pub runaway_steps: u64,
+    /// A run of fewer steps is not worth a thread.
+    pub thread_steps: u64,
+    /// The least memory for the runs that go on at once: alone, and where they save a GPU's time.
+    pub least_room: usize,
+    pub room_beside_gpu: usize,
 }
 
 /// Measuring an original's noise, before its margins are fixed.
@@ -163,6 +186,17 @@ impl Effort {
             shares: 16,
             ahead_bytes: 1 << 30,
             fruitless_workers: 5,
+        },
+        model: ModelEffort {
+            short_steps: 250_000,
+            sample_blocks: [3, 32],
+            modest_steps: 5_000_000,
+            product_steps: 100,
+            runaway_factor: 100,
+            runaway_steps: 2_000_000,
+            thread_steps: 20_000,
+            least_room: 16 << 20,
+            room_beside_gpu: 1 << 30,
         },
     };
 }

@@ -28,7 +28,7 @@ use flipper_gpu::Host;
 use flipper_sass::{Offset, Target, Word};
 use serde::{Deserialize, Serialize};
 
-pub use effort::Effort;
+pub use effort::{Effort, ModelEffort};
 pub use globals::Global;
 pub use noise::{Fit, Noise};
 pub use off::Off;
@@ -186,9 +186,12 @@ pub struct Mutant {
     /// The regions whose class those sites change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub promises: Vec<promise::Promise>,
-    /// What it switches off, if its edit is `off`.
+    /// What it switches off, if that is all that it does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub off: Option<Off>,
+    /// Why a GPU might not end with its changes to syncs, whatever the model shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub risk: Option<String>,
     #[serde(flatten)]
     pub libraries: Option<Box<workload::PatchedLibraries>>,
 }

@@ -8,10 +8,11 @@ use flipper_base::parallel;
 use flipper_code::edit::Edit;
 use flipper_code::source::NEEDS_LINES;
 use flipper_code::{listing, sync};
+use flipper_model::lacks_register;
 use flipper_sass::{Offset, Word};
 use sha2::{Digest, Sha256};
 
-use super::{Binary, Hashes, Mutant, Off, Site, Subject, exposure, promise};
+use super::{Binary, Change, Hashes, Mutant, Off, Site, Subject, exposure, off, promise};
 use crate::spec::{MAX_MUTANTS, Mutation, Scope};
 
 /// How many mutations a thread expands at a time.
@@ -192,7 +193,13 @@ fn expand(
                 after => after.map_err(refuse)?,
             };
             if after != before {
-                sites.push(subject.site(offset, [before, after]));
+                let mut site = subject.site(offset, [before, after]);
+                if site.changes.contains(&Change::Modelled)
+                    && lacks_register(&subject.table, subject.registers, offset, [before, after])
+                {
+                    site.changes.insert(Change::NoSuchRegister);
+                }
+                sites.push(site);
             }
         }
         // An unchanged copy would come out as `no-effect`, having tested nothing.
@@ -207,7 +214,8 @@ fn expand(
                         .clone(),
                 )),
                 promises: promise::changed(&subject.table, &subject.flow, &sites),
-                off: (mutation.edit == Edit::Off).then(|| Off::of(subject, &sites)),
+                off: Off::of(subject, &sites),
+                risk: off::risk(subject, &sites),
                 sites,
                 ..unpatched()
             });

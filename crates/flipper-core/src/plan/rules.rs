@@ -71,6 +71,12 @@ impl Rules {
         self.since(Rules::THIRD)
     }
 
+    /// "No difference seen" needs a happens-before analysis that covered the launch, and a sync
+    /// that never had lanes to rejoin is idle.
+    pub fn analyses_races(self) -> bool {
+        self.since(Rules::THIRD)
+    }
+
     /// Once a probe contradicts the model, no mutant of the experiment rests on the model, not even
     /// one that was recorded earlier.
     pub fn distrusts_model_throughout(self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use flipper_code::edit::Edit;
 use flipper_code::listing;
 use flipper_code::source::Source;
 use flipper_sass::{CLASS_BITS, Field, Offset, Opcode, Table, Word, op};
@@ -48,6 +49,8 @@ pub enum Change {
     Modelled,
     /// A bit whose meaning the model ignores or does not know.
     Unmodelled,
+    /// Besides `Modelled`: it names a register that the kernel does not have.
+    NoSuchRegister,
 }
 
 impl Site {
@@ -76,6 +79,11 @@ impl Site {
     pub fn opcode(&self, table: &Table) -> Option<Opcode> {
         let control = table.decode(self.before, Offset(self.offset));
         control.map(|control| control.opcode())
+    }
+
+    /// Whether all that it does is give a sync the guard that holds in no lane.
+    pub fn switches_off(&self, table: &Table) -> bool {
+        Edit::Off.apply(table, self.before, Offset(self.offset)) == Ok(self.after)
     }
 
     /// Whether it is a barrier or a sync, which does nothing unless the warp splits.

@@ -1,12 +1,13 @@
 //! One launch of an experiment's kernel in the model.
 
-use std::collections::BTreeSet;
+use std::ops::Range;
 
 use flipper_base::error::Result;
 use flipper_core::plan::Subject;
 use flipper_gpu::Region;
-use flipper_model::{Conflict, End, Launch, Options, Overlay, Program, Rehearsal, Rehearsed, Run};
+use flipper_model::{End, Launch, Options, Overlay, Program, Rehearsal, Rehearsed, Run, Search};
 
+use super::blocks::Sample;
 use super::outputs::Outputs;
 use super::{recorded, variables};
 use crate::{Event, Monitor};
@@ -16,7 +17,7 @@ const FIRST_BUFFER: u64 = 0x7000_0000_0000;
 const BUFFER_SPACING: u64 = 1 << 36;
 
 #[derive(Clone)]
-pub struct Launcher<'a> {
+pub struct Launcher<'a, 's> {
     pub subject: &'a Subject,
     pub launch: Launch,
     /// Other contents for some buffers.
@@ -24,7 +25,10 @@ pub struct Launcher<'a> {
     /// The memory of a recorded launch.
     pub regions: &'a [Region],
     /// The blocks that are run, if not all.
-    pub sample: Option<Vec<u64>>,
+    pub sample: Option<Sample>,
+    /// As in [`Rehearsal`].
+    pub search: Option<Search<'s>>,
+    pub notes_paths: bool,
     pub monitor: Option<&'a Monitor>,
 }
 
@@ -35,14 +39,16 @@ pub struct Launched<'a> {
     pub outputs: Outputs<'a>,
     /// The memory that the run took.
     pub copied_bytes: usize,
+    /// The addresses of the pages that it wrote.
+    pub written: Vec<Range<u64>>,
 }
 
 fn address(buffer: usize) -> u64 {
     FIRST_BUFFER + buffer as u64 * BUFFER_SPACING
 }
 
-impl<'a> Launcher<'a> {
-    pub fn new(subject: &'a Subject) -> Launcher<'a> {
+impl<'a> Launcher<'a, '_> {
+    pub fn new(subject: &'a Subject) -> Self {
         let job = &subject.job;
         let mut params = vec![0; subject.param_bytes];
         for (argument, param) in job.arguments.iter().zip(&subject.params) {
@@ -61,6 +67,8 @@ impl<'a> Launcher<'a> {
             inputs: &[],
             regions: &[],
             sample: None,
+            search: None,
+            notes_paths: false,
             monitor: None,
         }
     }
@@ -75,7 +83,7 @@ impl<'a> Launcher<'a> {
     pub fn run(&self, program: &Program, options: Options, what: &str) -> Result<Launched<'a>> {
         let mut memory = self.memory(program);
         let (run, rehearsed) = self.run_in(program, options, what, &mut memory)?;
-        let copied_bytes = memory.copied_bytes();
+        let (copied_bytes, written) = (memory.copied_bytes(), memory.written());
         let buffers = self.subject.job.buffers.iter().enumerate();
         let outputs = Outputs::new(buffers.map(|(index, buffer)| {
             let mut left = || {
@@ -94,6 +102,7 @@ impl<'a> Launcher<'a> {
             rehearsed,
             outputs,
             copied_bytes,
+            written,
         })
     }
 
@@ -113,7 +122,7 @@ impl<'a> Launcher<'a> {
             options.budget
         };
         let options = Options { budget, ..options };
-        let rehearsed = self.rehearse(program, options, what, |it| it.run(memory))?;
+        let rehearsed = self.rehearse(program, options, what, |rehearsal| rehearsal.run(memory))?;
         let mut run = rehearsed.run.clone();
         if let Some(cause) = &obstacle
             && !matches!(run.end, End::Unmodelled(_))
@@ -130,21 +139,8 @@ impl<'a> Launcher<'a> {
         options: Options,
         run: &Rehearsed,
     ) -> Result<bool> {
-        let ask = |it: Rehearsal<'_>| it.is_approximate(run, || self.memory(program));
+        let ask = |rehearsal: Rehearsal<'_>| rehearsal.is_approximate(run, || self.memory(program));
         self.rehearse(program, options, "the original with other roundings", ask)
-    }
-
-    /// Where one launch's warps meet in memory with no barrier between them, if it finishes.
-    pub fn conflicts(
-        &self,
-        program: &Program,
-        options: Options,
-    ) -> Result<Option<BTreeSet<Conflict>>> {
-        let found = self.rehearse(program, options, "a search for races", |mut rehearsal| {
-            rehearsal.finds_conflicts = true;
-            rehearsal.run(&mut self.memory(program))
-        })?;
-        Ok((found.run.end == End::Finished).then_some(found.conflicts))
     }
 
     pub fn memory(&self, program: &Program) -> Overlay<'a> {
@@ -168,7 +164,8 @@ impl<'a> Launcher<'a> {
         what: &str,
         run: impl FnOnce(Rehearsal<'_>) -> T,
     ) -> Result<T> {
-        let blocks = (self.sample.as_ref()).map_or(self.grid(), |it| it.len() as u64);
+        let sample = self.sample.as_ref().map(|sample| &sample.blocks[..]);
+        let blocks = sample.map_or(self.grid(), |blocks| blocks.len() as u64);
         let (name, schedule) = (&self.subject.spec.name, options.schedule);
         let watch = |done: u64| {
             self.monitor.is_none_or(|monitor| {
@@ -179,7 +176,8 @@ impl<'a> Launcher<'a> {
             })
         };
         let mut rehearsal = Rehearsal::new(program, &self.launch, options);
-        (rehearsal.blocks, rehearsal.watch) = (self.sample.as_deref(), &watch);
+        (rehearsal.blocks, rehearsal.watch) = (sample, &watch);
+        (rehearsal.search, rehearsal.notes_paths) = (self.search, self.notes_paths);
         let result = run(rehearsal);
         self.monitor.map_or(Ok(()), Monitor::check)?;
         Ok(result)

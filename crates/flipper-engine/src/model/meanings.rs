@@ -15,17 +15,17 @@ impl Model<'_> {
     /// The meaning that is supposed, unless these sites change class bits that it does not read:
     /// those of a target without classes, or of a region whose BSYNC stays as it is.
     pub(super) fn meaning_for(&self, sites: &[Site]) -> Option<Meaning> {
-        let (table, meaning) = (&self.subject.table, self.meaning?);
+        let (table, meaning) = (&self.subject.table, self.subject.meaning?);
         let changed = || sites.iter().filter(|site| site.changes_class());
         let regions = self.subject.flow.regions();
         let region = |site: &Site| {
             let mut all = regions.iter();
-            all.position(|it| it.members.contains(&Offset(site.offset)))
+            all.position(|region| region.members.contains(&Offset(site.offset)))
         };
         let is_read = |site: &Site| {
             let after = table.decode(site.after, Offset(site.offset));
-            let mut joins = changed().filter(|it| it.opcode(table) == Some(Opcode::Bsync));
-            after.is_some_and(|it| it.class().is_some())
+            let mut joins = changed().filter(|site| site.opcode(table) == Some(Opcode::Bsync));
+            after.is_some_and(|control| control.class().is_some())
                 && joins.any(|join| region(join) == region(site))
         };
         (table.has_classes() && changed().all(is_read)).then_some(meaning)
@@ -35,15 +35,16 @@ impl Model<'_> {
     /// original hangs too is no danger on a GPU that has run the original.
     pub(super) fn hazards(&self, image: &[u8], sites: &[Site]) -> Result<Vec<Hazard>> {
         let has = |change| sites.iter().any(|site| site.changes.contains(&change));
-        if !has(Change::Exposed) || self.meaning.is_some() {
+        if !has(Change::Exposed) || self.subject.meaning.is_some() {
             return Ok(Vec::new());
         }
         let matters = |&meaning: &Meaning| {
             let mut sites = sites.iter();
-            has(Change::Modelled) || sites.any(|it| it.matters_to(&self.subject.table, meaning))
+            has(Change::Modelled) || sites.any(|site| site.matters_to(&self.subject.table, meaning))
         };
         let plain = self.program(image)?;
-        let meanings = Meaning::all().filter(|it| matters(it) && plain.is_subject_to(*it));
+        let meanings =
+            Meaning::all().filter(|meaning| matters(meaning) && plain.is_subject_to(*meaning));
         let hazards = self.each(&Vec::from_iter(meanings), |&meaning| {
             let end = self.end_under(image, meaning)?;
             let is_contended = self.has_several_warps() && plain.may_hold_a_lock(meaning);
@@ -62,8 +63,11 @@ impl Model<'_> {
             Ok(program)
         };
         let mutant = supposing(image)?;
-        for &(schedule, steps, _) in &self.originals {
-            let end = |program: &Program| self.run_beside(program, schedule, steps).map(|it| it.0);
+        for original in &self.finished {
+            let end = |program: &Program| {
+                self.run_beside(program, original, false)
+                    .map(|(end, _)| end)
+            };
             let own = end(&mutant)?;
             if own != Ending::Finished
                 && !matches!(

@@ -1,54 +1,61 @@
-//! How much of a launch the model runs. As the backend it runs all. Beside a GPU it runs a sample of
-//! a long launch's blocks, and the rest only for the mutants that need it.
+//! How much of a launch the model runs: a sample of its blocks, or all of them.
+//!
+//! As the backend it runs all. Beside a GPU it starts a long launch on a small sample, and goes on
+//! for the mutants whose safety or whose null needs more.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use flipper_base::error::{Error, Result};
-use flipper_code::sync;
 use flipper_core::buffer::Difference;
+use flipper_core::judge::races::Analysis;
 use flipper_core::judge::record::{Ending, Predicted, Prediction};
-use flipper_core::judge::safety::{self, Depth};
-use flipper_core::plan::{Backend, Change, Mutant, Plan, Site, Subject};
+use flipper_core::judge::safety;
+use flipper_core::plan::{Backend, Change, ModelEffort, Mutant, Plan, Subject};
 use flipper_gpu::Region;
-use flipper_model::{End, Proof, Run, Schedule, Skeleton};
+use flipper_model::{End, Proof, Rehearsed, Run, Schedule, Skeleton};
 use flipper_sass::{Offset, Word, op};
 
+use super::blocks::{self, Sample};
 use super::launcher::Launcher;
 use super::outputs::Outputs;
-use super::{Buffers, LEAST_ROOM, Model, too_long};
+use super::{Buffers, Model, too_long};
 use crate::Monitor;
-
-/// A launch of up to so many warp instructions is always run whole. A sample has about half as many,
-const SHORT_STEPS: u64 = 250_000;
-/// and this many blocks.
-const SAMPLE_BLOCKS: (u64, u64) = (3, 32);
-/// A launch of up to so many is run whole where that could show anything that a sample does not.
-const MODEST_STEPS: u64 = 5_000_000;
-/// Toward a sample's size and toward that, a product of matrices counts as so many, as it takes as long.
-const PRODUCT_STEPS: u64 = 100;
-/// The memory for runs at once beside a GPU, where it saves the GPU's time.
-const ROOM_BESIDE_GPU: usize = 1 << 30;
 
 pub struct Rehearser<'a> {
     plan: &'a Plan,
-    launcher: Launcher<'a>,
+    effort: ModelEffort,
+    launcher: Launcher<'a, 'static>,
     skeleton: Arc<OnceLock<Option<Skeleton>>>,
-    /// Only for a long launch, and if the original finished there.
+    /// Evenly spaced blocks. Only for a long launch, and if the original finished there.
     sample: Option<Original<'a>>,
-    whole: OnceLock<Result<Original<'a>, String>>,
+    /// Blocks that take every path, for a launch that is too long to search whole.
+    by_path: Lazy<Option<Original<'a>>>,
+    whole: Lazy<Original<'a>>,
     /// The budget for the whole original.
     budget: u64,
-    /// How many plain instructions take as long as the first [`SHORT_STEPS`] of a long launch.
-    short_effort: u64,
+    /// The steps of a modest launch of this kernel, whose instructions may be slow to model.
+    modest_steps: u64,
     /// Whether what is recorded of the original is of the whole launch.
     records_whole: bool,
+    /// Whether the experiment switches syncs off, so that its original is analysed.
+    analyses: bool,
+    analysis: Lazy<Analysis>,
 }
 
 /// A model that has run the original.
 struct Original<'a> {
     model: Model<'a>,
     prediction: Prediction,
+}
+
+/// Work that the first thread to need it does for all.
+struct Lazy<T>(OnceLock<Result<T, String>>);
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Lazy(OnceLock::new())
+    }
 }
 
 impl<'a> Rehearser<'a> {
@@ -58,8 +65,10 @@ impl<'a> Rehearser<'a> {
         (subject, regions): (&'a Subject, &'a [Region]),
         monitor: &'a Monitor,
     ) -> Result<Rehearser<'a>> {
+        let (effort, mutants) = (plan.effort().model, || plan.applying(experiment));
         let mut rehearser = Rehearser {
             plan,
+            effort,
             launcher: Launcher {
                 monitor: Some(monitor),
                 regions,
@@ -67,26 +76,34 @@ impl<'a> Rehearser<'a> {
             },
             skeleton: Arc::default(),
             sample: None,
-            whole: OnceLock::new(),
+            by_path: Lazy::default(),
+            whole: Lazy::default(),
             budget: plan.model_budget,
-            short_effort: SHORT_STEPS,
+            modest_steps: effort.modest_steps,
             records_whole: true,
+            analyses: mutants().any(|mutant| mutant.off.is_some()),
+            analysis: Lazy::default(),
         };
-        let Some((done, effort)) = rehearser.short_run()? else {
+        let Some(start) = rehearser.start_of_long_launch()? else {
             return Ok(rehearser);
         };
-        rehearser.short_effort = effort;
-        let blocks = done * SHORT_STEPS / effort / 2;
-        rehearser.take_sample(spread(blocks, rehearser.launcher.grid()))?;
-        let mutants = || plan.applying(experiment);
-        if !mutants().any(|it| rehearser.depth(it, rehearser.proof(it)) == Depth::Whole) {
-            rehearser.budget = plan.model_budget.min(MODEST_STEPS);
+        let weight = rehearser.weight(&start.run).max(effort.short_steps);
+        rehearser.modest_steps = effort.modest_steps * effort.short_steps / weight;
+        let [fewest, most] = effort.sample_blocks;
+        let count = (start.blocks * effort.short_steps / weight / 2).clamp(fewest, most);
+        rehearser.take_sample(Sample::even(count, rehearser.launcher.grid()))?;
+
+        let needs_whole = mutants().any(|mutant| rehearser.needs_whole(mutant));
+        if !needs_whole && !rehearser.analyses {
+            rehearser.budget = plan.model_budget.min(effort.modest_steps);
         }
         // What a class promises is judged by where the original's barriers lapse.
-        rehearser.records_whole = mutants().any(|it| {
-            rehearser.wants_whole(it, rehearser.proof(it))
-                || (rehearser.is_modest() && !it.promises.is_empty())
-        }) || rehearser.sample.is_none();
+        let gains = |mutant: &Mutant| {
+            !mutant.promises.is_empty() || !safety::is_settled(mutant, rehearser.proof(mutant))
+        };
+        rehearser.records_whole = needs_whole
+            || rehearser.sample.is_none()
+            || (rehearser.is_modest() && (rehearser.analyses || mutants().any(gains)));
         Ok(rehearser)
     }
 
@@ -99,73 +116,78 @@ impl<'a> Rehearser<'a> {
             },
             skeleton: self.skeleton.clone(),
             sample: None,
-            whole: OnceLock::new(),
+            by_path: Lazy::default(),
+            whole: Lazy::default(),
+            analyses: false,
+            analysis: Lazy::default(),
             ..*self
         };
         let sample = self.sample.as_ref();
-        other.take_sample(sample.and_then(|it| it.model.launcher.sample.clone()))?;
+        other.take_sample(sample.and_then(|sample| sample.model.launcher.sample.clone()))?;
         Ok(other)
     }
 
-    /// For a long launch beside a GPU, how many blocks end in the steps of a short one, and the
-    /// effort of those steps.
-    fn short_run(&self) -> Result<Option<(u64, u64)>> {
-        if self.plan.backend == Backend::Model || self.budget <= SHORT_STEPS {
+    /// For a long launch beside a GPU, as much of it as a short launch has.
+    fn start_of_long_launch(&self) -> Result<Option<Rehearsed>> {
+        if self.plan.backend == Backend::Model || self.budget <= self.effort.short_steps {
             return Ok(None);
         }
-        let model = self.model(None, SHORT_STEPS);
+        let start = self.run_once(self.launcher.clone(), self.effort.short_steps)?;
+        Ok(start.filter(|start| matches!(start.run.end, End::OutOfBudget(_))))
+    }
+
+    /// The original under the first schedule.
+    fn run_once(&self, launcher: Launcher<'a, 'static>, budget: u64) -> Result<Option<Rehearsed>> {
+        let model = self.model(None, budget);
         let program = model.program(&model.subject.binary.bytes)?;
-        let options = model.options(Schedule::default(), SHORT_STEPS);
-        let short = self.launcher.run(&program, options, "the original")?;
-        let is_long = matches!(short.run.end, End::OutOfBudget(_));
-        let rehearsed = short.rehearsed.filter(|_| is_long);
-        Ok(rehearsed.map(|it| (it.blocks, self.effort(&short.run).max(SHORT_STEPS))))
+        let options = model.options(Schedule::default());
+        Ok(launcher.run(&program, options, "the original")?.rehearsed)
     }
 
     /// How many plain instructions take as long as a run.
-    fn effort(&self, run: &Run) -> u64 {
+    fn weight(&self, run: &Run) -> u64 {
         let subject = self.launcher.subject;
-        let is_product = |at| {
+        let weight = |at| {
             let word = Word::at(subject.original(), at);
-            let name = word.and_then(|it| op::mnemonic(subject.table.target(), it));
-            name.is_some_and(|it| it.ends_with("MMA"))
+            match word.and_then(|word| op::mnemonic(subject.table.target(), word)) {
+                Some(name) if name.ends_with("MMA") => self.effort.product_steps,
+                _ => 1,
+            }
         };
-        let weight = |at| if is_product(at) { PRODUCT_STEPS } else { 1 };
-        let runs = run.coverage.iter();
-        runs.map(|(&at, it)| it.issued * weight(at)).sum()
+        let all = run.coverage.iter();
+        all.map(|(&at, seen)| seen.issued * weight(at)).sum()
     }
 
-    fn model(&self, sample: Option<Vec<u64>>, budget: u64) -> Model<'a> {
+    fn model(&self, sample: Option<Sample>, budget: u64) -> Model<'a> {
         let room = match self.plan.backend {
-            Backend::Gpu => ROOM_BESIDE_GPU,
-            Backend::Model => LEAST_ROOM,
+            Backend::Gpu => self.effort.room_beside_gpu,
+            Backend::Model => self.effort.least_room,
         };
         let launcher = Launcher {
             sample,
             ..self.launcher.clone()
         };
-        Model::with(launcher, budget, room)
+        Model::with(launcher, self.effort, budget, room)
     }
 
     /// Runs the original on no more than a `budget`. Its mutants have the plan's.
-    fn start(&self, sample: Option<Vec<u64>>, budget: u64) -> Result<Original<'a>> {
+    fn start(&self, sample: Option<Sample>, budget: u64) -> Result<Original<'a>> {
         let mut model = self.model(sample, budget);
         let mut prediction = model.original()?;
         if prediction.over_budget && budget < self.plan.model_budget {
-            let cause = format!(
-                "it is longer than {budget} warp instructions, and no mutant's safety needs more"
-            );
             prediction.runs.truncate(1);
-            prediction.runs[0].end = Ending::Unmodelled(cause);
+            prediction.runs[0].end = Ending::Unmodelled(format!(
+                "it is longer than {budget} warp instructions, and no mutant's safety needs more"
+            ));
         }
         model.budget = self.plan.model_budget;
         Ok(Original { model, prediction })
     }
 
-    fn take_sample(&mut self, blocks: Option<Vec<u64>>) -> Result<()> {
-        let start = |blocks| self.start(Some(blocks), self.budget.min(MODEST_STEPS));
-        let sample = blocks.map(start).transpose()?;
-        self.sample = sample.filter(|it| it.model.steps().is_some());
+    fn take_sample(&mut self, sample: Option<Sample>) -> Result<()> {
+        let budget = self.budget.min(self.effort.modest_steps);
+        let started = sample.map(|sample| self.start(Some(sample), budget));
+        self.sample = started.transpose()?.filter(Original::has_finished);
         Ok(())
     }
 
@@ -180,38 +202,67 @@ impl<'a> Rehearser<'a> {
     }
 
     fn is_modest(&self) -> bool {
-        let most = MODEST_STEPS * SHORT_STEPS / self.short_effort;
-        self.estimate().is_some_and(|it| it <= most)
+        (self.estimate()).is_some_and(|steps| steps <= self.modest_steps)
     }
 
     /// Whether a run that is estimated at so many steps is not worth beginning.
     fn is_beyond_budget(&self, estimate: Option<u64>) -> bool {
-        estimate.is_some_and(|it| it / 2 > self.plan.model_budget)
+        estimate.is_some_and(|steps| steps / 2 > self.plan.model_budget)
+    }
+
+    fn once<'s, T>(&self, lazy: &'s Lazy<T>, work: impl FnOnce() -> Result<T>) -> Result<&'s T> {
+        let done = lazy.0.get_or_init(|| work().map_err(|error| error.message));
+        self.launcher.monitor.map_or(Ok(()), Monitor::check)?;
+        done.as_ref()
+            .map_err(|message| Error::failed(message.clone()))
     }
 
     fn whole(&self) -> Result<&Original<'a>> {
-        let start = || match self.is_beyond_budget(self.estimate()) {
-            true => Ok(Original {
-                model: self.model(None, 0),
-                prediction: Prediction {
-                    runs: vec![Predicted {
-                        schedule: Schedule::default().to_string(),
-                        end: too_long(self.plan.model_budget),
-                        steps: 0,
-                        lanes: 0,
-                        differences: Vec::new(),
-                        lapses: Vec::new(),
-                    }],
-                    over_budget: true,
-                    ..Prediction::default()
-                },
-            }),
-            false if self.is_modest() => self.start(None, self.plan.model_budget),
-            false => self.start(None, self.budget),
+        self.once(&self.whole, || {
+            match self.is_beyond_budget(self.estimate()) {
+                true => Ok(Original::too_long(self.model(None, self.plan.model_budget))),
+                false if self.is_modest() => self.start(None, self.plan.model_budget),
+                false => self.start(None, self.budget),
+            }
+        })
+    }
+
+    /// Runs a long launch once, to see which paths its blocks take, and chooses a modest number of
+    /// them. `None` if it does not finish, or if those blocks take other paths on their own.
+    fn choose_by_path(&self) -> Result<Option<Original<'a>>> {
+        let survey = |sample| {
+            let launcher = Launcher {
+                sample,
+                notes_paths: true,
+                ..self.launcher.clone()
+            };
+            let run = self.run_once(launcher, self.plan.model_budget)?;
+            Ok::<_, Error>(run.filter(|survey| survey.run.end == End::Finished))
         };
-        let whole = self.whole.get_or_init(|| start().map_err(|it| it.message));
-        self.launcher.monitor.map_or(Ok(()), Monitor::check)?;
-        whole.as_ref().map_err(|it| Error::failed(it.clone()))
+        let Some(whole) = survey(None)? else {
+            return Ok(None);
+        };
+        let grid = self.launcher.grid();
+        let wanted = self.modest_steps.saturating_mul(grid) / whole.run.steps.max(1);
+        let sample = Sample::by_path(&whole.paths, wanted, grid);
+        let part = survey(Some(sample.clone()))?;
+        if !part.is_some_and(|part| blocks::covers(&part.paths, &whole.paths)) {
+            return Ok(None);
+        }
+        let original = self.start(Some(sample), self.plan.model_budget)?;
+        Ok(Some(original).filter(Original::has_finished))
+    }
+
+    /// The original on blocks that cover the launch, unless that is beyond the model's budget.
+    fn covering(&self) -> Result<Option<&Original<'a>>> {
+        let is_long = self.sample.is_some() && !self.is_modest();
+        if is_long && self.is_beyond_budget(self.estimate()) {
+            return Ok(None);
+        }
+        if is_long && let Some(by_path) = self.once(&self.by_path, || self.choose_by_path())? {
+            return Ok(Some(by_path));
+        }
+        Ok(Some(self.whole()?).filter(|whole| whole.has_finished()))
     }
 
     fn recorded(&self) -> Result<&Original<'a>> {
@@ -221,9 +272,34 @@ impl<'a> Rehearser<'a> {
         }
     }
 
+    /// An original's prediction, with the analysis if the experiment switches syncs off.
+    fn to_record(&self, original: &Original<'a>) -> Result<Prediction> {
+        let analyse = || {
+            let recorded = self.recorded()?;
+            // A program has too many launches to run each of them whole unasked.
+            let is_enough = self.records_whole || self.launcher.subject.recording().is_some();
+            let widest = match is_enough {
+                true => Some(recorded).filter(|recorded| recorded.has_finished()),
+                false => self.covering()?,
+            };
+            let analysed = widest.or(self.sample.as_ref());
+            analysed.map_or(Ok(Analysis::default()), |original| {
+                original.model.analysis()
+            })
+        };
+        let analysis = match self.analyses {
+            true => Some(self.once(&self.analysis, analyse)?.clone()),
+            false => None,
+        };
+        Ok(Prediction {
+            analysis,
+            ..original.prediction.clone()
+        })
+    }
+
     /// Whether the model finished the original, or a sample of it.
     pub fn can_run(&self) -> Result<bool> {
-        Ok(self.sample.is_some() || self.whole()?.model.steps().is_some())
+        Ok(self.sample.is_some() || self.whole()?.has_finished())
     }
 
     /// The original's buffers, under the first schedule that it finished whole.
@@ -234,7 +310,7 @@ impl<'a> Rehearser<'a> {
 
     /// What the model makes of the original.
     pub fn original(&self) -> Result<Prediction> {
-        Ok(self.recorded()?.prediction.clone())
+        self.to_record(self.recorded()?)
     }
 
     /// The same, with how that differs from what the GPU gave, if that is known. Other blocks may
@@ -248,121 +324,141 @@ impl<'a> Rehearser<'a> {
         if let (Some(_), Some(outputs)) = (original.prediction.sampled, original.model.outputs()) {
             let agrees = outputs.are_part_of(subject, &gpu)?;
             if agrees || !self.is_modest() {
-                return Ok((original.prediction.clone(), agrees.then(Vec::new)));
+                return Ok((self.to_record(original)?, agrees.then(Vec::new)));
             }
             original = self.whole()?;
         }
-        let differences = original
-            .model
-            .outputs()
-            .map(|it| gpu.differences(subject, it));
-        Ok((original.prediction.clone(), differences.transpose()?))
+        let outputs = original.model.outputs();
+        let differences = outputs.map(|outputs| gpu.differences(subject, outputs));
+        Ok((self.to_record(original)?, differences.transpose()?))
     }
 
     /// How often the original ran each instruction, in some blocks at least.
     pub fn runs(&self) -> Option<&BTreeMap<Offset, u64>> {
-        let whole = self.whole.get().and_then(|it| it.as_ref().ok());
+        let whole = self.whole.0.get().and_then(|whole| whole.as_ref().ok());
         let mut originals = whole.into_iter().chain(&self.sample);
-        originals.find_map(|it| it.model.runs.as_ref())
+        let first = originals.find_map(|original| original.model.first.as_ref())?;
+        Some(&first.issued)
     }
 
-    /// The proof that a mutant ends, where a GPU's safety may rest on one.
-    fn proof(&self, mutant: &Mutant) -> Option<Proof> {
-        let subject = self.launcher.subject;
-        let is_sync = |site: &Site| sync::Kind::of(&subject.table, site.before).is_some();
-        let may_count = self.sample.is_some() || mutant.sites.iter().all(is_sync);
-        if self.plan.backend == Backend::Model || !may_count || !safety::admits_proof(mutant) {
+    /// The skeleton and a mutant's words, where a GPU's safety may rest on a proof.
+    fn provable(&self, mutant: &Mutant) -> Option<(&Skeleton, Vec<(Offset, Word)>)> {
+        if self.plan.backend == Backend::Model || !safety::admits_proof(mutant) {
             return None;
         }
+        let skeleton = self
+            .skeleton
+            .get_or_init(|| skeleton(self.launcher.subject));
         let sites = mutant.sites.iter();
         let edited = sites.filter(|site| site.changes.contains(&Change::Modelled));
-        let words = Vec::from_iter(edited.map(|site| (Offset(site.offset), site.after)));
-        self.skeleton
-            .get_or_init(|| skeleton(subject))
-            .as_ref()?
-            .prove(&words)
+        let words = edited.map(|site| (Offset(site.offset), site.after));
+        Some((skeleton.as_ref()?, words.collect()))
     }
 
-    fn depth(&self, mutant: &Mutant, proof: Option<Proof>) -> Depth {
-        safety::depth(mutant, proof, self.plan.allow_unsafe)
+    /// The proof that holds on any grid and any input.
+    fn proof(&self, mutant: &Mutant) -> Option<Proof> {
+        let (skeleton, words) = self.provable(mutant)?;
+        skeleton.prove(&words)
     }
 
-    fn wants_whole(&self, mutant: &Mutant, proof: Option<Proof>) -> bool {
-        match self.depth(mutant, proof) {
-            Depth::Sample => false,
-            Depth::WholeIfModest => self.is_modest(),
-            Depth::Whole => true,
-        }
+    fn needs_whole(&self, mutant: &Mutant) -> bool {
+        safety::needs_whole_run(mutant, self.proof(mutant), self.plan.allow_unsafe)
     }
 
     /// Runs as much of a mutant as the safety rules need; `None` if the model can say nothing.
     pub fn mutant(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
-        let proof = self.proof(mutant);
         let Some(sample) = &self.sample else {
-            return self.on_whole(mutant, proof, None);
+            return self.on_whole(mutant, None);
         };
-        let sampled = proven(sample.run(mutant)?, proof);
-        let runs = || sampled.iter().flat_map(|it| &it.runs);
+        let sampled = self.run_on(sample, mutant)?;
+        let runs = || sampled.iter().flat_map(|sampled| &sampled.runs);
         let fails = runs().any(|run| matches!(run.end, Ending::Hang(_) | Ending::Fault(_)));
-        let is_hazard = sampled.iter().any(|it| !it.hazards.is_empty());
-        if fails || is_hazard || !self.wants_whole(mutant, proof) {
+        let is_hazard = sampled.iter().any(|sampled| !sampled.hazards.is_empty());
+        let goes_on = match self.is_modest() {
+            true => !safety::is_settled(mutant, self.proof(mutant)),
+            false => self.needs_whole(mutant),
+        };
+        if fails || is_hazard || !goes_on {
             return Ok(sampled);
         }
-        let estimate = runs().filter_map(|run| self.scaled(run.steps)).max();
-        match self.is_beyond_budget(estimate) {
+        match self.is_beyond_budget(runs().filter_map(|run| self.scaled(run.steps)).max()) {
             true => Ok(sampled.map(over_budget)),
-            false => self.on_whole(mutant, proof, sampled),
+            false => self.on_whole(mutant, sampled),
         }
     }
 
-    /// Before a mutant is called `no-effect`, looks for a race in the blocks that were left out.
+    /// Before a null, looks for a race in the blocks that were left out.
     pub fn complete(
         &self,
         mutant: &Mutant,
         known: Option<Prediction>,
     ) -> Result<Option<Prediction>> {
-        let is_partial = known.as_ref().is_some_and(|it| it.sampled.is_some());
-        match is_partial && self.is_modest() && !mutant.keeps_paths() {
-            true => self.on_whole(mutant, self.proof(mutant), known),
-            false => Ok(known),
+        let is_open = |known: &Prediction| known.sampled.is_some() && known.conflict.is_none();
+        if mutant.keeps_paths() || !known.as_ref().is_some_and(is_open) {
+            return Ok(known);
+        }
+        match self.covering()? {
+            Some(covering) => self.run_on(covering, mutant),
+            None => Ok(known),
         }
     }
 
-    fn on_whole(
-        &self,
-        mutant: &Mutant,
-        proof: Option<Proof>,
-        sampled: Option<Prediction>,
-    ) -> Result<Option<Prediction>> {
+    fn on_whole(&self, mutant: &Mutant, sampled: Option<Prediction>) -> Result<Option<Prediction>> {
         let whole = self.whole()?;
-        if whole.model.steps().is_some() {
-            return Ok(proven(whole.run(mutant)?, proof));
+        if whole.has_finished() {
+            return self.run_on(whole, mutant);
         }
         // An original that hangs or faults in the model gives no ground for anything.
         let is_unknown = |run: &Predicted| matches!(run.end, Ending::Unmodelled(_));
         if self.plan.backend == Backend::Model || !whole.prediction.runs.iter().all(is_unknown) {
             return Ok(None);
         }
-        let mut known = sampled.or_else(|| proven(Some(Prediction::default()), proof));
-        if whole.prediction.over_budget && self.depth(mutant, proof) == Depth::Whole {
-            known = known.map(over_budget);
+        let unrun = || safety::with_proof(Prediction::default(), self.proof(mutant));
+        let mut known = sampled.unwrap_or_else(unrun);
+        known.over_budget |= whole.prediction.over_budget && self.needs_whole(mutant);
+        let says_something = known.cannot_hang || known.over_budget || !known.runs.is_empty();
+        Ok(says_something.then_some(known))
+    }
+
+    fn run_on(&self, original: &Original<'a>, mutant: &Mutant) -> Result<Option<Prediction>> {
+        let Some(prediction) = original.model.mutant(mutant)? else {
+            return Ok(None);
+        };
+        let mut proof = self.proof(mutant);
+        // A race is safe to launch only with a proof, so one is sought for this launch alone.
+        if prediction.conflict.is_some()
+            && prediction.sampled.is_none()
+            && !proof.is_some_and(|proof| proof.keeps_addresses)
+            && let Some((skeleton, words)) = self.provable(mutant)
+            && let Some(known) = original.model.known_races()?
+        {
+            let narrow = skeleton.prove_for_launch(&words, |load| known.reads_only_inputs(load));
+            proof = narrow.or(proof);
         }
-        Ok(known.filter(|it| it.proven || it.over_budget || !it.runs.is_empty()))
+        Ok(Some(safety::with_proof(prediction, proof)))
     }
 }
 
-impl Original<'_> {
-    fn run(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
-        let image = self.model.subject.patched(&mutant.sites);
-        let mut prediction = self.model.mutant(&image, &mutant.sites)?;
-        let looks_same = |it: &&mut Prediction| {
-            safety::finished(it) && it.runs.iter().all(|run| run.differences.is_empty())
+impl<'a> Original<'a> {
+    /// One that was not begun, as it would pass the model's budget.
+    fn too_long(model: Model<'a>) -> Original<'a> {
+        let run = Predicted {
+            schedule: Schedule::default().to_string(),
+            end: too_long(model.budget),
+            steps: 0,
+            lanes: 0,
+            differences: Vec::new(),
+            lapses: Vec::new(),
         };
-        let is_due = mutant.drops_block_barrier() && self.model.launcher.inputs.is_empty();
-        if let Some(prediction) = prediction.as_mut().filter(looks_same).filter(|_| is_due) {
-            prediction.conflict = self.model.new_conflict(&image)?;
-        }
-        Ok(prediction)
+        let prediction = Prediction {
+            runs: vec![run],
+            ..over_budget(Prediction::default())
+        };
+        Original { model, prediction }
+    }
+
+    fn has_finished(&self) -> bool {
+        self.model.steps().is_some()
     }
 }
 
@@ -373,26 +469,11 @@ fn skeleton(subject: &Subject) -> Option<Skeleton> {
     is_final.then(|| Skeleton::new(&subject.table, code, &subject.flow.regions()))?
 }
 
-/// Marks a prediction as having a proof, if one counts beside it.
-fn proven(prediction: Option<Prediction>, proof: Option<Proof>) -> Option<Prediction> {
-    prediction.map(|it| Prediction {
-        proven: proof.is_some_and(|proof| safety::proof_counts(proof, &it)),
-        ..it
-    })
-}
-
 fn over_budget(prediction: Prediction) -> Prediction {
     Prediction {
         over_budget: true,
         ..prediction
     }
-}
-
-/// About so many blocks of a grid, evenly from its first to its last. `None` if that is most of it.
-pub(super) fn spread(wanted: u64, grid: u64) -> Option<Vec<u64>> {
-    let count = wanted.clamp(SAMPLE_BLOCKS.0, SAMPLE_BLOCKS.1);
-    let block = |at| (u128::from(at) * u128::from(grid - 1) / u128::from(count - 1)) as u64;
-    (2 * count <= grid).then(|| Vec::from_iter(BTreeSet::from_iter((0..count).map(block))))
 }
 
 #[cfg(test)]
@@ -404,7 +485,7 @@ mod tests {
     #[test]
     fn products_of_matrices_make_a_launch_too_long_to_run_whole_unasked() {
         let mut specs = Spec::load_all(&["builtin:branch-load"]).unwrap();
-        for kernel in specs.iter_mut().map(|it| &mut it.kernel) {
+        for kernel in specs.iter_mut().map(|spec| &mut spec.kernel) {
             kernel.grid = [132, 1, 1];
         }
         let mut prepared = Prepared::kernels(specs, &Settings::default(), None).unwrap();
@@ -415,7 +496,7 @@ mod tests {
             let model = Rehearser::new(plan, index, (subject, &[]), &monitor).unwrap();
             let mutant = plan.applying(index).next().unwrap();
             let is_sampled =
-                |it: &Rehearser<'_>| it.mutant(mutant).unwrap().unwrap().sampled.is_some();
+                |model: &Rehearser<'_>| model.mutant(mutant).unwrap().unwrap().sampled.is_some();
             let fresh = [(1, subject.job.buffers[1].initial.clone())];
             let sampled = is_sampled(&model);
             assert_eq!(is_sampled(&model.on(&fresh).unwrap()), sampled);

@@ -86,10 +86,11 @@ pub(super) fn load(o: &mut Operands<'_>) -> Option<Execute> {
         let addresses = address.of_lanes(registers);
         let mut loaded = [[0; 32]; 4];
         let mut last = None;
+        let loads_once = shared_by_lanes && context.spaces.watch.is_none();
         for lane in lanes::each(mask) {
             let at = addresses[lane];
             let value = match last {
-                Some((same, value)) if same == at && shared_by_lanes => value,
+                Some((same, value)) if same == at && loads_once => value,
                 _ => {
                     let value = context.spaces.load(address.space, lane, at, bytes)?;
                     narrow.map_or(value, |kind| kind.value(value as u64) as u128)

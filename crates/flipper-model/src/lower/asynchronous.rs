@@ -8,6 +8,7 @@ use crate::End;
 use crate::copies::{Deferred, Effect};
 use crate::lanes::{self, EVERY_LANE};
 use crate::mbarrier::{self, Change};
+use crate::races::{self, Watch};
 use crate::spaces::Space;
 
 impl Context<'_> {
@@ -22,7 +23,16 @@ impl Context<'_> {
         bytes: usize,
         effect: Effect,
     ) -> Result<(), End> {
+        let number = self.spaces.watch.as_mut().map_or(0, Watch::issue_copy);
+        if let Effect::Copy(_, data) = &effect {
+            for lane in lanes::each(lanes) {
+                let (at, copy) = (addresses[lane] as u32, races::Effect::Copy(data[lane]));
+                (self.spaces).note(Space::Shared, lane, at.into(), bytes, copy);
+            }
+        }
         let deferred = Deferred {
+            warp: self.warp(),
+            number,
             lanes,
             addresses: addresses.map(|at| at as u32),
             effect,
@@ -32,8 +42,9 @@ impl Context<'_> {
         }
         // A bad address is a fault even if nothing ever waits for the copy.
         for lane in lanes::each(lanes) {
-            self.spaces
-                .update(Space::Shared, lane, addresses[lane], bytes, |old| old)?;
+            let at = addresses[lane];
+            (self.spaces)
+                .unwatched(|spaces| spaces.update(Space::Shared, lane, at, bytes, |old| old))?;
         }
         self.copies.defer(self.warp(), deferred, &mut self.spaces)
     }
@@ -129,7 +140,11 @@ pub(super) fn wait(o: &mut Operands<'_>) -> Option<Execute> {
     Some(Box::new(move |_, context, _| {
         context
             .copies
-            .wait(context.warp(), scoreboard, left, &mut context.spaces)
+            .wait(context.warp(), scoreboard, left, &mut context.spaces)?;
+        if let Some(watch) = &mut context.spaces.watch {
+            watch.await_copies();
+        }
+        Ok(())
     }))
 }
 
@@ -184,12 +199,15 @@ pub(super) fn arrive(o: &mut Operands<'_>) -> Option<Execute> {
         for (at, alike) in lanes::partition(address.of_lanes(registers), mask) {
             for lane in lanes::each(alike) {
                 let (arrivals, bytes) = counts(operands[lane]);
-                tokens[lane] = Change {
+                let change = Change {
                     arrivals,
                     drops,
                     bytes,
+                };
+                tokens[lane] = change.apply(&mut context.spaces, lane, at)?;
+                if let Some(watch) = &mut context.spaces.watch {
+                    watch.arrive_at_mbarrier(lane, at, change.ends_phase(tokens[lane]));
                 }
-                .apply(&mut context.spaces, lane, at)?;
                 if names_lanes {
                     tokens[lane] = tokens[lanes::first(alike)] >> 32 << 32 | u64::from(alike);
                 }
@@ -212,6 +230,9 @@ pub(super) fn check_phase(o: &mut Operands<'_>) -> Option<Execute> {
                 .spaces
                 .load(Space::Shared, lanes::first(alike), at, 8)? as u64;
             over |= alike & lanes::such_that(|lane| mbarrier::is_over(bits, tokens[lane]));
+            if let Some(watch) = &mut context.spaces.watch {
+                watch.pass_mbarrier(over & alike, at);
+            }
         }
         context.is_waiting = over != mask;
         registers.set(flag, over, mask);

@@ -74,6 +74,8 @@ pub(crate) enum Mode {
 
 pub(crate) struct Bar {
     pub waits: bool,
+    /// Whether it is for a number of threads, and not for all that are left.
+    pub is_counted: bool,
     number: Input,
     /// A register gives the count in its upper half.
     threads: (Input, u32),
@@ -220,10 +222,12 @@ fn mode(o: &mut Operands<'_>) -> Option<Mode> {
 }
 
 fn bar(o: &mut Operands<'_>) -> Option<Bar> {
+    let (number, count) = (o.word()?, o.immediate());
     Some(Bar {
         waits: !o.has("ARV"),
-        number: o.word()?,
-        threads: match o.immediate() {
+        is_counted: count != Some(0) || o.has("ARV"),
+        number,
+        threads: match count {
             Some(count) => (Input::constant(count), 0),
             None => (o.word()?, 16),
         },

@@ -104,6 +104,9 @@ pub(crate) fn lower(
             stall: Field::STALL.get(word) as u8,
             action,
         },
+        None if operands.lacks_register => Op::ending(End::Fault(
+            "it names a register beyond the kernel's count".into(),
+        )),
         None => Op::unmodelled(operands.problem.to_owned()),
     }
 }

@@ -11,6 +11,8 @@ pub(super) struct Operands<'a> {
     pub instruction: &'a Instruction,
     /// What to report if lowering gives up.
     pub problem: &'static str,
+    /// Whether it gave up at a register beyond the kernel's count, which is a fault.
+    pub lacks_register: bool,
     /// How many integer operands have been negated. Each is inverted and lacks a 1.
     pub negations: u32,
     /// The part that the last source names.
@@ -28,6 +30,7 @@ impl<'a> Operands<'a> {
         Operands {
             instruction,
             problem: "this form of the instruction is not modelled",
+            lacks_register: false,
             negations: 0,
             part: "",
             footprint: Footprint::default(),
@@ -145,7 +148,7 @@ impl<'a> Operands<'a> {
         let mut rows = [zero; N];
         for (word, row) in (0..words).zip(&mut rows) {
             let Some(found) = self.allocation.row(first, word, zero) else {
-                self.problem = "it names a register beyond the kernel's count";
+                self.lacks_register = true;
                 return None;
             };
             *row = found;

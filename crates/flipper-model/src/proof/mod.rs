@@ -14,12 +14,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flipper_sass::{Offset, Region, Table, Word, op};
 
-pub(crate) use slots::Footprint;
+pub(crate) use slots::{Footprint, Slots};
+pub(crate) use step::{Role, Step};
 
 use paths::{Paths, START, reach};
-use slots::Slots;
 use spread::{Seed, Spread};
-use step::{Origin, Role, Step};
+use step::{Load, Origin};
 
 /// A kernel's loops and waits, and what each depends on.
 pub struct Skeleton {
@@ -39,7 +39,7 @@ pub struct Skeleton {
 pub struct Proof {
     /// Whether the mutant does nothing but switch syncs off.
     pub only_drops_waits: bool,
-    /// Whether it then also reaches the same addresses, so that it faults only if the original does.
+    /// Whether it also reaches the same addresses, so that it faults only if the original does.
     pub keeps_addresses: bool,
 }
 
@@ -77,6 +77,24 @@ impl Skeleton {
     /// The proof for a mutant with these words, if there is one. Each may switch a sync off, or
     /// change an instruction that only computes, loads or stores. Scheduling bits are not looked at.
     pub fn prove(&self, words: &[(Offset, Word)]) -> Option<Proof> {
+        self.prove_trusting(words, |_| false)
+    }
+
+    /// The same for one launch, in which the original's loads at some places read only `inputs`:
+    /// memory that no thread writes. While every store keeps its address, they read the same again.
+    pub fn prove_for_launch(
+        &self,
+        words: &[(Offset, Word)],
+        inputs: impl Fn(Offset) -> bool,
+    ) -> Option<Proof> {
+        (self.prove_trusting(words, inputs)).filter(|proof| proof.keeps_addresses)
+    }
+
+    fn prove_trusting(
+        &self,
+        words: &[(Offset, Word)],
+        inputs: impl Fn(Offset) -> bool,
+    ) -> Option<Proof> {
         let edits = self.edits(words)?;
         let step = |&place: &usize| match edits.changed.get(&place) {
             _ if edits.off.contains_key(&place) => Step::default(),
@@ -84,8 +102,12 @@ impl Skeleton {
             None => self.steps.get(place).copied().flatten().unwrap_or_default(),
         };
         let steps = Vec::from_iter(self.paths.places.iter().map(step));
-        let mut seeds = Vec::from_iter(steps.iter().map(|step| Seed {
-            results: step.origin == Origin::Unknown,
+        let reads_input = |node: usize| {
+            steps[node].loads == Some(Load::Global)
+                && inputs(Offset::of_index(self.paths.places[node]))
+        };
+        let mut seeds = Vec::from_iter(steps.iter().enumerate().map(|(node, step)| Seed {
+            results: step.origin == Origin::Unknown && !reads_input(node),
             slots: edits.clobbered,
         }));
         self.split_warps(&edits, &steps, &mut seeds)?;
@@ -109,9 +131,13 @@ impl Skeleton {
                 .address
                 .is_some_and(|it| spread.touches(node, it))
         };
+        let reaches_memory = |step: &Step| step.address.is_some() || step.loads.is_some();
+        let moves_access = edits.changed.iter().any(|(&place, after)| {
+            reaches_memory(after) || self.steps[place].as_ref().is_some_and(reaches_memory)
+        });
         is_sound.then(|| Proof {
             only_drops_waits: edits.changed.is_empty(),
-            keeps_addresses: edits.changed.is_empty() && !self.nodes().any(may_move),
+            keeps_addresses: !moves_access && !self.nodes().any(may_move),
         })
     }
 
@@ -168,20 +194,38 @@ impl Skeleton {
     }
 
     /// Without a join or a WARPSYNC, parts of a warp run at different places until something gathers
-    /// them. They share their uniform registers, and miss each other in what crosses lanes.
+    /// them, and so they do after a branch that the compiler took to be uniform. They share their
+    /// uniform registers, and miss each other in what crosses lanes. `None` if they may come apart
+    /// to an instruction that needs them together.
     fn split_warps(&self, edits: &Edits, steps: &[Step], seeds: &mut [Seed]) -> Option<()> {
         let (paths, mut apart) = (&self.paths, BTreeSet::new());
+        let edited = Seed {
+            results: false,
+            slots: edits.clobbered,
+        };
+        let edited = (!edits.changed.is_empty())
+            .then(|| Spread::new(paths, steps, &vec![edited; steps.len()], |_| true));
+        let may_diverge = |node: usize| {
+            let is_edited = |spread: &Spread| spread.before[node].meets(steps[node].reads);
+            matches!(steps[node].role, Role::Branch(_) | Role::Call(_))
+                && edited.as_ref().is_some_and(is_edited)
+        };
+        let needs_whole_warp = |&node: &usize| match steps[node].role {
+            Role::BlockBarrier { is_counted, .. } => is_counted,
+            role => role == Role::Collective,
+        };
         for node in self.nodes() {
             let place = paths.places[node];
             let members = match edits.off.get(&place) {
                 Some(Role::Join) => self.region(place)?,
                 Some(Role::WarpSync { .. }) => &[],
+                _ if may_diverge(node) => &[],
                 _ => continue,
             };
             // A region's first member is a BSSY, where its lanes are still together.
             let enters = |node: usize| members.first() == Some(&paths.places[node]);
             let after = reach(&paths.next, node, |it| steps[it].gathers());
-            if after.iter().any(|&it| steps[it].role == Role::Collective) {
+            if after.iter().any(needs_whole_warp) {
                 return None;
             }
             apart.extend(after);
@@ -224,7 +268,9 @@ impl Skeleton {
         self.nodes().all(|node| {
             let step = self.steps[self.paths.places[node]].unwrap_or_default();
             match step.role {
-                Role::BlockBarrier { is_simple } => is_simple && !varying.touches(node, step.reads),
+                Role::BlockBarrier { is_simple, .. } => {
+                    is_simple && !varying.touches(node, step.reads)
+                }
                 _ => true,
             }
         })

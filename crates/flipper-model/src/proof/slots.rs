@@ -18,6 +18,7 @@ pub(crate) struct Footprint {
 impl Slots {
     /// Those of which a warp has one copy.
     pub const UNIFORM: Slots = Slots([0, 0, 0, 0, !0, !0, !0, !0, 0, !0]);
+    pub const REGISTERS: Slots = Slots([!0, !0, !0, !0, 0, 0, 0, 0, 0, 0]);
     pub const ALL: Slots = Slots([!0; 10]);
 
     pub fn add_registers(&mut self, first: Register, words: u16) {
@@ -47,6 +48,17 @@ impl Slots {
 
     pub fn among(self, other: Slots) -> Slots {
         self.without(self.without(other))
+    }
+
+    /// Each one alone.
+    pub fn each(self) -> impl Iterator<Item = Slots> {
+        let bits =
+            (0..64 * self.0.len()).filter(move |bit| self.0[bit / 64] >> (bit % 64) & 1 != 0);
+        bits.map(|bit| {
+            Slots(std::array::from_fn(|at| {
+                u64::from(at == bit / 64) << (bit % 64)
+            }))
+        })
     }
 
     pub fn meets(self, other: Slots) -> bool {

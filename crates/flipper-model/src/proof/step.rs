@@ -8,7 +8,7 @@ use crate::groups::Meeting;
 use crate::lower::{self, Action, Control, Mode};
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Step {
+pub(crate) struct Step {
     pub role: Role,
     pub origin: Origin,
     /// With its guard.
@@ -18,12 +18,14 @@ pub(super) struct Step {
     pub is_certain: bool,
     /// Whether its result depends on which lanes run it together.
     pub crosses_lanes: bool,
+    /// Whether it loads from global memory, or from a bank of constants.
+    pub loads: Option<Load>,
     /// If it can fault, what decides whether it does.
     pub address: Option<Slots>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Role {
+pub(crate) enum Role {
     #[default]
     Plain,
     /// It needs every lane of its warp, or of several warps.
@@ -45,12 +47,19 @@ pub(super) enum Role {
     /// A BAR, which `is_simple` if it just waits for every thread of the block.
     BlockBarrier {
         is_simple: bool,
+        is_counted: bool,
     },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Load {
+    Global,
+    Constant,
 }
 
 /// What a result depends on besides the operands.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     /// The launch and the block's place in it.
     #[default]
     Launch,
@@ -66,7 +75,8 @@ const COMPUTED: &[&str] = &[
     "MOV", "SEL", "LOP3", "SHF", "PRMT", "SGXT", "BMSK", "FLO", "BREV", "POPC", "IABS", "IADD",
     "IADD3", "LEA", "IMAD", "VIADD", "IMNMX", "VIMNMX", "VIMNMX3", "VIADDMNMX", "ISETP", "PLOP3",
     "P2R", "R2P", "FADD", "FMUL", "FFMA", "FSETP", "FSEL", "HFMA2", "MUFU", "F2I", "I2F", "I2FP",
-    "LDC", "LEPC", "R2UR",
+    "FMNMX", "FMNMX3", "FRND", "FSET", "FCHK", "F2F", "F2FP", "DADD", "DMUL", "DFMA", "DSETP",
+    "HADD2", "HMUL2", "LDC", "LEPC", "R2UR",
 ];
 
 impl Step {
@@ -140,6 +150,11 @@ impl Step {
     fn take_operation(&mut self, instruction: &Instruction) {
         let name = instruction.name;
         self.crosses_lanes = matches!(name, "SHFL" | "R2UR");
+        self.loads = match name {
+            "LDG" => Some(Load::Global),
+            "LDC" => Some(Load::Constant),
+            _ => None,
+        };
         self.origin = match (name, instruction.operands.last()) {
             ("S2R" | "CS2R", Some(Operand::Named(register))) => special(register),
             ("SHFL", _) => Origin::Thread,
@@ -193,7 +208,8 @@ impl Step {
                 is_whole: *meeting == Meeting::Plain && instruction.has("ALL"),
             },
             Control::EndCollective | Control::GiveWay(_) => Role::Plain,
-            Control::BlockBarrier(_) => Role::BlockBarrier {
+            Control::BlockBarrier(bar) => Role::BlockBarrier {
+                is_counted: bar.is_counted,
                 is_simple: waits_for_all(instruction),
             },
             Control::Reduction { .. } => {
@@ -210,7 +226,10 @@ impl Step {
         self.is_certain
             && matches!(
                 self.role,
-                Role::BlockBarrier { is_simple: true } | Role::WarpSync { is_whole: true, .. }
+                Role::BlockBarrier {
+                    is_simple: true,
+                    ..
+                } | Role::WarpSync { is_whole: true, .. }
             )
     }
 }

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use flipper_cubin::Cubin;
-use flipper_model::{Launch, Memory, Options, Program, Run, Schedule};
+use flipper_model::{
+    Launch, Memory, Options, Overlay, Program, Rehearsal, Rehearsed, Run, Schedule, Search,
+};
 use flipper_sass::{Offset, Word};
 
 pub const TARGETS: [u16; 6] = [90, 100, 103, 110, 120, 121];
@@ -87,21 +89,45 @@ pub struct Case {
 impl Case {
     /// The run, and the words of each buffer afterwards.
     pub fn run(&self, program: &Program, options: &Options) -> (Run, Vec<Vec<u32>>) {
-        let addresses = (0..self.buffers.len() as u64).map(|n| 0x7000_0000_0000 + (n << 32));
+        let addresses = self.addresses();
         let mut memory = Memory::default();
         for (address, (name, contents)) in addresses.clone().zip(&self.buffers) {
             memory.map(name, address, contents.clone());
         }
-        let pointers = addresses.clone().flat_map(u64::to_le_bytes);
-        let launch = Launch {
+        let run = flipper_model::run(program, &self.launch(), &mut memory, options);
+        let buffers = addresses.map(|address| words(memory.bytes(address).unwrap()));
+        (run, buffers.collect())
+    }
+
+    /// One run, and then another that looks for races.
+    pub fn search(&self, program: &Program, options: Options, muted: &[Offset]) -> Rehearsed {
+        let fresh = || {
+            let mut memory = Overlay::new(program);
+            for (address, (name, contents)) in self.addresses().zip(&self.buffers) {
+                memory.map(name, address, contents);
+            }
+            memory
+        };
+        let (launch, mut first) = (self.launch(), fresh());
+        let mut rehearsal = Rehearsal::new(program, &launch, options);
+        rehearsal.run(&mut first);
+        let written = &first.written();
+        rehearsal.search = Some(Search { written, muted });
+        rehearsal.run(&mut fresh())
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = u64> + Clone {
+        (0..self.buffers.len() as u64).map(|n| 0x7000_0000_0000 + (n << 32))
+    }
+
+    fn launch(&self) -> Launch {
+        let pointers = self.addresses().flat_map(u64::to_le_bytes);
+        Launch {
             grid: self.grid,
             block: self.block,
             shared_bytes: self.shared_bytes,
             params: pointers.chain(bytes(self.scalars.clone())).collect(),
-        };
-        let run = flipper_model::run(program, &launch, &mut memory, options);
-        let buffers = addresses.map(|address| words(memory.bytes(address).unwrap()));
-        (run, buffers.collect())
+        }
     }
 
     /// The launch of the reference kernels: one warp, `in` = 0..32.

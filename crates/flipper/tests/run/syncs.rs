@@ -1,5 +1,7 @@
 //! "Is this sync needed?", from `init` to the answers.
 
+mod cases;
+
 use super::*;
 
 pub const STAGES: &str = r#"

@@ -101,6 +101,7 @@ pub fn judge(
         original,
         limits: limits.as_ref(),
         backend: plan.backend,
+        rules: plan.rules,
     });
     result
 }
@@ -148,9 +149,9 @@ pub fn forget_model(result: &mut MutantResult, mutant: &Mutant) {
 fn model_warning(result: &mut MutantResult, observed: &Observed, plan: &Plan) -> Option<String> {
     let predictions = observed.model.iter().chain(&observed.fresh_model);
     let mut heeded = predictions.filter(|_| plan.rules.heeds_model());
-    let (words, is_race) = heeded.find_map(warning)?;
-    result.race = is_race;
-    Some(words)
+    let warning = heeded.find_map(warning)?;
+    result.race = warning.is_race;
+    Some(warning.words)
 }
 
 /// Adds the GPU's figures to `result`, whose sites are filled in.

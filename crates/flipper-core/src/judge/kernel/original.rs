@@ -9,6 +9,7 @@ use flipper_stats::{Arm, Timing};
 use crate::judge::controls::Controls;
 use crate::judge::outcome::Outcome;
 use crate::judge::promise::Lapses;
+use crate::judge::races::{Analysis, Race};
 use crate::judge::record::{Baseline, Delayed, Ending, Prediction, Trial};
 use crate::judge::results::{BaselineInModel, ExperimentResult, SiteControl};
 use crate::judge::safety::Rehearsal;
@@ -30,6 +31,7 @@ pub struct Original<'a> {
     /// Whether the model gave the GPU's outputs for the original.
     pub model_agrees: bool,
     pub lapses: Lapses,
+    pub analysis: Option<Analysis>,
     replayed: Option<Replayed>,
     /// The buffers that the model's schedules leave differently.
     pub unsteady: BTreeSet<String>,
@@ -53,6 +55,7 @@ impl<'a> Original<'a> {
             model: None,
             model_agrees: false,
             lapses: Lapses::default(),
+            analysis: None,
             replayed: None,
             unsteady: BTreeSet::new(),
         }
@@ -90,6 +93,11 @@ impl<'a> Original<'a> {
         })
     }
 
+    /// Those that the model found in it.
+    pub fn races(&self) -> &[Race] {
+        self.analysis.as_ref().map_or(&[], Analysis::found)
+    }
+
     /// Whether there is any buffer to compare.
     pub fn compares(&self) -> bool {
         self.experiment.observes(Observe::Output) || self.experiment.observes(Observe::Mask)
@@ -98,6 +106,7 @@ impl<'a> Original<'a> {
     pub fn take_baseline(&mut self, baseline: &Baseline, clock_khz: u32) {
         let (model, backend) = (in_model(baseline), self.plan.backend);
         self.clock_khz = clock_khz;
+        self.analysis = baseline.model.analysis.clone();
         if self.experiment.recorded.is_some() && self.compares() {
             self.replayed = replay::of(baseline);
             if let Some(why) = self.replayed.as_ref().and_then(|it| it.reason.clone()) {
@@ -180,6 +189,11 @@ impl<'a> Original<'a> {
         let differences = trial.differences(arm);
         if let Some(stop) = trial.failure(arm) {
             self.controls.original_failed(&stop.cause);
+        } else if let Some(race) = self.races().first().filter(|_| !differences.is_empty()) {
+            let how = wording::differences(differences);
+            (self.controls).fail(format!(
+                "the original has a race, and its results vary from launch to launch: {race}; {how}"
+            ));
         } else if !differences.is_empty() {
             let remedy = ", put it in a `[[compare]]` if only its order varies";
             self.controls
@@ -227,6 +241,7 @@ impl<'a> Original<'a> {
             quiet: self.controls.quiet.clone().map(|it| it.typical),
             planted: self.planted.clone().and_then(Result::ok),
             model: self.model.clone(),
+            analysis: self.analysis.clone(),
             recorded: self.experiment.recorded.clone(),
             replayed: self.replayed.clone(),
             outcome,

@@ -24,10 +24,10 @@ pub fn fill(
     let is_trusted = plan.backend == Backend::Model || original.model_agrees;
     let prediction = observed.model.as_ref().filter(|_| is_trusted);
     let is_complete = prediction
-        .filter(|it| it.sampled.is_none())
-        .and_then(|it| it.runs.first())
+        .filter(|prediction| prediction.covers_launch())
+        .and_then(|prediction| prediction.runs.first())
         .is_some_and(|run| run.end == Ending::Finished);
-    let coverages = prediction.map_or(&[][..], |it| &it.coverage);
+    let coverages = prediction.map_or(&[][..], |prediction| &prediction.coverage);
     for (site, coverage) in sites.iter_mut().zip(coverages) {
         if is_complete || coverage.issued > 0 {
             site.cover(coverage);
@@ -48,8 +48,12 @@ pub fn fill(
     for (index, site) in sites.iter_mut().enumerate() {
         site.met_split = match site.is_join {
             true => site.split,
-            false => site.coverage.as_ref().and_then(|it| it.region_joined),
+            false => site.coverage.as_ref().and_then(|seen| seen.region_joined),
         };
+        // The blocks that were left out may split where these did not.
+        if plan.rules.analyses_races() && !is_complete {
+            site.met_split.take_if(|met_split| !*met_split);
+        }
         if original.model_is_contradicted {
             (site.ran, site.shown_by, site.split, site.met_split) = (None, None, None, None);
         }
@@ -63,7 +67,7 @@ pub fn fill(
 /// Whether the probes deny what the model said of a site. A barrier that opens early joins nothing
 /// in the model, so the GPU may see a split where the model counts none.
 fn contradicts(reach: &Reach, site: &SiteResult) -> bool {
-    let has_joined = |it: &Coverage| it.joined > 0;
+    let has_joined = |seen: &Coverage| seen.joined > 0;
     reach
         .ran()
         .zip(site.ran)
