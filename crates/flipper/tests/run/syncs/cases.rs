@@ -1,5 +1,7 @@
 //! Kernels that once got a wrong answer for a sync, or a launch that was not safe.
 
+use serde_json::json;
+
 use super::*;
 
 fn run(lab: &Lab, case: &str, flags: &str) -> Value {
@@ -99,7 +101,7 @@ fn whether_a_join_met_a_split_warp_is_a_fact_about_the_original() {
     };
     assert_eq!(of("each off"), of("all off"));
     assert_eq!(of("each off"), of("bit 72"));
-    assert!(answers(&json!({"mutants": [results["mutants"][1]]})) == ["undecided"]);
+    assert_eq!(results["mutants"][1]["sync"]["answer"], "undecided");
 }
 
 #[test]
