@@ -50,7 +50,7 @@ fn a_mutant_that_is_proven_to_end_costs_a_sample() {
     assert_eq!(models[0]["sampled"]["of"], 1024);
     assert!(models[0]["runs"][0]["steps"].as_u64().unwrap() < 20_000);
     assert_eq!(results["mutants"][0]["model"]["disagreement"], Value::Null);
-    assert_eq!(results["experiments"][0]["model"]["sampled"]["blocks"], 32);
+    assert_eq!(models[0]["sampled"]["blocks"], 32);
 }
 
 #[test]

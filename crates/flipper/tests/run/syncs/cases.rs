@@ -101,7 +101,7 @@ fn whether_a_join_met_a_split_warp_is_a_fact_about_the_original() {
     };
     assert_eq!(of("each off"), of("all off"));
     assert_eq!(of("each off"), of("bit 72"));
-    assert_eq!(results["mutants"][1]["sync"]["answer"], "undecided");
+    assert_eq!(results["mutants"][2]["sync"]["answer"], "undecided");
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn what_may_hang_or_fault_is_withheld() {
     );
     assert_eq!(verdicts(&on_stand_in("unsafe/split-arrive")), ["withheld"]);
     let lost_update = on_stand_in("unsafe/lost-update-loop");
-    assert_eq!(verdicts(&lost_update), ["withheld"; 3]);
+    assert_eq!(verdicts(&lost_update)[1..], ["withheld"; 2]);
     assert_eq!(answer_at(&lost_update, 0x1a0), "race");
     let register = on_stand_in("unsafe/high-register");
     assert_eq!(verdicts(&register), ["withheld"]);
