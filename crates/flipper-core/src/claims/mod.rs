@@ -107,6 +107,33 @@ impl Scorecard {
             claim.note += &format!(" The search found a difference: {file}.");
         }
     }
+
+    /// Takes such a finding from a search that cannot be checked. It settles nothing either way.
+    pub fn doubt_headline(&mut self) {
+        for claim in self.claims.iter_mut().filter(|claim| claim.id == HEADLINE) {
+            for status in claim
+                .outputs_and_masks
+                .iter_mut()
+                .chain([&mut claim.status])
+            {
+                if *status == Status::Holds {
+                    *status = Status::NotTestable;
+                }
+            }
+            claim.note += " An unchecked search says that it found a difference.";
+        }
+    }
+
+    /// Leaves open each claim that rests on a census with no hash, unless `stored` says the same of it.
+    pub fn doubt_census(&mut self, stored: &[Claim]) {
+        for (claim, statement) in self.claims.iter_mut().zip(&CLAIMS) {
+            let disagrees = |then: &Claim| then.id == claim.id && then.status != claim.status;
+            if matches!(statement.test, Test::Census(_)) && stored.iter().any(disagrees) {
+                let why = "Its census has no hash, and no longer gives what its scorecard says.";
+                *claim = Claim::open(statement).note(why);
+            }
+        }
+    }
 }
 
 fn test(statement: &Statement, cases: &Cases<'_>, census: &Counted) -> Claim {

@@ -1,13 +1,12 @@
 //! `scorecard.json`: the study's claims and the rival meanings, beside what this run found.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use crate::plan::Backend;
 use crate::spec::Margin;
 use flipper_base::error::{Error, Result};
+use flipper_base::folder::Folder;
 use flipper_base::text::amount;
 use flipper_code::features::{Feature, Features};
 use flipper_sass::Target;
@@ -191,13 +190,15 @@ fn with_authors<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Claim>, D::Err
 impl Scorecard {
     /// The bundle's scorecard, if it has one.
     pub fn read(folder: &Path) -> Result<Option<Scorecard>> {
-        let path = folder.join("scorecard.json");
-        match fs::read(&path) {
-            Ok(bytes) => serde_json::from_slice(&bytes)
-                .map_err(|error| Error::file(&path, format!("not a scorecard: {error}"))),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Error::file(&path, error)),
-        }
+        let (folder, name) = (Folder::at(folder), "scorecard.json");
+        let refuse = |error| {
+            Error::file(
+                &folder.path().join(name),
+                format!("not a scorecard: {error}"),
+            )
+        };
+        let read = || serde_json::from_slice(&folder.read(name)?).map_err(refuse);
+        folder.has(name).then(read).transpose()
     }
 }
 

@@ -24,9 +24,9 @@ pub struct Opened {
     pub(crate) envelope: Option<Envelope>,
 }
 
-/// What a folder says that it is. Nothing else is checked.
-pub fn kind(path: &Path) -> Result<Kind> {
-    Ok(identify(path, Kind::ALL)?.kind)
+/// What a folder says that it is, which must be one of `wanted`. Nothing else is checked.
+pub fn kind(path: &Path, wanted: &[Kind]) -> Result<Kind> {
+    Ok(identify(path, wanted)?.kind)
 }
 
 /// A folder that this process has just written or opened, without checking its files again.

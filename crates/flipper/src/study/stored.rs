@@ -27,10 +27,14 @@ pub enum Stored {
 
 impl Stored {
     pub fn open(folder: &Path) -> Result<Stored> {
-        let kind = envelope::kind(folder)?;
+        let kind = envelope::kind(folder, Kind::ALL)?;
         let opened = || envelope::open(folder, &[kind]);
         Ok(match kind {
-            Kind::Run | Kind::Replication => Stored::Run(bundle::open(folder)?.into()),
+            Kind::Run | Kind::Replication => {
+                let bundle = bundle::open(folder)?;
+                Saved::of_replication(&bundle)?;
+                Stored::Run(bundle.into())
+            }
             Kind::Audit => Stored::Audit(Audit::open(folder)?.into()),
             Kind::Search => Stored::Search(Saved::open(folder)?.outcome.into()),
             Kind::Pool => Stored::Pool(pool::read(&opened()?)?.into()),

@@ -74,7 +74,7 @@ fn compiled_programs_give_the_hosts_outputs_in_the_model() {
     let lab = Lab::without_gpu();
     for sm in [90, 100, 120] {
         let words = format!("search --arch sm_{sm} --seed {sm} --programs 40 --json");
-        let search = lab.flipper(&words).json(0);
+        let search = lab.flipper(&words).json(4);
         assert_eq!(search["agreed"], 40, "{search}");
         assert!(number(&search["joins_split"]) > 40);
         says(&search["notes"], "not hardware results");

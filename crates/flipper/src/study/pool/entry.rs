@@ -7,22 +7,20 @@ use flipper_base::error::{Error, Exit, Result};
 use flipper_base::file::sha256;
 use flipper_base::text::{count, offsets};
 use flipper_core::Verdict;
-use flipper_core::claims::{CLAIMS, Scorecard, Searched, recognise};
+use flipper_core::claims::{CLAIMS, Scorecard, recognise};
 use flipper_core::judge::record::STAND_IN;
 use flipper_core::judge::{MutantResult, Results};
 use flipper_core::plan::{Backend, Experiment, Plan};
 use flipper_core::pool::{Ground, Judged, Kind, Member, Mutant, Search, Shift};
 use flipper_core::spec::case_label;
 use flipper_sass::{Table, Target};
-use flipper_store::bundle::{self, AUDIT, Checked, SCORECARD};
+use flipper_store::bundle::{self, Checked, SCORECARD};
+use flipper_store::envelope;
 use serde_json::json;
 
 use crate::study::campaign::Finished;
 use crate::study::replicate::search::weigh;
 use crate::study::search::Saved;
-
-/// Where a replication keeps its search.
-const SEARCH: &str = "search";
 
 pub struct Entry {
     pub member: Member,
@@ -37,9 +35,10 @@ pub struct Entry {
 
 impl Entry {
     pub fn open(folder: &Path, number: usize) -> Result<Entry> {
-        match Saved::is_at(folder) {
-            true => Entry::of_search(&Saved::open(folder)?, number),
-            false => Entry::of_bundle(bundle::open_finished(folder)?, number),
+        use envelope::Kind::{Audit, Replication, Run, Search};
+        match envelope::kind(folder, &[Run, Replication, Audit, Search])? {
+            Search => Entry::of_search(&Saved::open(folder)?, number),
+            _ => Entry::of_bundle(bundle::open_finished(folder)?, number),
         }
     }
 
@@ -49,27 +48,32 @@ impl Entry {
             return refuse("a workload tests none of the study's claims, so it cannot be pooled");
         } else if bundle.plan.shard.is_some() {
             return refuse("it is one shard of a run; join the shards with `flipper merge` first");
+        } else if bundle.plan.experiments.is_empty() {
+            return refuse("an audit of a compiler alone tests none of the study's claims");
         }
-        // Only the counts of its census and its search are taken from it.
-        let stored: Option<Scorecard> = bundle.addition(SCORECARD)?;
-        let kind = match (&stored, bundle.folder.join(AUDIT).exists()) {
-            (Some(_), _) => Kind::Replication,
-            (None, true) => Kind::Audit,
-            (None, false) => Kind::Run,
+        let kind = match bundle.opened.kind {
+            envelope::Kind::Replication => Kind::Replication,
+            envelope::Kind::Audit => Kind::Audit,
+            _ => Kind::Run,
         };
-        let Scorecard { census, search, .. } = stored.unwrap_or_default();
-        let search = search.map(|it| own_search(&bundle.folder, &it));
+        // Only the counts of its census are taken from it.
+        let stored: Option<Scorecard> = bundle.addition(SCORECARD)?;
+        let Scorecard { census, claims, .. } = stored.unwrap_or_default();
+        let search = Saved::of_replication(&bundle)?;
         let mut finished = Finished {
             plan: bundle.plan,
             results: bundle.results,
             folder: bundle.folder,
         };
         recognise(&mut finished.plan);
-        let (scorecard, member) = (
+        let (mut scorecard, member) = (
             Scorecard::of_stored(String::new(), &finished.cases(), census),
             member(&finished, number, kind),
         );
         let Finished { plan, results, .. } = &finished;
+        if plan.format == 1 {
+            scorecard.doubt_census(&claims);
+        }
         let partial = CLAIMS.iter().filter(|claim| claim.is_partial_in(plan));
         let judged = (results.mutants.iter()).filter(|_| member.ground == Ground::Hardware);
         let mut entry = Entry {
@@ -79,7 +83,7 @@ impl Entry {
             scorecard,
             member,
         };
-        search.transpose()?.inspect(|it| entry.add_search(it));
+        search.inspect(|search| entry.add_search(search));
         Ok(entry)
     }
 
@@ -136,24 +140,6 @@ impl Entry {
             is_conclusive: outcome.exit != Exit::Inconclusive,
             findings: (findings.map(|it| format!("`{}`: {}", it.program, it.reason))).collect(),
         });
-    }
-}
-
-/// A replication's search, which must be the one that its scorecard counted.
-fn own_search(bundle: &Path, counted: &Searched) -> Result<Saved> {
-    let search = Saved::open(&bundle.join(SEARCH))?;
-    let state = &search.outcome.state;
-    let covered = &state.coverage;
-    let own = (covered.programs, covered.joins_split, state.findings.len());
-    let cause = format!("the bundle is damaged: this is not the search that {SCORECARD} counts");
-    match own
-        == (
-            counted.programs,
-            counted.joins_split,
-            counted.findings.len(),
-        ) {
-        true => Ok(search),
-        false => Err(Error::file(&search.folder, cause)),
     }
 }
 

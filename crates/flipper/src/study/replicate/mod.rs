@@ -15,6 +15,7 @@ use flipper_core::spec::{Code, Experiments, Source, Spec};
 use flipper_report::front::Front;
 use flipper_sass::Target;
 use flipper_store::bundle;
+use flipper_store::envelope::{self, Kind};
 
 use super::campaign::{Campaign, Request};
 
@@ -59,7 +60,8 @@ impl Replication {
             exit = search::add(&mut scorecard, engine, self.programs, &settings, &finished)?;
         }
         drop(campaign);
-        bundle::add_json(&finished.folder, bundle::SCORECARD, &scorecard)?;
+        envelope::add_json(&finished.folder, bundle::SCORECARD, &scorecard)?;
+        envelope::finish(&finished.folder, Kind::Replication)?;
         flipper_report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
         let front = flipper_report::replication::front(&scorecard, &finished.results);
         Ok((scorecard, front, exit))

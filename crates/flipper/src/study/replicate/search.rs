@@ -10,7 +10,7 @@ use flipper_engine::Engine;
 
 use crate::study::campaign::Finished;
 use crate::study::search::finding::{Finding, Kind};
-use crate::study::search::{Changes, Outcome, Search};
+use crate::study::search::{Changes, Outcome, SEARCH, Search};
 
 const PROGRAMS: u64 = 200;
 /// For the search, unless it is given a count, and again for shrinking what it finds.
@@ -35,7 +35,7 @@ pub fn add(
         maker: None,
         keep_going: false,
     };
-    let (out, exit) = (run.folder.join("search"), run.results.exit);
+    let (out, exit) = (run.folder.join(SEARCH), run.results.exit);
     let monitor = engine.monitor().clone();
     let outcome = match engine.gpu.is_some() || settings.meaning.is_some() {
         true => search.on(engine, settings, Some(&out), &monitor),
@@ -74,7 +74,7 @@ pub fn add(
 }
 
 /// Holds a search against the headline claim. Gives whether a change of class showed on a GPU.
-pub fn weigh(scorecard: &mut Scorecard, Outcome { state, .. }: &Outcome) -> bool {
+pub fn weigh(scorecard: &mut Scorecard, Outcome { state, checked, .. }: &Outcome) -> bool {
     let setup = &state.setup;
     let bears = setup.backend == Backend::Gpu && setup.changes == Changes::Classes.describe();
     let mut findings = state.findings.iter().filter(|_| bears);
@@ -82,10 +82,12 @@ pub fn weigh(scorecard: &mut Scorecard, Outcome { state, .. }: &Outcome) -> bool
         return false;
     };
     // Before sm_100 the bits are no class, and the claim stays untested.
-    if setup.has_classes() {
-        scorecard.refute_headline(&file(finding));
+    match (setup.has_classes(), checked) {
+        (true, true) => scorecard.refute_headline(&file(finding)),
+        (true, false) => scorecard.doubt_headline(),
+        (false, _) => {}
     }
-    true
+    *checked
 }
 
 fn file(finding: &Finding) -> String {

@@ -15,6 +15,8 @@ use super::reduce::Confirmed;
 pub const EXPERIMENT: &str = "experiment.toml";
 pub const PTX: &str = "program.ptx";
 pub const CUBIN: &str = "program.cubin";
+/// The bundle of the run that confirmed a difference.
+pub const RUN: &str = "run";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -58,6 +60,7 @@ impl Bench<'_> {
             tested,
             flip,
             result,
+            ..
         } = confirmed;
         let expect = match result.verdict {
             Verdict::PredictedEffect => Verdict::Effect,

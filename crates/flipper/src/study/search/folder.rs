@@ -1,20 +1,19 @@
 //! A search's folder: `search.json`, which is rewritten as it goes, and a folder for each finding.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
-use flipper_base::file;
+use flipper_base::folder::Folder;
 use flipper_core::plan::{Backend, Shard};
 use flipper_sass::Table;
-use flipper_store::bundle::Bundle;
+use flipper_store::envelope::{self, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
-use super::finding::{EXPERIMENT, Files, Finding, PTX};
+use super::finding::{EXPERIMENT, Files, Finding, PTX, RUN};
 
-pub const STATE: &str = "search.json";
-const MAX_STATE_BYTES: u64 = 64 << 20;
+pub const STATE: &str = Kind::Search.main_file();
 
 /// What must be the same for a search to be resumed.
 #[derive(Serialize, Deserialize)]
@@ -56,38 +55,40 @@ impl Setup {
     }
 }
 
-impl State {
-    pub fn read(file: &Path) -> Result<State> {
-        let state = serde_json::from_slice(&file::read_bounded(file, MAX_STATE_BYTES)?);
-        state.map_err(|error| Error::file(file, error))
-    }
-}
-
-pub struct Folder {
+pub struct SearchFolder {
     pub path: PathBuf,
     /// Held for its lock.
     _open: File,
 }
 
-impl Folder {
+impl SearchFolder {
     /// Refuses a folder that holds anything, unless that is a search to be resumed.
     pub fn check(out: &Path, resume: bool) -> Result<()> {
-        match resume && out.join(STATE).exists() {
+        match resume
+            && [STATE, envelope::FILE]
+                .iter()
+                .any(|name| Folder::at(out).has(name))
+        {
             true => Ok(()),
-            false => Bundle::check_free(out),
+            false => envelope::check_free(out),
         }
     }
 
     /// Opens a folder that was checked, with the search that it holds or a new one.
-    pub fn open(out: Option<&Path>, setup: Setup) -> Result<(Folder, State)> {
-        let path = Bundle::place(out)?;
-        let open = fs::create_dir_all(&path).and_then(|()| File::open(&path));
+    pub fn open(out: Option<&Path>, setup: Setup) -> Result<(SearchFolder, State)> {
+        let path = envelope::place(out)?;
+        let within = Folder::at(&path).make("")?;
+        let open = File::open(&path);
         let open = open.map_err(|error| Error::file(&path, error))?;
         if let Err(TryLockError::WouldBlock) = open.try_lock() {
             return Err(Error::usage("another search is running there").within(path.display()));
         }
-        let (file, folder) = (path.join(STATE), Folder { path, _open: open });
-        if !file.exists() {
+        if within.names()?.is_empty() {
+            envelope::create(Some(&path), Kind::Search)?;
+        }
+        let opened = envelope::open(&path, &[Kind::Search])?;
+        let (file, folder) = (path.join(STATE), SearchFolder { path, _open: open });
+        if !opened.has(STATE) {
             let state = State {
                 setup,
                 next: 0,
@@ -100,7 +101,7 @@ impl Folder {
             folder.save(&state)?;
             return Ok((folder, state));
         }
-        let state = State::read(&file)?;
+        let state: State = opened.json(STATE)?;
         let [then, now] = [&state.setup, &setup].map(|it| serde_json::json!(it));
         let mut keys = now.as_object().into_iter().flat_map(|it| it.keys());
         match keys.find(|&key| then[key] != now[key]) {
@@ -115,19 +116,34 @@ impl Folder {
     }
 
     pub fn save(&self, state: &State) -> Result<()> {
-        let text = serde_json::to_string_pretty(state).map_err(Error::failed)?;
-        file::replace(&self.path.join(STATE), text + "\n")
+        envelope::add_json(&self.path, STATE, state)
+    }
+
+    pub fn finish(&self) -> Result<()> {
+        envelope::finish_with(&self.path, Kind::Search, &[])
     }
 
     /// Writes a finding's files. Any that are there are from a search that was stopped at this finding.
     pub fn keep(&self, (mut finding, files): (Finding, Files)) -> Result<Finding> {
-        let own = self.path.join(&finding.program);
-        fs::create_dir_all(&own).map_err(|error| Error::file(&own, error))?;
         for (name, bytes) in &files {
-            file::replace(&own.join(name), bytes)?;
+            envelope::add(&self.path, Path::new(&finding.program).join(name), bytes)?;
         }
-        finding.locate(&own, &files);
+        finding.locate(&self.path.join(&finding.program), &files);
         Ok(finding)
+    }
+
+    /// Keeps a copy of the bundle of the run that confirmed a program's finding.
+    pub fn keep_run(&self, program: &str, bundle: &Path) -> Result<()> {
+        let (from, name) = (Folder::at(bundle), Path::new(program).join(RUN));
+        let to = Folder::at(&self.path).within(&name)?;
+        for file in from.files()? {
+            to.write(&file, from.read(&file)?)?;
+        }
+        envelope::add(
+            &self.path,
+            name.join(envelope::FILE),
+            from.read(envelope::FILE)?,
+        )
     }
 }
 

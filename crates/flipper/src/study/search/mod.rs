@@ -22,19 +22,20 @@ use flipper_sass::{Table, Target};
 
 pub use flips::Changes;
 pub use outcome::Outcome;
-pub use saved::Saved;
+pub use saved::{SEARCH, Saved};
 
 use super::campaign::Request;
 use bench::{Bench, LARGEST_BATCH, Tested};
 use compiler::{Compiler, Maker};
-use finding::{Finding, Kind};
+use finding::{Finding, Kind, RUN};
 use flipper_base::error::{Error, Result};
 use flipper_core::Verdict;
 use flipper_core::judge::MutantResult;
 use flipper_core::judge::outcome::Soundness;
 use flipper_core::plan::{Backend, Prepared, Settings, Shard};
 use flipper_engine::{Devices, Engine, Event, Monitor, worker};
-use folder::{Folder, Setup, State};
+use folder::{SearchFolder, Setup, State};
+use outcome::NEEDS_MEANING;
 use reduce::{Confirmed, smallest};
 
 /// The model's architecture, unless `--arch` names another.
@@ -67,7 +68,7 @@ impl Search {
             ));
         }
         if let Some(out) = &request.out {
-            Folder::check(out, request.resume)?;
+            SearchFolder::check(out, request.resume)?;
         }
         // The engine's own news, of each batch's mutants, would hide the search's.
         let quiet = Monitor {
@@ -117,14 +118,19 @@ impl Search {
             meaning: settings.meaning.map(|it| it.to_string()),
             allow_unsafe: settings.allow_unsafe,
         };
+        let reads_classes = settings.meaning.is_some() && setup.has_classes();
+        if gpu.is_none() && matches!(self.changes, Changes::Classes) && !reads_classes {
+            log::warn!("no mutant will be compared. {NEEDS_MEANING}");
+        }
         let mut bench = Bench::new(engine, compiler, Clock::Unread, settings);
-        let (folder, mut state) = Folder::open(out, setup)?;
+        let (folder, mut state) = SearchFolder::open(out, setup)?;
         let place = folder.path.display().to_string();
         (self.go(&mut bench, &folder, &mut state, monitor)).map_err(|error| Error {
             message: format!("{error}\nWhat had been searched is in {place}"),
             ..error
         })?;
-        let outcome = Outcome::new(state, place);
+        folder.finish()?;
+        let outcome = Outcome::new(state, place, true);
         flipper_report::warn_if_unwritten(outcome.write_page(&folder.path));
         Ok(Ok(outcome))
     }
@@ -132,7 +138,7 @@ impl Search {
     fn go(
         &self,
         bench: &mut Bench<'_>,
-        folder: &Folder,
+        folder: &SearchFolder,
         state: &mut State,
         monitor: &Monitor,
     ) -> Result<()> {
@@ -192,7 +198,7 @@ impl Search {
         &self,
         bench: &mut Bench<'_>,
         mut tested: Tested,
-        folder: &Folder,
+        folder: &SearchFolder,
         state: &mut State,
         monitor: &Monitor,
     ) -> Result<Option<Finding>> {
@@ -239,12 +245,19 @@ impl Search {
                     tested,
                     flip,
                     result,
+                    scratch: None,
                 })
             }
             _ => bench.reduce_flip(tested, &self.changes, (&change, verdict), self.shrink_time)?,
         };
         if confirmed.is_none() {
             state.unconfirmed.push(first.name());
+        }
+        if let Some(scratch) = confirmed
+            .as_ref()
+            .and_then(|confirmed| confirmed.scratch.as_ref())
+        {
+            folder.keep_run(&first.name(), &scratch.path().join(RUN))?;
         }
         confirmed
             .map(|it| folder.keep(bench.difference(&first, it)))

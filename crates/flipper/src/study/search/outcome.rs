@@ -7,10 +7,15 @@ use serde::Serialize;
 
 use super::folder::State;
 
+pub const NEEDS_MEANING: &str =
+    "To search classes, the model needs a --meaning and code for sm_100 or later.";
+
 #[derive(Serialize)]
 pub struct Outcome {
     pub exit: Exit,
     pub folder: String,
+    /// False for a search of release 0.1.2, which kept no hashes and no samples. It decides no claim.
+    pub checked: bool,
     pub summary: String,
     pub notes: Vec<String>,
     #[serde(flatten)]
@@ -18,15 +23,13 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn new(state: State, folder: String) -> Outcome {
+    pub fn new(state: State, folder: String, checked: bool) -> Outcome {
         let covered = &state.coverage;
-        let is_blind = match state.setup.backend {
-            Backend::Gpu => covered.compared() == 0,
-            Backend::Model => covered.agreed == 0,
-        };
         let (exit, found) = match state.findings.len() {
-            0 if is_blind => (Exit::Inconclusive, "Nothing could be compared".into()),
-            0 if !state.unconfirmed.is_empty() => {
+            0 if covered.compared() == 0 => {
+                (Exit::Inconclusive, "Nothing could be compared".into())
+            }
+            0 if !state.unconfirmed.is_empty() || covered.mutants.differed > 0 => {
                 (Exit::Inconclusive, "No confirmed finding".into())
             }
             0 => (Exit::Done, "No finding".into()),
@@ -40,11 +43,17 @@ impl Outcome {
             covered.joins_split,
             count(covered.joins, "join"),
         );
+        let mut notes = notes(&state);
+        if !checked {
+            let note = "This search is unchecked: its release kept no hashes and no samples, so it decides no claim.";
+            notes.insert(0, note.into());
+        }
         Outcome {
+            checked,
             exit,
             folder,
             summary,
-            notes: notes(&state),
+            notes,
             state,
         }
     }
@@ -65,9 +74,7 @@ fn notes(state: &State) -> Vec<String> {
         Backend::Gpu => "had no result",
     };
     if state.setup.backend == Backend::Model && covered.compared() == 0 {
-        notes.push(
-            "No mutant was compared. To search classes, the model needs a --meaning and code for sm_100 or later.".into(),
-        );
+        notes.push(format!("No mutant was compared. {NEEDS_MEANING}"));
     }
     for (number, noun, what) in [
         (

@@ -1,15 +1,19 @@
 //! Shrinking a program, its lanes and its flips while they still show what was found.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use flipper_base::error::Result;
+use flipper_base::temporary::Temporary;
 use flipper_core::Verdict;
 use flipper_core::judge::MutantResult;
 use flipper_core::judge::outcome::{End, Soundness, Wrong};
 use flipper_core::plan::{Site, Subject};
+use tempfile::TempDir;
 
 use super::bench::{Bench, Flipper, Tested, no_flips, parse, scratch};
 use super::experiment;
+use super::finding::RUN;
 use super::flips::{Changes, Flip};
 use super::survey::Survey;
 use crate::study::shrink::{minimise, units};
@@ -19,6 +23,8 @@ pub struct Confirmed {
     pub tested: Tested,
     pub flip: Flip,
     pub result: MutantResult,
+    /// The folder in which that test left its bundle, as [`RUN`]. What hung a GPU has none.
+    pub scratch: Option<Temporary<TempDir>>,
 }
 
 /// The mutant with the fewest sites that is wanted.
@@ -83,12 +89,14 @@ impl Bench<'_> {
             if self.must_stop() {
                 break;
             }
-            let result = self.whole_test(&tested, &flip)?;
+            let folder = scratch()?;
+            let result = self.whole_test(&tested, &flip, folder.path())?;
             if result.verdict == verdict && result.outcome.differs_in_results() {
                 return Ok(Some(Confirmed {
                     tested,
                     flip,
                     result,
+                    scratch: Some(folder),
                 }));
             }
         }
@@ -147,10 +155,9 @@ impl Bench<'_> {
         Ok(with(&least))
     }
 
-    fn whole_test(&mut self, tested: &Tested, flip: &Flip) -> Result<MutantResult> {
-        let folder = scratch()?;
-        let text = tested.place(self.clock, folder.path(), 0)? + &experiment::mutation(flip, None);
-        let mut results = self.carry_out(parse(text, folder.path())?, None)?;
+    fn whole_test(&mut self, tested: &Tested, flip: &Flip, folder: &Path) -> Result<MutantResult> {
+        let text = tested.place(self.clock, folder, 0)? + &experiment::mutation(flip, None);
+        let mut results = self.carry_out(parse(text, folder)?, Some(&folder.join(RUN)))?;
         Ok(results.mutants.swap_remove(0))
     }
 }
