@@ -1,6 +1,7 @@
 //! Reading, hashing and writing whole files.
 
 use std::fs::{File, Permissions};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -41,6 +42,13 @@ pub fn check_size(path: &Path, size: u64, limit: u64) -> Result<()> {
 
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
+}
+
+/// Hex digits that nobody can guess.
+pub fn secret() -> String {
+    // The standard library keys its hashers with 128 bits from the operating system.
+    let [a, b] = [0, 1].map(|number| RandomState::new().hash_one(number));
+    format!("{a:016x}{b:016x}")
 }
 
 /// The [`sha256`] of all that can be read, which is never held whole.

@@ -6,6 +6,7 @@ pub mod error;
 pub mod family;
 pub mod file;
 pub mod folder;
+pub mod memory;
 pub mod pair;
 pub mod parallel;
 pub mod temporary;

@@ -41,6 +41,22 @@ pub fn printable(text: &str) -> String {
     escaped(text, |_| false).into_owned()
 }
 
+/// A word as it must be typed into a shell, so that a printed command can be pasted.
+pub fn quoted(word: &str) -> Cow<'_, str> {
+    let is_plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")).into(),
+    }
+}
+
+/// A path as a command's argument: [`quoted`], and not to be taken for an option.
+pub fn argument(path: impl AsRef<std::path::Path>) -> String {
+    let path = path.as_ref().to_string_lossy();
+    let start = if path.starts_with('-') { "./" } else { "" };
+    format!("{start}{}", quoted(&path))
+}
+
 /// A whole page or message, with every control character escaped but newline and tab. All text
 /// passes through this as it leaves flipper, so that no name can drive a terminal or break XML.
 pub fn printable_lines(text: &str) -> Cow<'_, str> {
@@ -81,6 +97,25 @@ pub fn as_text(mut cell: String) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_shell_gives_back_a_quoted_word() {
+        for word in [
+            "plain/a.toml",
+            "my run",
+            "it's",
+            "$(id) `id` *;\"\\",
+            "~",
+            "#",
+            "",
+        ] {
+            let line = format!("printf '[%s]' {}", super::quoted(word));
+            let said = std::process::Command::new("sh")
+                .args(["-c", &line])
+                .output();
+            assert_eq!(said.unwrap().stdout, format!("[{word}]").as_bytes());
+        }
+    }
+
     #[test]
     fn a_small_amount_is_never_shown_as_zero() {
         let amounts = [17579.0, 87.895, -0.5, 0.00123, -0.0].map(super::amount);

@@ -20,16 +20,21 @@ use rustix::process::Pid;
 use tempfile::TempDir;
 
 use super::{Difference, Element, npy};
+use crate::spec::Pinned;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How much of an answer, and of the end of what it wrote to stderr, is kept.
 const ANSWER_BYTES: u64 = 1000;
 const STDERR_LINES: usize = 10;
+const ONE_LINE: &str = "it must print one line for each that it reads";
 const SIDES: [&str; 2] = ["original", "found"];
 
 pub struct Checker {
     command: Vec<String>,
     folder: PathBuf,
+    pub pinned: Pinned,
+    /// The files for the bundle to keep, by their names there.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
     /// It is started when two launches' bytes first differ.
     running: Mutex<Option<Running>>,
     failure: OnceLock<String>,
@@ -55,7 +60,10 @@ struct Running {
 
 impl Checker {
     pub fn new(command: Vec<String>, folder: &Path) -> Checker {
+        let (pinned, files) = Pinned::of(&command, folder);
         Checker {
+            pinned,
+            files,
             command,
             folder: folder.to_owned(),
             running: Mutex::default(),
@@ -99,17 +107,33 @@ impl Checker {
         running.ask(buffers, |it| it.sides[1])
     }
 
-    /// A checker that passes everything would make every mutant a null, so it is tried first.
+    /// A checker that passes everything would make every mutant a null, and one that answers twice
+    /// would answer for the wrong launch. So it is first asked questions whose answers are known.
     fn start(&self, buffers: &[Checked<'_>]) -> Result<Running, String> {
+        if Pinned::of(&self.command, &self.folder).0 != self.pinned {
+            return Err("was changed after the run was planned".into());
+        }
         let mut running = Running::new(&self.command, &self.folder)
             .map_err(|error| format!("cannot be started: {error}"))?;
-        let was_written = buffers.iter().any(|it| it.sides[0] != it.initial);
-        match was_written && running.ask(buffers, |it| it.initial)?.is_none() {
-            true => Err(
-                "says `same` of buffers that the kernel never wrote, so it would hide any change"
-                    .into(),
-            ),
-            false => Ok(running),
+        if buffers
+            .iter()
+            .all(|buffer| buffer.sides[0] == buffer.initial)
+        {
+            return Ok(running);
+        }
+        if running.ask(buffers, |buffer| buffer.initial)?.is_none() {
+            let why =
+                "says `same` of buffers that the kernel never wrote, so it would hide any change";
+            return Err(why.into());
+        }
+        if running.ask(buffers, |buffer| buffer.sides[0])?.is_some() {
+            return Err(format!(
+                "says that the original differs from itself; {ONE_LINE}"
+            ));
+        }
+        match running.ask(buffers, |buffer| buffer.initial)? {
+            Some(_) => Ok(running),
+            None => Err(format!("gave two answers to the same question; {ONE_LINE}")),
         }
     }
 }
@@ -177,7 +201,7 @@ impl Running {
         // An answer that came unasked would be taken for the next pair's.
         if let Ok(line) = self.answers.try_recv() {
             return Err(format!(
-                "printed `{}` unasked; it must print one line for each that it reads",
+                "printed `{}` unasked; {ONE_LINE}",
                 printable(line.trim())
             ));
         }

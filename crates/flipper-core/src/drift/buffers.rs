@@ -36,8 +36,12 @@ pub fn compare(pair: Pair<'_>, role: Observe) -> Result<Finding> {
     // Only a run on a GPU keeps a mutant's buffers, and seldom a recorded launch's.
     let has_kept =
         is_on_gpu && !is_recorded && pair.sides().iter().all(|side| side.outcome().code.is_ok());
+    let has_buffers = |side: &Side<'_>| side.run.has_buffers(side.experiment, side.mutant);
     match finding.status == Same && has_kept && defined_way(pair.before, before).is_some() {
-        true => kept_buffers(pair, role),
+        true if pair.sides().iter().all(has_buffers) => kept_buffers(pair, role),
+        true => Ok(Unmeasured.because(
+            "it differs from the original in both, but its buffers were past the bundle's limit",
+        )),
         false => Ok(finding),
     }
 }

@@ -227,8 +227,17 @@ fn argument_difference((own, other): (&Argument, &Argument)) -> Option<String> {
 pub fn experiments(plans: [&Plan; 2]) -> Vec<Indices> {
     let launch = |e: &Experiment| {
         let arguments = e.arguments.iter();
-        let arguments =
-            arguments.map(|a| (&a.name, a.element, a.len, a.observe, a.tolerance, &a.sha256));
+        // A recorded launch has one hash for all its arguments.
+        let arguments = arguments.map(|a| {
+            (
+                &a.name,
+                a.element,
+                a.len,
+                a.observe,
+                a.tolerance,
+                e.recorded.is_none().then_some(&a.sha256),
+            )
+        });
         let arguments: Vec<_> = arguments.collect();
         serde_json::json!([
             e.kernel,

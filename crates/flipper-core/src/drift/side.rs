@@ -15,6 +15,8 @@ pub trait Run {
     fn name(&self) -> &str;
     fn plan(&self) -> &Plan;
     fn results(&self) -> &Results;
+    /// Whether it has the buffers of a mutant that differed. Past a limit, a bundle keeps no more.
+    fn has_buffers(&self, experiment: usize, mutant: Option<usize>) -> bool;
     /// The bytes that an original or a mutant left in a buffer.
     fn buffer(
         &self,

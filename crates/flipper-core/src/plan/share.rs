@@ -83,5 +83,6 @@ fn differing_key<T: Serialize>(a: &T, b: &T) -> Option<String> {
     let [a, b] = [a, b].map(|item| serde_json::to_value(item).unwrap_or(Value::Null));
     let keys = a.as_object()?.keys().chain(b.as_object()?.keys());
     let mut keys = keys.filter(|key| !["file", "text", "cubin"].contains(&key.as_str()));
-    keys.find(|&key| a.get(key) != b.get(key)).cloned()
+    let key = keys.find(|&key| a.get(key) != b.get(key))?;
+    Some(key.replace("unordered", "checkers or sets"))
 }

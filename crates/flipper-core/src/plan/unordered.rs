@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Subject;
 use crate::buffer::{Checked, Column, Difference, set_difference};
-use crate::spec::{By, Compare};
+use crate::spec::{By, Compare, Pinned};
 
 /// One `[[compare]]`, as a plan and a null state it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct Unordered {
     /// For a set, how many elements of each buffer make a row. Release 0.1.2 did not record it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub widths: Vec<usize>,
+    /// For a checker, its command and its files. Release 0.1.2 did not record them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checker: Option<Pinned>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +38,10 @@ impl Unordered {
             widths: match &compare.by {
                 By::Set { widths } => widths.clone(),
                 By::Checker(_) => Vec::new(),
+            },
+            checker: match &compare.by {
+                By::Set { .. } => None,
+                By::Checker(checker) => Some(checker.pinned.clone()),
             },
         }
     }

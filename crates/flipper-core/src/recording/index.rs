@@ -16,6 +16,7 @@ const FILE: &str = "capture.json";
 pub struct Index {
     /// The release that made it.
     pub flipper: String,
+    /// The program, and its arguments up to the first option. Those after it may hold a password.
     pub command: Vec<String>,
     /// Whether every launch has been replayed.
     pub finished: bool,
@@ -85,13 +86,13 @@ impl Index {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        write_sealed(&folder.join(FILE), self)
+        write_sealed(folder, FILE.as_ref(), self)
     }
 
     /// Reads the index, and checks every file that it leads to.
     pub fn open(folder: &Path) -> Result<Index> {
         let path = folder.join(FILE);
-        let (index, _): (Index, _) = read_sealed(&path)?;
+        let (index, _): (Index, _) = read_sealed(folder, FILE.as_ref())?;
         let (mut seen, mut pages) = (HashSet::new(), Vec::new());
         for id in index.kernels.iter().flat_map(|it| &it.id) {
             if id.contains('/') {

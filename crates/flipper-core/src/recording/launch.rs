@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flipper_base::error::Result;
-use flipper_base::file::{read_bounded, sha256};
+use flipper_base::file::sha256;
+use flipper_base::folder::Folder;
 use serde::{Deserialize, Serialize};
 
 use super::{Blob, MOST_LAUNCH_BYTES, cubin_name, damaged, is_hash, read_sealed, write_sealed};
@@ -35,6 +36,9 @@ pub struct Launch {
     /// The values, in hex, of those that a replay passes on as they are.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub attribute_values: BTreeMap<u32, String>,
+    /// Random, so that no parameter can be guessed from this file's hash, which a bundle holds.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub salt: String,
     /// The bytes of each, in hex.
     pub parameters: Vec<String>,
     pub variables: Vec<Variable>,
@@ -152,8 +156,8 @@ impl Launch {
         format!("launches/{name}.json").into()
     }
 
-    pub fn write(&self, path: &Path) -> Result<()> {
-        write_sealed(path, self)
+    pub fn write(&self, folder: &Path, name: &str) -> Result<()> {
+        write_sealed(folder, &Launch::file(name), self)
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
@@ -246,16 +250,24 @@ impl Launch {
 impl Recording {
     /// Reads `launches/NAME.json`, and checks it and its cubin. Pages are checked as they are read.
     pub fn open(path: &Path) -> Result<Recording> {
-        let (launch, hash): (Launch, String) = read_sealed(path)?;
+        let (own, file) = (
+            path.parent().unwrap_or(path),
+            path.file_name().unwrap_or_default(),
+        );
+        let (folder, (launch, hash)): (_, (Launch, String)) =
+            match own.parent().zip(own.file_name()) {
+                Some((folder, own)) => (
+                    folder.to_owned(),
+                    read_sealed(folder, &Path::new(own).join(file))?,
+                ),
+                None => (own.join(".."), read_sealed(own, file.as_ref())?),
+            };
         if let Some(flaw) = launch.flaw() {
             return Err(damaged(path, flaw));
         }
-        let folder = match path.parent() {
-            Some(own) if own.file_name().is_some() => own.parent().unwrap_or(own).to_owned(),
-            own => own.unwrap_or(path).join(".."),
-        };
-        let cubin = folder.join(cubin_name(&launch.cubin));
-        if sha256(&read_bounded(&cubin, flipper_cubin::MAX_CUBIN_BYTES)?) != launch.cubin {
+        let name = cubin_name(&launch.cubin);
+        let (cubin, limit) = (folder.join(&name), flipper_cubin::MAX_CUBIN_BYTES);
+        if sha256(&Folder::at(&folder).read_bounded(name, limit)?) != launch.cubin {
             return Err(damaged(
                 &cubin,
                 "this file does not have the SHA-256 that was recorded",

@@ -19,7 +19,8 @@ pub use launch::{Launch, Omission, Output, Recording, Region, Replay, Replayed, 
 pub use pages::{Blob, Pages};
 
 use flipper_base::error::{Cause, Error, Result};
-use flipper_base::file::{self, read_bounded, sha256};
+use flipper_base::file::sha256;
+use flipper_base::folder::Folder;
 
 /// The version of the capture format.
 pub const FORMAT: u64 = 1;
@@ -34,16 +35,19 @@ pub fn cubin_name(sha256: &str) -> PathBuf {
 }
 
 /// Writes an object with the format and its hash, in place of any earlier one.
-fn write_sealed(path: &Path, object: &impl Serialize) -> Result<()> {
+fn write_sealed(folder: &Path, name: &Path, object: &impl Serialize) -> Result<()> {
     let mut value = serde_json::to_value(object).map_err(Error::failed)?;
     value["format"] = FORMAT.into();
     value[SEAL] = seal(&value).into();
-    file::replace(path, format!("{value:#}\n"))
+    Folder::private(folder).write(name, format!("{value:#}\n"))
 }
 
 /// Reads what [`write_sealed`] wrote, and gives its hash too.
-fn read_sealed<T: DeserializeOwned>(path: &Path) -> Result<(T, String)> {
-    let bytes = read_bounded(path, MOST_JSON_BYTES)?;
+fn read_sealed<T: DeserializeOwned>(folder: &Path, name: &Path) -> Result<(T, String)> {
+    let (path, bytes) = (
+        &folder.join(name),
+        Folder::at(folder).read_bounded(name, MOST_JSON_BYTES)?,
+    );
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let mut value: Value = serde_json::from_slice(text).map_err(|error| damaged(path, error))?;
     match value["format"].as_u64() {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
-use flipper_base::file::{read_bounded, sha256};
+use flipper_base::file::sha256;
+use flipper_base::folder::Folder;
 use serde::{Deserialize, Serialize};
 
 use super::{damaged, is_hash};
@@ -49,7 +50,7 @@ impl Blob {
         let mut bytes = Vec::with_capacity(self.bytes as usize);
         for expected in &self.pages {
             let path = folder.join(name(expected));
-            let packed = read_bounded(&path, 2 * PAGE_BYTES as u64)?;
+            let packed = Folder::at(folder).read_bounded(name(expected), 2 * PAGE_BYTES as u64)?;
             let page =
                 zstd::bulk::decompress(&packed, PAGE_BYTES).map_err(|it| damaged(&path, it))?;
             if hash(&page) != *expected

@@ -9,7 +9,10 @@ pub mod labels;
 mod measure;
 mod mutation;
 mod parameter;
+mod pinned;
+mod received;
 mod recorded;
+mod room;
 mod sweep;
 pub mod workload;
 
@@ -23,13 +26,16 @@ pub use kernel::{Code, Kernel};
 pub use measure::{Margin, Measure, TIMEOUTS};
 pub use mutation::{MAX_MUTANTS, Mutation, Scope};
 pub use parameter::POINTER_BYTES;
+pub use pinned::{CHECKERS, Pinned};
 pub use sweep::{Case, case_label};
 pub use workload::Workload;
 
 use crate::recording::Index;
 use flipper_base::error::{Error, Result};
 use flipper_base::file::read_bounded;
+use flipper_base::folder::Folder;
 use flipper_code::builtin;
+use room::Room;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -56,11 +62,12 @@ pub enum Experiments {
 impl Experiments {
     /// Reads some files, captures, or `builtin:NAME`.
     pub fn load(paths: &[PathBuf]) -> Result<Experiments> {
-        let (paths, mut specs) = (files(paths)?, Vec::new());
-        for path in &paths {
-            match Experiments::parse(Source::load(path)?, path)? {
-                Experiments::Kernels(cases) => specs.extend(cases),
-                workload if paths.len() == 1 => return Ok(workload),
+        let (sources, mut room, mut specs) = (sources(paths)?, Room::default(), Vec::new());
+        let is_alone = sources.len() == 1;
+        for (source, path) in sources {
+            match Experiments::parse(source, &path)? {
+                Experiments::Kernels(cases) => room.take(&cases).map(|()| specs.extend(cases))?,
+                workload if is_alone => return Ok(workload),
                 _ => return Err(Error::usage("a workload runs on its own").within(path.display())),
             }
         }
@@ -83,9 +90,19 @@ impl Source {
         let text = match name.strip_prefix("builtin:") {
             Some(wanted) => embedded(wanted)?.to_owned(),
             None if name == "-" => standard_input()?,
-            None => read(path)?,
+            None => match received::folder_of(path) {
+                Some(folder) => return Source::load_received(path, &folder),
+                None => read(path)?,
+            },
         };
         Ok(Source { name, text })
+    }
+
+    fn load_received(path: &Path, folder: &Folder) -> Result<Source> {
+        let bytes = folder.read_bounded(path.file_name().unwrap_or_default(), MAX_FILE_BYTES)?;
+        let (name, text) = (path.display().to_string(), text(path, bytes)?);
+        let source = Source { name, text };
+        received::check(&source, folder).map(|()| source)
     }
 }
 
@@ -93,9 +110,11 @@ impl Spec {
     /// Reads every case of some files, or of `builtin:NAME`, and then of the built-in experiments
     /// that they ask for with `also`.
     pub fn load_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Spec>> {
-        let mut specs = Vec::new();
-        for path in &files(paths)? {
-            specs.extend(Spec::parse(Source::load(path)?, path)?);
+        let (mut room, mut specs) = (Room::default(), Vec::new());
+        for (source, path) in sources(paths)? {
+            let cases = Spec::parse(source, &path)?;
+            room.take(&cases)?;
+            specs.extend(cases);
         }
         with_companions(specs)
     }
@@ -149,6 +168,16 @@ impl Spec {
         let cases = cases.collect::<Result<_>>()?;
         labels::read(root).map(|_| cases)
     }
+}
+
+/// The text and path of each experiment file, unless their data files are too large together.
+fn sources(paths: &[impl AsRef<Path>]) -> Result<Vec<(Source, PathBuf)>> {
+    let mut room = Room::default();
+    let load = |path: PathBuf| {
+        let source = Source::load(&path)?;
+        room.foresee(&source, &path).map(|()| (source, path))
+    };
+    files(paths)?.into_iter().map(load).collect()
 }
 
 /// These paths, with each capture's experiment files in place of its folder.
@@ -214,7 +243,10 @@ fn standard_input() -> Result<String> {
 }
 
 fn read(path: &Path) -> Result<String> {
-    let bytes = read_bounded(path, MAX_FILE_BYTES)?;
+    text(path, read_bounded(path, MAX_FILE_BYTES)?)
+}
+
+fn text(path: &Path, bytes: Vec<u8>) -> Result<String> {
     String::from_utf8(bytes).map_err(|_| {
         Error::file(
             path,

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use flipper_base::error::{Error, Result};
-use flipper_base::file::sha256;
+use flipper_base::file::{secret, sha256};
 use flipper_core::recording::{self, Blob, Launch, Output, Pages, Region, Variable, Writes};
 use flipper_cubin::Cubin;
 
@@ -141,6 +141,7 @@ impl<'a> Packer<'a> {
                 .map(|attribute| (attribute.id, hex::encode(&attribute.value.0)))
                 .collect(),
             omitted: reached.omitted,
+            salt: secret(),
             parameters: reached.parameters.iter().map(hex::encode).collect(),
             variables,
             regions,

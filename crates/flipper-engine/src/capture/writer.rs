@@ -9,9 +9,10 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::Scope;
 
 use flipper_base::error::{Error, Result};
-use flipper_base::file;
+use flipper_base::folder::Folder;
 use flipper_code::names::short;
 use flipper_core::recording::{Entry, Index, Launch, MOST_LAUNCH_BYTES, Pages, Replay};
+use flipper_store::envelope::{self, Kind};
 
 use super::Options;
 use super::choice::{Claim, Identity};
@@ -22,7 +23,6 @@ const MOST_WAITING: usize = 8;
 /// What is left free on the disk.
 const SPARE_BYTES: u64 = 256 << 20;
 const ID_CHARACTERS: usize = 60;
-const FOLDERS: [&str; 3] = ["pages", "cubins", "launches"];
 
 pub struct CaptureWriter<'a> {
     options: &'a Options,
@@ -152,7 +152,7 @@ impl<'a> CaptureWriter<'a> {
     /// Writes those of these files that are new, unless they would pass the limit or fill the disk.
     pub fn add(&self, Pages(mut files): Pages) -> Result<()> {
         let mut state = self.state();
-        self.make_folders()?;
+        self.start()?;
         files.retain(|name, _| !state.files.contains_key(name));
         let bytes: u64 = files.values().map(|bytes| bytes.len() as u64).sum();
         if state.bytes() + bytes > self.options.most_bytes {
@@ -167,7 +167,7 @@ impl<'a> CaptureWriter<'a> {
             return Err(Error::failed("it would nearly fill the disk"));
         }
         for (name, bytes) in files {
-            file::create(&self.folder().join(&name), &bytes)?;
+            Folder::private(self.folder()).write(&name, &bytes)?;
             state.files.insert(name, bytes.len() as u64);
         }
         Ok(())
@@ -177,7 +177,7 @@ impl<'a> CaptureWriter<'a> {
     pub fn write_launch(&self, id: &str, launch: &Launch) -> Result<()> {
         let name = Launch::file(id);
         let path = self.folder().join(&name);
-        launch.write(&path)?;
+        launch.write(self.folder(), id)?;
         let written = fs::metadata(&path).map_err(|error| Error::file(&path, error))?;
         self.state().files.insert(name, written.len());
         Ok(())
@@ -190,10 +190,14 @@ impl<'a> CaptureWriter<'a> {
             (state.files.clone().into_iter()).partition(|(name, _)| needed.contains(name));
         state.files = kept;
         index.bytes = state.bytes();
-        self.make_folders()?;
+        self.start()?;
         index.write(self.folder())?;
         self.remove(&unneeded);
-        Ok(())
+        // Each launch has the hashes of its cubin and its pages, and the experiments are the user's.
+        let launches = index.kernels.iter().flat_map(|entry| &entry.id);
+        let mut names = Vec::from_iter(launches.map(|id| Launch::file(id)));
+        names.push(Kind::Capture.main_file().into());
+        envelope::finish_with(self.folder(), Kind::Capture, &names)
     }
 
     fn remove(&self, files: &BTreeMap<PathBuf, u64>) {
@@ -229,9 +233,7 @@ impl<'a> CaptureWriter<'a> {
 
     fn write_index(&self, state: &mut State) {
         let index = self.index_of(state);
-        let written = self
-            .make_folders()
-            .and_then(|()| index.write(self.folder()));
+        let written = self.start().and_then(|()| index.write(self.folder()));
         if let Err(error) = written {
             state.failure.get_or_insert(error);
         }
@@ -245,7 +247,7 @@ impl<'a> CaptureWriter<'a> {
     fn index_of(&self, state: &State) -> Index {
         Index {
             flipper: env!("CARGO_PKG_VERSION").into(),
-            command: self.options.command.clone(),
+            command: without_options(&self.options.command),
             marked: state.marked,
             bytes: state.bytes(),
             kernels: state.entries.clone(),
@@ -253,10 +255,10 @@ impl<'a> CaptureWriter<'a> {
         }
     }
 
-    fn make_folders(&self) -> Result<()> {
-        for name in FOLDERS {
-            let made = fs::create_dir_all(self.folder().join(name));
-            made.map_err(|error| Error::file(self.folder(), error))?;
+    /// The folder is made only once there is something to keep.
+    fn start(&self) -> Result<()> {
+        if !Folder::at(self.folder()).has(envelope::FILE) {
+            envelope::create(Some(self.folder()), Kind::Capture)?;
         }
         Ok(())
     }
@@ -285,6 +287,12 @@ impl State {
         }
         id
     }
+}
+
+fn without_options(command: &[String]) -> Vec<String> {
+    let is_plain = |word: &&String| !word.starts_with('-') && !word.contains(['=', '@', ' ']);
+    let arguments = command[1..].iter().take_while(is_plain);
+    command[..1].iter().chain(arguments).cloned().collect()
 }
 
 fn new_entry(claim: &Claim, in_graph: bool) -> Entry {

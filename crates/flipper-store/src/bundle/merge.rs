@@ -1,17 +1,18 @@
 //! Joining the shards of one campaign into one bundle.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
+use flipper_base::folder::Folder;
 use flipper_core::judge::record::{Environment, Record};
 use flipper_core::judge::{Judge, Results};
 use flipper_core::plan::{FORMAT, Plan};
+use flipper_core::spec::CHECKERS;
 
 use super::{Bundle, Checked, open, replay};
 
 /// The folders whose files a merged bundle takes over.
-const SHARED: [&str; 3] = ["images", "baseline", "mutants"];
+const SHARED: [&str; 4] = ["images", "baseline", "mutants", CHECKERS];
 
 struct Part {
     index: usize,
@@ -21,7 +22,7 @@ struct Part {
 
 /// Checks that `folders` are every shard of one plan, once each and finished, and joins them.
 pub fn merge(folders: &[PathBuf], out: Option<&Path>) -> Result<(Plan, Results, PathBuf)> {
-    out.map(Bundle::check_free).transpose()?;
+    out.map(crate::envelope::check_free).transpose()?;
     let (mut plan, shards) = check(folders)?;
     // Shards of an earlier format keep their rules.
     plan.format = FORMAT;
@@ -37,10 +38,7 @@ pub fn merge(folders: &[PathBuf], out: Option<&Path>) -> Result<(Plan, Results, 
         })?;
         let is_shared = |name: &&PathBuf| SHARED.iter().any(|it| name.starts_with(it));
         for name in files.iter().filter(is_shared) {
-            let path = folder.join(name);
-            bundle.keep(name, || {
-                fs::read(&path).map_err(|it| Error::file(&path, it))
-            })?;
+            bundle.keep(name, || Folder::at(&folder).read(name))?;
         }
     }
     let results = judge.finish();

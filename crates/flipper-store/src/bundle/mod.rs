@@ -33,9 +33,6 @@ const VERDICTS: &str = "verdicts.json";
 /// The most that a log may take, and one of its lines.
 pub(crate) const MAX_LOG_BYTES: u64 = 16 << 30;
 const MAX_LINE_BYTES: u64 = 128 << 20;
-/// The folder of the files that checkers were started with.
-pub(crate) const CHECKERS: &str = "checkers";
-
 // What an audit or a replication adds to a finished run.
 pub const AUDIT: &str = "audit.json";
 pub const COMPARISON: &str = "comparison.json";

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use flipper_base::error::{Error, Result};
@@ -12,16 +13,22 @@ use flipper_core::buffer::npy;
 use flipper_core::judge::record::Record;
 use flipper_core::judge::{Judge, Results};
 use flipper_core::plan::{Plan, Subject};
+use flipper_core::spec::By;
 use serde::Serialize;
 
 use super::lines::{self, Listing, Position};
 use super::{OBSERVATIONS, VERDICTS, buffers_folder, images, plan_name, reader};
 use crate::envelope::{self, Envelope, Hashes, Kind};
 
+/// Once its mutants' outputs take so much, a bundle keeps no more of them.
+const OUTPUT_BYTES: u64 = 64 << 20;
+
 /// A bundle that is being written.
 pub struct Bundle {
     pub folder: PathBuf,
     within: Folder,
+    /// The size of the mutants' outputs that it has been offered.
+    output_bytes: AtomicU64,
     log: Mutex<Log>,
 }
 
@@ -78,6 +85,14 @@ impl Bundle {
             bundle.log().cut(contents.end)?;
             remove_drafts(folder)?;
         }
+        let outputs = contents
+            .files
+            .keys()
+            .filter(|name| name.starts_with("mutants"));
+        let sizes = outputs
+            .flat_map(|name| path.join(name).metadata())
+            .map(|file| file.len());
+        bundle.output_bytes.store(sizes.sum(), Ordering::SeqCst);
         bundle.log().files.extend(contents.files);
         Ok(bundle)
     }
@@ -106,6 +121,7 @@ impl Bundle {
         Ok(Bundle {
             folder,
             within,
+            output_bytes: AtomicU64::new(0),
             log,
         })
     }
@@ -127,8 +143,15 @@ impl Bundle {
         self.log().append(record, |_| Ok(()))
     }
 
-    /// Keeps every original, and this run's mutants if they are small enough.
+    /// Keeps the checkers' files, every original, and this run's mutants if they are small enough.
     pub fn keep_images(&self, plan: &Plan, subjects: &[Subject]) -> Result<()> {
+        for compare in subjects.iter().flat_map(|subject| &*subject.spec.compare) {
+            if let By::Checker(checker) = &compare.by {
+                for (name, bytes) in &checker.files {
+                    self.keep(name, || Ok(bytes.clone()))?;
+                }
+            }
+        }
         let sizes = Vec::from_iter(subjects.iter().map(|it| it.binary.bytes.len() as u64));
         let originals = plan.experiments.iter().zip(subjects);
         let originals = originals.map(|(it, subject)| (&it.sha256, subject, &[][..]));
@@ -158,6 +181,21 @@ impl Bundle {
             return Ok(());
         }
         let folder = buffers_folder(plan, experiment, mutant);
+        if mutant.is_some() && !self.within.has(&folder) {
+            let size = buffers
+                .iter()
+                .map(|bytes| bytes.as_ref().len() as u64)
+                .sum();
+            let before = self.output_bytes.fetch_add(size, Ordering::SeqCst);
+            if before >= OUTPUT_BYTES {
+                return Ok(());
+            } else if before + size >= OUTPUT_BYTES {
+                let limit = OUTPUT_BYTES >> 20;
+                log::warn!(
+                    "the mutants' outputs have reached {limit} MiB, so later ones are compared and not kept"
+                );
+            }
+        }
         let planned = &plan.experiments[experiment].arguments;
         for (argument, bytes) in subject.buffers().zip(buffers) {
             if (planned.iter()).any(|it| it.name == argument.name && it.is_kept(plan.backend)) {

@@ -23,7 +23,7 @@ use serde_json::Value;
 pub use kind::Kind;
 pub use read::{Opened, kind, open, reopen};
 pub(crate) use read::{identify, verify};
-pub use write::{add, add_json, check_free, create, finish, place, write_json};
+pub use write::{add, add_json, check_free, create, finish, finish_with, place, write_json};
 
 pub const FILE: &str = "flipper.json";
 /// Formats 1 and 2 had no envelope.
@@ -68,7 +68,11 @@ impl Envelope {
         let mut value = serde_json::to_value(self).map_err(Error::failed)?;
         value.sort_all_objects();
         value[SEAL] = sha256(value.to_string().as_bytes()).into();
-        folder.write(FILE, format!("{value:#}\n"))
+        let text = format!("{value:#}\n");
+        match self.kind {
+            Kind::Capture => Folder::private(folder.path()).write(FILE, text),
+            _ => folder.write(FILE, text),
+        }
     }
 
     pub fn read(folder: &Folder) -> Result<Envelope> {

@@ -1,7 +1,8 @@
 //! Starting a folder, adding to it and finishing it. A kill at any point leaves one that opens.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
@@ -41,6 +42,12 @@ pub fn place(out: Option<&Path>) -> Result<PathBuf> {
 pub fn create(out: Option<&Path>, kind: Kind) -> Result<PathBuf> {
     out.map(check_free).transpose()?;
     let path = place(out)?;
+    if kind == Kind::Capture {
+        Folder::at(path.parent().unwrap_or(&path)).make("")?;
+        Folder::private(&path).make("")?;
+        let closed = fs::set_permissions(&path, Permissions::from_mode(0o700));
+        closed.map_err(|error| Error::file(&path, error))?;
+    }
     Envelope::new(kind).write(&Folder::at(&path))?;
     Ok(path)
 }
@@ -74,10 +81,7 @@ pub fn add_json(folder: &Path, name: impl AsRef<Path>, value: &impl Serialize) -
 
 /// Says that the folder is whole and of this kind, and has it vouch for the folders nested in it.
 pub fn finish(path: &Path, kind: Kind) -> Result<()> {
-    let folder = Folder::at(path);
-    let mut envelope = Envelope::read(&folder)?;
-    envelope.settle(&folder);
-    let mut names = folder.files()?;
+    let mut names = Folder::at(path).files()?;
     names.retain(|name| name.ends_with(FILE) && name != Path::new(FILE));
     // Those that lie deeper are in a nested folder's own envelope.
     let nested = Vec::from_iter(
@@ -88,7 +92,15 @@ pub fn finish(path: &Path, kind: Kind) -> Result<()> {
     let is_within =
         |name: &Path, outer: &PathBuf| name.starts_with(outer) && name != outer.join(FILE);
     names.retain(|name| !nested.iter().any(|outer| is_within(name, outer)));
-    envelope.take_in(&folder, &names)?;
+    finish_with(path, kind, &names)
+}
+
+/// Says that the folder is whole and of this kind, and has it vouch for these files that are in it.
+pub fn finish_with(path: &Path, kind: Kind, names: &[PathBuf]) -> Result<()> {
+    let folder = Folder::at(path);
+    let mut envelope = Envelope::read(&folder)?;
+    envelope.settle(&folder);
+    envelope.take_in(&folder, names)?;
     (envelope.kind, envelope.finished) = (kind, true);
     envelope.write(&folder)
 }

@@ -8,13 +8,14 @@ use std::sync::LazyLock;
 use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
 use flipper_code::builtin;
+use flipper_core::spec::CHECKERS;
 use regex::{Captures, Regex, bytes};
 
 use super::cubin::{Places, source_paths};
 use super::json::map_strings;
 use super::paths::{self, pattern};
 use super::private::{FILE_KEYS, FOLDER_KEYS, Private};
-use crate::bundle::{CHECKERS, JUNIT, SUMMARY};
+use crate::bundle::{JUNIT, SUMMARY};
 
 /// What stands in for a name, and before a card's alias.
 const HIDDEN: &str = "HIDDEN";

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Exit, Result};
 use flipper_base::file;
+use flipper_base::text::argument;
 use flipper_code::compile;
 use flipper_engine::{Monitor, worker};
 use flipper_sass::Target;
@@ -78,9 +79,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         (false, None) => output::text(&page.text),
         (false, Some(file)) => output::line(format!(
             "Wrote {file}, from the code for {}. Check the lines marked GUESS: {}.\n\
-             `flipper run --backend model {file}` then tries it without a GPU.",
+             `flipper run --backend model {}` then tries it without a GPU.",
             page.target,
-            page.guesses.join(", ")
+            page.guesses.join(", "),
+            argument(&file)
         )),
     }?;
     Ok(Exit::Done)

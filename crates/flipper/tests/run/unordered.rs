@@ -21,14 +21,14 @@ margin = { percent = 10 }
 "#;
 
 /// Compares the sorted values of the last 256 bytes of each file, which follow its header.
-const CHECKER: &str = r#"
+pub const CHECKER: &str = r#"
 sorted() { tail -c 256 "$1/keys.npy" | od -An -v -tu4 -w4 | sort; tail -c 256 "$1/values.npy" | od -An -v -tu4 -w4 | sort; }
 while read -r folder; do
   if [ "$(sorted "$folder/original")" = "$(sorted "$folder/found")" ]; then echo same; else echo "differs: other rows"; fi
 done
 "#;
 
-fn compared(how: &str) -> String {
+pub fn compared(how: &str) -> String {
     format!("{APPEND}[[compare]]\nbuffers = [\"keys\", \"values\"]\n{how}\n{EACH_OFF}")
 }
 

@@ -1,6 +1,6 @@
 //! Whether a driver's compiler gives each barrier the class that its region predicts.
 
-use std::fs;
+use flipper_base::folder::Folder;
 
 use flipper_base::text::count;
 use flipper_code::explain;
@@ -22,7 +22,9 @@ pub struct Conformance {
 impl Conformance {
     /// `None` if the module has no code with barrier classes. Why is for the other checks to say.
     pub fn read(reading: &Reading, module: &Compiled) -> Option<Conformance> {
-        let bytes = fs::read(module.path(&reading.folder)).ok()?;
+        let bytes = Folder::at(&reading.folder)
+            .read(module.path("".as_ref()))
+            .ok()?;
         let cubin = Cubin::parse(&bytes).ok()?;
         let table = Table::for_target(cubin.target()).filter(Table::has_classes)?;
         let (mut regions, mut exceptions) = (0, Vec::new());

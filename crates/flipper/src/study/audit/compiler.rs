@@ -3,9 +3,9 @@
 //! Both cubins are decoded here and now, so a change in flipper's own decoder is no drift.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 
-use flipper_base::error::{Error, Result};
+use flipper_base::error::Result;
+use flipper_base::folder::Folder;
 use flipper_base::text::count;
 use flipper_cubin::Cubin;
 use flipper_sass::{Table, Word};
@@ -70,7 +70,7 @@ fn choices(reading: &Reading, module: &Compiled) -> Result<Result<Choices, Strin
         )));
     }
     let path = module.path(&reading.folder);
-    let bytes = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+    let bytes = Folder::at(&reading.folder).read(module.path("".as_ref()))?;
     let decode = || -> Result<Choices, String> {
         let cubin = Cubin::parse(&bytes).map_err(|error| error.to_string())?;
         let table = Table::for_target(cubin.target());

@@ -1,10 +1,10 @@
 //! A bundle, boiled down to what a comparison needs.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
+use flipper_base::folder::Folder;
 use flipper_core::buffer::npy;
 use flipper_core::drift::{self, Check, Kind, Run, Status};
 use flipper_core::judge::Results;
@@ -50,7 +50,12 @@ impl Reading {
             );
         }
         let arms = audit.iter().flat_map(|it| &it.launched.arms);
-        let arms = arms.map(|&arm| Ok((arm, Reading::open(&arm.path(&folder))?)));
+        let arms = arms.map(|&arm| {
+            Ok((
+                arm,
+                Reading::open(&Folder::at(&folder).locate(arm.path("".as_ref()))?)?,
+            ))
+        });
         Ok(Reading {
             arms: arms.collect::<Result<_>>()?,
             bundle: folder.display().to_string(),
@@ -198,17 +203,22 @@ impl Run for Reading {
         &self.results
     }
 
+    fn has_buffers(&self, experiment: usize, mutant: Option<usize>) -> bool {
+        Folder::at(&self.folder).has(bundle::buffers_folder(&self.plan, experiment, mutant))
+    }
+
     fn buffer(
         &self,
         experiment: usize,
         mutant: Option<usize>,
         argument: &Argument,
     ) -> Result<Vec<u8>> {
-        let folder = self
-            .folder
-            .join(bundle::buffers_folder(&self.plan, experiment, mutant));
-        let path = folder.join(format!("{}.npy", argument.name));
-        let file = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+        let name = bundle::buffers_folder(&self.plan, experiment, mutant)
+            .join(format!("{}.npy", argument.name));
+        let (path, file) = (
+            self.folder.join(&name),
+            Folder::at(&self.folder).read(name)?,
+        );
         let bytes =
             npy::decode(argument.element, &file).map_err(|error| Error::file(&path, error))?;
         match Some(bytes.len() / argument.element.size()) == argument.len {

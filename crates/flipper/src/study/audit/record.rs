@@ -1,6 +1,5 @@
 //! `audit.json`: what an audit adds to a run's bundle.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
@@ -73,7 +72,7 @@ impl DriverRecord {
         let modules = record.iter().flat_map(|record| &record.compiled);
         for module in modules.filter(|it| bundle.plan.format == 1 && it.error.is_none()) {
             let path = module.path(&bundle.folder);
-            let bytes = fs::read(&path).map_err(|error| Error::file(&path, error))?;
+            let bytes = bundle.opened.read(module.path("".as_ref()))?;
             Cubin::parse(&bytes).map_err(|error| Error::file(&path, error))?;
         }
         Ok(record)
