@@ -25,7 +25,7 @@ check_symbols() {
   auditwheel show ./*_"$machine".whl | tr '\n' ' ' | grep -qE "tag: +\"manylinux_2_28_$machine\""
   python3 -m zipfile -e ./*_"$machine".whl "$machine"
   install "$machine"/*.data/scripts/flipper "$machine/program"
-  built=("$CARGO_TARGET_DIR/$machine"-*/debug/build/flipper-*/out/libtracer.so)
+  built=("$CARGO_TARGET_DIR/$machine"-*/debug/build/flipper-engine-*/out/libtracer.so)
   tracer=$(ls -t "${built[@]}" | sed -n 1p)
   python3 -c 'import sys; part, whole = (open(it, "rb").read() for it in sys.argv[1:]); assert part in whole' \
     "$tracer" "$machine/program"

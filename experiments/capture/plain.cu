@@ -1,4 +1,4 @@
-// A table of pointers, a cooperative launch, a graph, a cluster, and two launches that wait.
+// Tables of pointers, a cooperative launch, a graph, a cluster, a 3 GiB pool, and two launches that wait.
 #include <cstdio>
 
 #include "coop.cu"
@@ -13,6 +13,21 @@ __global__ void in_graph(float* values, int n) {
   values[threadIdx.x] += sum + __shfl_xor_sync(~0u, sum, 1);
   if (threadIdx.x == 0) rounds++;
 }
+
+// It finds its array by the distance from another.
+__global__ void by_distance(float* first, long long distance) { first[distance + threadIdx.x] *= 2; }
+
+struct __attribute__((packed)) Row {
+  char length;
+  float* values;
+};
+
+__global__ void by_packed_table(const Row* rows) {
+  if (threadIdx.x < rows[blockIdx.x].length) rows[blockIdx.x].values[threadIdx.x] += 1;
+}
+
+// The second pointer is to the host's memory, and is never followed.
+__global__ void in_pool(float* values, const float* stale) { values[threadIdx.x] += values[0] < 0 ? *stale : threadIdx.x; }
 
 __global__ void in_cluster(float* values) {
   __shared__ float own;
@@ -59,18 +74,27 @@ int main() {
   cudaMemsetAsync(tensors[2], 0, 40, first);
   cudaMemcpyAsync(tensors[2] + 10, tensors[1], 40, cudaMemcpyDeviceToDevice, first);
   in_graph<<<1, 64, 0, first>>>(tensors[2], 100);
+  by_distance<<<1, 32, 0, first>>>(tensors[0], tensors[2] + 100 - tensors[0]);
   cudaStreamEndCapture(first, &graph);
   cudaGraphInstantiate(&ready, graph);
   cudaGraphDestroy(graph);
   cudaGraphLaunch(ready, first);
 
-  cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {2, 1, 1};
-  cudaLaunchConfig_t config = {4, 32, 0, first, &cluster, 1};
+  cudaLaunchAttribute cluster[] = {{cudaLaunchAttributeClusterDimension}, {cudaLaunchAttributeClusterSchedulingPolicyPreference}};
+  cluster[0].val.clusterDim = {2, 1, 1};
+  cluster[1].val.clusterSchedulingPolicyPreference = cudaClusterSchedulingPolicyLoadBalancing;
+  cudaLaunchConfig_t config = {4, 32, 0, first, cluster, 2};
   cudaLaunchKernelEx(&config, in_cluster, tensors[2]);
 
   cudaMallocHost(&pinned, sizeof(int));
   *pinned = 0;
+  Row rows[] = {{5, tensors[1]}, {9, tensors[2] + 200}};
+  by_packed_table<<<2, 32, 0, first>>>(upload(rows, 2));
+  float* pool;
+  cudaMalloc(&pool, 3ull << 30);
+  cudaMemsetAsync(pool, 0, 3ull << 30, first);
+  in_pool<<<1, 32, 0, first>>>(pool + (1 << 28), (float*)pinned);
+
   await<0><<<1, 1, 0, first>>>(pinned);
   *(volatile int*)pinned = 1;
   int* flag = upload(&zero, 1);

@@ -57,19 +57,8 @@ impl Link {
                 let mut saved = Vec::new();
                 let resumed =
                     send(&mut self.to, event).and_then(|()| self.answer(parts, &mut saved));
-                // Also if flipper has gone. The first copy of any byte is the program's, so it goes last.
-                let mut restored = saved
-                    .iter()
-                    .rev()
-                    .map(|(at, bytes)| memory::write(*at, bytes));
-                let restored =
-                    restored
-                        .try_for_each(|it| it)
-                        .and_then(|()| match saved.is_empty() {
-                            true => Ok(()),
-                            false => call!(cuCtxSynchronize()),
-                        });
-                if let Err(cause) = restored {
+                // This must happen even if flipper has gone.
+                if let Err(cause) = restore(&saved) {
                     fs::write(
                         crate::file("error"),
                         format!(
@@ -84,7 +73,7 @@ impl Link {
         })
     }
 
-    fn answer(&mut self, parts: &[Part], saved: &mut Vec<(u64, Bytes)>) -> io::Result<Resumed> {
+    fn answer(&mut self, parts: &[Part], saved: &mut Vec<(Span, Bytes)>) -> io::Result<Resumed> {
         let part = |step: u32| {
             parts
                 .get(step as usize)
@@ -117,6 +106,12 @@ impl Link {
                     let shared = known().shared.clone();
                     self.reply(memory::locate(&addresses, &shared))
                 }
+                Request::Allocations { within } => {
+                    let addresses = within.start..within.start + within.length;
+                    let starts = Vec::from_iter(known().allocations.range(addresses).copied());
+                    let shared = known().shared.clone();
+                    self.reply(memory::locate(&starts, &shared))
+                }
                 Request::Tensors { allocation } => self.reply(Ok(tensors::within(&allocation))),
                 Request::SeesHostMemory => self.reply(memory::sees_host_memory()),
                 Request::Maps => self.reply(
@@ -126,7 +121,7 @@ impl Link {
                 ),
                 Request::Read { span } => self.reply(memory::read(&span)),
                 Request::Save { span } => {
-                    self.reply(memory::read(&span).map(|it| saved.push((span.start, it))))
+                    self.reply(memory::read(&span).map(|bytes| saved.push((span, bytes))))
                 }
                 Request::Run { step } => self.reply(part(step).and_then(Part::run)),
                 Request::Resume { watch, again } => return Ok(Resumed { watch, again }),
@@ -158,6 +153,19 @@ impl Link {
         self.overdue = outcome.is_none().then_some(ended);
         outcome.map_or(Ok(false), |it| it.map(|()| true))
     }
+}
+
+/// Puts back all that it can of what has changed. The first copy of any byte is the program's own, so
+/// it goes last.
+fn restore(saved: &[(Span, Bytes)]) -> Outcome {
+    let mut outcome = Ok(());
+    for (span, bytes) in saved.iter().rev() {
+        if memory::read(span).as_ref() != Ok(bytes) {
+            let written = memory::write(span.start, bytes);
+            outcome = outcome.and(written).and(call!(cuCtxSynchronize()));
+        }
+    }
+    outcome
 }
 
 fn home(launch: &Launch) -> Outcome<Home> {

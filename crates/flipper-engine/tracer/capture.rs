@@ -57,6 +57,8 @@ enum Kind {
     ImportMemory,
     ExportMemory,
     Map,
+    /// The first argument gets the address of new memory.
+    Allocate,
     /// It waits for the GPU.
     Wait,
 }
@@ -69,6 +71,7 @@ impl Kind {
                 Some(Kind::BeginStreamCapture)
             }
             Some(rest) if rest.starts_with("EndCapture") => Some(Kind::EndStreamCapture),
+            _ if name.starts_with("cuMemAlloc") => Some(Kind::Allocate),
             _ if name.contains("Synchronize") || name.starts_with("cuMemcpyDtoH_") => {
                 Some(Kind::Wait)
             }
@@ -109,6 +112,8 @@ pub struct Known {
     /// CUPTI's number for a module's handle.
     pub numbers: BTreeMap<Handle, u32>,
     pub contexts: BTreeSet<Handle>,
+    /// Where each allocation and mapping starts, or once did.
+    pub allocations: BTreeSet<u64>,
     /// An address in each allocation that another process can use.
     pub shared: Vec<u64>,
     /// Where each piece of memory is mapped, and those pieces that came from another process.
@@ -342,6 +347,7 @@ unsafe fn leaving(kind: Kind, called: &Called) {
             known.stream_captures = known.stream_captures.saturating_sub(1);
         }
         _ if !worked => {}
+        Kind::Allocate => known().allocations.extend([result() as u64]),
         Kind::Wait => activity::flush_ended(),
         Kind::Instantiate => drop(set_graph(result(), Some(argument(1)))),
         Kind::Update => drop(set_graph(argument(0), Some(argument(1)))),
@@ -363,6 +369,7 @@ unsafe fn leaving(kind: Kind, called: &Called) {
         }
         Kind::Map => {
             let (mut known, address) = (known(), argument(0) as u64);
+            known.allocations.insert(address);
             known.mappings.insert(argument(3), address);
             if known.imported.contains(&argument(3)) {
                 known.shared.push(address);

@@ -155,6 +155,8 @@ enums! {
         Variable { step: u32, name: String },
         /// `Vec<Allocation>`, for those addresses that the driver knows.
         Locate { addresses: Vec<u64> },
+        /// `Vec<Allocation>`: all that the program has made within these addresses.
+        Allocations { within: Span },
         /// `Vec<Span>`: the blocks of an allocation that PyTorch's allocator has handed out.
         Tensors { allocation: Span },
         /// `bool`: whether kernels can use ordinary host memory, which the driver does not know.

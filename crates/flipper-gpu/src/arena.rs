@@ -162,6 +162,7 @@ mod tests {
             kernel: String::new(),
             grid: [1; 3],
             block: [1; 3],
+            is_tile: false,
             shared_bytes: 0,
             cluster: None,
             variables: Vec::new(),

@@ -15,6 +15,8 @@ pub struct Job {
     pub grid: [u32; 3],
     /// Threads in a block.
     pub block: [u32; 3],
+    /// Whether the driver is told of a block of 1, and takes the true size from the cubin.
+    pub is_tile: bool,
     /// Dynamic shared memory.
     pub shared_bytes: u32,
     /// Blocks in a cluster, for a kernel that does not fix that itself.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_bytes::ByteBuf;
 
 use crate::arena::{ALIGNMENT, Arena};
-use crate::driver::{Driver, Failure, Function, Manner, Module, Pinned, Shape};
+use crate::driver::{Driver, Failure, Function, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::{Pacer, Stopwatch};
@@ -205,7 +205,11 @@ impl Launcher {
         if self.job.shared_bytes > 0 {
             driver.allow_shared(function, self.job.shared_bytes)?;
         }
-        if let Some(cluster) = self.job.cluster {
+        let is_in_launch = self.stage.as_ref().is_some_and(|stage| stage.sets_cluster);
+        if is_in_launch || self.job.cluster.is_some() {
+            driver.allow_any_cluster(function)?;
+        }
+        if let Some(cluster) = self.job.cluster.filter(|_| !is_in_launch) {
             driver.require_cluster(function, cluster)?;
         }
         if let Some(percent) = self.stage.as_ref().and_then(|it| it.carveout) {
@@ -318,7 +322,11 @@ impl Launcher {
         let events = is_timed.then(|| &support.events[slot]);
         let shape = Shape {
             grid: self.job.grid,
-            block: self.job.block,
+            block: if self.job.is_tile {
+                [1; 3]
+            } else {
+                self.job.block
+            },
             shared_bytes: self.job.shared_bytes,
         };
         if let Some([start, _]) = events {
@@ -328,11 +336,13 @@ impl Launcher {
             }
             driver.queue_event(start)?;
         }
-        match self.stage.as_ref().is_some_and(|it| it.cooperative) {
-            true => {
-                driver.queue_launch_as(Manner::Cooperative, function, shape, &self.arguments)?
-            }
-            false => driver.queue_launch(function, shape, &self.arguments)?,
+        match self
+            .stage
+            .as_ref()
+            .map_or(&[][..], |stage| &stage.attributes)
+        {
+            [] => driver.queue_launch(function, shape, &self.arguments)?,
+            attributes => driver.queue_launch_as(attributes, function, shape, &self.arguments)?,
         }
         if let Some([_, end]) = events {
             driver.queue_event(end)?;

@@ -4,6 +4,7 @@
 //! one kernel restores it, copies the outputs into the job's buffers, and counts all other changes.
 
 pub mod placement;
+mod sample;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::arena::{GUARD, WORD_BYTES};
-use crate::driver::{Driver, Failure, Function};
+use crate::driver::{Attribute, Driver, Failure, Function};
 use crate::support::Support;
 
 /// How much one block of the sweeping kernel takes.
@@ -85,7 +86,9 @@ pub struct Stage {
     pieces: usize,
     strays: u64,
     sweep: Function,
-    pub cooperative: bool,
+    pub attributes: Vec<Attribute>,
+    /// Whether they give the size of a cluster, which the function must then leave open.
+    pub sets_cluster: bool,
     pub carveout: Option<u32>,
 }
 
@@ -122,6 +125,7 @@ impl Stage {
         let pieces = pieces(&mapped, &windows, pristine);
         let words = pieces.iter().flatten().flat_map(|it| it.to_le_bytes());
         driver.upload(copy, &Vec::from_iter(words))?;
+        let attributes = (scene.attributes.iter()).map(|(&id, value)| Attribute::new(id, value));
         Ok(Stage {
             mapped,
             pristine,
@@ -130,7 +134,10 @@ impl Stage {
             pieces: pieces.len(),
             strays: buffer(scene.strays).0,
             sweep: support.sweep(driver)?,
-            cooperative: scene.cooperative,
+            attributes: attributes
+                .chain(scene.cooperative.then_some(Attribute::COOPERATIVE))
+                .collect(),
+            sets_cluster: scene.attributes.contains_key(&Attribute::CLUSTER),
             carveout: scene.carveout,
         })
     }

@@ -3,7 +3,7 @@
 use cudarc::driver::sys::CUdevice_attribute;
 
 use crate::arena::WORD_BYTES;
-use crate::driver::{Driver, Event, Failure, Function, Manner, Module, Shape, SideStream};
+use crate::driver::{Attribute, Driver, Event, Failure, Function, Module, Shape, SideStream};
 use crate::{Builder, Device, Error, Poison};
 
 /// The most launches that are queued before the host waits.
@@ -251,9 +251,12 @@ impl Support {
         let arguments =
             [record, shadow, working, pristine, words, stamped, stamp].map(u64::to_le_bytes);
         match after_kernel && self.starts_early {
-            true => {
-                driver.queue_launch_as(Manner::Dependent, self.settle, threads(words), &arguments)
-            }
+            true => driver.queue_launch_as(
+                &[Attribute::DEPENDENT],
+                self.settle,
+                threads(words),
+                &arguments,
+            ),
             false => driver.queue_launch(self.settle, threads(words), &arguments),
         }
     }

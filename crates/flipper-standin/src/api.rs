@@ -2,12 +2,16 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char};
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::slice;
 use std::time::Duration;
 
 use flipper_model::Launch;
 
-use crate::machine::{ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, Machine, Outcome};
+use crate::graphs::StreamCapture;
+use crate::machine::{ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, INVALID_VALUE, Machine, Outcome};
 use crate::{Dependent, Strain, compiler, cupti, entry};
 
 const NOT_SUPPORTED: i32 = 801;
@@ -27,6 +31,7 @@ unsafe fn elf_length(image: *const u8) -> usize {
 }
 
 fn wait(machine: &mut Machine) -> Outcome {
+    machine.stream_capture.disturb()?;
     match machine.script.watchdog {
         _ if !machine.hung => Ok(()),
         Some(code) => {
@@ -59,6 +64,14 @@ pub unsafe fn launch(
         .iter()
         .map(|it| u64::from_le_bytes(*it))
         .collect();
+    let block = match machine.functions[&function].required_block {
+        Some(own) if machine.script.has_tile_kernels && block == [1; 3] => own,
+        Some(_) if machine.script.has_tile_kernels => return Err(INVALID_VALUE),
+        _ => block,
+    };
+    if machine.stream_capture != StreamCapture::Off {
+        return Ok(());
+    }
     let mut launch = Launch {
         grid,
         block,
@@ -118,7 +131,9 @@ pub unsafe fn launch(
         }
         _ => {
             let start = machine.clock;
-            machine.launch(function, &launch)?;
+            with_host_memory(machine, &values, |machine| {
+                machine.launch(function, &launch)
+            })?;
             cupti::launched(&name, machine.clock - start);
             return Ok(());
         }
@@ -126,6 +141,63 @@ pub unsafe fn launch(
     // SAFETY: the worker gives these kernels host memory with room for so many words.
     unsafe { (host as *mut u8).copy_from(bytes.as_ptr(), bytes.len()) };
     Ok(())
+}
+
+/// Lets a launch use the first bytes of the host's memory at each of these values that points there.
+fn with_host_memory(
+    machine: &mut Machine,
+    values: &[u64],
+    launch: impl FnOnce(&mut Machine) -> Outcome,
+) -> Outcome {
+    const BYTES: usize = 128;
+    if !machine.script.sees_host_memory {
+        return launch(machine);
+    }
+    let mut lent = Vec::new();
+    let host = File::options()
+        .read(true)
+        .write(true)
+        .open("/proc/self/mem");
+    let host = host.expect("its own memory");
+    for &address in values {
+        let mut bytes = vec![0; BYTES];
+        if machine.allocation(address).is_none() && host.read_exact_at(&mut bytes, address).is_ok()
+        {
+            machine.memory.insert(address, bytes);
+            lent.push(address);
+        }
+    }
+    let outcome = launch(machine);
+    for address in lent {
+        let bytes = machine.memory.remove(&address).unwrap_or_default();
+        host.write_all_at(&bytes, address).expect("it was read");
+    }
+    outcome
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+struct Config {
+    shape: [u32; 7],
+    stream: u64,
+    /// Each has its number, padding and value.
+    attributes: *const [u32; 18],
+    count: u32,
+}
+
+fn log_attributes(machine: &Machine, function: u64, attributes: &[[u32; 18]]) {
+    let Some(path) = &machine.script.attribute_log else {
+        return;
+    };
+    let mut line = machine.functions[&function].name.clone();
+    line.extend(
+        attributes
+            .iter()
+            .map(|words| format!(" {}={:?}", words[0], &words[2..5])),
+    );
+    let file = File::options().create(true).append(true).open(path);
+    file.and_then(|mut file| writeln!(file, "{line}"))
+        .expect("the test's folder");
 }
 
 #[unsafe(no_mangle)]
@@ -155,12 +227,11 @@ extern "C" fn cuInit(_flags: u32) -> i32 {
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxSynchronize() -> i32 {
     const FOR_EVER: i32 = -1;
-    let code = entry::call(
-        |machine| match machine.hung && machine.script.watchdog.is_none() {
-            true => Err(FOR_EVER),
-            false => wait(machine),
-        },
-    );
+    let work = |machine: &mut Machine| match machine.hung && machine.script.watchdog.is_none() {
+        true => Err(FOR_EVER),
+        false => wait(machine),
+    };
+    let code = cupti::around(17, "cuCtxSynchronize\0", &(), || entry::call(work));
     if code == FOR_EVER {
         loop {
             std::thread::park();
@@ -185,6 +256,7 @@ entry_points! { machine;
             18 => machine.script.integrated.into(),
             75 => i32::from(machine.sm() / 10),
             76 => i32::from(machine.sm() % 10),
+            88 => machine.script.sees_host_memory.into(),
             97 => 48 << 10,
             133 => machine.script.mps.into(),
             _ => 1,
@@ -195,7 +267,6 @@ entry_points! { machine;
     fn cuCtxGetDevice(device: &mut i32) { *device = 0 }
     fn cuCtxGetLimit(bytes: &mut usize, _limit: i32) { *bytes = 1024 }
     fn cuCtxSetLimit(_limit: i32, _bytes: usize) {}
-    fn cuMemAlloc_v2(address: &mut u64, length: usize) { *address = machine.allocate(length) }
     fn cuMemFree_v2(address: u64) { machine.free(address)? }
     fn cuMemAllocHost_v2(start: &mut *mut u8, length: usize) {
         *start = vec![0; length].leak().as_mut_ptr();
@@ -210,7 +281,7 @@ entry_points! { machine;
         machine.bytes(to, length)?.copy_from_slice(&bytes)
     }
     fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, length: usize) {
-        to.copy_from(machine.bytes(from, length)?.as_ptr(), length)
+        machine.read(from, slice::from_raw_parts_mut(to, length))?
     }
     fn cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, length: usize, _stream: u64) {
         to.copy_from(machine.bytes(from, length)?.as_ptr(), length)
@@ -271,6 +342,7 @@ traced_entry_points! { machine;
         *module = machine.load(image)?;
         cupti::module_loaded(*module, image)
     }
+    243 fn cuMemAlloc_v2(address: *mut u64, length: usize) { *address = machine.allocate(length) }
     307 fn cuLaunchKernel(
         function: u64, x: u32, y: u32, z: u32, i: u32, j: u32, k: u32, shared_bytes: u32,
         _stream: u64, arguments: *const *const u8, extra: *const [*const u8; 5]
@@ -287,8 +359,9 @@ traced_entry_points! { machine;
     ) {
         launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
     }
-    652 fn cuLaunchKernelEx(config: *const [u32; 7], function: u64, arguments: *const *const u8, _extra: u64) {
-        let [x, y, z, i, j, k, shared_bytes] = *config;
+    652 fn cuLaunchKernelEx(config: *const Config, function: u64, arguments: *const *const u8, _extra: u64) {
+        let Config { shape: [x, y, z, i, j, k, shared_bytes], attributes, count, .. } = *config;
+        log_attributes(machine, function, slice::from_raw_parts(attributes, count as usize));
         match machine.script.dependent {
             Dependent::Runs => launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?,
             Dependent::Refused => return Err(NOT_SUPPORTED),

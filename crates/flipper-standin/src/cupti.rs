@@ -48,13 +48,13 @@ pub fn is_subscribed() -> bool {
     CALLBACK.get().is_some()
 }
 
-/// Makes a call of the driver's, and tells the subscriber before and after.
-pub fn around<T>(number: u32, arguments: &T, call: impl FnOnce() -> i32) -> i32 {
+/// Makes a call of the driver's, and tells the subscriber before and after. `name` ends in a zero byte.
+pub fn around<T>(number: u32, name: &str, arguments: &T, call: impl FnOnce() -> i32) -> i32 {
     let tell = |site: usize, code: *const i32| {
         // As `CUpti_CallbackData` begins.
         let data = [
             site,
-            0,
+            name.as_ptr().addr(),
             (&raw const *arguments).addr(),
             code.addr(),
             0,

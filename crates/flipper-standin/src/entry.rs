@@ -45,7 +45,7 @@ macro_rules! traced_entry_points {
         unsafe extern "C" fn $name($($argument: $type),*) -> i32 {
             #[repr(C)]
             struct Arguments { $($argument: $type),* }
-            $crate::cupti::around($number, &Arguments { $($argument),* }, || body!($machine, $body))
+            $crate::cupti::around($number, concat!(stringify!($name), "\0"), &Arguments { $($argument),* }, || body!($machine, $body))
         }
     )*};
 }

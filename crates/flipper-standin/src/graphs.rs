@@ -7,6 +7,8 @@ use std::slice;
 use crate::api::launch;
 use crate::machine::{INVALID_VALUE, Machine, Outcome};
 
+const STREAM_CAPTURE_INVALIDATED: i32 = 901;
+
 /// `CUDA_KERNEL_NODE_PARAMS_v2`.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -34,6 +36,26 @@ enum Node {
     Kernel(Kernel),
     Fill(Fill),
     Host,
+}
+
+/// Whether a stream's launches are being turned into a graph.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum StreamCapture {
+    #[default]
+    Off,
+    On,
+    Spoilt,
+}
+
+impl StreamCapture {
+    /// What waiting for the GPU does to it.
+    pub fn disturb(&mut self) -> Outcome {
+        if *self == StreamCapture::Off {
+            return Ok(());
+        }
+        *self = StreamCapture::Spoilt;
+        Err(STREAM_CAPTURE_INVALIDATED)
+    }
 }
 
 /// A graph that can be launched is a copy like any other.
@@ -171,6 +193,10 @@ entry_points! { machine;
 
 traced_entry_points! { machine;
     643 fn cuGraphInstantiateWithFlags(ready: *mut u64, graph: u64, _flags: u64) { *ready = machine.graphs.copy(graph)? }
+    846 fn cuStreamBeginRecaptureToGraph(_stream: u64) { machine.stream_capture = StreamCapture::On }
+    497 fn cuStreamEndCapture(_stream: u64) {
+        if std::mem::take(&mut machine.stream_capture) != StreamCapture::On { return Err(STREAM_CAPTURE_INVALIDATED) }
+    }
     514 fn cuGraphLaunch(ready: u64, _stream: u64) { run(machine, ready)? }
     516 fn cuGraphExecDestroy(ready: u64) { machine.graphs.destroy(ready)? }
 }

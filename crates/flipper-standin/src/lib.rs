@@ -12,6 +12,7 @@ mod compiler;
 mod cupti;
 mod graphs;
 mod machine;
+mod memory;
 mod noise;
 mod nvml;
 mod script;

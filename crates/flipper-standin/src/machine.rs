@@ -11,7 +11,7 @@ use flipper_model::{End, Launch, Meaning, Memory, Options, Program};
 use flipper_sass::{Field, Target, Word};
 use rustc_hash::FxHashMap;
 
-use crate::graphs::Graphs;
+use crate::graphs::{Graphs, StreamCapture};
 use crate::noise::Delays;
 use crate::variables;
 use crate::{Action, Script, Strain, cupti};
@@ -33,7 +33,7 @@ const NOP: u128 = 0x000fc000_00000000_00000000_00007918;
 /// So many decoded kernels are kept.
 const MOST_DECODED: usize = 64;
 
-const DATA: u64 = 0x7000_0000_0000;
+pub const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
 pub const SPACING: u64 = 1 << 32;
 
@@ -51,6 +51,7 @@ pub struct Function {
     pub module: u64,
     pub name: String,
     pub params: Vec<Param>,
+    pub required_block: Option<[u32; 3]>,
     pub registers: u32,
     pub shared_bytes: u32,
 }
@@ -80,8 +81,11 @@ pub struct Machine {
     pub graphs: Graphs,
     pub pinned: Vec<Range<u64>>,
     /// The addresses that were asked for, which no allocation gets.
-    reserved: Vec<Range<u64>>,
-    memory: Allocations,
+    pub reserved: Vec<Range<u64>>,
+    /// The allocations that are too large to hold. Only what has been copied into them is in `memory`.
+    pub pools: Vec<Range<u64>>,
+    pub memory: Allocations,
+    pub stream_capture: StreamCapture,
     /// Each module's image, by its handle, until it is given an address.
     parsed: HashMap<u64, Vec<u8>>,
     addresses: HashMap<u64, u64>,
@@ -119,57 +123,6 @@ impl Machine {
 
     pub fn sm(&self) -> u16 {
         self.script.sm.unwrap_or(90)
-    }
-
-    pub fn allocate(&mut self, length: usize) -> u64 {
-        let first = self
-            .reserved
-            .iter()
-            .map(|it| it.end.next_multiple_of(SPACING))
-            .max();
-        let address = first_free(&self.memory, first.unwrap_or(DATA));
-        self.memory.insert(address, vec![0; length]);
-        if cupti::is_subscribed() {
-            keep_in_process(address, length);
-        }
-        address
-    }
-
-    /// The address at which it reserves so many bytes.
-    pub fn reserve(&mut self, wish: Range<u64>) -> u64 {
-        if self.script.grants_no_address || self.memory.range(wish.clone()).next().is_some() {
-            return wish.start + SPACING;
-        }
-        self.reserved.push(wish.clone());
-        wish.start
-    }
-
-    pub fn map(&mut self, address: u64, length: usize) -> Outcome {
-        let is_reserved = self.reserved.iter().any(|it| it.contains(&address));
-        let is_new = is_reserved && self.memory.insert(address, vec![0; length]).is_none();
-        is_new.then_some(()).ok_or(INVALID_VALUE)
-    }
-
-    /// The length of the allocation that holds an address.
-    pub fn allocation(&self, address: u64) -> Option<usize> {
-        let length = self.memory.get(&(address - address % SPACING))?.len();
-        (address % SPACING < length as u64).then_some(length)
-    }
-
-    pub fn free(&mut self, address: u64) -> Outcome {
-        self.memory.remove(&address).map(drop).ok_or(INVALID_VALUE)
-    }
-
-    /// Allocated memory. As with the real driver, code is out of a copy's reach.
-    pub fn bytes(&mut self, address: u64, length: usize) -> Outcome<&mut [u8]> {
-        let allocation = self
-            .memory
-            .get_mut(&(address - address % SPACING))
-            .ok_or(INVALID_VALUE)?;
-        let start = (address % SPACING) as usize;
-        allocation
-            .get_mut(start..start + length)
-            .ok_or(INVALID_VALUE)
     }
 
     pub fn load(&mut self, image: &[u8]) -> Outcome<u64> {
@@ -251,7 +204,7 @@ impl Machine {
     pub fn unload(&mut self, handle: u64) -> Outcome {
         let module = self.place(handle)?;
         self.addresses.remove(&handle);
-        self.memory.retain(|&address, _| address >= DATA);
+        (self.memory).retain(|address, _| !(flipper_model::MODULE_GLOBALS..DATA).contains(address));
         self.functions
             .retain(|address, _| address - address % SPACING != module);
         if self.script.shifts_code_after == Some(handle) {
@@ -315,6 +268,7 @@ impl Machine {
                 module: handle,
                 name: name.into(),
                 params: kernel.params,
+                required_block: kernel.required_block,
                 registers,
                 shared_bytes: kernel.shared_bytes.saturating_sub(reserved),
             },
@@ -344,13 +298,20 @@ impl Machine {
             .0
             .iter()
             .map(|bytes| u64::from_le_bytes(*bytes));
-        let reaches_all = self.script.reaches_all;
+        let reaches_all = self.script.reaches_all || function.name == "sweep";
         let sections = self
             .memory
-            .range(flipper_model::MODULE_GLOBALS..if reaches_all { CODE } else { DATA })
+            .range(if reaches_all {
+                0..CODE
+            } else {
+                flipper_model::MODULE_GLOBALS..DATA
+            })
             .map(|(&address, _)| address);
         let memory = pointers.clone().chain(sections).filter_map(|pointer| {
-            let base = pointer - pointer % SPACING;
+            let base = match self.memory.contains_key(&pointer) {
+                true => pointer,
+                false => pointer - pointer % SPACING,
+            };
             Some((
                 base,
                 self.memory.get(&base).or(self.modules.get(&base))?.clone(),
@@ -456,17 +417,7 @@ impl Machine {
     }
 }
 
-/// As the real driver does, keeps an allocation's addresses from any other use in the process.
-#[allow(unsafe_code)]
-fn keep_in_process(address: u64, length: usize) {
-    use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
-    // SAFETY: without `MAP_FIXED` no mapping is replaced.
-    let kept =
-        unsafe { mmap_anonymous(address as _, length, ProtFlags::empty(), MapFlags::PRIVATE) };
-    kept.expect("there is room");
-}
-
-fn first_free(taken: &Allocations, mut address: u64) -> u64 {
+pub fn first_free(taken: &Allocations, mut address: u64) -> u64 {
     while taken.contains_key(&address) {
         address += SPACING;
     }

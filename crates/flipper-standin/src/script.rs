@@ -39,6 +39,15 @@ pub struct Script {
     pub reaches_all: bool,
     /// Whether it reserves other addresses than those that it is asked for.
     pub grants_no_address: bool,
+    /// Where every process's allocations start, side by side and just above its context, as on DGX
+    /// Spark and WSL2. It needs `reaches_all`.
+    pub first_address: Option<u64>,
+    /// Whether a kernel can use the host's memory that its parameters point at, even `malloc`'s.
+    pub sees_host_memory: bool,
+    /// Whether a kernel that demands a block is a tile kernel, which is launched with a block of 1.
+    pub has_tile_kernels: bool,
+    /// A file that gains a line for each launch with attributes.
+    pub attribute_log: Option<PathBuf>,
     /// Whether a kernel that reads code faults.
     pub hides_code: bool,
     /// Whether each module gets an address that none had before.

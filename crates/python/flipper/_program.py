@@ -22,9 +22,8 @@ class Error(Exception):
 
 def path() -> Path:
     """The program of this same installation."""
-    recorded = [
-        Path(str(it.locate())) for it in files("flipper") or [] if it.name == "flipper"
-    ]
+    installed = files("sass-flipper") or []
+    recorded = [Path(str(file.locate())) for file in installed if file.name == "flipper"]
     # `pip install --target` moves it without saying so.
     for candidate in [Path(__file__).parent.parent / "bin/flipper", *recorded]:
         if candidate.is_file():

@@ -34,6 +34,7 @@ pub fn build(
         kernel: binary.kernel.clone(),
         grid,
         block: spec.kernel.block,
+        is_tile: false,
         shared_bytes: spec.kernel.shared_bytes,
         cluster: spec.kernel.cluster,
         variables: Vec::new(),

@@ -77,6 +77,11 @@ impl Subject {
                 );
                 spec.source.error(&spec.kernel.spans.code, message)
             })?;
+        // A tile kernel is launched with a block of 1, and its compiler has chosen the threads.
+        let tile_block = kernel
+            .required_block
+            .filter(|_| spec.kernel.block == [1; 3]);
+        spec.kernel.block = tile_block.unwrap_or(spec.kernel.block);
         check_shape(&spec, grid, &kernel, cubin.target().sm)?;
         check_arguments(&spec, &kernel)?;
         if cubin.is_relocatable() {
@@ -96,6 +101,7 @@ impl Subject {
             .map_err(|cause| Error::failed(cause).within(&binary.origin))?;
         let mut job = job::build(&spec, &binary, &globals, grid, seed)?;
         job::drop_patterns(&mut spec);
+        job.is_tile = tile_block.is_some();
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
         let window = (job.clock != Clock::Events).then(|| flow.between(&clock::reads(kernel.code)));

@@ -49,7 +49,7 @@ pub enum Depth<'a> {
     /// What a replay is likely to need. Of an allocation that is too large, that is so many bytes
     /// after each pointer.
     Likely { window_bytes: u64 },
-    /// All of it or nothing, because it is to be put back after a launch of flipper's own. The
+    /// All of it or nothing, before a launch of flipper's own that has to be undone afterwards. The
     /// allocations that start at a `known` address are skipped.
     Whole { known: &'a BTreeSet<u64> },
 }
@@ -109,6 +109,7 @@ impl Reached {
             scanned = search.reached.memory.len();
             search.follow(found, Source::Memory)?;
         }
+        search.take_neighbours()?;
         Ok(search.finish())
     }
 
@@ -298,6 +299,21 @@ impl Search<'_> {
         Ok(true)
     }
 
+    /// Reads the other allocations in each unit of memory that has been read in part. A kernel may
+    /// find them by their distance from one that it has a pointer to.
+    fn take_neighbours(&mut self) -> Asked {
+        let units = cover(self.covered.clone(), WINDOW_UNIT);
+        let gaps = Vec::from_iter(units.iter().flat_map(|unit| without(unit, &self.covered)));
+        for within in gaps {
+            for span in own_allocations(self.link, within)? {
+                if span.length < WINDOW_UNIT {
+                    self.take(&range(&span))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn has_room(&self, bytes: u64) -> bool {
         self.reached.bytes() + bytes <= MOST_LAUNCH_BYTES
     }
@@ -362,6 +378,15 @@ pub fn locate(link: &mut Link, addresses: impl IntoIterator<Item = u64>) -> Aske
         true => Ok(Vec::new()),
         false => link.ask(Request::Locate { addresses }),
     }
+}
+
+/// The allocations that start `within` these addresses, and that only this GPU uses.
+pub fn own_allocations(link: &mut Link, within: Span) -> Asked<Vec<Span>> {
+    let all: Vec<Allocation> = link.ask(Request::Allocations { within })?;
+    let own = all
+        .into_iter()
+        .filter(|allocation| allocation.sharer.is_none());
+    Ok(own.map(|allocation| allocation.span).collect())
 }
 
 fn memory_of(sharer: &Sharer) -> &'static str {

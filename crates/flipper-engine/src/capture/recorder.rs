@@ -55,11 +55,10 @@ struct Sighting {
 /// The memory that the tracer will put back after a graph's nodes.
 #[derive(Default)]
 struct Saved {
-    /// The starts of whole allocations and variables,
+    /// The starts of whole allocations and variables.
     starts: BTreeSet<u64>,
-    /// and of those in which no new pointer can have appeared since.
+    /// Those of them that have been searched for pointers to memory that cannot be put back.
     scanned: BTreeSet<u64>,
-    bytes: u64,
 }
 
 impl<'s, 'a> Recorder<'s, 'a> {
@@ -286,12 +285,10 @@ impl<'s, 'a> Recorder<'s, 'a> {
             None => &saved.scanned,
         };
         let mut reached = Reached::read(&mut self.link, step, &kernel, Depth::Whole { known })?;
+        saved.add_all(&mut self.link)?;
         for piece in reached.pieces() {
             saved.scanned.insert(piece.span.start);
-            if !saved.starts.contains(&piece.span.start) {
-                saved.add(&mut self.link, &piece.span)?;
-                saved.starts.insert(piece.span.start);
-            }
+            saved.add(&mut self.link, &piece.span)?;
         }
         self.link.ask::<()>(Request::Run { step })?;
         self.wait_for_end(&kernel)?;
@@ -318,7 +315,8 @@ impl<'s, 'a> Recorder<'s, 'a> {
             return Err(reach::shared(sharer));
         }
         self.wait_for_earlier_work()?;
-        saved.add(&mut self.link, &span)?;
+        saved.add_all(&mut self.link)?;
+        saved.add(&mut self.link, &target.span)?;
         // A copy can bring pointers to where any earlier node has looked.
         saved.scanned.clear();
         self.link.ask(Request::Run { step })
@@ -326,13 +324,33 @@ impl<'s, 'a> Recorder<'s, 'a> {
 }
 
 impl Saved {
-    fn add(&mut self, link: &mut Link, span: &Span) -> Asked {
-        self.bytes += span.length;
-        if self.bytes > MOST_SAVED_BYTES {
-            let limit = MOST_SAVED_BYTES >> 30;
-            let why = format!("its graph has reached over {limit} GiB by then");
-            return Err(Refusal::ForNow(why));
+    /// Saves all of the program's memory on the GPU, unless that has been done. A kernel can compute
+    /// addresses that no search for pointers would find.
+    fn add_all(&mut self, link: &mut Link) -> Asked {
+        if !self.starts.is_empty() {
+            return Ok(());
         }
-        link.ask(Request::Save { span: span.clone() })
+        let everywhere = Span {
+            start: 0,
+            length: u64::MAX,
+        };
+        let all = reach::own_allocations(link, everywhere)?;
+        if all.iter().map(|span| span.length).sum::<u64>() > MOST_SAVED_BYTES {
+            return Err(Refusal::ForNow(format!(
+                "its program has over {} GiB on the GPU, too much to put back after an extra launch; \
+                 launch it once outside a graph",
+                MOST_SAVED_BYTES >> 30
+            )));
+        }
+        all.iter().try_for_each(|span| self.add(link, span))
+    }
+
+    fn add(&mut self, link: &mut Link, whole: &Span) -> Asked {
+        match self.starts.insert(whole.start) {
+            true => link.ask(Request::Save {
+                span: whole.clone(),
+            }),
+            false => Ok(()),
+        }
     }
 }

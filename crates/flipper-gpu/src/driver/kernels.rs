@@ -21,14 +21,42 @@ pub struct Shape {
     pub shared_bytes: u32,
 }
 
-/// How a launch differs from a plain one.
+/// `CUlaunchAttribute`, whose number may be newer than cudarc's closed list.
 #[derive(Clone, Copy)]
-pub enum Manner {
-    /// It may start before the last kernel's writes have landed. Its kernel must wait for them with
-    /// `griddepcontrol.wait`.
-    Dependent,
+#[repr(C, align(8))]
+pub struct Attribute {
+    id: u32,
+    padding: u32,
+    value: [u8; 64],
+}
+
+impl Attribute {
+    /// The launch may start before the last kernel's writes have landed. Its kernel must wait for
+    /// them with `griddepcontrol.wait`.
+    pub const DEPENDENT: Attribute = Attribute::switch(6);
     /// All its blocks run at once, or the driver refuses it.
-    Cooperative,
+    pub const COOPERATIVE: Attribute = Attribute::switch(2);
+    /// The number of the one that gives the size of a cluster.
+    pub const CLUSTER: u32 = 4;
+
+    const fn switch(id: u32) -> Attribute {
+        let mut value = [0; 64];
+        value[0] = 1;
+        Attribute {
+            id,
+            padding: 0,
+            value,
+        }
+    }
+
+    pub fn new(id: u32, given: &[u8]) -> Attribute {
+        let value = std::array::from_fn(|at| given.get(at).copied().unwrap_or(0));
+        Attribute {
+            id,
+            padding: 0,
+            value,
+        }
+    }
 }
 
 impl Driver {
@@ -62,10 +90,14 @@ impl Driver {
         Ok(address)
     }
 
+    pub fn allow_any_cluster(&self, function: Function) -> Result<()> {
+        let key = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+        call!(self, cuFuncSetAttribute(function.0, key as i32, 1))
+    }
+
     pub fn require_cluster(&self, function: Function, [x, y, z]: [u32; 3]) -> Result<()> {
         use sys::CUfunction_attribute::*;
         [
-            (CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
             (CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, x),
             (CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT, y),
             (CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH, z),
@@ -160,22 +192,12 @@ impl Driver {
 
     pub fn queue_launch_as(
         &self,
-        manner: Manner,
+        attributes: &[Attribute],
         function: Function,
         shape: Shape,
         arguments: &[impl AsRef<[u8]>],
     ) -> Result<()> {
         let pointers: Vec<*const u8> = arguments.iter().map(|a| a.as_ref().as_ptr()).collect();
-        use sys::CUlaunchAttributeID::*;
-        let mut attribute = sys::CUlaunchAttribute {
-            id: match manner {
-                Manner::Dependent => CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                Manner::Cooperative => CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
-            },
-            pad: [0; 4],
-            // Both are switched on by an integer.
-            value: sys::CUlaunchAttributeValue { cooperative: 1 },
-        };
         let config = sys::CUlaunchConfig {
             gridDimX: shape.grid[0],
             gridDimY: shape.grid[1],
@@ -185,14 +207,17 @@ impl Driver {
             blockDimZ: shape.block[2],
             sharedMemBytes: shape.shared_bytes,
             hStream: null_mut(),
-            attrs: &mut attribute,
-            numAttrs: 1,
+            attrs: attributes.as_ptr().cast_mut().cast(),
+            numAttrs: attributes.len() as u32,
         };
         call!(
             self,
             cuLaunchKernelEx(&config, function.0, pointers.as_ptr(), null())
         )?;
-        if let Manner::Cooperative = manner {
+        if attributes
+            .iter()
+            .all(|attribute| attribute.id != Attribute::DEPENDENT.id)
+        {
             self.last_launch.set(Instant::now());
         }
         Ok(())

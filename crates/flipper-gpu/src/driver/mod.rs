@@ -143,7 +143,7 @@ pub mod library;
 mod memory;
 mod streams;
 
-pub use kernels::{Event, Function, Manner, Module, Shape};
+pub use kernels::{Attribute, Event, Function, Module, Shape};
 pub use memory::Pinned;
 pub use streams::SideStream;
 

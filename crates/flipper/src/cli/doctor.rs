@@ -38,6 +38,9 @@ pub struct Args {
     /// Test this GPU
     #[arg(long, value_name = "N", default_value_t, requires = "self_test")]
     device: u32,
+    /// Only launch one kernel on this GPU, for the self-test to capture
+    #[arg(long, value_name = "N", hide = true, conflicts_with = "self_test")]
+    launch_sample: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -77,6 +80,10 @@ struct Tool {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
+    if let Some(number) = args.launch_sample {
+        flipper_gpu::Scene::launch_sample(number)?;
+        return Ok(Exit::Done);
+    }
     let nvdisasm = Tool {
         name: "nvdisasm",
         needed_for: "`flipper probe`",
@@ -119,6 +126,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
     if args.self_test {
         findings.self_test = Some(self_test::run(args.device, progress::monitor())?);
+        // This output is meant to be posted in public.
+        for gpu in &mut findings.gpus {
+            gpu.device.uuid = "withheld".into();
+        }
     }
     if json {
         output::json(&findings)

@@ -1,16 +1,24 @@
 //! Trying each mechanism on a GPU, by running part of the headline experiment in memory.
 
-use flipper_base::error::Result;
+use std::env;
+use std::process::Stdio;
+
+use flipper_base::error::{Error, Result};
+use flipper_base::temporary::Temporary;
 use flipper_core::judge::{Condition, MutantResult, Piece, Results};
 use flipper_core::plan::{Plan, Route, Settings};
-use flipper_core::spec::{Experiments, Spec};
+use flipper_core::recording::{Index, Replay};
+use flipper_core::spec::{Experiments, Measure, Spec};
 use flipper_core::{Channel, Verdict};
-use flipper_engine::{Choice, Devices, Engine, Monitor};
+use flipper_engine::capture::{self, LaunchChoice};
+use flipper_engine::{Choice, Devices, Engine, Monitor, worker};
 use flipper_gpu::Device;
 use flipper_sass::Target;
 use serde::Serialize;
 
 use flipper_core::claims::noise;
+
+use super::capture::{Wishes, experiment_file};
 
 const EXPERIMENT: &str = "builtin:barrier-class";
 const EMPTY_PTX: &str =
@@ -33,6 +41,8 @@ pub enum Mechanism {
     Reach,
     SensitivityControl,
     Compiler,
+    Capture,
+    Replay,
 }
 
 #[derive(Debug, Serialize)]
@@ -53,6 +63,8 @@ pub fn run(number: u32, monitor: Monitor) -> Result<Vec<Check>> {
             if let Err(error) = try_all(&mut engine, &mut checks) {
                 checks.push(Check::new(Mechanism::Load, false, error));
             }
+            drop(engine);
+            checks.extend(capture_and_replay(number, &monitor));
         }
         Err(error) => checks.push(Check::new(Mechanism::Driver, false, error)),
     }
@@ -142,6 +154,60 @@ fn run_by(engine: &mut Engine, route: Route, gpu: Target) -> Result<(Plan, Resul
     engine.fit_margins(&mut prepared)?;
     let results = engine.run(&prepared)?;
     Ok((prepared.plan, results))
+}
+
+/// Captures a run of this same program that makes one launch, into a folder that is then removed.
+fn capture_and_replay(number: u32, monitor: &Monitor) -> Vec<Check> {
+    let record = || -> Result<Index> {
+        let scratch = Temporary::new(|| tempfile::Builder::new().prefix("flipper-").tempdir());
+        let scratch = scratch.map_err(|error| Error::file(&env::temp_dir(), error))?;
+        let wishes = Wishes {
+            syncs: false,
+            timeout: Measure::default().timeout,
+        };
+        let command = [
+            worker::COMMAND[0],
+            "doctor",
+            "--launch-sample",
+            &number.to_string(),
+        ];
+        let captured = capture::record(&capture::Options {
+            command: command.map(String::from).into(),
+            out: scratch.path().join("capture"),
+            choice: LaunchChoice {
+                kernels: Vec::new(),
+                launches: vec![1],
+                marked: false,
+            },
+            most_bytes: u64::MAX,
+            window_bytes: 0,
+            timeout: wishes.timeout,
+            experiment_file: Box::new(move |launch| experiment_file(launch, &wishes)),
+            device: number,
+            stdout: Stdio::null,
+            monitor: monitor.clone(),
+        })?;
+        Ok(captured.index)
+    };
+    let entry = match record().map(|mut index| index.kernels.swap_remove(0)) {
+        Ok(entry) => entry,
+        Err(error) => return vec![Check::new(Mechanism::Capture, false, error)],
+    };
+    match (entry.id, entry.reason) {
+        (None, why) => vec![Check::new(
+            Mechanism::Capture,
+            false,
+            why.unwrap_or_default(),
+        )],
+        (Some(_), why) => vec![
+            Check::new(Mechanism::Capture, true, "a program's launch was recorded"),
+            Check::new(
+                Mechanism::Replay,
+                entry.replay == Some(Replay::Exact),
+                why.unwrap_or("it gave the same results at the same addresses".into()),
+            ),
+        ],
+    }
 }
 
 fn dependent_launch(device: &Device) -> Check {
@@ -298,6 +364,9 @@ impl Mechanism {
             }
             Mechanism::Reach => "Effects still show, and nulls are inconclusive.",
             Mechanism::Compiler => "Only `audit`, and a chip with no code of its own, need it.",
+            Mechanism::Capture | Mechanism::Replay => {
+                "Only captures need it. An experiment file can describe a launch instead."
+            }
             Mechanism::Noise | Mechanism::MaskControl => return None,
         })
     }

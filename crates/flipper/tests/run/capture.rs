@@ -1,6 +1,7 @@
 //! `capture`, and `run` and `audit` on what it wrote, with a program on the stand-in driver.
 
 mod folder;
+mod machines;
 mod recording;
 mod verdicts;
 
@@ -26,14 +27,12 @@ fn lab_with(script: Script) -> Lab {
         reaches_all: true,
         ..script
     });
-    for name in ["libcuda.so.1", "libcupti.so.13"] {
-        symlink("libcuda.so", lab.path("driver").join(name)).unwrap();
-    }
+    lab.stand_in_for_cupti();
     let cubin = repository(FIXTURES).join(format!("sm_{sm}.cubin"));
     fs::copy(cubin, lab.path("kernels.cubin")).unwrap();
     let built = Command::new("cc")
         .arg(repository("crates/flipper/tests/run/capture/program.c"))
-        .args(["-o", "program", "-Ldriver", "-lcuda"])
+        .args(["-o", "program", "-Ldriver", "-lcuda", "-ldl"])
         .current_dir(lab.path(""))
         .status();
     assert!(built.unwrap().success());
@@ -45,6 +44,13 @@ fn lab() -> Lab {
 }
 
 impl Lab {
+    /// Gives the driver the names under which the tracer looks for it and for CUPTI.
+    pub fn stand_in_for_cupti(&self) {
+        for name in ["libcuda.so.1", "libcupti.so.13"] {
+            symlink("libcuda.so", self.path("driver").join(name)).unwrap();
+        }
+    }
+
     /// Captures these steps of the program into the folder `it`.
     fn capture(&self, flags: &str, steps: &str) -> Outcome {
         self.flipper(&format!(

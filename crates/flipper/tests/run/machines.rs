@@ -423,9 +423,11 @@ fn a_dependent_launch_that_fails_in_any_way_gives_way_to_a_plain_one() {
 
 /// The mechanisms that fail, and those that were not tried.
 fn self_test(lab: &Lab, code: i32) -> (Value, [Vec<String>; 2]) {
+    lab.stand_in_for_cupti();
     let found = lab.flipper("doctor --self-test --json").json(code);
+    assert!(!found.to_string().contains("GPU-0000"), "it names the card");
     let checks = found["self_test"].as_array().unwrap();
-    assert_eq!(checks.len(), 13);
+    assert_eq!(checks.len(), 15);
     let with = |works: Value| {
         let own = checks.iter().filter(|it| it["works"] == works);
         Vec::from_iter(own.map(|it| it["mechanism"].as_str().unwrap().to_owned()))
@@ -462,5 +464,5 @@ fn the_self_test_names_what_fails_and_the_way_round() {
     assert_eq!(untried, ["probes", "reach"]);
 
     let (_, [failed, untried]) = self_test(&Lab::without_gpu(), 1);
-    assert_eq!((failed, untried.len()), (vec!["driver".to_owned()], 12));
+    assert_eq!((failed, untried.len()), (vec!["driver".to_owned()], 14));
 }

@@ -1,15 +1,22 @@
 /* program CUBIN STEP...: a CUDA program on the driver's own calls, which does each step in turn and
    then prints a sum of its memory. It declares those calls itself, so it needs no toolkit. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 typedef uint64_t Handle;
 typedef struct { Handle function; unsigned shape[7]; void **arguments; Handle rest[3]; } KernelNode;
 typedef struct { uint64_t to, pitch; unsigned value, element_bytes; size_t width, height; } FillNode;
+typedef struct { unsigned id, padding, value[16]; } Attribute;
+typedef struct { unsigned shape[7]; Handle stream; Attribute *attributes; unsigned count; } Config;
+int cuLaunchKernelEx(Config *, Handle, void **, void **);
+int cuStreamBeginRecaptureToGraph(Handle), cuStreamEndCapture(Handle);
 int cuInit(unsigned), cuCtxSetCurrent(Handle), cuDevicePrimaryCtxRetain(Handle *, int), cuCtxSynchronize(void);
 int cuModuleLoadData(Handle *, const void *), cuModuleGetFunction(Handle *, Handle, const char *);
 int cuModuleGetGlobal_v2(uint64_t *, size_t *, Handle, const char *);
@@ -54,7 +61,24 @@ static void launch(Handle function, unsigned blocks, void *first, void *second) 
                 : cuLaunchKernel(function, blocks, 1, 1, 32, 1, 1, 0, 0, arguments, NULL));
 }
 
+/* What PyTorch's allocator does with each block that it hands out. */
+static void report_tensor(uint64_t address, int64_t bytes) {
+    void (*report)(uint64_t, int64_t, size_t, size_t, uint16_t) =
+        dlsym(RTLD_DEFAULT, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
+    if (report) report(address, bytes, 0, 0, 1);
+}
+
 int main(int argc, char **argv) {
+    /* As with Python's `multiprocessing`: a marked part, whose workers run no exit handlers. */
+    int is_worker = argc > 2 && !strcmp(argv[2], "fork");
+    if (is_worker) {
+        void (*mark)(_Bool) = dlsym(RTLD_DEFAULT, "flipper_mark");
+        mark(1);
+        if (fork() && fork()) {
+            while (wait(NULL) > 0) {}
+            return 0;
+        }
+    }
     static _Alignas(16) char image[1 << 20];
     CHECK(!fread(image, 1, sizeof image, fopen(argv[1], "r")));
     CHECK(cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) || cuModuleLoadData(&module, image));
@@ -62,7 +86,8 @@ int main(int argc, char **argv) {
     Handle count = kernel("count"), await = kernel("await"), with_variables = kernel("with_variables");
     uint64_t out = array(0, 0), in = array(0x5ec2e700, 1), other = array(5, 3), zeros = array(0, 0), table = array(0, 0);
     CHECK(cuMemcpyHtoD_v2(table, (uint64_t[]){out + 8, other}, 16));
-    unsigned most = ~0u, turns = 3;
+    unsigned most = ~0u, turns = 3, *host = calloc(WORDS, sizeof *host);
+    uint64_t zero = 0, pool = 0;
 
     for (int step = 2; step < argc; step++) {
         if (STEP("diverge")) launch(diverge, 1, &out, &in);
@@ -70,11 +95,37 @@ int main(int argc, char **argv) {
         if (STEP("clamp")) launch(clamp, 1, &in, &most);
         if (STEP("count")) launch(count, 1, &zeros, NULL);
         if (STEP("await")) launch(await, 1, &zeros, &turns);
-        if (STEP("host")) {
-            void *pinned;
-            CHECK(cuMemAllocHost_v2(&pinned, 64));
-            launch(await, 1, &pinned, &(unsigned){0});
+        if (STEP("clamp-low")) launch(clamp, 1, &in, &turns);
+        if (STEP("pin")) CHECK(cuMemAllocHost_v2((void **)&host, WORDS * sizeof *host));
+        if (STEP("await-host")) launch(await, 1, &host, &turns);
+        if (STEP("unread-host")) launch(kernel("with_unread"), 1, &other, &host);
+        if (STEP("unused-host")) launch(kernel("with_optional"), 1, &zeros, &host);
+        if (STEP("used-host")) launch(kernel("with_optional"), 1, &other, &host);
+        if (STEP("printing")) launch(kernel("printing"), 1, &out, &zero);
+        if (STEP("surface")) launch(kernel("to_surface"), 1, &out, &zero);
+        if (STEP("tile")) CHECK(cuLaunchKernel(kernel("tile"), 1, 1, 1, 1, 1, 1, 0, 0, (void *[]){&out}, NULL));
+        if (STEP("rows")) {
+            struct __attribute__((packed)) { char tag; uint64_t values; } rows[] = {{1, out}, {2, other}};
+            uint64_t packed = array(0, 0);
+            CHECK(cuMemcpyHtoD_v2(packed, rows, sizeof rows));
+            launch(kernel("through_packed"), 2, &packed, NULL);
         }
+        /* Two arrays, 4 MiB apart, in the middle of 5 GiB. */
+        if (STEP("pool")) {
+            CHECK(cuMemAlloc_v2(&pool, 5ull << 30));
+            pool += 1 << 30;
+            CHECK(cuMemcpyHtoD_v2(pool, host, 256) || cuMemcpyHtoD_v2(pool + (4 << 20), host, 256));
+        }
+        if (STEP("tensors")) report_tensor(pool, 512), report_tensor(pool + (4 << 20), 512);
+        if (STEP("near")) launch(kernel("with_unread"), 1, &pool, &zero);
+        if (STEP("far")) launch(kernel("far"), 1, &pool, &(size_t){1 << 20});
+        if (STEP("by-distance")) launch(kernel("far"), 1, &out, &(size_t){(other - out) / 4});
+        if (STEP("attributes")) {
+            Attribute all[] = {{4, 0, {1, 1, 1}}, {11, 0, {2, 1, 1}}, {5, 0, {2}}, {1, 0, {7}}, {99, 0, {1}}};
+            CHECK(cuLaunchKernelEx(&(Config){{2, 1, 1, 32, 1, 1, 0}, 0, all, 5}, through_table, (void *[]){&table}, NULL));
+        }
+        if (STEP("[")) CHECK(cuStreamBeginRecaptureToGraph(1));
+        if (STEP("]")) CHECK(cuStreamEndCapture(1));
         if (STEP("variables")) {
             uint64_t offset;
             CHECK(cuModuleGetGlobal_v2(&offset, NULL, module, "offset") || cuMemcpyHtoD_v2(offset, &(unsigned){1000}, 4));
@@ -113,5 +164,6 @@ int main(int argc, char **argv) {
         CHECK(cuMemcpyDtoH_v2(words, *each, sizeof words));
         for (int at = 0; at < WORDS; at++) sum = sum * 31 + words[at];
     }
-    printf("sum %u\n", sum);
+    printf("sum %u, and %u on the host\n", sum, host[0]);
+    if (is_worker) _exit(0);
 }
