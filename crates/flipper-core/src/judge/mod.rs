@@ -5,6 +5,7 @@
 //! from the evidence, `limits` what a null leaves open, and `safety` what may be launched. Each
 //! original and mutant gets an `outcome`, which is all that the rest of flipper reads of it.
 
+mod clock;
 mod controls;
 mod evidence;
 mod forecast;
@@ -13,6 +14,7 @@ mod limit;
 mod limits;
 mod machine;
 mod mismatch;
+mod next;
 mod note;
 mod notes;
 pub mod outcome;
@@ -31,17 +33,22 @@ mod verdict;
 mod wording;
 pub mod workload;
 
+pub use clock::Clock;
 pub use evidence::{Kind as EvidenceKind, Piece, State, detects};
 pub use forecast::{Warning, warning};
 pub use limit::{Limit, Weakness};
 pub use limits::Limits;
 pub use machine::Condition;
 pub use mismatch::{Mismatch, launches_for};
+pub use next::{
+    BufferTraits, Check, CheckBlock, ControlsTried, Delay, FreshRehearsal, FreshSets, Gathered,
+    HARSH, Policy, Rehearse, Setting, Step, Time,
+};
 pub use note::{Note, Rank};
 pub use outcome::{End, Outcome};
 pub use promise::Fate;
 pub use results::{ExperimentResult, MutantResult, Results, SiteResult, WorkloadResult, was_split};
 pub use sync::{Answer, Cost, NO_ADVICE, SyncResult};
 pub use tally::Judge;
-pub use times::{Measure, Tests, Times, thousandths};
+pub use times::{Measure, OtherTiming, Tests, Times, thousandths};
 pub use wording::{deciding_among, deciding_test, differences, shift};

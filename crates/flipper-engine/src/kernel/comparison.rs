@@ -4,42 +4,56 @@ use std::collections::HashSet;
 
 use flipper_base::error::Result;
 use flipper_core::judge::record::{Element, Elements, Trial};
-use flipper_core::judge::{Tests, Times, thousandths};
-use flipper_stats::{Arm, Block, Conclusion, Timing, block_order};
+use flipper_core::judge::{BufferTraits, Tests, Times, thousandths};
+use flipper_stats::{Arm, Block, Conclusion, Timing};
 
+use super::order::Order;
 use super::runner::{Purpose, Runner, Turn};
 use crate::instrument::Altered;
 
-pub struct Comparison<'a> {
-    copy: &'a Altered,
-    /// With the seed it orders the loads, so each comparison of a run needs its own.
-    number: u64,
-    /// Where comparing is slow, the launches of each load whose buffers are compared, if not all.
-    compared: Option<usize>,
-    pub trial: Trial,
+/// The launches of each load whose buffers are compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compared {
+    All,
+    First,
+    None,
+}
+
+impl Compared {
+    /// For a control, whose results are not in question: these if comparing is slow, or else all.
+    pub fn if_slow(self, buffers: BufferTraits) -> Compared {
+        if buffers.compare_slowly {
+            self
+        } else {
+            Compared::All
+        }
+    }
+}
+
+pub struct Comparison {
+    pub copy: Altered,
+    pub compared: Compared,
+    order: Order,
     /// For each block, how much slower each element of the clock's buffer was in the copy.
     shifts: Vec<Vec<f32>>,
     /// The elements in the original's latest load.
     original: Vec<f64>,
 }
 
-impl<'a> Comparison<'a> {
-    pub fn new(copy: &'a Altered, number: u64) -> Comparison<'a> {
+/// How much slower the copy's typical launch was, in each block of a trial.
+pub fn typical_shifts(trial: &Trial) -> Vec<f64> {
+    trial.blocks().iter().map(Block::difference).collect()
+}
+
+impl Comparison {
+    pub fn new(copy: Altered, order: Order, compared: Compared) -> Comparison {
         Comparison {
             copy,
-            number,
-            compared: None,
-            trial: Trial::default(),
+            compared,
+            order,
             shifts: Vec::new(),
             original: Vec::new(),
         }
-    }
-
-    /// For a copy whose results are not in question. Where comparing is slow, it is left to the first
-    /// so many launches of each load.
-    pub fn comparing(self, launches: usize) -> Comparison<'a> {
-        let compared = Some(launches);
-        Comparison { compared, ..self }
     }
 
     /// Goes from look to look until `conclusion` has one, the looks run out, or time no longer
@@ -48,86 +62,80 @@ impl<'a> Comparison<'a> {
         &mut self,
         runner: &mut Runner<'_>,
         tests: &Tests<'_>,
+        trial: &mut Trial,
         conclusion: impl Fn(&Times) -> Conclusion,
     ) -> Result<()> {
-        let done = self.trial.loads.len() / 4;
-        for &look in tests.plan.looks.iter().filter(|&&look| look > done) {
-            self.extend(runner, look)?;
-            self.trial.elements = self.extreme_elements(tests);
-            let is_open = |times: Times| conclusion(&times) == Conclusion::Undecided;
-            if !self.trial.is_clean() || !tests.times(&self.trial).is_some_and(is_open) {
+        let done = trial.loads.len() / 4;
+        for &blocks in tests.plan.looks.iter().filter(|&&look| look > done) {
+            let times = self.look(runner, tests, trial, blocks)?;
+            if !trial.is_clean() || times.as_ref().map(&conclusion) != Some(Conclusion::Undecided) {
                 break;
             }
         }
         Ok(())
     }
 
+    /// Brings the trial to so many blocks, and tests it.
+    pub fn look(
+        &mut self,
+        runner: &mut Runner<'_>,
+        tests: &Tests<'_>,
+        trial: &mut Trial,
+        blocks: usize,
+    ) -> Result<Option<Times>> {
+        self.extend(runner, trial, blocks)?;
+        trial.elements = self.extreme_elements(tests);
+        Ok(tests.times(trial))
+    }
+
     /// Adds to the trial until it has so many blocks, or stops.
-    pub fn extend(&mut self, runner: &mut Runner<'_>, blocks: usize) -> Result<()> {
-        let Comparison {
-            copy,
-            number,
-            compared,
-            trial,
-            shifts,
-            original,
-        } = self;
-        let seed = runner.subject.seed;
-        let arms =
-            (trial.loads.len() / 4..blocks).flat_map(|block| block_order(seed, *number, block));
-        let turns: Vec<_> = arms.map(|arm| Turn::of(arm, copy)).collect();
-        let purpose = match compared.filter(|_| runner.compares_slowly()) {
-            Some(compared) => Purpose::TimingOnly { compared },
-            None => Purpose::Timing,
-        };
-        let mut sums = Vec::new();
-        trial.stop = runner.series(&turns, copy.registers, purpose, |load, means| {
+    pub fn extend(
+        &mut self,
+        runner: &mut Runner<'_>,
+        trial: &mut Trial,
+        blocks: usize,
+    ) -> Result<()> {
+        let (seed, order) = (runner.subject.seed, self.order);
+        let arms = (trial.loads.len() / 4..blocks).flat_map(|block| order.of_block(seed, block));
+        let turns = Vec::from_iter(arms.map(|arm| Turn::of(arm, &self.copy)));
+        let purpose = Purpose::Timing(self.compared);
+        let mut block_shifts = Vec::new();
+        trial.stop = runner.series(&turns, self.copy.registers, purpose, |load, means| {
             let weight = if load.arm == Arm::Mutant { 0.5 } else { -0.5 };
-            sums.resize(means.len(), 0.0);
-            sums.iter_mut()
-                .zip(&means)
-                .for_each(|(sum, mean)| *sum += weight * mean);
+            block_shifts.resize(means.len(), 0.0);
+            for (shift, mean) in block_shifts.iter_mut().zip(&means) {
+                *shift += weight * mean;
+            }
             if load.arm == Arm::Original {
-                *original = means;
+                self.original = means;
             }
             trial.loads.push(load);
             if trial.loads.len().is_multiple_of(4) {
-                shifts.push(sums.drain(..).map(|sum| thousandths(sum) as f32).collect());
+                let rounded = block_shifts
+                    .drain(..)
+                    .map(|shift| thousandths(shift) as f32);
+                self.shifts.push(rounded.collect());
             }
         })?;
         Ok(())
     }
 
-    /// How much slower the copy's typical launch was, in each block so far.
-    pub fn typical_shifts(&self) -> Vec<f64> {
-        self.trial.blocks().iter().map(Block::difference).collect()
-    }
-
     /// The elements that decide for all: the gravest, and those that reach highest and lowest.
     fn extreme_elements(&self, tests: &Tests<'_>) -> Option<Elements> {
-        let (mut known, mut distinct) = (HashSet::new(), Vec::new());
-        for (index, &original) in self.original.iter().enumerate() {
-            let shifts: Vec<f32> = self.shifts.iter().map(|block| block[index]).collect();
-            if known.insert(Vec::from_iter(shifts.iter().map(|it| it.to_bits()))) {
-                distinct.push(Element {
-                    index,
-                    original,
-                    shifts,
-                });
-            }
-        }
-        let timings = distinct.iter().map(|it| tests.element(it, distinct.len()));
+        let distinct = self.distinct_elements();
+        let timings = distinct
+            .iter()
+            .map(|element| tests.element(element, distinct.len()));
         let timings: Vec<Timing> = timings.collect::<Option<_>>()?;
-        let most = |figure: &dyn Fn(&Timing) -> (u8, f64)| {
-            let figures = timings.iter().map(figure).enumerate();
-            figures
-                .max_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))
-                .map(|it| it.0)
+        let highest = |rank: fn(&Timing) -> (u8, f64)| {
+            let ranks = timings.iter().map(rank).enumerate();
+            let best = ranks.max_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+            best.map(|(index, _)| index)
         };
         let mut extremes = vec![
-            most(&|it| (Times::gravity(it.conclusion), it.estimate.abs()))?,
-            most(&|it| (0, it.interval[1]))?,
-            most(&|it| (0, -it.interval[0]))?,
+            highest(|timing| (Times::gravity(timing.conclusion), timing.estimate.abs()))?,
+            highest(|timing| (0, timing.interval[1]))?,
+            highest(|timing| (0, -timing.interval[0]))?,
         ];
         extremes.sort_unstable();
         extremes.dedup();
@@ -135,8 +143,24 @@ impl<'a> Comparison<'a> {
             distinct: distinct.len(),
             extremes: extremes
                 .into_iter()
-                .map(|it| distinct[it].clone())
+                .map(|index| distinct[index].clone())
                 .collect(),
         })
+    }
+
+    /// The first element with each series of shifts.
+    fn distinct_elements(&self) -> Vec<Element> {
+        let (mut known, mut distinct) = (HashSet::new(), Vec::new());
+        for (index, &original) in self.original.iter().enumerate() {
+            let shifts = Vec::from_iter(self.shifts.iter().map(|block| block[index]));
+            if known.insert(Vec::from_iter(shifts.iter().map(|shift| shift.to_bits()))) {
+                distinct.push(Element {
+                    index,
+                    original,
+                    shifts,
+                });
+            }
+        }
+        distinct
     }
 }

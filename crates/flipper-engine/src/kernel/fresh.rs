@@ -1,135 +1,155 @@
 //! Fresh inputs: other random contents for the buffers that the experiment fills at random.
-//!
-//! The sets lie in two halves. A load goes through the first sets of one half, one for each launch,
-//! so every launch follows one on other inputs and each arm of a block still has them all.
 
-use std::time::{Duration, Instant};
+use std::sync::OnceLock;
 
 use flipper_base::error::Result;
 use flipper_base::parallel;
-use flipper_core::judge::record::{Observed, Prediction, Record, Trial};
-use flipper_core::judge::safety;
-use flipper_core::plan::{Mutant, Subject};
+use flipper_core::buffer::Fill;
+use flipper_core::judge::record::Prediction;
+use flipper_core::judge::{FreshRehearsal, FreshSets, safety};
+use flipper_core::plan::{Effort, Mutant, Subject};
+use flipper_core::spec::{Argument, Data};
 use flipper_gpu::Inputs;
 
-use super::procedure::{OnGpu, Work};
-use super::runner::{Purpose, Turn};
+use super::stint::Work;
+use crate::model::Rehearser;
 
-/// As many sets as the first look has launches, so that both bound wrong results alike,
-const MOST_SETS: usize = 768;
-/// unless they would take more memory than this, with about so many guard bytes to a buffer.
-const MOST_BYTES: usize = 64 << 20;
+/// About what the guards around a buffer take on the GPU.
 const GUARD_BYTES: usize = 8 << 10;
-/// The model takes up no more sets for one mutant after this time.
-const REHEARSAL_TIME: Duration = Duration::from_secs(2);
-/// It takes up twice as many each time, as far as this.
-const MOST_AT_ONCE: usize = 64;
 
-/// Every set. None if nothing is filled at random.
-pub fn sets(subject: &Subject) -> Vec<Inputs> {
+/// How many sets there are, in two equal halves, and about how many bytes each takes. There are none
+/// if nothing is filled at random, or no mutant could get as far as needing them.
+fn size(subject: &Subject, effort: &Effort) -> (usize, usize) {
     let buffers = subject.job.buffers.iter();
-    let bytes: usize = buffers.map(|it| it.initial.len() + GUARD_BYTES).sum();
-    let half = (MOST_BYTES / bytes.max(1) / 2).clamp(1, MOST_SETS / 2);
-    subject.fresh_inputs(2 * half as u64)
+    let bytes: usize = buffers
+        .map(|buffer| buffer.initial.len() + GUARD_BYTES)
+        .sum();
+    let half = (effort.fresh.most_bytes / bytes.max(1) / 2).clamp(1, effort.fresh.most_sets / 2);
+    let is_random = |argument: &Argument| {
+        matches!(
+            argument.data,
+            Data::Buffer {
+                fill: Fill::Random(_),
+                ..
+            }
+        )
+    };
+    let has_sets = subject.spec.measure.timed && subject.buffers().any(is_random);
+    (if has_sets { 2 * half } else { 0 }, bytes)
 }
 
-/// The first sets of each half, which a mutant may be given.
-#[derive(Clone, Copy)]
-pub struct Fresh {
-    /// Where each half starts. 0 would be the experiment's own inputs.
-    pub starts: [usize; 2],
-    pub sets: usize,
+pub fn bytes(subject: &Subject, effort: &Effort) -> usize {
+    let (sets, bytes_each) = size(subject, effort);
+    sets * bytes_each
+}
+
+pub fn sets(subject: &Subject, effort: &Effort) -> Vec<Inputs> {
+    subject.fresh_inputs(size(subject, effort).0 as u64)
+}
+
+pub struct FreshInputs<'w, 'a> {
+    model: &'w Rehearser<'a>,
+    sets: &'a [Inputs],
+    /// The model on each set, once a mutant has needed it.
+    models: Vec<OnceLock<Rehearser<'a>>>,
+    /// How many sets of each half the original is known to end on.
+    cleared: usize,
 }
 
 /// What the model made of one set.
 struct Rehearsed {
-    original_hangs: bool,
+    /// Only an original of one block is run, as only its hangs are certain.
+    original: Option<Prediction>,
     mutant: Option<Prediction>,
 }
 
-impl<'a> Work<'a, '_, '_> {
-    /// Rehearses a mutant on as many sets as time allows, and has the original run on those. If the
-    /// safety rules keep the mutant from them, `observed` says why.
-    pub(super) fn fresh_for(
-        &self,
+impl<'w, 'a> FreshInputs<'w, 'a> {
+    pub fn new(model: &'w Rehearser<'a>, sets: &'a [Inputs]) -> Self {
+        FreshInputs {
+            model,
+            sets,
+            models: sets.iter().map(|_| OnceLock::new()).collect(),
+            cleared: 0,
+        }
+    }
+
+    /// Runs a mutant in the model on as many sets as the effort allows.
+    pub fn rehearse(
+        &mut self,
+        work: &Work<'_, '_, '_, '_>,
         mutant: &Mutant,
-        observed: &mut Observed,
-        gpu: &mut OnGpu<'a>,
-    ) -> Result<Option<Fresh>> {
-        let (half, start) = (self.fresh.len() / 2, Instant::now());
+    ) -> Result<FreshRehearsal> {
+        let (half, effort) = (self.sets.len() / 2, &work.effort().fresh);
+        let grid = work.subject.job.grid;
         // What the model cannot do with the experiment's own inputs, it cannot with these.
         let mut sets = match self.model.can_run()? {
             false => half,
-            // Only an original of one block is held back, and then for every mutant.
-            true if mutant.is_harmless() && self.subject.job.grid != [1; 3] => half,
-            true if mutant.is_harmless() => gpu.fresh_sets,
+            true if mutant.is_harmless() && grid != [1; 3] => half,
+            true if mutant.is_harmless() => self.cleared,
             true => 0,
         };
-        while sets < half && (sets == 0 || start.elapsed() < REHEARSAL_TIME) {
-            let next = sets..half.min(sets + sets.clamp(1, MOST_AT_ONCE));
+        let (mut found, mut steps) = (FreshRehearsal::default(), 0);
+        while sets < half && steps < effort.rehearsal_steps {
+            let next = sets..half.min(sets + sets.clamp(1, effort.most_at_once));
             sets = next.end;
-            let inputs = next.flat_map(|at| [at, half + at]);
-            let rehearse = |(): &mut (), &set: &usize| self.rehearse(mutant, set);
-            parallel::in_order(&Vec::from_iter(inputs), rehearse, |rehearsed| {
-                self.heed(mutant, rehearsed, observed);
+            let both_halves = Vec::from_iter(next.flat_map(|set| [set, half + set]));
+            let run = |(): &mut (), &set: &usize| self.run(mutant, grid, set);
+            parallel::in_order(&both_halves, run, |rehearsed| {
+                steps += rehearsed.steps();
+                rehearsed.add_to(&mut found, work, mutant);
                 Ok(())
             })?;
-            if observed.unchecked.is_some() {
-                return Ok(None);
+            if found.refusal.is_some() {
+                return Ok(found);
             }
         }
+        self.cleared = self.cleared.max(sets);
         let starts = [1, 1 + half];
-        if sets > gpu.fresh_sets {
-            gpu.fresh_sets = sets;
-            self.make_references(Fresh { starts, sets }, gpu)?;
-        }
-        Ok((sets > 0).then_some(Fresh { starts, sets }))
+        found.sets = (sets > 0).then_some(FreshSets { starts, sets });
+        Ok(found)
     }
 
-    fn rehearse(&self, mutant: &Mutant, set: usize) -> Result<Rehearsed> {
-        let known = &self.fresh_models[set];
+    fn run(&self, mutant: &Mutant, grid: [u32; 3], set: usize) -> Result<Rehearsed> {
+        let known = &self.models[set];
         let model = match known.get() {
             Some(model) => model,
             None => {
-                let model = self.model.on(&self.fresh[set])?;
+                let model = self.model.on(&self.sets[set])?;
                 known.get_or_init(|| model)
             }
         };
-        let grid = self.subject.job.grid;
         Ok(Rehearsed {
-            original_hangs: grid == [1; 3] && safety::original_hangs(&model.original()?, grid),
+            original: (grid == [1; 3]).then(|| model.original()).transpose()?,
             mutant: match mutant.is_harmless() {
                 true => None,
                 false => model.mutant(mutant)?,
             },
         })
     }
+}
 
-    /// Keeps the first reason not to launch, and the first prediction of other results.
-    fn heed(&self, mutant: &Mutant, rehearsed: Rehearsed, observed: &mut Observed) {
-        let why = match rehearsed.original_hangs && !self.queue.plan.allow_unsafe {
-            true => Some("the original hangs on them in the model".into()),
-            false => self.withheld(mutant, rehearsed.mutant.as_ref()),
-        };
-        observed.unchecked = observed.unchecked.take().or(why);
-        let differs = |it: &Prediction| it.runs.iter().any(|run| !run.differences.is_empty());
-        observed.fresh_model = (observed.fresh_model.take()).or(rehearsed.mutant.filter(differs));
+impl Rehearsed {
+    fn steps(&self) -> u64 {
+        let predictions = self.original.iter().chain(&self.mutant);
+        predictions
+            .flat_map(|prediction| &prediction.runs)
+            .map(|run| run.steps)
+            .sum()
     }
 
-    fn make_references(&self, Fresh { starts, sets }: Fresh, gpu: &mut OnGpu<'a>) -> Result<()> {
-        let turns = starts.map(|inputs| Turn {
-            inputs,
-            ..Turn::ORIGINAL
-        });
-        let once_each = Purpose::Outputs {
-            launches: sets,
-            sets,
-            written: false,
+    /// Keeps the first reason not to launch, and the first prediction of other results or a race.
+    fn add_to(self, found: &mut FreshRehearsal, work: &Work<'_, '_, '_, '_>, mutant: &Mutant) {
+        let hangs = |original: &Prediction| safety::original_hangs(original, [1; 3]);
+        let refusal = match self.original.iter().any(hangs) && !work.queue.plan.allow_unsafe {
+            true => Some("the original hangs on them in the model".into()),
+            false => {
+                (work.queue).ask(|judge| judge.withheld(work.stint, mutant, self.mutant.as_ref()))
+            }
         };
-        let mut trial = Trial::default();
-        trial.stop = (gpu.runner).series(&turns, 0, once_each, |load, _| trial.loads.push(load))?;
-        let experiment = self.experiment;
-        self.record(Record::Fresh { experiment, trial })?;
-        self.recheck(&mut gpu.runner)
+        found.refusal = found.refusal.take().or(refusal);
+        let differs = |mutant: &Prediction| {
+            mutant.conflict.is_some() || mutant.runs.iter().any(|run| !run.differences.is_empty())
+        };
+        found.differing = found.differing.take().or(self.mutant.filter(differs));
     }
 }

@@ -1,18 +1,22 @@
-//! Running kernels: baseline, controls, then mutants, each recorded as it ends.
+//! Running kernels. For each mutant the judge chooses a step, `steps` performs it, and that repeats
+//! until the mutant is recorded.
 
+mod ahead;
+mod baseline;
 mod comparison;
+mod delays;
 mod delivery;
 mod fresh;
-mod mutant;
 pub mod noise;
-mod outputs;
-mod procedure;
+mod order;
+mod probes;
 mod queue;
+mod references;
 mod route;
 mod runner;
 mod sensitivity;
-mod sites;
-mod untimed;
+mod steps;
+mod stint;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
@@ -23,9 +27,6 @@ use flipper_gpu::Gpu;
 
 use super::{Monitor, Recorder};
 use queue::Queue;
-
-/// After so many workers in a row were killed before any mutant was done, the run ends.
-const FRUITLESS_STINTS: usize = 5;
 
 /// Runs all that the judge has not yet seen, on the GPUs if there are any. They draw mutants from
 /// one queue.
@@ -43,11 +44,14 @@ pub(super) fn execute<'p>(
         let (mut fruitless, mut done) = (0, 0);
         loop {
             let stint = next.fetch_add(1, Ordering::Relaxed);
-            let ended = procedure::run(queue, stint, place == 0, subjects, gpu.as_deref_mut());
+            let ended = stint::run(queue, stint, place == 0, subjects, gpu.as_deref_mut());
             let is_stuck = std::mem::replace(&mut done, queue.done()) == done;
             fruitless = if is_stuck { fruitless + 1 } else { 0 };
             match ended {
-                Err(error) if was_killed(&error) && fruitless < FRUITLESS_STINTS => {
+                Err(error)
+                    if was_killed(&error)
+                        && fruitless < plan.effort().batches.fruitless_workers =>
+                {
                     log::warn!("{error}; trying again with a new one");
                     queue.give_back();
                 }
@@ -78,6 +82,9 @@ pub(super) fn execute<'p>(
 }
 
 fn was_killed(error: &Error) -> bool {
-    let cause = error.source.as_ref().and_then(|it| it.downcast_ref());
+    let cause = error
+        .source
+        .as_ref()
+        .and_then(|source| source.downcast_ref());
     matches!(cause, Some(flipper_gpu::Error::Killed(_)))
 }

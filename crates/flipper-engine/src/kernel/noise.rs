@@ -4,34 +4,32 @@ use std::time::Instant;
 
 use flipper_base::error::Result;
 use flipper_core::judge::record::Trial;
-use flipper_core::plan::{Experiment, Noise, Subject};
+use flipper_core::plan::{Effort, Experiment, Noise, Subject};
 use flipper_gpu::Gpu;
 use flipper_stats::{Block, median};
 
-use super::comparison::Comparison;
+use super::comparison::{Compared, Comparison};
+use super::order::Order;
 use super::runner::Runner;
 use crate::instrument::Altered;
 
-/// It takes so many blocks, going on only while the noise might matter.
-const BLOCKS: [usize; 2] = [8, 24];
-/// Noise up to this share of the margin cannot.
-const SLIGHT: f64 = 0.25;
-/// Sets this comparison's order apart from all others in the run.
-const NUMBER: u64 = 1 << 60;
-
 /// `None` if the original fails, which the run itself will then record.
 pub fn measure(gpu: &mut Gpu, subject: &Subject, planned: &Experiment) -> Result<Option<Noise>> {
+    let effort = &Effort::USUAL;
     let clock_khz = gpu.device().clock_khz;
     let mut runner = Runner::new(gpu, subject, &subject.memory()?, Vec::new());
     if !runner.baseline()?.is_clean() {
         return Ok(None);
     }
-    let (unchanged, start) = (Altered::default(), Instant::now());
-    let (mut comparison, mut noise) = (Comparison::new(&unchanged, NUMBER), None);
-    for blocks in BLOCKS {
-        comparison.extend(&mut runner, blocks)?;
-        noise = of(&comparison.trial, start.elapsed().as_secs_f64());
-        if noise.is_none_or(|it| it.spread <= SLIGHT * planned.margin(it.time, clock_khz)) {
+    let mut comparison = Comparison::new(Altered::default(), Order::Noise, Compared::All);
+    let (mut trial, mut noise, start) = (Trial::default(), None, Instant::now());
+    let is_slight = |noise: Noise| {
+        noise.spread <= effort.noise.slight_share * planned.margin(noise.time, clock_khz)
+    };
+    for blocks in effort.noise.blocks {
+        comparison.extend(&mut runner, &mut trial, blocks)?;
+        noise = of(&trial, start.elapsed().as_secs_f64());
+        if noise.is_none_or(is_slight) {
             break;
         }
     }
@@ -39,8 +37,10 @@ pub fn measure(gpu: &mut Gpu, subject: &Subject, planned: &Experiment) -> Result
 }
 
 fn of(trial: &Trial, seconds: f64) -> Option<Noise> {
-    let time = trial.median().filter(|&it| it > 0.0 && trial.is_clean())?;
-    let whole = trial.loads.iter().map(|it| it.whole_ns.map(f64::from));
+    let time = trial
+        .median()
+        .filter(|&time| time > 0.0 && trial.is_clean())?;
+    let whole = trial.loads.iter().map(|load| load.whole_ns.map(f64::from));
     let whole_kernel_percent = whole.collect::<Option<Vec<f64>>>().map_or(0.0, |times| {
         let blocks = trial.blocks_of(|load| Vec::from_iter(load.whole_ns.map(f64::from)));
         100.0 * spread(&blocks) / median(&times)

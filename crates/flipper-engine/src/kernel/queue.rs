@@ -92,6 +92,13 @@ impl<'a, 'p> Queue<'a, 'p> {
         self.lock().pending[experiment].len()
     }
 
+    /// The ids of up to `most` mutants that would be taken next.
+    pub fn upcoming(&self, experiment: usize, most: usize) -> Vec<usize> {
+        let shared = self.lock();
+        let pending = shared.pending[experiment].iter().take(most);
+        pending.map(|mutant| mutant.id).collect()
+    }
+
     /// Takes up to `most` mutants from the queue.
     pub fn claim(&self, experiment: usize, most: usize) -> Vec<&'p Mutant> {
         let mut shared = self.lock();

@@ -45,6 +45,17 @@ impl Default for Finder {
     }
 }
 
+impl Finder {
+    /// What a reading shows. It keeps the words that the driver changed in the original.
+    pub fn read(&mut self, reading: &Reading<'_>) -> ReadBack {
+        let state = reading.state();
+        if reading.patch.is_empty() && state != ReadBack::Intact {
+            self.rewritten = reading.rewritten();
+        }
+        state
+    }
+}
+
 impl Runner<'_> {
     /// Chooses the way, in a new worker.
     pub(super) fn locate(&mut self) -> Result<()> {
@@ -193,9 +204,6 @@ impl Runner<'_> {
             words: &reporter.copy.words,
             found,
         };
-        if patch.is_empty() {
-            self.finder.rewritten = reading.rewritten();
-        }
-        Ok(Ok(reading.state()))
+        Ok(Ok(self.finder.read(&reading)))
     }
 }

@@ -1,40 +1,40 @@
 //! Loading and launching copies of one experiment's kernel on the GPU.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flipper_base::error::Result;
 use flipper_code::memory::reads_local;
-use flipper_core::buffer::Difference;
 use flipper_core::judge::record::{ReadBack, Sample, Trial};
+use flipper_core::judge::{CheckBlock, Clock, HARSH, Setting};
 use flipper_core::plan::Subject;
 use flipper_gpu::{
-    Details, Extras, Gpu, Inputs, Launch, Load, Loaded, Patch, Region, Snapshot, Stop, StopKind,
+    Details, Extras, Gpu, Inputs, Load, Loaded, Patch, Region, Snapshot, Stop, StopKind,
 };
 use flipper_sass::{Offset, Word};
 use flipper_stats::{Arm, LAUNCHES};
 
+use super::comparison::Compared;
 use super::delivery::{Reading, Words};
+use super::order::Order;
+use super::references::{References, Start};
 use super::route::{Finder, Way};
 use crate::instrument::Altered;
 
 /// So many of the words that the driver changed are recorded.
 const REWRITTEN_KEPT: usize = 256;
-/// Outputs up to this size are compared in about the time that a launch takes.
-const QUICK_BYTES: usize = 256 << 10;
 
 pub struct Runner<'a> {
     pub(super) gpu: &'a mut Gpu,
     pub subject: &'a Subject,
-    /// The buffers of the original's first launch on each set of inputs.
-    references: BTreeMap<usize, Arc<Snapshot>>,
+    references: References,
     pub(super) finder: Finder,
     reads_local: bool,
     /// Whether a load has stopped since the original was last checked.
-    shaken: bool,
-    /// The first buffers that differed from the reference on the experiment's own inputs, since
-    /// this was last taken.
-    pub deviant: Option<Arc<Snapshot>>,
+    needs_recheck: bool,
+    /// Whether a probe or a delay loop has stopped a launch. Another would meet the same.
+    pub added_code_fails: bool,
+    /// The first wrong buffers of a mutant on the experiment's own inputs, since this was taken.
+    pub wrong_buffers: Option<Arc<Snapshot>>,
 }
 
 /// One load of a series.
@@ -50,40 +50,76 @@ pub struct Turn<'w> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     /// One launch. If `hurried`, loads overlap, and a stop may be a neighbour's.
-    Screening { hurried: bool },
-    /// A warm-up and the timed launches.
-    Timing,
-    /// The same, with the buffers of only the first so many `compared`.
-    TimingOnly { compared: usize },
-    /// So many launches for their outputs, going round so many `sets` of inputs from the turn's
-    /// on. `written` also asks what else the first one changed.
-    Outputs {
-        launches: usize,
-        sets: usize,
-        written: bool,
+    Screening {
+        hurried: bool,
     },
+    /// A warm-up and the timed launches.
+    Timing(Compared),
+    Check(CheckBlock),
 }
 
 impl<'w> Turn<'w> {
-    /// A load of the original, or of `copy` if it is the mutant's turn.
-    pub fn of(arm: Arm, copy: &'w Altered) -> Turn<'w> {
-        let words = if arm == Arm::Mutant {
-            &copy.words[..]
-        } else {
-            &[]
-        };
-        Turn {
-            arm,
-            words,
-            inputs: 0,
-        }
-    }
-
     pub const ORIGINAL: Turn<'static> = Turn {
         arm: Arm::Original,
         words: &[],
         inputs: 0,
     };
+
+    /// A load of the original, or of `copy` if it is the mutant's turn.
+    pub fn of(arm: Arm, copy: &'w Altered) -> Turn<'w> {
+        match arm {
+            Arm::Original => Turn::ORIGINAL,
+            Arm::Mutant => Turn {
+                arm,
+                words: &copy.words,
+                inputs: 0,
+            },
+        }
+    }
+}
+
+impl Purpose {
+    fn launches(self) -> usize {
+        match self {
+            Purpose::Screening { .. } => 1,
+            Purpose::Timing(_) => 1 + LAUNCHES,
+            Purpose::Check(block) => block.launches,
+        }
+    }
+
+    fn apply(self, extras: &mut Extras) {
+        match self {
+            Purpose::Screening { hurried } => {
+                extras.overlap_all = hurried;
+                extras.poison_registers = false;
+            }
+            Purpose::Timing(compared) => {
+                extras.times = true;
+                extras.watched = match compared {
+                    Compared::All => None,
+                    Compared::First => Some(1),
+                    Compared::None => Some(0),
+                };
+            }
+            Purpose::Check(block) => {
+                extras.untimed = true;
+                extras.written = block.asks_writes;
+                match block.setting {
+                    Setting::Usual => {}
+                    Setting::Fresh(fresh) => extras.input_sets = fresh.sets,
+                    Setting::Harsh => extras.conditions = HARSH.to_vec(),
+                }
+            }
+        }
+    }
+}
+
+/// The inputs that the first and the second half of a block start with.
+fn first_inputs(setting: Setting) -> [usize; 2] {
+    match setting {
+        Setting::Fresh(fresh) => fresh.starts,
+        Setting::Usual | Setting::Harsh => [0; 2],
+    }
 }
 
 impl<'a> Runner<'a> {
@@ -100,23 +136,25 @@ impl<'a> Runner<'a> {
         Runner {
             gpu,
             subject,
-            references: BTreeMap::new(),
+            references: References::default(),
             finder: Finder::default(),
             reads_local: reads_local(subject.original()),
-            shaken: false,
-            deviant: None,
+            needs_recheck: false,
+            added_code_fails: false,
+            wrong_buffers: None,
         }
     }
 
-    pub fn reference(&self) -> Option<&Snapshot> {
-        self.references.get(&0).map(Arc::as_ref)
+    pub fn clock(&self) -> Clock {
+        match self.subject.job.clock {
+            flipper_gpu::Clock::Events => Clock::Events,
+            flipper_gpu::Clock::Buffer { .. } => Clock::Cycles,
+        }
     }
 
-    /// Whether comparing a launch's buffers can take far longer than the launch.
-    pub fn compares_slowly(&self) -> bool {
-        let observed = self.subject.job.buffers.iter().filter(|it| it.observed);
-        !self.subject.spec.compare.is_empty()
-            || observed.map(|it| it.initial.len()).sum::<usize>() > QUICK_BYTES
+    /// The buffers of the original's first launch.
+    pub fn reference(&self) -> Option<&Snapshot> {
+        self.references.get(Start::default())
     }
 
     pub fn scratch(&mut self) -> Result<u64> {
@@ -131,7 +169,7 @@ impl<'a> Runner<'a> {
         }
         self.locate()?;
         loop {
-            self.shaken = false;
+            self.needs_recheck = false;
             let mut trial = self.original(self.subject.spec.measure.baseline_loads)?;
             // Each failed read closes one way of reading.
             if trial.stop.is_none() || trial.failure(Arm::Original).is_some() {
@@ -145,39 +183,30 @@ impl<'a> Runner<'a> {
 
     /// After a stop, checks the original in the new worker.
     pub fn recheck(&mut self) -> Result<Option<Trial>> {
-        if !self.shaken {
+        if !self.needs_recheck {
             return Ok(None);
         }
         if let Way::At(_) = self.finder.way {
             self.locate()?;
         }
-        self.shaken = false;
+        self.needs_recheck = false;
         self.original(1).map(Some)
     }
 
-    /// Launches each mutant once, untimed, as far as the first that stops.
+    /// Launches each copy once, untimed, as far as the first that stops.
     pub fn screen(
         &mut self,
-        mutants: &[Vec<(Offset, Word)>],
+        copies: &[Altered],
         hurried: bool,
         mut each: impl FnMut(Trial),
     ) -> Result<()> {
-        let turns = mutants.iter().map(|words| Turn {
-            arm: Arm::Mutant,
-            words,
-            inputs: 0,
-        });
-        let stop = self.series(
-            &Vec::from_iter(turns),
-            0,
-            Purpose::Screening { hurried },
-            |load, _| {
-                each(Trial {
-                    loads: vec![load],
-                    ..Trial::default()
-                })
-            },
-        )?;
+        let turns = Vec::from_iter(copies.iter().map(|copy| Turn::of(Arm::Mutant, copy)));
+        let stop = self.series(&turns, 0, Purpose::Screening { hurried }, |load, _| {
+            each(Trial {
+                loads: vec![load],
+                ..Trial::default()
+            })
+        })?;
         if stop.is_some() {
             each(Trial {
                 stop,
@@ -185,6 +214,54 @@ impl<'a> Runner<'a> {
             });
         }
         Ok(())
+    }
+
+    /// Adds one block of untimed loads to a trial.
+    pub fn add_check(
+        &mut self,
+        trial: &mut Trial,
+        copy: &Altered,
+        order: Order,
+        block: CheckBlock,
+    ) -> Result<()> {
+        let arms = order.of_block(self.subject.seed, trial.loads.len() / 4);
+        let inputs = first_inputs(block.setting).repeat(2);
+        let turn = |(arm, inputs)| Turn {
+            inputs,
+            ..Turn::of(arm, copy)
+        };
+        let turns = Vec::from_iter(arms.into_iter().zip(inputs).map(turn));
+        self.add_loads(trial, &turns, Purpose::Check(block))
+    }
+
+    /// Launches the original from every start of a setting, unless that has been done.
+    pub fn make_references(&mut self, setting: Setting) -> Result<Option<Trial>> {
+        let last = match setting {
+            Setting::Usual => Start::default(),
+            Setting::Fresh(fresh) => Start {
+                inputs: fresh.starts[1] + fresh.sets - 1,
+                ..Start::default()
+            },
+            Setting::Harsh => Start {
+                poison: HARSH[HARSH.len() - 1].poison,
+                ..Start::default()
+            },
+        };
+        if self.references.get(last).is_some() {
+            return Ok(None);
+        }
+        let turns = first_inputs(setting).map(|inputs| Turn {
+            inputs,
+            ..Turn::ORIGINAL
+        });
+        let once_each = CheckBlock {
+            setting,
+            launches: setting.launches(),
+            asks_writes: false,
+        };
+        let mut trial = Trial::default();
+        self.add_loads(&mut trial, &turns, Purpose::Check(once_each))?;
+        Ok(Some(trial))
     }
 
     /// The scratch bytes after each of so many launches of a probed copy, or `None` if that
@@ -196,22 +273,39 @@ impl<'a> Runner<'a> {
         in_mutant: bool,
         launches: usize,
     ) -> Result<Option<Vec<Vec<u8>>>> {
-        let (mut extras, mut faithful) = (self.extras(), Vec::new());
-        (extras.scratch, extras.untimed, extras.is_tidy) = (true, true, !in_mutant);
-        let subject = self.subject;
-        let mut comparer = Comparer::new(subject, self.references.get(&0).cloned());
+        if self.added_code_fails {
+            return Ok(None);
+        }
+        let extras = Extras {
+            scratch: true,
+            untimed: true,
+            is_tidy: !in_mutant,
+            ..self.extras()
+        };
+        let mut seen = Vec::new();
         let stop = self.launch(probed, [1, launches], &extras, |loaded, details| {
-            let launches = loaded.launches.iter().zip(details.scratch);
-            let same = launches.filter(|(it, _)| comparer.differences(it).is_empty());
-            faithful.extend(same.map(|(_, scratch)| scratch.into_vec()));
+            seen.extend(loaded.launches.into_iter().zip(details.scratch))
         })?;
+        self.added_code_fails = stop.is_some();
+        let mut faithful = Vec::new();
+        for (launch, scratch) in seen {
+            let agreement =
+                self.references
+                    .compare(self.subject, Start::default(), &launch.buffers);
+            if agreement.differences.is_empty() {
+                faithful.push(scratch.into_vec());
+            }
+        }
         Ok(stop.is_none().then_some(faithful))
     }
 
     fn original(&mut self, loads: usize) -> Result<Trial> {
         let mut trial = Trial::default();
-        let turns = vec![Turn::ORIGINAL; loads];
-        trial.stop = self.series(&turns, 0, Purpose::Timing, |load, _| trial.loads.push(load))?;
+        self.add_loads(
+            &mut trial,
+            &vec![Turn::ORIGINAL; loads],
+            Purpose::Timing(Compared::All),
+        )?;
         Ok(trial)
     }
 
@@ -233,15 +327,27 @@ impl<'a> Runner<'a> {
                 .map(|_| (0, self.subject.code_range.len())),
         };
         let stop = self.gpu.load(load, extras, each)?;
-        self.shaken |= stop.is_some();
+        self.needs_recheck |= stop.is_some();
         Ok(stop)
     }
 
     /// Keeps what earlier launches left from helping a load.
     pub(super) fn extras(&self) -> Extras {
-        let mut extras = Extras::default();
-        (extras.poison_registers, extras.poison_local) = (true, self.reads_local);
-        extras
+        Extras {
+            poison_registers: true,
+            poison_local: self.reads_local,
+            ..Extras::default()
+        }
+    }
+
+    pub fn add_loads(
+        &mut self,
+        trial: &mut Trial,
+        turns: &[Turn<'_>],
+        purpose: Purpose,
+    ) -> Result<()> {
+        trial.stop = self.series(turns, 0, purpose, |load, _| trial.loads.push(load))?;
+        Ok(())
     }
 
     /// Makes loads, as far as one that stops. Both arms get the `registers` that either needs. Each
@@ -265,11 +371,19 @@ impl<'a> Runner<'a> {
         if stop.is_none() {
             stop = self.settle_delivery(turns, &mut samples)?;
         }
-        if let Some((_, stop)) = stop.as_ref().filter(|it| it.1.kind == StopKind::Unreadable) {
-            self.give_up_way(&stop.cause);
+        if let Some((
+            _,
+            Stop {
+                kind: StopKind::Unreadable,
+                cause,
+            },
+        )) = &stop
+        {
+            self.give_up_way(cause);
         }
-        let loads = samples.into_iter().zip(means);
-        loads.for_each(|(sample, means)| each(sample, means));
+        for (sample, means) in samples.into_iter().zip(means) {
+            each(sample, means);
+        }
         Ok(stop)
     }
 
@@ -280,156 +394,107 @@ impl<'a> Runner<'a> {
         purpose: Purpose,
         mut each: impl FnMut(Sample, Vec<f64>),
     ) -> Result<Option<(Arm, Stop)>> {
-        let mut extras = self.extras();
+        let (subject, mut extras) = (self.subject, self.extras());
         extras.inputs = turns.iter().map(|turn| turn.inputs).collect();
-        let mut address = match &self.finder.way {
-            &Way::At(address) => Ok(address),
-            Way::Reporter => Err("no copy reported its address".to_owned()),
-            Way::Closed(cause) => Err(cause.clone()),
+        purpose.apply(&mut extras);
+        let address = match (&self.finder.way, purpose) {
+            (_, Purpose::Screening { .. }) => Err("screening does not read it".to_owned()),
+            (&Way::At(address), _) => Ok(address),
+            (Way::Reporter, _) => Err("no copy reported its address".to_owned()),
+            (Way::Closed(cause), _) => Err(cause.clone()),
         };
-        let (timed, untimed) = match purpose {
-            Purpose::Screening { hurried } => {
-                extras.overlap_all = hurried;
-                (extras.poison_registers, address) =
-                    (false, Err("screening does not read it".into()));
-                (0, 0)
-            }
-            Purpose::Timing => {
-                extras.times = true;
-                (LAUNCHES, 0)
-            }
-            Purpose::TimingOnly { compared } => {
-                (extras.times, extras.watched) = (true, Some(compared));
-                (LAUNCHES, 0)
-            }
-            Purpose::Outputs {
-                launches,
-                sets,
-                written,
-            } => {
-                (extras.input_sets, extras.written) = (sets, written);
-                (0, launches - 1)
-            }
-        };
-        let Runner {
-            gpu,
-            subject,
-            references,
-            deviant,
-            finder,
-            ..
-        } = self;
         let load = Load {
             image: &subject.with_registers(registers),
             patches: turns
                 .iter()
                 .map(|turn| patch(subject, turn.words))
                 .collect(),
-            launches: 1 + timed + untimed,
+            launches: purpose.launches(),
             registers,
             read_back: address
                 .as_ref()
                 .ok()
                 .map(|&at| (at, subject.code_range.len())),
         };
-        let (mut planned, mut comparers) = (turns.iter(), BTreeMap::new());
-        let stop = gpu.load(load, &extras, |loaded, details| {
-            let Some(turn) = planned.next() else {
-                return;
+        let mut planned = turns.iter();
+        let stop = self.gpu.load(load, &extras, |loaded, details| {
+            let Some(turn) = planned.next() else { return };
+            let code = match &loaded.code {
+                Some(found) => self.finder.read(&Reading {
+                    subject,
+                    patch: turn.words,
+                    words: turn.words,
+                    found,
+                }),
+                None => ReadBack::Unread(address.clone().err().unwrap_or_default()),
             };
-            let reading = loaded.code.as_deref().map(|found| Reading {
-                subject,
-                patch: turn.words,
-                words: turn.words,
-                found,
-            });
-            let unread = || ReadBack::Unread(address.clone().err().unwrap_or_default());
-            let code = reading.as_ref().map_or_else(unread, Reading::state);
-            if let Some(reading) =
-                reading.filter(|_| turn.words.is_empty() && code != ReadBack::Intact)
-            {
-                finder.rewritten = reading.rewritten();
+            let mut sample = sample(turn, code, purpose, &extras, &loaded, &details);
+            let wrong = compare(&mut self.references, subject, &extras, &loaded, &mut sample);
+            if turn.inputs == 0 && turn.arm == Arm::Mutant && self.wrong_buffers.is_none() {
+                self.wrong_buffers = wrong;
             }
-            let mut sample = Sample::new(turn.arm, code);
-            let compared = extras.watched.unwrap_or(loaded.launches.len());
-            sample.uncompared = loaded.launches.len().saturating_sub(compared);
-            for (number, launch) in loaded.launches.iter().enumerate().take(compared) {
-                let inputs = extras.inputs_of(turn.inputs, number);
-                let comparer = comparers.entry(inputs).or_insert_with(|| {
-                    let reference = references.entry(inputs).or_insert(launch.buffers.clone());
-                    Comparer::new(subject, Some(reference.clone()))
-                });
-                sample.differences = comparer.differences(launch).to_vec();
-                sample.tolerated.extend(comparer.tolerated.iter().cloned());
-                if !sample.differences.is_empty() {
-                    if turn.inputs == 0 {
-                        deviant.get_or_insert_with(|| launch.buffers.clone());
-                    }
-                    break;
-                }
-            }
-            sample.times = loaded.launches[1..=timed]
-                .iter()
-                .map(|it| it.time)
-                .collect();
-            sample.whole_ns = details.whole_ns.map(|it| it as f32);
-            sample.written = details
-                .written
-                .into_iter()
-                .map(|(name, hash)| (name, format!("{hash:016x}")))
-                .collect();
-            (sample.untimed, sample.inputs) = (untimed, turn.inputs);
-            sample.input_sets = if turn.inputs > 0 {
-                extras.input_sets
-            } else {
-                0
-            };
             each(sample, details.elements);
         })?;
-        self.shaken |= stop.is_some();
+        self.needs_recheck |= stop.is_some();
         Ok(planned.next().map(|turn| turn.arm).zip(stop))
     }
 }
 
-/// Holds launches against a reference. Those with the same buffers share them, so most need no
-/// comparing.
-struct Comparer<'a> {
-    subject: &'a Subject,
-    reference: Option<Arc<Snapshot>>,
-    last: Option<Arc<Snapshot>>,
-    differences: Vec<Difference>,
-    /// The buffers of the last launch that agree only within their tolerance.
-    tolerated: Vec<String>,
+/// The record of one load, so far without its differences.
+fn sample(
+    turn: &Turn<'_>,
+    code: ReadBack,
+    purpose: Purpose,
+    extras: &Extras,
+    loaded: &Loaded,
+    details: &Details,
+) -> Sample {
+    let after_first = &loaded.launches[1..];
+    let (times, untimed) = match purpose {
+        Purpose::Timing(_) => (after_first.iter().map(|launch| launch.time).collect(), 0),
+        Purpose::Screening { .. } | Purpose::Check(_) => (Vec::new(), after_first.len()),
+    };
+    let written = details.written.iter();
+    Sample {
+        times,
+        untimed,
+        uncompared: (extras.watched)
+            .map_or(0, |watched| loaded.launches.len().saturating_sub(watched)),
+        whole_ns: details.whole_ns.map(|nanoseconds| nanoseconds as f32),
+        written: written
+            .map(|(name, hash)| (name.clone(), format!("{hash:016x}")))
+            .collect(),
+        inputs: turn.inputs,
+        input_sets: extras.input_sets,
+        conditions: extras.conditions.clone(),
+        ..Sample::new(turn.arm, code)
+    }
 }
 
-impl<'a> Comparer<'a> {
-    fn new(subject: &'a Subject, reference: Option<Arc<Snapshot>>) -> Comparer<'a> {
-        Comparer {
-            subject,
-            reference,
-            last: None,
-            differences: Vec::new(),
-            tolerated: Vec::new(),
+/// Compares a load's launches as far as the first that differs, and gives that one's buffers.
+fn compare(
+    references: &mut References,
+    subject: &Subject,
+    extras: &Extras,
+    loaded: &Loaded,
+    sample: &mut Sample,
+) -> Option<Arc<Snapshot>> {
+    let compared = loaded.launches.len() - sample.uncompared;
+    for (number, launch) in loaded.launches.iter().enumerate().take(compared) {
+        let conditions = extras.conditions_of(number);
+        let start = Start {
+            inputs: extras.inputs_of(sample.inputs, number),
+            poison: conditions.poison,
+        };
+        let agreement = references.compare(subject, start, &launch.buffers);
+        sample.tolerated.extend(agreement.tolerated.iter().cloned());
+        if !agreement.differences.is_empty() {
+            sample.differences = agreement.differences.clone();
+            sample.differed_under = conditions;
+            return Some(launch.buffers.clone());
         }
     }
-
-    fn differences(&mut self, Launch { buffers, .. }: &Launch) -> &[Difference] {
-        let is_known = self
-            .last
-            .as_ref()
-            .is_some_and(|last| Arc::ptr_eq(last, buffers));
-        if let Some(reference) = self.reference.as_ref().filter(|_| !is_known) {
-            self.differences = self.subject.differences(reference, buffers);
-            let pairs = self
-                .subject
-                .buffers()
-                .zip(reference.iter().zip(buffers.iter()));
-            let inexact = pairs.filter(|(it, (a, b))| it.tolerance.is_some() && a != b);
-            self.tolerated = inexact.map(|(it, _)| it.name.clone()).collect();
-            self.last = Some(buffers.clone());
-        }
-        &self.differences
-    }
+    None
 }
 
 fn patch(subject: &Subject, words: &Words) -> Patch {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use flipper_standin::Strain;
+
 use crate::evidence::lacking;
 use crate::loader::FLIPPED;
 use crate::*;
@@ -103,6 +105,24 @@ fn local_memory_is_poisoned_before_each_load_of_a_kernel_that_reads_it() {
         .iter()
         .filter(|load| load["differences"].is_array());
     assert!(wrong.count() >= 47);
+}
+
+#[test]
+fn a_mutant_that_is_wrong_only_under_strain_is_found() {
+    for strain in [Strain::ColdCache, Strain::OtherWork] {
+        let mutant = mistreated(TWO_WAY, Action::Under(strain, Action::Scribble(0).into()));
+        assert_eq!(mutant["channels"], serde_json::json!(["output"]));
+    }
+}
+
+#[test]
+fn a_lost_absolute_value_shows_on_floats_of_both_signs() {
+    let (lab, text) = case("abs-unit-random", Script::default());
+    let text = text.replace("fill = \"random\"", "fill = \"random\", range = [-1, 1]");
+    assert_eq!(
+        verdicts(&lab.run(&text, "--backend model").json(0)),
+        ["predicted-effect"]
+    );
 }
 
 #[test]
