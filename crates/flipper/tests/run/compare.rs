@@ -1,5 +1,8 @@
 //! `compare`, on the bundles of plain runs.
 
+mod drift;
+mod release;
+
 use crate::audit::{FLIPPED, checks, experiment, slower};
 use crate::*;
 
