@@ -142,6 +142,14 @@ pub fn cupti(program: &str) -> Vec<PathBuf> {
     files(folders, &NAMES).filter(is_new).collect()
 }
 
+/// One of the toolkit's programs, such as nvdisasm.
+pub fn program(name: &str) -> Option<PathBuf> {
+    let roots = toolkits().into_iter();
+    let roots = roots.chain(iter::once_with(python_packages).flatten());
+    let folders = listed("PATH").into_iter();
+    files(folders.chain(roots.map(|root| root.join("bin"))), &[name]).next()
+}
+
 /// The absolute paths in an environment variable.
 fn listed(variable: &str) -> Vec<PathBuf> {
     let value = env::var_os(variable).unwrap_or_default();

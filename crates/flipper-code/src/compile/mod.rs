@@ -20,7 +20,7 @@ use flipper_sass::{Suffix, Target};
 use cache::Key;
 use find::Compiler;
 
-pub use find::cupti as find_cupti;
+pub use find::{cupti as find_cupti, program as find_program};
 pub use flags::check_flag;
 use nvrtc::Nvrtc;
 use paths::Inputs;

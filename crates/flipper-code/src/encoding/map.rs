@@ -1,10 +1,12 @@
 //! Flipping each bit of a word and reading what nvdisasm prints.
 
+use std::iter;
+
 use flipper_base::error::{Error, Result};
 use flipper_sass::{Bit, Form, Offset, Table, Target, Word};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::nvdisasm::{Nvdisasm, is_invalid};
+use super::nvdisasm::{Nvdisasm, Placed};
 use crate::listing;
 
 /// The 128 flips of one word.
@@ -16,44 +18,47 @@ pub struct Map {
     pub bits: Vec<Flip>,
 }
 
-/// What flipping one bit does.
+/// What flipping one bit does to a word's text.
 #[derive(Serialize)]
 pub struct Flip {
     pub bit: u8,
-    /// The field in flipper's table, or else the part of the text that the bit changes.
     pub field: Option<String>,
-    pub result: Outcome,
+    pub result: Reading,
     /// The flipped word's text, as at address 0.
     pub text: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+/// What the disassembler makes of a flipped word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum Reading {
     Changed,
     Unchanged,
     Illegal,
 }
 
+impl Reading {
+    /// From the texts before and after the flip. An illegal word has none.
+    pub fn of(before: &str, after: Option<&str>) -> Reading {
+        match after {
+            None => Reading::Illegal,
+            Some(after) if after == before => Reading::Unchanged,
+            Some(_) => Reading::Changed,
+        }
+    }
+}
+
 /// Maps each of `words`, all in one batch.
 pub fn map(tool: &Nvdisasm, target: Target, words: &[Word]) -> Result<Vec<Map>> {
     let with_flips =
-        |&word: &Word| std::iter::once(word).chain(Bit::all().map(move |b| word.flip(b)));
-    let twice: Vec<Word> = words
-        .iter()
-        .flat_map(with_flips)
-        .flat_map(|w| [w, w])
-        .collect();
-    let texts = tool.disassemble(target, &twice)?;
-    let mut texts = texts.chunks(2).enumerate().map(|(index, pair)| {
-        let text = at_zero(
-            pair[0].as_ref()?,
-            pair[1].as_ref()?,
-            Offset::of_index(2 * index),
-        );
-        Some(text).filter(|text| !is_invalid(text))
-    });
-    let table = Table::for_target(target);
+        |&word: &Word| iter::once(word).chain(Bit::all().map(move |bit| word.flip(bit)));
+    let at_zero = |word| Placed {
+        offset: Offset(0),
+        word,
+    };
+    let asked = Vec::from_iter(words.iter().flat_map(with_flips).map(at_zero));
+    let mut texts = tool.read(target, &asked)?.into_iter();
+    let table = Table::for_target(target).unwrap_or(Table::opaque(target));
     let mut maps = Vec::new();
     for &word in words {
         let original = texts
@@ -62,14 +67,8 @@ pub fn map(tool: &Nvdisasm, target: Target, words: &[Word]) -> Result<Vec<Map>> 
             .ok_or_else(|| Error::usage(format!("0x{word} is itself illegal on {target}")))?;
         let bits = Bit::all().zip(&mut texts).map(|(bit, text)| Flip {
             bit: bit.number(),
-            field: table
-                .and_then(|table| field_name(&table, word, bit).map(str::to_owned))
-                .or_else(|| changed_part(&original, text.as_ref()?)),
-            result: match &text {
-                None => Outcome::Illegal,
-                Some(text) if *text == original => Outcome::Unchanged,
-                Some(_) => Outcome::Changed,
-            },
+            field: field_of(&table, word, bit, &original, text.as_deref()),
+            result: Reading::of(&original, text.as_deref()),
             text,
         });
         maps.push(Map {
@@ -81,6 +80,19 @@ pub fn map(tool: &Nvdisasm, target: Target, words: &[Word]) -> Result<Vec<Map>> 
     Ok(maps)
 }
 
+/// The field that holds a bit: its name in flipper's table, or else the part of the text that the
+/// flip changes.
+pub fn field_of(
+    table: &Table,
+    word: Word,
+    bit: Bit,
+    before: &str,
+    after: Option<&str>,
+) -> Option<String> {
+    let named = field_name(table, word, bit).map(str::to_owned);
+    named.or_else(|| changed_part(before, after?))
+}
+
 /// The name that flipper's table has for the place of `bit` in `word`.
 pub fn field_name(table: &Table, word: Word, bit: Bit) -> Option<&'static str> {
     if Form::CODE.contains(bit) || Form::UNIFORM.contains(bit) {
@@ -88,23 +100,6 @@ pub fn field_name(table: &Table, word: Word, bit: Bit) -> Option<&'static str> {
     }
     let field = table.fields(word).find(|field| field.bits.contains(bit));
     field.map(|field| field.name)
-}
-
-/// A word's text as at address 0, from its text at `offset` and at the next address. What differs
-/// between those two is an address.
-fn at_zero(here: &str, next: &str, offset: Offset) -> String {
-    let rebased = here.split(' ').zip(next.split(' ')).map(|(part, moved)| {
-        let address = i128::from_str_radix(&part.replacen("0x", "", 1), 16).ok();
-        match address
-            .filter(|_| part != moved)
-            .map(|at| at - i128::from(offset.0))
-        {
-            Some(address @ ..0) => format!("-{:#x}", -address),
-            Some(address) => format!("{address:#x}"),
-            None => part.to_owned(),
-        }
-    });
-    rebased.collect::<Vec<_>>().join(" ")
 }
 
 /// The first part in which two texts differ: `opcode`, `modifier` or `operand N`.
@@ -138,13 +133,13 @@ impl Map {
     pub fn rows(&self) -> Vec<[String; 5]> {
         let runs = self.bits.chunk_by(|a, b| a.field == b.field);
         runs.map(|run| {
-            let with = |outcome| run.iter().filter(move |flip| flip.result == outcome);
-            let first_change = with(Outcome::Changed).next();
+            let with = |reading| run.iter().filter(move |flip| flip.result == reading);
+            let first_change = with(Reading::Changed).next();
             [
                 ranges(run.iter().map(|flip| flip.bit)),
                 run[0].field.clone().unwrap_or("unknown".into()),
-                ranges(with(Outcome::Illegal).map(|flip| flip.bit)),
-                ranges(with(Outcome::Unchanged).map(|flip| flip.bit)),
+                ranges(with(Reading::Illegal).map(|flip| flip.bit)),
+                ranges(with(Reading::Unchanged).map(|flip| flip.bit)),
                 first_change.map_or(String::new(), |flip| {
                     format!(
                         "{}: `{}`",
@@ -171,15 +166,6 @@ fn ranges(bits: impl Iterator<Item = u8>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_addresses_are_moved_to_zero() {
-        let moved = |here, next| at_zero(here, next, Offset(0x40));
-        assert_eq!(moved("BSSY B0, 0x60", "BSSY B0, 0x70"), "BSSY B0, 0x20");
-        assert_eq!(moved("BRA 0x10", "BRA 0x20"), "BRA -0x30");
-        assert_eq!(moved("BRA -0x10", "BRA 0x0"), "BRA -0x50");
-        assert_eq!(moved("MOV R1, 0x60", "MOV R1, 0x60"), "MOV R1, 0x60");
-    }
 
     #[test]
     fn the_changed_part_of_a_text_is_named() {

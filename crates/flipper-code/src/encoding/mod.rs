@@ -1,6 +1,7 @@
 //! What the installed nvdisasm makes of each bit of an encoding.
 
 pub mod check;
+pub mod example;
 pub mod map;
 pub mod nvdisasm;
 pub mod page;
@@ -21,7 +22,7 @@ fn with_modifiers(table: &Table, word: Word) -> Vec<Word> {
 }
 
 /// A word for each control instruction of `table`, with its name. The plainest come first.
-pub fn named_words(table: &Table) -> Vec<(String, Word)> {
+fn named_words(table: &Table) -> Vec<(String, Word)> {
     let examples = table.forms().iter().map(Form::example);
     let varied = examples
         .clone()

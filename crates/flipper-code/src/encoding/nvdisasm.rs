@@ -6,9 +6,15 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 use flipper_base::error::{Error, Result};
+use flipper_base::parallel;
 use flipper_base::temporary::Temporary;
 use flipper_sass::{Bits, Offset, Target, Word};
 use regex::Regex;
+
+use crate::compile::find_program;
+
+/// How to get it, as a sentence ends.
+pub const INSTALL: &str = "`pip install nvidia-cuda-nvdisasm` provides it, with no GPU needed";
 
 /// Stands in for a refused word, so that the others keep their addresses.
 const NOP: Word = Word(0x000f_c000_0000_0000_0000_0000_0000_7918);
@@ -22,6 +28,13 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is a constant")
 }
 
+/// A word at its place in a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Placed {
+    pub offset: Offset,
+    pub word: Word,
+}
+
 /// An installed nvdisasm.
 pub struct Nvdisasm {
     program: PathBuf,
@@ -32,6 +45,11 @@ pub struct Nvdisasm {
 }
 
 impl Nvdisasm {
+    /// The one on the `PATH`, in a CUDA toolkit or among Python's packages.
+    pub fn find() -> Option<PathBuf> {
+        find_program("nvdisasm")
+    }
+
     /// Asks `program` for its version and targets.
     pub fn new(program: PathBuf) -> Result<Nvdisasm> {
         let mut tool = Nvdisasm {
@@ -39,18 +57,33 @@ impl Nvdisasm {
             version: String::new(),
             targets: Vec::new(),
         };
-        let help = String::from_utf8_lossy(&tool.run(["--help"])?.stdout).into_owned();
+        let (help, banner) = parallel::both(|| tool.run(["--help"]), || tool.run(["--version"]));
+        let help = String::from_utf8_lossy(&help?.stdout).into_owned();
         let named = TARGET.captures_iter(&help);
         tool.targets = named.filter_map(|name| name[1].parse().ok()).collect();
         tool.targets.retain(|target| target.sm >= 70);
         tool.targets.sort();
         tool.targets.dedup();
-        let banner = String::from_utf8_lossy(&tool.run(["--version"])?.stdout).into_owned();
+        let banner = String::from_utf8_lossy(&banner?.stdout).into_owned();
         match VERSION.captures(&banner) {
             Some(version) if !tool.targets.is_empty() => tool.version = version[1].to_owned(),
             _ => return Err(Error::file(&tool.program, "it does not answer as nvdisasm")),
         }
         Ok(tool)
+    }
+
+    /// The text of each word at its own place, or `None` where the word is illegal.
+    pub fn read(&self, target: Target, words: &[Placed]) -> Result<Vec<Option<String>>> {
+        let twice = Vec::from_iter(words.iter().flat_map(|placed| [placed.word; 2]));
+        let texts = self.disassemble(target, &twice)?;
+        let each = words.iter().zip(texts.chunks(2)).enumerate();
+        let each = each.map(|(index, (placed, pair))| {
+            let distance = i128::from(placed.offset.0) - i128::from(Offset::of_index(2 * index).0);
+            Some(moved(pair[0].as_ref()?, pair[1].as_ref()?, distance))
+        });
+        Ok(each
+            .map(|text| text.filter(|text| !is_invalid(text)))
+            .collect())
     }
 
     /// The text of each word, laid out from address 0; `None` where nvdisasm refuses the word.
@@ -100,8 +133,7 @@ impl Nvdisasm {
         let output = Command::new(&self.program).args(args).output();
         output.map_err(|error| {
             Error::failed(format!(
-                "cannot run {}: {error}; `pip install nvidia-cuda-nvdisasm` provides it, with no \
-                 GPU needed; put it on PATH or pass --nvdisasm",
+                "cannot run {}: {error}; {INSTALL}",
                 self.program.display()
             ))
         })
@@ -115,4 +147,30 @@ fn index(address: &str) -> Option<usize> {
 /// Whether nvdisasm marks a part of this text as having no meaning.
 pub fn is_invalid(text: &str) -> bool {
     text.contains("INVALID") || text.contains("???")
+}
+
+/// A word's text so many bytes further on, from its texts at two successive addresses. What differs
+/// between those two is an address.
+fn moved(here: &str, next: &str, distance: i128) -> String {
+    let parts = here.split(' ').zip(next.split(' ')).map(|(part, later)| {
+        let address = i128::from_str_radix(&part.replacen("0x", "", 1), 16).ok();
+        match address.filter(|_| part != later).map(|at| at + distance) {
+            Some(address @ ..0) => format!("-{:#x}", -address),
+            Some(address) => format!("{address:#x}"),
+            None => part.to_owned(),
+        }
+    });
+    Vec::from_iter(parts).join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_addresses_are_moved() {
+        let moved = |here, next| super::moved(here, next, -0x40);
+        assert_eq!(moved("BSSY B0, 0x60", "BSSY B0, 0x70"), "BSSY B0, 0x20");
+        assert_eq!(moved("BRA 0x10", "BRA 0x20"), "BRA -0x30");
+        assert_eq!(moved("BRA -0x10", "BRA 0x0"), "BRA -0x50");
+        assert_eq!(moved("MOV R1, 0x60", "MOV R1, 0x60"), "MOV R1, 0x60");
+    }
 }

@@ -39,12 +39,31 @@ static ENTRIES: LazyLock<HashMap<u64, Vec<Entry>>> = LazyLock::new(|| {
 /// The instruction's name as nvdisasm prints it, without modifiers. `None` if the architecture has
 /// no such opcode. A chip that nvdisasm does not know is read as the nearest of its family.
 pub fn mnemonic(target: Target, word: Word) -> Option<&'static str> {
+    let sm = nearest_listed(target)?;
+    let entries = ENTRIES.get(&(word.get(Form::CODE) | word.get(Form::UNIFORM) << 12))?;
+    let fits = |entry: &&Entry| word.0 & entry.mask == entry.value && entry.sms.contains(&sm);
+    Some(entries.iter().find(fits)?.name)
+}
+
+/// For each encoding of an instruction, a word with only the bits that name it. The forms that take
+/// registers come first.
+pub fn opcodes_named(target: Target, name: &str) -> Vec<Word> {
+    let sm = nearest_listed(target);
+    let mut words = Vec::new();
+    for (&code, entries) in ENTRIES.iter() {
+        let opcode = u128::from(code & 0xfff) | (u128::from(code >> 12) * Form::UNIFORM.mask());
+        let named = entries.iter().filter(|entry| entry.name == name);
+        let own = named.filter(|entry| sm.is_some_and(|sm| entry.sms.contains(&sm)));
+        words.extend(own.map(|entry| Word(opcode | entry.value)));
+    }
+    words.sort_by_key(|word| (word.get(Form::UNIFORM), word.get(Form::CODE), word.0));
+    words
+}
+
+fn nearest_listed(target: Target) -> Option<u16> {
     const KNOWN: [u16; 14] = [
         75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121,
     ];
     let family = KNOWN.into_iter().filter(|sm| sm / 10 == target.sm / 10);
-    let sm = family.min_by_key(|sm| sm.abs_diff(target.sm))?;
-    let entries = ENTRIES.get(&(word.get(Form::CODE) | word.get(Form::UNIFORM) << 12))?;
-    let fits = |entry: &&Entry| word.0 & entry.mask == entry.value && entry.sms.contains(&sm);
-    Some(entries.iter().find(fits)?.name)
+    family.min_by_key(|sm| sm.abs_diff(target.sm))
 }

@@ -16,7 +16,7 @@ mod system;
 mod text;
 
 pub use instruction::{Instruction, Notation, Operand, Predicate, Register, Sign, Value};
-pub use mnemonic::mnemonic;
+pub use mnemonic::{mnemonic, opcodes_named};
 
 use crate::{Form, Offset, Table, Word, illegal_stall};
 use row::{Chips, Row};
@@ -64,11 +64,23 @@ pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, 
             continue;
         };
         match reader::read(row, word, offset, chip, uniform) {
-            Some(instruction) => return Ok(instruction),
-            None => failure = Unknown::Form(row.name),
+            Some(read) if read.unread == 0 => return Ok(read.instruction),
+            _ => failure = Unknown::Form(row.name),
         }
     }
     Err(failure)
+}
+
+/// The word less the set bits that its row does not account for. That is how it runs on a GPU that
+/// ignores those bits.
+pub fn without_unread_bits(table: &Table, word: Word) -> Word {
+    let unread_by = |row: &Row| {
+        let chip = Chips::of(table.target())?;
+        let uniform = row.datapath(word.get(Form::CODE) as u16 & 0x1ff, shape(word), chip)?;
+        Some(reader::read(row, word, Offset(0), chip, uniform)?.unread)
+    };
+    let each = TABLES.into_iter().flatten().filter_map(unread_by);
+    Word(word.0 & !each.min_by_key(|unread| unread.count_ones()).unwrap_or(0))
 }
 
 /// Which operands are immediates or uniform: bits 9..12, plus 8 for bit 91.

@@ -18,14 +18,21 @@ struct Reader {
     instruction: Instruction,
 }
 
-/// The instruction, if the row accounts for the whole word.
+/// What a row makes of a word.
+pub(super) struct Read {
+    pub instruction: Instruction,
+    /// The bits that are set, and that the row does not account for.
+    pub unread: u128,
+}
+
+/// `None` if the word has a value that the row does not allow.
 pub(super) fn read(
     row: &Row,
     word: Word,
     offset: Offset,
     chip: Chips,
     uniform: bool,
-) -> Option<Instruction> {
+) -> Option<Read> {
     let guard = Predicate::from_bits(Field::GUARD.get(word), uniform);
     let mut reader = Reader {
         word,
@@ -36,7 +43,10 @@ pub(super) fn read(
     };
     reader.instruction.spelling = row.spelling;
     reader.parts(row.parts)?;
-    (word.0 & MEANINGFUL & !reader.seen == 0).then_some(reader.instruction)
+    Some(Read {
+        instruction: reader.instruction,
+        unread: word.0 & MEANINGFUL & !reader.seen,
+    })
 }
 
 impl Reader {

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use flipper_base::error::{Error, Exit, Result};
 use flipper_base::parallel;
 use flipper_code::encoding::check::{Checked, check};
+use flipper_code::encoding::example::example;
 use flipper_code::encoding::map::{Map, map};
 use flipper_code::encoding::nvdisasm::Nvdisasm;
-use flipper_code::encoding::{named_words, page};
+use flipper_code::encoding::page;
 use flipper_sass::{Form, Table, Target, Word};
 use serde_json::json;
 
@@ -19,8 +20,8 @@ const SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An instruction such as BSYNC.RELIABLE, or any word as 32 hex digits [default: every control
-    /// instruction]
+    /// A mnemonic such as FADD or BSYNC.RELIABLE, or any word as 32 hex digits [default: every
+    /// control instruction]
     #[arg(conflicts_with_all = ["check", "markdown"])]
     encoding: Option<String>,
     /// The target [default: sm_120; with --check, all that nvdisasm knows]
@@ -32,13 +33,14 @@ pub struct Args {
     /// Print the encodings page of the documentation
     #[arg(long, conflicts_with_all = ["check", "arch"])]
     markdown: bool,
-    /// The nvdisasm to ask
-    #[arg(long, value_name = "PATH", default_value = "nvdisasm")]
-    nvdisasm: PathBuf,
+    /// The nvdisasm to ask [default: the one on the PATH, in a CUDA toolkit or in a Python package]
+    #[arg(long, value_name = "PATH")]
+    nvdisasm: Option<PathBuf>,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let tool = Nvdisasm::new(args.nvdisasm)?;
+    let program = args.nvdisasm.or_else(Nvdisasm::find);
+    let tool = Nvdisasm::new(program.unwrap_or("nvdisasm".into()))?;
     if let Some(target) = args.arch.filter(|target| !tool.targets.contains(target)) {
         let known: Vec<String> = tool.targets.iter().map(Target::to_string).collect();
         return Err(Error::usage(format!(
@@ -58,7 +60,11 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let target = args.arch.unwrap_or(DEFAULT_TARGET);
-    let maps = map(&tool, target, &words(target, args.encoding.as_deref())?)?;
+    let words = match &args.encoding {
+        Some(encoding) => vec![word(&tool, target, encoding)?],
+        None => control_words(target)?,
+    };
+    let maps = map(&tool, target, &words)?;
     if json {
         let target = target.to_string();
         output::json(&json!({ "nvdisasm": tool.version, "target": target, "encodings": maps }))?;
@@ -78,33 +84,22 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn words(target: Target, encoding: Option<&str>) -> Result<Vec<Word>> {
-    let digits = encoding.map(|text| text.trim_start_matches("0x"));
-    if let Some(Ok(word)) = digits
-        .filter(|d| d.len() == 32)
-        .map(|d| u128::from_str_radix(d, 16))
-    {
-        return Ok(vec![Word(word)]);
+/// The word that 32 hex digits spell, or one that has this mnemonic.
+fn word(tool: &Nvdisasm, target: Target, encoding: &str) -> Result<Word> {
+    let digits = encoding.trim().trim_start_matches("0x");
+    match u128::from_str_radix(digits, 16) {
+        Ok(word) if digits.len() == 32 => Ok(Word(word)),
+        _ => example(tool, target, encoding),
     }
+}
+
+fn control_words(target: Target) -> Result<Vec<Word>> {
     let table = Table::for_target(target).ok_or_else(|| {
         Error::usage(format!(
             "flipper has no table for {target}; give a word as 32 hex digits"
         ))
     })?;
-    let Some(wanted) = encoding else {
-        return Ok(table.forms().iter().map(Form::example).collect());
-    };
-    let (names, words): (Vec<String>, Vec<Word>) = named_words(&table).into_iter().unzip();
-    match names
-        .iter()
-        .position(|name| name.eq_ignore_ascii_case(wanted))
-    {
-        Some(index) => Ok(vec![words[index]]),
-        None => Err(Error::usage(format!(
-            "`{wanted}` is neither 32 hex digits nor one of {target}'s {}",
-            names.join(", ")
-        ))),
-    }
+    Ok(table.forms().iter().map(Form::example).collect())
 }
 
 fn check_all(tool: &Nvdisasm, targets: &[Target], json: bool) -> Result<Exit> {
@@ -138,10 +133,10 @@ fn describe(checked: &Checked) -> String {
     let (differing, words) = (checked.differences.len(), checked.words);
     let mut text = format!("{:8} {differing} of {words} words differ", checked.target);
     text.extend(checked.problem.map(|problem| format!("; {problem}")));
-    text.extend(checked.differences.iter().take(SHOWN).map(|it| {
+    text.extend(checked.differences.iter().take(SHOWN).map(|difference| {
         format!(
             "\n  {}  flipper: {}  nvdisasm: {}",
-            it.word, it.flipper, it.nvdisasm
+            difference.word, difference.flipper, difference.nvdisasm
         )
     }));
     text

@@ -75,7 +75,27 @@ fn any_word_is_mapped_by_its_text() {
         Vec::from_iter(16..24)
     );
     flipper("probe", &[&"0".repeat(32)]).expect(2, "itself illegal");
-    flipper("probe BSSY.RELIABLE --arch sm_90", &[]).expect(2, "nor one of sm_90's BSSY");
+    flipper("probe BSSY.RELIABLE --arch sm_90", &[]).expect(2, "sm_90 has no BSSY.RELIABLE");
+}
+
+#[test]
+#[ignore = "needs nvdisasm"]
+fn a_mnemonic_stands_for_its_plainest_word() {
+    let probe = |name, arch| flipper("probe --json", &[name, "--arch", arch]);
+    let map = probe("fadd", "sm_90").json()["encodings"][0].take();
+    assert_eq!(map["text"], "FADD R4, R8, R12");
+    assert_eq!(map["bits"][77]["text"], "FADD.SAT R4, R8, R12");
+    for (name, arch) in [("IMAD.WIDE.U32", "sm_120"), ("LDG.E.64", "sm_80")] {
+        let map = probe(name, arch).json()["encodings"][0].take();
+        assert!(
+            map["text"]
+                .as_str()
+                .unwrap()
+                .starts_with(&format!("{name} "))
+        );
+    }
+    probe("FADD.WIDE", "sm_90").expect(2, "the nearest is `FADD R4, R8, R12`");
+    probe("FADDER", "sm_90").expect(2, "sm_90 has no instruction FADDER");
 }
 
 #[test]
