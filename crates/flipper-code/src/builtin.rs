@@ -50,8 +50,6 @@ pub const MISMATCHED: (&str, &str) = experiment!("class-mismatch");
 
 /// The target of the kernels' PTX, which later chips can compile too.
 const PTX_SM: u16 = 75;
-/// From here on a driver may rewrite an earlier chip's code as it loads it, and so lose a patch.
-const FIRST_TO_REWRITE: u16 = 100;
 
 /// A cubin for each of several architectures.
 type Cubins = &'static [(u16, &'static [u8])];
@@ -112,9 +110,9 @@ impl Kernels {
 
     /// The cubin that `target` runs word for word, and the target that it was built for.
     pub fn cubin(&self, target: Target, builder: Builder) -> Option<(u16, &'static [u8])> {
-        let fits = |&(sm, _): &(u16, _)| match target.sm < FIRST_TO_REWRITE {
-            true => Target::new(sm).runs_on(target),
-            false => sm == target.sm,
+        let fits = |&(sm, _): &(u16, _)| match target.chip().rewrites_older_code {
+            true => sm == target.sm,
+            false => Target::new(sm).runs_on(target),
         };
         self.built_by(builder).filter(fits).last()
     }

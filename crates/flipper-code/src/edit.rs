@@ -107,7 +107,7 @@ fn illegal(table: &Table, word: Word, offset: Offset) -> Option<String> {
     match table
         .forms()
         .iter()
-        .find(|form| form.code & 0x1ff == code & 0x1ff)
+        .find(|form| form.example().operation() == word.operation())
     {
         Some(form) => Some(format!(
             "{} has no form {code:#x} on {}",

@@ -56,7 +56,7 @@ impl Features {
             return self.add(Feature::Stack, stack.count());
         };
         for control in Word::all(code.bytes).filter_map(|(at, word)| table.decode(word, at)) {
-            of(control).iter().for_each(|&it| self.add(it, 1));
+            of(control).iter().for_each(|&feature| self.add(feature, 1));
         }
         for branch in Flow::new(&table, code.bytes, &code.indirect_branches()).reconvergence() {
             self.add(Feature::Branches, 1);

@@ -25,7 +25,12 @@ impl<'a> Input<'a> {
     /// If they name no cubin that `filter` takes, it is [`Input::open`].
     pub fn open_listed(path: &'a Path, filter: &Filter) -> Result<Input<'a>> {
         match Container::open(path) {
-            Ok(listed) if listed.entries().iter().any(|it| filter.takes_cubin(it)) => {
+            Ok(listed)
+                if listed
+                    .entries()
+                    .iter()
+                    .any(|entry| filter.takes_cubin(entry)) =>
+            {
                 let input = Input::new(path, Ok(listed))?;
                 Ok(Input {
                     is_searched: false,

@@ -4,33 +4,27 @@ use std::ops::Range;
 
 use flipper_cubin::Kernel;
 use flipper_sass::op::{self, Operand};
-use flipper_sass::{Bits, Flow, Table, Target, Word};
+use flipper_sass::{Bits, Flow, Operation, Table, Target, Word};
 
 /// Whether it may read local memory: with LDL, through a generic address with LD, or in a function
 /// that lies elsewhere.
 pub fn reads_local(code: &[u8]) -> bool {
-    const OPERATION: Bits = Bits::new(0, 9);
-    const LD: u64 = 0x180;
-    const LDL: u64 = 0x183;
-    const CALL_ABSOLUTE: u64 = 0x143;
-    Word::all(code).any(|(_, word)| [LD, LDL, CALL_ABSOLUTE].contains(&word.get(OPERATION)))
+    let reading = [Operation::LD, Operation::LDL, Operation::CALL_ABS];
+    Word::all(code).any(|(_, word)| reading.contains(&word.operation()))
 }
 
 /// Whether it could wait for a write from elsewhere: a loop has a load that sees such writes, or an
 /// atomic that gives its result back. Code that it calls elsewhere does not count.
 pub fn may_poll(code: &[u8], flow: &Flow) -> bool {
-    const OPERATION: Bits = Bits::new(0, 9);
-    const LOADS: [u64; 2] = [0x180, 0x181];
-    /// ATOM and ATOMG, with their forms for floats and for swapping.
-    const ATOMICS: [u64; 6] = [0x18a, 0x18b, 0x1a2, 0x1a3, 0x1a8, 0x1a9];
+    const LOADS: [Operation; 2] = [Operation::LD, Operation::LDG];
     /// From sm_80 on, a load's order, with the values of a plain load and of one of constant data.
     const ORDER: Bits = Bits::new(77, 81);
     const WEAK: [u64; 2] = [0, 4];
     let in_loop = flow.in_loop();
     Word::all(code).any(|(at, word)| {
-        let operation = word.get(OPERATION);
+        let operation = word.operation();
         let is_strong = LOADS.contains(&operation) && !WEAK.contains(&word.get(ORDER));
-        in_loop[at.index()] && (is_strong || ATOMICS.contains(&operation))
+        in_loop[at.index()] && (is_strong || operation.is_global_atomic())
     })
 }
 
@@ -43,12 +37,8 @@ pub fn writes_surface(target: Target, code: &[u8]) -> bool {
 /// The bytes of its parameters that a kernel may read, counted from the first parameter. `None` if
 /// it might read any: by an index, through their address, or in code that flipper cannot decode.
 pub fn parameters_read(table: &Table, kernel: &Kernel<'_>) -> Option<Vec<Range<u64>>> {
-    // The launch's shape, the stack and the memory descriptor. The rest of the driver's part of
-    // bank 0 includes the parameters' own address.
-    let harmless = match table.target().sm {
-        ..100 => [0..0x30, 0x208..0x210],
-        _ => [0x2f8..0x300, 0x358..0x380],
-    };
+    // The rest of the driver's part of bank 0 includes the parameters' own address.
+    let harmless = &table.target().chip().launch_bank?.apart_from_params;
     let mut read = Vec::new();
     for (at, word) in Word::all(kernel.code) {
         let instruction = op::decode(table, word, at).ok()?;

@@ -69,12 +69,12 @@ pub fn short(mangled: &str) -> String {
             mangled
                 .char_indices()
                 .nth(MOST_CHARACTERS)
-                .map_or(mangled.len(), |it| it.0),
+                .map_or(mangled.len(), |(index, _)| index),
         );
         return format!("{start}{}", if rest.is_empty() { "" } else { "..." });
     };
     let mut names: Vec<&str> = Vec::new();
-    for name in NAME.find_iter(&whole).map(|it| it.as_str()) {
+    for name in NAME.find_iter(&whole).map(|found| found.as_str()) {
         if !name.ends_with("::") && !FILLERS.contains(&name) && !names.contains(&name) {
             names.push(name);
         }
@@ -83,8 +83,8 @@ pub fn short(mangled: &str) -> String {
         return whole;
     };
     let mut length = own.len();
-    let fits = |it: &&&str| {
-        length += it.len() + 2;
+    let fits = |name: &&&str| {
+        length += name.len() + 2;
         length <= MOST_CHARACTERS
     };
     match (

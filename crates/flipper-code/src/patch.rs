@@ -137,7 +137,11 @@ impl Patch<'_> {
         report.warnings.extend(undecided_warning(report.undecided));
         if report.changes.is_empty() {
             report.warn("the edit changes nothing, so the copy is identical");
-        } else if report.changes.iter().all(|it| it.function.is_unlinked_copy) {
+        } else if report
+            .changes
+            .iter()
+            .all(|change| change.function.is_unlinked_copy)
+        {
             report.warn("only unlinked copies of linked code were patched, which the driver never loads; choose with --linked");
         }
         if is_sealed {
@@ -156,15 +160,16 @@ impl Patch<'_> {
             return Ok(());
         };
         let identity = |file: &fs::Metadata| (file.dev(), file.ino());
-        let problem = if fs::metadata(input).is_ok_and(|it| identity(&it) == identity(&existing)) {
-            "it is the input, which is never changed"
-        } else if !existing.is_file() {
-            "it is a directory, pipe or device"
-        } else if !self.overwrite {
-            "it exists; pass --force to replace it"
-        } else {
-            return Ok(());
-        };
+        let problem =
+            if fs::metadata(input).is_ok_and(|source| identity(&source) == identity(&existing)) {
+                "it is the input, which is never changed"
+            } else if !existing.is_file() {
+                "it is a directory, pipe or device"
+            } else if !self.overwrite {
+                "it exists; pass --force to replace it"
+            } else {
+                return Ok(());
+            };
         Err(Error::usage(problem).within(output.display()))
     }
 

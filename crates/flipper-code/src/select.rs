@@ -70,7 +70,11 @@ impl Selector {
     pub fn require(&mut self, key: &str, value: &str) -> Result<(), String> {
         let repeated = match key.trim().to_ascii_lowercase().as_str() {
             "family" => {
-                let families = Vec::from_iter(Family::VARIANTS.iter().map(|&it| (it.name(), it)));
+                let families = Vec::from_iter(
+                    Family::VARIANTS
+                        .iter()
+                        .map(|&family| (family.name(), family)),
+                );
                 for text in value.split(',') {
                     self.families.push(named(&families, "family", text)?);
                 }
@@ -148,12 +152,12 @@ impl Selector {
         }
         let placed = (self.at.is_empty() || self.at.contains(&offset))
             && (self.families.is_empty()
-                || Family::of(table, word).is_some_and(|it| self.families.contains(&it)))
+                || Family::of(table, word).is_some_and(|family| self.families.contains(&family)))
             && self
                 .class
                 .is_none_or(|class| control.and_then(|control| control.class()) == Some(class));
         let is_named = || {
-            let name = control.map(|it| it.opcode().name());
+            let name = control.map(|control| control.opcode().name());
             name.or_else(|| op::mnemonic(table.target(), word))
                 .is_some_and(|name| self.is_opcode(name))
         };
@@ -167,7 +171,9 @@ impl Selector {
     }
 
     fn is_opcode(&self, name: &str) -> bool {
-        self.opcodes.iter().any(|it| it.eq_ignore_ascii_case(name))
+        self.opcodes
+            .iter()
+            .any(|opcode| opcode.eq_ignore_ascii_case(name))
     }
 
     /// How many instructions of a code section might meet the conditions, but cannot be decoded.
@@ -206,7 +212,8 @@ impl Selector {
     }
 
     fn accepts_region(&self, holds: Holds) -> bool {
-        let has = |wanted: &Option<Hold>| wanted.map_or(holds.is_empty(), |it| holds.contains(it));
+        let has =
+            |wanted: &Option<Hold>| wanted.map_or(holds.is_empty(), |hold| holds.contains(hold));
         let may_have = |&hold: &Hold| holds.contains(hold) || holds.contains(Hold::Unknown);
         (self.holds.is_empty() || self.holds.iter().any(has)) && !self.lacks.iter().any(may_have)
     }

@@ -1,5 +1,7 @@
 //! What the driver sets up for a launch: the windows of generic memory, and constant bank 0.
 
+use flipper_sass::{BankLayout, Chip};
+
 use crate::launch::volume;
 use crate::{End, Launch, Program};
 
@@ -21,48 +23,6 @@ const RESERVED_SHARED: u32 = 1024;
 const MAX_SHARED: u32 = 228 << 10;
 const MAX_THREADS: u64 = 1024;
 
-/// The offsets in bank 0 of the values that compiled code reads there.
-pub(crate) struct Layout {
-    block: usize,
-    grid: usize,
-    stack: usize,
-    local_window: usize,
-    dynamic_shared: usize,
-    /// Where cooperative groups keep their scratch in the reserved shared memory.
-    scratch: usize,
-    /// The generic addresses of bank 3 and of the parameters.
-    user_bank: usize,
-    params_address: usize,
-    descriptor: usize,
-    params: usize,
-}
-
-const HOPPER: Layout = Layout {
-    block: 0x0,
-    grid: 0xc,
-    stack: 0x28,
-    local_window: 0x20,
-    dynamic_shared: 0x2c,
-    scratch: 0x6c,
-    user_bank: 0xd0,
-    params_address: 0x198,
-    descriptor: 0x208,
-    params: 0x210,
-};
-
-const BLACKWELL: Layout = Layout {
-    block: 0x360,
-    grid: 0x370,
-    stack: 0x37c,
-    local_window: 0x2f8,
-    dynamic_shared: 0x2ac,
-    scratch: 0x27c,
-    user_bank: 0x120,
-    params_address: 0x348,
-    descriptor: 0x358,
-    params: 0x380,
-};
-
 /// Constant bank 0.
 pub(crate) struct LaunchBank {
     pub bytes: Vec<u8>,
@@ -72,7 +32,9 @@ pub(crate) struct LaunchBank {
 
 impl LaunchBank {
     pub fn new(program: &Program, launch: &Launch) -> LaunchBank {
-        let layout = if program.sm < 100 { HOPPER } else { BLACKWELL };
+        // Older code stops at its first instruction, whatever the bank holds.
+        let known = Chip::of(program.sm).launch_bank;
+        let layout = known.unwrap_or(&BankLayout::HOPPER);
         let params = layout.params.max(program.param_base as usize);
         let mut bank = LaunchBank {
             bytes: vec![0; params],

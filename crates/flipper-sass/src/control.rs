@@ -306,8 +306,11 @@ mod tests {
             let mut fields = tables
                 .iter()
                 .flat_map(Table::forms)
-                .flat_map(|it| it.fields);
-            assert!(fields.any(|it| it.name == <&str>::from(which)), "{which:?}");
+                .flat_map(|form| form.fields);
+            assert!(
+                fields.any(|field| field.name == <&str>::from(which)),
+                "{which:?}"
+            );
         }
     }
 }

@@ -1,11 +1,9 @@
 //! Control flow within one code section.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use crate::graph::Edges;
-use crate::hold::OPERATION;
-use crate::{Bits, Control, Field, Offset, Opcode, Table, Word};
+use crate::{Bits, Control, Field, Offset, Opcode, Operation as Op, Table, Word};
 
 /// The control-flow graph of one code section, an instruction to a node.
 ///
@@ -24,20 +22,6 @@ pub struct Flow {
     pub(crate) transfers: Vec<bool>,
 }
 
-/// No other operation moves lanes.
-const CONTROL_OPERATIONS: Range<u64> = 0x140..0x160;
-const NOP: u64 = 0x118;
-const CALL_ABSOLUTE: u64 = 0x143;
-const CALL_RELATIVE: u64 = 0x144;
-const YIELD: u64 = 0x146;
-const BRX: u64 = 0x149;
-const JMP: u64 = 0x14a;
-const JMX: u64 = 0x14c;
-const EXIT: u64 = 0x14d;
-const RET: u64 = 0x150;
-const BRXU: u64 = 0x158;
-const JMXU: u64 = 0x159;
-const KILL: u64 = 0x15b;
 const SECOND_PREDICATE: Bits = Bits::new(87, 91);
 
 impl Flow {
@@ -59,19 +43,19 @@ impl Flow {
         };
         for (offset, word) in Word::all(code) {
             let next = index_of(offset.next().0.into());
-            if !CONTROL_OPERATIONS.contains(&word.get(OPERATION)) {
+            if !word.operation().is_control() {
                 flow.transfers.push(false);
                 flow.successors.push(next.into_iter());
                 continue;
             }
             let control = table.decode(word, offset);
             let always = Field::GUARD.get(word) == 7 && word.get(SECOND_PREDICATE) == 7;
-            let (jumps, falls): (Option<Vec<usize>>, bool) = match (control, word.get(OPERATION)) {
+            let (jumps, falls): (Option<Vec<usize>>, bool) = match (control, word.operation()) {
                 (Some(branch), _) if branch.opcode() == Opcode::Bra => (
                     Some(branch.target().and_then(index_of).into_iter().collect()),
                     !branch.is_unconditional(),
                 ),
-                (_, BRX | BRXU | JMP | JMX | JMXU) => {
+                (_, Op::BRX | Op::BRXU | Op::JMP | Op::JMX | Op::JMXU) => {
                     let listed = indirect
                         .iter()
                         .filter(|(at, _)| *at == offset)
@@ -81,8 +65,8 @@ impl Flow {
                         !always,
                     )
                 }
-                (_, EXIT | RET | KILL) => (Some(Vec::new()), !always),
-                (_, CALL_ABSOLUTE | CALL_RELATIVE) => {
+                (_, Op::EXIT | Op::RET | Op::KILL) => (Some(Vec::new()), !always),
+                (_, Op::CALL_ABS | Op::CALL_REL) => {
                     flow.calls.push((
                         offset.index(),
                         callee(table, word, offset).and_then(index_of),
@@ -91,9 +75,9 @@ impl Flow {
                 }
                 _ => (None, true),
             };
-            let is_unseen = match word.get(OPERATION) {
-                EXIT | RET | KILL => false,
-                CALL_ABSOLUTE | CALL_RELATIVE => flow.callee_of(offset.index()).is_none(),
+            let is_unseen = match word.operation() {
+                Op::EXIT | Op::RET | Op::KILL => false,
+                Op::CALL_ABS | Op::CALL_REL => flow.callee_of(offset.index()).is_none(),
                 _ => jumps.as_ref().is_some_and(Vec::is_empty),
             };
             flow.unseen.extend(is_unseen.then_some(offset.index()));
@@ -186,15 +170,15 @@ impl Flow {
 
     /// Whether the instruction is a NOP or a YIELD, which compute nothing.
     pub(crate) fn is_idle(&self, index: usize) -> bool {
-        matches!(self.words[index].get(OPERATION), NOP | YIELD)
+        matches!(self.words[index].operation(), Op::NOP | Op::YIELD)
     }
 
     pub(crate) fn returns(&self, index: usize) -> bool {
-        self.words[index].get(OPERATION) == RET
+        self.words[index].operation() == Op::RET
     }
 
     fn callee_of(&self, index: usize) -> Option<usize> {
-        if self.words[index].get(OPERATION) != CALL_RELATIVE {
+        if self.words[index].operation() != Op::CALL_REL {
             return None;
         }
         let found = self

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Bits, Word};
+use crate::Word;
 
 /// Something that the lanes of a barrier region may run into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,9 +34,6 @@ pub enum Hold {
 /// A set of [`Hold`]s.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Holds(u16);
-
-/// The bits that name an instruction whatever the shape of its operands.
-pub(crate) const OPERATION: Bits = Bits::new(0, 9);
 
 impl Hold {
     /// Every one of them.
@@ -71,7 +68,7 @@ impl Hold {
 
     /// What `word` is to any region that it lies in. A `BREAK` matters only to its own.
     pub fn of(word: Word) -> Option<Hold> {
-        Some(match word.get(OPERATION) {
+        Some(match word.operation().number() {
             0x146 => Hold::Yield,
             0x15d => Hold::Sleep,
             0x148 => Hold::WarpSync,

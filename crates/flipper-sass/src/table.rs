@@ -1,12 +1,14 @@
 //! One table of control-instruction encodings for each architecture.
 
-use crate::{Bits, Control, Field, Offset, Opcode, Target, Word};
+use crate::chip::CHIPS;
+use crate::op::Dialect;
+use crate::{Bits, Chip, Control, Field, Offset, Opcode, Target, Word};
 
 /// The encodings of one architecture.
 #[derive(Clone, Copy, Debug)]
 pub struct Table {
     target: Target,
-    row: &'static Row,
+    chip: &'static Chip,
 }
 
 /// One encoding of an opcode.
@@ -48,13 +50,6 @@ impl Form {
             word.with(field.bits, field.neutral()).unwrap_or(word)
         })
     }
-}
-
-#[derive(Debug)]
-struct Row {
-    /// The chips on which this row is checked against nvdisasm.
-    sms: &'static [u16],
-    forms: &'static [Form],
 }
 
 /// Where sm_100 and later keep a barrier's class. Earlier chips ignore these bits.
@@ -153,85 +148,83 @@ const SYNC_EVERY_LANE: Form = form(
 );
 
 #[rustfmt::skip]
-const ROWS: &[Row] = &[
-    Row { sms: &[70, 72], forms: &[
-        Form { uniform: None, ..BSSY },
-        Form { uniform: None, ..BSYNC },
-        Form { uniform: None, ..BREAK },
-        form(Opcode::Bra, 0x947, None, &[MODE, TARGET, DEPTH, PREDICATE]),
-        form(Opcode::Warpsync, 0x348, None, &[MASK_REGISTER_AMPERE, PREDICATE]),
-        Form { uniform: None, ..SYNC_IMMEDIATE },
-        Form { uniform: None, ..SYNC_CONSTANT },
-    ] },
-    Row { sms: &[75], forms: &[
-        Form { uniform: None, ..BSSY },
-        Form { uniform: None, ..BSYNC },
-        Form { uniform: None, ..BREAK },
-        form(Opcode::Bra, 0x947, None, &[MODE, TARGET, DEPTH, PREDICATE]),
-        form(Opcode::Warpsync, 0x348, OFF, &[MASK_REGISTER_AMPERE, PREDICATE]),
-        SYNC_IMMEDIATE, SYNC_CONSTANT, SYNC_INDEXED, SYNC_UNIFORM,
-    ] },
-    Row { sms: &[80, 86, 87, 88, 89], forms: &[
-        BSSY, BSYNC, BREAK,
-        form(Opcode::Bra, 0x947, OFF, &[MODE, TARGET, DEPTH, PREDICATE]),
-        form(Opcode::Bra, 0x947, ON, &[
-            Field::register("mask", 24, 30, "UR"), Field::number("invert", 30, 31),
-            MODE_WITH_MASK, TARGET, DEPTH, PREDICATE,
-        ]),
-        form(Opcode::Bra, 0x547, ON, &[CONDITION, MODE_WITH_CONDITION, TARGET, DEPTH, PREDICATE]),
-        form(Opcode::Warpsync, 0x348, OFF, &[MASK_REGISTER_AMPERE, SYNC_AMPERE, PREDICATE]),
-        SYNC_IMMEDIATE, SYNC_CONSTANT, SYNC_INDEXED, SYNC_UNIFORM,
-    ] },
-    Row { sms: &[90], forms: &[
-        BSSY, BSYNC, BREAK, BRA, BRA_CONDITION,
-        form(Opcode::Bra, 0x947, ON, &[
-            TARGET_LOW, Field::register("mask", 24, 30, "UR"), Field::number("invert", 30, 31),
-            MODE_WITH_MASK, TARGET, DEPTH, PREDICATE,
-        ]),
-        SYNC_REGISTER, SYNC_EVERY_LANE,
-    ] },
-    Row { sms: &[100, 101, 103, 107, 110, 120, 121], forms: &[
-        form(Opcode::Bssy, 0x945, OFF, &[BARRIER, JOIN, CLASS, PREDICATE]),
-        form(Opcode::Bsync, 0x941, OFF, &[BARRIER, CLASS, PREDICATE]),
-        form(Opcode::Break, 0x942, OFF, &[BARRIER, BREAK_CLASS, PREDICATE]),
-        form(Opcode::Bra, 0x947, OFF, &[TARGET_LOW, MODE, TARGET, NOT_TID0, ANY, DEPTH, PREDICATE]),
-        BRA_CONDITION,
-        form(Opcode::Bra, 0x947, ON, &[
-            TARGET_LOW, Field::register("mask", 24, 32, "UR"), MODE_WITH_MASK, TARGET,
-            Field::number("invert", 82, 83), DEPTH, PREDICATE,
-        ]),
-        SYNC_REGISTER, SYNC_EVERY_LANE,
-    ] },
+pub(crate) const VOLTA: &[Form] = &[
+    Form { uniform: None, ..BSSY },
+    Form { uniform: None, ..BSYNC },
+    Form { uniform: None, ..BREAK },
+    form(Opcode::Bra, 0x947, None, &[MODE, TARGET, DEPTH, PREDICATE]),
+    form(Opcode::Warpsync, 0x348, None, &[MASK_REGISTER_AMPERE, PREDICATE]),
+    Form { uniform: None, ..SYNC_IMMEDIATE },
+    Form { uniform: None, ..SYNC_CONSTANT },
+];
+
+#[rustfmt::skip]
+pub(crate) const TURING: &[Form] = &[
+    Form { uniform: None, ..BSSY },
+    Form { uniform: None, ..BSYNC },
+    Form { uniform: None, ..BREAK },
+    form(Opcode::Bra, 0x947, None, &[MODE, TARGET, DEPTH, PREDICATE]),
+    form(Opcode::Warpsync, 0x348, OFF, &[MASK_REGISTER_AMPERE, PREDICATE]),
+    SYNC_IMMEDIATE, SYNC_CONSTANT, SYNC_INDEXED, SYNC_UNIFORM,
+];
+
+#[rustfmt::skip]
+pub(crate) const AMPERE: &[Form] = &[
+    BSSY, BSYNC, BREAK,
+    form(Opcode::Bra, 0x947, OFF, &[MODE, TARGET, DEPTH, PREDICATE]),
+    form(Opcode::Bra, 0x947, ON, &[
+        Field::register("mask", 24, 30, "UR"), Field::number("invert", 30, 31),
+        MODE_WITH_MASK, TARGET, DEPTH, PREDICATE,
+    ]),
+    form(Opcode::Bra, 0x547, ON, &[CONDITION, MODE_WITH_CONDITION, TARGET, DEPTH, PREDICATE]),
+    form(Opcode::Warpsync, 0x348, OFF, &[MASK_REGISTER_AMPERE, SYNC_AMPERE, PREDICATE]),
+    SYNC_IMMEDIATE, SYNC_CONSTANT, SYNC_INDEXED, SYNC_UNIFORM,
+];
+
+#[rustfmt::skip]
+pub(crate) const HOPPER: &[Form] = &[
+    BSSY, BSYNC, BREAK, BRA, BRA_CONDITION,
+    form(Opcode::Bra, 0x947, ON, &[
+        TARGET_LOW, Field::register("mask", 24, 30, "UR"), Field::number("invert", 30, 31),
+        MODE_WITH_MASK, TARGET, DEPTH, PREDICATE,
+    ]),
+    SYNC_REGISTER, SYNC_EVERY_LANE,
+];
+
+#[rustfmt::skip]
+pub(crate) const BLACKWELL: &[Form] = &[
+    form(Opcode::Bssy, 0x945, OFF, &[BARRIER, JOIN, CLASS, PREDICATE]),
+    form(Opcode::Bsync, 0x941, OFF, &[BARRIER, CLASS, PREDICATE]),
+    form(Opcode::Break, 0x942, OFF, &[BARRIER, BREAK_CLASS, PREDICATE]),
+    form(Opcode::Bra, 0x947, OFF, &[TARGET_LOW, MODE, TARGET, NOT_TID0, ANY, DEPTH, PREDICATE]),
+    BRA_CONDITION,
+    form(Opcode::Bra, 0x947, ON, &[
+        TARGET_LOW, Field::register("mask", 24, 32, "UR"), MODE_WITH_MASK, TARGET,
+        Field::number("invert", 82, 83), DEPTH, PREDICATE,
+    ]),
+    SYNC_REGISTER, SYNC_EVERY_LANE,
 ];
 
 impl Table {
     /// The table for `target`. A chip with none of its own is read by its family's.
     pub fn for_target(target: Target) -> Option<Table> {
-        let own = ROWS.iter().find(|row| row.sms.contains(&target.sm));
-        let is_family = |row: &&Row| row.sms.iter().any(|sm| sm / 10 == target.sm / 10);
-        let row = own.or_else(|| ROWS.iter().rfind(is_family))?;
-        Some(Table { target, row })
+        let chip = target.chip();
+        let is_family = chip.sms[0] / 10 == target.sm / 10;
+        (is_family && chip.has_long_words()).then_some(Table { target, chip })
     }
 
     /// A table that decodes nothing, for code that is only launched.
     pub fn opaque(target: Target) -> Table {
         Table {
             target,
-            row: &Row {
-                sms: &[],
-                forms: &[],
-            },
+            chip: &CHIPS[0],
         }
     }
 
     /// The table of every chip that has one.
     pub fn all() -> impl Iterator<Item = Table> {
-        ROWS.iter().flat_map(|row| {
-            row.sms.iter().map(move |&sm| Table {
-                target: Target::new(sm),
-                row,
-            })
-        })
+        let listed = CHIPS.iter().flat_map(|chip| chip.sms);
+        listed.filter_map(|&sm| Table::for_target(Target::new(sm)))
     }
 
     /// The target that this table was asked for.
@@ -241,12 +234,21 @@ impl Table {
 
     /// Whether the table is checked for this very chip, and not merely borrowed from its family.
     pub fn is_validated(&self) -> bool {
-        self.row.sms.contains(&self.target.sm)
+        self.chip.has_long_words() && self.chip.sms.contains(&self.target.sm)
+    }
+
+    /// Whether [`op::decode`](crate::op::decode) reads other instructions than the control ones.
+    pub fn decodes_all(&self) -> bool {
+        self.dialect().is_some()
+    }
+
+    pub(crate) fn dialect(&self) -> Option<Dialect> {
+        self.chip.dialect.filter(|_| self.is_validated())
     }
 
     /// Whether barriers have a class here.
     pub fn has_classes(&self) -> bool {
-        self.row
+        self.chip
             .forms
             .iter()
             .any(|form| form.fields.contains(&CLASS))
@@ -254,7 +256,7 @@ impl Table {
 
     /// Every encoding of the control instructions.
     pub fn forms(&self) -> &'static [Form] {
-        self.row.forms
+        self.chip.forms
     }
 
     /// Decodes `word` if it is a BSSY, BSYNC, BREAK, BRA or WARPSYNC, legal or not.
@@ -269,7 +271,7 @@ impl Table {
     fn look_up(&self, word: Word, offset: Offset) -> Option<Control> {
         let code = word.get(Form::CODE) as u16;
         let uniform = word.get(Form::UNIFORM) == 1;
-        let mut forms = self.row.forms.iter().filter(|form| form.code == code);
+        let mut forms = self.chip.forms.iter().filter(|form| form.code == code);
         let exact = forms.clone().find(|form| form.uniform != Some(!uniform));
         Some(Control::new(exact.or_else(|| forms.next())?, word, offset))
     }

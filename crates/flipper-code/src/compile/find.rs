@@ -52,7 +52,9 @@ impl Compiler {
     /// Whether its own list of targets lacks this one. One that gives no list is left to try.
     fn lacks(&self, target: Target) -> bool {
         if self.tool == Tool::Nvrtc {
-            let listed = Nvrtc::open(&self.path).ok().and_then(|it| it.targets());
+            let listed = Nvrtc::open(&self.path)
+                .ok()
+                .and_then(|nvrtc| nvrtc.targets());
             return listed.is_some_and(|listed| !listed.contains(&target.sm.into()));
         }
         let help = Command::new(&self.path).arg("--help").output();

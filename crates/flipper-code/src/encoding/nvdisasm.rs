@@ -61,7 +61,7 @@ impl Nvdisasm {
         let help = String::from_utf8_lossy(&help?.stdout).into_owned();
         let named = TARGET.captures_iter(&help);
         tool.targets = named.filter_map(|name| name[1].parse().ok()).collect();
-        tool.targets.retain(|target| target.sm >= 70);
+        tool.targets.retain(|target| target.chip().has_long_words());
         tool.targets.sort();
         tool.targets.dedup();
         let banner = String::from_utf8_lossy(&banner?.stdout).into_owned();

@@ -10,9 +10,6 @@ use super::workload::Runs;
 use crate::Verdict;
 use crate::plan::{Backend, Change, Plan};
 
-/// From this architecture on, compilers leave at least eight spare words after a kernel.
-const FIRST_WITH_PADDING: u16 = 80;
-
 /// From the most particular to the most general.
 pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Note> {
     let mut notes = on_the_model(results, plan);
@@ -162,7 +159,7 @@ fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<N
         let flips_classes = mutants.any(|mutant| mutant.changes().contains(&Change::Class));
         notes.push(Note::NotBlackwell { gpu, flips_classes });
     }
-    if plan.workload.is_none() && gpu.sm < FIRST_WITH_PADDING && !plan.mutants.is_empty() {
+    if plan.workload.is_none() && !gpu.chip().has_padding && !plan.mutants.is_empty() {
         notes.push(Note::NoRoomForProbes(gpu));
     }
 }

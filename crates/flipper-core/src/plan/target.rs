@@ -17,9 +17,6 @@ use flipper_sass::{Table, Target};
 
 use crate::spec::{Code, Spec};
 
-/// The model's choice of architectures, best first.
-const PREFERRED: [u16; 6] = [120, 100, 103, 110, 121, 90];
-
 /// What the code has to run on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Wanted {
@@ -225,7 +222,7 @@ fn file(folder: &Path, name: &str, target: Target) -> std::path::PathBuf {
 
 /// The best architecture for which there is both code and a mutation.
 fn model_target(spec: &Spec, builder: Builder) -> Result<Target> {
-    let first = Target::new(PREFERRED[0]);
+    let first = Target::DEFAULT;
     let mut offered: Vec<Target> = match &spec.kernel.code {
         Code::Builtin(kernels) | Code::FromDriver(kernels, _) => {
             Vec::from_iter(kernels.built_by(builder).map(|(sm, _)| Target::new(sm)))
@@ -262,9 +259,11 @@ fn model_target(spec: &Spec, builder: Builder) -> Result<Target> {
 
 /// A key that sorts the architectures that the model knows best first.
 pub fn preference(target: Target) -> impl Ord {
-    let rank = PREFERRED.iter().position(|&sm| sm == target.sm);
+    let rank = Target::MODELLED
+        .iter()
+        .position(|modelled| modelled.sm == target.sm);
     (
-        rank.unwrap_or(PREFERRED.len()),
+        rank.unwrap_or(Target::MODELLED.len()),
         std::cmp::Reverse(target.sm),
     )
 }

@@ -12,8 +12,6 @@ use flipper_sass::{Table, Word};
 /// The constant banks of `__constant__` variables, and of the addresses of all variables.
 const USER_BANK: u8 = 3;
 const ADDRESS_BANK: u8 = 4;
-/// The first architecture whose every instruction flipper decodes.
-const DECODED_SM: u16 = 90;
 /// The longest name that a file can have.
 const LONGEST_NAME: usize = 200;
 
@@ -81,7 +79,7 @@ pub fn used_by(cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Result<ModuleUse, Stri
 
 /// `None` if the kernel could get an address in another way.
 fn named<'a>(cubin: &Cubin<'a>, kernel: &Kernel<'a>) -> Option<Named<'a>> {
-    let table = Table::for_target(cubin.target()).filter(|_| cubin.target().sm >= DECODED_SM)?;
+    let table = Table::for_target(cubin.target()).filter(Table::decodes_all)?;
     let calls_elsewhere = cubin.code().ok()?.len() > cubin.kernel_names().len();
     if calls_elsewhere || !kernel.relocations.is_empty() {
         return None;

@@ -9,15 +9,10 @@ use std::ops::Range;
 
 use flipper_code::clock;
 use flipper_core::plan::Subject;
-use flipper_sass::{Bits, Control, Field, Flow, Form, Offset, Opcode, Table, Word};
+use flipper_sass::{Control, Field, Flow, Offset, Opcode, Operation, Table, Word, emit};
 
-use super::{Altered, emit};
+use super::Altered;
 
-/// The bits that name an instruction whatever the shape of its operands.
-const OPERATION: Bits = Bits::new(0, 9);
-/// USETMAXREG, after which a warp may not own the registers that are added.
-const SET_REGISTERS: u64 = 0x9c8;
-const END_COLLECTIVE: u64 = 0x91b;
 /// The hardware keeps a thread's last two registers for itself.
 const RESERVED_REGISTERS: u32 = 2;
 
@@ -42,14 +37,15 @@ impl<'a> Code<'a> {
         let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_bytes()).collect();
         let last = words
             .iter()
-            .rposition(|&word| !emit::is_nop(word))
+            .rposition(|word| word.operation() != Operation::NOP)
             .unwrap_or(0);
         let at = Offset::of_index(last);
-        let spins = words
+        let branch = words
             .get(last)
             .and_then(|&word| subject.table.decode(word, at));
-        let spins =
-            spins.is_some_and(|it| it.is_unconditional() && it.target() == Some(at.0.into()));
+        let spins = branch.is_some_and(|branch| {
+            branch.is_unconditional() && branch.target() == Some(at.0.into())
+        });
         Code {
             subject,
             flow: Flow::new(&subject.table, &bytes, &subject.indirect_branches),
@@ -82,7 +78,7 @@ impl<'a> Code<'a> {
 
     /// Whether lanes wait for each other at this instruction.
     pub fn is_join(&self, offset: Offset) -> bool {
-        let opcode = self.control(offset).map(|it| it.opcode());
+        let opcode = self.control(offset).map(|control| control.opcode());
         matches!(opcode, Some(Opcode::Bsync | Opcode::Warpsync))
     }
 
@@ -94,9 +90,9 @@ impl<'a> Code<'a> {
     /// reading of the clock: its basic block, cut after each join and each clock read.
     pub fn stretch(&self, offset: Offset) -> Vec<Offset> {
         let block = self.flow.basic_block(offset);
-        let mut stretches = block.split_inclusive(|&it| self.is_join(it) || self.reads_clock(it));
+        let mut stretches = block.split_inclusive(|&at| self.is_join(at) || self.reads_clock(at));
         stretches
-            .find(|it| it.contains(&offset))
+            .find(|stretch| stretch.contains(&offset))
             .unwrap_or_default()
             .to_vec()
     }
@@ -105,7 +101,7 @@ impl<'a> Code<'a> {
     pub fn is_movable(&self, offset: Offset) -> bool {
         let does_the_same_anywhere = match self.control(offset) {
             Some(control) => !control.is_collective(),
-            None => is_plain(self.word(offset)) || is_sync_or_exit(self.word(offset)),
+            None => self.word(offset).operation().is_movable(),
         };
         does_the_same_anywhere
             && offset.index() < self.padding.start
@@ -115,15 +111,19 @@ impl<'a> Code<'a> {
 
     /// The best witness among these: the first plain instruction, or else any that can move.
     pub fn witness(&self, among: &[Offset]) -> Option<Offset> {
-        let movable = among.iter().copied().filter(|&it| self.is_movable(it));
-        movable.min_by_key(|&it| !is_plain(self.word(it)))
+        let movable = among.iter().copied().filter(|&at| self.is_movable(at));
+        movable.min_by_key(|&at| !self.word(at).operation().is_plain())
     }
 
     fn is_in_collective(&self, offset: Offset) -> bool {
         let block = self.flow.basic_block(offset);
-        let earlier = block.into_iter().rev().filter(|&it| it < offset);
-        let mut open = earlier.take_while(|&it| self.word(it).get(Form::CODE) != END_COLLECTIVE);
-        open.any(|it| self.control(it).is_some_and(|it| it.is_collective()))
+        let earlier = block.into_iter().rev().filter(|&at| at < offset);
+        let mut open =
+            earlier.take_while(|&at| self.word(at).operation() != Operation::ENDCOLLECTIVE);
+        open.any(|at| {
+            self.control(at)
+                .is_some_and(|control| control.is_collective())
+        })
     }
 
     /// The first register that the kernel does not have. It can begin a pair.
@@ -141,19 +141,21 @@ impl<'a> Code<'a> {
         new_registers: u32,
     ) -> Option<Altered> {
         let registers = self.new_register() + new_registers + RESERVED_REGISTERS;
-        let fits = before.len() + after.len() + 2 <= self.padding.len()
-            && self.new_register() >= 2
+        let has_padding = before.len() + after.len() + 2 <= self.padding.len();
+        // After a USETMAXREG a warp may not own the registers that are added.
+        let sets_registers = self
+            .words
+            .iter()
+            .any(|word| word.operation() == Operation::USETMAXREG);
+        let has_registers = self.new_register() >= 2
             && self.subject.can_have_registers(registers)
-            && self
-                .words
-                .iter()
-                .all(|word| word.get(Form::CODE) != SET_REGISTERS);
-        if !fits {
+            && !sets_registers;
+        if !has_padding || !has_registers {
             return None;
         }
         let place = |index: usize| Offset::of_index(self.padding.start + index);
         // An operand cannot be kept for an instruction that no longer comes next.
-        let forgetful = |word| match is_plain(word) {
+        let forgetful = |word: Word| match word.operation().is_plain() {
             true => emit::set(word, &Field::REUSE, 0),
             false => word,
         };
@@ -185,14 +187,4 @@ impl<'a> Code<'a> {
             registers,
         })
     }
-}
-
-/// Arithmetic, conversions, S2R, and plain loads and stores.
-fn is_plain(word: Word) -> bool {
-    matches!(word.get(OPERATION), 0..0xc0 | 0x100..=0x113 | 0x119 | 0x180..=0x188 | 0x1ac)
-}
-
-/// BAR, YIELD, EXIT, NANOSLEEP and SHFL.
-fn is_sync_or_exit(word: Word) -> bool {
-    matches!(word.get(OPERATION), 0x11d | 0x146 | 0x14d | 0x15d | 0x189)
 }

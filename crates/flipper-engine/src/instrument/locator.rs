@@ -8,9 +8,9 @@
 //! the address, so it can be read while it is still loaded.
 
 use flipper_core::plan::Subject;
-use flipper_sass::{Offset, Table, Word};
+use flipper_sass::{Offset, Operation, Table, Word, emit};
 
-use super::{Altered, Code, emit};
+use super::{Altered, Code};
 
 /// Four registers, and the two above them that the hardware keeps.
 const REGISTERS: u32 = 8;
@@ -40,7 +40,9 @@ impl Locator {
             }
             words.push((offset, word));
         }
-        let (reads_at, _) = *words.iter().find(|(_, word)| !emit::is_nop(*word))?;
+        let (reads_at, _) = *words
+            .iter()
+            .find(|(_, word)| word.operation() != Operation::NOP)?;
         Some(Locator {
             copy: Altered {
                 words,
@@ -66,7 +68,10 @@ impl Locator {
         let witness = code.witness(&Vec::from_iter(start.filter(is_clear)))?;
         let copy = code.detour(witness, [&[read, low, high, store], &[]], NEW_REGISTERS)?;
         let &(reads_at, _) = copy.words.iter().find(|&&(_, word)| word == read)?;
-        let keeps_patch = code.patch().iter().all(|it| copy.words.contains(it));
+        let keeps_patch = code
+            .patch()
+            .iter()
+            .all(|patched| copy.words.contains(patched));
         keeps_patch.then_some(Locator { copy, reads_at })
     }
 

@@ -1,7 +1,6 @@
 //! The copies of a kernel that flipper makes to check its own evidence.
 
 mod detour;
-mod emit;
 mod locator;
 mod plant;
 mod probe;
@@ -9,7 +8,6 @@ mod probe;
 use flipper_sass::{Offset, Word};
 
 pub use detour::Code;
-pub use emit::{stall_room, stalled};
 pub use locator::Locator;
 pub use plant::Plant;
 pub use probe::Probe;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use flipper_core::plan::Subject;
-use flipper_sass::{Bits, Field, Offset, Word};
+use flipper_sass::{Bits, Field, Offset, Operation, Word, emit};
 
-use super::{Altered, Code, emit};
+use super::{Altered, Code};
 
 /// About what a turn of a delay loop takes, and the two jumps around it.
 const TURN_CYCLES: u64 = 30;
@@ -16,8 +16,6 @@ const PREDICATE_FIELDS: [Bits; 4] = [
     Bits::new(84, 87),
     Bits::new(87, 90),
 ];
-/// R2P, which writes several predicates, with its operation's bits.
-const WRITES_PREDICATES: (Bits, u64) = (Bits::new(0, 9), 0x004);
 
 /// Instructions that can stall longer, in the order in which they are used.
 pub struct Plant {
@@ -42,8 +40,8 @@ impl Plant {
 
     /// In one stretch, from its end. A branch comes last, as its own latency can hide a stall.
     fn within(code: &Code<'_>, stretch: &[Offset]) -> Plant {
-        let usable = stretch.iter().rev().filter(|&&it| !code.reads_clock(it));
-        let mut plant = Plant::on(usable.map(|&it| (it, code.word(it))));
+        let usable = stretch.iter().rev().filter(|&&at| !code.reads_clock(at));
+        let mut plant = Plant::on(usable.map(|&at| (at, code.word(at))));
         plant
             .room
             .sort_by_key(|&(offset, _)| code.control(offset).is_some());
@@ -116,17 +114,17 @@ impl Code<'_> {
         self.detour(self.witness(&from_end)?, [&added, &[]], 1)
     }
 
-    /// A predicate that no instruction names. Other bits in those places only rule more out.
+    /// A predicate that no instruction names. Other bits in those places only rule more out,
+    /// and an R2P may write them all.
     fn unused_predicate(&self) -> Option<u64> {
-        let (operation, writes_several) = WRITES_PREDICATES;
         let may_use = |word: &Word, predicate| {
-            word.get(operation) == writes_several
-                || PREDICATE_FIELDS
-                    .iter()
-                    .any(|&bits| word.get(bits) == predicate)
+            let is_named = PREDICATE_FIELDS
+                .iter()
+                .any(|&bits| word.get(bits) == predicate);
+            is_named || word.operation() == Operation::R2P
         };
-        (0..emit::ALWAYS)
-            .rev()
-            .find(|&it| !self.words().iter().any(|word| may_use(word, it)))
+        let is_unused =
+            |&predicate: &u64| !self.words().iter().any(|word| may_use(word, predicate));
+        (0..emit::ALWAYS).rfind(is_unused)
     }
 }

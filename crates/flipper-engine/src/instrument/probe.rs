@@ -6,9 +6,9 @@
 //! 32 slots.
 
 use flipper_core::plan::Site;
-use flipper_sass::{Field, Offset, Opcode, op};
+use flipper_sass::{Field, Offset, Opcode, emit, op};
 
-use super::{Altered, Code, emit};
+use super::{Altered, Code};
 
 /// The two masks, and the address of their slot.
 const NEW_REGISTERS: u32 = 4;
@@ -56,7 +56,7 @@ impl Probe {
         } else {
             emit::ALWAYS
         };
-        if let Some(probe) = Probe::of_join(code, at).filter(|it| it.guard == guard) {
+        if let Some(probe) = Probe::of_join(code, at).filter(|probe| probe.guard == guard) {
             return Some(probe);
         }
         if guard != emit::ALWAYS {
@@ -89,8 +89,12 @@ impl Probe {
 
     /// Any further from the instruction, its predicates and registers might differ.
     fn right_before(code: &Code<'_>, at: Offset, expected: Expected, guard: u64) -> Option<Probe> {
-        let near = code.stretch(at).into_iter().rev().filter(|&it| it <= at);
-        let witness = near.take(2).find(|&it| code.is_movable(it))?;
+        let near = code
+            .stretch(at)
+            .into_iter()
+            .rev()
+            .filter(|&near| near <= at);
+        let witness = near.take(2).find(|&near| code.is_movable(near))?;
         let wait = Field::WAIT.get(code.word(at));
         Some(Probe {
             witness,
@@ -108,7 +112,7 @@ impl Probe {
 
     /// The code with this probe, unless it has no room for it.
     pub fn install(&self, code: &Code<'_>, scratch: u64) -> Option<Altered> {
-        let [present, absent, low, high] = [0, 1, 2, 3].map(|it| code.new_register() + it);
+        let [present, absent, low, high] = [0, 1, 2, 3].map(|index| code.new_register() + index);
         let mut added = vec![emit::set(
             emit::active_lanes(present),
             &Field::WAIT,
@@ -159,7 +163,7 @@ impl Probe {
 /// The one predicate that enables an instruction. `None` if a store cannot have it as its guard.
 fn guard(code: &Code<'_>, at: Offset) -> Option<u64> {
     let (word, control) = (code.word(at), code.control(at));
-    let second = control.and_then(|it| it.value("predicate"));
+    let second = control.and_then(|control| control.value("predicate"));
     match (Field::GUARD.get(word), second.unwrap_or(emit::ALWAYS)) {
         (emit::ALWAYS, only) => Some(only),
         (only, emit::ALWAYS) if control.is_some() => Some(only),

@@ -8,7 +8,7 @@ use flipper_core::spec::Spec;
 use flipper_cubin::Cubin;
 use flipper_gpu::SCRATCH_BYTES;
 use flipper_model::{End, Launch, Memory, Options, Program, Run};
-use flipper_sass::{Bit, Field, Table, Target};
+use flipper_sass::{Bit, Field, Operation, Table, Target, emit};
 
 use super::*;
 
@@ -104,7 +104,9 @@ fn a_probe_fires_just_when_its_site_runs_and_changes_nothing_else() {
         for paths in [0xff, 0x17, 0x01] {
             let (run, results, _) = launch(subject, &Altered::default(), paths);
             let mut fired = HashMap::new();
-            for (offset, word) in Word::all(subject.original()).filter(|it| !emit::is_nop(it.1)) {
+            for (offset, word) in
+                Word::all(subject.original()).filter(|(_, word)| word.operation() != Operation::NOP)
+            {
                 let words = [word.flip(Bit::new(72).unwrap()), word];
                 let site = Site::new(&subject.table, offset, words, true);
                 let Some(probe) = Probe::of_site(&code, &site) else {

@@ -23,10 +23,15 @@ fn ampere_and_ada_have_room_for_all_of_it_and_turing_for_no_probe_of_a_join() {
             assert!(Locator::new(subject, SCRATCH).is_some());
             assert!(Plant::anywhere(subject, None).largest() > 5);
             let code = Code::new(subject, Vec::new());
-            let is_padded = sm >= 80;
+            let is_padded = Target::new(sm).chip().has_padding;
             assert!(!is_padded || Locator::within(&code, SCRATCH).is_some());
             let fits = |probe: Option<Probe>| probe?.install(&code, SCRATCH);
-            let sites = Vec::from_iter(prepared.plan.applying(index).flat_map(|it| &it.sites));
+            let sites = Vec::from_iter(
+                prepared
+                    .plan
+                    .applying(index)
+                    .flat_map(|mutant| &mutant.sites),
+            );
             assert!(sites.len() >= 4);
             for site in sites {
                 let at = Offset(site.offset);

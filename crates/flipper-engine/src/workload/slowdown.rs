@@ -10,9 +10,8 @@ use flipper_core::plan::Mutant;
 use flipper_core::plan::copies::{Copies, Variant};
 use flipper_core::plan::workload::Kernel;
 use flipper_cubin::{Code, Entry};
+use flipper_sass::emit::{stall_room, stalled};
 use flipper_sass::{Flow, Offset, Table, Word};
-
-use crate::instrument::{stall_room, stalled};
 
 /// Lengthens the stalls in the basic blocks of a mutant's sites.
 struct Slowdown<'a> {

@@ -1,5 +1,6 @@
 //! The name of every instruction, whether or not the tables can read its operands.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
@@ -61,9 +62,13 @@ pub fn opcodes_named(target: Target, name: &str) -> Vec<Word> {
 }
 
 fn nearest_listed(target: Target) -> Option<u16> {
-    const KNOWN: [u16; 14] = [
-        75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 107, 110, 120, 121,
-    ];
-    let family = KNOWN.into_iter().filter(|sm| sm / 10 == target.sm / 10);
+    static LISTED: LazyLock<Vec<u16>> = LazyLock::new(|| {
+        let sms = ENTRIES.values().flatten().flat_map(|entry| &entry.sms);
+        Vec::from_iter(BTreeSet::from_iter(sms.copied()))
+    });
+    let family = LISTED
+        .iter()
+        .copied()
+        .filter(|sm| sm / 10 == target.sm / 10);
     family.min_by_key(|sm| sm.abs_diff(target.sm))
 }

@@ -19,7 +19,8 @@ pub use instruction::{Instruction, Notation, Operand, Predicate, Register, Sign,
 pub use mnemonic::{mnemonic, opcodes_named};
 
 use crate::{Form, Offset, Table, Word, illegal_stall};
-use row::{Chips, Row};
+use row::Row;
+pub(crate) use row::{Chips as Dialect, SM12X, SM90, SM100, SM103, SM110};
 
 const TABLES: [&[Row]; 6] = [
     arithmetic::ROWS,
@@ -49,7 +50,7 @@ pub enum Unknown {
 
 /// Decodes the word at `offset`.
 pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, Unknown> {
-    let chip = Chips::of(table.target()).ok_or(Unknown::Target)?;
+    let chip = table.dialect().ok_or(Unknown::Target)?;
     if let Some(control) = table.decode(word, offset) {
         return site::instruction(&control);
     }
@@ -60,7 +61,7 @@ pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, 
     let shape = shape(word);
     let mut failure = Unknown::Opcode(code);
     for row in TABLES.into_iter().flatten() {
-        let Some(uniform) = row.datapath(code & 0x1ff, shape, chip) else {
+        let Some(uniform) = row.datapath(word.operation().number(), shape, chip) else {
             continue;
         };
         match reader::read(row, word, offset, chip, uniform) {
@@ -75,8 +76,8 @@ pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, 
 /// ignores those bits.
 pub fn without_unread_bits(table: &Table, word: Word) -> Word {
     let unread_by = |row: &Row| {
-        let chip = Chips::of(table.target())?;
-        let uniform = row.datapath(word.get(Form::CODE) as u16 & 0x1ff, shape(word), chip)?;
+        let chip = table.dialect()?;
+        let uniform = row.datapath(word.operation().number(), shape(word), chip)?;
         Some(reader::read(row, word, Offset(0), chip, uniform)?.unread)
     };
     let each = TABLES.into_iter().flatten().filter_map(unread_by);

@@ -1,35 +1,23 @@
 //! The language that the tables are written in.
 
 use super::Notation;
-use crate::Target;
 
 /// A set of architectures that share encodings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Chips(u8);
+pub(crate) struct Chips(u8);
 
-pub(super) const SM90: Chips = Chips(1);
-const SM100: Chips = Chips(2);
-pub(super) const SM103: Chips = Chips(16);
+pub(crate) const SM90: Chips = Chips(1);
+pub(crate) const SM100: Chips = Chips(2);
+pub(crate) const SM103: Chips = Chips(16);
 pub(super) const SM10X: Chips = SM100.and(SM103);
-pub(super) const SM110: Chips = Chips(4);
-pub(super) const SM12X: Chips = Chips(8);
+pub(crate) const SM110: Chips = Chips(4);
+pub(crate) const SM12X: Chips = Chips(8);
 pub(super) const BLACKWELL: Chips = SM10X.and(SM110).and(SM12X);
 pub(super) const BEFORE_SM110: Chips = SM90.and(SM10X);
 pub(super) const BEFORE_SM12X: Chips = BEFORE_SM110.and(SM110);
 pub(super) const ALL: Chips = SM90.and(BLACKWELL);
 
 impl Chips {
-    pub(super) fn of(target: Target) -> Option<Chips> {
-        match target.sm {
-            90 => Some(SM90),
-            100 => Some(SM100),
-            103 => Some(SM103),
-            110 => Some(SM110),
-            120 | 121 => Some(SM12X),
-            _ => None,
-        }
-    }
-
     pub(super) const fn and(self, other: Chips) -> Chips {
         Chips(self.0 | other.0)
     }

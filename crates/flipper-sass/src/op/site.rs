@@ -31,9 +31,9 @@ fn operands(control: &Control) -> impl Iterator<Item = (Operand, bool)> {
         mask(control),
         control.target().map(Operand::Target),
     ];
-    let own = own.map(|it| (Operand::Predicate(it), it.is_always()));
+    let own = own.map(|own| (Operand::Predicate(own), own.is_always()));
     own.into_iter()
-        .chain(shown.into_iter().flatten().map(|it| (it, false)))
+        .chain(shown.into_iter().flatten().map(|operand| (operand, false)))
 }
 
 /// The lanes that a branch or a sync names, unless [`indirect_mask`] has them.

@@ -14,7 +14,6 @@ use serde_json::json;
 
 use crate::cli::output;
 
-const DEFAULT_TARGET: Target = Target::new(120);
 /// How many of a target's differences are shown without `--json`.
 const SHOWN: usize = 10;
 
@@ -59,7 +58,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         output::document(json, "markdown", &page::page(&tool)?)?;
         return Ok(Exit::Done);
     }
-    let target = args.arch.unwrap_or(DEFAULT_TARGET);
+    let target = args.arch.unwrap_or(Target::DEFAULT);
     let words = match &args.encoding {
         Some(encoding) => vec![word(&tool, target, encoding)?],
         None => control_words(target)?,

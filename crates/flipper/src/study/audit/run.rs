@@ -9,15 +9,13 @@ use flipper_core::plan::Settings;
 use flipper_core::spec::Experiments;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_gpu::Builder;
+use flipper_sass::Chip;
 use flipper_store::bundle;
 use flipper_store::envelope::{self, Kind};
 
 use super::record::{Compiled, DriverRecord, Launched};
 use super::{Audit, Mix, Mixing, Origin, Reading, compare, history, junit, markdown, suite};
 use crate::study::campaign::{self, Campaign};
-
-/// The first architecture whose cubins have Mercury sections.
-const MERCURY_SM: u16 = 100;
 
 pub struct Request {
     /// With none, the standard suite.
@@ -44,9 +42,10 @@ pub fn run(request: &Request) -> Result<Audit> {
     };
     let mut campaign = request.open(request.out.clone(), settings.clone())?;
     let device = campaign.engine.device().ok_or_else(no_gpu)?.clone();
-    if request.mercury && device.sm < MERCURY_SM {
+    if request.mercury && !Chip::of(device.sm).has_mercury {
         return Err(Error::usage(format!(
-            "--mercury needs sm_{MERCURY_SM} or later; cubins for this sm_{} GPU have no Mercury sections",
+            "--mercury needs {} or later; cubins for this sm_{} GPU have no Mercury sections",
+            Chip::first_with(|chip| chip.has_mercury),
             device.sm
         )));
     }

@@ -9,11 +9,6 @@ use flipper_sass::{Table, Word};
 use super::Facts;
 use super::declaration::{Declared, Kind};
 
-/// From this architecture on, the driver's values lie elsewhere in constant bank 0.
-const MOVED_SM: u16 = 100;
-/// Where in that bank the driver puts the address of a grid's barrier, before the move and after.
-const GRID_WORKSPACE: [[i64; 2]; 2] = [[0x44, 0x48], [0x254, 0x258]];
-
 pub(super) const COOPERATIVE: &str = "a cooperative launch";
 
 /// Says that a kernel `needs` what no file can give it, and what to do.
@@ -58,10 +53,12 @@ fn pointer_table(declared: &Declared) -> Option<String> {
 
 /// Whether it reads the address that only a cooperative launch sets.
 fn syncs_grid(facts: &Facts<'_>) -> bool {
-    let Some(table) = Table::for_target(facts.target) else {
+    let (Some(table), Some(bank)) = (
+        Table::for_target(facts.target),
+        facts.target.chip().launch_bank,
+    ) else {
         return false;
     };
-    let places = GRID_WORKSPACE[usize::from(facts.target.sm >= MOVED_SM)];
     let decoded =
         Word::all(facts.kernel.code).filter_map(|(at, word)| op::decode(&table, word, at).ok());
     let operands = Vec::from_iter(decoded.flat_map(|it| it.operands));
@@ -69,5 +66,5 @@ fn syncs_grid(facts: &Facts<'_>) -> bool {
         (operands.iter())
             .any(|it| matches!(it, Operand::Constant { bank: 0, offset, .. } if offset == place))
     };
-    places.iter().all(is_read)
+    bank.grid_barrier.iter().all(is_read)
 }

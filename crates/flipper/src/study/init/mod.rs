@@ -73,7 +73,7 @@ pub fn draft(request: &Request<'_>) -> Result<Page> {
     let container = match &recipe {
         Some(recipe) => {
             let target = request.arch.or(recipe.only_target()).or(request.gpu);
-            let made = recipe.compile(target.unwrap_or(Target::new(120)))?;
+            let made = recipe.compile(target.unwrap_or(Target::DEFAULT))?;
             Container::parse(&compiled.get_or_init(|| made).cubin)
         }
         None if !request.flags.is_empty() || !request.include.is_empty() => {

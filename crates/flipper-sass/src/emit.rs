@@ -1,6 +1,6 @@
-//! The few instructions that flipper writes. Their encodings hold from sm_75 to sm_121.
+//! An assembler for the few instructions that flipper writes. Their encodings hold from sm_75 to sm_121.
 
-use flipper_sass::{Field, Form, Offset, Table, Word, legal_stalls};
+use crate::{Field, Offset, Table, Word, legal_stalls};
 
 /// The guard that always holds.
 pub const ALWAYS: u64 = 7;
@@ -21,7 +21,9 @@ const fn control(code: u128) -> u128 {
     code | (ALWAYS as u128) << 12 | (ALWAYS as u128) << 87 | 5 << 105 | 1 << 109 | NO_SCOREBOARDS
 }
 
+/// `NOP`
 pub const NOP: Word = Word(slow(0x918));
+/// `EXIT`
 pub const EXIT: Word = Word(control(0x94d));
 
 /// `LEPC`: this instruction's address, into a pair of registers.
@@ -88,7 +90,11 @@ pub fn count_down(register: u32, predicate: u64) -> Word {
 
 /// `STG.E.64`, in the form that needs no descriptor and so no uniform register.
 pub fn store(table: &Table, address: u32, data: u32, guard: u64, wait: u64) -> Word {
-    let scope = if table.target().sm < 80 { 7 << 77 } else { 0 };
+    let scope = if table.target().chip().stores_name_scope {
+        7 << 77
+    } else {
+        0
+    };
     let operands = u128::from(address) << 24 | u128::from(data) << 32;
     let word = Word(slow(0x386) | operands | 1 << 72 | 5 << 73 | scope | 1 << 84);
     let word = set(word, &Field::READ_SCOREBOARD, SCOREBOARD);
@@ -130,6 +136,7 @@ pub fn stall_room(word: Word) -> u64 {
     }
 }
 
+/// `word` with a stall that is so many cycles longer.
 pub fn stalled(word: Word, more: u64) -> Word {
     set(word, &Field::STALL, Field::STALL.get(word) + more)
 }
@@ -138,8 +145,4 @@ pub fn stalled(word: Word, more: u64) -> Word {
 pub fn set(word: Word, field: &Field, value: u64) -> Word {
     word.with(field.bits, value & field.bits.max())
         .unwrap_or(word)
-}
-
-pub fn is_nop(word: Word) -> bool {
-    word.get(Form::CODE) == NOP.get(Form::CODE)
 }
