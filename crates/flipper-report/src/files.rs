@@ -1,100 +1,100 @@
-//! Writing the report's files, each whole or not at all.
+//! Writing a document's page and figures into a folder.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use flipper_base::error::{Error, Result};
-use flipper_base::file::{self, Draft};
+use flipper_base::error::Result;
 use flipper_base::folder::Folder;
 use flipper_base::text::printable_lines;
-use maud::{Markup, html};
 
-use super::plot::Figure;
+use crate::PAGE;
+use crate::document::{Block, Document};
+use crate::plot::Figure;
 
-const PLOTS: &str = "plots";
 const FIGURES: &str = "figures";
+/// How many characters of a figure's title its file's name has.
 const NAME_LENGTH: usize = 80;
 
-/// Has `fill` write a new file, which then takes the place of `path`.
-pub fn replace<T>(path: &Path, fill: impl FnOnce(&mut File) -> Result<T>) -> Result<T> {
-    let mut draft = Draft::new(path)?;
-    let value = fill(draft.file()).map_err(|error| error.within(path.display()))?;
+/// The SVG documents of a page's figures, by file name.
+#[derive(Default)]
+struct FigureFiles(BTreeMap<String, String>);
+
+/// Writes `report.html` and `figures/`, in place of any earlier ones.
+pub fn write_page(folder: &Path, mut document: Document) -> Result<()> {
+    let (folder, mut figures) = (Folder::at(folder), FigureFiles::default());
+    for section in &mut document.sections {
+        figures.collect(&mut section.blocks);
+    }
+    figures.write(&folder.within(FIGURES)?)?;
+    folder.write(PAGE, document.html())
+}
+
+/// Has `fill` write a file bit by bit, which then takes the place of any of that name.
+pub fn write_with<T>(
+    folder: &Path,
+    name: &str,
+    fill: impl FnOnce(&mut File) -> Result<T>,
+) -> Result<T> {
+    let mut draft = Folder::at(folder).draft(name)?;
+    let value = fill(draft.file()).map_err(|error| error.within(folder.join(name).display()))?;
     draft.replace().map(|()| value)
 }
 
-/// The SVG documents of the page's figures, by file name.
-#[derive(Default)]
-pub struct Plots {
-    /// All of them, under the numbers that scripts find them by,
-    plots: BTreeMap<String, String>,
-    /// and those for a paper, under their titles.
-    figures: BTreeMap<String, String>,
-}
-
-impl Plots {
-    /// Keeps a figure for `plots/NAME.svg`, and gives it as the page shows it.
-    pub fn add(&mut self, name: &str, figure: &Figure) -> Markup {
-        keep(&mut self.plots, PLOTS, name, figure)
-    }
-
-    /// The same, with a copy in `figures/`.
-    pub fn add_figure(&mut self, name: &str, figure: &Figure) -> Markup {
-        self.add(name, figure);
-        let title = figure.title().to_ascii_lowercase();
-        let words = title.split(|it: char| !it.is_ascii_alphanumeric());
-        let mut own = Vec::from_iter(words.filter(|it| !it.is_empty())).join("-");
-        own.truncate(NAME_LENGTH);
-        if self.figures.contains_key(&format!("{own}.svg")) {
-            own += &format!("-{name}");
-        }
-        keep(&mut self.figures, FIGURES, &own, figure)
-    }
-
-    pub fn write(&self, bundle: &Path) -> Result<()> {
-        write(Folder::at(bundle).make(PLOTS)?.path(), &self.plots)?;
-        write(Folder::at(bundle).make(FIGURES)?.path(), &self.figures)
-    }
-}
-
-fn keep(
-    documents: &mut BTreeMap<String, String>,
-    folder: &str,
-    name: &str,
-    figure: &Figure,
-) -> Markup {
-    let name = format!("{name}.svg");
-    let link = format!("{folder}/{name}");
-    let document = signature(&name) + &figure.document().into_string();
-    documents.insert(name, document);
-    html! { figure { (figure.inline()) a.file href=(link) { "SVG" } } }
-}
-
-/// Writes the documents, and removes those of an earlier report that this one lacks.
-fn write(folder: &Path, documents: &BTreeMap<String, String>) -> Result<()> {
-    let failed = |error| Error::file(folder, error);
-    for entry in fs::read_dir(folder).map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        let (path, name) = (entry.path(), entry.file_name());
-        let name = name.to_string_lossy();
-        if !documents.contains_key(&*name) && path.is_file() && is_signed(&path, &name) {
-            fs::remove_file(&path).map_err(|error| Error::file(&path, error))?;
+impl FigureFiles {
+    fn collect(&mut self, blocks: &mut [Block]) {
+        for block in blocks {
+            match block {
+                Block::Fold(fold) => self.collect(&mut fold.blocks),
+                Block::Figures(figures) => {
+                    let own = figures.iter_mut().filter(|figure| figure.stands_alone);
+                    own.for_each(|figure| self.add(figure));
+                }
+                _ => {}
+            }
         }
     }
-    documents.iter().try_for_each(|(name, document)| {
-        file::replace(&folder.join(name), printable_lines(document).as_bytes())
-    })
+
+    /// Names a file for the figure's title, and tells the figure of it.
+    fn add(&mut self, figure: &mut Figure) {
+        let title = figure.title.to_ascii_lowercase();
+        let words = title.split(|character: char| !character.is_ascii_alphanumeric());
+        let mut stem = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
+        stem.truncate(NAME_LENGTH);
+        let mut name = format!("{stem}.svg");
+        if self.0.contains_key(&name) {
+            name = format!("{stem}-{}.svg", self.0.len());
+        }
+        figure.file = Some(format!("{FIGURES}/{name}"));
+        let document = signature(&name) + &printable_lines(&figure.document());
+        self.0.insert(name, document);
+    }
+
+    /// Writes them, and removes those of an earlier report that this one lacks.
+    fn write(&self, folder: &Folder) -> Result<()> {
+        for name in folder.names()? {
+            let name = name.to_string_lossy();
+            if !self.0.contains_key(&*name) && is_signed(folder, &name) {
+                folder.remove(&*name)?;
+            }
+        }
+        self.0
+            .iter()
+            .try_for_each(|(name, document)| folder.write(name, document))
+    }
 }
 
-/// A plot's first line. It has the file's name, so that a copy under another name is the user's.
+/// A figure's first line. It has the file's name, so that a copy under another name is the user's.
 fn signature(name: &str) -> String {
     format!("<!-- {name}, written by flipper report -->\n")
 }
 
-fn is_signed(path: &Path, name: &str) -> bool {
+fn is_signed(folder: &Folder, name: &str) -> bool {
     let signature = signature(name).into_bytes();
     let mut start = vec![0; signature.len()];
-    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
-    read.is_ok() && start == signature
+    let is_read = folder
+        .open(name)
+        .is_ok_and(|mut file| file.read_exact(&mut start).is_ok());
+    is_read && start == signature
 }

@@ -1,187 +1,313 @@
-//! A replication's first screen, and its scorecard on the page.
+//! The document of a replication: the study's claims, flipper's own, and what a class might mean.
 
-use std::collections::HashSet;
+use std::path::Path;
 
-use flipper_base::error::Exit;
-use flipper_base::text::count;
-use flipper_core::judge::Results;
+use flipper_base::error::{Exit, Result};
+use flipper_base::text::{amount, argument, count};
+use flipper_core::claims::{
+    Author, Claim, Counted, Finding, HEADLINE, Margins, Scorecard, Statement, Status, Support,
+    Widened,
+};
 use flipper_core::plan::Backend;
-use maud::{Markup, Render, html};
 
-use super::conclusion;
-use super::front::{Front, Item};
-use super::scorecard::{Claim, Counted, Finding, HEADLINE, Scorecard, Status, Support, Widened};
-use super::section::{Cell, Row, Section, Table};
-use super::text::{self, Tone, prose};
+use crate::document::{
+    Block, Document, Item, Level, Next, Row, Section, Summary, Table, Text, Tone,
+};
+use crate::paper;
+use crate::run::{Expecting, Run};
+use crate::words::{and, counted, numbers};
 
 const QUESTION: &str = "A 2026 study, \"Characterizing Warp Divergence from Pascal to Blackwell\" \
     (arXiv 2607.23402), found that changing the class of a Blackwell GPU's convergence barriers does \
-    nothing. Do that and its other claims hold here?";
+    nothing. Do that and its other claims hold here? To test that, flipper runs each kernel beside \
+    mutants: copies with chosen bits changed.";
 
-pub fn front(scorecard: &Scorecard, results: &Results) -> Front {
-    let (mut run, mut attention) = (conclusion::front(results).expecting_effects(), Vec::new());
-    let claims = scorecard.claims.iter().enumerate();
-    let mut claims = Vec::from_iter(claims.filter(|(_, it)| tone(it) > Tone::Same));
-    claims.sort_by_key(|(_, it)| (it.id != HEADLINE, it.is_inconclusive()));
-    attention.extend(claims.into_iter().map(|(index, it)| Item {
-        tone: tone(it),
-        status: it.standing(),
-        name: it.claim.clone(),
-        detail: format!("This run: {}.", it.ours),
-        link: Some(format!("#claim-{index}")),
-    }));
-    let supported = scorecard
-        .meanings
-        .iter()
-        .filter(|it| it.status == Support::Supported);
-    attention.extend(supported.map(|it| Item {
-        tone: Tone::Changed,
-        status: it.status.to_string(),
-        name: it.hypothesis.clone(),
-        detail: String::new(),
-        link: Some(format!("#meaning-{}", it.id)),
-    }));
-    let findings = scorecard.search.as_ref().map_or(0, |it| it.findings.len());
-    attention.extend((findings > 0).then(|| Item {
-        tone: Tone::Changed,
-        status: "finding".into(),
-        name: format!(
-            "The search of generated programs has {}",
-            count(findings, "finding")
-        ),
-        detail: String::new(),
-        link: Some(format!("search/{}", super::PAGE)),
-    }));
-    attention.append(&mut run.attention);
-    attention.sort_by_key(|it| it.tone != Tone::Bad);
-    let main = scorecard.claims.iter().find(|it| it.id == HEADLINE);
-    let calm = match main.map(|it| it.status) {
-        _ if results.exit == Exit::Void => Tone::Bad,
-        Some(Status::Holds) => Tone::well(results.is_hardware()),
-        _ => Tone::Plain,
-    };
-    let widened = scorecard.margins.iter().filter(|it| !it.widened.is_empty());
-    run.other_limits
-        .splice(0..0, widened.map(|it| it.summary.clone()));
-    Front {
-        title: "Replication of the warp-divergence study".into(),
-        question: QUESTION.into(),
-        outcome: outcome(scorecard, main, results),
-        tone: attention.iter().map(|it| it.tone).fold(calm, Tone::max),
-        attention,
-        ..run
+/// `shown_as` is how commands name the bundle's folder.
+pub fn document(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Document {
+    let mut sections = vec![
+        Section::new("scorecard", "The study's claims")
+            .level(Level::Brief)
+            .table(claims(run, scorecard, Author::Study)),
+        Section::new("own-claims", paper::OWN_CLAIMS).table(claims(
+            run,
+            scorecard,
+            Author::Flipper,
+        )),
+        Section::new("meanings", "What a barrier's class might mean")
+            .table(meanings(run, scorecard)),
+        answers(scorecard),
+        census(&scorecard.census),
+    ];
+    sections.extend(scorecard.margins.iter().map(|own| margins(run, own)));
+    sections.extend(search(scorecard));
+    sections.extend(run.sections(Expecting::Effects));
+    Document {
+        summary: summary(run, scorecard, shown_as),
+        sections,
     }
 }
 
-fn outcome(scorecard: &Scorecard, main: Option<&Claim>, results: &Results) -> String {
-    let excluded = main.and_then(|it| it.excludes.as_ref()).map(Vec::len);
-    let main = match main.map(|it| (it.status, it.is_inconclusive())) {
-        Some((Status::Holds, _)) => match excluded {
+/// Writes the page, and with the run's files for a paper those of the claims.
+pub fn write_page(run: &Run<'_>, scorecard: &Scorecard) -> Result<()> {
+    paper::write_claims(run, scorecard)?;
+    run.write(document(run, scorecard, Path::new(crate::HERE)))
+}
+
+fn summary(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summary {
+    let mut summary = run.summary(Expecting::Effects);
+    let main = scorecard.claims.iter().find(|claim| claim.id == HEADLINE);
+    let others = |author: Author| {
+        let own = scorecard
+            .claims
+            .iter()
+            .filter(|claim| claim.author == author && claim.id != HEADLINE);
+        Vec::from_iter(own)
+    };
+    let [of_study, of_flipper] = [Author::Study, Author::Flipper].map(others);
+    let warning = match run.results.exit {
+        Exit::Void => "Part of this run is void. ",
+        _ => run.unfinished_warning(),
+    };
+    summary.title = "Replication of the warp-divergence study".into();
+    summary.question = QUESTION.into();
+    summary.outcome = format!(
+        "{warning}The study's main claim {}.",
+        main_claim(run, scorecard, main)
+    );
+    summary
+        .outcome
+        .extend(tally(&of_study, " Of its", "other claim"));
+    let mutants = run.tested_sentence();
+    let own = tally(&of_flipper, "Of flipper's own", "claim");
+    summary.totals.splice(
+        0..0,
+        own.into_iter()
+            .chain(meanings_sentence(scorecard))
+            .chain(mutants),
+    );
+    summary.attention.splice(0..0, attention(scorecard));
+    summary.attention.sort_by_key(|item| item.tone != Tone::Bad);
+    let is_widened = |margins: &&Margins| !margins.widened.is_empty();
+    summary.other_limits.extend(
+        scorecard
+            .margins
+            .iter()
+            .filter(is_widened)
+            .map(|own| own.summary.clone()),
+    );
+    summary.tone = summary.gravest(match main.map(|claim| claim.status) {
+        _ if run.results.exit == Exit::Void => Tone::Bad,
+        _ if of_study.iter().any(|claim| claim.status == Status::Differs) => Tone::Changed,
+        _ if run.results.exit != Exit::Done => Tone::Open,
+        Some(Status::Holds) => Tone::well(run.results.is_hardware()),
+        _ => Tone::Plain,
+    });
+    if run.results.is_hardware() {
+        let command = format!("flipper publish {} --out public", argument(shown_as));
+        summary.next = vec![Next::new("To share it", command)];
+    }
+    summary
+}
+
+fn main_claim(run: &Run<'_>, scorecard: &Scorecard, main: Option<&Claim>) -> String {
+    match main {
+        Some(claim) if claim.status == Status::Holds => match &claim.excludes {
             Some(excluded) => format!(
-                "holds, and {excluded} of {} that a class might mean are ruled out",
+                "holds, and the run rules out {} of {} that a class might mean",
+                excluded.len(),
                 count(scorecard.meanings.len(), "thing")
             ),
             None => "holds".into(),
         },
-        Some((Status::Differs, _)) => "does not hold: changing a class had an effect".into(),
-        Some((_, true)) => "is inconclusive".into(),
-        _ if results.backend == Backend::Gpu && results.has_classes() => "was not tested".into(),
+        Some(claim) if claim.status == Status::Differs => {
+            "does not hold: changing a class had an effect".into()
+        }
+        Some(claim) if claim.is_inconclusive() => "is inconclusive".into(),
+        _ if run.results.backend == Backend::Gpu && run.results.has_classes() => {
+            "was not tested".into()
+        }
         _ => "is untested: it needs a Blackwell GPU".into(),
-    };
-    let others = || scorecard.claims.iter().filter(|it| it.id != HEADLINE);
-    let with = |tone: Tone| others().filter(|it| self::tone(it) == tone).count();
+    }
+}
+
+/// Such as `Of its 9 other claims, 6 hold and 3 differ.`
+fn tally(claims: &[&Claim], opening: &str, noun: &str) -> Option<String> {
+    let with = |wanted: Tone| claims.iter().filter(|claim| tone(claim) == wanted).count();
     let parts = [
-        (Tone::Same, "holds", "hold"),
-        (Tone::Changed, "differs", "differ"),
-        (Tone::Open, "is inconclusive", "are inconclusive"),
-        (Tone::Plain, "is not testable here", "are not testable here"),
+        counted(with(Tone::Same), "holds", "hold"),
+        counted(with(Tone::Changed), "differs", "differ"),
+        counted(with(Tone::Open), "is inconclusive", "are inconclusive"),
+        counted(
+            with(Tone::Plain),
+            "was not tested here",
+            "were not tested here",
+        ),
     ];
-    let parts = parts
-        .into_iter()
-        .filter_map(|(tone, one, many)| match with(tone) {
-            0 => None,
-            1 => Some(format!("1 {one}")),
-            number => Some(format!("{number} {many}")),
-        });
-    let void = match results.exit {
-        Exit::Void => "Part of this run is void. ",
-        _ => "",
+    let (all, parts) = (count(claims.len(), noun), and(parts.into_iter().flatten()));
+    (!claims.is_empty()).then(|| format!("{opening} {all}, {parts}."))
+}
+
+/// Nothing, if none was tested.
+fn meanings_sentence(scorecard: &Scorecard) -> Option<String> {
+    let with = |status| {
+        scorecard
+            .meanings
+            .iter()
+            .filter(|each| each.status == status)
+            .count()
     };
-    format!(
-        "{void}The main claim {main}. Of {}, {}.",
-        count(others().count(), "other claim"),
-        text::and(&Vec::from_iter(parts))
-    )
+    let parts = [
+        counted(with(Support::Supported), "is supported", "are supported"),
+        counted(with(Support::RuledOut), "is ruled out", "are ruled out"),
+        counted(with(Support::Untested), "is untested", "are untested"),
+    ];
+    let (all, parts) = (scorecard.meanings.len(), and(parts.into_iter().flatten()));
+    (with(Support::Untested) < all).then(|| {
+        format!(
+            "Of {} that a class might mean, {parts}.",
+            count(all, "thing")
+        )
+    })
+}
+
+/// The first screen has the table of the study's claims, so only the main one is repeated here.
+fn attention(scorecard: &Scorecard) -> Vec<Item> {
+    let is_pressing = |claim: &&Claim| match claim.author {
+        Author::Study => claim.id == HEADLINE && tone(claim) > Tone::Same,
+        Author::Flipper => claim.status == Status::Differs,
+    };
+    let claims = scorecard
+        .claims
+        .iter()
+        .filter(is_pressing)
+        .map(|claim| Item {
+            tone: tone(claim),
+            status: claim.standing(),
+            name: match claim.author {
+                Author::Study => format!("The study's claim: {}", claim.claim),
+                Author::Flipper => format!("flipper's own claim: {}", claim.claim),
+            },
+            detail: format!("This run: {}.", claim.ours),
+            link: Some(format!("#claim-{}", claim.id)),
+        });
+    let supported = scorecard
+        .meanings
+        .iter()
+        .filter(|each| each.status == Support::Supported);
+    let meanings = supported.map(|meaning| Item {
+        tone: Tone::Changed,
+        status: meaning.status.to_string(),
+        name: meaning.hypothesis.clone(),
+        detail: String::new(),
+        link: Some(format!("#meaning-{}", meaning.id)),
+    });
+    let searches = scorecard
+        .search
+        .iter()
+        .filter(|search| !search.findings.is_empty());
+    let findings = searches.map(|search| Item {
+        tone: Tone::Changed,
+        status: "finding".into(),
+        name: format!(
+            "The search of generated programs has {}",
+            count(search.findings.len(), "finding")
+        ),
+        detail: String::new(),
+        link: Some(format!("search/{}", crate::PAGE)),
+    });
+    claims.chain(meanings).chain(findings).collect()
 }
 
 fn tone(claim: &Claim) -> Tone {
     match claim.status {
         Status::Holds => Tone::Same,
         Status::Differs => Tone::Changed,
-        Status::NotTestable if claim.is_inconclusive() => Tone::Open,
-        Status::NotTestable => Tone::Plain,
+        _ if claim.is_inconclusive() => Tone::Open,
+        _ => Tone::Plain,
     }
 }
 
-/// `shown` has the mutants that the page has in full.
-pub fn sections(scorecard: &Scorecard, shown: &HashSet<usize>) -> Vec<Markup> {
-    let mut claims = Vec::from_iter(scorecard.claims.iter().enumerate());
-    claims.sort_by_key(|(_, it)| it.id != HEADLINE);
-    let claims = claims.into_iter().map(|(index, it)| {
-        let cells = [
-            Cell::Status(tone(it), it.standing()),
-            noted(&it.claim, &it.note, &links(&it.by, shown)),
-            it.study.as_str().into(),
-            it.ours.as_str().into(),
-        ];
-        Row::of(cells).named(format!("claim-{index}"))
-    });
-    let claims = Table::new(&["Status", "Claim", "The study", "This run"], claims);
-    let meanings = scorecard.meanings.iter().map(|it| meaning(it, shown));
-    let meanings = Table::new(&["Status", "Meaning", "Hypothesis"], meanings);
-    let answers = scorecard.answers.iter();
-    let answers = answers.map(|it| Row::of([&*it.question, &*it.answer]));
-    let answers = Table::new(&["Question", "Answer"], answers);
-    let mut sections = vec![
-        Section::new("scorecard", "Scorecard", claims),
-        Section::new("meanings", "What a barrier's class might mean", meanings),
-        Section::new("answers", "Questions from practice", answers),
-        census(&scorecard.census),
-    ];
-    sections.retain(|it| !it.table.rows.is_empty());
-    sections.extend(scorecard.margins.iter().map(|it| {
-        let rows = it.widened.iter().map(|case| Row::of(case.cells()));
-        let said = [&it.summary].into_iter().chain(&it.advice);
-        Section::new("margins", "Margins", Table::new(&Widened::TITLES, rows)).saying(said)
-    }));
-    let search = scorecard.search.iter().map(|it| {
-        html! {
-            section #search {
-                h2 { "Generated programs" }
-                p {
-                    a href={ "search/" (super::PAGE) } { "A short search" } " of "
-                    (count(it.programs, "program")) " had " (count(it.findings.len(), "finding"))
-                    ". A split warp came to " (count(it.joins_split, "join")) " in them."
-                }
-            }
+fn claims(run: &Run<'_>, scorecard: &Scorecard, author: Author) -> Table {
+    let mut own = Vec::from_iter(
+        scorecard
+            .claims
+            .iter()
+            .filter(|claim| claim.author == author),
+    );
+    own.sort_by_key(|claim| claim.id != HEADLINE);
+    let row = |claim: &Claim| {
+        let mut statement = Text::from(&claim.claim);
+        if author == Author::Study {
+            statement = statement.with_detail(format!("The study: {}", claim.study));
         }
-    });
-    sections.iter().map(Render::render).chain(search).collect()
+        let statement = statement.with_detail(format!("This run: {}", claim.ours));
+        let statement = statement
+            .with_detail(&claim.note)
+            .with_detail(evidence(run, claim));
+        Row::of([Text::status(tone(claim), claim.standing()), statement])
+            .with_id(format!("claim-{}", claim.id))
+    };
+    Table::new(&["Status", "Claim"], own.into_iter().map(row))
 }
 
-fn meaning(finding: &Finding, shown: &HashSet<usize>) -> Row {
-    let tone = match finding.status {
-        Support::RuledOut => Tone::Same,
-        Support::Supported => Tone::Changed,
-        Support::Untested => Tone::Plain,
+/// Links to the experiments or the census that a claim rests on, and to its mutants.
+fn evidence(run: &Run<'_>, claim: &Claim) -> Text {
+    let Some(statement) = Statement::with_id(&claim.id) else {
+        return Text::default();
     };
-    let mutants = links(&[&finding.by[..], &finding.controls].concat(), shown);
-    let cells = [
-        Cell::Status(tone, finding.status.to_string()),
-        format!("`{}`", finding.id).into(),
-        noted(&finding.hypothesis, &finding.note, &mutants),
-    ];
-    Row::of(cells).named(format!("meaning-{}", finding.id))
+    let is_cited = |&group: &usize| {
+        let experiment = run.plan.experiments.get(run.groups[group].cases.start);
+        let builtin = experiment.and_then(|experiment| experiment.built_in());
+        builtin.is_some_and(|name| statement.experiments.contains(&name))
+    };
+    let mut links = Vec::from_iter(
+        (0..run.groups.len())
+            .filter(is_cited)
+            .map(|group| run.group_link(group)),
+    );
+    if statement.experiments.is_empty() {
+        links.push(Text::link("#census", "the count of instructions"));
+    }
+    links.extend((!claim.by.is_empty()).then(|| format!("mutants {}", numbers(&claim.by)).into()));
+    match links.is_empty() {
+        true => Text::default(),
+        false => Text::from("Evidence: ") + Text::join(links, "; "),
+    }
+}
+
+fn meanings(run: &Run<'_>, scorecard: &Scorecard) -> Table {
+    let row = |finding: &Finding| {
+        let tone = match finding.status {
+            Support::RuledOut => Tone::Same,
+            Support::Supported => Tone::Changed,
+            Support::Untested => Tone::Plain,
+        };
+        let ids = finding.by.iter().chain(&finding.controls);
+        let mutants = ids.filter_map(|&id| run.results.mutant(id));
+        let links =
+            mutants.map(|mutant| Text::link(run.anchor(mutant), format!("mutant {}", mutant.id)));
+        let cells = [
+            Text::status(tone, finding.status.to_string()),
+            Text::code(&finding.id),
+            Text::from(&finding.hypothesis)
+                .with_detail(&finding.note)
+                .with_detail(Text::join(links, ", ")),
+        ];
+        Row::of(cells).with_id(format!("meaning-{}", finding.id))
+    };
+    Table::new(
+        &["Status", "Meaning", "Hypothesis"],
+        scorecard.meanings.iter().map(row),
+    )
+}
+
+fn answers(scorecard: &Scorecard) -> Section {
+    let rows = scorecard
+        .answers
+        .iter()
+        .map(|each| Row::of([&each.question, &each.answer]));
+    Section::new("answers", "Questions from practice")
+        .table(Table::new(&["Question", "Answer"], rows))
 }
 
 fn census(counted: &Counted) -> Section {
@@ -189,21 +315,44 @@ fn census(counted: &Counted) -> Section {
         [] => "flipper's own kernels".into(),
         libraries => libraries.join(", "),
     };
-    let table = Table::new(&Counted::titles(), counted.rows().map(Row::of));
-    let section = Section::new("census", "Instructions by architecture", table);
-    Section {
-        folded: true,
-        ..section.saying([format!("Counted in {source}, with no GPU.")])
-    }
+    Section::new("census", "Instructions by architecture")
+        .paragraph(Text::literal(format!("Counted in {source}, with no GPU.")))
+        .table(Table::new(&Counted::titles(), counted.rows().map(Row::of)))
 }
 
-fn noted(text: &str, note: &str, mutants: &Markup) -> Cell {
-    Cell::Markup(html! { (prose(text)) div.aside { (prose(note)) " " (mutants) } })
+fn margins(run: &Run<'_>, margins: &Margins) -> Section {
+    let row = |case: &Widened| {
+        let name = run
+            .originals
+            .get(case.experiment)
+            .map(|original| original.title());
+        Row::of([
+            name.unwrap_or_else(|| case.name.clone()),
+            match case.margin == case.usual {
+                true => format!("{}, as usual", case.usual),
+                false => format!("widened from {} to {}", case.usual, case.margin),
+            },
+            format!("{}%", amount(case.whole_kernel_percent)),
+        ])
+    };
+    let header = [
+        "Case",
+        "Margin of the typical time",
+        "Margin of the whole kernel's time",
+    ];
+    Section::new("margins", "Margins")
+        .paragraphs([&margins.summary].into_iter().chain(&margins.advice))
+        .table(Table::new(&header, margins.widened.iter().map(row)))
 }
 
-fn links(ids: &[usize], shown: &HashSet<usize>) -> Markup {
-    html! { @for (place, id) in ids.iter().enumerate() {
-        @if place == 0 { "Mutants: " } @else { ", " }
-        @if shown.contains(id) { a href={ "#mutant-" (id) } { (id) } } @else { (id) }
-    } }
+fn search(scorecard: &Scorecard) -> Option<Section> {
+    let search = scorecard.search.as_ref()?;
+    let found = format!(
+        " of {} had {}. A split warp came to {} in them.",
+        count(search.programs, "program"),
+        count(search.findings.len(), "finding"),
+        count(search.joins_split, "join")
+    );
+    let link = Text::link(format!("search/{}", crate::PAGE), "A short search");
+    Some(Section::new("search", "Generated programs").blocks([Block::Paragraph(link + found)]))
 }

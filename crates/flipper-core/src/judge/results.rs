@@ -273,6 +273,12 @@ impl Results {
 }
 
 impl MutantResult {
+    /// Whether it is expected to do something, which shows that the run can see that.
+    pub fn is_positive_control(&self) -> bool {
+        use Verdict::{Effect, Fault, Hang, Rejected};
+        matches!(self.expect, Some(Effect | Fault | Hang | Rejected))
+    }
+
     /// A result with no measurement behind it.
     pub fn bare(mutant: &Mutant, verdict: Verdict, reason: String) -> MutantResult {
         let site = |site: &Site| SiteResult {

@@ -200,6 +200,9 @@ pub struct Mutant {
     pub name: String,
     /// Whether it flips the class bits of a chip that has no classes.
     pub is_negative_control: bool,
+    /// Whether it is expected to have an effect. The pools of 0.1.2 do not say.
+    #[serde(default)]
+    pub is_positive_control: bool,
     pub results: Vec<Judged>,
 }
 

@@ -5,8 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
 use super::text::Span;
 use super::{Block, Document, FoldState, Item, Level, Section, Summary, Table, Text, shown};
-use crate::plot::Figure;
-use crate::text::clip;
+use crate::words::clip;
 
 /// Even if some text did become markup, the browser would run and fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -66,7 +65,7 @@ impl Render for Summary {
                 }
                 @if !self.totals.is_empty() { p #totals { (Text::from(self.totals.join(" "))) } }
                 @for next in &self.next {
-                    p.next { b { (next.purpose) ": " } code { (next.command) } }
+                    p.next { b { (next.purpose) ", in this folder: " } code { (next.command) } }
                 }
                 @if !limits.is_empty() { h2 { "Other limits" } (sentence_list(limits)) }
                 @if !more_limits.is_empty() {
@@ -111,7 +110,7 @@ impl Render for Block {
             Block::List(items) => ul { @for item in items { li { (item) } } },
             Block::Table(table) => (table),
             Block::Code(lines) => pre { @for line in lines { (line) "\n" } },
-            Block::Figures(figures) => div.plots { @for drawn in figures { (figure(drawn)) } },
+            Block::Figures(figures) => div.plots { @for figure in figures { (figure.inline()) } },
             Block::Fold(fold) => {
                 details.optional[fold.state == FoldState::Optional] id=[&fold.id] open[fold.state == FoldState::Open] {
                     summary { (fold.heading) }
@@ -122,15 +121,11 @@ impl Render for Block {
     }
 }
 
-fn figure(figure: &Figure) -> Markup {
-    html! { figure { (figure.inline()) } }
-}
-
 impl Render for Table {
     fn render(&self) -> Markup {
         let (rows, left_out) = shown(&self.rows, Level::Page.most_rows(), Level::Page);
         html! {
-            table.cards.facts[self.header.is_empty()] {
+            table.facts[self.header.is_empty()] {
                 @if let Some(caption) = &self.caption { caption { (Text::from(caption)) } }
                 @if !self.header.is_empty() {
                     thead { tr { @for title in &self.header { th { (title) } } } }

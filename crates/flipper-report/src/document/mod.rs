@@ -40,7 +40,7 @@ pub struct Summary {
     pub attention: Vec<Item>,
     /// A sentence each. Controls are counted here, apart from the findings.
     pub totals: Vec<String>,
-    /// A brief summary only counts these.
+    /// The most telling first: a brief summary has only a few.
     pub other_limits: Vec<String>,
     pub next: Vec<Next>,
 }
@@ -60,7 +60,7 @@ pub struct Item {
 pub struct Next {
     /// Such as `To see why`.
     pub purpose: String,
-    /// With its arguments quoted for a shell.
+    /// With its arguments quoted for a shell. On a page, paths start from the page's folder.
     pub command: String,
 }
 
@@ -146,6 +146,16 @@ impl Document {
     fn sections_at(&self, level: Level) -> impl Iterator<Item = &Section> {
         let sections = self.sections.iter();
         sections.filter(move |section| section.level <= level && !section.blocks.is_empty())
+    }
+}
+
+impl Summary {
+    /// The gravest of `calm` and of all that needs attention.
+    pub(crate) fn gravest(&self, calm: Tone) -> Tone {
+        self.attention
+            .iter()
+            .map(|item| item.tone)
+            .fold(calm, Tone::max)
     }
 }
 

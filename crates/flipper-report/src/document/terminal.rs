@@ -1,15 +1,17 @@
 //! A document as lines for a terminal.
 
 use comfy_table::{Cell, Color, ColumnConstraint, ContentArrangement, presets};
-use flipper_base::text::{count, printable, printable_lines};
+use flipper_base::text::{printable, printable_lines};
 
 use super::{Block, Document, Item, Level, Row, Section, Summary, Table, Text, Tone, shown};
-use crate::text::clip;
+use crate::words::clip;
 
 /// How many of the things that need attention a brief summary lists,
 const BRIEF_ITEMS: usize = 6;
 /// and how many characters it gives to each one's detail.
 const BRIEF_DETAIL: usize = 160;
+/// How many limits it gives besides the main one.
+const BRIEF_LIMITS: usize = 2;
 /// A column with no longer cell than this is never wrapped.
 const NARROW_COLUMN: usize = 16;
 
@@ -90,20 +92,24 @@ impl Terminal {
     }
 
     fn other_limits(&self, limits: &[String]) -> String {
-        if self.level == Level::Brief || limits.is_empty() {
-            return String::new();
+        let most = if self.level == Level::Brief {
+            BRIEF_LIMITS
+        } else {
+            self.level.most_rows()
+        };
+        let (limits, rest) = shown(limits, most, self.level);
+        let list = self.block(&Block::List(limits.iter().map(Text::from).collect()));
+        match limits.is_empty() {
+            true => String::new(),
+            false => format!(
+                "Other limits\n{list}{}",
+                self.wrapped("  ", rest.unwrap_or_default())
+            ),
         }
-        let list = Block::List(limits.iter().map(Text::from).collect());
-        format!("Other limits\n{}", self.block(&list))
     }
 
     fn ending(&self, summary: &Summary) -> String {
-        let mut sentences = summary.totals.clone();
-        if self.level == Level::Brief && !summary.other_limits.is_empty() {
-            let limits = count(summary.other_limits.len(), "more limit");
-            sentences.push(format!("--verbose has the details and {limits}."));
-        }
-        let mut lines = self.wrapped("", sentences.join(" "));
+        let mut lines = self.wrapped("", summary.totals.join(" "));
         for next in &summary.next {
             let (purpose, command) = (printable(&next.purpose), printable(&next.command));
             let fits = purpose.len() + command.len() + 2 <= self.width.into();
@@ -117,7 +123,7 @@ impl Terminal {
         match block {
             Block::Note(_) | Block::Fold(_) if self.level == Level::Brief => String::new(),
             Block::Paragraph(text) | Block::Note(text) => self.wrapped("  ", text.clone()),
-            Block::Heading(title) => self.wrapped("  ", title),
+            Block::Heading(title) => format!("\n{}", self.wrapped("  ", Text::literal(title))),
             Block::List(items) => {
                 let (items, rest) = shown(items, self.level.most_rows(), self.level);
                 let items = items.iter().map(|item| self.wrapped("  - ", item.clone()));

@@ -5,7 +5,7 @@ use flipper_core::Verdict;
 use super::Level;
 
 /// What a colour says, on the page and in plots. Words always say it too.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Tone {
     #[default]
     Plain,
@@ -179,7 +179,7 @@ impl<T: Into<Text>> std::ops::Add<T> for Text {
     type Output = Text;
 
     fn add(mut self, more: T) -> Text {
-        self.0.extend(more.into().0);
+        self.0.append(&mut more.into().0);
         self
     }
 }

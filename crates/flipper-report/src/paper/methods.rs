@@ -1,98 +1,81 @@
-//! How a run was made and what its verdicts bound, in a paragraph that a paper can take.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! How a run was made and what its verdicts bound, in paragraphs that a paper can take.
 
 use flipper_base::text::{amount, count};
-use flipper_core::judge::Results;
-use flipper_core::plan::{Backend, Plan, Rules};
+use flipper_core::judge::Limit;
+use flipper_core::plan::{Backend, Plan};
 
-use super::Subject;
-use crate::text::and;
-use crate::{machine, outline};
+use crate::limits::{self, at_most};
+use crate::run::Run;
+use crate::run::outline::tally;
+use crate::words::{and, machine};
 
-/// The most notes that follow the paragraph. The last are the most general.
-const NOTES: usize = 8;
+const UNFINISHED: &str = "UNFINISHED RUN. This run stopped before its end, so there is no paragraph for \
+    a paper. Finish it with `--resume`, or run it again.";
 
-/// The method, and then the run's own limits if it has any.
-pub(super) fn paragraphs(plan: &Plan, results: &Results, subjects: &[Subject<'_>]) -> Vec<String> {
-    let mut sentences = setting(plan, results, subjects);
-    sentences.extend(testing(plan, results));
-    sentences.extend(bounds(plan, results));
-    let skipped = results.notes.len().saturating_sub(NOTES);
-    let mut limits = Vec::from_iter(results.notes[skipped..].iter().map(ToString::to_string));
-    if !limits.is_empty() {
-        limits.insert(0, "Limits of this run.".into());
+/// The chances of being wrong, in percent, that a run's rules allow.
+struct ErrorRates {
+    any_false_effect: f64,
+    one_false_null: f64,
+}
+
+/// The method, and then the limits that the page has.
+pub fn paragraphs(run: &Run<'_>) -> Vec<String> {
+    if !run.results.finished {
+        return vec![UNFINISHED.into()];
     }
-    if skipped > 0 {
-        limits.push(format!(
-            "verdicts.json has {} more.",
-            count(skipped, "note")
-        ));
-    }
-    let paragraphs = [sentences, limits].into_iter().filter(|it| !it.is_empty());
-    paragraphs.map(|it| it.join(" ")).collect()
+    let rates = match run.plan.rules.needs_site_controls() {
+        true => ErrorRates {
+            any_false_effect: 1.0,
+            one_false_null: 4.8,
+        },
+        false => ErrorRates {
+            any_false_effect: 5.0,
+            one_false_null: 4.2,
+        },
+    };
+    let method = [setting(run), testing(run, &rates), nulls(run, &rates)].concat();
+    let limits = limits::of(run.results).join(" ");
+    vec![method.join(" "), format!("Limits of this run. {limits}")]
 }
 
-fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
-    and(&Vec::from_iter(items.into_iter().map(|it| it.to_string())))
-}
-
-/// Rounds up to the digits that [`amount`] shows, so that a bound is never stated as tighter than it is.
-pub(super) fn at_most(value: f64) -> f64 {
-    let scale = 10f64.powf((1.0 - value.log10().floor()).clamp(1.0, 9.0));
-    (value * scale - 1e-9).ceil() / scale
-}
-
-fn setting(plan: &Plan, results: &Results, subjects: &[Subject<'_>]) -> Vec<String> {
+fn setting(run: &Run<'_>) -> Vec<String> {
+    let (plan, results) = (run.plan, run.results);
     let place = match (&results.environment, plan.backend) {
-        (Some(it), _) if it.is_stand_in() => "a stand-in driver, which is not hardware".into(),
-        (Some(it), _) => format!("{}, CUDA {}", machine(it), it.device.cuda),
+        (Some(gpu), _) if gpu.is_stand_in() => "a stand-in driver, which is not hardware".into(),
+        (Some(gpu), _) => format!("{}, CUDA {}", machine(gpu), gpu.device.cuda),
         (None, Backend::Model) => "its CPU model, which is not hardware".into(),
         (None, Backend::Gpu) => "a GPU that was not recorded".into(),
     };
-    let targets = list(BTreeSet::from_iter(subjects.iter().map(|it| it.target)));
     let subject = match plan.workload {
         Some(_) => "a whole program".into(),
-        None => count(subjects.len(), "kernel launch configuration"),
+        None => count(run.originals.len(), "kernel launch configuration"),
     };
-    let tally = outline::tally(results.mutants.iter());
-    let tally = list(
-        tally
-            .iter()
-            .map(|(it, number)| format!("{number} {}", it.name())),
-    );
+    let verdicts = tally(run.mutants()).into_iter();
+    let verdicts = and(verdicts.map(|(verdict, number)| format!("{number} {}", verdict.name())));
     let mut sentences = vec![format!(
-        "We ran flipper {} on {place}, with code for {targets}.",
-        plan.flipper
+        "We ran flipper {} on {place}, with code for {}.",
+        plan.flipper,
+        run.targets()
     )];
-    sentences.push(match results.mutants.len() {
+    sentences.push(match run.mutants().count() {
         0 => format!("The run measured {subject}, with no mutant."),
         mutants => format!(
-            "The run had {}, each a copy of the machine code with chosen bits changed, in {subject}: {tally}.",
+            "The run had {}, each a copy of the machine code with chosen bits changed, in {subject}: {verdicts}.",
             count(mutants, "mutant")
         ),
     });
+    sentences.extend(run.controls_sentence());
     if let voids @ 1.. = results.voids().count() {
+        let all = run.originals.len();
         sentences.push(format!(
-            "In {voids} of {} the original or a control failed, so the run is void there.",
-            subjects.len()
+            "In {voids} of {all} the original or a control failed, so the run is void there."
         ));
     }
     sentences
 }
 
-/// The chances, in percent, of any false effect on time and of one false equivalence.
-fn error_rates(rules: Rules) -> (f64, f64) {
-    match rules.tests_every_measure() {
-        false => (5.0, 4.2),
-        true => (1.0, 4.8),
-    }
-}
-
-fn testing(plan: &Plan, results: &Results) -> Vec<String> {
-    let Some(timing) = results.mutants.iter().find_map(|it| it.timing.as_ref()) else {
-        return vec!["No mutant was timed.".into()];
-    };
+/// How a mutant's launches are arranged beside its original's, and when they are tested.
+pub fn blocks_and_looks(plan: &Plan) -> String {
     let block = match plan.workload {
         Some(_) => "four runs, two of each".into(),
         None => format!(
@@ -100,101 +83,78 @@ fn testing(plan: &Plan, results: &Results) -> Vec<String> {
             plan.launches
         ),
     };
+    // An early workload's bundle does not say when.
+    let looks = (!plan.looks.is_empty()).then(|| format!(" after {} blocks", and(&plan.looks)));
+    format!(
+        "blocks of {block}, by exact two-sided sign tests{}",
+        looks.unwrap_or_default()
+    )
+}
+
+fn testing(run: &Run<'_>, rates: &ErrorRates) -> Vec<String> {
+    let Some(timing) = run.mutants().find_map(|mutant| mutant.timing.as_ref()) else {
+        return vec!["No mutant was timed.".into()];
+    };
     vec![
         format!(
-            "Each timed mutant was compared with its original in blocks of {block}, by exact two-sided sign tests after {} blocks.",
-            list(&plan.looks)
+            "Each timed mutant was compared with its original in {}.",
+            blocks_and_looks(run.plan)
         ),
         format!(
-            "An effect on time took a p of at most {:.2e} (Bonferroni, {}), so the chance of any false one in the run is at most {}%.",
+            "An effect on time took a p of at most {:.2e} (Bonferroni, {}), so the chance of any false one \
+             in the run is at most {}%.",
             timing.threshold,
-            count(plan.comparisons, "comparison"),
-            error_rates(plan.rules).0
+            count(run.plan.comparisons, "comparison"),
+            rates.any_false_effect
         ),
     ]
 }
 
-/// The weakest of each kind of bound, which so holds for every `no-effect`.
-fn bounds(plan: &Plan, results: &Results) -> Vec<String> {
-    let bounds = Vec::from_iter(results.mutants.iter().filter_map(|it| it.bound.as_ref()));
-    if bounds.is_empty() {
+/// What a `no-effect` took, and the weakest of its further bounds.
+fn nulls(run: &Run<'_>, rates: &ErrorRates) -> Vec<String> {
+    let bounds = Vec::from_iter(run.mutants().filter_map(|mutant| mutant.bound.as_ref()));
+    let Some(first) = bounds.first() else {
         return vec!["No verdict is no-effect, so nothing is claimed to be unchanged.".into()];
-    }
-    let mut margins = BTreeMap::new();
-    for bound in &bounds {
-        let [low, high] = margins.entry(&bound.unit).or_insert([bound.margin; 2]);
-        (*low, *high) = (low.min(bound.margin), high.max(bound.margin));
-    }
-    let margins = margins
-        .iter()
-        .map(|(unit, ends)| match ends.map(|it| amount(at_most(it))) {
-            [low, high] if low == high => format!("{high} {unit}"),
-            [low, high] => format!("{low} to {high} {unit}"),
-        });
+    };
+    let reached = match run.results.limits().contains(&Limit::OnlyLaunchSeen) {
+        true => "a patched kernel was launched",
+        false => "the changed code ran",
+    };
+    let limits = || bounds.iter().filter_map(|bound| bound.limits.as_ref());
+    let widest = |what: &str, unit: &str, each: Vec<f64>| {
+        let widest = each.into_iter().reduce(f64::max)?;
+        Some(format!("{} {unit} for {what}", amount(at_most(widest))))
+    };
+    let further = [
+        widest(
+            "a single element of the cycle counts",
+            "cycles",
+            limits().filter_map(|own| own.elements).collect(),
+        ),
+        widest(
+            "the whole kernel's mean time",
+            "ns",
+            limits().filter_map(|own| own.whole_kernel_ns).collect(),
+        ),
+        widest(
+            "the total of the steps",
+            &first.unit,
+            limits().filter_map(|own| own.total).collect(),
+        ),
+    ];
+    let further = and(further.into_iter().flatten());
     let mut sentences = vec![
-        "A no-effect verdict took five things: the patch was delivered to the GPU, the changed code ran, a planted slowdown was detected, the original equalled itself, and the mutant matched it in results and passed an equivalence test on time.".into(),
         format!(
-            "In each, the typical time changed by less than its margin of {}; a shift of that size passes with a chance of at most {}% a comparison.",
-            list(margins),
-            error_rates(plan.rules).1
+            "A no-effect verdict took five things: the patch was delivered to the GPU, {reached}, a planted \
+             slowdown was detected, the original equalled itself, and the mutant matched it in results and \
+             passed an equivalence test on time."
+        ),
+        format!(
+            "A shift in the typical time as large as the margin passes that test with a chance of at most {}% a comparison.",
+            rates.one_false_null
         ),
     ];
-    let limits = || bounds.iter().filter_map(|it| it.limits.as_ref());
-    let mut widest = [
-        ("a single element of the cycle counts", "cycles", None),
-        ("the whole kernel's mean time", "ns", None),
-        ("the total of the steps", &bounds[0].unit, None),
-    ];
-    for limits in limits() {
-        let own = [limits.elements, limits.whole_kernel_ns, limits.total];
-        for ((_, _, most), own) in widest.iter_mut().zip(own) {
-            *most = own.into_iter().chain(*most).reduce(f64::max);
-        }
-    }
-    let widest = widest.iter().filter_map(|&(what, unit, most)| {
-        Some(format!("{} {unit} for {what}", amount(at_most(most?))))
-    });
-    if let widest @ [_, ..] = &Vec::from_iter(widest)[..] {
-        sentences.push(format!("The widest further bound is {}.", list(widest)));
-    }
-    let slow = limits().map(|it| it.slow_one_in).min();
-    if let Some((slow, wrong)) = slow.zip(limits().map(|it| it.wrong_one_in).min()) {
-        let [step, run] = (plan.workload.as_ref()).map_or(["launch"; 2], |_| ["step", "run"]);
-        let inputs = match limits().map(|it| it.wrong_input_one_in).min().flatten() {
-            Some(one_in) => format!("a wrong result on 1 random input in {one_in}"),
-            None => "any change on other inputs".into(),
-        };
-        sentences.push(format!(
-            "At worst, and at 95% confidence, one could still hide 1 slow {step} in {slow} or 1 wrong {run} in {wrong}. It could also hide {inputs}, and the time of a first, cold launch."
-        ));
-    }
-    for (number, what) in [
-        (
-            limits().filter(|it| !it.tolerances.is_empty()).count(),
-            "outputs were compared within a tolerance",
-        ),
-        (
-            limits().filter(|it| !it.unobserved.is_empty()).count(),
-            "some of what was written was not compared",
-        ),
-        (
-            bounds.iter().filter(|it| !it.leaves_out.is_empty()).count(),
-            "nothing is claimed of some of the changed code",
-        ),
-    ] {
-        sentences.extend((number > 0).then(|| format!("In {number} of them, {what}.")));
-    }
-    sentences.push("They hold for this GPU, driver and launch only.".into());
     sentences
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bound_is_rounded_outwards() {
-        let shown = [18.11, 5.0, 0.3, 0.01231, 0.0].map(|it| amount(at_most(it)));
-        assert_eq!(shown, ["18.2", "5", "0.3", "0.013", "0"]);
-    }
+        .extend((!further.is_empty()).then(|| format!("The widest further bound is {further}.")));
+    sentences
 }

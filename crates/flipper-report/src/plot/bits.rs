@@ -80,11 +80,8 @@ pub fn word(before: Word, after: Word) -> Figure {
             }
         }
     };
-    Figure {
-        label: "The word's 128 bits before and after, with the changed ones in orange".into(),
-        size: [centre(129), 42.0],
-        body,
-    }
+    let title = "The word's 128 bits before and after, with the changed ones in orange";
+    Figure::plain(title, [centre(129), 42.0], body)
 }
 
 /// The masks that a site ran with, lane 31 first as in their hex.
@@ -95,16 +92,13 @@ pub fn lanes(masks: &[u32], place: &str) -> Figure {
         g font-size="10" fill=(SOFT) {
             (label(0.0, 9.0, "start", "lanes"))
             @for (row, mask) in masks.iter().enumerate() {
-                @let text = format!("{} active {place}: {mask:08x}", mask.count_ones());
+                @let text = format!("{} active {place}: {mask:#010x}", mask.count_ones());
                 (label(centre(33), 9.0 + 12.0 * row as f64, "start", &text))
             }
         }
     };
-    Figure {
-        label: format!("The active lanes at this site, {place}"),
-        size: [centre(64), 12.0 * masks.len() as f64],
-        body,
-    }
+    let title = format!("The active lanes at this site, {place}");
+    Figure::plain(&title, [centre(64), 12.0 * masks.len() as f64], body)
 }
 
 /// A column for each element and a row for each lane, with any difference from the original marked.
@@ -113,7 +107,7 @@ pub fn buffer(title: &str, masks: &Masks, original: Option<&Masks>, source: &str
     let cell = |lane: usize, column: usize| {
         let value = masks.values[column];
         let before = original
-            .and_then(|o| o.values.get(column))
+            .and_then(|masks| masks.values.get(column))
             .unwrap_or(&value);
         colour(
             (value >> lane) & 1 == 1,
@@ -141,8 +135,17 @@ pub fn buffer(title: &str, masks: &Masks, original: Option<&Masks>, source: &str
                 (label(centre(column), bottom + 12.0, "middle", &(masks.start + column).to_string()))
             }
             g transform="rotate(-90)" { (label(-top.midpoint(bottom), 11.0, "middle", "lane")) }
-            (label(centre(columns / 2), bottom + 26.0, "middle", &format!("element, of {}", masks.len)))
+            (label(centre(columns / 2), bottom + 26.0, "middle", "element"))
         }
     };
-    Figure::titled(title, source, [WIDE, bottom + 28.0], body)
+    let title = match columns < masks.len {
+        true => format!(
+            "{title} (only elements {} to {} of {})",
+            masks.start,
+            masks.start + columns - 1,
+            masks.len
+        ),
+        false => title.into(),
+    };
+    Figure::titled(&title, source, [WIDE, bottom + 28.0], body)
 }

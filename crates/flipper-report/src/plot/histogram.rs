@@ -68,7 +68,7 @@ pub fn figure(
     source: &str,
 ) -> Option<Figure> {
     let bins = Bins::new(times)?;
-    let (pixels, tall, middle) = ([24.0, NARROW - 24.0], 48.0, 92.0);
+    let (pixels, tall, middle) = ([24.0, NARROW - 24.0], 48.0, 104.0);
     let bottom = if times[1].is_empty() {
         middle
     } else {
@@ -102,14 +102,14 @@ pub fn figure(
                 (stroke(colour, round((pixels[1] - pixels[0]) / number - 1.0), &bars(arm, direction)))
                 @let typical = amount(median(&times[arm]));
                 @let text = format!("{}: median {typical}, n = {}", names[arm], times[arm].len());
-                g font-size="11" { (key(arm as f64 * NARROW / 2.0, 33.0, colour, &text)) }
+                g font-size="11" { (key(0.0, 33.0 + 14.0 * arm as f64, colour, &text)) }
             }
         }
         (stroke(SOFT, 0.7, &format!("M{} {middle}H{}", pixels[0], pixels[1])))
         g font-size="11" fill=(SOFT) transform="rotate(-90)" {
             (label(-bottom.midpoint(middle - tall), 11.0, "middle", "launches"))
         }
-        (x_axis(pixels, bottom, &x.ticks(7), &name))
+        (x_axis(pixels, bottom, &x.ticks(5), &name))
     };
     Some(Figure::titled(title, source, [NARROW, bottom + 36.0], body))
 }

@@ -8,79 +8,134 @@ pub mod sweep;
 
 use maud::{Markup, html};
 
-use super::text::clip;
+use crate::words::clip;
 
+/// A name or title is wrapped, and cut only beyond so many characters.
+const LONGEST_TEXT: usize = 300;
 const INK: &str = "#1c242b";
 const SOFT: &str = "#5f6b76";
 const GRID: &str = "#e4e8ec";
 const BLUE: &str = "#0072b2";
 const ORANGE: &str = "#d55e00";
-/// The widths of a figure that fills the page, and of one that leaves room for another.
+/// The widths of a figure that fills the page, and of one that fits a phone or a paper's column.
 const WIDE: f64 = 940.0;
-const NARROW: f64 = 460.0;
+const NARROW: f64 = 360.0;
 
 pub struct Figure {
     /// What a screen reader calls it.
-    label: String,
-    size: [f64; 2],
+    pub(crate) title: String,
+    drawing: Drawing,
+    /// The same in less width, for a phone.
+    narrow: Option<Drawing>,
+    /// Whether it says what it shows and where it is from, and so is worth a file of its own.
+    pub(crate) stands_alone: bool,
+    /// That file's path from the page, once it is written.
+    pub(crate) file: Option<String>,
+}
+
+struct Drawing {
+    width: f64,
+    height: f64,
     body: Markup,
 }
 
 impl Figure {
-    /// A drawing that ends at `height`, with its title in the top 24 pixels and its source below it.
-    fn titled(title: &str, source: &str, [width, height]: [f64; 2], body: Markup) -> Figure {
-        let (title, room) = (clip(title, (width / 4.0) as usize), (width / 7.2) as usize);
-        // A long title takes two lines, and moves the drawing down.
-        let end = title.char_indices().nth(room);
-        let cut = end.and_then(|(end, _)| title[..end].rfind(' '));
-        let (first, second) = title.split_at(cut.unwrap_or(title.len()));
-        let down = if second.is_empty() { 0.0 } else { 16.0 };
-        let size = [width, height + 18.0 + down];
-        let body = html! {
-            rect width=(width) height=(size[1]) fill="#fff" {}
-            g font-size="13" font-weight="bold" {
-                (label(0.0, 14.0, "start", &clip(first, room)))
-                @if down > 0.0 { (label(0.0, 30.0, "start", &clip(second.trim_start(), room))) }
-            }
-            g transform={ "translate(0 " (down) ")" } {
-                (body)
-                g font-size="10" fill=(SOFT) { (label(0.0, height + 13.0, "start", source)) }
-            }
-        };
+    /// A drawing that only makes sense beside its text.
+    fn plain(title: &str, [width, height]: [f64; 2], body: Markup) -> Figure {
         Figure {
-            label: title,
-            size,
-            body,
+            title: title.into(),
+            drawing: Drawing {
+                width,
+                height,
+                body,
+            },
+            narrow: None,
+            stands_alone: false,
+            file: None,
         }
     }
 
-    pub fn title(&self) -> &str {
-        &self.label
+    /// A drawing that ends at `height`, with its title in the top 24 pixels and its source below it.
+    fn titled(title: &str, source: &str, [width, height]: [f64; 2], body: Markup) -> Figure {
+        let (title_lines, source_lines) = (wrap(title, width / 7.2), wrap(source, width / 5.2));
+        // Each further line of the title moves the drawing down.
+        let down = 16.0 * (title_lines.len() - 1) as f64;
+        let size = [
+            width,
+            down + height + 6.0 + 12.0 * source_lines.len() as f64,
+        ];
+        let body = html! {
+            rect width=(width) height=(size[1]) fill="#fff" {}
+            g font-size="13" font-weight="bold" { (lines(14.0, 16.0, &title_lines)) }
+            g transform={ "translate(0 " (down) ")" } {
+                (body)
+                g font-size="10" fill=(SOFT) { (lines(height + 13.0, 12.0, &source_lines)) }
+            }
+        };
+        Figure {
+            stands_alone: true,
+            ..Figure::plain(&clip(title, LONGEST_TEXT), size, body)
+        }
+    }
+
+    /// Draws it once for a page or a file, and once for a phone.
+    fn at_both_widths(draw: impl Fn(f64) -> Figure) -> Figure {
+        Figure {
+            narrow: Some(draw(NARROW).drawing),
+            ..draw(WIDE)
+        }
     }
 
     /// As part of a page.
-    pub fn inline(&self) -> Markup {
-        self.svg(None)
+    pub(crate) fn inline(&self) -> Markup {
+        let scrolls = self.narrow.is_none() && self.drawing.width > NARROW;
+        html! { figure {
+            @if scrolls { p.swipe.aside { "Swipe sideways to see all of this figure." } }
+            div.drawing.desktop[self.narrow.is_some()] { (self.svg(&self.drawing, None)) }
+            @if let Some(narrow) = &self.narrow { div.phone { (self.svg(narrow, None)) } }
+            @if let Some(file) = &self.file { a.file href=(file) { "SVG" } }
+        } }
     }
 
     /// As a file of its own.
-    pub fn document(&self) -> Markup {
-        self.svg(Some("http://www.w3.org/2000/svg"))
+    pub(crate) fn document(&self) -> String {
+        self.svg(&self.drawing, Some("http://www.w3.org/2000/svg"))
+            .into_string()
     }
 
-    fn svg(&self, namespace: Option<&str>) -> Markup {
-        let [width, height] = self.size;
+    fn svg(&self, drawing: &Drawing, namespace: Option<&str>) -> Markup {
+        let Drawing {
+            width,
+            height,
+            body,
+        } = drawing;
         html! {
-            svg xmlns=[namespace] role="img" aria-label=(self.label) width=(width) height=(height)
+            svg xmlns=[namespace] role="img" aria-label=(self.title) width=(width) height=(height)
                 viewBox={ "0 0 " (width) " " (height) }
-                font-family="Helvetica, Arial, sans-serif" font-size="12" fill=(INK) { (self.body) }
+                font-family="Helvetica, Arial, sans-serif" font-size="12" fill=(INK) { (body) }
         }
     }
 }
 
+/// A text as lines of at most so many characters. There is always one.
+fn wrap(text: &str, characters: f64) -> Vec<String> {
+    let text = clip(text, LONGEST_TEXT);
+    textwrap::wrap(&text, characters as usize)
+        .into_iter()
+        .map(String::from)
+        .collect()
+}
+
+/// Lines at the left edge, the first of them at `y`.
+fn lines(y: f64, pitch: f64, lines: &[String]) -> Markup {
+    html! { @for (number, line) in lines.iter().enumerate() {
+        (label(0.0, y + pitch * number as f64, "start", line))
+    } }
+}
+
 /// A linear map from values to pixels.
 #[derive(Clone, Copy)]
-struct Scale {
+pub struct Scale {
     values: [f64; 2],
     pixels: [f64; 2],
 }
@@ -130,7 +185,7 @@ fn round(pixel: f64) -> f64 {
 }
 
 fn label(x: f64, y: f64, anchor: &str, text: &str) -> Markup {
-    html! { text x=(round(x)) y=(round(y)) text-anchor=(anchor) { (clip(text, 200)) } }
+    html! { text x=(round(x)) y=(round(y)) text-anchor=(anchor) { (clip(text, LONGEST_TEXT)) } }
 }
 
 fn stroke(colour: &str, width: f64, path: &str) -> Markup {

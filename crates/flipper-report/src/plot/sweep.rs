@@ -4,15 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use flipper_core::judge::ExperimentResult;
 use flipper_core::judge::record::Ending;
-use flipper_core::spec::case_label;
 use flipper_core::spec::labels::{Labels, labels};
 use maud::html;
 use serde_json::Value;
 
-use super::{BLUE, Figure, NARROW, ORANGE, Scale, extent, key, stroke, x_axis, y_axis};
-use crate::Report;
-use crate::outline::Original;
-use crate::text::{self, clip};
+use super::{
+    BLUE, Figure, NARROW, ORANGE, Scale, extent, key, lines, stroke, wrap, x_axis, y_axis,
+};
+use crate::run::Run;
+use crate::run::original::case_label;
+use crate::run::outline::Group;
+use crate::words::{self, clip};
 
 /// One for each series; further series are left out. Okabe and Ito's colours come first.
 const COLOURS: [&str; 12] = [
@@ -20,82 +22,81 @@ const COLOURS: [&str; 12] = [
     "#8c510a", "#a6c00c", "#c2185b",
 ];
 
-type Series = (String, Vec<[f64; 2]>);
+/// One line of a plot.
+struct Series {
+    name: String,
+    points: Vec<[f64; 2]>,
+}
 
-/// Each figure, with a name for its file.
-pub fn figures(
-    report: &Report<'_>,
-    start: usize,
-    cases: &[ExperimentResult],
-) -> Vec<(String, Figure)> {
-    let sound: Vec<&ExperimentResult> = cases.iter().filter(|case| case.void.is_none()).collect();
+/// One plot against a swept key.
+struct Plot<'a> {
+    what: &'a str,
+    y_name: String,
+    source: String,
+    series: Vec<Series>,
+    /// How many points it would have if every case were drawn.
+    possible: usize,
+}
+
+pub fn figures(run: &Run<'_>, group: &Group<'_>) -> Vec<Figure> {
+    let cases = run
+        .results
+        .experiments
+        .get(group.cases.clone())
+        .unwrap_or_default();
+    let sound = Vec::from_iter(cases.iter().filter(|case| case.void.is_none()));
     let [first, _, ..] = sound[..] else {
         return Vec::new();
     };
-    let labels = report.file(start).map(|it| labels(it)).unwrap_or_default();
+    let labels = run
+        .file_text(group.cases.start)
+        .map(|text| labels(text))
+        .unwrap_or_default();
     let lanes = |case: &ExperimentResult| {
         let model = case.model.as_ref()?;
         (model.end == Ending::Finished && model.active_lanes > 0.0).then_some(model.active_lanes)
     };
+    let measured = format!("{}; {} code", words::place(run.results), first.target);
     let mut figures = Vec::new();
-    for (index, key) in keys(&sound, &labels).into_iter().enumerate() {
-        let x_name = labels.get(key).and_then(|it| it.text.clone());
+    for key in keys(&sound, &labels) {
+        let x_name = labels.get(key).and_then(|label| label.text.clone());
         let x_name = x_name.unwrap_or_else(|| axis_name(key, &first.case[key]));
-        let mut add = |name: &str, title: &str, y_name: &str, source: &str, series: Vec<Series>| {
-            if !series.is_empty() {
-                let drawn = series.iter().take(COLOURS.len());
-                let drawn: usize = drawn.map(|(_, points)| points.len()).sum();
-                let all = cases.len() / if name == "ratio" { 2 } else { 1 };
-                let mut title = format!(
-                    "{}: {title} against {}",
-                    clip(&first.name, 40),
-                    clip(&x_name, 32)
-                );
-                if drawn < all {
-                    title += &format!(" ({drawn} of {all} points)");
-                }
-                figures.push((
-                    format!("{name}-{index}"),
-                    lines(&title, [&x_name, y_name], &series, source),
-                ));
-            }
+        let times = series(&sound, key, &labels, |case| case.time);
+        let slowdown = Plot {
+            what: "slowdown",
+            y_name: "ratio of median times".into(),
+            source: measured.clone(),
+            series: Vec::from_iter(ratio(&times)),
+            possible: cases.len() / 2,
         };
-        let (times, source) = (
-            series(&sound, key, |case| case.time),
-            text::source(
-                report.results,
-                &Original {
-                    void: None,
-                    ..Original::of(report.results, start)
-                },
-            ),
-        );
-        let ratio = Vec::from_iter(ratio(&times));
-        add(
-            "time",
-            "time",
-            &format!("median time, {}", first.unit.unwrap_or_default()),
-            &source,
-            times,
-        );
-        add("ratio", "slowdown", "ratio of median times", &source, ratio);
-        add(
-            "lanes",
-            "lane efficiency",
-            "active lanes per instruction",
-            &format!(
+        let time = Plot {
+            what: "time",
+            y_name: format!("median time, {}", first.unit.unwrap_or_default()),
+            source: measured.clone(),
+            series: times,
+            possible: cases.len(),
+        };
+        let efficiency = Plot {
+            what: "lane efficiency",
+            y_name: "active lanes per instruction".into(),
+            source: format!(
                 "Counted by the CPU model, not by hardware; {} code",
                 first.target
             ),
-            series(&sound, key, lanes),
-        );
+            series: series(&sound, key, &labels, lanes),
+            possible: cases.len(),
+        };
+        let plots = [time, slowdown, efficiency]
+            .into_iter()
+            .filter(|plot| !plot.series.is_empty());
+        figures.extend(plots.map(|plot| draw(&plot, &first.name, &x_name)));
     }
     figures
 }
 
 /// For a key that `[labels]` does not name.
 fn axis_name(key: &str, value: &Value) -> String {
-    let parts = value.as_object().into_iter().flat_map(|it| it.keys());
+    let parts = value.as_object().into_iter().flat_map(|table| table.keys());
     let name = parts.fold(key.to_owned(), |name, part| name + "." + part);
     match (name.as_str(), name.strip_suffix(".modulo")) {
         ("block", _) => "threads a block".into(),
@@ -118,7 +119,7 @@ fn number(value: &Value) -> Option<f64> {
 fn keys<'a>(cases: &[&'a ExperimentResult], labels: &Labels) -> Vec<&'a str> {
     let with = |least: usize| {
         let keys = cases[0].case.keys().map(String::as_str);
-        let keys = keys.filter(|&key| !labels.get(key).is_some_and(|it| it.is_mask));
+        let keys = keys.filter(|&key| !labels.get(key).is_some_and(|label| label.is_mask));
         keys.filter(move |&key| {
             let values = cases
                 .iter()
@@ -138,6 +139,7 @@ fn keys<'a>(cases: &[&'a ExperimentResult], labels: &Labels) -> Vec<&'a str> {
 fn series(
     cases: &[&ExperimentResult],
     key: &str,
+    labels: &Labels,
     y: impl Fn(&ExperimentResult) -> Option<f64>,
 ) -> Vec<Series> {
     let mut fixed = cases[0].case.clone();
@@ -150,14 +152,17 @@ fn series(
         let mut others = case.case.clone();
         others.retain(|name, _| name != key && !fixed.contains_key(name));
         let place = *places
-            .entry(case_label(&others))
+            .entry(case_label(&others, labels))
             .or_insert_with_key(|name| {
-                series.push((name.clone(), Vec::new()));
+                series.push(Series {
+                    name: name.clone(),
+                    points: Vec::new(),
+                });
                 series.len() - 1
             });
-        series[place].1.push([x, y]);
+        series[place].points.push([x, y]);
     }
-    for (_, points) in &mut series {
+    for Series { points, .. } in &mut series {
         points.sort_by(|a, b| a[0].total_cmp(&b[0]));
     }
     series
@@ -168,23 +173,31 @@ fn ratio(series: &[Series]) -> Option<Series> {
     let [a, b] = series else {
         return None;
     };
-    let total = |(_, points): &Series| points.iter().map(|[_, y]| y).sum::<f64>();
+    let total = |series: &Series| series.points.iter().map(|[_, y]| y).sum::<f64>();
     let (slow, fast) = if total(a) < total(b) { (b, a) } else { (a, b) };
-    let points = slow.1.iter().filter_map(|&[x, y]| {
+    let points = slow.points.iter().filter_map(|&[x, y]| {
         let at = fast
-            .1
+            .points
             .binary_search_by(|point| point[0].total_cmp(&x))
             .ok()?;
-        Some([x, y / fast.1[at][1]]).filter(|[_, ratio]| ratio.is_finite())
+        Some([x, y / fast.points[at][1]]).filter(|[_, ratio]| ratio.is_finite())
     });
-    let points: Vec<_> = points.collect();
-    (!points.is_empty()).then(|| (format!("{} over {}", slow.0, fast.0), points))
+    let (name, points) = (
+        format!("{} over {}", slow.name, fast.name),
+        Vec::from_iter(points),
+    );
+    (!points.is_empty()).then_some(Series { name, points })
 }
 
-fn lines(title: &str, [x_name, y_name]: [&str; 2], all: &[Series], source: &str) -> Figure {
-    let series = &all[..all.len().min(COLOURS.len())];
-    let points = || series.iter().flat_map(|(_, points)| points);
-    let (pixels, bottom) = ([76.0, NARROW - 16.0], 250.0);
+fn draw(plot: &Plot<'_>, experiment: &str, x_name: &str) -> Figure {
+    const BOTTOM: f64 = 230.0;
+    let series = &plot.series[..plot.series.len().min(COLOURS.len())];
+    let points = || series.iter().flat_map(|line| &line.points);
+    let mut title = format!("{experiment}: {} against {x_name}", plot.what);
+    if points().count() < plot.possible {
+        title += &format!(" ({} of {} points)", points().count(), plot.possible);
+    }
+    let pixels = [72.0, NARROW - 16.0];
     let [low, high] = extent(points().map(|[x, _]| *x));
     let spare = (high - low) * 0.035;
     let x = Scale {
@@ -194,30 +207,31 @@ fn lines(title: &str, [x_name, y_name]: [&str; 2], all: &[Series], source: &str)
     let [_, most] = extent(points().map(|[_, y]| *y));
     let y = Scale {
         values: [0.0, most * 1.05],
-        pixels: [bottom, 30.0],
+        pixels: [BOTTOM, 30.0],
     };
-    let named = series.iter().filter(|(name, _)| !name.is_empty()).count();
-    let columns = if series.iter().all(|(name, _)| name.len() <= 34) {
-        2
-    } else {
-        1
-    };
+    let (mut height, mut legend) = (BOTTOM + 38.0, Vec::new());
+    for (line, colour) in series
+        .iter()
+        .zip(COLOURS)
+        .filter(|(line, _)| !line.name.is_empty())
+    {
+        let name = wrap(&line.name, NARROW / 6.5);
+        legend.push(html! {
+            (key(0.0, height + 12.0, colour, ""))
+            g transform="translate(15 0)" { (lines(height + 12.0, 15.0, &name)) }
+        });
+        height += 15.0 * name.len() as f64;
+    }
     let place = |point: &[f64; 2]| format!("{} {}", x.at(point[0]), y.at(point[1]));
     let body = html! {
-        (y_axis(pixels, y, &y.ticks(7), y_name))
-        (x_axis(pixels, bottom, &x.ticks(8), &clip(x_name, 60)))
-        @for (index, ((name, points), colour)) in series.iter().zip(COLOURS).enumerate() {
-            @let places = Vec::from_iter(points.iter().map(place));
+        (y_axis(pixels, y, &y.ticks(7), &plot.y_name))
+        (x_axis(pixels, BOTTOM, &x.ticks(6), &clip(x_name, 48)))
+        @for (line, colour) in series.iter().zip(COLOURS) {
+            @let places = Vec::from_iter(line.points.iter().map(place));
             (stroke(colour, 1.5, &format!("M{}", places.join("L"))))
-            g stroke-linecap="round" {
-                (stroke(colour, 5.0, &format!("M{}h.1", places.join("h.1M"))))
-            }
-            @if !name.is_empty() {
-                @let (row, column) = ((index / columns) as f64, (index % columns) as f64);
-                (key(column * NARROW / 2.0, bottom + 50.0 + 16.0 * row, colour, &clip(name, 72)))
-            }
+            g stroke-linecap="round" { (stroke(colour, 5.0, &format!("M{}h.1", places.join("h.1M")))) }
         }
+        @for entry in legend { (entry) }
     };
-    let height = bottom + 38.0 + 16.0 * named.div_ceil(columns) as f64;
-    Figure::titled(title, source, [NARROW, height], body)
+    Figure::titled(&title, &plot.source, [NARROW, height], body)
 }

@@ -1,46 +1,47 @@
-//! A pool's page, plots and tables, which are drawn from `pool.json` alone.
+//! The document of a pool, and its tables for a paper. They are drawn from `pool.json` alone.
 
-mod front;
+mod effects;
 mod questions;
 mod sections;
+mod summary;
 
 use std::path::Path;
 
-use maud::{Markup, Render, html};
-
-pub use flipper_core::pool::*;
-pub use front::front;
-pub use questions::by_gpu;
-
-use super::files::Plots;
-use super::frame;
 use flipper_base::error::Result;
+use flipper_core::pool::{Member, Pool};
 
-/// Writes the page, plots and tables, in place of any earlier ones.
+use crate::document::{Document, Text};
+
+pub fn document(pool: &Pool) -> Document {
+    Document {
+        summary: summary::summary(pool),
+        sections: questions::sections(pool)
+            .into_iter()
+            .chain(sections::all(pool))
+            .collect(),
+    }
+}
+
+/// Writes the page, figures and tables, in place of any earlier ones.
 pub fn write_page(pool: &Pool, folder: &Path) -> Result<()> {
-    let mut plots = Plots::default();
-    let mut parts = Vec::from_iter(questions::sections(pool).iter().map(Render::render));
-    parts.extend(sections::all(pool, &mut plots));
-    plots.write(folder)?;
-    questions::tables(pool, folder)?;
-    frame::write(folder, &front(pool), &parts)
+    let document = document(pool);
+    questions::write_tables(pool, &document.summary.outcome, folder)?;
+    crate::write_page(folder, document)
 }
 
 /// Links to some bundles, such as `#1, #3`.
-fn links(pool: &Pool, numbers: &[usize]) -> Markup {
-    html! { @for (index, number) in numbers.iter().enumerate() {
-        @if index > 0 { ", " }
-        a href={ "#bundle-" (number) } { (mark(pool.member(*number))) }
-    } }
+fn links(pool: &Pool, numbers: &[usize]) -> Text {
+    let link = |&number: &usize| Text::link(format!("#bundle-{number}"), mark(pool.member(number)));
+    Text::join(numbers.iter().map(link), ", ")
 }
 
-/// The same as text.
-pub fn marks(pool: &Pool, numbers: &[usize]) -> String {
-    Vec::from_iter(numbers.iter().map(|&it| mark(pool.member(it)))).join(", ")
+/// The same as plain words.
+fn marks(pool: &Pool, numbers: &[usize]) -> String {
+    Vec::from_iter(numbers.iter().map(|&number| mark(pool.member(number)))).join(", ")
 }
 
 /// Its number, which never stands without the warning that older rules judged it.
-pub fn mark(member: &Member) -> String {
+fn mark(member: &Member) -> String {
     match member.has_older_rules() {
         true => format!("#{} (old rules)", member.number),
         false => format!("#{}", member.number),

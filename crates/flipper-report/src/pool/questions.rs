@@ -1,64 +1,104 @@
 //! Each claim and meaning by GPU, on the page and as tables for a paper.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use flipper_base::error::Result;
-use maud::{Markup, html};
+use flipper_core::claims::{Author, HEADLINE, Needs, Statement, Status};
+use flipper_core::pool::{Answer, Pool, Question, Settlement};
 
-use super::{Answer, Needs, Pool, Question, Settlement, Side, front, links, marks};
-use crate::paper::table::{Csv, Latex};
-use crate::paper::{make_folder, plain};
-use crate::section::{Cell, Row, Section, Table};
-use crate::text::{Tone, prose};
+use super::{links, marks};
+use crate::document::{Block, Row, Section, Table, Text, Tone};
+use crate::paper::{self, Csv};
+use crate::words::grouped;
+
+const CSV_COLUMNS: [&str; 16] = [
+    "kind",
+    "id",
+    "statement",
+    "bundle",
+    "ground",
+    "gpu",
+    "architecture",
+    "cards",
+    "driver",
+    "flipper",
+    "status",
+    "counts",
+    "partial",
+    "ours",
+    "note",
+    "author",
+];
 
 /// What some bundles of one kind of GPU found.
-pub struct Line {
-    pub tone: Tone,
-    pub status: String,
-    pub place: String,
-    pub bundles: Vec<usize>,
+struct Line {
+    status: Text,
+    place: String,
+    bundles: Vec<usize>,
 }
 
-pub(super) fn anchor<S: Settlement>(question: &Question<S>) -> String {
+pub(super) fn anchor<S>(question: &Question<S>) -> String {
     format!("question-{}", question.id)
 }
 
-/// The answers that count, by GPU and status. A GPU that settled it has no line for the rest.
-pub fn by_gpu<S: Settlement>(question: &Question<S>, pool: &Pool) -> Vec<Line> {
-    let mut places = BTreeMap::<String, Vec<Side<(S, bool)>>>::new();
-    for answer in question.results.iter().filter(|it| it.counts) {
-        let place = match question.needs {
-            Needs::Code => "compiled code".into(),
-            _ => pool.member(answer.number).machine(),
-        };
-        let status = (answer.status, is_partial(answer));
-        let (sides, bundles) = (places.entry(place).or_default(), vec![answer.number]);
-        match sides.iter_mut().find(|it| it.status == status) {
-            Some(side) => side.bundles.extend(bundles),
-            None => sides.push(Side { status, bundles }),
-        }
-    }
-    let mut lines = Vec::new();
-    for (place, mut sides) in places {
-        if sides.iter().any(|it| it.status.0 != S::SILENT) {
-            sides.retain(|it| it.status.0 != S::SILENT);
-        }
-        lines.extend(sides.into_iter().map(|Side { status, bundles }| {
-            let (tone, status) = label(status.0, status.1);
-            let place = place.clone();
-            Line {
-                tone,
-                status,
-                place,
-                bundles,
+/// An answer's status, for a person.
+#[derive(PartialEq, Eq, Hash)]
+struct Label {
+    tone: Tone,
+    words: String,
+}
+
+impl Label {
+    fn of<S: Settlement>(answer: &Answer<S>) -> Label {
+        let [agrees, against] = S::SETTLED;
+        let (tone, words) = match answer.status {
+            _ if !answer.counts => (Tone::Plain, "not counted".into()),
+            // One mutant can contradict a claim, but it takes all for it to hold.
+            status if status == agrees && answer.partial => {
+                (Tone::Open, format!("{status} in part"))
             }
-        }));
+            status if status == agrees => (Tone::Same, status.to_string()),
+            status if status == against => (Tone::Changed, status.to_string()),
+            // It was measured, and still is not settled.
+            _ if !answer.figures.is_empty() => (Tone::Open, "inconclusive".into()),
+            _ => (Tone::Plain, "not tested".into()),
+        };
+        Label { tone, words }
+    }
+}
+
+/// The answers that count, by GPU and status. Where a GPU has an answer, its bundles that did not
+/// test the question get no line.
+fn by_gpu<S: Settlement>(question: &Question<S>, pool: &Pool) -> Vec<Line> {
+    let place = |answer: &&Answer<S>| match question.needs {
+        Needs::Code => "compiled code".into(),
+        _ => pool.member(answer.number).machine(),
+    };
+    let mut lines = Vec::new();
+    for mut answers in grouped(
+        question.results.iter().filter(|answer| answer.counts),
+        place,
+    ) {
+        let is_tested = |answer: &&Answer<S>| Label::of(answer).tone != Tone::Plain;
+        if answers.iter().any(is_tested) {
+            answers.retain(is_tested);
+        }
+        lines.extend(
+            grouped(answers, |answer| Label::of(answer))
+                .iter()
+                .map(|alike| {
+                    let Label { tone, words } = Label::of(alike[0]);
+                    Line {
+                        status: Text::status(tone, words),
+                        place: place(&alike[0]),
+                        bundles: alike.iter().map(|answer| answer.number).collect(),
+                    }
+                }),
+        );
     }
     if lines.is_empty() {
         lines.push(Line {
-            tone: Tone::Open,
-            status: "untested".into(),
+            status: Text::status(Tone::Plain, "untested"),
             place: match question.needs {
                 Needs::Blackwell => "needs a Blackwell GPU".into(),
                 _ => "needs a GPU".into(),
@@ -69,51 +109,99 @@ pub fn by_gpu<S: Settlement>(question: &Question<S>, pool: &Pool) -> Vec<Line> {
     lines
 }
 
-fn row<S: Settlement>(question: &Question<S>, pool: &Pool) -> Row {
-    let [_, against] = S::SETTLED;
-    let statement = html! {
-        div style="min-width:20em" { (prose(&question.statement)) }
-        @if let Some(study) = &question.study { p.aside { "The study: " (study) } }
-    };
-    let found = html! {
-        @for line in by_gpu(question, pool) {
-            p { (line.tone.chip(&line.status)) " " (line.place) " " (links(pool, &line.bundles)) }
-        }
-        details open[question.results.iter().any(|it| it.status == against)] {
-            summary.aside { "Each bundle's result" }
-            (details(question, pool))
-        }
-    };
-    Row::of([statement, found].map(Cell::Markup)).named(anchor(question))
-}
-
-/// Bundles that say the same share a paragraph.
-fn details<S: Settlement>(question: &Question<S>, pool: &Pool) -> Markup {
-    let mut said = Vec::<(String, Vec<usize>)>::new();
-    for answer in &question.results {
-        let status = match answer.counts {
-            true => label(answer.status, is_partial(answer)).1,
-            false => "not counted".into(),
-        };
-        let ours = Some(&answer.ours).filter(|it| !it.is_empty());
-        let ours = ours.map(|it| format!(": {it}")).unwrap_or_default();
-        let text = format!("{status}{ours}. {}", answer.note);
-        match said.iter_mut().find(|it| it.0 == text) {
-            Some((_, bundles)) => bundles.push(answer.number),
-            None => said.push((text, vec![answer.number])),
-        }
+/// A row for each GPU and status. The first has the question, and what each bundle found.
+fn rows<S: Settlement>(question: &Question<S>, pool: &Pool) -> Vec<Row> {
+    let mut statement = Text::from(&question.statement);
+    let is_studys =
+        Statement::with_id(&question.id).is_some_and(|claim| claim.author() == Author::Study);
+    if let Some(study) = question.study.as_ref().filter(|_| is_studys) {
+        statement = statement.with_detail(format!("The study: {study}"));
     }
-    html! { @for (text, bundles) in said { p.aside { (links(pool, &bundles)) " " (prose(&text)) } } }
+    statement = statement.with_detail(evidence(question, pool));
+    let row = |line: Line| {
+        let found = question
+            .results
+            .iter()
+            .filter(|answer| line.bundles.contains(&answer.number));
+        let found = grouped(found, |answer| (&answer.ours, &answer.note))
+            .into_iter()
+            .map(|alike| {
+                let words = Text::join([&alike[0].ours, &alike[0].note].map(Text::from), ". ");
+                let numbers = Vec::from_iter(alike.iter().map(|answer| answer.number));
+                Text::join([links(pool, &numbers), words], " ")
+            });
+        let place = found.fold(Text::literal(line.place), Text::with_detail);
+        Row::of([
+            line.status,
+            std::mem::replace(&mut statement, "The same".into()),
+            place,
+        ])
+    };
+    let mut rows = Vec::from_iter(by_gpu(question, pool).into_iter().map(row));
+    rows[0].id = Some(anchor(question));
+    rows
 }
 
-fn paper_rows<S: Settlement>(
+/// A link to the plots of the experiments that a claim rests on, if the pool has any.
+fn evidence<S>(question: &Question<S>, pool: &Pool) -> Text {
+    let experiments = Statement::with_id(&question.id).map_or(&[][..], |claim| claim.experiments);
+    let mut mutants = pool
+        .mutants
+        .iter()
+        .filter(|mutant| experiments.contains(&mutant.experiment.as_str()));
+    match mutants.any(|mutant| mutant.results.iter().any(|judged| judged.shift.is_some())) {
+        true => Text::link("#effects", format!("Plots of {}", experiments.join(", "))),
+        false => Text::default(),
+    }
+}
+
+fn claims_of(pool: &Pool, author: Author) -> Vec<&Question<Status>> {
+    let mut own = Vec::from_iter(pool.claims.iter().filter(|claim| claim.author() == author));
+    own.sort_by_key(|claim| claim.id != HEADLINE);
+    own
+}
+
+fn table<'a, S: Settlement + 'a>(
+    pool: &Pool,
+    what: &str,
+    all: impl IntoIterator<Item = &'a Question<S>>,
+) -> Table {
+    Table::new(
+        &["Status", what, "On"],
+        all.into_iter().flat_map(|question| rows(question, pool)),
+    )
+}
+
+pub fn sections(pool: &Pool) -> [Section; 3] {
+    [
+        Section::new("claims", "The study's claims")
+            .note(
+                "A bundle is the folder of one run, and each has a number here. A claim about classes \
+                 takes a Blackwell GPU. One about compiled code takes none: it comes from reading machine \
+                 code, or from the CPU model's counts. A claim holds \"in part\" in a bundle that ran only \
+                 some of its experiments.",
+            )
+            .table(table(pool, "Claim", claims_of(pool, Author::Study))),
+        Section::new("meanings", "What a class might mean")
+            .note(
+                "Each is a way in which a class could act while the study saw nothing. Only a Blackwell \
+                 GPU can support one or rule it out.",
+            )
+            .table(table(pool, "Hypothesis", &pool.meanings)),
+        Section::new("own-claims", paper::OWN_CLAIMS)
+            .table(table(pool, "Claim", claims_of(pool, Author::Flipper))),
+    ]
+}
+
+fn csv_rows<S: Settlement>(
     question: &Question<S>,
     kind: &str,
+    author: Author,
     pool: &Pool,
-) -> impl Iterator<Item = [String; 15]> {
-    question.results.iter().map(move |answer| {
+) -> Vec<[String; 16]> {
+    let row = |answer: &Answer<S>| {
         let member = pool.member(answer.number);
-        [
+        let cells = [
             kind,
             &question.id,
             &question.statement,
@@ -129,110 +217,67 @@ fn paper_rows<S: Settlement>(
             &answer.partial.to_string(),
             &answer.ours,
             &answer.note,
-        ]
-        .map(String::from)
-    })
+            paper::author(author),
+        ];
+        cells.map(String::from)
+    };
+    question.results.iter().map(row).collect()
 }
 
-fn latex_rows<S: Settlement>(
-    question: &Question<S>,
-    prefix: &str,
+fn latex_table<'a, S: Settlement + 'a>(
     pool: &Pool,
-) -> impl Iterator<Item = [String; 4]> {
-    let mut statement = plain(&format!("{prefix}{}", question.statement));
-    by_gpu(question, pool).into_iter().map(move |line| {
-        let bundles = marks(pool, &line.bundles);
-        [
-            std::mem::take(&mut statement),
-            line.place,
-            line.status,
-            bundles,
-        ]
+    caption: String,
+    all: impl IntoIterator<Item = &'a Question<S>>,
+) -> Block {
+    let rows = all.into_iter().flat_map(|question| {
+        let mut statement = Text::from(&question.statement);
+        by_gpu(question, pool).into_iter().map(move |line| {
+            let bundles = marks(pool, &line.bundles);
+            Row::of([
+                std::mem::take(&mut statement),
+                Text::literal(line.place),
+                line.status,
+                bundles.into(),
+            ])
+        })
+    });
+    let table = Table::new(&["Statement", "On", "Status", "Bundles"], rows);
+    Block::Table(Table {
+        caption: Some(caption),
+        ..table
     })
 }
 
-/// One mutant can contradict a claim, but it takes all for it to hold.
-fn is_partial<S: Settlement>(answer: &Answer<S>) -> bool {
-    answer.partial && answer.status == S::SETTLED[0]
-}
-
-fn tone<S: Settlement>(status: S) -> Tone {
-    match S::SETTLED.map(|settled| settled == status) {
-        [true, _] => Tone::Same,
-        [_, true] => Tone::Changed,
-        _ => Tone::Plain,
-    }
-}
-
-fn label<S: Settlement>(status: S, is_partial: bool) -> (Tone, String) {
-    match is_partial {
-        true => (Tone::Open, format!("{status} in part")),
-        false => (tone(status), status.to_string()),
-    }
-}
-
-pub fn sections(pool: &Pool) -> [Section; 4] {
-    let claims = |needs| {
-        let own = pool.claims.iter().filter(|it| it.needs == needs);
-        Table::new(&["Claim", "Result"], own.map(|it| row(it, pool)))
-    };
-    let meanings = pool.meanings.iter().map(|it| row(it, pool));
-    [
-        Section::new("classes", "Claims about barrier classes", claims(Needs::Blackwell))
-            .saying(["A bundle is the folder of one run, and each has a number here. Only those from a Blackwell GPU count toward these claims."]),
-        Section::new("meanings", "What a class might mean", Table::new(&["Hypothesis", "Result"], meanings))
-            .saying(["Each is a way in which a class could act while the study saw nothing. Only a Blackwell GPU can support one or rule it out."]),
-        Section::new("claims", "Claims that any GPU can test", claims(Needs::Gpu))
-            .saying(["A claim holds \"in part\" in a bundle that ran only some of its experiments."]),
-        Section::new("code", "Claims about compiled code", claims(Needs::Code))
-            .saying(["These come from reading machine code, or from the CPU model's counts. No GPU takes part."]),
-    ]
-}
-
-pub fn tables(pool: &Pool, folder: &Path) -> Result<()> {
-    const COLUMNS: [&str; 15] = [
-        "kind",
-        "id",
-        "statement",
-        "bundle",
-        "ground",
-        "gpu",
-        "architecture",
-        "cards",
-        "driver",
-        "flipper",
-        "status",
-        "counts",
-        "partial",
-        "ours",
-        "note",
-    ];
-    let (folder, claims, meanings) = (make_folder(folder)?, &pool.claims, &pool.meanings);
-    let rows = (claims.iter().flat_map(|it| paper_rows(it, "claim", pool))).chain(
-        meanings
-            .iter()
-            .flat_map(|it| paper_rows(it, "meaning", pool)),
+/// Writes `paper/claims.csv` and `paper/claims.tex`.
+pub fn write_tables(pool: &Pool, outcome: &str, folder: &Path) -> Result<()> {
+    let claims = pool
+        .claims
+        .iter()
+        .flat_map(|claim| csv_rows(claim, "claim", claim.author(), pool));
+    let meanings = pool
+        .meanings
+        .iter()
+        .flat_map(|meaning| csv_rows(meaning, "meaning", Author::Flipper, pool));
+    Csv::write(
+        folder,
+        "claims.csv",
+        &CSV_COLUMNS,
+        claims.chain(meanings),
+        |row, cells| {
+            cells.into_iter().fold(row, Csv::text);
+        },
+    )?;
+    let of_study = format!(
+        "The claims of arXiv 2607.23402, by GPU, with the numbers of the pool's bundles. {outcome}"
     );
-    Csv::write(&folder.join("claims.csv"), &COLUMNS, rows, |row, cells| {
-        cells.into_iter().fold(row, Csv::text);
-    })?;
-    let rows = (claims.iter().flat_map(|it| latex_rows(it, "", pool))).chain(
-        meanings
-            .iter()
-            .flat_map(|it| latex_rows(it, "Hypothesis: ", pool)),
-    );
-    let table = Latex {
-        caption: &format!(
-            "The claims of arXiv 2607.23402, by GPU, with the numbers of the pool's bundles. {}",
-            front(pool).outcome
+    let tables = [
+        latex_table(pool, of_study, claims_of(pool, Author::Study)),
+        latex_table(
+            pool,
+            format!("{}.", paper::OWN_CLAIMS),
+            claims_of(pool, Author::Flipper),
         ),
-        columns: [
-            ("Claim", 0.42),
-            ("On", 0.28),
-            ("Status", 0.15),
-            ("Bundles", 0.15),
-        ],
-        rows: rows.collect(),
-    };
-    table.write(&folder.join("claims.tex"))
+        latex_table(pool, format!("{}.", paper::MEANINGS), &pool.meanings),
+    ];
+    paper::write_latex(folder, "claims.tex", &tables)
 }

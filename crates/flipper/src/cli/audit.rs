@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use flipper_base::error::{Exit, Result};
 
 use super::compare::MixingArgs;
-use super::{drift, output, progress};
+use super::{output, progress, summary};
 use crate::study::audit::{self, Comparison, Mixing, Reading, Request};
 
 #[derive(clap::Args)]
@@ -60,7 +60,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             mercury: audit.history.mercury.as_ref(),
         })
     } else {
-        drift::audit(&audit)
+        summary::show(
+            audit.report().document(&audit.reading.folder),
+            &audit.reading.folder,
+        )
     }?;
     Ok(audit.exit)
 }

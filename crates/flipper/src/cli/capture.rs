@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use comfy_table::ContentArrangement;
 use flipper_base::error::{Error, Exit, Result};
 use flipper_code::names::Pattern;
 use flipper_core::recording::{FORMAT, Index};
 use flipper_core::spec::TIMEOUTS;
 use flipper_engine::capture::{LaunchChoice, Options};
+use flipper_report::capture::{HOLDS_DATA, document};
 
-use super::output::{self, line};
+use super::output;
 use super::{progress, summary};
 use crate::study::capture::{self, Wishes};
 
@@ -108,7 +108,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     };
     let (captured, out) = (capture::run(&options)?, options.out.clone());
     drop(options);
-    show(&captured.index, &out, json)?;
+    match json {
+        true => as_json(&captured.index, &out),
+        false => summary::show(document(&captured.index, &out), &out),
+    }?;
     match captured.failure {
         Some(how) => Err(Error::failed(format!(
             "{how}; the capture holds what it had launched"
@@ -125,7 +128,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
 }
 
-pub fn show(index: &Index, folder: &Path, json: bool) -> Result<()> {
+pub fn as_json(index: &Index, folder: &Path) -> Result<()> {
     #[derive(serde::Serialize)]
     struct Printed<'a> {
         format: u64,
@@ -133,39 +136,18 @@ pub fn show(index: &Index, folder: &Path, json: bool) -> Result<()> {
         #[serde(flatten)]
         index: Index,
     }
-    if json {
-        let mut index = index.clone();
-        for experiment in index.kernels.iter_mut().flat_map(|it| &mut it.experiment) {
-            *experiment = folder.join(&experiment);
-        }
-        output::note(capture::HOLDS_DATA);
-        return output::json(&Printed {
-            format: FORMAT,
-            capture: folder,
-            index,
-        });
+    let mut index = index.clone();
+    for experiment in index
+        .kernels
+        .iter_mut()
+        .flat_map(|entry| &mut entry.experiment)
+    {
+        *experiment = folder.join(&experiment);
     }
-    let mut front = capture::front(index);
-    let attention = std::mem::take(&mut front.attention);
-    summary::front(&front)?;
-    let mut table = output::table(&capture::COLUMNS[..capture::COLUMNS.len() - 1]);
-    for entry in index.kernels.iter().take(ROWS) {
-        table.add_row(
-            capture::row(entry)
-                .into_iter()
-                .take(capture::COLUMNS.len() - 1),
-        );
-    }
-    table.set_content_arrangement(ContentArrangement::Dynamic);
-    output::coloured(&table)?;
-    if let more @ 1.. = index.kernels.len().saturating_sub(ROWS) {
-        line(format!("{more} more are on the page, and in capture.json."))?;
-    }
-    for it in &attention {
-        line(format!("{}: {}: {}.", it.status, it.name, it.detail))?;
-    }
-    line("")?;
-    front.other_limits.iter().try_for_each(line)?;
-    line(format!("Capture: {}", folder.display()))?;
-    summary::page(folder)
+    output::note(HOLDS_DATA);
+    output::json(&Printed {
+        format: FORMAT,
+        capture: folder,
+        index,
+    })
 }

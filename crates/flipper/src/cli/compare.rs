@@ -6,8 +6,8 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use flipper_base::error::{Exit, Result};
 use serde::Serialize;
 
-use crate::cli::{drift, output, summary};
-use crate::study::audit::{Comparison, Mix, Mixing, Reading, history, page};
+use crate::cli::{output, summary};
+use crate::study::audit::{Comparison, Mix, Mixing, Reading, history};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,11 +67,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         };
         return output::json(&printed).map(|()| exit);
     }
-    summary::front(&page::front(&history))?;
-    match &comparisons[..] {
-        [only] => drift::comparison(only),
-        _ => drift::history(&history),
+    let document = flipper_report::comparison::document(&history);
+    match &args.out {
+        Some(out) => summary::show(document, out),
+        None => output::show(&document),
     }?;
-    args.out.iter().try_for_each(|out| summary::page(out))?;
     Ok(exit)
 }

@@ -6,6 +6,7 @@ use flipper_base::error::{Exit, Result};
 use flipper_store::bundle;
 
 use crate::cli::summary;
+use crate::study::campaign;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +20,7 @@ pub struct Args {
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let (plan, results, folder) = bundle::merge(&args.shards, args.out.as_deref())?;
-    flipper_report::write_or_warn(&folder, &plan, &results);
-    summary::results(&results, &folder, json)?;
+    campaign::write_report(&folder, &plan, &results);
+    summary::run(&folder, &plan, &results, json)?;
     Ok(results.exit)
 }

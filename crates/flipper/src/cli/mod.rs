@@ -6,7 +6,6 @@ mod compare;
 mod completions;
 mod diff;
 mod doctor;
-mod drift;
 mod explain;
 mod extract;
 mod filter;

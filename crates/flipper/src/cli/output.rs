@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use comfy_table::{ContentArrangement, Table, presets};
 use flipper_base::error::{Error, Exit, Result};
 use flipper_base::text::{as_text, is_unprintable, printable_lines};
-use flipper_report::document::{Document, Level, Terminal};
+use flipper_report::document::{Document, Level, Section, Terminal};
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
 use serde_json::{Map, Value};
@@ -56,6 +56,12 @@ pub fn terminal() -> Terminal {
 /// Prints a document: one screen of it, or more with `--verbose`.
 pub fn show(document: &Document) -> Result<()> {
     write(&terminal().document(document))
+}
+
+/// Prints sections that have no summary, whatever their level.
+pub fn show_sections(sections: &[Section]) -> Result<()> {
+    let terminal = terminal();
+    write(&Vec::from_iter(sections.iter().map(|section| terminal.section(section))).join("\n"))
 }
 
 /// Prints a line.

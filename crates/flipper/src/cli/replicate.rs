@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use flipper_base::error::{Exit, Result};
-use flipper_report::scorecard::{Answer, Counted, Margins, Scorecard, Widened};
+use flipper_report::run::Run;
 
 use super::options::{Options, Scale};
-use super::output::{self, line};
-use super::summary;
-use crate::study::replicate::Replication;
+use super::{output, summary};
+use crate::study::replicate::{Replicated, Replication};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,58 +34,22 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         mismatched: args.mismatched,
         libraries: args.libraries,
     };
-    let (scorecard, front, exit) = replication.run(args.options.request(Scale::default()))?;
+    let request = args.options.request(Scale::default());
+    let Replicated {
+        scorecard,
+        finished,
+        exit,
+    } = replication.run(request)?;
     if json {
         output::json(&scorecard)?;
         scorecard.notes.iter().for_each(output::note);
     } else {
-        summary::front(&front)?;
-        show(&scorecard)?;
+        let folder = &finished.folder;
+        let run = Run::new(folder, &finished.plan, &finished.results);
+        summary::show(
+            flipper_report::replication::document(&run, &scorecard, folder),
+            folder,
+        )?;
     }
     Ok(exit)
-}
-
-fn show(scorecard: &Scorecard) -> Result<()> {
-    for claim in &scorecard.claims {
-        line(format!("{:<13}{}", claim.standing(), claim.claim))?;
-        details(&[
-            ("study", &claim.study),
-            ("ours", &claim.ours),
-            ("note", &claim.note),
-        ])?;
-    }
-    line("\nWhat a barrier's class might mean\n")?;
-    for it in &scorecard.meanings {
-        line(format!("{:<13}{}: {}", it.status, it.id, it.hypothesis))?;
-        details(&[("mutants", &it.mutants()), ("note", &it.note)])?;
-    }
-    show_census(&scorecard.census)?;
-    for Answer { question, answer } in &scorecard.answers {
-        line(format!("{question}\n    {answer}"))?;
-    }
-    scorecard.margins.iter().try_for_each(show_margins)?;
-    line(format!("\nBundle: {}", scorecard.bundle))?;
-    summary::page(scorecard.bundle.as_ref())?;
-    scorecard.notes.iter().try_for_each(line)
-}
-
-fn details(labelled: &[(&str, &str)]) -> Result<()> {
-    let mut given = labelled.iter().filter(|(_, text)| !text.is_empty());
-    given.try_for_each(|(label, text)| line(format!("{label:>18}: {text}")))
-}
-
-fn show_margins(margins: &Margins) -> Result<()> {
-    line(format!("\n{}", margins.summary))?;
-    if !margins.widened.is_empty() {
-        let mut table = output::table(&Widened::TITLES);
-        table.add_rows(margins.widened.iter().map(Widened::cells));
-        line(format!("\n{}\n", table.trim_fmt()))?;
-    }
-    margins.advice.iter().try_for_each(line)
-}
-
-fn show_census(counted: &Counted) -> Result<()> {
-    let mut table = output::table(&Counted::titles());
-    table.add_rows(counted.rows());
-    line(format!("\n{}\n", table.trim_fmt()))
 }

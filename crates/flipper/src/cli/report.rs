@@ -18,17 +18,14 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let (folder, stored) = (&args.bundle, Stored::open(&args.bundle)?);
     // A bundle that cannot be written to still gives its verdicts.
     let written = stored.write_page(folder);
-    if !json && !matches!(stored, Stored::Capture(_)) {
-        summary::front(&stored.front()?)?;
-    }
     match &stored {
-        Stored::Run(run) => summary::verdicts(&run.results, folder, json),
-        Stored::Audit(audit) => summary::verdicts(&audit.reading.results, folder, json),
-        Stored::Pool(pool) => super::pool::results(pool, folder, json),
-        Stored::Capture(index) => super::capture::show(index, folder, json),
-        Stored::Comparison(history) if json => output::json(history),
-        Stored::Search(outcome) if json => output::json(outcome),
-        Stored::Comparison(_) | Stored::Search(_) => summary::page(folder),
+        _ if !json => summary::show(stored.document(folder)?, folder),
+        Stored::Run(run) => summary::verdicts_as_json(&run.results, folder),
+        Stored::Audit(audit) => summary::verdicts_as_json(&audit.reading.results, folder),
+        Stored::Pool(pool) => super::pool::as_json(pool, folder),
+        Stored::Capture(index) => super::capture::as_json(index, folder),
+        Stored::Comparison(history) => output::json(history),
+        Stored::Search(outcome) => output::json(outcome),
     }?;
     written.map(|()| Exit::Done)
 }

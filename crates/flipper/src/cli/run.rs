@@ -40,7 +40,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let request = asked.fitted(&experiments)?;
     let campaign = opened.unwrap_or_else(|| Campaign::open(request))?;
     let finished = campaign.run_and_close(experiments)?;
-    summary::results(&finished.results, &finished.folder, json)?;
+    summary::run(&finished.folder, &finished.plan, &finished.results, json)?;
     Ok(finished.results.exit)
 }
 
@@ -56,7 +56,7 @@ fn dry_run(experiments: Experiments, asked: Request, json: bool) -> Result<Exit>
     let plan = Campaign::open(request)?.plan(experiments)?;
     match json {
         true => output::json(&plan)?,
-        false => summary::plan(&plan)?,
+        false => output::show_sections(&flipper_report::run::plan::sections(&plan))?,
     }
     Ok(Exit::Done)
 }

@@ -1,21 +1,18 @@
 //! `flipper search`: generated kernels, each with its classes flipped or with an edit.
 
+use std::path::Path;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use flipper_base::error::{Error, Exit, Result};
-use flipper_base::text::count;
 use flipper_code::select::Selector;
-use flipper_core::plan::{Backend, Shard};
+use flipper_core::plan::Shard;
 
 use super::options::{Options, Scale};
-use super::output::{self, line};
 use super::patch::EditArgs;
-use super::{shrink, summary};
+use super::{output, summary};
 use crate::study::search::compiler::Maker;
-use crate::study::search::coverage::Cell;
-use crate::study::search::finding::Finding;
-use crate::study::search::{Changes, Outcome, Search};
+use crate::study::search::{Changes, Search, page};
 
 const PROGRAMS: u64 = 1000;
 const SHRINK_TIME: Duration = Duration::from_secs(120);
@@ -99,62 +96,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         keep_going: args.keep_going,
     };
     let outcome = search.run(request)?;
+    let folder = Path::new(&outcome.folder);
     match json {
         true => output::json(&outcome),
-        false => show(&outcome),
+        false => summary::show(page::document(&outcome, folder), folder),
     }?;
     Ok(outcome.exit)
-}
-
-fn show(outcome: &Outcome) -> Result<()> {
-    let (state, setup) = (&outcome.state, &outcome.state.setup);
-    summary::front(&outcome.front())?;
-    let mut table = output::table(&Cell::TITLES);
-    table.add_rows(state.coverage.rows());
-    if !table.is_empty() {
-        line(format!("\n{}", table.trim_fmt()))?;
-    }
-    let flags = match (&setup.meaning, setup.backend) {
-        (Some(meaning), _) => format!(" --meaning {meaning}"),
-        (None, Backend::Model) => " --backend model".into(),
-        (None, Backend::Gpu) if setup.allow_unsafe => " --allow-unsafe".into(),
-        (None, Backend::Gpu) => String::new(),
-    };
-    for it in &state.findings {
-        finding(it)?;
-        if let Some(experiment) = it.experiment.as_ref().filter(|_| it.verdict.is_some()) {
-            line(format!("  To confirm it: flipper run {experiment}{flags}"))?;
-        }
-    }
-    line(format!("\n{}", outcome.summary))?;
-    outcome.notes.iter().try_for_each(line)?;
-    let seconds = state.seconds + state.shrink_seconds;
-    line(format!(
-        "That took {seconds:.1} s. Folder: {}",
-        outcome.folder
-    ))?;
-    summary::page(outcome.folder.as_ref())
-}
-
-pub fn finding(finding: &Finding) -> Result<()> {
-    let what = match (&finding.change, finding.verdict) {
-        (Some(change), Some(verdict)) => format!("{} of `{change}`", verdict.name()),
-        _ => "wrong result".into(),
-    };
-    line(format!("\n{}: {what}: {}", finding.program, finding.reason))?;
-    shrink::sites(&finding.sites)?;
-    line(format!(
-        "  From {} lines of PTX to {}, on {}: {}",
-        finding.lines_before,
-        finding.lines,
-        count(finding.lanes as usize, "lane"),
-        finding.ptx
-    ))?;
-    match finding.repeats {
-        0 => Ok(()),
-        more => line(format!(
-            "  {} showed the same.",
-            count(more, "later program")
-        )),
-    }
 }

@@ -7,6 +7,7 @@ use flipper_core::judge::Results;
 use flipper_core::plan::{Plan, Prepared, Settings};
 use flipper_core::spec::Experiments;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
+use flipper_report::run::Run;
 use flipper_store::bundle::Bundle;
 
 /// Where and how to run.
@@ -62,6 +63,11 @@ impl Request {
     }
 }
 
+/// Writes the report of a run that is part of no study.
+pub fn write_report(folder: &Path, plan: &Plan, results: &Results) {
+    flipper_report::warn_if_unwritten(Run::new(folder, plan, results).write_page());
+}
+
 impl Campaign {
     /// Checks the bundle's folder, and chooses the backend.
     pub fn open(request: Request) -> Result<Campaign> {
@@ -79,7 +85,7 @@ impl Campaign {
 
     pub fn run(&mut self, experiments: Experiments) -> Result<Finished> {
         let prepared = self.prepare(experiments)?;
-        self.carry_out(prepared, flipper_report::write_or_warn)
+        self.carry_out(prepared, write_report)
     }
 
     pub fn prepare(&mut self, experiments: Experiments) -> Result<Prepared> {

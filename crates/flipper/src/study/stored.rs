@@ -7,13 +7,15 @@ use flipper_core::claims::Scorecard;
 use flipper_core::drift::History;
 use flipper_core::pool::Pool;
 use flipper_core::recording::Index;
-use flipper_report::front::Front;
+use flipper_report::document::Document;
+use flipper_report::run::Run;
+use flipper_report::{capture, comparison, replication};
 use flipper_store::bundle::{self, Checked};
 use flipper_store::envelope::{self, Kind};
 
 use super::audit::{self, Audit};
 use super::search::{Outcome, Saved};
-use super::{capture, pool};
+use super::{pool, search};
 
 pub enum Stored {
     /// A run of kernels or of a workload, or with a scorecard a replication.
@@ -49,26 +51,39 @@ impl Stored {
 
     pub fn write_page(&self, folder: &Path) -> Result<()> {
         match self {
-            Stored::Run(it) => flipper_report::write(folder, &it.plan, &it.results, None),
-            Stored::Audit(audit) => audit.write_page(),
-            Stored::Comparison(history) => audit::page::write_page(history, folder),
-            Stored::Search(outcome) => outcome.write_page(folder),
+            Stored::Run(bundle) => {
+                let run = Run::new(folder, &bundle.plan, &bundle.results);
+                match scorecard(bundle)? {
+                    Some(scorecard) => replication::write_page(&run, &scorecard),
+                    None => run.write_page(),
+                }
+            }
+            Stored::Audit(audit) => audit.report().write_page(),
+            Stored::Comparison(history) => comparison::write_page(history, folder),
+            Stored::Search(outcome) => search::page::write_page(outcome, folder),
             Stored::Pool(pool) => flipper_report::pool::write_page(pool, folder),
             Stored::Capture(index) => capture::write_page(index, folder),
         }
     }
 
-    pub fn front(&self) -> Result<Front> {
+    pub fn document(&self, folder: &Path) -> Result<Document> {
         Ok(match self {
-            Stored::Run(it) => match Scorecard::read(&it.folder)? {
-                Some(scorecard) => flipper_report::replication::front(&scorecard, &it.results),
-                None => flipper_report::front(&it.results),
-            },
-            Stored::Audit(audit) => audit.front(),
-            Stored::Comparison(history) => audit::page::front(history),
-            Stored::Search(outcome) => outcome.front(),
-            Stored::Pool(pool) => flipper_report::pool::front(pool),
-            Stored::Capture(index) => capture::front(index),
+            Stored::Run(bundle) => {
+                let run = Run::new(folder, &bundle.plan, &bundle.results);
+                match scorecard(bundle)? {
+                    Some(scorecard) => replication::document(&run, &scorecard, folder),
+                    None => run.document(),
+                }
+            }
+            Stored::Audit(audit) => audit.report().document(folder),
+            Stored::Comparison(history) => comparison::document(history),
+            Stored::Search(outcome) => search::page::document(outcome, folder),
+            Stored::Pool(pool) => flipper_report::pool::document(pool),
+            Stored::Capture(index) => capture::document(index, folder),
         })
     }
+}
+
+fn scorecard(bundle: &Checked) -> Result<Option<Scorecard>> {
+    Scorecard::read(&bundle.folder)
 }

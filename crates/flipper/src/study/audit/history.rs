@@ -7,7 +7,7 @@ use flipper_core::drift::{Described, History, Mixing};
 use flipper_store::bundle::COMPARISON;
 use flipper_store::envelope::{self, Kind};
 
-use super::{Reading, compare, limits, page};
+use super::{Reading, compare, limits};
 
 /// Holds each reading against the first. There must be one.
 pub fn of(readings: &[&Reading], mixing: &Mixing) -> Result<History> {
@@ -58,5 +58,5 @@ pub fn read(folder: &Path) -> Result<Option<History>> {
 /// Writes a history and its page to a new or empty folder.
 pub fn write(history: &History, folder: &Path) -> Result<()> {
     envelope::write_json(Some(folder), Kind::Comparison, history)?;
-    page::write_page(history, folder)
+    flipper_report::comparison::write_page(history, folder)
 }

@@ -1,5 +1,6 @@
 //! A bundle, boiled down to what a comparison needs.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -228,17 +229,26 @@ impl Run for Reading {
     }
 }
 
-/// What the runs do not show, each said once.
+/// What the runs do not show, each said once, with the most limiting last. A note that is not true
+/// of them all names its bundle.
 pub fn limits<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Vec<String> {
+    let readings = Vec::from_iter(readings);
     let mut notes = Vec::new();
-    for note in readings
-        .into_iter()
-        .flat_map(|reading| &reading.results.notes)
-    {
-        let note = note.to_string();
-        if !notes.contains(&note) {
-            notes.push(note);
+    for reading in &readings {
+        for note in &reading.results.notes {
+            let words = match readings
+                .iter()
+                .all(|other| other.results.notes.contains(note))
+            {
+                true => note.to_string(),
+                false => format!("In `{}`: {note}", reading.bundle),
+            };
+            let ranked = (Reverse(note.rank()), words);
+            if !notes.contains(&ranked) {
+                notes.push(ranked);
+            }
         }
     }
-    notes
+    notes.sort_by_key(|&(rank, _)| rank);
+    notes.into_iter().map(|(_, words)| words).collect()
 }

@@ -14,7 +14,7 @@ use flipper_store::bundle;
 use flipper_store::envelope::{self, Kind};
 
 use super::record::{Compiled, DriverRecord, Launched};
-use super::{Audit, Mix, Mixing, Origin, Reading, compare, history, junit, markdown, suite};
+use super::{Audit, Mix, Mixing, Origin, Reading, compare, history, suite};
 use crate::study::campaign::{self, Campaign};
 
 pub struct Request {
@@ -99,10 +99,11 @@ pub fn run(request: &Request) -> Result<Audit> {
     history.mercury = mercury.transpose()?;
     bundle::add_json(&folder, bundle::COMPARISON, &history)?;
     let audit = Audit::new(reading, history);
-    bundle::add(&folder, bundle::JUNIT, junit::render(&audit)?)?;
-    bundle::add(&folder, bundle::SUMMARY, markdown::render(&audit))?;
+    let report = audit.report();
+    bundle::add(&folder, bundle::JUNIT, report.junit()?)?;
+    bundle::add(&folder, bundle::SUMMARY, report.markdown())?;
     envelope::finish(&folder, Kind::Audit)?;
-    flipper_report::warn_if_unwritten(audit.write_page());
+    flipper_report::warn_if_unwritten(report.write_page());
     Ok(audit)
 }
 

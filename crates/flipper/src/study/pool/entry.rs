@@ -225,6 +225,7 @@ fn mutant(finished: &Finished, result: &MutantResult, member: &Member) -> Option
             true => format!("{} at {at}", result.mutation),
             false => format!("{} at {at} ({case})", result.mutation),
         },
+        is_positive_control: result.is_positive_control(),
         is_negative_control: !member.has_classes && sites.clone().any(|it| it.site.changes_class()),
         results: vec![Judged {
             number: member.number,

@@ -4,7 +4,7 @@ use flipper_core::claims::HEADLINE;
 use flipper_core::claims::Status::{self, Differs, Holds, NotTestable};
 use flipper_core::plan::Rules;
 use flipper_core::pool::{Judged, Kind, Shift};
-use flipper_report::Tone;
+use flipper_report::document::Tone;
 
 use super::*;
 
@@ -52,9 +52,9 @@ fn pooled(entries: impl IntoIterator<Item = Entry>) -> Pool {
 
 #[track_caller]
 fn says(entries: impl IntoIterator<Item = Entry>, tone: Tone, outcome: &str) {
-    let front = flipper_report::pool::front(&pooled(entries));
-    assert_eq!(front.outcome, outcome);
-    assert!(front.tone == tone, "{outcome}");
+    let summary = flipper_report::pool::document(&pooled(entries)).summary;
+    assert_eq!(summary.outcome, outcome);
+    assert!(summary.tone == tone, "{outcome}");
 }
 
 #[test]
@@ -67,11 +67,13 @@ fn only_a_whole_test_on_blackwell_by_todays_rules_is_green() {
     says(
         holding(|_| {}),
         Tone::Same,
-        "The main claim holds on sm_120.",
+        "The study's main claim holds on sm_120.",
     );
-    let limit = flipper_report::pool::front(&pooled(holding(|_| {}))).limit;
+    let limit = flipper_report::pool::document(&pooled(holding(|_| {})))
+        .summary
+        .limit;
     assert!(limit.contains("On sm_120, 5 of the 5 things"), "{limit}");
-    let weakly = "The main claim holds only in part or by old rules on sm_120.";
+    let weakly = "The study's main claim holds only in part or by old rules on sm_120.";
     says(
         holding(|it| it.member.rules = Some(Rules::FIRST)),
         Tone::Open,
@@ -97,14 +99,14 @@ fn only_a_whole_test_on_blackwell_by_todays_rules_is_green() {
     says(
         [entry("sm_100", NotTestable)],
         Tone::Open,
-        "The main claim is not settled on sm_100.",
+        "The study's main claim is not settled on sm_100.",
     );
 }
 
 #[test]
 fn architectures_stay_apart_and_no_majority_hides_a_dissenter() {
     let apart = || [entry("sm_100", Holds), entry("sm_120", Differs)];
-    let outcome = "The main claim holds on sm_100, and is contradicted on sm_120.";
+    let outcome = "The study's main claim holds on sm_100, and is contradicted on sm_120.";
     says(apart(), Tone::Changed, outcome);
     assert!(pooled(apart()).disagreements[0].across_architectures);
 
@@ -112,7 +114,7 @@ fn architectures_stay_apart_and_no_majority_hides_a_dissenter() {
     says(
         within(),
         Tone::Changed,
-        "The main claim is disputed on sm_120.",
+        "The study's main claim is disputed on sm_120.",
     );
     let disagreement = &pooled(within()).disagreements[0];
     assert!(!disagreement.across_architectures);
@@ -141,6 +143,7 @@ fn a_spread_takes_each_card_once_and_one_architecture() {
             title: String::new(),
             name: String::new(),
             is_negative_control: false,
+            is_positive_control: false,
             results: vec![judged],
         };
         (entry.member.cards, entry.mutants) = (vec![card.into()], vec![(String::new(), mutant)]);

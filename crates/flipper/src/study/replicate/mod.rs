@@ -12,12 +12,12 @@ use flipper_base::error::{Exit, Result};
 use flipper_code::builtin;
 use flipper_core::claims::Scorecard;
 use flipper_core::spec::{Code, Experiments, Source, Spec};
-use flipper_report::front::Front;
+use flipper_report::run::Run;
 use flipper_sass::Target;
 use flipper_store::bundle;
 use flipper_store::envelope::{self, Kind};
 
-use super::campaign::{Campaign, Request};
+use super::campaign::{Campaign, Finished, Request};
 
 pub struct Replication {
     /// The built-in experiments to run, if not all.
@@ -30,9 +30,15 @@ pub struct Replication {
     pub libraries: Vec<PathBuf>,
 }
 
+pub struct Replicated {
+    pub scorecard: Scorecard,
+    pub finished: Finished,
+    pub exit: Exit,
+}
+
 impl Replication {
     /// Runs into a bundle, and adds the scorecard to it.
-    pub fn run(&self, request: Request) -> Result<(Scorecard, Front, Exit)> {
+    pub fn run(&self, request: Request) -> Result<Replicated> {
         let settings = request.settings.clone();
         let mut specs = specs(&self.only, self.mismatched)?;
         let mut campaign = Campaign::open(request)?;
@@ -62,9 +68,15 @@ impl Replication {
         drop(campaign);
         envelope::add_json(&finished.folder, bundle::SCORECARD, &scorecard)?;
         envelope::finish(&finished.folder, Kind::Replication)?;
-        flipper_report::write_or_warn(&finished.folder, &finished.plan, &finished.results);
-        let front = flipper_report::replication::front(&scorecard, &finished.results);
-        Ok((scorecard, front, exit))
+        let run = Run::new(&finished.folder, &finished.plan, &finished.results);
+        flipper_report::warn_if_unwritten(flipper_report::replication::write_page(
+            &run, &scorecard,
+        ));
+        Ok(Replicated {
+            scorecard,
+            finished,
+            exit,
+        })
     }
 }
 

@@ -8,7 +8,7 @@ pub mod finding;
 mod flips;
 mod folder;
 mod outcome;
-mod page;
+pub mod page;
 mod reduce;
 mod saved;
 mod survey;
@@ -131,7 +131,7 @@ impl Search {
         })?;
         folder.finish()?;
         let outcome = Outcome::new(state, place, true);
-        flipper_report::warn_if_unwritten(outcome.write_page(&folder.path));
+        flipper_report::warn_if_unwritten(page::write_page(&outcome, &folder.path));
         Ok(Ok(outcome))
     }
 

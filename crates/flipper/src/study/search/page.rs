@@ -1,115 +1,211 @@
-//! A search's page.
+//! The document of a search.
 
 use std::path::Path;
 
 use flipper_base::error::{Exit, Result};
-use flipper_base::text::count;
+use flipper_base::folder::Folder;
+use flipper_base::text::{amount, argument, count};
 use flipper_core::judge::record::STAND_IN;
-use flipper_core::plan::Backend;
-use flipper_report::front::{Front, Item};
-use flipper_report::section::{Row, Section, Table};
-use flipper_report::{Tone, frame};
+use flipper_core::plan::{Backend, Site};
+
+use flipper_report::document::{
+    Block, Document, Item, Level, Next, Row, Section, Summary, Table, Text, Tone,
+};
 
 use super::Outcome;
-use super::coverage::Cell as Covered;
+use super::coverage::Cell;
 use super::finding::{EXPERIMENT, Finding, PTX};
+use super::folder::Setup;
 
-const COLUMNS: &str = "Of the mutants that were compared with their original, `split` changed a place \
-    that lanes came to apart, `watched` one whose join shows in the results, and `broken` made a promise \
-    that the run broke. Those `withheld` might not end, and were not launched.";
+const COLUMNS: [&str; 8] = [
+    "Change",
+    "The region holds",
+    "Compared",
+    "Split",
+    "Watched",
+    "Broken",
+    "Differed",
+    "Withheld",
+];
+const LEGEND: &str = "Of the mutants that were compared with their original, \"split\" counts those that \
+    changed a place where the warp had diverged, \"watched\" those whose join shows in the results, and \
+    \"broken\" those whose new class makes a promise that the run broke. Those withheld might not end, \
+    and were not launched.";
+/// The page shows a shrunk program of up to this size.
+const PROGRAM_BYTES: u64 = 64 << 10;
 
-impl Outcome {
-    pub fn front(&self) -> Front {
-        let (state, setup) = (&self.state, &self.state.setup);
-        let findings = state.findings.iter().map(|it| Item {
-            tone: Tone::Changed,
-            status: it.verdict.map_or("wrong result", |it| it.name()).into(),
-            name: format!(
-                "{}: {}",
-                it.program,
-                it.change.as_deref().unwrap_or("unchanged")
-            ),
-            detail: it.reason.clone(),
-            link: Some(format!("#{}", it.program)),
-        });
-        let unconfirmed = state.unconfirmed.iter().map(|it| Item {
-            tone: Tone::Open,
-            status: "unconfirmed".into(),
-            name: it.clone(),
-            detail: "It differed, but not in the whole test.".into(),
-            link: Some("#covered".into()),
-        });
-        let is_hardware = setup.backend == Backend::Gpu && !setup.machine.starts_with(STAND_IN);
-        // The notes end with the one that bears on the whole search.
-        let mut limits = self.notes.clone();
-        Front {
-            title: "Search of generated kernels".into(),
-            question: format!(
-                "Does this change to GPU machine code alter the outputs of generated kernels, or the \
-                 lanes that run together in them? What was changed: {}.{}",
-                setup.changes,
-                String::from_iter(
-                    setup
-                        .meaning
-                        .iter()
-                        .map(|it| format!(" The model supposed that classes mean `{it}`."))
-                ),
-            ),
-            subject: format!(
-                "{}; seed {}, compiled by {} for {}",
-                setup.machine, setup.seed, setup.compiler, setup.target
-            ),
-            outcome: self.summary.clone(),
-            tone: match self.exit {
-                Exit::Done => Tone::well(is_hardware),
-                Exit::Inconclusive => Tone::Open,
-                Exit::Contradicted => Tone::Changed,
-                _ => Tone::Bad,
-            },
-            limit: limits.pop().unwrap_or_default(),
-            attention: findings.chain(unconfirmed).collect(),
-            foreseen: Vec::new(),
-            other_limits: limits,
-        }
-    }
-
-    pub fn write_page(&self, folder: &Path) -> Result<()> {
-        let mut sections = Vec::from_iter(self.state.findings.iter().map(finding));
-        let covered = Table::new(&Covered::TITLES, self.state.coverage.rows().map(Row::of));
-        sections.push(Section::new("covered", "What was covered", covered).saying([COLUMNS]));
-        frame::write(folder, &self.front(), &sections)
+/// `shown_as` is how commands name the search's folder.
+pub fn document(outcome: &Outcome, shown_as: &Path) -> Document {
+    let state = &outcome.state;
+    let mut sections = Vec::from_iter(
+        state
+            .findings
+            .iter()
+            .map(|each| finding(each, &state.setup, shown_as)),
+    );
+    let cells = state
+        .coverage
+        .cells
+        .iter()
+        .filter(|cell| cell.compared + cell.withheld > 0);
+    let covered = Table::new(&COLUMNS, cells.map(covered));
+    sections.push(
+        Section::new("covered", "What was covered")
+            .table(covered)
+            .note(LEGEND),
+    );
+    Document {
+        summary: summary(outcome, shown_as),
+        sections,
     }
 }
 
-fn finding(finding: &Finding) -> Section {
-    let sites = finding.sites.iter().map(|it| {
-        let [before, after] = [&it.before_text, &it.after_text].map(|text| format!("`{text}`"));
-        Row::of([format!("{:#x}", it.offset), before, after])
-    });
-    let (program, lanes) = (&finding.program, count(finding.lanes as usize, "lane"));
-    let mut said = vec![
-        finding.reason.clone(),
-        match finding.verdict {
-            Some(_) => {
-                format!("Decided by: the whole test of `flipper run`, on `{program}/{EXPERIMENT}`.")
-            }
-            None => "Decided by: comparing its outputs with those worked out on the host.".into(),
-        },
-        format!(
-            "It was shrunk from {} lines of PTX to {}, on {lanes}: `{program}/{PTX}`.",
-            finding.lines_before, finding.lines
+/// Writes the page, which also has each finding's shrunk program.
+pub fn write_page(outcome: &Outcome, folder: &Path) -> Result<()> {
+    let mut document = document(outcome, Path::new(flipper_report::HERE));
+    for (section, finding) in document.sections.iter_mut().zip(&outcome.state.findings) {
+        // The section links to the file, so one that is too long to show is no loss.
+        if let Ok(ptx) =
+            Folder::at(folder).read_bounded(Path::new(&finding.program).join(PTX), PROGRAM_BYTES)
+        {
+            section
+                .blocks
+                .push(Block::code(&String::from_utf8_lossy(&ptx)));
+        }
+    }
+    flipper_report::write_page(folder, document)
+}
+
+fn summary(outcome: &Outcome, shown_as: &Path) -> Summary {
+    let (state, setup) = (&outcome.state, &outcome.state.setup);
+    let findings = state.findings.iter().map(|finding| Item {
+        tone: Tone::Changed,
+        status: finding
+            .verdict
+            .map_or("wrong result", |verdict| verdict.name())
+            .into(),
+        name: format!(
+            "{}: {}",
+            finding.program,
+            finding.change.as_deref().unwrap_or("unchanged")
         ),
-    ];
-    said.extend((finding.repeats > 0).then(|| {
+        detail: finding.reason.clone(),
+        link: Some(format!("#{}", finding.program)),
+    });
+    let unconfirmed = state.unconfirmed.iter().map(|program| Item {
+        tone: Tone::Open,
+        status: "unconfirmed".into(),
+        name: program.clone(),
+        detail: "It differed, but not in the whole test.".into(),
+        link: Some("#covered".into()),
+    });
+    let is_hardware = setup.backend == Backend::Gpu && !setup.machine.starts_with(STAND_IN);
+    // The notes end with the one that bears on the whole search.
+    let mut limits = Vec::from_iter(outcome.notes.iter().rev().map(ToString::to_string));
+    let supposed = setup
+        .meaning
+        .as_ref()
+        .map(|meaning| format!(" The model supposed that classes mean `{meaning}`."));
+    let changed = format!(
+        "What was changed: {}.{}",
+        setup.changes,
+        supposed.unwrap_or_default()
+    );
+    let seconds = amount(state.seconds + state.shrink_seconds);
+    let confirm = state
+        .findings
+        .iter()
+        .find_map(|finding| command(finding, setup, shown_as));
+    Summary {
+        title: "Search of generated kernels".into(),
+        question: "Does changing bits of a generated kernel alter its outputs, or the lanes that run together \
+            in it? Each changed copy, a mutant, runs beside the original."
+            .into(),
+        subject: format!("{}; seed {}, compiled by {} for {}", setup.machine, setup.seed, setup.compiler, setup.target),
+        outcome: outcome.summary.clone(),
+        tone: match outcome.exit {
+            Exit::Done => Tone::well(is_hardware),
+            Exit::Inconclusive => Tone::Open,
+            Exit::Contradicted => Tone::Changed,
+            _ => Tone::Bad,
+        },
+        limit: limits.remove(0),
+        attention: findings.chain(unconfirmed).collect(),
+        totals: vec![changed, format!("That took {seconds} s.")],
+        other_limits: limits,
+        next: Vec::from_iter(confirm.map(|command| Next::new("To confirm the first finding", command))),
+    }
+}
+
+/// The run that shows a difference again.
+fn command(finding: &Finding, setup: &Setup, shown_as: &Path) -> Option<String> {
+    finding.experiment.as_ref().and(finding.verdict)?;
+    let flags = match (&setup.meaning, setup.backend) {
+        (Some(meaning), _) => format!(" --meaning {}", argument(meaning)),
+        (None, Backend::Model) => " --backend model".into(),
+        (None, Backend::Gpu) if setup.allow_unsafe => " --allow-unsafe".into(),
+        (None, Backend::Gpu) => String::new(),
+    };
+    Some(format!(
+        "flipper run {}{flags}",
+        argument(shown_as.join(&finding.program).join(EXPERIMENT))
+    ))
+}
+
+fn finding(finding: &Finding, setup: &Setup, shown_as: &Path) -> Section {
+    let decided = match finding.verdict {
+        Some(_) => "the whole test of `flipper run`.",
+        None => "comparing its outputs with those worked out on the host.",
+    };
+    let ptx = format!("{}/{PTX}", finding.program);
+    let lanes = count(finding.lanes as usize, "lane");
+    let shrunk = format!(
+        "It was shrunk from {} lines of PTX to {}, on {lanes}: ",
+        finding.lines_before, finding.lines
+    );
+    let repeats = (finding.repeats > 0).then(|| {
         format!(
             "{} showed the same.",
             count(finding.repeats, "later program")
         )
-    }));
-    Section::new(
-        program,
-        program,
-        Table::new(&["At", "Before", "After"], sites),
+    });
+    let confirm = command(finding, setup, shown_as)
+        .map(|command| Text::from("To confirm it: ") + Text::code(command));
+    Section::new(&finding.program, &finding.program)
+        .level(Level::Verbose)
+        .paragraph(&finding.reason)
+        .paragraph(Text::strong("Decided by: ") + decided)
+        .table(changed_words(&finding.sites))
+        .paragraphs(repeats)
+        .paragraphs(confirm)
+        .paragraph(Text::from(shrunk) + Text::link(&ptx, Text::literal(&ptx)))
+}
+
+/// Each patched instruction, before and after.
+pub fn changed_words(sites: &[Site]) -> Table {
+    let row = |site: &Site| {
+        let at = Text::literal(format!("{:#x}{}", site.offset, site.source.after(", ")));
+        Row::of([
+            at,
+            Text::code(&site.before_text),
+            Text::code(&site.after_text),
+        ])
+    };
+    Table::new(&["At", "Before", "After"], sites.iter().map(row))
+}
+
+fn covered(cell: &Cell) -> Row {
+    let counts = [
+        cell.compared,
+        cell.split,
+        cell.watched,
+        cell.broken,
+        cell.differed,
+        cell.withheld,
+    ];
+    Row::of(
+        [cell.change.clone(), cell.region.clone()]
+            .into_iter()
+            .chain(counts.map(|number| number.to_string())),
     )
-    .saying(said)
 }

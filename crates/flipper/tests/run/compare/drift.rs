@@ -7,14 +7,16 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
-use crate::audit::{FLIPPED, experiment};
 use super::release;
+use crate::audit::{FLIPPED, experiment};
 use crate::*;
 
 /// The statuses that a comparison's checks have.
 pub fn statuses(comparison: &Value) -> Vec<&str> {
     let checks = comparison["checks"].as_array().unwrap().iter();
-    Vec::from_iter(BTreeSet::from_iter(checks.map(|check| check["status"].as_str().unwrap())))
+    Vec::from_iter(BTreeSet::from_iter(
+        checks.map(|check| check["status"].as_str().unwrap()),
+    ))
 }
 
 /// Ignores the order of the keys, and the values altogether.
@@ -48,10 +50,16 @@ impl Kind {
             Kind::EventsAndRandomInputs => (flips.replace(", observe = \"cycles\"", ""))
                 .replace("\"iota\"", "\"random\"")
                 .replace("cycles = 5", "percent = 5"),
-            Kind::RareWrongResults => experiment().replace("[measure]", "[measure]\nwrong_one_in = 400"),
+            Kind::RareWrongResults => {
+                experiment().replace("[measure]", "[measure]\nwrong_one_in = 400")
+            }
             Kind::LargeOutputs => {
                 let wrong = mutation("0x150", "flip = [33]");
-                (TWO_WAY.to_owned() + &wrong).replacen("len = 32", "len = 66000, fill = \"zero\"", 1)
+                (TWO_WAY.to_owned() + &wrong).replacen(
+                    "len = 32",
+                    "len = 66000, fill = \"zero\"",
+                    1,
+                )
             }
             Kind::Syncs => lab.string("syncs.toml"),
             Kind::Set => set,
@@ -64,7 +72,9 @@ impl Kind {
                 lab.add_recorded("capture/format-1", "capture");
                 lab.script.as_mut().unwrap().reaches_all = true;
                 let flip = "name = \"bit 72\"\nselect = { opcode = \"BSYNC\" }\nflip = [72]";
-                format!("[kernel]\nlaunch = \"capture/launches/diverge.json\"\n[[mutation]]\n{flip}\n")
+                format!(
+                    "[kernel]\nlaunch = \"capture/launches/diverge.json\"\n[[mutation]]\n{flip}\n"
+                )
             }
         };
         lab.write("exp.toml", text);
@@ -115,15 +125,29 @@ fn holds_for(kind: Kind, plants: usize) -> usize {
     let base = lab.run_under(Vec::new(), "base");
     lab.run_under(Vec::new(), "again");
     let repeat = lab.comparison("base", "again");
-    assert_eq!((statuses(&repeat), &repeat["exit"]), (vec!["same"], &json!(0)), "{kind:?}: {repeat}");
+    assert_eq!(
+        (statuses(&repeat), &repeat["exit"]),
+        (vec!["same"], &json!(0)),
+        "{kind:?}: {repeat}"
+    );
     let mut moves = 0;
     for number in 0..plants {
-        let mutant = base["mutants"].as_array().unwrap().choose(&mut random).unwrap();
-        let (rule, out) = (plant(&mutant["sites"][0], &mut random), format!("planted-{number}"));
+        let mutant = base["mutants"]
+            .as_array()
+            .unwrap()
+            .choose(&mut random)
+            .unwrap();
+        let (rule, out) = (
+            plant(&mutant["sites"][0], &mut random),
+            format!("planted-{number}"),
+        );
         let planted = lab.run_under(vec![rule.clone()], &out);
         if verdicts(&planted) != verdicts(&base) {
             let comparison = lab.comparison("base", &out);
-            assert!(statuses(&comparison).contains(&"drift"), "{kind:?}, {rule:x?}: {comparison}");
+            assert!(
+                statuses(&comparison).contains(&"drift"),
+                "{kind:?}, {rule:x?}: {comparison}"
+            );
             assert_ne!(comparison["exit"], 0);
             moves += 1;
         }
@@ -142,7 +166,17 @@ fn a_repeat_of_syncs_or_of_large_wrong_outputs_is_the_same() {
 fn in_every_kind_of_experiment_a_repeat_is_the_same_and_a_moved_verdict_is_drift() {
     use Kind::*;
     let plants = std::env::var("FLIPPER_PLANTS").map_or(4, |number| number.parse().unwrap());
-    let kinds = [Cycles, EventsAndRandomInputs, RareWrongResults, LargeOutputs, Syncs, Set, Checker, Sweep, Capture];
+    let kinds = [
+        Cycles,
+        EventsAndRandomInputs,
+        RareWrongResults,
+        LargeOutputs,
+        Syncs,
+        Set,
+        Checker,
+        Sweep,
+        Capture,
+    ];
     let moves: usize = kinds.map(|kind| holds_for(kind, plants)).iter().sum();
     println!("{moves} of {} plants moved a verdict", plants * kinds.len());
     assert!(3 * moves >= plants * kinds.len());
@@ -153,7 +187,10 @@ fn a_mutant_that_newly_goes_wrong_on_fresh_inputs_is_drift() {
     let mut lab = Lab::new(Script::default());
     lab.write("exp.toml", experiment().replace("\"iota\"", "\"random\""));
     lab.run_under(Vec::new(), "base");
-    for (harm, kind) in [(Action::Scribble(0), "output"), (Action::Fail(700), "ending")] {
+    for (harm, kind) in [
+        (Action::Scribble(0), "output"),
+        (Action::Fail(700), "ending"),
+    ] {
         lab.run_under(vec![(FLIPPED, Action::OnNewInputs(harm.into()))], kind);
         assert_eq!(lab.comparison("base", kind)["drift"], json!([kind]));
     }
@@ -168,10 +205,15 @@ fn rare_slow_launches_are_drift() {
     }
     let base = lab.run_under(Vec::new(), "a");
     let flipped = word(&base["mutants"][0]["sites"][0]["after"]);
-    lab.run_under(vec![(flipped, Action::Every(3, Action::Delay(200_000).into()))], "b");
+    lab.run_under(
+        vec![(flipped, Action::Every(3, Action::Delay(200_000).into()))],
+        "b",
+    );
     for [baseline, later] in [["a", "b"], ["b", "a"]] {
         let comparison = lab.comparison(baseline, later);
-        assert_eq!((&comparison["drift"], &comparison["exit"]), (&json!(["effect"]), &json!(3)));
+        assert_eq!(
+            (&comparison["drift"], &comparison["exit"]),
+            (&json!(["effect"]), &json!(3))
+        );
     }
 }
-

@@ -18,7 +18,9 @@ pub fn lab() -> Lab {
         fs::copy(repository(FIXTURES).join(name), lab.path(name)).unwrap();
     }
     let mut unpack = Command::new("tar");
-    unpack.arg("-xf").arg(repository(FIXTURES).join("bundles.tar.gz"));
+    unpack
+        .arg("-xf")
+        .arg(repository(FIXTURES).join("bundles.tar.gz"));
     assert_eq!(Outcome::of(unpack.current_dir(lab.path(""))).code, 0);
     Lab {
         script: Some(pool::auditable(Vec::new())),
@@ -37,7 +39,9 @@ fn its_bundles_keep_their_verdicts_and_say_that_their_rules_are_older() {
     };
     for name in ["syncs", "syncs-model", "set", "screened", "audit", "void"] {
         let stored = serde_json::from_slice(&lab.read(&format!("{name}/verdicts.json"))).unwrap();
-        let results = flipper_store::bundle::open(&lab.path(name)).unwrap().results;
+        let results = flipper_store::bundle::open(&lab.path(name))
+            .unwrap()
+            .results;
         let is_on_rules = |note: &Note| matches!(note, Note::OlderRules { .. });
         assert!(results.notes.iter().any(is_on_rules), "{name}");
         let judged = serde_json::to_value(results).unwrap();
@@ -48,10 +52,17 @@ fn its_bundles_keep_their_verdicts_and_say_that_their_rules_are_older() {
 #[test]
 fn its_bundles_compare_with_themselves_and_with_this_release() {
     let lab = lab();
-    lab.flipper("audit flips.toml --programs 0 --baseline audit --out new --json").json(0);
+    lab.flipper("audit flips.toml --programs 0 --baseline audit --out new --json")
+        .json(0);
     for name in ["syncs", "set"] {
-        let printed = lab.flipper(&format!("compare {name} {name} --json")).json(0);
-        assert_eq!(drift::statuses(&printed["comparisons"][0]), ["same"], "{name}");
+        let printed = lab
+            .flipper(&format!("compare {name} {name} --json"))
+            .json(0);
+        assert_eq!(
+            drift::statuses(&printed["comparisons"][0]),
+            ["same"],
+            "{name}"
+        );
     }
 }
 
@@ -59,10 +70,13 @@ fn its_bundles_compare_with_themselves_and_with_this_release() {
 fn keys(path: &str, value: &Value, found: &mut BTreeSet<String>) {
     let kind = match value {
         Value::Object(fields) => {
-            return (fields.iter()).for_each(|(key, value)| keys(&format!("{path}.{key}"), value, found));
+            return (fields.iter())
+                .for_each(|(key, value)| keys(&format!("{path}.{key}"), value, found));
         }
         Value::Array(items) => {
-            items.iter().for_each(|item| keys(&format!("{path}[]"), item, found));
+            items
+                .iter()
+                .for_each(|item| keys(&format!("{path}[]"), item, found));
             "array"
         }
         Value::Null => "",
@@ -83,22 +97,45 @@ fn keeps_keys(commands: &[(&str, &str)]) {
         let release = std::env::var_os(RECORD_FROM).map(PathBuf::from);
         if let Some(release) = &release {
             fs::remove_file(lab.path("driver/libcuda.so")).unwrap();
-            fs::copy(release.join("libflipper_standin.so"), lab.path("driver/libcuda.so")).unwrap();
+            fs::copy(
+                release.join("libflipper_standin.so"),
+                lab.path("driver/libcuda.so"),
+            )
+            .unwrap();
             let mut older = Command::new(release.join("flipper"));
             older.args(command.get_args()).current_dir(lab.path(""));
-            older.envs(command.get_envs().map(|(name, value)| (name, value.unwrap())));
+            older.envs(
+                command
+                    .get_envs()
+                    .map(|(name, value)| (name, value.unwrap())),
+            );
             command = older;
         }
         let printed = Outcome::of(&mut command);
         let json = serde_json::from_str(&printed.stdout);
         let mut found = BTreeSet::new();
-        keys("", &json.unwrap_or_else(|_| panic!("{words}: {}", printed.stderr)), &mut found);
-        assert!(!found.contains(".error.exit number"), "{words}: {}", printed.stderr);
+        keys(
+            "",
+            &json.unwrap_or_else(|_| panic!("{words}: {}", printed.stderr)),
+            &mut found,
+        );
+        assert!(
+            !found.contains(".error.exit number"),
+            "{words}: {}",
+            printed.stderr
+        );
         let snapshot = repository(FIXTURES).join(format!("keys/{name}.txt"));
         if release.is_some() {
-            fs::write(&snapshot, Vec::from_iter(found.iter().cloned()).join("\n") + "\n").unwrap();
+            fs::write(
+                &snapshot,
+                Vec::from_iter(found.iter().cloned()).join("\n") + "\n",
+            )
+            .unwrap();
         }
-        let is_within = |key: &str, line: &str| line.strip_prefix(key).is_some_and(|rest| rest.starts_with([' ', '.']));
+        let is_within = |key: &str, line: &str| {
+            line.strip_prefix(key)
+                .is_some_and(|rest| rest.starts_with([' ', '.']))
+        };
         for key in fs::read_to_string(snapshot).unwrap().lines() {
             if !found.contains(key) && !found.iter().any(|line| is_within(key, line)) {
                 lost.push(format!("{words}: {key}"));
@@ -113,7 +150,10 @@ fn commands_on_binaries_keep_their_json_keys() {
     keeps_keys(&[
         ("scan", "scan sm_120.cubin"),
         ("explain", "explain sm_120.cubin"),
-        ("patch", "patch sm_90.cubin --select at=0x280 --flip 73 -o other.cubin"),
+        (
+            "patch",
+            "patch sm_90.cubin --select at=0x280 --flip 73 -o other.cubin",
+        ),
         ("diff", "diff sm_90.cubin other.cubin"),
         ("init", "init sm_90.cubin --kernel two_way --out new.toml"),
         ("trace", "trace flips.toml --mutant 1"),
@@ -129,7 +169,10 @@ fn runs_keep_their_json_keys() {
         ("report-syncs", "report syncs"),
         ("extract", "extract whole 0 --out mutant.cubin"),
         ("publish", "publish whole --out public"),
-        ("shrink", "shrink flips.toml --mutant 1 --backend model --arch sm_90 --out shrunk"),
+        (
+            "shrink",
+            "shrink flips.toml --mutant 1 --backend model --arch sm_90 --out shrunk",
+        ),
         ("doctor", "doctor"),
     ]);
 }
@@ -137,9 +180,15 @@ fn runs_keep_their_json_keys() {
 #[test]
 fn studies_keep_their_json_keys() {
     keeps_keys(&[
-        ("audit", "audit flips.toml --programs 0 --baseline audit --out again"),
+        (
+            "audit",
+            "audit flips.toml --programs 0 --baseline audit --out again",
+        ),
         ("compare", "compare audit again"),
-        ("replicate", "replicate --only branch-divergent --out replication"),
+        (
+            "replicate",
+            "replicate --only branch-divergent --out replication",
+        ),
         ("search", "report search"),
         ("pool", "pool replication audit again search --out pool"),
     ]);

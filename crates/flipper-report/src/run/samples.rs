@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fmt::Write as _;
 use std::fs::File;
-use std::path::Path;
 
 use flipper_base::error::{Error, Result};
 use flipper_base::text::as_text;
@@ -13,8 +12,8 @@ use flipper_core::spec::case_label;
 use flipper_stats::{Arm, LAUNCHES, median};
 use flipper_store::bundle;
 
-use super::files;
-use super::outline::Group;
+use super::Run;
+use crate::files;
 
 pub const FILE: &str = "samples.csv";
 const COLUMNS: [&str; 12] = [
@@ -49,15 +48,16 @@ pub struct Samples {
     pub times: HashMap<Of, [Vec<f64>; 2]>,
 }
 
-pub fn export(folder: &Path, plan: &Plan, groups: &[Group<'_>]) -> Result<Samples> {
+pub fn export(run: &Run<'_>) -> Result<Samples> {
+    let (folder, plan) = (run.folder, run.plan);
     let mut drawn = Vec::new();
-    for group in groups {
+    for group in &run.groups {
         drawn.extend([Of::Baseline, Of::Quiet, Of::Planted].map(|of| of(group.cases.start)));
         drawn.extend(group.detailed.iter().map(|mutant| Of::Mutant(mutant.id)));
     }
     // Every stint repeats the controls. Those of the first are drawn.
     let mut drawn: HashMap<Of, Option<usize>> = drawn.into_iter().map(|of| (of, None)).collect();
-    files::replace(&folder.join(FILE), |file| {
+    files::write_with(folder, FILE, |file| {
         let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(file);
         let launches = (1..=LAUNCHES).map(|number| format!("time_{number}"));
         csv.write_record(COLUMNS.map(String::from).into_iter().chain(launches))
@@ -78,7 +78,9 @@ pub fn export(folder: &Path, plan: &Plan, groups: &[Group<'_>]) -> Result<Sample
                 | Record::OutOfTime => {
                     return Ok(());
                 }
-                Record::Baseline(b) => (Of::Baseline(b.experiment), None, b.trial),
+                Record::Baseline(baseline) => {
+                    (Of::Baseline(baseline.experiment), None, baseline.trial)
+                }
                 Record::Quiet { experiment, trial } => (Of::Quiet(experiment), None, Some(trial)),
                 Record::Planted {
                     experiment,
@@ -86,9 +88,11 @@ pub fn export(folder: &Path, plan: &Plan, groups: &[Group<'_>]) -> Result<Sample
                     trial,
                     ..
                 } => (Of::Planted(experiment), Some(stalls), Some(trial)),
-                Record::Delayed(it) => {
-                    (Of::Delayed(it.experiment), Some(it.cycles), Some(it.trial))
-                }
+                Record::Delayed(delay) => (
+                    Of::Delayed(delay.experiment),
+                    Some(delay.cycles),
+                    Some(delay.trial),
+                ),
                 Record::Recheck { experiment, trial } => {
                     (Of::Recheck(experiment), None, Some(trial))
                 }
@@ -133,9 +137,13 @@ fn labels(plan: &Plan, of: Of, stalls: Option<u64>, stint: usize) -> Option<[Str
         experiment.name.clone(),
         case_label(&experiment.case),
         trial.into(),
-        mutant.map(|m| m.id.to_string()).unwrap_or_default(),
-        mutant.map(|m| m.mutation.clone()).unwrap_or_default(),
-        stalls.map(|s| s.to_string()).unwrap_or_default(),
+        mutant
+            .map(|mutant| mutant.id.to_string())
+            .unwrap_or_default(),
+        mutant
+            .map(|mutant| mutant.mutation.clone())
+            .unwrap_or_default(),
+        stalls.map(|cycles| cycles.to_string()).unwrap_or_default(),
         experiment.unit().into(),
         stint.to_string(),
     ];

@@ -1,3 +1,0 @@
-//! The claims now lie in `flipper_core::claims`.
-
-pub use flipper_core::claims::{Claim, Estimate, Status};

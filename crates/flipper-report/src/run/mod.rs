@@ -1,0 +1,115 @@
+//! The document of a run: of kernels, of a capture's launches or of a whole program.
+
+mod decision;
+mod experiment;
+mod launches;
+mod masks;
+mod mutant;
+pub(crate) mod original;
+pub(crate) mod outline;
+pub mod plan;
+mod program;
+mod rows;
+mod samples;
+pub(crate) mod setup;
+mod summary;
+mod syncs;
+
+use std::path::Path;
+
+use flipper_base::error::Result;
+use flipper_core::judge::{MutantResult, Results};
+use flipper_core::plan::Plan;
+
+pub(crate) use decision::Measured;
+pub use launches::share;
+pub(crate) use summary::Expecting;
+
+use crate::document::{Document, Section, Summary};
+use crate::{files, paper};
+use original::Original;
+use outline::Group;
+use samples::Samples;
+
+/// A bundle's plan and results, arranged for a reader.
+pub struct Run<'a> {
+    pub(crate) folder: &'a Path,
+    pub(crate) plan: &'a Plan,
+    pub(crate) results: &'a Results,
+    /// One for each experiment, or for the workload.
+    pub(crate) originals: Vec<Original<'a>>,
+    pub(crate) groups: Vec<Group<'a>>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(folder: &'a Path, plan: &'a Plan, results: &'a Results) -> Run<'a> {
+        Run {
+            folder,
+            plan,
+            results,
+            originals: Original::all(plan, results),
+            groups: outline::groups(results),
+        }
+    }
+
+    pub fn document(&self) -> Document {
+        Document {
+            summary: self.summary(Expecting::Nothing),
+            sections: self.sections(Expecting::Nothing),
+        }
+    }
+
+    pub(crate) fn summary(&self, expecting: Expecting) -> Summary {
+        summary::summary(self, expecting)
+    }
+
+    /// The answers to the questions that the run asked, and then its mutants.
+    pub(crate) fn sections(&self, expecting: Expecting) -> Vec<Section> {
+        let mut sections = Vec::new();
+        sections.extend(launches::section(self));
+        sections.extend(syncs::section(self));
+        let is_answered = !sections.is_empty();
+        sections.extend(rows::sections(self, expecting, is_answered));
+        sections
+    }
+
+    /// Writes the report of a run that is part of no study.
+    pub fn write_page(&self) -> Result<()> {
+        self.write(self.document())
+    }
+
+    /// Writes the page, the figures, the samples and `paper/`, in place of any earlier ones. The
+    /// page is `document`, and then each experiment's evidence.
+    pub(crate) fn write(&self, mut document: Document) -> Result<()> {
+        paper::write(self, &document)?;
+        let samples = match self.plan.workload {
+            Some(_) => Samples::default(),
+            None => samples::export(self)?,
+        };
+        document
+            .sections
+            .retain(|section| !rows::is_in_the_evidence(section));
+        document
+            .sections
+            .extend(experiment::sections(self, &samples));
+        document.sections.push(setup::section(self));
+        files::write_page(self.folder, document)
+    }
+
+    pub(crate) fn original_of(&self, mutant: &MutantResult) -> &Original<'a> {
+        &self.originals[mutant.experiment]
+    }
+
+    /// The text of an experiment's file, which only the first case of a sweep has.
+    pub(crate) fn file_text(&self, index: usize) -> Option<&String> {
+        let mut earlier = self.plan.experiments.get(..=index)?.iter().rev();
+        earlier.find_map(|experiment| experiment.text.as_ref())
+    }
+
+    /// The line under a plot, so that one taken from the page still says where it is from.
+    pub(crate) fn source(&self, original: &Original<'_>) -> String {
+        let void = original.void.map_or("", |_| "VOID RUN. ");
+        let place = crate::words::place(self.results);
+        format!("{void}{place}; {} code", original.target)
+    }
+}

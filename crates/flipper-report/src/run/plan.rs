@@ -1,0 +1,132 @@
+//! What `--dry-run` prints: every word that a plan changes, before and after.
+
+use flipper_base::text::count;
+use flipper_code::names::demangle;
+use flipper_core::plan::{Mutant, Plan, Site};
+
+use crate::document::{Block, Row, Section, Table, Text};
+use crate::words::rest;
+
+/// How many of a workload's patched kernels are listed for each mutant.
+const KERNELS: usize = 10;
+
+pub fn sections(plan: &Plan) -> Vec<Section> {
+    let mut sections = Vec::new();
+    if let Some(program) = &plan.workload {
+        let title = format!(
+            "{}: {:?} on {}",
+            program.name, program.command, program.target
+        );
+        let libraries = program.libraries.iter();
+        let libraries = libraries.map(|library| format!("Library: {}", library.path.display()));
+        let mutants = plan.mutants.iter().flat_map(patched_libraries);
+        sections.push(
+            Section::new("workload", title)
+                .paragraphs(libraries)
+                .blocks(mutants),
+        );
+    }
+    for (index, experiment) in plan.experiments.iter().enumerate() {
+        let title = format!(
+            "{}: {} for {}, from {}",
+            experiment.name, experiment.kernel, experiment.target, experiment.cubin
+        );
+        let own = plan
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.experiment == index);
+        sections.push(Section::new(index.to_string(), title).blocks(own.flat_map(patched_words)));
+    }
+    let applying = plan
+        .mutants
+        .iter()
+        .filter(|mutant| mutant.skipped.is_none());
+    let total = count(applying.count(), "mutant");
+    sections.push(Section::new(
+        "total",
+        format!("{total} planned. Nothing was launched or written."),
+    ));
+    sections
+}
+
+fn promise(mutant: &Mutant) -> Option<Block> {
+    mutant
+        .shift()
+        .map(|(_, words)| Block::paragraph(words + "."))
+}
+
+fn patched_words(mutant: &Mutant) -> Vec<Block> {
+    let skipped = mutant
+        .skipped
+        .as_ref()
+        .map(|why| format!(": skipped, as {why}"));
+    let name = format!(
+        "{} {}{}",
+        mutant.id,
+        mutant.mutation,
+        skipped.unwrap_or_default()
+    );
+    let mut blocks = vec![Block::Heading(name)];
+    blocks.extend(promise(mutant));
+    blocks.extend(mutant.sites.iter().map(site));
+    blocks
+}
+
+fn site(site: &Site) -> Block {
+    let bits = Vec::from_iter(
+        site.before
+            .differences(site.after)
+            .map(|bit| bit.to_string()),
+    );
+    let untimed = if site.timed {
+        ""
+    } else {
+        ", outside the timed code"
+    };
+    let lines = [
+        format!(
+            "{:#x}, bit {}{untimed}{}",
+            site.offset,
+            bits.join(", "),
+            site.source.after(": ")
+        ),
+        format!("  - {}  {}", site.before, site.before_text),
+        format!("  + {}  {}", site.after, site.after_text),
+    ];
+    Block::Code(lines.map(Text::literal).into())
+}
+
+fn patched_libraries(mutant: &Mutant) -> Vec<Block> {
+    let kernels = mutant.kernels();
+    let words = count(
+        kernels.iter().map(|kernel| kernel.words.len()).sum(),
+        "word",
+    );
+    let name = format!(
+        "{}: {words} in {}",
+        mutant.mutation,
+        count(kernels.len(), "kernel")
+    );
+    let mut blocks = vec![Block::Heading(name)];
+    blocks.extend(
+        mutant
+            .unrun()
+            .map(|(verdict, why)| Block::paragraph(format!("{}: {why}", verdict.name()))),
+    );
+    blocks.extend(promise(mutant));
+    let rows = kernels.iter().take(KERNELS);
+    let rows = rows.map(|kernel| {
+        Row::of([
+            kernel.words.len().to_string(),
+            demangle(&kernel.mangled).to_string(),
+        ])
+    });
+    blocks.extend(Table::new(&["Words", "Kernel"], rows).into_block());
+    blocks.extend(rest(kernels.len(), KERNELS, "--json"));
+    let warnings = mutant
+        .libraries
+        .iter()
+        .flat_map(|library| &library.warnings);
+    blocks.extend(warnings.map(|warning| Block::paragraph(format!("warning: {warning}"))));
+    blocks
+}

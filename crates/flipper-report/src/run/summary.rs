@@ -1,0 +1,327 @@
+//! The first screen of a run.
+
+use flipper_base::error::Exit;
+use flipper_base::text::{amount, count};
+use flipper_core::Verdict;
+use flipper_core::judge::MutantResult;
+use flipper_core::plan::Backend;
+
+use super::outline::{Attention, Role, tally};
+use super::rows::Alike;
+use super::{Run, syncs};
+use crate::document::{Item, Summary, Tone};
+use crate::words::{self, and, counted, grouped};
+
+const MUTANT: &str = "A mutant is a copy with chosen bits changed, which runs beside the original.";
+
+/// What a run's mutants are there for, as far as that decides what needs attention.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expecting {
+    /// Only what their `expect` says.
+    Nothing,
+    /// The run is a suite that measures effects, so one is no surprise unless a class made it.
+    Effects,
+}
+
+pub fn summary(run: &Run<'_>, expecting: Expecting) -> Summary {
+    let attention = attention(run, expecting);
+    let mut limits = crate::limits::of(run.results);
+    let Counts { outcome, totals } = counts(run);
+    Summary {
+        title: title(run),
+        question: question(run),
+        subject: match &run.results.environment {
+            Some(environment) => format!("{}, {}", words::machine(environment), environment.time),
+            None => format!("{}, with code for {}", place(run), run.targets()),
+        },
+        outcome,
+        tone: tone(run, &attention),
+        limit: limits.remove(0),
+        attention,
+        totals,
+        other_limits: limits,
+        next: Vec::new(),
+    }
+}
+
+fn place(run: &Run<'_>) -> &'static str {
+    match run.results.backend {
+        Backend::Model => "the CPU model",
+        Backend::Gpu => "a GPU that was not recorded",
+    }
+}
+
+impl Run<'_> {
+    /// What any outcome or caption of an unfinished run starts with.
+    pub(crate) fn unfinished_warning(&self) -> &'static str {
+        if self.results.finished {
+            ""
+        } else {
+            "This run is not finished. "
+        }
+    }
+
+    /// What became of the mutants in a role, other than syncs that were switched off.
+    fn sentence_on(&self, role: Role) -> Option<String> {
+        let own = self
+            .mutants()
+            .filter(|mutant| mutant.sync.is_none() && self.role(mutant) == role);
+        sentence(&Vec::from_iter(own), role.noun())
+    }
+
+    /// What became of the mutants that are no controls.
+    pub(crate) fn tested_sentence(&self) -> Option<String> {
+        self.sentence_on(Role::Test)
+    }
+
+    /// How many of the mutants are controls, if any are.
+    pub(crate) fn controls_sentence(&self) -> Option<String> {
+        let with = |role: Role| {
+            self.mutants()
+                .filter(|mutant| self.role(mutant) == role)
+                .count()
+        };
+        let parts = [
+            counted(
+                with(Role::NegativeControl),
+                "is a negative control",
+                "are negative controls",
+            ),
+            counted(
+                with(Role::PositiveControl),
+                "is a positive control",
+                "are positive controls",
+            ),
+        ];
+        let parts = and(parts.into_iter().flatten());
+        (!parts.is_empty()).then(|| format!("Of these, {parts}."))
+    }
+
+    /// The architectures that its code is for.
+    pub(crate) fn targets(&self) -> String {
+        let targets = grouped(&self.originals, |original| original.target);
+        and(targets.iter().map(|originals| originals[0].target))
+    }
+
+    /// Whether the first screen should point at a mutant. What a void run or a screening left open
+    /// is said once for all, and a sync's answer says all that its verdict would.
+    pub(crate) fn needs_attention(&self, mutant: &MutantResult, expecting: Expecting) -> bool {
+        let is_untested = mutant.evidence.is_none() && !mutant.race;
+        let is_suite = expecting == Expecting::Effects;
+        match Attention::of(mutant) {
+            _ if self.original_of(mutant).void.is_some() || syncs::is_only_answered(mutant) => {
+                false
+            }
+            _ if mutant.verdict == Verdict::NotRun => false,
+            Attention::Contradicted => true,
+            Attention::Calm | Attention::Foretold => false,
+            Attention::Finding if is_suite && Tone::of(mutant.verdict) == Tone::Changed => {
+                self.flips_class_bits(mutant)
+            }
+            Attention::Finding => true,
+            Attention::Unsettled if mutant.expect.is_some() => true,
+            Attention::Unsettled if is_suite => false,
+            Attention::Unsettled => mutant.verdict != Verdict::Withheld && !is_untested,
+        }
+    }
+
+    /// An item for each reason that made some original void.
+    pub(crate) fn voids(&self) -> Vec<Item> {
+        let voids = self
+            .originals
+            .iter()
+            .enumerate()
+            .filter(|(_, original)| original.void.is_some());
+        let item = |alike: Vec<(usize, &super::Original<'_>)>| {
+            let (index, first) = alike[0];
+            Item {
+                tone: Tone::Bad,
+                status: "void".into(),
+                name: match alike.len() - 1 {
+                    0 => first.title(),
+                    more => format!("{}, and {}", first.title(), count(more, "more case")),
+                },
+                detail: format!(
+                    "Nothing measured here counts: {}.",
+                    first.void.unwrap_or_default()
+                ),
+                link: Some(format!("#experiment-{}", self.group_of(index))),
+            }
+        };
+        grouped(voids, |(_, original)| original.void)
+            .into_iter()
+            .map(item)
+            .collect()
+    }
+}
+
+fn title(run: &Run<'_>) -> String {
+    match run.groups.len() {
+        0 => "An empty run".into(),
+        1 => run.group_name(0).into(),
+        all => format!(
+            "{}, and {}",
+            run.group_name(0),
+            count(all - 1, "more experiment")
+        ),
+    }
+}
+
+fn question(run: &Run<'_>) -> String {
+    let mutants = &run.results.mutants;
+    if run.results.workload.is_some() {
+        format!(
+            "Does changing bits of a program's GPU code change its outputs or its time? {MUTANT}"
+        )
+    } else if mutants.is_empty() {
+        "How long does this GPU kernel take in each case?".into()
+    } else if mutants.iter().any(|mutant| mutant.sync.is_some()) {
+        syncs::QUESTION.into()
+    } else {
+        format!(
+            "Does changing bits of a GPU kernel's machine code change its outputs, the lanes that \
+             run together, or its time? {MUTANT}"
+        )
+    }
+}
+
+fn attention(run: &Run<'_>, expecting: Expecting) -> Vec<Item> {
+    let mut items = run.voids();
+    let pressing = run
+        .mutants()
+        .filter(|mutant| run.needs_attention(mutant, expecting));
+    items.extend(
+        Alike::all(run, pressing)
+            .iter()
+            .map(|alike| item(run, alike)),
+    );
+    items.extend(syncs::attention(run));
+    let has_null = run.mutants().any(|mutant| mutant.bound.is_some());
+    if has_null && !run.results.rules.needs_site_controls() {
+        items.push(Item {
+            tone: Tone::Open,
+            status: "old rules".into(),
+            name: format!("The rules of release {} judged this run", run.plan.flipper),
+            detail: "Run it again before you cite a `no-effect`.".into(),
+            link: Some("#setup".into()),
+        });
+    }
+    items
+}
+
+fn item(run: &Run<'_>, alike: &Alike<'_>) -> Item {
+    let first = alike.first();
+    let unmet = first.expect.filter(|_| run.results.backend == Backend::Gpu);
+    let expected = unmet.map(|verdict| format!("Expected `{}`. ", verdict.name()));
+    Item {
+        tone: match Attention::of(first) {
+            Attention::Contradicted => Tone::Bad,
+            _ => Tone::of(first.verdict),
+        },
+        status: first.verdict.name().into(),
+        name: alike.name(run),
+        detail: expected.unwrap_or_default() + &alike.example(&words::clip(&first.reason, 400)),
+        link: Some(run.anchor(first)),
+    }
+}
+
+fn tone(run: &Run<'_>, attention: &[Item]) -> Tone {
+    let has_met = run.mutants().any(|mutant| mutant.met == Some(true));
+    let calm = match run.results.exit {
+        Exit::Void | Exit::Contradicted => Tone::Bad,
+        Exit::Done if has_met => Tone::well(run.results.is_hardware()),
+        Exit::Done => Tone::Plain,
+        _ => Tone::Open,
+    };
+    attention.iter().map(|item| item.tone).fold(calm, Tone::max)
+}
+
+struct Counts {
+    outcome: String,
+    totals: Vec<String>,
+}
+
+/// The outcome counts the mutants that the run asked about, and the totals count its controls.
+fn counts(run: &Run<'_>) -> Counts {
+    let roles = [Role::Test, Role::NegativeControl, Role::PositiveControl];
+    let [tests, negative, positive] = roles.map(|role| run.sentence_on(role));
+    let mut found = Vec::from_iter(syncs::headline(run).into_iter().chain(tests));
+    let mut totals = Vec::from_iter(negative.into_iter().chain(positive));
+    if found.is_empty() {
+        found.push(match totals.is_empty() {
+            false => totals.remove(0),
+            true if run.results.mutants.is_empty() => format!("No code was changed.{}", times(run)),
+            true => "Every mutation was skipped, so no change was tested.".into(),
+        });
+    }
+    let found = found.join(" ");
+    let outcome = match (run.results.exit, run.results.backend) {
+        _ if !run.results.finished => format!("{}{found}", run.unfinished_warning()),
+        (Exit::Void, _) => format!("This run is void, as an original or a control failed. {found}"),
+        (_, Backend::Model) => format!("Predicted by the CPU model, not measured. {found}"),
+        (Exit::Contradicted, _) => format!("{found} An expectation was contradicted."),
+        (Exit::Done, _) if run.mutants().any(|mutant| mutant.met.is_some()) => {
+            format!("{found} Every expectation held.")
+        }
+        (Exit::Done, _) => found,
+        _ => format!("{found} An expectation was left open."),
+    };
+    Counts { outcome, totals }
+}
+
+/// What became of some mutants, such as `Of 3 mutants, 1 faulted and 2 had no effect.`
+fn sentence(mutants: &[&MutantResult], noun: &str) -> Option<String> {
+    let (counts, all) = (tally(mutants.iter().copied()), count(mutants.len(), noun));
+    let only = deed(mutants.first()?.verdict, mutants.len());
+    let part =
+        |(&verdict, &number): (&Verdict, &usize)| format!("{number} {}", deed(verdict, number));
+    Some(match (counts.len(), mutants.len()) {
+        (1, 1) => format!("The one {noun} {only}."),
+        (1, 2) => format!("Both {noun}s {only}."),
+        (1, _) => format!("All {all} {only}."),
+        _ => format!("Of {all}, {}.", and(counts.iter().map(part))),
+    })
+}
+
+/// What this many mutants with the verdict did.
+fn deed(verdict: Verdict, number: usize) -> String {
+    let were = if number == 1 { "was" } else { "were" };
+    match verdict {
+        Verdict::Effect => "had an effect".into(),
+        Verdict::NoEffect => "had no effect".into(),
+        Verdict::Fault => "faulted".into(),
+        Verdict::Hang => "hung".into(),
+        Verdict::Rejected => format!("{were} rejected by the driver"),
+        Verdict::Withheld => format!("{were} withheld as unsafe to launch"),
+        Verdict::PredictedSame => "would give the same results".into(),
+        Verdict::PredictedEffect => "would change the results".into(),
+        Verdict::PredictedFault => "would fault".into(),
+        Verdict::PredictedHang => "would hang".into(),
+        Verdict::NotRun => format!("{were} not run"),
+        Verdict::Unmodelled => "can only be settled on a GPU".into(),
+        _ => format!("{were} {}", verdict.name()),
+    }
+}
+
+/// A space and a sentence on the originals' times, if they share a unit.
+fn times(run: &Run<'_>) -> String {
+    let timed = || {
+        run.originals
+            .iter()
+            .filter(|each| each.void.is_none() && each.time.is_some())
+    };
+    let mut times = Vec::from_iter(timed().filter_map(|original| original.time));
+    times.sort_by(f64::total_cmp);
+    let [alike] = &grouped(timed(), |original| original.unit)[..] else {
+        return String::new();
+    };
+    let (unit, least, most) = (
+        alike[0].unit,
+        amount(times[0]),
+        amount(times[times.len() - 1]),
+    );
+    match times.len() {
+        1 => format!(" The original took {least} {unit}."),
+        cases => format!(" The original took {least} to {most} {unit} in {cases} cases."),
+    }
+}
