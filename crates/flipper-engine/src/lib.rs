@@ -126,9 +126,11 @@ impl Engine {
             if plan.applying(index).next().is_some() {
                 let step = format!("{}: noise", subject.spec.name);
                 self.monitor.tell(Event::Step(&step));
-                let experiment = &mut plan.experiments[index];
-                if let Some(noise) = kernel::noise::measure(gpu, subject, experiment)? {
-                    experiment.fit(noise, gpu.device().clock_khz);
+                let experiment = &plan.experiments[index];
+                if let Some(noise) =
+                    kernel::noise::measure(gpu, subject, experiment, plan.effort())?
+                {
+                    plan.experiments[index].fit(noise, gpu.device().clock_khz);
                 }
             }
         }

@@ -87,16 +87,27 @@ pub(crate) struct Block {
 impl Block {
     pub fn new(device: &mut Device<'_>, index: u64) -> Block {
         let threads = volume(device.launch.block) as u32;
-        let warps: Vec<_> = (0..threads)
+        let mut warps: Vec<_> = (0..threads)
             .step_by(32)
             .map(|first| EVERY_LANE >> (first + 32).saturating_sub(threads))
             .map(|live| Warp::new(device.program, live))
             .collect();
+        let (poison, mut local) = (device.options.poison, Vec::new());
+        if let Some(word) = poison {
+            warps
+                .iter_mut()
+                .for_each(|warp| warp.registers.poison(word));
+            local = filled(
+                32 * u64::from(device.program.stack_bytes + SPARE_STACK),
+                word,
+            );
+        }
+        let shared_bytes = driver::shared_bytes(device.program, device.launch);
         Block {
             index,
-            shared: poisoned(driver::shared_bytes(device.program, device.launch) as usize),
+            shared: filled(shared_bytes, poison.unwrap_or(USUAL_POISON)),
             copies: Copies::default(),
-            private: vec![(Vec::new(), 0); warps.len()],
+            private: vec![(local, 0); warps.len()],
             watch: (device.detector.as_mut()).map(|detector| detector.begin_block(warps.len())),
             state: BlockState {
                 barriers: [None; 16],
@@ -240,9 +251,11 @@ impl Block {
     }
 }
 
-/// Shared memory as flipper's worker leaves it before a launch.
-fn poisoned(bytes: usize) -> Vec<u8> {
-    let mut shared = [0xf5, 0x7f].repeat(bytes.div_ceil(2));
-    shared.truncate(bytes);
-    shared
+/// What flipper's worker leaves in shared memory before a timed launch.
+const USUAL_POISON: u32 = 0x7ff5_7ff5;
+
+fn filled(bytes: u64, word: u32) -> Vec<u8> {
+    let mut memory = word.to_le_bytes().repeat(bytes.div_ceil(4) as usize);
+    memory.truncate(bytes as usize);
+    memory
 }

@@ -26,6 +26,9 @@ pub struct Options {
     pub trace: Option<(u32, u32)>,
     /// Where the kernel's code lies, as LEPC reports it.
     pub code_address: u64,
+    /// The word that shared memory, local memory and the registers start with. With none, shared
+    /// memory is as flipper's worker leaves it before a timed launch, and the rest is zero.
+    pub poison: Option<u32>,
 }
 
 impl Default for Options {
@@ -35,6 +38,7 @@ impl Default for Options {
             budget: 50_000_000,
             trace: None,
             code_address: 0x4000_0000_0000,
+            poison: None,
         }
     }
 }

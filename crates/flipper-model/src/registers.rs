@@ -195,6 +195,11 @@ impl Registers {
         }
     }
 
+    /// Gives every register but the zero register this value.
+    pub fn poison(&mut self, word: u32) {
+        self.rows[usize::from(Row::SINK.0)..].fill([word; 32]);
+    }
+
     #[inline]
     pub fn source<'a>(&'a self, source: &'a Source) -> &'a Lanes {
         match source {

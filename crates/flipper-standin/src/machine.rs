@@ -33,7 +33,9 @@ const NOP: u128 = 0x000fc000_00000000_00000000_00007918;
 /// So many decoded kernels are kept.
 const MOST_DECODED: usize = 64;
 
-pub const DATA: u64 = 0x7000_0000_0000;
+pub const USUAL_POISON: u32 = 0x7ff5_7ff5;
+
+const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
 pub const SPACING: u64 = 1 << 32;
 
@@ -63,6 +65,7 @@ struct Input {
     address: u64,
     shape: ([u32; 3], [u32; 3], u32),
     params: Vec<u8>,
+    poison: Option<u32>,
     memory: Allocations,
 }
 
@@ -99,6 +102,8 @@ pub struct Machine {
     launches: u8,
     /// Whether shared memory holds what a launch left there.
     stale_shared: bool,
+    /// What shared memory was last scrubbed with, if not the usual.
+    other_poison: Option<u32>,
     /// Whether local memory has been poisoned since the last launch.
     pub scrubbed_stack: bool,
     /// What has been done to disturb the next launch.
@@ -291,6 +296,13 @@ impl Machine {
                 "shared memory was not scrubbed"
             );
             self.stale_shared = !scrubs;
+            if scrubs {
+                let word = launch.params[4..]
+                    .first_chunk()
+                    .map(|bytes| u32::from_le_bytes(*bytes));
+                self.other_poison = word.filter(|&word| word != USUAL_POISON);
+                return Ok(());
+            }
         }
         let pointers = launch
             .params
@@ -322,6 +334,7 @@ impl Machine {
             address: function.address,
             shape: (launch.grid, launch.block, launch.shared_bytes),
             params: launch.params.clone(),
+            poison: self.other_poison.take(),
             memory: memory.collect(),
         };
         let (mut poisoned_stack, mut new_inputs) = (false, false);
@@ -439,6 +452,7 @@ fn run(
         // A launch that takes more is a hang.
         budget: 5_000_000 * u64::from(launch.grid.into_iter().max().unwrap_or(1).min(40)),
         code_address: function.address,
+        poison: input.poison,
         ..Options::default()
     };
     let mut changed = variables::with_constants(image, &function.name, &input.memory);

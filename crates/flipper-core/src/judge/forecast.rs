@@ -56,7 +56,9 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
         .filter(|(_, outcome)| outcome.1 == verdict);
     let sharing: Vec<&str> = sharing.map(|(run, _)| run.schedule.as_str()).collect();
     let schedule_dependent = outcomes.iter().any(|outcome| Some(outcome) != gravest);
-    if sharing.len() < outcomes.len() {
+    if let Some(poison) = prediction.last_poison {
+        reason = format!("{}, {reason}", wording::with_poison(poison));
+    } else if sharing.len() < outcomes.len() {
         reason += &format!(
             " (depends on the schedule: only under {})",
             sharing.join(", ")
@@ -124,6 +126,15 @@ pub struct Warning {
 pub fn warning(prediction: &Prediction) -> Option<Warning> {
     let part = prediction.sampled.map(|sampled| format!(", on {sampled}"));
     let part = part.unwrap_or_default();
+    if let Some((poison, run)) = prediction.last_poison.zip(prediction.runs.last()) {
+        let (poison, (_, _, how)) = (wording::with_poison(poison), outcome(run));
+        return Some(Warning {
+            words: format!(
+                "the mutant uses memory that it never wrote: in the model{part}, {poison}, {how}"
+            ),
+            is_race: false,
+        });
+    }
     let shown = prediction.runs.iter().find_map(|run| {
         let schedule = &run.schedule;
         let (_, verdict, how) = outcome(run);

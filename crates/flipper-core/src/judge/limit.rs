@@ -7,6 +7,7 @@ use flipper_base::text::count;
 use super::limits::Limits;
 use super::mismatch;
 use super::results::{Bound, Matched, MutantResult, Results, was_split};
+use crate::buffer::FloatRange;
 
 /// One thing that a run's nulls do not show. Each figure is the weakest among them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +26,8 @@ pub enum Limit {
     },
     /// Wrong results could show on 1 random input in so many, or with `None` on any other input.
     OtherInputs(Option<u64>),
+    /// Random floats had no values outside this range.
+    FloatRange(FloatRange),
     FirstLaunch,
     /// So many of the nulls share a weakness.
     Some(usize, Weakness),
@@ -71,7 +74,7 @@ impl Weakness {
                 "outputs were compared as a set or by a checker, and not element by element"
             }
             Weakness::StaleStores => {
-                "a lost store would not show where the recorded memory held its value already"
+                "a lost store would not show where the memory held its value already"
             }
             Weakness::Unobserved => "some of what was written was not compared",
         }
@@ -108,7 +111,12 @@ impl Results {
                         one_in: mismatch::wrong_one_in(2 * blocks),
                     }),
             );
-            limits.extend([Limit::OtherInputs(inputs.flatten()), Limit::FirstLaunch]);
+            limits.push(Limit::OtherInputs(inputs.flatten()));
+            for floats in stated().flat_map(|limits| &limits.random_floats) {
+                let limit = Limit::FloatRange(floats.range);
+                limits.extend((!limits.contains(&limit)).then_some(limit));
+            }
+            limits.push(Limit::FirstLaunch);
         }
         for weakness in Weakness::ALL {
             let affected = nulls().filter(|(mutant, bound)| weakness.affects(mutant, bound));
@@ -145,6 +153,9 @@ impl fmt::Display for Limit {
                 write!(f, "It could hide a wrong result on 1 random input in {one_in}.")
             }
             Limit::OtherInputs(None) => f.write_str("It says nothing of other inputs."),
+            Limit::FloatRange(FloatRange { low, high }) => {
+                write!(f, "Random floats lay from {low} to {high}, so it says nothing of other values.")
+            }
             Limit::FirstLaunch => f.write_str("The first, cold launch of each load is not timed."),
             Limit::Some(nulls, weakness) => {
                 write!(f, "In {}, {}.", count(nulls, "`no-effect` verdict"), weakness.words())

@@ -1,14 +1,18 @@
 //! What a `no-effect` leaves open, as figures and in words.
 
+use std::collections::BTreeSet;
+
 use flipper_base::text::amount;
+use flipper_gpu::{Poison, Strain};
 use flipper_stats::{Block, hidden_slow_share};
 use serde::Serialize;
 
 use super::mismatch::wrong_one_in;
+use super::record::Sample;
 use super::results::Matched;
 use super::times::{Measure, Times};
-use crate::buffer::Tolerance;
-use crate::plan::{Experiment, Unordered};
+use crate::buffer::{FloatRange, Tolerance};
+use crate::plan::{Argument, Experiment, Filling, Unordered};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Limits {
@@ -28,11 +32,17 @@ pub struct Limits {
     pub fresh_inputs: usize,
     /// So random inputs that it gets wrong could be as common as 1 in so many, if that is a bound.
     pub wrong_input_one_in: Option<u64>,
+    /// Its random floats had no values outside these ranges.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub random_floats: Vec<RandomFloats>,
+    /// The launches under harsher conditions that it was right in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harsh: Option<Harshness>,
     pub tolerances: Vec<Tolerated>,
     /// The outputs that were not compared element by element.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unordered: Vec<Unordered>,
-    /// Whether a store could be left out unseen, where a recorded launch wrote what was there already.
+    /// Whether a store could be left out unseen, where the kernel wrote what was there already.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stale_stores: bool,
     /// What was written and not compared,
@@ -48,6 +58,70 @@ pub struct Tolerated {
     pub tolerance: Tolerance,
     /// Whether the mutant's values did differ within it.
     pub used: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RandomFloats {
+    pub buffer: String,
+    #[serde(flatten)]
+    pub range: FloatRange,
+}
+
+impl RandomFloats {
+    pub fn of(experiment: &Experiment) -> Vec<RandomFloats> {
+        let floats = |argument: &Argument| match argument.filling? {
+            Filling::RandomFloats(range) => Some(RandomFloats {
+                buffer: argument.name.clone(),
+                range,
+            }),
+            _ => None,
+        };
+        experiment.arguments.iter().filter_map(floats).collect()
+    }
+
+    /// Such as `random floats lie from 0 to 1`, with each range once.
+    pub fn clause<'a>(all: impl IntoIterator<Item = &'a RandomFloats>) -> Option<String> {
+        let words =
+            |floats: &RandomFloats| format!("from {} to {}", floats.range.low, floats.range.high);
+        let ranges = Vec::from_iter(BTreeSet::from_iter(all.into_iter().map(words)));
+        (!ranges.is_empty()).then(|| format!("random floats lie {}", ranges.join(" or ")))
+    }
+}
+
+/// How many launches met each of the harsher conditions.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Harshness {
+    pub cold_cache: usize,
+    pub other_work: usize,
+    /// How many different poisons they had.
+    pub poisons: usize,
+}
+
+impl Harshness {
+    pub fn of<'a>(loads: impl Iterator<Item = &'a Sample>) -> Harshness {
+        let (mut harshness, mut poisons) = (Harshness::default(), BTreeSet::new());
+        for load in loads {
+            // A load of any length went through its conditions in turn.
+            let (launches, kinds) = (load.untimed.saturating_add(1), load.conditions.len());
+            for (place, conditions) in load.conditions.iter().enumerate().take(launches) {
+                let count = match conditions.strain {
+                    Strain::ColdCache => &mut harshness.cold_cache,
+                    Strain::OtherWork => &mut harshness.other_work,
+                    Strain::None => &mut 0,
+                };
+                *count = count.saturating_add((launches - place).div_ceil(kinds));
+                poisons.insert(conditions.poison);
+            }
+        }
+        Harshness {
+            poisons: poisons.len(),
+            ..harshness
+        }
+    }
+
+    pub fn is_complete(self) -> bool {
+        self.cold_cache > 0 && self.other_work > 0 && self.poisons > Poison::OTHERS.len()
+    }
 }
 
 impl Limits {
@@ -67,6 +141,8 @@ impl Limits {
             wrong_one_in: wrong_one_in(right),
             fresh_inputs: 0,
             wrong_input_one_in: None,
+            random_floats: Vec::new(),
+            harsh: None,
             tolerances: Vec::new(),
             unordered: Vec::new(),
             stale_stores: false,
@@ -87,6 +163,7 @@ impl Limits {
             .iter()
             .map(Unordered::limit)
             .chain(loose)
+            .chain(RandomFloats::clause(&RandomFloats::of(experiment)))
     }
 
     /// The clauses that say nothing of time.
@@ -108,6 +185,7 @@ impl Limits {
 
     fn on_buffers(&self) -> Vec<String> {
         let mut clauses = Vec::from_iter(self.unordered.iter().map(Unordered::limit));
+        clauses.extend(RandomFloats::clause(&self.random_floats));
         for Tolerated {
             buffer,
             tolerance,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use flipper_gpu::{Conditions, Device, Stop, StopKind, Telemetry};
+use flipper_gpu::{Conditions, Device, Poison, Stop, StopKind, Telemetry};
 use flipper_sass::Word;
 use flipper_stats::{Arm, Block, median};
 use serde::{Deserialize, Serialize};
@@ -310,6 +310,9 @@ pub struct Prediction {
     /// For an original whose syncs are switched off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub analysis: Option<super::races::Analysis>,
+    /// If the last run had another poison than the usual one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_poison: Option<Poison>,
     /// If the runs were of some blocks only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sampled: Option<Sampled>,

@@ -1,12 +1,32 @@
 //! The phrases that reasons share.
 
 use flipper_base::text::{count, offsets, signed};
+use flipper_gpu::{Poison, Strain};
 use flipper_stats::{Conclusion, Timing};
 
+use super::record::Sample;
 use super::results::{SiteResult, was_split};
 use super::times::{OtherTiming, Times};
 use crate::buffer::Difference;
 use crate::plan::Rules;
+
+pub fn with_poison(poison: Poison) -> String {
+    format!("with {:#010x} in unwritten memory", poison.word())
+}
+
+/// What was unusual about the launch in which a load differed, if anything was.
+pub fn circumstances(load: &Sample) -> Option<String> {
+    let poison = load.differed_under.poison;
+    let strain = match load.differed_under.strain {
+        Strain::None => None,
+        Strain::ColdCache => Some("after the cache was emptied".to_owned()),
+        Strain::OtherWork => Some("beside other work".to_owned()),
+    };
+    let inputs = (load.inputs > 0).then(|| "on fresh inputs".to_owned());
+    let poison = (poison != Poison::default()).then(|| with_poison(poison));
+    let all = Vec::from_iter(inputs.into_iter().chain(strain).chain(poison));
+    (!all.is_empty()).then(|| all.join(" and "))
+}
 
 /// Such as `+200 cycles [+199.5, +201]`.
 pub fn shift(timing: &Timing, unit: &str) -> String {

@@ -3,7 +3,7 @@
 use flipper_base::error::{Result, nearest};
 use flipper_gpu::{Argument, Buffer, Clock, Job, Variable};
 
-use super::{Binary, Global};
+use super::{Binary, Filling, Global};
 use crate::buffer::Fill;
 use crate::spec::{self, Data, Observe, Place, Spec};
 
@@ -86,13 +86,7 @@ pub fn build(
             name: argument.name.clone(),
             initial,
             observed: argument.observe.is_some(),
-            poisoned: matches!(
-                argument.data,
-                Data::Buffer {
-                    fill: Fill::Poison,
-                    ..
-                }
-            ),
+            poisoned: Filling::of(argument) == Some(Filling::Poison),
         });
     }
     let is_named = |global: &Global| job.variables.iter().any(|named| named.name == global.name);

@@ -4,6 +4,7 @@
 pub mod copies;
 pub mod effort;
 mod exposure;
+mod filling;
 mod flows;
 mod globals;
 mod job;
@@ -29,6 +30,7 @@ use flipper_sass::{Offset, Target, Word};
 use serde::{Deserialize, Serialize};
 
 pub use effort::{Effort, ModelEffort};
+pub use filling::Filling;
 pub use globals::Global;
 pub use noise::{Fit, Noise};
 pub use off::Off;
@@ -160,6 +162,9 @@ pub struct Argument {
     pub len: Option<usize>,
     pub observe: Option<Observe>,
     pub tolerance: Option<Tolerance>,
+    /// A buffer's. Releases before 0.2 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filling: Option<Filling>,
     /// Of the scalar's bytes, or the buffer's when a launch starts.
     pub sha256: String,
 }

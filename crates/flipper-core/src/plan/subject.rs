@@ -13,7 +13,7 @@ use flipper_gpu::{Clock, Inputs, Job};
 use flipper_model::Meaning;
 use flipper_sass::{Flow, Offset, Opcode, Table, Word};
 
-use super::{Argument, Binary, Experiment, Global, Route, Settings, Site, Unordered, job};
+use super::{Argument, Binary, Experiment, Filling, Global, Route, Settings, Site, Unordered, job};
 use crate::buffer::{Difference, Fill};
 use crate::spec::{self, Data, Place, Spec};
 
@@ -262,6 +262,7 @@ impl Subject {
                 len,
                 observe: argument.observe,
                 tolerance: argument.tolerance,
+                filling: Filling::of(argument),
                 sha256: sha256(bytes),
             }
         });

@@ -14,8 +14,12 @@ use super::runner::Runner;
 use crate::instrument::Altered;
 
 /// `None` if the original fails, which the run itself will then record.
-pub fn measure(gpu: &mut Gpu, subject: &Subject, planned: &Experiment) -> Result<Option<Noise>> {
-    let effort = &Effort::USUAL;
+pub fn measure(
+    gpu: &mut Gpu,
+    subject: &Subject,
+    planned: &Experiment,
+    effort: &Effort,
+) -> Result<Option<Noise>> {
     let clock_khz = gpu.device().clock_khz;
     let mut runner = Runner::new(gpu, subject, &subject.memory()?, Vec::new());
     if !runner.baseline()?.is_clean() {

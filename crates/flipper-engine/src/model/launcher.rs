@@ -82,6 +82,9 @@ impl<'a> Launcher<'a, '_> {
     /// One launch on fresh buffers. `what` names the program to whoever follows the run.
     pub fn run(&self, program: &Program, options: Options, what: &str) -> Result<Launched<'a>> {
         let mut memory = self.memory(program);
+        if let Some(word) = options.poison {
+            self.poison_buffers(&mut memory, word);
+        }
         let (run, rehearsed) = self.run_in(program, options, what, &mut memory)?;
         let (copied_bytes, written) = (memory.copied_bytes(), memory.written());
         let buffers = self.subject.job.buffers.iter().enumerate();
@@ -155,6 +158,17 @@ impl<'a> Launcher<'a, '_> {
         recorded::set(self.subject, self.regions, &mut memory);
         variables::set(self.subject, &mut memory);
         memory
+    }
+
+    fn poison_buffers(&self, memory: &mut Overlay<'_>, word: u32) {
+        let buffers = self.subject.job.buffers.iter().enumerate();
+        for (index, buffer) in buffers.filter(|(_, buffer)| buffer.poisoned) {
+            let bytes = memory.bytes_mut(address(index), buffer.initial.len());
+            let pattern = word.to_le_bytes().into_iter().cycle();
+            for (byte, poison) in bytes.into_iter().flatten().zip(pattern) {
+                *byte = poison;
+            }
+        }
     }
 
     fn rehearse<T>(

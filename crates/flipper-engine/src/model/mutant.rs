@@ -4,6 +4,7 @@ use flipper_base::error::Result;
 use flipper_code::sync::Kind;
 use flipper_core::judge::record::{Coverage, Ending, Predicted, Prediction};
 use flipper_core::plan::{Change, Mutant, Site};
+use flipper_gpu::Poison;
 use flipper_model::{End, Options, Program, Races, Run};
 use flipper_sass::Offset;
 
@@ -56,6 +57,7 @@ impl<'a> Model<'a> {
             .iter()
             .map(|site| self.coverage(first, site))
             .collect();
+        self.add_poisoned_run(&mut prediction, mutant, &program)?;
         Ok(Some(prediction))
     }
 
@@ -81,6 +83,71 @@ impl<'a> Model<'a> {
         })
     }
 
+    /// Adds the first run under another poison that does not go as the original's does.
+    /// There is one if the mutant uses memory that it never wrote.
+    fn add_poisoned_run(
+        &self,
+        prediction: &mut Prediction,
+        mutant: &Mutant,
+        program: &Program,
+    ) -> Result<()> {
+        let is_same = |run: &Predicted| run.end == Ending::Finished && run.differences.is_empty();
+        // Without a race, a mutant that only drops syncs reads what its original reads.
+        let may_read_more = mutant.changes().contains(&Change::Modelled) && mutant.off.is_none();
+        if !may_read_more
+            || !self.launcher.inputs.is_empty()
+            || !prediction.runs.iter().all(is_same)
+        {
+            return Ok(());
+        }
+        let mut differing = None;
+        for poison in Poison::OTHERS {
+            let Some(run) = self
+                .run_poisoned(program, poison)?
+                .filter(|run| !is_same(run))
+            else {
+                continue;
+            };
+            // A hang or a fault must keep it off the GPU, and so counts before a wrong result.
+            let fails = run.end != Ending::Finished;
+            if fails || differing.is_none() {
+                differing = Some((poison, run));
+            }
+            if fails {
+                break;
+            }
+        }
+        if let Some((poison, run)) = differing {
+            prediction.last_poison = Some(poison);
+            prediction.runs.push(run);
+        }
+        Ok(())
+    }
+
+    /// `None` if the original does not finish with this poison.
+    fn run_poisoned(&self, program: &Program, poison: Poison) -> Result<Option<Predicted>> {
+        let usual = &self.finished[0];
+        let options = Options {
+            poison: Some(poison.word()),
+            ..self.options(usual.schedule)
+        };
+        let (end, mutant) = self.run_against(program, usual, options, false)?;
+        let mut run = predicted(usual.schedule, &mutant.run, end);
+        if run.end != Ending::Finished || !usual.outputs.equals(&mutant.outputs)? {
+            let original = self.program(&self.subject.binary.bytes)?;
+            let original = self.launcher.run(&original, options, "the original")?;
+            if original.run.end != End::Finished {
+                return Ok(None);
+            }
+            if run.end == Ending::Finished {
+                run.differences = original
+                    .outputs
+                    .differences(self.subject, &mutant.outputs)?;
+            }
+        }
+        Ok(Some(run))
+    }
+
     /// One launch that is held against one of the original. It hangs if it goes on for much longer.
     pub(super) fn run_beside(
         &self,
@@ -88,11 +155,22 @@ impl<'a> Model<'a> {
         original: &Finished<'_>,
         searches: bool,
     ) -> Result<(Ending, Launched<'a>)> {
+        self.run_against(program, original, self.options(original.schedule), searches)
+    }
+
+    /// The same with other options.
+    fn run_against(
+        &self,
+        program: &Program,
+        original: &Finished<'_>,
+        options: Options,
+        searches: bool,
+    ) -> Result<(Ending, Launched<'a>)> {
         let (steps, effort) = (original.predicted.steps, &self.effort);
         let runaway = (steps.saturating_mul(effort.runaway_factor)).max(effort.runaway_steps);
         let options = Options {
             budget: runaway.min(self.budget),
-            ..self.options(original.schedule)
+            ..options
         };
         let mut launcher = self.launcher.clone();
         launcher.search = searches.then(|| self.search(&[]));

@@ -116,6 +116,16 @@ fn a_mutant_that_is_wrong_only_under_strain_is_found() {
 }
 
 #[test]
+fn a_lost_initial_value_of_a_minimum_shows_under_another_poison() {
+    let (lab, text) = case("poison-min", Script::default());
+    assert_eq!(verdicts(&lab.run(&text, "").json(0)), ["effect"]);
+    assert_eq!(
+        verdicts(&lab.run(&text, "--backend model").json(0)),
+        ["predicted-effect"]
+    );
+}
+
+#[test]
 fn a_lost_absolute_value_shows_on_floats_of_both_signs() {
     let (lab, text) = case("abs-unit-random", Script::default());
     let text = text.replace("fill = \"random\"", "fill = \"random\", range = [-1, 1]");

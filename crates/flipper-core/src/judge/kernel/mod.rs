@@ -12,7 +12,7 @@ pub use original::Original;
 
 use super::evidence::{self, Evidence};
 use super::forecast::{forecast, unsearched, warning};
-use super::limits::{Limits, Tolerated};
+use super::limits::{Harshness, Limits, RandomFloats, Tolerated};
 use super::mismatch::{Mismatch, shortfall, wrong_one_in};
 use super::outcome::{Gap, Outcome, Timed};
 use super::promise::PromiseResult;
@@ -22,8 +22,9 @@ use super::sync::{Facts, SyncResult};
 use super::verdict::{Findings, conclude};
 use super::{replay, safety, wording};
 use crate::Verdict;
-use crate::plan::{Backend, Experiment, Mutant, Plan};
+use crate::plan::{Argument, Backend, Experiment, Filling, Mutant, Plan, Rules};
 use crate::recording::Writes;
+use crate::spec::Observe;
 
 /// The verdict on a mutant, as far as its own record and its original decide it.
 pub fn judge(
@@ -181,11 +182,9 @@ fn findings(
         .unwrap_or_default();
     result.differences = differences.into_iter().cloned().collect();
     let mut how = wording::differences(&result.differences);
-    if own_loads()
-        .find(|it| !it.differences.is_empty())
-        .is_some_and(|it| it.inputs > 0)
-    {
-        how = format!("on fresh inputs, {how}");
+    let first_wrong = own_loads().find(|load| !load.differences.is_empty());
+    if let Some(circumstances) = first_wrong.and_then(wording::circumstances) {
+        how = format!("{circumstances}, {how}");
     }
     let is_proven = mismatch == Mismatch::Mutants;
     let mut doubts = Vec::from_iter(mismatch.doubt(&how));
@@ -202,6 +201,12 @@ fn findings(
                 .map(|why| format!("it was not given fresh inputs: {why}")),
         );
         doubts.extend(shortfall(experiment.wrong_one_in, launches, "launches"));
+        if rules.needs_harsh_launches() && !Harshness::of(own_loads()).is_complete() {
+            doubts.push(
+                "it was not launched with a cold cache, beside other work and with every poison"
+                    .into(),
+            );
+        }
     }
     result.same_results = may_be_null && doubts.is_empty() && original.compares();
 
@@ -225,7 +230,7 @@ fn findings(
         .filter(|_| rules.states_limits())
         .map(|times| {
             let limits = Limits::new(times, &trial.blocks(), controls.margin, matched);
-            with_buffers(limits, experiment, trials)
+            with_buffers(limits, experiment, trials, rules)
         });
     Findings {
         differs: match is_proven {
@@ -260,7 +265,12 @@ fn findings(
 }
 
 /// Adds what the comparison of the buffers leaves open.
-fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) -> Limits {
+fn with_buffers(
+    limits: Limits,
+    experiment: &Experiment,
+    trials: [&Trial; 2],
+    rules: Rules,
+) -> Limits {
     let loads = |arm| trials.iter().flat_map(move |it| it.of(arm));
     let tolerances = experiment.arguments.iter().filter_map(|argument| {
         Some(Tolerated {
@@ -286,7 +296,9 @@ fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) ->
         fresh_inputs,
         wrong_input_one_in: Some(wrong_one_in(fresh_inputs)).filter(|&it| it > 1),
         tolerances: tolerances.collect(),
-        stale_stores: (experiment.recorded.as_ref()).is_some_and(|it| it.writes != Writes::Marked),
+        random_floats: RandomFloats::of(experiment),
+        harsh: Some(Harshness::of(loads(Arm::Mutant))).filter(|_| rules.needs_harsh_launches()),
+        stale_stores: may_hide_lost_store(experiment, rules),
         unordered: experiment.unordered.clone(),
         unobserved_differ: unobserved.iter().filter(differs).cloned().collect(),
         unobserved: unobserved.into_iter().collect(),
@@ -294,12 +306,26 @@ fn with_buffers(limits: Limits, experiment: &Experiment, trials: [&Trial; 2]) ->
     }
 }
 
+/// Whether an output may hold beforehand what the kernel stores there.
+fn may_hide_lost_store(experiment: &Experiment, rules: Rules) -> bool {
+    let starts_fixed = |argument: &Argument| {
+        argument.observe == Some(Observe::Output) && argument.filling == Some(Filling::Fixed)
+    };
+    match &experiment.recorded {
+        // Even marking leaves alone the bytes that a launch reads and then writes.
+        Some(_) if rules.needs_harsh_launches() => true,
+        Some(recorded) => recorded.writes != Writes::Marked,
+        None => experiment.arguments.iter().any(starts_fixed),
+    }
+}
+
 /// How the GPU's result contradicts the model's, if it does. The forecast is for the
-/// experiment's own inputs, so a difference on fresh ones does not.
+/// experiment's own inputs, so a difference on fresh ones or under harsh conditions does not.
 fn disagreement(result: &MutantResult, trials: [&Trial; 2], is_sampled: bool) -> Option<String> {
     let forecast = result.model.as_ref()?;
     let mut loads = trials.iter().flat_map(|it| it.of(Arm::Mutant));
-    let differs = loads.any(|it| it.inputs == 0 && !it.differences.is_empty());
+    let differs =
+        loads.any(|load| !load.differences.is_empty() && wording::circumstances(load).is_none());
     let reach = result.sites.iter().find(|site| {
         let in_model = site.coverage.as_ref().map(|coverage| site.ran_in(coverage));
         site.shown_by == Some(Backend::Gpu) && in_model.is_some_and(|ran| Some(ran) != site.ran)
