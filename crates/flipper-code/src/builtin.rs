@@ -12,7 +12,7 @@ macro_rules! experiment {
     };
 }
 
-/// Each experiment's name and text.
+/// The name and text of each experiment that a replication runs.
 pub const EXPERIMENTS: &[(&str, &str)] = &[
     experiment!("cost-laws"),
     experiment!("predication"),
@@ -47,6 +47,14 @@ pub const EXPERIMENTS: &[(&str, &str)] = &[
 
 /// Kept out of [`EXPERIMENTS`], as nobody knows that its mutants end.
 pub const MISMATCHED: (&str, &str) = experiment!("class-mismatch");
+
+/// Every experiment that `builtin:NAME` can name. A replication has no use for the map of bits.
+pub fn experiments() -> impl Iterator<Item = (&'static str, &'static str)> {
+    EXPERIMENTS
+        .iter()
+        .copied()
+        .chain([experiment!("instruction-bits")])
+}
 
 /// The target of the kernels' PTX, which later chips can compile too.
 const PTX_SM: u16 = 75;

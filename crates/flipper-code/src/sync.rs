@@ -1,12 +1,9 @@
 //! A kernel's syncs: the places where threads wait for each other, which `off` switches off.
 
 use flipper_cubin::Code;
-use flipper_sass::{Field, Flow, Form, Offset, Opcode, Table, Word, op};
+use flipper_sass::{Field, Flow, Offset, Opcode, Operation, Table, Word, op};
 use serde::{Deserialize, Serialize};
 
-/// The bits of [`Form::CODE`] that name an instruction whatever its operands, and `BAR`'s.
-const OPERATION: u64 = 0x1ff;
-const BAR: u64 = 0x11d;
 /// The guard `!PT`, which holds in no lane.
 pub const NEVER: u64 = 0xf;
 
@@ -24,7 +21,10 @@ pub enum Kind {
 impl Kind {
     /// The kind of sync that an instruction is, or is part of.
     pub fn of(table: &Table, word: Word) -> Option<Kind> {
-        match table.decode(word, Offset(0)).map(|it| it.opcode()) {
+        match table
+            .decode(word, Offset(0))
+            .map(|control| control.opcode())
+        {
             Some(Opcode::Bssy | Opcode::Bsync | Opcode::Break) => Some(Kind::Region),
             Some(Opcode::Warpsync) => Some(Kind::WarpSync),
             Some(Opcode::Bra) => None,
@@ -47,7 +47,7 @@ pub fn is_on(table: &Table, word: Word) -> bool {
 }
 
 pub fn is_block_barrier(word: Word) -> bool {
-    word.get(Form::CODE) & OPERATION == BAR
+    word.operation() == Operation::BAR
 }
 
 /// The instructions of each sync that `selected`, which is sorted, has a part of, in address order.
@@ -94,11 +94,11 @@ pub fn risk(table: &Table, code: &[u8], word: Word) -> Option<&'static str> {
     }
     let has = |word: Word, modifier: &str| {
         is_block_barrier(word)
-            && op::decode(table, word, Offset(0)).is_ok_and(|it| it.has(modifier))
+            && op::decode(table, word, Offset(0)).is_ok_and(|instruction| instruction.has(modifier))
     };
     if has(word, "RED") {
         Some("this BAR also computes a value, which would be undefined and may steer a loop")
-    } else if is_block_barrier(word) && Word::all(code).any(|(_, it)| has(it, "ARV")) {
+    } else if is_block_barrier(word) && Word::all(code).any(|(_, other)| has(other, "ARV")) {
         Some(
             "warps of this kernel arrive at a barrier without waiting, and one BAR less can leave its count short for ever",
         )

@@ -10,8 +10,6 @@ use crate::{Builder, Device, Error, Poison};
 pub const BATCH: usize = 16;
 /// Long enough for the host to queue an event, a launch and another event behind it.
 const HEAD_START_CYCLES: u32 = 100_000;
-/// The first architecture on which a kernel can start before the last one's writes have landed.
-pub const FIRST_TO_START_EARLY: u16 = 90;
 /// The end of the stack that `scrub_stack` leaves to the rounding of its own frame.
 const STACK_SLACK: usize = 32;
 /// So many blocks of 256 threads fill a multiprocessor of any architecture.

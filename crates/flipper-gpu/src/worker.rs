@@ -12,7 +12,7 @@ use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
 use crate::scene::placement::{self, Granted, Wish};
 use crate::series::Series;
-use crate::support::{FIRST_TO_START_EARLY, Support};
+use crate::support::Support;
 use crate::{Device, Error, Telemetry};
 
 const OUT_OF_MEMORY: i32 = 2;
@@ -62,7 +62,7 @@ impl Worker {
         let driver = Driver::open()?;
         let mut device = Device::open(&driver, number)?;
         let granted = wish.obtain(&driver)?;
-        device.dependent_launch = Some(dependent && device.sm >= FIRST_TO_START_EARLY);
+        device.dependent_launch = Some(dependent && flipper_sass::Chip::of(device.sm).starts_early);
         let support = Support::new(&driver, &device)?;
         let worker = Worker {
             driver,

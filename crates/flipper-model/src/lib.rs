@@ -37,7 +37,7 @@ pub use memory::Memory;
 pub use outcome::{Coverage, End, Run, Step};
 pub use overlay::{Contents, Overlay, Uses};
 pub use program::Program;
-pub use proof::{Proof, Skeleton};
+pub use proof::{Dependent, Disturbance, Influence, Proof, Skeleton, Usage};
 pub use races::{Between, Race, Races, Search};
 pub use registers::lacks_register;
 pub use schedule::Schedule;

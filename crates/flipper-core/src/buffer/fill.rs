@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Element, Number};
+use super::{Element, Number, edges};
 
 /// The values that random floats lie between.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,8 @@ pub enum Fill {
     Iota(usize),
     /// Integers have any value.
     Random(FloatRange),
+    /// Zeros, subnormals, infinities, the largest values and so on, in an order that follows the seed.
+    Edges,
     /// A value that a missing write cannot pass for.
     Poison,
     /// These bytes, repeated as far as needed.
@@ -54,7 +56,15 @@ impl Fill {
             bytes.truncate(len * size);
             bytes
         };
+        let generator = || {
+            let key = Sha256::new_with_prefix(seed.to_le_bytes()).chain_update(name);
+            ChaCha8Rng::from_seed(key.finalize().into())
+        };
         match self {
+            Fill::Edges => {
+                let mut sequence = edges::sequence(element, generator());
+                each(&mut |_| sequence.next().unwrap_or_default())
+            }
             Fill::Zero => vec![0; len * size],
             Fill::Poison => repeated(&Poison::default().word().to_le_bytes()),
             Fill::Pattern(pattern) => repeated(pattern),
@@ -62,10 +72,7 @@ impl Fill {
                 each(&mut |index| element.bits(Number::Integer((index % modulo) as i128)))
             }
             Fill::Random(range) => {
-                let key = Sha256::new()
-                    .chain_update(seed.to_le_bytes())
-                    .chain_update(name);
-                let mut random = ChaCha8Rng::from_seed(key.finalize().into());
+                let mut random = generator();
                 each(&mut |_| match (element.is_float(), random.next_u64()) {
                     (true, bits) => {
                         element.bits(Number::Float(range.at((bits >> 11) as f64 / 2f64.powi(53))))

@@ -3,6 +3,7 @@
 mod checker;
 mod compare;
 pub mod data_file;
+mod edges;
 mod element;
 mod fill;
 pub mod npy;

@@ -212,6 +212,7 @@ fn buffer(
                 ("zero", &Fill::Zero),
                 ("iota", &Fill::Iota(modulo.unwrap_or(usize::MAX))),
                 ("random", &Fill::Random(range.unwrap_or(FloatRange::UNIT))),
+                ("edges", &Fill::Edges),
             ];
             contents.choice(&fills)?.clone()
         }

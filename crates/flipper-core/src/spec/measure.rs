@@ -39,6 +39,8 @@ pub struct Measure {
     pub timeout: Duration,
     /// How rare wrong results must be shown to be.
     pub wrong_one_in: Option<u64>,
+    /// Whether the first launch that faults or hangs ends the whole run.
+    pub stops_at_failure: bool,
     /// Whether mutants are timed, or only their outputs and masks compared. No file sets this or
     /// what follows: they are for searches and audits.
     pub timed: bool,
@@ -57,6 +59,7 @@ impl Default for Measure {
             seed: 0,
             timeout: Duration::from_secs(5),
             wrong_one_in: None,
+            stops_at_failure: false,
             timed: true,
             baseline_loads: 8,
             keeps_buffers: false,
@@ -77,7 +80,13 @@ impl Measure {
     }
 
     pub fn read(node: Node<'_>) -> Result<Measure> {
-        let node = node.table(&["margin", "seed", "timeout", "wrong_one_in"])?;
+        let node = node.table(&[
+            "margin",
+            "seed",
+            "timeout",
+            "wrong_one_in",
+            "stop_at_failure",
+        ])?;
         let default = Measure::default();
         Ok(Measure {
             margin: node.read("margin", margin)?.unwrap_or(default.margin),
@@ -85,10 +94,16 @@ impl Measure {
                 .read("seed", |seed| seed.integer(0..=u64::MAX))?
                 .unwrap_or(default.seed),
             timeout: node.read("timeout", timeout)?.unwrap_or(default.timeout),
-            wrong_one_in: node.read("wrong_one_in", |it| it.integer(1..=RAREST))?,
+            wrong_one_in: node.read("wrong_one_in", |rarity| rarity.integer(1..=RAREST))?,
+            stops_at_failure: node.read("stop_at_failure", boolean)?.unwrap_or_default(),
             ..default
         })
     }
+}
+
+fn boolean(node: Node<'_>) -> Result<bool> {
+    let value = node.value.get_ref().as_bool();
+    value.ok_or_else(|| node.expected("true or false"))
 }
 
 fn margin(node: Node<'_>) -> Result<Margin> {

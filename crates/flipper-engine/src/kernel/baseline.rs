@@ -39,7 +39,7 @@ impl Work<'_, '_, '_, '_> {
 
     fn launch_original(&self, runner: &mut Runner<'_>, baseline: &mut Baseline) -> Result<()> {
         self.say("the original on the GPU");
-        self.heed_hang(baseline.trial.insert(runner.baseline()?));
+        self.heed_failure(baseline.trial.insert(runner.baseline()?));
         let Some(buffers) = runner.reference() else {
             return Ok(());
         };
@@ -61,10 +61,15 @@ impl Work<'_, '_, '_, '_> {
         self.keep_buffers(None, buffers)
     }
 
-    /// Ends the run if this trial hung, and the experiment asks for that.
-    pub fn heed_hang(&self, trial: &Trial) {
-        let has_hung = (trial.stop.iter()).any(|(_, stop)| stop.kind == StopKind::Hang);
-        if has_hung && self.subject.spec.measure.ends_at_hang {
+    /// Ends the run if this trial failed, and the experiment asks for that.
+    pub fn heed_failure(&self, trial: &Trial) {
+        let measure = &self.subject.spec.measure;
+        let is_last = trial.stop.iter().any(|(_, stop)| match stop.kind {
+            StopKind::Hang => measure.stops_at_failure || measure.ends_at_hang,
+            StopKind::Fault => measure.stops_at_failure,
+            StopKind::Rejected | StopKind::Unreadable => false,
+        });
+        if is_last {
             self.queue.stop();
         }
     }

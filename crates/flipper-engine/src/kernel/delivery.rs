@@ -5,11 +5,8 @@ use std::collections::BTreeMap;
 use flipper_base::file::sha256;
 use flipper_core::judge::record::{ReadBack, Rewritten};
 use flipper_core::plan::Subject;
-use flipper_sass::{Bits, Field, Offset, Word};
+use flipper_sass::{Field, Offset, Word};
 
-/// The bits that name an instruction, and their values for every jump, call, exit, barrier and sync.
-const OPERATION: Bits = Bits::new(0, 9);
-const STEERING: std::ops::Range<u64> = 0x140..0x160;
 const DIGEST_DIGITS: usize = 16;
 
 /// The words that a copy of the kernel has in place of the original's.
@@ -78,7 +75,7 @@ impl Reading<'_> {
 /// Whether the change could send lanes another way, or alter where they wait.
 fn steers(&Rewritten { loaded, found, .. }: &Rewritten) -> bool {
     let below_scheduling = Field::STALL.bits.mask().trailing_zeros();
-    let is_control = |word: Word| STEERING.contains(&word.get(OPERATION));
+    let is_control = |word: Word| word.operation().is_control();
     (loaded.0 ^ found.0).trailing_zeros() < below_scheduling
         && (is_control(loaded) || is_control(found))
 }

@@ -210,7 +210,7 @@ impl Work<'_, '_, '_, '_> {
             self.keep_buffers(Some(observed.id), &buffers)?;
         }
         for trial in observed.trial.iter().chain([&observed.checks]) {
-            self.heed_hang(trial);
+            self.heed_failure(trial);
         }
         self.record(Record::Mutant(observed))?;
         gpu.map_or(Ok(()), |gpu| self.recheck(&mut gpu.runner))

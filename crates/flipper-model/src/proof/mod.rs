@@ -5,6 +5,7 @@
 //! depends on such a value, each thread goes round the same loops and comes to the same waits as
 //! in the original. A wait that all its threads leave out then keeps none of the others from ending.
 
+mod influence;
 mod paths;
 mod slots;
 mod spread;
@@ -14,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use flipper_sass::{Offset, Region, Table, Word, op};
 
+pub use influence::{Dependent, Disturbance, Influence, Usage};
 pub(crate) use slots::{Footprint, Slots};
 pub(crate) use step::{Role, Step};
 

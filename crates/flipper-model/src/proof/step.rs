@@ -283,7 +283,7 @@ fn warpgroup(table: &Table, word: Word) -> Option<Step> {
     let code = word.get(Form::CODE);
     let multiplies = HGMMA.contains(&code) || QGMMA.contains(&code);
     let is_known = multiplies || code == FENCE || code == WARPGROUP;
-    if !is_known || table.target().sm != 90 || word.get(GUARD) != 7 {
+    if !is_known || !table.target().chip().has_warpgroups || word.get(GUARD) != 7 {
         return None;
     }
     let mut step = Step {

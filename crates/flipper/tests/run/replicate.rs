@@ -23,7 +23,8 @@ pub fn copy_experiments(lab: &Lab, prefix: &str) -> String {
         .map(Result::unwrap)
     {
         let name = file.file_name().into_string().unwrap();
-        if name.starts_with(prefix) && name.ends_with(".toml") && name != "transformer.toml" {
+        let is_apart = ["transformer.toml", "instruction-bits.toml"].contains(&name.as_str());
+        if name.starts_with(prefix) && name.ends_with(".toml") && !is_apart {
             // The heap's size changes no code, and is slow to hash in a test build.
             let text = fs::read_to_string(file.path()).unwrap();
             lab.write(&name, text.replace("4_194_304", "1024"));
