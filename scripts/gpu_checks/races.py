@@ -17,7 +17,7 @@ from ._sync_kernels import ARGUMENTS, BLOCKS, THREADS, Kernel, random_kernel
 TITLE = "Races, beside racecheck"
 
 FILES = 16
-KERNELS_IN_FILE = 15
+KERNELS_IN_FILE = 18
 RACECHECKS_AT_ONCE = 2
 TRUTHS = {
     "shared": "A race in shared memory",
@@ -56,13 +56,17 @@ def build(run: Run, file: int) -> None:
     patched = run.work / f"{file}.off.cubin"
     patched.write_bytes((run.work / f"{file}.cubin").read_bytes())
     for name, (family, line) in selections.items():
+        select = ["--kernel", name, "--select", f"family={family},line={line}"]
+        sites = run.flipper("scan", patched, "--sites", *select).json["sites"]
+        # The sync may have left no instruction, or one that is not safe to switch off.
+        if not sites or any("COLLECTIVE" in site["text"] for site in sites):
+            continue
         (run.work / f"{name}.toml").write_text(
             f'[kernel]\ncubin = "{file}.cubin"\nname = "{name}"\n'
             f"grid = {BLOCKS}\nblock = {THREADS}\nargs = {ARGUMENTS}\n"
             f'[[mutation]]\nname = "off"\noff = true\n'
             f'select = {{ family = "{family}", line = {line} }}\n'
         )
-        select = ["--kernel", name, "--select", f"family={family},line={line}"]
         run.flipper("patch", patched, *select, "--off", "-o", f"{name}.cubin")
         (run.work / f"{name}.cubin").replace(patched)
 
@@ -150,7 +154,8 @@ def compare(run: Run, all_kernels: list[Kernel], results: Json) -> None:
 
 def check(run: Run) -> None:
     all_kernels = [kernel for file in range(FILES) for kernel in kernels(run, file)]
-    compare(run, all_kernels, modelled(run, all_kernels))
+    patched = [one for one in all_kernels if (run.work / f"{one.name}.toml").exists()]
+    compare(run, patched, modelled(run, patched))
     files = [CASES / f"{name}.toml" for name in RIGHT]
     results = run.flipper("run", *files, "--backend", "gpu", "--out", "cases").json
     for mutant in results["mutants"]:

@@ -23,5 +23,6 @@ pub mod select;
 pub mod site;
 pub mod source;
 pub mod sync;
+mod triton;
 
 pub use input::Input;

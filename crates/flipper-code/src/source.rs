@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -11,11 +12,13 @@ use flipper_cubin::{Cubin, Kernel, Lines};
 use flipper_sass::Offset;
 use serde::{Deserialize, Serialize};
 
+use crate::triton::Callers;
+
 /// What to say when a selector names a line and finds nothing.
 pub const NEEDS_LINES: &str = "`line` needs code that was built with -lineinfo";
 
 /// One line of one file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Frame {
     /// The path that the compiler recorded.
     pub file: Arc<str>,
@@ -28,12 +31,21 @@ pub struct Source(pub Vec<Frame>);
 
 /// The sources of one code section's instructions.
 #[derive(Clone, Debug, Default)]
-pub struct SourceLines(Option<(Arc<Lines>, usize)>);
+pub struct SourceLines(Option<(Arc<Tables>, usize)>);
+
+#[derive(Debug)]
+struct Tables {
+    lines: Lines,
+    /// For a kernel of Triton's, if its PTX was found.
+    callers: Option<Callers>,
+}
 
 /// A cubin's line table, which is read when it is first needed.
 pub struct LineTable<'a> {
     cubin: &'a Cubin<'a>,
-    lines: OnceCell<Arc<Lines>>,
+    /// Where the cubin lies, if it is a file of its own.
+    file: Option<&'a Path>,
+    tables: OnceCell<Arc<Tables>>,
 }
 
 /// Such as `hash.cu:42` or `src/hash.cu:40-50`. With no file, it is the function's own.
@@ -81,6 +93,10 @@ impl Source {
             .filter(move |frame| Some(&frame.file) == kernel || !is_installed(&frame.file))
     }
 
+    pub fn only_own(&self) -> Source {
+        Source(self.own_frames().cloned().collect())
+    }
+
     /// The innermost of those.
     pub fn own(&self) -> Option<&Frame> {
         self.own_frames().next()
@@ -116,19 +132,32 @@ impl fmt::Display for Source {
 
 impl<'a> LineTable<'a> {
     pub fn new(cubin: &'a Cubin<'a>) -> LineTable<'a> {
-        let lines = OnceCell::new();
-        LineTable { cubin, lines }
+        LineTable {
+            cubin,
+            file: None,
+            tables: OnceCell::new(),
+        }
     }
 
     /// A damaged table is only warned of, as the code can be read without it.
     pub fn of(&self, section: usize) -> SourceLines {
-        let lines = self.lines.get_or_init(|| {
+        let tables = self.tables.get_or_init(|| {
             let lines = self.cubin.lines().inspect_err(|error| {
                 log::warn!("a cubin's source lines are left out, as it is {error}");
             });
-            Arc::new(lines.unwrap_or_default())
+            let lines = lines.unwrap_or_default();
+            let is_python = lines.files().any(|file| file.ends_with(".py"));
+            let callers = is_python
+                .then(|| Callers::find(self.cubin, self.file))
+                .flatten();
+            Arc::new(Tables { lines, callers })
         });
-        SourceLines(lines.covers(section).then(|| (lines.clone(), section)))
+        SourceLines(
+            tables
+                .lines
+                .covers(section)
+                .then(|| (tables.clone(), section)),
+        )
     }
 }
 
@@ -153,18 +182,34 @@ impl SourceLines {
         }
     }
 
+    /// The same for a cubin that is a file of its own, beside which Triton's PTX may lie.
+    pub fn of_file(cubin: &Cubin<'_>, kernel: &Kernel<'_>, file: &Path) -> SourceLines {
+        let table = LineTable {
+            file: Some(file),
+            ..LineTable::new(cubin)
+        };
+        table.of(kernel.section)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
     pub fn at(&self, offset: Offset) -> Source {
-        let frames = self.0.iter();
-        let frames = frames.flat_map(|(lines, section)| lines.at(*section, offset.0));
+        let Some((tables, section)) = &self.0 else {
+            return Source::default();
+        };
         let frame = |(file, line): (&Arc<str>, u32)| Frame {
             file: file.clone(),
             line,
         };
-        Source(frames.map(frame).collect())
+        let own = Vec::from_iter(tables.lines.at(*section, offset.0).map(frame));
+        let chain = (tables.callers.as_ref()).and_then(|callers| callers.at(*section, offset));
+        Source(
+            chain
+                .filter(|chain| chain.len() > own.len())
+                .map_or(own, <[Frame]>::to_vec),
+        )
     }
 }
 

@@ -48,8 +48,23 @@ fn address(section: usize, offset: u64) -> u64 {
 impl Cubin<'_> {
     /// Reads the line table.
     pub fn lines(&self) -> Result<Lines, Error> {
+        self.line_table(".debug_line")
+    }
+
+    /// The same for the lines of [`Cubin::ptx_text`].
+    pub fn ptx_lines(&self) -> Result<Lines, Error> {
+        self.line_table(".nv_debug_line_sass")
+    }
+
+    /// The PTX that a cubin with lines keeps. Each line ends in a zero byte, and lacks its comment.
+    pub fn ptx_text(&self) -> &[u8] {
+        let found = (self.sections).section_by_name(object::LittleEndian, b".nv_debug_ptx_txt");
+        found.map_or(&[], |(_, section)| self.contents(section))
+    }
+
+    fn line_table(&self, name: &str) -> Result<Lines, Error> {
         let mut lines = Lines::default();
-        let table = self.relocated_line_table()?;
+        let table = self.relocated_line_table(name)?;
         let programs = DebugLine::new(&table, LittleEndian);
         let damaged = |error| Error::Damaged(format!("its line table: {error}"));
         let mut start = 0;
@@ -128,8 +143,8 @@ impl Cubin<'_> {
         Ok([folders, files])
     }
 
-    fn relocated_line_table(&self) -> Result<Vec<u8>, Error> {
-        let found = (self.sections).section_by_name(object::LittleEndian, b".debug_line");
+    fn relocated_line_table(&self, name: &str) -> Result<Vec<u8>, Error> {
+        let found = (self.sections).section_by_name(object::LittleEndian, name.as_bytes());
         let Some((index, section)) = found else {
             return Ok(Vec::new());
         };
@@ -152,6 +167,12 @@ impl Cubin<'_> {
 }
 
 impl Lines {
+    /// The file of each row, with repeats.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let places = self.rows.iter().flat_map(|row| &row.place);
+        places.map(|(file, _)| &**file)
+    }
+
     /// Whether any instruction of this code section has a line.
     pub fn covers(&self, section: usize) -> bool {
         let first = (self.starts).partition_point(|&(at, _)| at < address(section, 0));

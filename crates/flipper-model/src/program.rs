@@ -1,6 +1,6 @@
 //! A kernel made ready to run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -40,7 +40,9 @@ pub struct Program {
     /// The kernel's, and then that of the functions that it can call.
     code: Vec<u8>,
     pub(crate) layout: Layout,
-    /// Each `__syncwarp()` that compiled to a NOP, by index, with its mask.
+    /// Each `__syncwarp()` that compiled to a WARPSYNC, by index.
+    source_syncs: BTreeSet<u32>,
+    /// Each that compiled to a NOP, by index, with its mask.
     pub(crate) free_syncs: BTreeMap<u32, Input>,
     /// Once races are looked for.
     manners: OnceLock<Arc<[Manner]>>,
@@ -73,6 +75,7 @@ impl Program {
             table: Table::for_target(cubin.target()),
             code: Vec::new(),
             layout: Layout::default(),
+            source_syncs: BTreeSet::new(),
             free_syncs: BTreeMap::new(),
             manners: OnceLock::new(),
         };
@@ -100,14 +103,30 @@ impl Program {
             program.ops[index] = Op::ending(end);
         }
         for sync in &kernel.warp_syncs {
-            let word = Word::at(kernel.code, sync.offset);
-            let instruction = word.and_then(|word| program.decode(word, sync.offset).ok());
-            if instruction.is_some_and(|instruction| instruction.name == "NOP") {
-                let mask = program.mask_in(sync.mask_register);
-                program.free_syncs.insert(sync.offset.index() as u32, mask);
+            let name = |index: usize| {
+                let at = Offset::of_index(index);
+                Some(program.decode(Word::at(kernel.code, at)?, at).ok()?.name)
+            };
+            let index = sync.offset.index();
+            match (index.checked_sub(1).and_then(name), name(index)) {
+                (_, Some("WARPSYNC")) => _ = program.source_syncs.insert(index as u32),
+                (Some("WARPSYNC"), Some("NOP")) => {
+                    _ = program.source_syncs.insert(index as u32 - 1)
+                }
+                (_, Some("NOP")) => {
+                    let mask = program.mask_in(sync.mask_register);
+                    program.free_syncs.insert(index as u32, mask);
+                }
+                _ => {}
             }
         }
         program
+    }
+
+    /// Whether the WARPSYNC here stands for a `__syncwarp()`. One that the compiler adds to gather
+    /// lanes promises the source no order. Outside the kernel's own section, any may stand for one.
+    pub(crate) fn orders_lanes(&self, index: u32) -> bool {
+        self.source_syncs.contains(&index) || self.layout.section(index).start != 0
     }
 
     /// The lanes that a register names, or all of them.

@@ -244,7 +244,9 @@ impl Warp {
                 }
                 let masks = self.registers.read(mask).words();
                 for (mask, part) in lanes::partition(masks, enabled) {
-                    if let Some(watch) = &mut context.spaces.watch {
+                    if let Some(watch) = &mut context.spaces.watch
+                        && context.program.orders_lanes(pc)
+                    {
                         watch.wait_at_sync(part, mask);
                     }
                     if part == self.active && mask & groups.live & !part == 0 {

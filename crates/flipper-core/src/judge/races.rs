@@ -1,4 +1,5 @@
-//! What the model finds in an original whose syncs are switched off: above all, its own races.
+//! What the model finds in an original whose syncs are switched off: its own races, and what it
+//! does on each line of its source.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,6 +17,35 @@ pub struct Analysis {
     /// The blocks that it looked at, if not all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub analysed: Option<Sampled>,
+    /// In the order of the source. Empty for code that was built without lines.
+    pub lines: Vec<Line>,
+}
+
+/// A line of the user's own source. An instruction falls on the innermost of its lines.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Line {
+    pub file: Arc<str>,
+    pub line: u32,
+    /// The mean number of active lanes of its instructions, if the model ran any.
+    pub lanes: Option<f64>,
+    /// How often a branch here sent a warp's lanes different ways, if the model ran the kernel.
+    pub splits: Option<u64>,
+    /// How many warp instructions ran.
+    pub instructions: u64,
+    /// The mutants that switch its syncs off.
+    pub syncs: Vec<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub free_syncwarps: Option<FreeSyncs>,
+    /// Empty if the file was not at hand, and in a published copy.
+    pub source_text: String,
+}
+
+/// The `__syncwarp()`s of one line that compiled to NOPs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct FreeSyncs {
+    pub count: usize,
+    /// Whether the source would have a race without them, if the model could tell.
+    pub needed: Option<bool>,
 }
 
 impl Analysis {

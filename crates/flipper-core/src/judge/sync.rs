@@ -2,7 +2,9 @@
 //!
 //! A run can show that a sync is needed. It cannot show that one may be deleted, so there is no such answer.
 
-use flipper_base::text::{amount, count};
+use std::fmt;
+
+use flipper_base::text::amount;
 use flipper_code::sync::Kind;
 use flipper_model::Schedule;
 use flipper_stats::{Arm, Conclusion};
@@ -34,6 +36,8 @@ pub enum Answer {
     /// Without it that happens in some legal orders of execution, and not in all.
     Race,
     NoDifferenceSeen,
+    /// It ran, and never had lanes to rejoin.
+    Idle,
     /// It was tried, by a run that could have missed a difference.
     Undecided,
     NotTried,
@@ -105,6 +109,7 @@ impl Answer {
             Answer::Needed => "needed",
             Answer::Race => "a race",
             Answer::NoDifferenceSeen => "no difference seen",
+            Answer::Idle => "idle",
             Answer::Undecided => "undecided",
             Answer::NotTried => "not tried",
         }
@@ -146,27 +151,17 @@ impl SyncResult {
         (self.answer, self.shown_by, self.cost) = (Answer::Undecided, None, None);
         self.reason = format!("the run is void: {why}");
     }
+}
 
-    /// Such as `block barrier`, or `3 syncs together`.
-    pub fn subject(&self) -> String {
-        match self.kinds[..] {
-            [only] => only.noun().into(),
-            _ => format!("{} together", count(self.kinds.len(), "sync")),
-        }
-    }
-
-    pub fn cost_in_words(&self) -> String {
-        let Some(cost) = &self.cost else {
-            return "not timed".into();
-        };
-        let [low, high] = cost.interval.map(amount);
-        let (estimate, unit) = (amount(cost.estimate), cost.unit);
-        match cost.shown {
-            true => format!(
-                "{estimate} {unit} [{low}, {high}], {}%",
-                amount(cost.percent)
-            ),
-            false => format!("none shown: [{low}, {high}] {unit}"),
+/// Such as `2.2% faster without it`, or `3.5 times slower without it`.
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = amount(self.percent.abs());
+        match self.percent {
+            _ if !self.shown => f.write_str("no change in time shown"),
+            0.0.. => write!(f, "{size}% faster without it"),
+            -100.0.. => write!(f, "{size}% slower without it"),
+            percent => write!(f, "{:.1} times slower without it", 1.0 - percent / 100.0),
         }
     }
 }
@@ -218,7 +213,7 @@ impl Facts<'_> {
             } else {
                 Backend::Model
             };
-            return Said::by(backend, Answer::Undecided, format!("{IDLE}; {on_gpu}"));
+            return Said::by(backend, Answer::Idle, format!("{IDLE}; {on_gpu}"));
         }
         if let Some(why) = self.blind_spot().or_else(|| self.blind_spot_on_gpu()) {
             return gpu(Answer::Undecided, format!("{why}; {on_gpu}"));
@@ -254,7 +249,7 @@ impl Facts<'_> {
             return model(Answer::Undecided, risk.into());
         }
         if self.is_idle() {
-            return model(Answer::Undecided, IDLE.into());
+            return model(Answer::Idle, IDLE.into());
         }
         if let Some(why) = self.blind_spot() {
             return model(Answer::Undecided, why);

@@ -1,5 +1,6 @@
 //! From a mutation to its mutants.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -61,7 +62,19 @@ pub struct Selections {
 /// One mutant's instructions. The cases of a sweep share them, and so its cubin's hash.
 struct Selected {
     offsets: Vec<Offset>,
+    /// If it is copies of one sync that are tested together, their places among the selections.
+    copies: Vec<usize>,
     sha256: OnceLock<String>,
+}
+
+impl Selected {
+    fn new(offsets: impl IntoIterator<Item = Offset>, copies: Vec<usize>) -> Selected {
+        Selected {
+            offsets: offsets.into_iter().collect(),
+            copies,
+            sha256: OnceLock::new(),
+        }
+    }
 }
 
 impl Selections {
@@ -73,14 +86,13 @@ impl Selections {
                     .map_err(|cause| complain(subject, mutation, &mutation.select_span, cause))?,
                 false => vec![Vec::new()],
             };
-            let sha256 = OnceLock::new;
-            Ok(groups
-                .into_iter()
-                .map(|offsets| Selected {
-                    offsets,
-                    sha256: sha256(),
-                })
-                .collect())
+            let copies = off::copies(subject, mutation, &groups);
+            let together = copies.into_iter().map(|copies| {
+                let each = copies.iter().flat_map(|&place| &groups[place]);
+                Selected::new(BTreeSet::from_iter(each.copied()), copies)
+            });
+            let alone = (groups.iter()).map(|group| Selected::new(group.clone(), Vec::new()));
+            Ok(alone.chain(together).collect())
         };
         let (chunks, mut own) = (
             Vec::from_iter(subject.spec.mutations.chunks(CHUNK)),
@@ -139,8 +151,12 @@ pub fn all(subjects: &[Subject], selections: Selections) -> Result<Vec<Mutant>> 
     };
     let mut all = Vec::new();
     parallel::in_order(&Vec::from_iter(mutations.chunks(CHUNK)), work, |mutants| {
-        let numbered = (all.len()..).zip(mutants);
-        all.extend(numbered.map(|(id, mutant)| Mutant { id, ..mutant }));
+        let first = all.len();
+        for (id, mutant) in (first..).zip(mutants) {
+            let mut mutant = Mutant { id, ..mutant };
+            mutant.set_together(mutant.together().map(|place| first + place));
+            all.push(mutant);
+        }
         Ok(())
     })?;
     Ok(all)
@@ -175,7 +191,9 @@ fn expand(
     }
     let refuse = |cause| complain(subject, mutation, &mutation.edit_span, cause);
     let mut changes_something = false;
-    'groups: for group in groups {
+    // Each selection's place among the mutants.
+    let mut places = vec![None; groups.len()];
+    'groups: for (selection, group) in groups.iter().enumerate() {
         let mut sites = Vec::new();
         for (offset, before) in group
             .offsets
@@ -205,6 +223,7 @@ fn expand(
         // An unchanged copy would come out as `no-effect`, having tested nothing.
         if !sites.is_empty() {
             changes_something = true;
+            places[selection] = Some(mutants.len());
             exposure::mark(&subject.table, &subject.flow, &mut sites);
             mutants.push(Mutant {
                 sha256: Some(Hashes::Cubin(
@@ -219,6 +238,15 @@ fn expand(
                 sites,
                 ..unpatched()
             });
+            let own = (!group.copies.is_empty()).then_some(&selection);
+            for place in group
+                .copies
+                .iter()
+                .chain(own)
+                .filter_map(|&copy| places[copy])
+            {
+                mutants[place].set_together(places[selection]);
+            }
         }
     }
     if !changes_something && !mutation.is_one_of_bits {

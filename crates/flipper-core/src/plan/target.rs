@@ -102,7 +102,12 @@ impl Binary {
                 let stripped = stripped.transpose().map_err(damaged)?.flatten();
                 let twin = compiled.get().and_then(|it| it.twin.as_deref());
                 let found = cubin.kernel(&kernel).map_err(damaged)?.unwrap_or_default();
-                let lines = SourceLines::of_kernel(&cubin, &found, twin);
+                let lines = match &spec.kernel.code {
+                    Code::File { folder, name } => {
+                        SourceLines::of_file(&cubin, &found, &file(folder, name, target))
+                    }
+                    _ => SourceLines::of_kernel(&cubin, &found, twin),
+                };
                 let origin = match container.is_bare_cubin() {
                     true => origin,
                     false => format!("{origin}, {}", image.entry),

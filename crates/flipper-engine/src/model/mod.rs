@@ -2,6 +2,7 @@
 
 mod blocks;
 mod launcher;
+mod lines;
 mod meanings;
 mod mutant;
 mod outputs;

@@ -2,12 +2,14 @@
 
 use flipper_base::error::Result;
 use flipper_code::{listing, sync};
-use flipper_core::judge::races::{self, Analysis, Between, Place};
+use flipper_core::judge::races::{self, Between, Place};
 use flipper_core::judge::record::Prediction;
 use flipper_core::plan::{Mutant, Site};
 use flipper_model::{End, Race, Races, Run, Search};
 use flipper_sass::{Offset, Word};
 
+use super::blocks::Sample;
+use super::launcher::Launcher;
 use super::{Finished, Model};
 
 impl Model<'_> {
@@ -19,23 +21,41 @@ impl Model<'_> {
     }
 
     /// The original's races if some of its syncs ordered nothing. `None` if it cannot be searched.
-    pub(super) fn races_without(&self, muted: &[Offset]) -> Result<Option<Races>> {
+    fn races_without(&self, muted: &[Offset]) -> Result<Option<Races>> {
+        self.races_in(self.launcher.sample.clone(), muted)
+    }
+
+    fn races_in(&self, sample: Option<Sample>, muted: &[Offset]) -> Result<Option<Races>> {
         let program = self.program(&self.subject.binary.bytes)?;
-        let suited = |original: &&Finished<'_>| original.schedule.suits_a_search();
-        let found = self.each(
-            &Vec::from_iter(self.finished.iter().filter(suited)),
-            |original| {
-                let mut launcher = self.launcher.clone();
-                launcher.search = Some(self.search(muted));
-                let options = self.options(original.schedule);
-                let rehearsed = launcher
-                    .run(&program, options, "a search for races")?
-                    .rehearsed;
-                let finished = rehearsed.filter(|rehearsed| rehearsed.run.end == End::Finished);
-                Ok(finished.and_then(|rehearsed| rehearsed.races))
-            },
-        )?;
-        Ok(merged(found))
+        let launcher = Launcher {
+            sample,
+            search: Some(self.search(muted)),
+            ..self.launcher.clone()
+        };
+        let search = |original: &&Finished<'_>| {
+            let options = self.options(original.schedule);
+            let launched = launcher.run(&program, options, "a search for races")?;
+            let finished = (launched.rehearsed).filter(|found| found.run.end == End::Finished);
+            Ok(finished.and_then(|found| found.races))
+        };
+        let suited = (self.finished.iter()).filter(|original| original.schedule.suits_a_search());
+        Ok(merged(self.each(&Vec::from_iter(suited), search)?))
+    }
+
+    /// Whether the original would have a further race if these syncs ordered nothing. Most that are
+    /// needed are so in every block, which a look at a few shows.
+    pub(super) fn prevent_a_race(&self, syncs: &[Offset]) -> Result<Option<bool>> {
+        let adds = |muted: Option<Races>, known: Option<&Races>| {
+            Some(muted?.first_added_to(known?).is_some())
+        };
+        if let Some(few) = Sample::even(self.effort.sample_blocks[0], self.launcher.grid()) {
+            let known = self.races_in(Some(few.clone()), &[])?;
+            if adds(self.races_in(Some(few), syncs)?, known.as_ref()) == Some(true) {
+                return Ok(Some(true));
+            }
+        }
+        let is_needed = adds(self.races_without(syncs)?, self.known_races()?);
+        Ok(is_needed.filter(|&is_needed| is_needed || self.prediction().covers_launch()))
     }
 
     pub(super) fn known_races(&self) -> Result<Option<&Races>> {
@@ -93,9 +113,9 @@ impl Model<'_> {
     }
 
     /// The races that the original has, and does not mean to have.
-    pub(super) fn analysis(&self) -> Result<Analysis> {
+    pub(super) fn own_races(&self) -> Result<Option<Vec<races::Race>>> {
         let Some(known) = self.known_races()? else {
-            return Ok(Analysis::default());
+            return Ok(None);
         };
         let mut races: Vec<races::Race> = Vec::new();
         for race in known.iter().filter(|race| !race.is_meant) {
@@ -104,10 +124,7 @@ impl Model<'_> {
                 races.push(race);
             }
         }
-        Ok(Analysis {
-            races: Some(races),
-            analysed: self.sampled(),
-        })
+        Ok(Some(races))
     }
 
     fn record_of(&self, race: Race) -> races::Race {

@@ -38,8 +38,8 @@ pub struct Rehearser<'a> {
     modest_steps: u64,
     /// Whether what is recorded of the original is of the whole launch.
     records_whole: bool,
-    /// Whether the experiment switches syncs off, so that its original is analysed.
-    analyses: bool,
+    /// The experiment's mutants that switch syncs off. If it has any, its original is analysed.
+    syncs: Vec<&'a Mutant>,
     analysis: Lazy<Analysis>,
 }
 
@@ -47,6 +47,8 @@ pub struct Rehearser<'a> {
 struct Original<'a> {
     model: Model<'a>,
     prediction: Prediction,
+    /// For blocks that were chosen by their paths, the run of all blocks that showed those.
+    survey: Option<Run>,
 }
 
 /// Work that the first thread to need it does for all.
@@ -81,7 +83,7 @@ impl<'a> Rehearser<'a> {
             budget: plan.model_budget,
             modest_steps: effort.modest_steps,
             records_whole: true,
-            analyses: mutants().any(|mutant| mutant.off.is_some()),
+            syncs: mutants().filter(|mutant| mutant.off.is_some()).collect(),
             analysis: Lazy::default(),
         };
         let Some(start) = rehearser.start_of_long_launch()? else {
@@ -94,7 +96,7 @@ impl<'a> Rehearser<'a> {
         rehearser.take_sample(Sample::even(count, rehearser.launcher.grid()))?;
 
         let needs_whole = mutants().any(|mutant| rehearser.needs_whole(mutant));
-        if !needs_whole && !rehearser.analyses {
+        if !needs_whole && rehearser.syncs.is_empty() {
             rehearser.budget = plan.model_budget.min(effort.modest_steps);
         }
         // What a class promises is judged by where the original's barriers lapse.
@@ -103,7 +105,7 @@ impl<'a> Rehearser<'a> {
         };
         rehearser.records_whole = needs_whole
             || rehearser.sample.is_none()
-            || (rehearser.is_modest() && (rehearser.analyses || mutants().any(gains)));
+            || (rehearser.is_modest() && (!rehearser.syncs.is_empty() || mutants().any(gains)));
         Ok(rehearser)
     }
 
@@ -118,7 +120,7 @@ impl<'a> Rehearser<'a> {
             sample: None,
             by_path: Lazy::default(),
             whole: Lazy::default(),
-            analyses: false,
+            syncs: Vec::new(),
             analysis: Lazy::default(),
             ..*self
         };
@@ -181,7 +183,11 @@ impl<'a> Rehearser<'a> {
             ));
         }
         model.budget = self.plan.model_budget;
-        Ok(Original { model, prediction })
+        Ok(Original {
+            model,
+            prediction,
+            survey: None,
+        })
     }
 
     fn take_sample(&mut self, sample: Option<Sample>) -> Result<()> {
@@ -249,7 +255,8 @@ impl<'a> Rehearser<'a> {
         if !part.is_some_and(|part| blocks::covers(&part.paths, &whole.paths)) {
             return Ok(None);
         }
-        let original = self.start(Some(sample), self.plan.model_budget)?;
+        let mut original = self.start(Some(sample), self.plan.model_budget)?;
+        original.survey = Some(whole.run);
         Ok(Some(original).filter(Original::has_finished))
     }
 
@@ -282,14 +289,12 @@ impl<'a> Rehearser<'a> {
                 true => Some(recorded).filter(|recorded| recorded.has_finished()),
                 false => self.covering()?,
             };
-            let analysed = widest.or(self.sample.as_ref());
-            analysed.map_or(Ok(Analysis::default()), |original| {
-                original.model.analysis()
-            })
+            let analysed = widest.or(self.sample.as_ref()).unwrap_or(recorded);
+            (analysed.model).analysis(&self.syncs, analysed.survey.as_ref())
         };
-        let analysis = match self.analyses {
-            true => Some(self.once(&self.analysis, analyse)?.clone()),
-            false => None,
+        let analysis = match self.syncs.is_empty() {
+            true => None,
+            false => Some(self.once(&self.analysis, analyse)?.clone()),
         };
         Ok(Prediction {
             analysis,
@@ -454,7 +459,11 @@ impl<'a> Original<'a> {
             runs: vec![run],
             ..over_budget(Prediction::default())
         };
-        Original { model, prediction }
+        Original {
+            model,
+            prediction,
+            survey: None,
+        }
     }
 
     fn has_finished(&self) -> bool {

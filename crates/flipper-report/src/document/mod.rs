@@ -122,6 +122,8 @@ pub struct Table {
     pub header: Vec<String>,
     pub rows: Vec<Row>,
     pub caption: Option<String>,
+    /// Whether it is the answer itself, so that a brief summary gives it a second screen.
+    pub is_long: bool,
 }
 
 pub struct Row {
@@ -240,6 +242,7 @@ impl Table {
             header: header.iter().map(|title| title.as_ref().into()).collect(),
             rows: rows.into_iter().collect(),
             caption: None,
+            is_long: false,
         }
     }
 

@@ -159,7 +159,8 @@ impl Terminal {
     }
 
     fn table(&self, table: &Table) -> String {
-        let (rows, rest) = shown(&table.rows, self.level.most_rows(), self.level);
+        let most = self.level.most_rows() * if table.is_long { 3 } else { 1 };
+        let (rows, rest) = shown(&table.rows, most, self.level);
         let mut drawn = comfy_table::Table::new();
         drawn
             .load_preset(presets::NOTHING)

@@ -3,12 +3,14 @@
 mod decision;
 mod experiment;
 mod launches;
+mod lines;
 mod masks;
 mod mutant;
 pub(crate) mod original;
 pub(crate) mod outline;
 pub mod plan;
 mod program;
+mod races;
 mod rows;
 mod samples;
 pub(crate) mod setup;
@@ -67,7 +69,7 @@ impl<'a> Run<'a> {
     pub(crate) fn sections(&self, expecting: Expecting) -> Vec<Section> {
         let mut sections = Vec::new();
         sections.extend(launches::section(self));
-        sections.extend(syncs::section(self));
+        sections.extend(syncs::sections(self));
         let is_answered = !sections.is_empty();
         sections.extend(rows::sections(self, expecting, is_answered));
         sections

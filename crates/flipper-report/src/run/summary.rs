@@ -8,7 +8,7 @@ use flipper_core::plan::Backend;
 
 use super::outline::{Attention, Role, tally};
 use super::rows::Alike;
-use super::{Run, syncs};
+use super::{Run, races, syncs};
 use crate::document::{Item, Summary, Tone};
 use crate::words::{self, and, counted, grouped};
 
@@ -34,7 +34,7 @@ pub fn summary(run: &Run<'_>, expecting: Expecting) -> Summary {
             Some(environment) => format!("{}, {}", words::machine(environment), environment.time),
             None => format!("{}, with code for {}", place(run), run.targets()),
         },
-        outcome,
+        outcome: races::lead(run) + &outcome,
         tone: tone(run, &attention),
         limit: limits.remove(0),
         attention,
@@ -186,7 +186,8 @@ fn question(run: &Run<'_>) -> String {
 }
 
 fn attention(run: &Run<'_>, expecting: Expecting) -> Vec<Item> {
-    let mut items = run.voids();
+    let mut items = Vec::from_iter(races::attention(run));
+    items.extend(run.voids());
     let pressing = run
         .mutants()
         .filter(|mutant| run.needs_attention(mutant, expecting));

@@ -1,55 +1,75 @@
 //! The answer for each sync that a run switched off.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use flipper_base::text::{count, offsets};
-use flipper_core::judge::{Answer, MutantResult, SyncResult};
+use flipper_base::text::{amount, count, offsets};
+use flipper_core::Verdict;
+use flipper_core::judge::{Answer, Cost, MutantResult, SyncResult};
+use flipper_core::plan::Mutant;
 
-use super::Run;
+use super::{Run, lines, races};
 use crate::document::{Item, Level, Row, Section, Table, Text, Tone};
 use crate::words::{and, grouped, numbers};
 
 pub const QUESTION: &str = "Is each sync of this GPU kernel needed, and what does it cost? For each \
     there is a mutant: a copy of the kernel with that sync switched off, which runs beside the original.";
 
-const LEGEND: &str = "Needed: without it the results differ, or the kernel faults or hangs. A race: without it \
-    that happens in some orders of execution, which the model tries and a GPU is free to choose. The cost \
-    is how much longer a launch takes with the sync than without it, even where the results are then wrong.";
+const LEGEND: &str = "Needed: without it the results differ, or the kernel faults or hangs. A race: \
+    without it nothing orders two accesses to the same bytes, or the results differ in some orders of \
+    execution. Idle: it ran, and never had lanes to rejoin. Times are measured even where the results \
+    are then wrong.";
+const FIGURES: &str = "Lanes is the mean number of active lanes, and splits is how often a branch \
+    sent a warp's lanes different ways. The CPU model counted both.";
 
-/// One sync's answer.
+/// How many of the costliest idle barriers the outcome names.
+const COSTLIEST: usize = 2;
+
+/// One mutant's answer.
 #[derive(Clone, Copy)]
-struct Answered<'a> {
-    mutant: &'a MutantResult,
+pub struct Answered<'a> {
+    pub mutant: &'a MutantResult,
     sync: &'a SyncResult,
 }
+
+/// The mutants of one kind of sync and one place in the source that got the same answer.
+pub struct Alike<'a>(Vec<Answered<'a>>);
 
 /// Whether a sync's answer says all that its verdict would.
 pub fn is_only_answered(mutant: &MutantResult) -> bool {
     mutant.sync.is_some() && mutant.expect.is_none()
 }
 
-fn answers<'a>(run: &Run<'a>) -> impl Iterator<Item = Answered<'a>> {
-    let mutants = run.results.mutants.iter();
-    mutants.filter_map(|mutant| {
+/// Copies that were tested together are left out where that settled them, and else their group is.
+fn answers<'a>(run: &Run<'a>) -> Vec<Answered<'a>> {
+    let group = |mutant: &MutantResult| {
+        let planned = run.plan.mutants.get(mutant.id)?;
+        planned.together().filter(|_| !planned.is_group())
+    };
+    let is_settled = |mutant: &MutantResult| mutant.verdict == Verdict::Skipped;
+    let mutants = || run.results.mutants.iter();
+    let alone = mutants().filter(|mutant| !is_settled(mutant));
+    let unsettling = HashSet::<usize>::from_iter(alone.filter_map(group));
+    let shown = mutants().filter(|mutant| !is_settled(mutant) && !unsettling.contains(&mutant.id));
+    let answered = |mutant: &'a MutantResult| {
         Some(Answered {
             mutant,
             sync: mutant.sync.as_ref()?,
         })
-    })
+    };
+    shown.filter_map(answered).collect()
 }
 
-/// The syncs of one kind and source line that got the same answer, such as an unrolled loop's.
-fn alike<'a>(run: &Run<'a>) -> Vec<Vec<Answered<'a>>> {
+fn alike<'a>(run: &Run<'a>) -> Vec<Alike<'a>> {
     let mut groups = grouped(answers(run), |each| {
         (
             each.mutant.experiment,
             each.words(run),
-            each.sync.subject(),
+            each.noun(),
             each.place(),
         )
     });
     groups.sort_by_key(|alike| alike[0].sync.answer);
-    groups
+    groups.into_iter().map(Alike).collect()
 }
 
 impl Answered<'_> {
@@ -61,18 +81,32 @@ impl Answered<'_> {
         format!("{}{whose}", self.sync.answer.words())
     }
 
+    pub fn status(&self, run: &Run<'_>) -> Text {
+        Text::status(self.tone(), self.words(run))
+    }
+
+    fn noun(&self) -> &'static str {
+        match &self.sync.kinds[..] {
+            [first, rest @ ..] if rest.iter().all(|kind| kind == first) => first.noun(),
+            _ => "sync",
+        }
+    }
+
     fn offsets(&self) -> String {
         offsets(&Vec::from_iter(
             self.mutant.sites.iter().map(|result| result.site.offset),
         ))
     }
 
-    /// Its line of source, or failing that its offsets.
+    /// Its lines in the user's source, or failing those its offsets.
     fn place(&self) -> String {
-        match self.mutant.sites.first().map(|result| &result.site.source) {
-            Some(source) if !source.is_empty() && self.sync.kinds.len() == 1 => source.brief(),
-            _ => self.offsets(),
-        }
+        let source = self
+            .mutant
+            .sites
+            .first()
+            .map(|result| result.site.source.only_own());
+        let source = source.filter(|source| !source.is_empty());
+        source.map_or_else(|| self.offsets(), |source| source.brief())
     }
 
     /// No answer is green: none says that all is well without the sync.
@@ -80,81 +114,200 @@ impl Answered<'_> {
         match self.sync.answer {
             Answer::Needed | Answer::Race => Tone::Changed,
             Answer::Undecided | Answer::NotTried => Tone::Open,
-            _ => Tone::Plain,
-        }
-    }
-
-    fn name(&self, run: &Run<'_>) -> String {
-        let name = format!("{} at {}", self.sync.subject(), self.place());
-        match run.originals.len() {
-            0 | 1 => name,
-            _ => format!("{name}, in {}", run.original_of(self.mutant).title()),
+            Answer::NoDifferenceSeen | Answer::Idle => Tone::Plain,
         }
     }
 }
 
-/// How many got each answer, as a sentence.
+impl<'a> Alike<'a> {
+    pub fn first(&self) -> Answered<'a> {
+        self.0[0]
+    }
+
+    fn syncs(&self) -> usize {
+        self.0.iter().map(|each| each.sync.kinds.len()).sum()
+    }
+
+    /// Such as `block barrier`, or `3 warp syncs together`.
+    pub fn subject(&self) -> String {
+        let noun = self.first().noun();
+        match (self.syncs(), self.0.len()) {
+            (1, _) => noun.into(),
+            (syncs, 1) => format!("{} together", count(syncs, noun)),
+            (syncs, _) => count(syncs, noun),
+        }
+    }
+
+    fn name(&self, run: &Run<'_>) -> String {
+        let name = format!("{} at {}", self.subject(), self.first().place());
+        match run.originals.len() {
+            0 | 1 => name,
+            _ => format!(
+                "{name}, in {}",
+                run.original_of(self.first().mutant).title()
+            ),
+        }
+    }
+
+    pub fn detail(&self) -> Text {
+        let (ids, first) = (self.0.iter().map(|each| each.mutant.id), self.first());
+        let plural = if self.0.len() > 1 { "s" } else { "" };
+        let ids = numbers(&Vec::from_iter(ids));
+        format!(
+            "Mutant{plural} {ids}, at {}: {}",
+            first.offsets(),
+            first.sync.reason
+        )
+        .into()
+    }
+
+    /// The largest change in time, preferring one that the timing test has shown.
+    fn largest_cost(&self) -> Option<&'a Cost> {
+        let costs = self.0.iter().filter_map(|each| each.sync.cost.as_ref());
+        costs.max_by(|one, other| {
+            (one.shown.cmp(&other.shown)).then(one.estimate.abs().total_cmp(&other.estimate.abs()))
+        })
+    }
+
+    pub fn cost(&self) -> Text {
+        let Some(cost) = self.largest_cost() else {
+            return Text::default();
+        };
+        let most = if self.0.len() > 1 && cost.shown {
+            "up to "
+        } else {
+            ""
+        };
+        // Adding 0 turns -0 into 0.
+        let [high, low] = cost.interval.map(|saved| amount(-saved + 0.0));
+        let interval = format!(
+            "Without it a launch's time changes by {low} to {high} {}.",
+            cost.unit
+        );
+        Text::literal(format!("{most}{cost}")).with_detail(interval)
+    }
+}
+
+/// How many got each answer, and what the costliest idle barriers cost.
 pub fn headline(run: &Run<'_>) -> Option<String> {
-    let mut counts: BTreeMap<Answer, usize> = BTreeMap::new();
-    for each in answers(run) {
-        *counts.entry(each.sync.answer).or_default() += 1;
+    let groups = HashSet::<usize>::from_iter(run.plan.mutants.iter().filter_map(Mutant::together));
+    let is_each =
+        |each: &Answered<'_>| each.sync.kinds.len() == 1 || groups.contains(&each.mutant.id);
+    let (answers, mut counts) = (answers(run), BTreeMap::<Answer, usize>::new());
+    for each in &answers {
+        *counts.entry(each.sync.answer).or_default() += if is_each(each) {
+            each.sync.kinds.len()
+        } else {
+            1
+        };
     }
     let part = |(answer, number): (&Answer, &usize)| match answer {
         Answer::Race => format!("{number} with a race when off"),
         Answer::NoDifferenceSeen => format!("{number} with no difference seen"),
         other => format!("{number} {}", other.words()),
     };
-    let syncs = match answers(run).all(|each| each.sync.kinds.len() == 1) {
+    let syncs = match answers.iter().all(is_each) {
         true => count(counts.values().sum(), "sync"),
         false => count(counts.values().sum(), "group") + " of syncs",
     };
-    (!counts.is_empty()).then(|| format!("Of {syncs}: {}.", and(counts.iter().map(part))))
+    let answered = format!("Of {syncs}: {}.", and(counts.iter().map(part)));
+    (!counts.is_empty()).then(|| answered + &costliest_idle(run))
+}
+
+/// A space and a sentence, if any idle barrier was shown to cost time.
+fn costliest_idle(run: &Run<'_>) -> String {
+    let all = alike(run);
+    let idle = all
+        .iter()
+        .filter(|alike| alike.first().sync.answer == Answer::Idle);
+    let costs = idle.filter_map(|alike| Some((alike, alike.largest_cost()?)));
+    let mut costly = Vec::from_iter(costs.filter(|(_, cost)| cost.shown && cost.percent > 0.0));
+    costly.sort_by(|(_, one), (_, other)| other.percent.total_cmp(&one.percent));
+    let part = |(alike, cost): &(&Alike<'_>, &Cost)| {
+        format!(
+            "{}% faster without the {}",
+            amount(cost.percent),
+            alike.name(run)
+        )
+    };
+    let parts = Vec::from_iter(costly.iter().take(COSTLIEST).map(part));
+    match parts.is_empty() {
+        true => String::new(),
+        false => format!(
+            " Idle barriers cost time: a launch is {}.",
+            parts.join("; and ")
+        ),
+    }
 }
 
 /// The races, which a look at the GPU's outputs would not have shown.
 pub fn attention(run: &Run<'_>) -> Vec<Item> {
-    let firsts = alike(run).into_iter().map(|alike| alike[0]);
-    let item = |race: Answered<'_>| Item {
-        tone: race.tone(),
-        status: race.words(run),
+    let item = |race: &Alike<'_>| Item {
+        tone: race.first().tone(),
+        status: race.first().words(run),
         name: race.name(run),
-        detail: race.sync.reason.clone(),
+        detail: race.first().sync.reason.clone(),
         link: Some("#syncs".into()),
     };
-    firsts
-        .filter(|each| each.sync.answer == Answer::Race)
-        .map(item)
-        .collect()
+    let all = alike(run);
+    let races = all
+        .iter()
+        .filter(|alike| alike.first().sync.answer == Answer::Race);
+    races.map(item).collect()
 }
 
-pub fn section(run: &Run<'_>) -> Option<Section> {
-    let row = |alike: &Vec<Answered<'_>>| {
-        let cost = |each: &&Answered<'_>| {
-            each.sync
-                .cost
-                .as_ref()
-                .map_or(0.0, |cost| cost.estimate.abs())
+/// One kernel's syncs stand on its lines. Those of many kernels are listed by their answers, and
+/// the tables by line are left for those who ask for more.
+pub fn sections(run: &Run<'_>) -> Vec<Section> {
+    let all = alike(run);
+    if all.is_empty() {
+        return Vec::new();
+    }
+    let mut answers = Section::new("syncs", "Is each sync needed?").level(Level::Brief);
+    let mut by_line = Section::new("lines", "Syncs by source line");
+    let mut source = Section::new("source", "Beside the source").level(Level::Page);
+    let is_one = run.originals.len() == 1;
+    for (experiment, original) in run.originals.iter().enumerate() {
+        let captioned = |table| Table {
+            caption: (!is_one).then(|| original.title()),
+            is_long: is_one,
+            ..table
         };
-        let dearest = alike
-            .iter()
-            .max_by(|one, other| cost(one).total_cmp(&cost(other)));
-        let (first, dearest) = (alike[0], dearest.unwrap_or(&alike[0]));
-        let ids = numbers(&Vec::from_iter(alike.iter().map(|each| each.mutant.id)));
+        let table = captioned(lines::table(run, experiment, &all));
+        match is_one {
+            true => answers = answers.table(table),
+            false => by_line = by_line.table(table),
+        }
+        if let Some(table) = lines::beside_source(run, experiment, &all) {
+            source = source.table(captioned(table));
+        }
+    }
+    let has_lines = |experiment| !lines::of(run, experiment).is_empty();
+    let is_listed = |alike: &&Alike<'_>| {
+        let id = alike.first().mutant.id;
+        !is_one
+            || !lines::of(run, 0)
+                .iter()
+                .any(|line| line.syncs.contains(&id))
+    };
+    let row = |alike: &Alike<'_>| {
+        let name = Text::link(
+            run.anchor(alike.first().mutant),
+            Text::literal(alike.name(run)),
+        );
         Row::of([
-            Text::status(first.tone(), first.words(run)),
-            Text::link(run.anchor(first.mutant), ids),
-            Text::literal(first.name(run)).with_detail(format!(
-                "{}: {}",
-                first.offsets(),
-                first.sync.reason
-            )),
-            dearest.sync.cost_in_words().into(),
+            alike.first().status(run),
+            name.with_detail(alike.detail()),
+            alike.cost(),
         ])
     };
-    let table = Table::new(
-        &["Answer", "Mutants", "Sync", "Cost"],
-        alike(run).iter().map(row),
+    let list = Table::new(
+        &["Answer", "Sync", "Time"],
+        all.iter().filter(is_listed).map(row),
     );
-    let section = Section::new("syncs", "Is each sync needed?").level(Level::Brief);
-    (!table.rows.is_empty()).then(|| section.table(table).note(LEGEND))
+    answers = (answers.table(list.without_empty_columns())).paragraphs(races::coverage(run));
+    if (0..run.originals.len()).any(has_lines) {
+        answers = answers.note(FIGURES);
+    }
+    vec![answers.note(LEGEND), by_line, source]
 }

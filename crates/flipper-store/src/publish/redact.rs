@@ -180,6 +180,7 @@ impl Redactor {
     pub fn json(&self, json: &str) -> String {
         map_strings(json, |keys, text| match self.hashes.get(text) {
             Some(hash) => Some(hash.clone()),
+            None if keys.last() == Some(&"source_text") => Some(String::new()),
             None if is_flippers(keys, text) => None,
             None if is_users(keys, text) => Some(self.text(text)),
             None => text.contains(['/', '-']).then(|| self.without_places(text)),

@@ -101,7 +101,7 @@ fn whether_a_join_met_a_split_warp_is_a_fact_about_the_original() {
     };
     assert_eq!(of("each off"), of("all off"));
     assert_eq!(of("each off"), of("bit 72"));
-    assert_eq!(results["mutants"][2]["sync"]["answer"], "undecided");
+    assert_eq!(results["mutants"][2]["sync"]["answer"], "idle");
 }
 
 #[test]
