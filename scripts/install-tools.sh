@@ -24,9 +24,14 @@ from_conda cuda-12.8 cuda-nvcc-impl=12.8.93 cuda-version=12.8
 # A Rust that builds both wheels, and the oldest glibc that they are for.
 from_conda cross rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 \
   sysroot_linux-64=2.28 sysroot_linux-aarch64=2.28
+# Real drivers' libraries, whose compilers run with no GPU.
+for release in 590.48.01 595.45.04; do
+  from_conda "drivers/${release%%.*}" --no-deps "cuda-compat-impl=$release"
+done
 
 cuda=$("$tools/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/nvidia/cu13
 printf 'export PATH=%q:%q:"$PATH"\n' "$cuda/bin" "$tools/bin"
 printf 'export FLIPPER_NVJPEG=%q\n' "$cuda/lib/libnvjpeg.so.13"
 printf 'export FLIPPER_OLDER_NVCC=%q\n' "$tools/cuda-12.8/bin/nvcc"
 printf 'export FLIPPER_CROSS=%q\n' "$tools/cross"
+printf 'export FLIPPER_DRIVERS=%q\n' "$tools/drivers"

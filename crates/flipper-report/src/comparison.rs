@@ -9,16 +9,20 @@ use flipper_core::drift::{Check, Comparison, Described, History, Kind, Status};
 use flipper_stats::Contrast;
 
 use crate::document::{Block, Document, Item, Level, Row, Section, Summary, Table, Text, Tone};
+use crate::miscompiles;
 use crate::words::{and, counted, grouped};
 
 pub(crate) const DRIFT: &str = "The same GPU kernels ran each time, with the same mutants: copies with \
     chosen bits changed. A change in their outputs, lanes, times or code is called drift.";
 
 pub fn document(history: &History) -> Document {
-    Document {
+    let mut document = Document {
         summary: summary(history),
-        sections: sections(history),
-    }
+        sections: miscompiles::sections(history, false),
+    };
+    miscompiles::add_to(&mut document.summary, history);
+    document.sections.extend(sections(history));
+    document
 }
 
 pub fn write_page(history: &History, folder: &Path) -> Result<()> {
@@ -205,7 +209,11 @@ fn status(status: Status) -> Text {
 /// Links to the rows of [`findings`]. Checks that found the very same share an item.
 pub(crate) fn items(checks: &[Check], id: &str) -> Vec<Item> {
     let findings = Check::findings(checks).into_iter().enumerate();
-    let pressing = findings.filter(|(_, check)| check.finding.status != Status::Unmeasured);
+    // Kinds of miscompile have a table of their own.
+    let pressing = findings.filter(|(_, check)| match check.finding.status {
+        Status::Drift => check.kind != Some(Kind::Miscompiles),
+        status => status != Status::Unmeasured,
+    });
     let alike = grouped(pressing, |(_, check)| {
         (
             check.finding.status.name(),

@@ -11,6 +11,7 @@ pub mod comparison;
 pub mod document;
 mod files;
 mod limits;
+mod miscompiles;
 mod paper;
 mod plot;
 pub mod pool;

@@ -25,6 +25,8 @@ pub enum Kind {
     Compiler,
     /// Whether the code that it compiled computes the right thing. That takes no baseline.
     Result,
+    /// The kinds of bug that the second series of programs shows in the compiler.
+    Miscompiles,
 }
 
 #[derive(
@@ -55,7 +57,7 @@ pub enum Status {
     Same,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub status: Status,
     pub detail: String,
@@ -67,7 +69,7 @@ pub struct Finding {
     pub unit: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Check {
     pub subject: String,
     /// `None` where a whole experiment or mutant could not be compared.

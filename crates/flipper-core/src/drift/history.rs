@@ -7,6 +7,7 @@ use flipper_base::text::{amount, signed};
 use serde::{Deserialize, Serialize};
 
 use super::{Check, Comparison, Kind, Status};
+use crate::miscompile::{Gate, Record};
 
 #[derive(Serialize, Deserialize)]
 pub struct History {
@@ -29,6 +30,11 @@ pub struct Described {
     pub time: String,
     pub driver_sha256: Option<String>,
     pub is_hardware: bool,
+    /// What the second series of programs found, and what that means beside the first bundle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expressions: Option<Record>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
 }
 
 /// A figure or a drift from bundle to bundle.

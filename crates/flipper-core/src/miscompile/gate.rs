@@ -1,13 +1,23 @@
 //! Whether a compiler passes: each kind as new, known or fixed, and what was left unchecked.
 
-use flipper_base::error::Exit;
+use flipper_base::text::count;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::{Cause, Kind, PTX, Record, Searched, Witness};
+use crate::drift::{self, Check, Status};
 
 /// With more than one program in this many unchecked, a target has no answer.
 const UNCHECKED_ONE_IN: u64 = 20;
+/// The most kinds of one standing that the outcome names.
+const MOST_NAMED: usize = 4;
+
+/// What an earlier audit knows of its compiler. One of release 0.1.2 has only the hash.
+#[derive(Clone, Copy)]
+pub struct Baseline<'a> {
+    pub record: Option<&'a Record>,
+    pub compiler_sha256: Option<&'a str>,
+}
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr,
@@ -36,6 +46,7 @@ pub struct Miscompile {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
+    pub has_baseline: bool,
     /// The new ones come first.
     pub miscompiles: Vec<Miscompile>,
     /// Why finding nothing new would not be a pass.
@@ -46,15 +57,23 @@ pub struct Gate {
 
 impl Gate {
     /// With no baseline, every kind is new.
-    pub fn of(baseline: Option<&Record>, record: &Record) -> Gate {
-        let mut gate = Gate::default();
-        let is_same_compiler =
-            baseline.is_some_and(|old| old.compiler.sha256 == record.compiler.sha256);
+    pub fn of(baseline: Option<Baseline<'_>>, record: &Record) -> Gate {
+        let mut gate = Gate {
+            has_baseline: baseline.is_some(),
+            ..Gate::default()
+        };
+        let hash = baseline.and_then(|old| old.compiler_sha256);
+        let baseline = baseline.and_then(|old| old.record);
         for searched in &record.targets {
             let before = baseline.and_then(|old| old.target(&searched.target));
-            if baseline.is_some() && before.is_none() {
-                (gate.notes).push(format!("The baseline has nothing for {}.", searched.target));
+            if gate.has_baseline && before.is_none() {
+                (gate.notes).push(format!(
+                    "The baseline has no such programs for {}.",
+                    searched.target
+                ));
             }
+            let is_same_compiler = hash == Some(&record.compiler.sha256[..])
+                && (before.is_some() || baseline.is_none());
             for kind in &searched.kinds {
                 gate.add(before, searched, kind, is_same_compiler);
             }
@@ -102,7 +121,7 @@ impl Gate {
             (false, false) => return,
             (true, false) => Standing::Fixed,
             (true, true) => Standing::Known,
-            (false, true) if is_same_compiler && before.is_some_and(|old| old.programs > 0) => {
+            (false, true) if is_same_compiler => {
                 self.notes.push(format!(
                     "The baseline had not met {name} on {target}. It counts as known, as the compiler is the same file."
                 ));
@@ -157,18 +176,78 @@ impl Gate {
         }
     }
 
-    pub fn with(&self, status: Standing) -> impl Iterator<Item = &Miscompile> {
-        self.miscompiles
-            .iter()
-            .filter(move |row| row.status == status)
+    /// The outcome, without its full stop.
+    pub fn sentence(&self) -> String {
+        let names = |status| {
+            let mut names: Vec<&str> = Vec::new();
+            for row in self.miscompiles.iter().filter(|row| row.status == status) {
+                names.extend((!names.contains(&&row.kind[..])).then_some(&row.kind[..]));
+            }
+            names
+        };
+        let list = |names: &[&str]| {
+            let (named, rest) = names.split_at(names.len().min(MOST_NAMED));
+            let more = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
+            format!("`{}`{}", named.join("`, `"), more.unwrap_or_default())
+        };
+        let part = |status| match (names(status), <&str>::from(status)) {
+            (names, word) if names.is_empty() => format!("none {word}"),
+            (names, word) => format!("{} {word} ({})", names.len(), list(&names)),
+        };
+        let new = names(Standing::New);
+        match (self.miscompiles.is_empty(), self.has_baseline) {
+            (true, _) if self.doubts.is_empty() => {
+                "No miscompile was found in the generated expressions".into()
+            }
+            (true, _) => "The generated expressions gave no clear answer".into(),
+            (false, false) => format!(
+                "The compiler has {} of miscompile: {}",
+                count(new.len(), "kind"),
+                list(&new)
+            ),
+            (false, true) => {
+                let parts = [Standing::New, Standing::Known, Standing::Fixed].map(part);
+                format!("Kinds of miscompile: {}", parts.join("; "))
+            }
+        }
     }
 
-    pub fn exit(&self) -> Exit {
-        match (self.with(Standing::New).next(), self.doubts.is_empty()) {
-            (Some(_), _) => Exit::Contradicted,
-            (None, false) => Exit::Inconclusive,
-            (None, true) => Exit::Done,
-        }
+    /// What decides the exit code: only a new kind is drift.
+    pub fn checks(&self, record: &Record) -> Vec<Check> {
+        let check = |subject: &str, status: Status, detail| {
+            status.because(detail).of(subject, drift::Kind::Miscompiles)
+        };
+        let kinds = self.miscompiles.iter().map(|row| {
+            let status = if row.status == Standing::New {
+                Status::Drift
+            } else {
+                Status::Same
+            };
+            let (standing, shown_by) = (<&str>::from(row.status), <&str>::from(row.shown_by));
+            let detail = format!(
+                "{standing}: {} in place of {}, by the {shown_by}; see {}",
+                row.found, row.expected, row.ptx
+            );
+            check(&format!("{} on {}", row.kind, row.target), status, detail)
+        });
+        let doubts = (self.doubts.iter())
+            .map(|doubt| check("generated expressions", Status::Inconclusive, doubt.clone()));
+        let targets = record
+            .targets
+            .iter()
+            .filter(|searched| searched.right > 0)
+            .map(|searched| {
+                let detail = format!(
+                    "{} of {} programs were right",
+                    searched.right, searched.programs
+                );
+                check(
+                    &format!("generated expressions on {}", searched.target),
+                    Status::Same,
+                    detail,
+                )
+            });
+        kinds.chain(doubts).chain(targets).collect()
     }
 }
 
@@ -176,6 +255,19 @@ impl Gate {
 mod tests {
     use super::super::{CompilerIdentity, Obstacle, Unchecked};
     use super::*;
+    use flipper_base::error::Exit;
+
+    fn gate(old: Option<&Record>, record: &Record) -> Gate {
+        let baseline = old.map(|old| Baseline {
+            record: Some(old),
+            compiler_sha256: Some(&old.compiler.sha256),
+        });
+        Gate::of(baseline, record)
+    }
+
+    fn exit(old: Option<&Record>, record: &Record) -> Exit {
+        crate::exit::of_lone_audit(Exit::Done, &gate(old, record).checks(record))
+    }
 
     /// Each kind with whether it is present.
     fn record(compiler: &str, kinds: &[(&str, bool)]) -> Record {
@@ -194,6 +286,7 @@ mod tests {
         Record {
             compiler: CompilerIdentity { name, file, sha256 },
             seed: 0,
+            shard: None,
             targets: vec![Searched {
                 target: "sm_120".into(),
                 programs: 100,
@@ -223,44 +316,45 @@ mod tests {
                 ("returns", false),
             ],
         );
-        assert_eq!(Gate::of(None, &old).exit(), Exit::Contradicted);
-        assert_eq!(Gate::of(Some(&old), &old).exit(), Exit::Done);
-        let better = Gate::of(
-            Some(&old),
-            &record("b", &[("stays", true), ("goes", false), ("returns", false)]),
+        assert_eq!(exit(None, &old), Exit::Contradicted);
+        assert_eq!(exit(Some(&old), &old), Exit::Done);
+        let better = record("b", &[("stays", true), ("goes", false), ("returns", false)]);
+        assert_eq!(
+            standings(&gate(Some(&old), &better)),
+            [("stays", Known), ("goes", Fixed)]
         );
-        assert_eq!(standings(&better), [("stays", Known), ("goes", Fixed)]);
-        assert_eq!((better.exit(), better.notes.len()), (Exit::Done, 1));
-        let worse = Gate::of(
-            Some(&old),
-            &record("b", &[("returns", true), ("other", true)]),
+        assert_eq!(gate(Some(&old), &better).notes.len(), 1);
+        assert_eq!(exit(Some(&old), &better), Exit::Done);
+        let worse = record("b", &[("returns", true), ("other", true)]);
+        assert_eq!(
+            standings(&gate(Some(&old), &worse)),
+            [("returns", New), ("other", New)]
         );
-        assert_eq!(standings(&worse), [("returns", New), ("other", New)]);
-        assert_eq!(worse.exit(), Exit::Contradicted);
+        assert_eq!(exit(Some(&old), &worse), Exit::Contradicted);
     }
 
     #[test]
     fn a_longer_search_of_the_same_compiler_passes_unless_the_target_is_another() {
         let (old, mut longer) = (record("a", &[]), record("a", &[("rare", true)]));
-        assert_eq!(Gate::of(Some(&old), &longer).exit(), Exit::Done);
+        assert_eq!(exit(Some(&old), &longer), Exit::Done);
         longer.targets[0].target = "sm_100".into();
-        assert_eq!(Gate::of(Some(&old), &longer).exit(), Exit::Contradicted);
+        assert_eq!(exit(Some(&old), &longer), Exit::Contradicted);
     }
 
     #[test]
     fn what_was_not_checked_is_no_pass() {
-        let exit = |cause, programs, is_in_baseline: bool| {
+        let exit_with = |cause, programs, is_in_baseline: bool| {
             let mut own = record("b", &[]);
             own.targets[0].unchecked.push(Unchecked {
                 obstacle: Obstacle::new(cause, "why"),
                 programs,
                 ptx: String::new(),
             });
-            Gate::of(is_in_baseline.then_some(&own), &own).exit()
+            exit(is_in_baseline.then_some(&own), &own)
         };
-        assert_eq!(exit(Cause::Unmodelled, 5, false), Exit::Done);
-        assert_eq!(exit(Cause::Unmodelled, 6, true), Exit::Inconclusive);
-        assert_eq!(exit(Cause::Crashed, 1, false), Exit::Inconclusive);
-        assert_eq!(exit(Cause::Crashed, 1, true), Exit::Done);
+        assert_eq!(exit_with(Cause::Unmodelled, 5, false), Exit::Done);
+        assert_eq!(exit_with(Cause::Unmodelled, 6, true), Exit::Inconclusive);
+        assert_eq!(exit_with(Cause::Crashed, 1, false), Exit::Inconclusive);
+        assert_eq!(exit_with(Cause::Crashed, 1, true), Exit::Done);
     }
 }

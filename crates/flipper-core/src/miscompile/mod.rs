@@ -6,7 +6,8 @@ use flipper_sass::Target;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-pub use gate::{Gate, Miscompile, Standing};
+use crate::plan::Shard;
+pub use gate::{Baseline, Gate, Miscompile, Standing};
 
 /// A kind's files, in its folder.
 pub const PTX: &str = "program.ptx";
@@ -15,10 +16,11 @@ pub const WRONG_SASS: &str = "wrong.sass";
 pub const WRONG_CUBIN: &str = "wrong.cubin";
 pub const UNOPTIMISED_SASS: &str = "unoptimised.sass";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub compiler: CompilerIdentity,
     pub seed: u64,
+    pub shard: Option<Shard>,
     pub targets: Vec<Searched>,
 }
 

@@ -23,7 +23,7 @@ const PLACES: [&str; 3] = ["", "cuda-compat", "compat"];
 const DEADLINE: Duration = Duration::from_secs(30);
 /// The library keeps a little memory of every module, so its process is replaced after so many.
 const MODULES_PER_PROCESS: u32 = 1000;
-const EMPTY_KERNEL: &str =
+pub const EMPTY_KERNEL: &str =
     ".version 6.4\n.target sm_75\n.address_size 64\n.visible .entry empty() {\n  exit;\n}\n";
 
 #[derive(Clone)]
@@ -43,8 +43,8 @@ pub enum Level {
 pub type Built = Result<Vec<u8>, NoCode>;
 
 /// One thread's use of a compiler.
-pub struct Session<'a> {
-    compiler: &'a Compiler,
+pub struct Session {
+    compiler: Compiler,
     process: Option<CompilerProcess>,
     modules: u32,
     pub deadline: Duration,
@@ -85,9 +85,9 @@ impl Compiler {
         })
     }
 
-    pub fn session(&self) -> Session<'_> {
+    pub fn session(&self) -> Session {
         Session {
-            compiler: self,
+            compiler: self.clone(),
             process: None,
             modules: 0,
             deadline: DEADLINE,
@@ -179,7 +179,7 @@ fn run_ptxas(
     run().map_err(|error: std::io::Error| Error::file(ptxas, error))
 }
 
-impl Session<'_> {
+impl Session {
     /// The outer error is flipper's or the machine's, and the inner one the compiler's.
     pub fn compile(&mut self, ptx: &str, target: Target, level: Level) -> Result<Built> {
         let mut options = vec![format!("--gpu-name={target}")];

@@ -14,7 +14,7 @@ use crate::Monitor;
 pub type Launcher<'a> = &'a dyn Fn(&Case, &[u8]) -> Result<Ran>;
 
 pub struct Trial<'a> {
-    pub session: Session<'a>,
+    pub session: Session,
     pub target: Target,
     /// If the target is a GPU's.
     pub gpu: Option<Launcher<'a>>,

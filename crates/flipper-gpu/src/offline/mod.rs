@@ -112,3 +112,19 @@ pub fn serve_compiler(library: &Path) -> io::Result<()> {
         send(&stream, &[reply])?;
     }
 }
+
+#[test]
+fn a_compiler_that_crashes_or_hangs_ends_only_its_own_process() {
+    let compile = |script: &str, deadline| {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        let mut process = CompilerProcess::start(command).unwrap();
+        process.compile("", Vec::new(), deadline)
+    };
+    let (short, long) = (Duration::from_millis(20), Duration::from_secs(60));
+    assert_eq!(compile("exec sleep 60", short), Err(NoCode::Hung(short)));
+    assert!(matches!(
+        compile("kill -SEGV $$", long),
+        Err(NoCode::Crashed(_))
+    ));
+}

@@ -91,7 +91,7 @@ impl Generator<'_> {
             if self.chance(self.palette.constructs) {
                 results.extend(self.flow());
             } else {
-                let depth = 1 + self.random.below(3);
+                let depth = self.random.pick(&[1, 2, 2, 3, 3]);
                 let (start, first) = (self.block.len(), self.root(depth));
                 results.push(first);
                 if self.random.one_in(5) {
@@ -189,7 +189,7 @@ impl Generator<'_> {
         Value { operand, of }
     }
 
-    fn operands(&mut self, op: &Op, depth: u32) -> Vec<Operand> {
+    fn operands(&mut self, op: &'static Op, depth: u32) -> Vec<Operand> {
         // An operation on constants alone tests little, so one operand is rarely a constant.
         let free = match op.operands.iter().any(|&of| of != op.operands[0]) {
             true => 0,
@@ -197,10 +197,30 @@ impl Generator<'_> {
         };
         let each = op.operands.iter().enumerate();
         each.map(|(place, &of)| {
+            if depth > 0 && of == op.result && self.chance(self.palette.chains) {
+                return self.apply(op, depth).operand;
+            }
             let rarity = if place == free { 10 } else { 1 };
-            self.operand(of, depth, self.palette.constants / rarity)
+            let operand = self.operand(of, depth, self.palette.constants / rarity);
+            self.modified(operand, of)
         })
         .collect()
+    }
+
+    fn modified(&mut self, operand: Operand, of: Type) -> Operand {
+        if operand.register().is_none() || !self.chance(self.palette.modifiers) {
+            return operand;
+        }
+        let sign = self.random.pick(&["neg", "neg", "abs"]);
+        let name = match of {
+            Type::Predicate => "not.pred".into(),
+            Type::Int(bits) if self.random.one_in(4) => format!("not.b{bits}"),
+            Type::Int(bits) => format!("{sign}.s{bits}"),
+            Type::Float(format) => format!("{sign}.{}", format.name()),
+            Type::Floats(format) => format!("{sign}.{}x2", format.name()),
+            _ => return operand,
+        };
+        self.emit(Op::named(&name), vec![operand]).operand
     }
 
     fn apply(&mut self, op: &'static Op, depth: u32) -> Value {
@@ -275,7 +295,12 @@ impl Generator<'_> {
                 ..
             }) if self.random.one_in(2) => value,
             _ => {
-                let value = of.draw(self.random);
+                // Most folds are of a zero.
+                let value = if self.random.one_in(8) {
+                    0
+                } else {
+                    of.draw(self.random)
+                };
                 let operand = Operand::Constant(value);
                 self.constants.push(Value { operand, of });
                 value

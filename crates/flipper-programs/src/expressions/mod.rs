@@ -14,6 +14,8 @@ mod pattern;
 mod ptx;
 mod shrink;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use case::{Case, Mismatch, Output};

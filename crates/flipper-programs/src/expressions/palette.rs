@@ -34,6 +34,11 @@ pub struct Palette {
     pub constants: u32,
     pub reuse: u32,
     pub idioms: u32,
+    /// The chance that an operand is negated, inverted or made absolute, which compilers fold into
+    /// the instruction that takes it.
+    pub modifiers: u32,
+    /// The chance that an operand comes from the same operation, as compilers merge such chains.
+    pub chains: u32,
     /// The chance that an input is a kernel's parameter.
     pub parameters: u32,
     /// The chance of a branch or loop in the place of a plain expression.
@@ -89,6 +94,8 @@ impl Palette {
             constants: random.pick(&[5, 20, 30, 40]),
             reuse: random.pick(&[5, 20, 35]),
             idioms: random.pick(&[0, 0, 15, 50]),
+            modifiers: random.pick(&[0, 0, 10, 25]),
+            chains: random.pick(&[0, 15, 35]),
             parameters: random.pick(&[0, 0, 0, 0, 0, 20, 20, 95]),
             constructs: random.pick(&[0, 0, 0, 40, 80]),
         }

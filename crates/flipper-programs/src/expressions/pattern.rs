@@ -221,6 +221,8 @@ impl Expressions {
                 Statement::Store(_) | Statement::Jump(..) => false,
             };
         }
+        let is_vector = |input: &Input| input.registers().len() > 1;
+        names.extend(self.inputs.iter().any(is_vector).then(|| "vector".into()));
         let mut choices = [names, plumbing].into_iter();
         let names = choices.find(|names| !names.is_empty());
         names.map_or("load".into(), |names| Vec::from_iter(names).join("+"))

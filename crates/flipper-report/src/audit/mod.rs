@@ -7,10 +7,11 @@ use std::path::Path;
 
 use flipper_base::error::{Exit, Result};
 use flipper_base::text::{argument, count};
-use flipper_core::drift::{Check, History};
+use flipper_core::drift::{Check, History, Kind, Status};
 
 use crate::comparison::{self, DRIFT};
 use crate::document::{Document, Item, Next, Row, Section, Summary, Table, Text, Tone};
+use crate::miscompiles;
 use crate::run::{Expecting, Run};
 
 const NO_BASELINE: &str =
@@ -37,6 +38,8 @@ pub struct Audit<'a> {
     pub programs: Option<Programs<'a>>,
     /// The driver's error for each module of PTX that it did not compile, by the module's name.
     pub uncompiled: BTreeMap<&'a str, &'a str>,
+    /// Why the second series of programs was not run. Its results are in the history.
+    pub expressions_left_out: Option<&'a str>,
     /// If the compiler no longer chooses classes by the known rule.
     pub class_warning: Option<String>,
 }
@@ -75,6 +78,7 @@ impl Audit<'_> {
             )],
             false => comparison::sections(self.history),
         };
+        sections.splice(0..0, miscompiles::sections(self.history, true));
         let mercury = self.history.mercury.iter();
         sections.extend(
             mercury.map(|arm| {
@@ -90,7 +94,9 @@ impl Audit<'_> {
             let suite = Section::new("suite", "The suite's own verdicts").paragraph(SUITE);
             sections.push(suite.paragraphs(self.run.tested_sentence()));
         }
-        sections.extend(self.run.sections(Expecting::Effects));
+        if !self.is_of_compiler() {
+            sections.extend(self.run.sections(Expecting::Effects));
+        }
         Document {
             summary: self.summary(shown_as),
             sections,
@@ -108,10 +114,23 @@ impl Audit<'_> {
 
     fn summary(&self, shown_as: &Path) -> Summary {
         let mut summary = match self.history.comparisons.is_empty() {
+            _ if self.is_of_compiler() => self.of_compiler(shown_as),
             true => self.alone(shown_as),
             false => self.against_baseline(),
         };
-        summary.title = "Driver audit".into();
+        summary.title = format!(
+            "{} audit",
+            if self.is_of_compiler() {
+                "Compiler"
+            } else {
+                "Driver"
+            }
+        );
+        miscompiles::add_to(&mut summary, self.history);
+        let left_out = self
+            .expressions_left_out
+            .map(|why| format!("No generated expression was checked: {why}."));
+        summary.totals.extend(left_out);
         summary
             .totals
             .extend(self.programs.as_ref().and_then(Programs::sentence));
@@ -142,6 +161,58 @@ impl Audit<'_> {
         summary
     }
 
+    /// Whether it ran no suite.
+    fn is_of_compiler(&self) -> bool {
+        self.run.plan.experiments.is_empty()
+    }
+
+    fn of_compiler(&self, shown_as: &Path) -> Summary {
+        let bundles = &self.history.bundles;
+        let own = &bundles[bundles.len() - 1];
+        let baseline =
+            (bundles.len() > 1).then(|| format!(". The baseline: {}", bundles[0].machine));
+        let mut limits = vec![miscompiles::SAMPLE.to_owned()];
+        limits.splice(
+            0..0,
+            (!own.is_hardware).then(|| miscompiles::MODEL_ONLY.into()),
+        );
+        let (checks, id) = match self.history.comparisons.first() {
+            Some(comparison) => (&comparison.checks, "check-0"),
+            None => (&self.result_checks, OWN),
+        };
+        let of_own_ptx = checks
+            .iter()
+            .filter(|check| check.kind != Some(Kind::Miscompiles));
+        let outcome = match (
+            &self.wrong_results,
+            of_own_ptx.map(|check| check.finding.status).min(),
+        ) {
+            (Some(wrong), _) => format!("{wrong}."),
+            (None, None) => String::new(),
+            (None, Some(Status::Same)) => {
+                "Your own PTX gave the outputs of its unoptimised build.".into()
+            }
+            (None, Some(Status::Drift)) => "The code for your own PTX has drifted.".into(),
+            (None, Some(_)) => "Not all of your own PTX could be judged.".into(),
+        };
+        let command = format!(
+            "flipper audit --compiler PATH --baseline {}",
+            argument(shown_as)
+        );
+        Summary {
+            question: "Does this compiler of GPU code produce code that computes the right values?"
+                .into(),
+            subject: own.machine.clone() + &baseline.unwrap_or_default(),
+            outcome,
+            tone: comparison::tone(self.exit, false),
+            limit: limits.remove(0),
+            other_limits: limits,
+            attention: comparison::items(checks, id),
+            next: vec![Next::new("For another release", command)],
+            ..Summary::default()
+        }
+    }
+
     fn alone(&self, shown_as: &Path) -> Summary {
         let mut summary = self.run.summary(Expecting::Effects);
         summary.question =
@@ -162,13 +233,21 @@ impl Audit<'_> {
 
     fn outcome_alone(&self) -> String {
         let results = self.run.results;
-        let found = match (&self.wrong_results, self.exit) {
+        let is_told = |check: &&Check| check.kind == Some(Kind::Miscompiles);
+        let checks = Vec::from_iter(
+            self.result_checks
+                .iter()
+                .filter(|check| !is_told(check))
+                .cloned(),
+        );
+        let exit = flipper_core::exit::of_lone_audit(results.exit, &checks);
+        let found = match (&self.wrong_results, exit) {
             (Some(wrong), _) => wrong,
             _ if !results.finished => "The audit is not finished",
             (_, Exit::Void) => "The original or a control failed, so the audit is void",
             (_, Exit::Contradicted) => "An expectation was contradicted",
-            (_, Exit::Inconclusive) if results.exit == self.exit => "An expectation was left open",
-            (_, Exit::Inconclusive) => "A generated program had no result",
+            (_, Exit::Inconclusive) if results.exit == exit => "An expectation was left open",
+            (_, Exit::Inconclusive) => "Some of the driver's code had no result",
             _ => "No expectation was contradicted",
         };
         match self.run.plan.format {

@@ -1,6 +1,6 @@
 //! The table of integer, predicate and floating-point instructions.
 
-use super::Notation::{F16, F16Pair, F32, F64, Signed, Unsigned};
+use super::Notation::{Bf16, F16, F16Pair, F32, F64, Signed, Unsigned};
 use super::row::Part::*;
 use super::row::*;
 
@@ -24,10 +24,14 @@ const F64_B: Part = Source(Slot::B, F64, Signs::Float);
 const F64_C: Part = Source(Slot::C, F64, Signs::Float);
 const HALF_A: Part = Source(Slot::A, F16Pair, Signs::Swizzle);
 const HALF_B: Part = Source(Slot::Middle, F16Pair, Signs::Swizzle);
-/// One half: an immediate, or a part of a register.
+/// One half or bfloat16, as bit 86 says: an immediate, or a part of a register.
 const F16_B: Part = Shaped(
     IMMEDIATE_B | IMMEDIATE_B << 8,
-    &[Immediate(32, 48, F16)],
+    &[If(
+        86,
+        &[Immediate(32, 48, Bf16)],
+        &[Immediate(32, 48, F16)],
+    )],
     &[F32_B, Select(60, 61, ",H1")],
 );
 
@@ -97,6 +101,7 @@ const INTEGER_PART: Part = If(
 /// Refuses a 64-bit result.
 const NARROW: Part = Choice(75, 77, ",,");
 const INTEGER_B: Part = If(74, &[INT_B], &[BITS_B]);
+const FROM_HALF: Part = Choice(84, 87, "#,F16,#,#,BF16");
 const FROM_F64: Part = Fixed(84, 87, 3);
 const TO_F64: Part = Fixed(75, 78, 3);
 
@@ -246,21 +251,14 @@ pub(super) const ROWS: &[Row] = &[
     row("F2F", 0x104, REGISTER_B, &[
         Scattered(&[75, 77, 84, 86], "#,#,#,#,#,#,BF16,#,#,F16"), Choice(84, 87, "#,F16,#,#,BF16"), ROUND, D, F32_B, Select(60, 61, ",H1"),
     ]),
-    row("FRND", 0x107, REGISTER_B, &[Choice(75, 78, "#,#,#,#,BF16"), Fixed(84, 87, 4), TO_WHOLE, D, F32_B, Select(60, 61, ",H1")]),
+    row("FRND", 0x107, ANY_B, &[Choice(75, 78, "#,#,#,#,BF16"), Fixed(84, 87, 4), TO_WHOLE, D, F16_B]).or_uniform(0x05d, SM12X),
     row("FRND", 0x107, ANY_B, &[FTZ, Fixed(75, 78, 2), Fixed(84, 87, 2), TO_WHOLE, D, F32_B]).or_uniform(0x05d, SM12X),
     row("FRND", 0x107, ANY_B, &[Choice(75, 78, "#,F16"), Fixed(84, 87, 1), TO_WHOLE, D, F16_B]).or_uniform(0x05d, SM12X),
     row("FRND", 0x113, ANY_B, &[Always("F64"), TO_F64, FROM_F64, TO_WHOLE, D, F64_B]),
     row("F2I", 0x105, ANY_B, &[FTZ, TO_INTEGER, Fixed(84, 87, 2), TO_WHOLE, Flag(77, "NTZ"), D, F32_B, NARROW])
         .or_uniform(0x05c, SM12X),
-    row("F2I", 0x105, REGISTER_B, &[
-        TO_INTEGER, Choice(84, 87, "#,F16,#,#,BF16"), TO_WHOLE, Flag(77, "NTZ"), D, F32_B, Select(60, 61, ",H1"), NARROW,
-    ]).or_uniform(0x05c, SM12X),
-    row("F2I", 0x105, IMMEDIATE_B, &[TO_INTEGER, Choice(84, 87, "#,F16"), TO_WHOLE, Flag(77, "NTZ"), D, F16_B, NARROW])
-        .or_uniform(0x05c, SM12X),
-    row("F2I", 0x111, ANY_B, &[TO_INTEGER, Fixed(75, 77, 3), Choice(84, 87, "#,F16"), TO_WHOLE, Flag(77, "NTZ"), D, F16_B]),
-    row("F2I", 0x111, REGISTER_B, &[
-        TO_INTEGER, Fixed(75, 77, 3), Choice(84, 87, "#,#,#,#,BF16"), TO_WHOLE, Flag(77, "NTZ"), D, F32_B, Select(60, 61, ",H1"),
-    ]),
+    row("F2I", 0x105, ANY_B, &[TO_INTEGER, FROM_HALF, TO_WHOLE, Flag(77, "NTZ"), D, F16_B, NARROW]).or_uniform(0x05c, SM12X),
+    row("F2I", 0x111, ANY_B, &[TO_INTEGER, Fixed(75, 77, 3), FROM_HALF, TO_WHOLE, Flag(77, "NTZ"), D, F16_B]),
     row("F2I", 0x111, ANY_B, &[FTZ, TO_INTEGER, Fixed(75, 77, 3), Fixed(84, 87, 2), TO_WHOLE, Flag(77, "NTZ"), D, F32_B]),
     row("F2I", 0x111, ANY_B, &[TO_INTEGER, FROM_F64, Always("F64"), TO_WHOLE, Flag(77, "NTZ"), D, F64_B]),
     row("F2IP", 0x043, ANY_BC, &[

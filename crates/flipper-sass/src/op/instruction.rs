@@ -48,6 +48,8 @@ pub enum Notation {
     Signed,
     /// A half-precision number.
     F16,
+    /// A bfloat16 number.
+    Bf16,
     /// A single-precision number.
     F32,
     /// A double-precision number.

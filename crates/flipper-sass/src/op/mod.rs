@@ -48,6 +48,11 @@ pub enum Unknown {
     Illegal(String),
 }
 
+/// Whether the tables cover this architecture.
+pub fn knows(target: crate::Target) -> bool {
+    Table::for_target(target).is_some_and(|table| table.dialect().is_some())
+}
+
 /// Decodes the word at `offset`.
 pub fn decode(table: &Table, word: Word, offset: Offset) -> Result<Instruction, Unknown> {
     let chip = table.dialect().ok_or(Unknown::Target)?;

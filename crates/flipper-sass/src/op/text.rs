@@ -84,6 +84,7 @@ impl Display for Value {
                 Notation::Unsigned => format!("{bits:#x}"),
                 Notation::Signed => hex(bits as i64),
                 Notation::F16 => float(bits, 5, 10),
+                Notation::Bf16 => float(bits, 8, 7),
                 Notation::F32 => float(bits, 8, 23),
                 Notation::F64 => float(bits, 11, 52),
                 Notation::F16Pair => [bits >> 16, bits].map(|x| float(x, 5, 10)).join(", "),

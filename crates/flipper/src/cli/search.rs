@@ -1,6 +1,6 @@
 //! `flipper search`: generated kernels, each with its classes flipped or with an edit.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -11,8 +11,9 @@ use flipper_core::plan::Shard;
 use super::options::{Options, Scale};
 use super::patch::EditArgs;
 use super::{output, summary};
+use crate::study::audit::Series;
 use crate::study::search::compiler::Maker;
-use crate::study::search::{Changes, Search, page};
+use crate::study::search::{Changes, Search, expressions, page};
 
 const PROGRAMS: u64 = 1000;
 const SHRINK_TIME: Duration = Duration::from_secs(120);
@@ -40,9 +41,12 @@ pub struct Args {
     /// Go on after a finding
     #[arg(long)]
     keep_going: bool,
-    /// What compiles the programs [default: the driver, or with no GPU ptxas]
+    /// Which programs to search [default: control-flow, or with a compiler's path expressions]
     #[arg(long, value_enum, ignore_case = true)]
-    compiler: Option<Compiler>,
+    series: Option<Programs>,
+    /// What compiles them: driver, ptxas, or the path of a driver's compiler library, its folder or a ptxas [default: the driver, or with no GPU ptxas]
+    #[arg(long, value_name = "PATH")]
+    compiler: Option<PathBuf>,
     /// Go on with the search at --out, or start it
     #[arg(long, requires = "out")]
     resume: bool,
@@ -53,13 +57,15 @@ pub struct Args {
     options: Options,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Compiler {
-    Driver,
-    Ptxas,
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Programs {
+    /// Divergent branches, whose barriers are changed
+    ControlFlow,
+    /// Arithmetic, which looks for a compiler's bugs
+    Expressions,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
     let seconds = text
         .trim()
         .parse()
@@ -82,17 +88,43 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     };
     let mut request = args.options.request(Scale::default());
     request.resume = args.resume;
+    let seed = request.settings.seed.take().unwrap_or_default();
+    let programs = args.programs.or(args.time.is_none().then_some(PROGRAMS));
+    let is_word = |word| {
+        (args.compiler.as_ref()).is_some_and(|path| path.as_os_str().eq_ignore_ascii_case(word))
+    };
+    let file = args.compiler.clone().filter(|_| !is_word("driver"));
+    let has_mutants = !matches!(changes, Changes::Classes) || request.settings.meaning.is_some();
+    let is_compiler_search = match args.series {
+        Some(series) => series == Programs::Expressions,
+        None => file.is_some() && !is_word("ptxas") && !has_mutants,
+    };
+    if is_compiler_search {
+        if has_mutants {
+            return Err(Error::usage(
+                "the series of expressions takes no edit and no --meaning",
+            ));
+        }
+        let series = Series {
+            compiler: file,
+            targets: Vec::from_iter(request.settings.arch),
+            seed,
+            shard: args.shard,
+            programs,
+            time: args.time,
+        };
+        return super::audit::show(&expressions::run(series, request)?, json);
+    }
     let search = Search {
-        seed: request.settings.seed.take().unwrap_or_default(),
-        programs: args.programs.or(args.time.is_none().then_some(PROGRAMS)),
+        seed,
+        programs,
         time: args.time,
         shrink_time: SHRINK_TIME,
         shard: args.shard,
         changes,
-        maker: args.compiler.map(|it| match it {
-            Compiler::Driver => Maker::Driver,
-            Compiler::Ptxas => Maker::Ptxas,
-        }),
+        maker: file
+            .map(Maker::File)
+            .or(is_word("driver").then_some(Maker::Driver)),
         keep_going: args.keep_going,
     };
     let outcome = search.run(request)?;

@@ -22,9 +22,7 @@ pub struct Conformance {
 impl Conformance {
     /// `None` if the module has no code with barrier classes. Why is for the other checks to say.
     pub fn read(reading: &Reading, module: &Compiled) -> Option<Conformance> {
-        let bytes = Folder::at(&reading.folder)
-            .read(module.path("".as_ref()))
-            .ok()?;
+        let bytes = Folder::at(&reading.folder).read(module.file()).ok()?;
         let cubin = Cubin::parse(&bytes).ok()?;
         let table = Table::for_target(cubin.target()).filter(Table::has_classes)?;
         let (mut regions, mut exceptions) = (0, Vec::new());

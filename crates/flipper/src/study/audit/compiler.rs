@@ -69,8 +69,8 @@ fn choices(reading: &Reading, module: &Compiled) -> Result<Result<Choices, Strin
             reading.bundle
         )));
     }
-    let path = module.path(&reading.folder);
-    let bytes = Folder::at(&reading.folder).read(module.path("".as_ref()))?;
+    let path = reading.folder.join(module.file());
+    let bytes = Folder::at(&reading.folder).read(module.file())?;
     let decode = || -> Result<Choices, String> {
         let cubin = Cubin::parse(&bytes).map_err(|error| error.to_string())?;
         let table = Table::for_target(cubin.target());

@@ -19,8 +19,10 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
         comparer.add_compiled(arm.subject(), runs);
     }
     comparer.add(compiler::checks(both)?);
-    comparer.add(both[1].result_checks());
-    comparer.finish(both[1].wrong_results(), notes(both))
+    comparer.add(both[1].result_checks(Some(both[0])));
+    let miscompiles = both[1].gate(Some(both[0])).map(|gate| gate.sentence());
+    let news = Vec::from_iter(both[1].wrong_results().into_iter().chain(miscompiles));
+    comparer.finish((!news.is_empty()).then(|| news.join(". ")), notes(both))
 }
 
 fn notes(both: [&Reading; 2]) -> Vec<String> {

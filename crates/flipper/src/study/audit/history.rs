@@ -17,18 +17,25 @@ pub fn of(readings: &[&Reading], mixing: &Mixing) -> Result<History> {
     let comparisons: Vec<_> = later.collect::<Result<_>>()?;
     Ok(History {
         exit: flipper_core::exit::gravest(comparisons.iter().map(|comparison| comparison.exit)),
-        bundles: readings.iter().copied().map(describe).collect(),
+        bundles: (readings.iter().enumerate())
+            .map(|(place, reading)| describe(reading, (place > 0).then_some(readings[0])))
+            .collect(),
         comparisons,
         mercury: None,
         limits: limits(readings.iter().copied()),
     })
 }
 
-fn describe(reading: &Reading) -> Described {
+fn describe(reading: &Reading, baseline: Option<&Reading>) -> Described {
     let first = reading.environments.first();
     Described {
         bundle: reading.bundle.clone(),
-        machine: flipper_report::place(&reading.results),
+        machine: match (reading.compiler(), first) {
+            (Some(compiler), None) => format!("{}, in the CPU model", compiler.name),
+            _ => flipper_report::place(&reading.results),
+        },
+        expressions: reading.expressions().cloned(),
+        gate: reading.gate(baseline),
         time: first.map(|first| first.time.clone()).unwrap_or_default(),
         driver_sha256: reading
             .audit

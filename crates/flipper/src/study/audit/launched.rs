@@ -1,23 +1,17 @@
-//! Launching what the driver's compiler makes: of generated programs, and of the user's own PTX.
+//! Launching what the driver's compiler makes of the first series of programs.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flipper_base::error::Result;
-use flipper_core::buffer::difference;
-use flipper_core::drift::Run;
-use flipper_core::judge::differences;
 use flipper_core::judge::outcome::Soundness;
-use flipper_core::plan::{Argument, Settings};
-use flipper_core::spec::{Code, Experiments, Observe, Spec};
+use flipper_core::plan::Settings;
 use flipper_engine::Engine;
 use flipper_programs::{Clock, Program, Programs};
 use flipper_sass::Target;
 use flipper_store::bundle;
 
-use super::Reading;
-use super::record::{Arm, Compiled, Launched, WrongResult};
+use super::record::{Arm, Launched, WrongResult};
 use crate::study::search::bench::{Bench, LARGEST_BATCH, Tested, no_flips};
 use crate::study::search::compiler::{Compiler, Maker};
 use crate::study::search::{finding, machine};
@@ -27,7 +21,7 @@ const SEED: u64 = 0;
 /// those are steady.
 const KEPT: usize = 64;
 /// With fewer, no test could show that a cost has moved.
-const TIMED_LOADS: usize = 24;
+pub const TIMED_LOADS: usize = 24;
 /// So many wrong programs get files, and this long is spent on shrinking them in all.
 const MOST_SHRUNK: usize = 3;
 const SHRINK_TIME: Duration = Duration::from_secs(30);
@@ -107,51 +101,6 @@ impl Launched {
         }
         Ok(())
     }
-
-    /// Launches the driver's code for the user's PTX, and holds its outputs to those of ptxas's code.
-    /// `own` has each such case's index in the audit's `run`, with its module.
-    pub fn add_own(
-        &mut self,
-        engine: &mut Engine,
-        own: Vec<(usize, Spec, &Compiled)>,
-        run: &Reading,
-    ) -> Result<()> {
-        let (mut indices, mut specs) = (Vec::new(), Vec::new());
-        for (index, mut spec, module) in own.into_iter().filter(|it| it.2.error.is_none()) {
-            spec.name += ", compiled by the driver";
-            spec.kernel.code = Code::File {
-                folder: run.folder.clone(),
-                name: module.path("".as_ref()).display().to_string(),
-            };
-            // A selector is written for one compiler's code.
-            spec.mutations = Arc::new([]);
-            spec.measure.baseline_loads = TIMED_LOADS;
-            indices.push(index);
-            specs.push(spec);
-        }
-        if specs.is_empty() {
-            return Ok(());
-        }
-        let prepared = engine.prepare(Experiments::Kernels(specs), &Settings::default())?;
-        let (_, folder) = engine.run_into(
-            &prepared,
-            Some(&Arm::OwnPtx.path(&run.folder)),
-            false,
-            |_, _| (),
-        )?;
-        self.arms.push(Arm::OwnPtx);
-        let arm = Reading::open(&folder)?;
-        for (index, in_run) in indices.into_iter().enumerate() {
-            if let Some(reason) = disagreement([(run, in_run), (&arm, index)])? {
-                self.wrong.push(WrongResult {
-                    subject: arm.label(index, None),
-                    reason,
-                    ptx: None,
-                });
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Adds a shrunk program's files to the bundle.
@@ -172,33 +121,4 @@ fn keep(
         reason: found.reason,
         ptx: Some(place.join(finding::PTX)),
     })
-}
-
-/// How the driver's code for an experiment did otherwise than ptxas's, which comes first.
-fn disagreement(both: [(&Reading, usize); 2]) -> Result<Option<String>> {
-    let (reading, index) = both[1];
-    let result = &reading.results.experiments[index];
-    if !result.outcome.finishes() {
-        return Ok(result.void.clone());
-    }
-    // Two compilers may round differently.
-    let is_settled = |it: &&Argument| {
-        it.observe == Some(Observe::Output) && (it.tolerance.is_some() || !it.element.is_float())
-    };
-    let mut found = Vec::new();
-    for it in reading.plan.experiments[index]
-        .arguments
-        .iter()
-        .filter(is_settled)
-    {
-        let [a, b] = both.map(|(reading, index)| reading.buffer(index, None, it));
-        found.extend(difference(
-            &it.name,
-            it.element,
-            it.tolerance,
-            false,
-            [&a?, &b?],
-        ));
-    }
-    Ok((!found.is_empty()).then(|| format!("against ptxas's code, {}", differences(&found))))
 }

@@ -5,8 +5,11 @@
 mod class_rule;
 mod compiler;
 mod drift;
+mod expressions;
 pub mod history;
 mod launched;
+mod offline;
+mod own;
 mod reading;
 mod record;
 mod run;
@@ -15,12 +18,15 @@ mod suite;
 use std::path::Path;
 
 pub use drift::compare;
+pub use expressions::Series;
 pub use flipper_core::drift::{Comparison, History, Mix, Mixing, Origin, Status};
 pub use reading::{Reading, limits};
-pub use run::{Request, run};
+pub use record::DriverRecord;
+pub use run::{Request, conclude, run};
 
 use flipper_base::error::{Exit, Result};
 use flipper_core::exit;
+use flipper_core::miscompile::Miscompile;
 use flipper_report::audit::{self as report, Programs};
 use flipper_report::run::Run;
 
@@ -35,7 +41,7 @@ pub struct Audit {
 impl Audit {
     fn new(reading: Reading, history: History) -> Audit {
         let exit = match history.comparisons.is_empty() {
-            true => exit::of_lone_audit(reading.results.exit, &reading.result_checks()),
+            true => exit::of_lone_audit(reading.results.exit, &reading.result_checks(None)),
             false => history.exit,
         };
         Audit {
@@ -57,6 +63,16 @@ impl Audit {
         self.history.comparisons.first()
     }
 
+    /// Each kind of miscompile on each target, as new, known or fixed.
+    pub fn miscompiles(&self) -> &[Miscompile] {
+        let gate = self
+            .history
+            .bundles
+            .last()
+            .and_then(|own| own.gate.as_ref());
+        gate.map_or(&[], |gate| &gate.miscompiles)
+    }
+
     /// What its summary, page, `summary.md` and `junit.xml` are drawn from.
     pub fn report(&self) -> report::Audit<'_> {
         let (reading, record) = (&self.reading, self.reading.audit.as_ref());
@@ -65,7 +81,7 @@ impl Audit {
             exit: self.exit,
             run: Run::new(&reading.folder, &reading.plan, &reading.results),
             history: &self.history,
-            result_checks: reading.result_checks(),
+            result_checks: reading.result_checks(None),
             wrong_results: reading.wrong_results(),
             facts: reading.facts(),
             programs: record.map(|record| Programs {
@@ -76,6 +92,7 @@ impl Audit {
             uncompiled: modules
                 .filter_map(|module| Some((&module.name[..], module.error.as_deref()?)))
                 .collect(),
+            expressions_left_out: record.and_then(|record| record.expressions_left_out.as_deref()),
             class_warning: class_rule::warning(reading),
         }
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
+use flipper_base::text::count;
 use flipper_core::buffer::npy;
 use flipper_core::drift::{self, Check, Kind, Run, Status};
 use flipper_core::judge::Results;
@@ -70,7 +71,7 @@ impl Reading {
     }
 
     /// Whether the driver's code gave the right results.
-    pub fn result_checks(&self) -> Vec<Check> {
+    pub fn result_checks(&self, baseline: Option<&Reading>) -> Vec<Check> {
         let Some(launched) = self.audit.as_ref().map(|it| &it.launched) else {
             return Vec::new();
         };
@@ -81,16 +82,33 @@ impl Reading {
             (&it.subject[..], Status::Drift, it.reason.clone() + &file)
         });
         let not_run = launched.not_run.iter();
-        let not_run = not_run.map(|why| (all, Status::Inconclusive, why.clone()));
+        let not_run = not_run.map(|why| ("the driver's code", Status::Inconclusive, why.clone()));
+        let own = record::Arm::OwnPtx.subject();
+        let unjudged = (launched.unjudged.iter()).map(|why| (own, Status::Unmeasured, why.clone()));
         let agreed = (launched.agreed > 0).then(|| {
             let (agreed, programs) = (launched.agreed, launched.programs);
             let detail = format!("{agreed} of {programs} gave the host's outputs");
             (all, Status::Same, detail)
         });
+        let own_agreed = (launched.own_agreed > 0).then(|| {
+            let builds = count(launched.own_agreed, "other build");
+            (
+                own,
+                Status::Same,
+                format!("it gave the outputs of {builds}"),
+            )
+        });
         let check = |(subject, status, detail): (&str, Status, String)| {
             status.because(detail).of(subject, Kind::Result)
         };
-        wrong.chain(not_run).chain(agreed).map(check).collect()
+        let rows = wrong
+            .chain(not_run)
+            .chain(unjudged)
+            .chain(agreed)
+            .chain(own_agreed);
+        rows.map(check)
+            .chain(self.miscompile_checks(baseline))
+            .collect()
     }
 
     /// A sentence without its full stop, if the driver's code gave a wrong result.
@@ -120,7 +138,12 @@ impl Reading {
                 Backend::Model => "the CPU model, not hardware",
                 Backend::Gpu => "unknown",
             };
-            return vec![("GPU", place.into())];
+            let mut facts = vec![("GPU", place.into())];
+            if let Some(compiler) = self.compiler() {
+                facts.push(("PTX compiler", compiler.file.clone()));
+                facts.push(("Compiler SHA-256", compiler.sha256.clone()));
+            }
+            return facts;
         };
         let each = |text: &dyn Fn(&Environment) -> Option<String>| {
             let mut seen = BTreeSet::new();
@@ -153,6 +176,10 @@ impl Reading {
             ("UUID", each(&|e| Some(e.device.uuid.clone()))),
             ("VBIOS", told(&|t| t.vbios.clone())),
             ("Driver", told(&|t| Some(t.driver_release.clone()))),
+            (
+                "Kernel module's release",
+                told(&|t| t.kernel_module_release.clone()),
+            ),
             ("CUDA", each(&|e| Some(e.device.cuda.clone()))),
             ("Library", each(&|e| Some(e.device.driver_file.clone()))),
             ("SHA-256", hash.into()),

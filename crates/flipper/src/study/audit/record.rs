@@ -3,22 +3,31 @@
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
+use flipper_core::miscompile::{CompilerIdentity, Record};
 use flipper_cubin::Cubin;
 use flipper_store::bundle::{self, Checked};
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DriverRecord {
-    /// Of the driver library that the worker mapped.
+    /// Of the driver library that the worker mapped, or of the compiler that was audited alone.
     pub driver_sha256: String,
     /// Of the library beside it that holds its PTX compiler, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compiler_sha256: Option<String>,
+    /// If it was audited alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compiler: Option<CompilerIdentity>,
     pub compiled: Vec<Compiled>,
     /// Empty in an older release's audit.
     #[serde(default)]
     pub launched: Launched,
+    /// What the second series of programs found, or why it was left out though it was asked for.
+    #[serde(default)]
+    pub expressions: Option<Record>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expressions_left_out: Option<String>,
 }
 
 /// How the code that the driver compiled did on the GPU.
@@ -33,6 +42,11 @@ pub struct Launched {
     pub not_run: Vec<String>,
     pub wrong: Vec<WrongResult>,
     pub arms: Vec<Arm>,
+    /// How many builds of the user's PTX gave the outputs of another, and those that could not be judged.
+    #[serde(default)]
+    pub own_agreed: usize,
+    #[serde(default)]
+    pub unjudged: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,14 +79,24 @@ pub struct Compiled {
 }
 
 impl DriverRecord {
+    /// Of a compiler that is audited alone, before it has compiled anything.
+    pub fn of_compiler(compiler: &CompilerIdentity) -> DriverRecord {
+        DriverRecord {
+            driver_sha256: compiler.sha256.clone(),
+            compiler_sha256: Some(compiler.sha256.clone()),
+            compiler: Some(compiler.clone()),
+            ..DriverRecord::default()
+        }
+    }
+
     /// `None` if the bundle is no audit's.
     pub fn read(bundle: &Checked) -> Result<Option<DriverRecord>> {
         let record: Option<DriverRecord> = bundle.addition(bundle::AUDIT)?;
         // Format 1 has no hashes of the cubins, but they must at least be cubins.
         let modules = record.iter().flat_map(|record| &record.compiled);
         for module in modules.filter(|it| bundle.plan.format == 1 && it.error.is_none()) {
-            let path = module.path(&bundle.folder);
-            let bytes = bundle.opened.read(module.path("".as_ref()))?;
+            let path = bundle.folder.join(module.file());
+            let bytes = bundle.opened.read(module.file())?;
             Cubin::parse(&bytes).map_err(|error| Error::file(&path, error))?;
         }
         Ok(record)
@@ -81,8 +105,8 @@ impl DriverRecord {
 
 impl Compiled {
     /// Where a bundle keeps the cubin.
-    pub fn path(&self, folder: &Path) -> PathBuf {
-        folder.join(format!("compiled/{}.cubin", self.name))
+    pub fn file(&self) -> String {
+        format!("compiled/{}.cubin", self.name)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Making an audit: the suite on this driver, held against an earlier audit.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -7,14 +8,18 @@ use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
 use flipper_core::plan::Settings;
 use flipper_core::spec::Experiments;
+use flipper_engine::miscompile::Compiler;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_gpu::Builder;
-use flipper_sass::Chip;
+use flipper_sass::{Chip, Target};
 use flipper_store::bundle;
 use flipper_store::envelope::{self, Kind};
 
-use super::record::{Compiled, DriverRecord, Launched};
-use super::{Audit, Mix, Mixing, Origin, Reading, compare, history, suite};
+use super::own::{self, Own};
+use super::record::{Compiled, DriverRecord};
+use super::{
+    Audit, Comparison, Mix, Mixing, Origin, Reading, Series, compare, history, offline, suite,
+};
 use crate::study::campaign::{self, Campaign};
 
 pub struct Request {
@@ -23,8 +28,10 @@ pub struct Request {
     pub baseline: Option<PathBuf>,
     pub out: Option<PathBuf>,
     pub device: u32,
-    /// How many generated programs the driver is to compile.
+    /// How many programs of the first series the driver is to compile.
     pub programs: usize,
+    /// The second series. If it names a compiler, only that is audited.
+    pub series: Series,
     /// Whether to run again without the Mercury sections.
     pub mercury: bool,
     pub mixing: Mixing,
@@ -33,9 +40,12 @@ pub struct Request {
 
 pub fn run(request: &Request) -> Result<Audit> {
     let mixing = &request.mixing;
+    let baseline = request.baseline.as_deref().map(Reading::open).transpose()?;
+    if request.series.compiler.is_some() {
+        return offline::run(request, baseline.as_ref());
+    }
     let specs = || suite::load(&request.experiments).map(Experiments::Kernels);
     let planned = specs()?;
-    let baseline = request.baseline.as_deref().map(Reading::open).transpose()?;
     let settings = Settings {
         builder: baseline.as_ref().and_then(suite::builder_of),
         ..Settings::default()
@@ -62,26 +72,35 @@ pub fn run(request: &Request) -> Result<Audit> {
         let bytes = fs::read(library).map_err(|error| Error::file(Path::new(library), error));
         bytes.map(|bytes| sha256(&bytes))
     };
-    let driver_sha256 = hash(&device.driver_file)?;
-    let compiler_sha256 = device.compiler_file.as_ref().map(hash).transpose()?;
+    let mut record = DriverRecord {
+        driver_sha256: hash(&device.driver_file)?,
+        compiler_sha256: device.compiler_file.as_ref().map(hash).transpose()?,
+        ..DriverRecord::default()
+    };
+    let series = &request.series;
+    let ready = (!series.is_empty()).then(|| series.prepare(Some(&device), baseline.as_ref()));
+    let ready = ready.transpose()?;
 
     let folder = campaign.run(planned)?.folder;
     let run = Reading::open(&folder)?;
     // After an original has failed, the GPU may be in no state for more.
     let is_sound = run.results.experiments.iter().all(|e| e.void.is_none());
-    let builder = settings.builder_on(Some(&device))?;
-    let (compiled, launched) = request.compile(&mut campaign.engine, builder, &run, is_sound)?;
+    let (builder, engine) = (settings.builder_on(Some(&device))?, &mut campaign.engine);
+    let own = request.compile(engine, builder, &run, &mut record.compiled)?;
+    let launched = &mut record.launched;
+    let may_launch = is_sound && launched.add_programs(engine, request.programs, &folder)?;
+    if may_launch {
+        launched.add_own(engine, &request.experiments, &own, &run)?;
+    } else if !is_sound {
+        launched.left_out = Some("an original of the suite had failed".into());
+    }
+    match ready {
+        Some(Ok(ready)) if may_launch => record.expressions = ready.run(series, engine, &folder)?,
+        Some(Ok(_)) => record.expressions_left_out = Some("an earlier launch had failed".into()),
+        Some(Err(why)) => record.expressions_left_out = Some(why),
+        None => {}
+    }
     drop(campaign);
-    let record = DriverRecord {
-        driver_sha256,
-        compiler_sha256,
-        compiled,
-        launched,
-    };
-    bundle::add_json(&folder, bundle::AUDIT, &record)?;
-    let reading = Reading::open(&folder)?;
-    let readings = Vec::from_iter(baseline.iter().chain([&reading]));
-    let mut history = history::of(&readings, mixing)?;
     let mercury = (request.mercury && is_sound).then(|| {
         let stripped = Settings {
             without_mercury: true,
@@ -96,55 +115,85 @@ pub fn run(request: &Request) -> Result<Audit> {
             &Mixing(vec![Mix::Cubins]),
         )
     });
-    history.mercury = mercury.transpose()?;
-    bundle::add_json(&folder, bundle::COMPARISON, &history)?;
+    conclude(
+        &folder,
+        &record,
+        baseline.as_ref(),
+        mixing,
+        mercury.transpose()?,
+    )
+}
+
+/// Adds the record to a run's bundle, with all that follows from it.
+pub fn conclude(
+    folder: &Path,
+    record: &DriverRecord,
+    baseline: Option<&Reading>,
+    mixing: &Mixing,
+    mercury: Option<Comparison>,
+) -> Result<Audit> {
+    bundle::add_json(folder, bundle::AUDIT, record)?;
+    let reading = Reading::open(folder)?;
+    let readings = Vec::from_iter(baseline.into_iter().chain([&reading]));
+    let mut history = history::of(&readings, mixing)?;
+    history.mercury = mercury;
+    bundle::add_json(folder, bundle::COMPARISON, &history)?;
     let audit = Audit::new(reading, history);
     let report = audit.report();
-    bundle::add(&folder, bundle::JUNIT, report.junit()?)?;
-    bundle::add(&folder, bundle::SUMMARY, report.markdown())?;
-    envelope::finish(&folder, Kind::Audit)?;
+    bundle::add(folder, bundle::JUNIT, report.junit()?)?;
+    bundle::add(folder, bundle::SUMMARY, report.markdown())?;
+    envelope::finish(folder, Kind::Audit)?;
     flipper_report::warn_if_unwritten(report.write_page());
     Ok(audit)
 }
 
 fn no_gpu() -> Error {
-    Error::failed("an audit needs a GPU")
+    Error::failed("an audit needs a GPU, or --compiler")
 }
 
 impl Request {
-    /// Has the driver compile every module, and if the GPU `is_sound` launches what can be launched.
+    /// Has the driver compile every module, and gives the experiments that have their own.
     fn compile(
         &self,
         engine: &mut Engine,
         builder: Builder,
         run: &Reading,
-        is_sound: bool,
-    ) -> Result<(Vec<Compiled>, Launched)> {
+        compiled: &mut Vec<Compiled>,
+    ) -> Result<Vec<Own>> {
         let gpu = engine.gpu.as_mut().ok_or_else(no_gpu)?;
-        let (mut compiled, mut own) = (Vec::new(), Vec::new());
         for (name, ptx) in suite::modules(builder) {
             compiled.push(suite::compile(gpu, name, ptx, &run.folder)?);
         }
+        let (mut all, mut unoptimised) = (Vec::new(), BTreeMap::new());
         let cases = suite::load(&self.experiments)?.into_iter().enumerate();
         for (index, spec) in cases.take(run.plan.experiments.len()) {
-            if let Some((name, ptx)) = suite::own_module(&spec)? {
-                let module = compiled.iter().position(|it| it.name == name);
-                own.push((index, spec, module.unwrap_or(compiled.len())));
-                if module.is_none() {
-                    compiled.push(suite::compile(gpu, &name, &ptx, &run.folder)?);
-                }
+            let Some((name, ptx)) = suite::own_module(&spec)? else {
+                continue;
+            };
+            if !unoptimised.contains_key(&name) {
+                compiled.push(suite::compile(gpu, &name, &ptx, &run.folder)?);
+                let (file, target) = (&gpu.device().compiler_file, Target::new(gpu.device().sm));
+                let plain = match Compiler::find(file.as_deref().unwrap_or("ptxas").as_ref()) {
+                    Ok(compiler) => {
+                        own::add_unoptimised(&compiler, &name, &ptx, target, &run.folder)?
+                    }
+                    Err(error) => Err(error.message),
+                };
+                unoptimised.insert(name.clone(), plain);
             }
+            let module = compiled.iter().find(|module| module.name == name);
+            all.extend(
+                module
+                    .filter(|module| module.error.is_none())
+                    .map(|module| Own {
+                        case: index,
+                        name: format!("{}, compiled by the driver", spec.name),
+                        optimised: module.file(),
+                        unoptimised: unoptimised[&name].clone(),
+                    }),
+            );
         }
-        let mut launched = Launched::default();
-        if !is_sound {
-            launched.left_out = Some("an original of the suite had failed".into());
-        } else if launched.add_programs(engine, self.programs, &run.folder)? {
-            let own = own
-                .into_iter()
-                .map(|(index, spec, module)| (index, spec, &compiled[module]));
-            launched.add_own(engine, own.collect(), run)?;
-        }
-        Ok((compiled, launched))
+        Ok(all)
     }
 
     fn open(&self, out: Option<PathBuf>, settings: Settings) -> Result<Campaign> {

@@ -118,7 +118,7 @@ pub fn compile(gpu: &mut Gpu, name: &str, ptx: &str, folder: &Path) -> Result<Co
         error: None,
     };
     match by_driver(gpu, ptx)? {
-        Ok(cubin) => bundle::add(folder, compiled.path("".as_ref()), cubin)?,
+        Ok(cubin) => bundle::add(folder, compiled.file(), cubin)?,
         Err(why) => compiled.error = Some(why),
     }
     Ok(compiled)

@@ -1,15 +1,13 @@
 //! Compiling generated programs on other threads, ahead of the GPU.
 
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak, mpsc};
-use std::{fs, thread};
+use std::thread;
 
 use flipper_base::error::{Error, Result};
-use flipper_base::temporary::Temporary;
-use flipper_code::compile::Tool;
 use flipper_cubin::Cubin;
+use flipper_engine::miscompile::{self, EMPTY_KERNEL, Level};
 use flipper_engine::{Engine, worker};
 use flipper_gpu::Gpu;
 use flipper_sass::Target;
@@ -17,13 +15,13 @@ use flipper_sass::Target;
 /// Each further worker holds a context on the GPU, so there are few.
 const MOST_WORKERS: usize = 4;
 const MOST_THREADS: usize = 16;
-const EMPTY_KERNEL: &str =
-    ".version 6.4\n.target sm_75\n.address_size 64\n.visible .entry empty() {\n  exit;\n}\n";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone)]
 pub enum Maker {
+    /// Through the GPU's own driver.
     Driver,
-    Ptxas,
+    /// A driver's library, a ptxas, or the word `ptxas`.
+    File(PathBuf),
 }
 
 /// A cubin, or what the compiler said instead.
@@ -71,11 +69,30 @@ impl Compiler {
                     .map(|_| Compiler::start("the driver".into(), target, workers, start))
                     .map_err(|why| format!("the driver does not compile PTX: {why}"))
             }
-            _ => find_ptxas(target)?.map(|(path, name)| {
-                let start = move || Some(move |ptx: &str| by_ptxas(&path, target, ptx));
-                Compiler::start(name, target, cores.min(MOST_THREADS), start)
-            }),
+            (Some(Maker::File(path)), _) => Ok(Compiler::of_file(path, target, cores)?),
+            (None, None) => {
+                Compiler::of_file("ptxas".into(), target, cores).map_err(|error| error.message)
+            }
         })
+    }
+
+    fn of_file(path: PathBuf, target: Target, cores: usize) -> Result<Compiler> {
+        let file = miscompile::Compiler::find(&path)?;
+        file.check(target)?;
+        let name = file.identity.name.clone();
+        let start = move || {
+            let mut session = file.session();
+            Some(move |ptx: &str| {
+                let built = session.compile(ptx, target, Level::Optimised)?;
+                Ok(built.map_err(|why| why.to_string()))
+            })
+        };
+        Ok(Compiler::start(
+            name,
+            target,
+            cores.min(MOST_THREADS),
+            start,
+        ))
     }
 
     /// Each thread calls `start` once, and ends if that gives it no compiler.
@@ -154,48 +171,4 @@ pub fn with_kernel(cubin: Vec<u8>, name: &str) -> Built {
         true => Ok(cubin),
         false => Err("its code lacks the kernel".into()),
     }
-}
-
-/// Its path and its name, if there is one that knows the target.
-fn find_ptxas(target: Target) -> Result<Result<(PathBuf, String), String>> {
-    let Some(path) = Tool::Ptxas.find() else {
-        return Ok(Err(
-            "ptxas was not found; `pip install nvidia-cuda-nvcc` installs it".into(),
-        ));
-    };
-    let banner = Command::new(&path).arg("--version").output();
-    let banner = banner.map_err(|error| Error::file(&path, error))?.stdout;
-    let banner = String::from_utf8_lossy(&banner);
-    let version = banner.lines().find_map(|line| line.rsplit_once(", V"));
-    let name = format!("ptxas {}", version.map_or("of no known version", |it| it.1));
-    Ok(match by_ptxas(&path, target, EMPTY_KERNEL)? {
-        Ok(_) => Ok((path, name)),
-        Err(why) => Err(format!(
-            "{} does not compile for {target}: {why}",
-            path.display()
-        )),
-    })
-}
-
-/// It goes round flipper's cache, which thousands of programs would only fill.
-fn by_ptxas(ptxas: &Path, target: Target, ptx: &str) -> Result<Built> {
-    let folder = Temporary::new(tempfile::tempdir).map_err(Error::failed)?;
-    let [source, cubin] = ["program.ptx", "program.cubin"].map(|it| folder.path().join(it));
-    fs::write(&source, ptx).map_err(|error| Error::file(&source, error))?;
-    let mut command = Command::new(ptxas);
-    command
-        .arg(format!("-arch={target}"))
-        .arg(&source)
-        .arg("-o")
-        .arg(&cubin);
-    let output = command
-        .output()
-        .map_err(|error| Error::file(ptxas, error))?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Ok(Err(format!("{} ({})", said.trim(), output.status)));
-    }
-    fs::read(&cubin)
-        .map(Ok)
-        .map_err(|error| Error::file(&cubin, error))
 }

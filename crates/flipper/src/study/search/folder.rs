@@ -78,11 +78,7 @@ impl SearchFolder {
     pub fn open(out: Option<&Path>, setup: Setup) -> Result<(SearchFolder, State)> {
         let path = envelope::place(out)?;
         let within = Folder::at(&path).make("")?;
-        let open = File::open(&path);
-        let open = open.map_err(|error| Error::file(&path, error))?;
-        if let Err(TryLockError::WouldBlock) = open.try_lock() {
-            return Err(Error::usage("another search is running there").within(path.display()));
-        }
+        let open = lock(&path)?;
         if within.names()?.is_empty() {
             envelope::create(Some(&path), Kind::Search)?;
         }
@@ -102,17 +98,8 @@ impl SearchFolder {
             return Ok((folder, state));
         }
         let state: State = opened.json(STATE)?;
-        let [then, now] = [&state.setup, &setup].map(|it| serde_json::json!(it));
-        let mut keys = now.as_object().into_iter().flat_map(|it| it.keys());
-        match keys.find(|&key| then[key] != now[key]) {
-            Some(key) => Err(Error::usage(format!(
-                "{}: it cannot be resumed: its {key} is {}, not {}",
-                file.display(),
-                then[key],
-                now[key]
-            ))),
-            None => Ok((folder, state)),
-        }
+        check_resumable(&file, &state.setup, &setup)?;
+        Ok((folder, state))
     }
 
     pub fn save(&self, state: &State) -> Result<()> {
@@ -144,6 +131,32 @@ impl SearchFolder {
             name.join(envelope::FILE),
             from.read(envelope::FILE)?,
         )
+    }
+}
+
+/// The folder is this process's for as long as the file is open.
+pub(super) fn lock(folder: &Path) -> Result<File> {
+    let open = File::open(folder).map_err(|error| Error::file(folder, error))?;
+    match open.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            Err(Error::usage("another search is running there").within(folder.display()))
+        }
+        _ => Ok(open),
+    }
+}
+
+/// Fails, naming the first difference, unless the setup that a file holds is the present one.
+pub(super) fn check_resumable<S: Serialize>(file: &Path, then: &S, now: &S) -> Result<()> {
+    let [then, now] = [then, now].map(|setup| serde_json::json!(setup));
+    let mut keys = now.as_object().into_iter().flat_map(|setup| setup.keys());
+    match keys.find(|&key| then[key] != now[key]) {
+        Some(key) => Err(Error::usage(format!(
+            "{}: it cannot be resumed: its {key} is {}, not {}",
+            file.display(),
+            then[key],
+            now[key]
+        ))),
+        None => Ok(()),
     }
 }
 

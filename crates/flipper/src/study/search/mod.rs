@@ -4,6 +4,7 @@ pub mod bench;
 pub mod compiler;
 pub mod coverage;
 mod experiment;
+pub mod expressions;
 pub mod finding;
 mod flips;
 mod folder;
@@ -58,15 +59,19 @@ pub struct Search {
     pub keep_going: bool,
 }
 
+fn check_one_gpu(devices: &Devices) -> Result<()> {
+    match devices {
+        Devices::First => Ok(()),
+        Devices::These(numbers) if numbers.len() == 1 => Ok(()),
+        _ => Err(Error::usage(
+            "a search takes one GPU; give each its own --shard",
+        )),
+    }
+}
+
 impl Search {
     pub fn run(&self, request: Request) -> Result<Outcome> {
-        if !matches!(&request.devices, Devices::First)
-            && !matches!(&request.devices, Devices::These(it) if it.len() == 1)
-        {
-            return Err(Error::usage(
-                "a search takes one GPU; give each its own --shard",
-            ));
-        }
+        check_one_gpu(&request.devices)?;
         if let Some(out) = &request.out {
             SearchFolder::check(out, request.resume)?;
         }
@@ -102,7 +107,7 @@ impl Search {
                 "flipper patches code for sm_75 to sm_121, not {target}"
             )));
         }
-        let compiler = match Compiler::open(engine, self.maker, target)? {
+        let compiler = match Compiler::open(engine, self.maker.clone(), target)? {
             Ok(compiler) => compiler,
             Err(why) => return Ok(Err(why)),
         };

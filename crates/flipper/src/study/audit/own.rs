@@ -1,0 +1,224 @@
+//! Holding a compiler's code for the user's own PTX to the unoptimised build, and to ptxas's.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use flipper_base::error::{Error, Result};
+use flipper_core::buffer::difference;
+use flipper_core::drift::Run;
+use flipper_core::judge::differences;
+use flipper_core::plan::Settings;
+use flipper_core::spec::{Code, Experiments, Observe, Spec};
+use flipper_engine::Engine;
+use flipper_engine::miscompile::{Built, Compiler, Level};
+use flipper_sass::{Suffix, Target};
+use flipper_store::envelope;
+
+use super::Reading;
+use super::launched::TIMED_LOADS;
+use super::record::{Arm, Launched, WrongResult};
+
+const UNOPTIMISED: &str = "own-ptx-unoptimised";
+/// A real module can take a compiler minutes.
+const DEADLINE: Duration = Duration::from_secs(600);
+
+/// An experiment whose source is PTX, and its code from the compiler that is audited.
+pub struct Own {
+    /// Its place among the files' cases, and its name here.
+    pub case: usize,
+    pub name: String,
+    /// The cubins, within the bundle. The error says why there is no unoptimised one.
+    pub optimised: String,
+    pub unoptimised: Result<String, String>,
+}
+
+/// An experiment of a run.
+#[derive(Clone, Copy)]
+struct Case<'a> {
+    run: &'a Reading,
+    index: usize,
+}
+
+/// Compiles a user's module. One that is written for a single chip takes that chip's own target.
+pub fn compile(compiler: &Compiler, ptx: &str, target: Target, level: Level) -> Result<Built> {
+    let mut session = compiler.session();
+    session.deadline = DEADLINE;
+    let exact = Target {
+        suffix: Suffix::Architecture,
+        ..target
+    };
+    Ok(match session.compile(ptx, target, level)? {
+        Err(why) if exact != target => session.compile(ptx, exact, level)?.or(Err(why)),
+        built => built,
+    })
+}
+
+/// Adds a module's unoptimised code to the bundle, and gives its name there.
+pub fn add_unoptimised(
+    compiler: &Compiler,
+    name: &str,
+    ptx: &str,
+    target: Target,
+    folder: &Path,
+) -> Result<Result<String, String>> {
+    let path = format!("compiled/{name}-unoptimised.cubin");
+    match compile(compiler, ptx, target, Level::Unoptimised)? {
+        Ok(cubin) => envelope::add(folder, &path, cubin).map(|()| Ok(path)),
+        Err(why) => Ok(Err(format!("it did not compile with -O0: {why}"))),
+    }
+}
+
+/// The experiments of these files, each with the cubin that `code` chooses, if it chooses one.
+fn with_code(
+    files: &[PathBuf],
+    all: &[Own],
+    folder: &Path,
+    code: impl Fn(&Own) -> Option<&String>,
+) -> Result<Vec<Spec>> {
+    let (mut specs, mut unused) = (Vec::new(), BTreeMap::new());
+    for (own, cubin) in all.iter().filter_map(|own| Some((own, code(own)?))) {
+        // A case is loaded anew for each target.
+        if !unused.contains_key(&own.case) {
+            unused.extend(Spec::load_all(files)?.into_iter().enumerate());
+        }
+        let changed = || Error::failed("an experiment's file changed during the audit");
+        let mut spec = unused.remove(&own.case).ok_or_else(changed)?;
+        spec.name = own.name.clone();
+        spec.kernel.code = Code::File {
+            folder: folder.into(),
+            name: cubin.clone(),
+        };
+        // A selector is written for one compiler's code.
+        spec.mutations = Arc::new([]);
+        specs.push(spec);
+    }
+    Ok(specs)
+}
+
+fn run(engine: &mut Engine, specs: Vec<Spec>, folder: &Path) -> Result<Option<Reading>> {
+    if specs.is_empty() {
+        return Ok(None);
+    }
+    let prepared = engine.prepare(Experiments::Kernels(specs), &Settings::default())?;
+    engine.run_into(&prepared, Some(folder), false, |_, _| ())?;
+    Reading::open(folder).map(Some)
+}
+
+impl Launched {
+    /// Launches both builds of each experiment. `audit` is the audit's own run, which on a GPU has
+    /// ptxas's code for each case.
+    pub fn add_own(
+        &mut self,
+        engine: &mut Engine,
+        files: &[PathBuf],
+        all: &[Own],
+        audit: &Reading,
+    ) -> Result<()> {
+        let folder = &audit.folder;
+        let mut specs = with_code(files, all, folder, |own| Some(&own.optimised))?;
+        specs
+            .iter_mut()
+            .for_each(|spec| spec.measure.baseline_loads = TIMED_LOADS);
+        let Some(optimised) = run(engine, specs, &Arm::OwnPtx.path(folder))? else {
+            return Ok(());
+        };
+        self.arms.push(Arm::OwnPtx);
+        let mut specs = with_code(files, all, folder, |own| own.unoptimised.as_ref().ok())?;
+        specs
+            .iter_mut()
+            .for_each(|spec| spec.measure = spec.measure.untimed());
+        let unoptimised = run(engine, specs, &folder.join(UNOPTIMISED))?;
+        let mut plain = unoptimised
+            .iter()
+            .flat_map(|run| (0..).map(move |index| Case { run, index }));
+        for (index, own) in all.iter().enumerate() {
+            let case = Case {
+                run: &optimised,
+                index,
+            };
+            let mut references = Vec::from_iter(
+                (own.case < audit.plan.experiments.len())
+                    .then_some(own.case)
+                    .map(|index| ("ptxas's code", Case { run: audit, index })),
+            );
+            match &own.unoptimised {
+                Ok(_) => references.extend(plain.next().map(|case| ("the unoptimised code", case))),
+                Err(why) => self.not_run.push(format!("{}: {why}", case.label())),
+            }
+            for (name, reference) in references {
+                if self.hold(case, name, reference)? {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes how a case did beside another build of it, and gives whether it was wrong.
+    fn hold(&mut self, case: Case<'_>, name: &str, reference: Case<'_>) -> Result<bool> {
+        let subject = case.label();
+        let mut wrong = |reason| {
+            let (subject, ptx) = (subject.clone(), None);
+            self.wrong.push(WrongResult {
+                subject,
+                reason,
+                ptx,
+            });
+            Ok(true)
+        };
+        let [result, of_reference] =
+            [case, reference].map(|each| &each.run.results.experiments[each.index]);
+        let lacks = match (&of_reference.void, &result.void) {
+            (Some(why), _) => Some(format!("{name} has no result: {why}")),
+            _ if !of_reference.outcome.finishes() => Some(format!("{name} was not run to its end")),
+            (None, Some(why)) if result.outcome.failed().is_some() => return wrong(why.clone()),
+            (None, Some(why)) => Some(why.clone()),
+            _ => (!result.outcome.finishes()).then(|| "it was not run to its end".into()),
+        };
+        if let Some(why) = lacks {
+            self.not_run.push(format!("{subject}: {why}"));
+            return Ok(false);
+        }
+        let (mut found, mut unsettled, mut compared) = (Vec::new(), Vec::new(), 0);
+        let arguments = case.run.plan.experiments[case.index].arguments.iter();
+        for argument in arguments.filter(|argument| argument.observe == Some(Observe::Output)) {
+            let [right, own] =
+                [reference, case].map(|each| each.run.buffer(each.index, None, argument));
+            let differs = difference(
+                &argument.name,
+                argument.element,
+                argument.tolerance,
+                false,
+                [&right?, &own?],
+            );
+            // An optimiser may fuse floating-point operations, and so round differently.
+            match argument.element.is_float() && argument.tolerance.is_none() {
+                true => unsettled.extend(differs),
+                false => found.extend(differs),
+            }
+            compared += 1;
+        }
+        if !found.is_empty() {
+            return wrong(format!("against {name}, {}", differences(&found)));
+        }
+        match (compared, &unsettled[..]) {
+            (0, _) => self.unjudged.push(format!(
+                "{subject}: it has no output to hold against {name}"
+            )),
+            (_, []) => self.own_agreed += 1,
+            _ => self.unjudged.push(format!(
+                "{subject}: against {name}, {}; only a `tolerance` can tell that from rounding",
+                differences(&unsettled)
+            )),
+        }
+        Ok(false)
+    }
+}
+
+impl Case<'_> {
+    fn label(self) -> String {
+        self.run.label(self.index, None)
+    }
+}

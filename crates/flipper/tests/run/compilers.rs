@@ -1,0 +1,118 @@
+//! Audits and searches of the second series, on real drivers' compilers and on broken ones.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::*;
+
+/// The folder of one release's libraries.
+fn driver(release: u32) -> String {
+    let all = std::env::var("FLIPPER_DRIVERS").expect("scripts/install-tools.sh sets FLIPPER_DRIVERS");
+    format!("{all}/{release}/cuda-compat")
+}
+
+fn status<'a>(audit: &'a Value, kind: &str) -> &'a Value {
+    let rows = audit["miscompiles"].as_array().unwrap();
+    let row = rows.iter().find(|row| row["kind"] == kind);
+    &row.unwrap_or_else(|| panic!("no {kind} in {rows:?}"))["status"]
+}
+
+/// These are the first programs of any longer search.
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn release_590_has_both_reported_bugs_and_595_fixed_one() {
+    let lab = Lab::without_gpu();
+    let audit = |release, flags: &str| {
+        lab.flipper(&format!("audit --json --compiler {} {flags}", driver(release)))
+    };
+    let old = audit(590, "--arch sm_100a --programs 100 --out 590").json(3);
+    assert_eq!(old["expressions"]["compiler"]["name"], "driver 590.48.01");
+    assert_eq!([status(&old, "neg16"), status(&old, "add16x2-const")], ["new"; 2]);
+    for row in old["miscompiles"].as_array().unwrap() {
+        assert_eq!([&row["shown_by"], &row["target"]], ["model", "sm_100a"]);
+        assert_ne!(row["expected"], row["found"]);
+    }
+    let new = audit(595, "--baseline 590 --programs 20 --out 595").json(0);
+    assert_eq!([status(&new, "neg16"), status(&new, "add16x2-const")], ["known", "fixed"]);
+    for row in new["miscompiles"].as_array().unwrap() {
+        let ptx = lab.read(&format!("595/{}", row["ptx"].as_str().unwrap()));
+        assert!(ptx.split(|&byte| byte == b'\n').count() < 80);
+    }
+    // The one program cannot show it, so it is the baseline's that does.
+    let back = audit(590, "--baseline 595 --programs 1").json(3);
+    assert_eq!([status(&back, "neg16"), status(&back, "add16x2-const")], ["known", "new"]);
+    lab.flipper("compare 590 595 --json").json(0);
+}
+
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn a_resumed_search_is_the_whole_one_and_shards_share_it_out() {
+    let lab = Lab::without_gpu();
+    let search = |flags: &str| {
+        let compiler = driver(595);
+        lab.flipper(&format!("search --json --compiler {compiler} --arch sm_120 {flags}"))
+    };
+    let searched = |outcome: Outcome| {
+        let mut own = outcome.json(3)["expressions"]["targets"][0].take();
+        own["seconds"].take();
+        own
+    };
+    let whole = searched(search("--programs 36 --out whole"));
+    assert_eq!(searched(search("--programs 12 --out parts --resume"))["programs"], 12);
+    assert_eq!(searched(search("--programs 36 --out parts --resume")), whole);
+    search("--programs 36 --out parts --resume --seed 1").fails(2, &["seed"]);
+    let shard = searched(search("--programs 12 --shard 3/4"));
+    assert_eq!([&shard["programs"], &shard["kinds"][0]["first"]], [3, 7]);
+}
+
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn own_ptx_is_held_to_the_unoptimised_build() {
+    let lab = Lab::without_gpu();
+    let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/miscompiles");
+    let audit = |release, case: &str| {
+        let compiler = driver(release);
+        lab.flipper(&format!("audit {cases}/{case}.toml --json --arch sm_90 --compiler {compiler}"))
+    };
+    says(&audit(590, "packed-add").json(3)["launched"]["wrong"], "dst[0] is 0, not 7");
+    assert_eq!(audit(595, "packed-add").json(0)["launched"]["own_agreed"], 1);
+    says(&audit(595, "neg16").json(3)["launched"]["wrong"], "is 32768, not -32768");
+}
+
+/// The stand-in runs code in the model, so this shows only that the GPU's path is whole.
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn beside_a_gpu_the_programs_are_launched_on_it() {
+    let lab = Lab::new(Script::default());
+    let flags = "--series expressions --programs 12 --json";
+    let search = lab.flipper(&format!("search {flags} --compiler {}", driver(595))).json(3);
+    assert_eq!(search["miscompiles"][0]["shown_by"], "gpu");
+    let searched = &search["expressions"]["targets"][0];
+    assert_eq!(searched["gpu"]["expressions"], searched["expressions"]);
+    assert_eq!(searched["gpu"]["differed"], 0);
+}
+
+#[test]
+fn a_compiler_that_crashes_or_writes_rubbish_passes_nothing() {
+    let lab = Lab::without_gpu();
+    for (cause, action) in [("crashed", "kill -SEGV $$"), ("refused", ":")] {
+        let script = format!(
+            "#!/bin/sh\necho 'ptxas, V1.2'\necho rubbish >program.cubin\n\
+             if [ -f program.ptx ]; then while read -r line; do\n\
+             case $line in *expressions*) {action} ;; esac; done <program.ptx; fi\n"
+        );
+        lab.write(cause, script);
+        fs::set_permissions(lab.path(cause), fs::Permissions::from_mode(0o755)).unwrap();
+        let audit = lab.flipper(&format!("audit --compiler {cause} --arch sm_120 --programs 3 --json"));
+        let searched = &audit.json(4)["expressions"]["targets"][0];
+        assert_eq!(searched["right"], 0);
+        let group = &searched["unchecked"][0];
+        assert_eq!([&group["cause"], &group["programs"]], [&json!(cause), &json!(3)]);
+    }
+    lab.write("libother.so", "text");
+    lab.flipper("audit --compiler libother.so").fails(1, &["libother.so"]);
+    lab.flipper("audit --compiler missing").fails(2, &["missing"]);
+    lab.flipper("audit --compiler .").fails(2, &["libnvidia-ptxjitcompiler"]);
+    lab.flipper("audit --compiler crashed --arch sm_80").fails(2, &["sm_80"]);
+}
