@@ -33,9 +33,9 @@ const NOP: u128 = 0x000fc000_00000000_00000000_00007918;
 /// So many decoded kernels are kept.
 const MOST_DECODED: usize = 64;
 
-pub const USUAL_POISON: u32 = 0x7ff5_7ff5;
+const USUAL_POISON: u32 = 0x7ff5_7ff5;
 
-const DATA: u64 = 0x7000_0000_0000;
+pub const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
 pub const SPACING: u64 = 1 << 32;
 
