@@ -62,27 +62,35 @@ def run(
                 *_program.call([*words, "-"], as_toml(experiment, Path(folder)))
             )
     files = [experiment] if isinstance(experiment, (str, os.PathLike)) else experiment
-    return _result(*_program.call([*words, *(os.fspath(it) for it in files)]))
+    return _result(*_program.call([*words, *map(_word, files)]))
 
 
 def load(bundle: StrPath) -> Result:
-    """Checks a bundle, judges it again and renews its report, as `flipper report` does."""
-    return _result(*_program.call(["report", "--", os.fspath(bundle)]))
+    """Checks any folder that flipper wrote and renews its report, as `flipper report` does."""
+    return _result(*_program.call(["report", "--", _word(bundle)]), bundle)
 
 
-def command(name: str, *arguments: StrPath, **options: object) -> Any:
+def command(name: str, *arguments: object, **options: object) -> Any:
     """The JSON of any command, as in `command("replicate", out="study")`."""
-    words = [name, *_program.flags(options), "--", *(os.fspath(it) for it in arguments)]
+    words = [name, *_program.flags(options), "--", *map(_word, arguments)]
     answer, error = _program.call(words)
     if error:
         raise error
     return answer
 
 
-def _result(answer: dict[str, Any], error: _program.Error | None) -> Result:
-    if error and "mutants" not in answer:
+def _word(argument: object) -> str:
+    if isinstance(argument, (bytes, os.PathLike)):
+        return os.fsdecode(argument)
+    return str(argument)
+
+
+def _result(
+    answer: dict[str, Any], error: _program.Error | None, folder: StrPath | None = None
+) -> Result:
+    if error and not answer:
         raise error
     if error:
         # A bundle that cannot be written to still gives its verdicts.
         warnings.warn(str(error), stacklevel=3)
-    return Result(answer)
+    return Result(answer, folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,6 +14,13 @@ from ._program import Error
 if TYPE_CHECKING:
     import pandas as pd
 
+# A key that only one kind's JSON has. A replication or an audit gives the verdicts of its run.
+_KINDS = [
+    ("findings", "search"),
+    ("chips", "pool"),
+    ("capture", "capture"),
+    ("bundles", "comparison"),
+]
 _VERDICT_COLUMNS = {
     "id": "int64",
     "experiment": "int64",
@@ -43,6 +51,11 @@ _SAMPLE_COLUMNS = {
 }
 
 
+def _is_own(path: Path) -> bool:
+    """A folder may come from anyone, so a link in it is not followed."""
+    return path.is_file() and not path.is_symlink()
+
+
 class Mutant(Mapping[str, Any]):
     """The verdict on one patched kernel. As a mapping it has every field of `verdicts.json`."""
 
@@ -71,21 +84,29 @@ class Mutant(Mapping[str, Any]):
 
 
 class Result:
-    """What a run found. `notes` has its limits, which go wherever it is quoted."""
+    """What a folder holds. `notes` has its limits, which go wherever it is quoted.
 
-    def __init__(self, json: dict[str, Any]) -> None:
+    Only runs, replications and audits have mutants. The other kinds have their findings in `json`.
+    """
+
+    def __init__(
+        self, json: dict[str, Any], folder: str | os.PathLike[str] | None = None
+    ) -> None:
         self.json = json
-        self.bundle = Path(json["bundle"]).absolute()
-        self.backend: str = json["backend"]
-        self.exit_code: int = json["exit"]
-        self.notes: list[str] = json["notes"]
-        self.experiments: list[dict[str, Any]] = json["experiments"]
-        self.mutants = [Mutant(fields) for fields in json["mutants"]]
+        self.bundle = Path(folder or json["bundle"]).absolute()
+        self.kind = next((kind for key, kind in _KINDS if key in json), "run")
+        self.backend: str = json.get("backend", "")
+        self.exit_code: int = json.get("exit", 0)
+        self.notes: list[str] = json.get("notes", json.get("limits", []))
+        run = json if self.kind == "run" else {"experiments": [], "mutants": []}
+        self.experiments: list[dict[str, Any]] = run["experiments"]
+        self.mutants = [Mutant(fields) for fields in run["mutants"]]
 
     def verdicts(self) -> pd.DataFrame:
         """A row for each mutant."""
         import pandas as pd
 
+        self._require_run()
         rows = [self._row(mutant) for mutant in self.mutants]
         table = pd.DataFrame(rows, columns=list(_VERDICT_COLUMNS)).astype(
             _VERDICT_COLUMNS
@@ -97,8 +118,9 @@ class Result:
         """A row for each load, with the time of each launch. The model measures none."""
         import pandas as pd
 
+        self._require_run()
         path = self.bundle / "samples.csv"
-        if not path.is_file():
+        if not _is_own(path):
             raise Error(
                 f"{path} is missing; a workload has none, and `load` writes a kernel's"
             )
@@ -111,6 +133,10 @@ class Result:
         table.attrs["notes"] = self.notes
         return table
 
+    def _require_run(self) -> None:
+        if self.kind != "run":
+            raise Error(f"{self.bundle} is a {self.kind}; its results are in `json`", 2)
+
     def _row(self, mutant: Mutant) -> dict[str, Any]:
         subject = self.json.get("workload") or self.experiments[mutant.experiment]
         timing = mutant["timing"] or {}
@@ -119,6 +145,10 @@ class Result:
         return {**subject, **mutant, **times, "backend": self.backend}
 
     def __repr__(self) -> str:
+        if self.kind != "run":
+            said = self.json.get("summary") or self.json.get("outcome") or ""
+            head = f"{self.bundle} ({self.kind}, exit {self.exit_code}) {said}"
+            return "\n".join([head.rstrip(), *self.notes])
         counts = Counter(mutant.verdict for mutant in self.mutants)
         tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
         subjects = [*self.experiments, self.json.get("workload") or {}]
@@ -133,7 +163,7 @@ class Result:
     def _repr_html_(self) -> str:
         """The bundle's report, in a frame that keeps its styles from the notebook's."""
         report = self.bundle / "report.html"
-        if not report.is_file():
+        if not _is_own(report):
             return f"<pre>{html.escape(repr(self))}</pre>"
         page = html.escape(report.read_text(encoding="utf-8"))
         style = "width: 100%; height: 600px; border: 0; resize: vertical"

@@ -1,6 +1,8 @@
 import json
 import shutil
+import tarfile
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +46,22 @@ def test_a_workload_has_verdicts_and_no_samples(repository):
     assert result._repr_html_().startswith("<pre>")
     with pytest.raises(flipper.Error, match="a workload has none"):
         result.samples()
+
+
+def test_every_kind_of_folder_loads(repository):
+    fixture = repository / "crates/flipper/tests/fixtures/release-0.1.2.tar.xz"
+    with tarfile.open(fixture) as archive:
+        archive.extractall("kept")
+    for name in ["search", "pool", "capture", "comparison"]:
+        result = flipper.load(f"kept/{name}")
+        assert (result.kind, result.bundle.name) == (name, name)
+        assert name in repr(result) and "<iframe" in result._repr_html_()
+        with pytest.raises(flipper.Error, match=f"is a {name}"):
+            result.verdicts()
+    assert flipper.load("kept/search").exit_code == 3
+    for name in ["run", "audit", "replication"]:
+        assert not flipper.load(f"kept/{name}").verdicts().empty
+    assert flipper.command("extract", Path("kept/run"), 1, out="1.cubin")["id"] == 1
 
 
 def test_empty_tables_keep_their_columns(experiment):
