@@ -73,7 +73,7 @@ impl<'a> Container<'a> {
 
     /// Whether the file is one cubin with nothing around it.
     pub fn is_bare_cubin(&self) -> bool {
-        matches!(&self.entries[..], [only] if only.kind == Kind::Cubin && only.offset == 0)
+        matches!(&self.entries[..], [only] if only.kind == Kind::Cubin && only.offset == 0 && only.place.is_empty())
     }
 
     /// Unpacks, one at a time, the cubins that load on a GPU of architecture `gpu`.
@@ -161,18 +161,20 @@ impl<'a> Container<'a> {
                 limit: MAX_FILE_BYTES,
             });
         }
-        Ok(Container {
-            source: Source::File(File::open(path)?),
-            length: metadata.len(),
-            entries: Vec::new(),
-        })
+        let source = Source::File(File::open(path)?);
+        Ok(Container::of_source(source, metadata.len()))
     }
 
     fn of_bytes(bytes: &'a [u8]) -> Container<'a> {
+        Container::of_source(Source::Memory(bytes), bytes.len() as u64)
+    }
+
+    pub(crate) fn of_source(source: Source<'a>, length: u64) -> Container<'a> {
+        let entries = Vec::new();
         Container {
-            source: Source::Memory(bytes),
-            length: bytes.len() as u64,
-            entries: Vec::new(),
+            source,
+            length,
+            entries,
         }
     }
 
@@ -184,13 +186,13 @@ impl<'a> Container<'a> {
         }
     }
 
-    fn list(self) -> Result<Container<'a>, Error> {
+    pub(crate) fn list(self) -> Result<Container<'a>, Error> {
         let mut entries = Vec::new();
         host::list_file(self.whole(), &mut entries)?;
         Ok(self.numbered(entries))
     }
 
-    fn list_and_search(self) -> Result<Container<'a>, Error> {
+    pub(crate) fn list_and_search(self) -> Result<Container<'a>, Error> {
         let mut entries = Vec::new();
         let unrecognised = match host::list_file(self.whole(), &mut entries) {
             Ok(()) => None,
@@ -204,7 +206,7 @@ impl<'a> Container<'a> {
         }
     }
 
-    fn numbered(self, mut entries: Vec<Entry>) -> Container<'a> {
+    pub(crate) fn numbered(self, mut entries: Vec<Entry>) -> Container<'a> {
         let mut counts = HashMap::new();
         for entry in &mut entries {
             let count = counts.entry(entry.kind).or_default();

@@ -25,6 +25,13 @@ pub(crate) fn list_file(file: Window<'_>, entries: &mut Vec<Entry>) -> Result<()
     }
 }
 
+/// Whether a file that starts like this could be one that [`list_file`] takes.
+pub(crate) fn may_hold_code(head: &[u8]) -> bool {
+    let after_hash = head.get(CUPY_HASH_BYTES..).unwrap_or_default();
+    let magics = [&archive::MAGIC[..], &fatbin::MAGIC, &elf::ELFMAG];
+    magics.iter().any(|magic| head.starts_with(magic)) || after_hash.starts_with(&elf::ELFMAG)
+}
+
 fn list_archive(file: Window<'_>, entries: &mut Vec<Entry>) -> Result<(), Error> {
     let cache = Cursor::cache(file);
     let archive = ArchiveFile::parse(&cache)?;

@@ -3,6 +3,7 @@
 //! A [`Container`] lists the GPU code in a file of any kind and unpacks it. A [`Cubin`] reads one
 //! such piece, and gives its [`Kernel`]s.
 
+mod collection;
 mod concat;
 mod container;
 mod cubin;

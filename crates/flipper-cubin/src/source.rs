@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::error::{Error, fits};
 
@@ -11,6 +13,16 @@ use crate::error::{Error, fits};
 pub(crate) enum Source<'a> {
     Memory(&'a [u8]),
     File(File),
+    /// Several files end to end, each with where it starts.
+    Members(Vec<(u64, Member)>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Member {
+    /// It is opened for each read, as a folder may hold more files than can be open at once.
+    File(PathBuf),
+    /// A stretch of a temporary file, from this offset on.
+    Spooled(Arc<File>, u64),
 }
 
 /// A stretch of a source: all of it, an archive member, a section or a fatbin's body.
@@ -31,6 +43,20 @@ impl Source<'_> {
                 io::Read::read_exact(&mut rest, buffer)
             }
             Source::File(file) => file.read_exact_at(buffer, start),
+            Source::Members(members) => {
+                let passed = members.partition_point(|(first, _)| *first <= start);
+                match members[..passed]
+                    .last()
+                    .ok_or(io::ErrorKind::UnexpectedEof)?
+                {
+                    (first, Member::File(path)) => {
+                        File::open(path)?.read_exact_at(buffer, start - first)
+                    }
+                    (first, Member::Spooled(file, at)) => {
+                        file.read_exact_at(buffer, at + start - first)
+                    }
+                }
+            }
         }
     }
 }

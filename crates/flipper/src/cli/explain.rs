@@ -28,7 +28,7 @@ const CLASSES: [Class; 3] = [Class::Plain, Class::Reliable, Class::Reconvergent]
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A cubin, fatbin, object, shared library, executable or archive
+    /// A cubin, fatbin, object, shared library, executable or archive, or a folder or wheel of them
     file: PathBuf,
     #[command(flatten)]
     filter: FilterArgs,
@@ -70,10 +70,7 @@ struct Region<'a> {
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let filter = &Filter::from(args.filter);
-    let input = match args.deep {
-        true => Input::open(&args.file)?,
-        false => Input::open_listed(&args.file, filter)?,
-    };
+    let input = super::scan::open(&args.file, filter, args.deep)?;
     filter.require_cubin(&input)?;
     let explanation = explain(&input, filter)?;
     require_regions(&input, filter, &explanation)?;

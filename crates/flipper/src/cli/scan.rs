@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use comfy_table::CellAlignment;
 use flipper_base::error::{Error, Exit, Result};
@@ -10,6 +10,7 @@ use flipper_base::text::count;
 use flipper_code::Input;
 use flipper_code::filter::{Filter, undecided_warning};
 use flipper_code::scan::{Census, Sites, Skipped, Tally, scan};
+use flipper_cubin::Container;
 use serde::ser::{Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
@@ -26,7 +27,7 @@ const ILLEGAL_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A cubin, fatbin, object, shared library, executable or archive
+    /// A cubin, fatbin, object, shared library, executable or archive, or a folder or wheel of them
     file: PathBuf,
     #[command(flatten)]
     filter: FilterArgs,
@@ -59,11 +60,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         _ => Format::Table,
     };
     let filter = &Filter::from(args.filter);
-    let input = if args.deep {
-        Input::open(&args.file)?
-    } else {
-        Input::open_listed(&args.file, filter)?
-    };
+    let input = open(&args.file, filter, args.deep)?;
     let listing = !args.census && (args.list || args.csv || filter.picks_instructions());
     let (census, outcome) = match format {
         Format::Json if listing => stream_json(&input, filter)?,
@@ -83,6 +80,22 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         );
     }
     outcome.map(|()| Exit::Done)
+}
+
+/// Opens a file, a folder or a wheel, to be read only.
+pub fn open<'a>(path: &'a Path, filter: &Filter, deep: bool) -> Result<Input<'a>> {
+    if Container::is_collection(path) {
+        let container = Container::open_collection(path, deep);
+        Ok(Input {
+            path,
+            container: container.map_err(|error| Error::file(path, error))?,
+            is_searched: deep,
+        })
+    } else if deep {
+        Input::open(path)
+    } else {
+        Input::open_listed(path, filter)
+    }
 }
 
 /// The counts, and whether the file had what was asked for.

@@ -206,3 +206,31 @@ fn an_instruction_whose_operands_are_not_decoded_is_selected_by_name() {
     flipper("scan --kernel plain --select matches=EXIT", &[&file])
         .expect(0, "warning: 1 instructions that flipper cannot decode");
 }
+
+#[test]
+fn a_folder_and_a_wheel_count_as_their_files_do() {
+    let scratch = Scratch::new();
+    std::fs::create_dir_all(scratch.path("package/lib")).unwrap();
+    let library = "host.o";
+    scratch.write("package/a.cubin", read(&sample(SM_120)));
+    scratch.write("package/lib/kernels.o", read(&sample(library)));
+    scratch.write("package/__init__.py", "");
+    let (folder, wheel) = (scratch.path("package"), scratch.path("package.whl"));
+    let zipped = run("python3", "-m zipfile -c", &[&wheel, &folder]);
+    assert_eq!(zipped.code, 0, "{}", zipped.stderr);
+    std::os::unix::fs::symlink("kernels.o", scratch.path("package/lib/link.o")).unwrap();
+
+    let sites = |path: &str| flipper("scan --sites --json", &[path]).json()["sites"].take();
+    let alone = [sites(&sample(SM_120)), sites(&sample(library))];
+    let words = [column(&alone[0], "word"), column(&alone[1], "word")].concat();
+    for path in [&folder, &wheel] {
+        let all = sites(path);
+        assert_eq!(column(&all, "word"), words);
+        assert!(all[0]["place"].as_str().unwrap().ends_with("a.cubin"));
+        assert!(flipper("explain --json", &[path]).json()["total"].as_u64() > Some(0));
+    }
+    scratch.write("package/cut.cubin", &read(&sample(SM_120))[..999]);
+    flipper("scan", &[&folder]).expect(1, "cut.cubin");
+    scratch.write("package.whl", &read(&wheel)[..999]);
+    flipper("scan", &[&wheel]).expect(1, "damaged");
+}
