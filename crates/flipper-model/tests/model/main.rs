@@ -5,6 +5,7 @@ mod common;
 mod corpus;
 mod endings;
 mod generated;
+mod late_lane;
 mod meanings;
 mod nvdisasm;
 mod pipelines;
