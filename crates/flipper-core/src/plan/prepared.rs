@@ -101,6 +101,16 @@ impl Prepared {
             }
         }
         let mut experiments: Vec<_> = subjects.iter().map(Subject::describe).collect();
+        // A small argument could be guessed from its hash. The launch's own hash is salted.
+        for experiment in experiments
+            .iter_mut()
+            .filter(|experiment| experiment.is_private())
+        {
+            experiment
+                .arguments
+                .iter_mut()
+                .for_each(|argument| argument.sha256.clear());
+        }
         for (index, pair) in subjects.windows(2).enumerate() {
             if Arc::ptr_eq(&pair[0].spec.source, &pair[1].spec.source) {
                 experiments[index + 1].text = None;

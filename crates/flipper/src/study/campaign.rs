@@ -1,14 +1,16 @@
 //! From experiments to a bundle, its results and its report: the path of every command that runs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
+use flipper_base::folder::Folder;
 use flipper_core::judge::Results;
 use flipper_core::plan::{Plan, Prepared, Settings};
 use flipper_core::spec::Experiments;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_report::run::Run;
-use flipper_store::bundle::Bundle;
+use flipper_store::envelope::{self, Kind};
 
 /// Where and how to run.
 #[derive(Clone, Default)]
@@ -72,7 +74,7 @@ impl Campaign {
     /// Checks the bundle's folder, and chooses the backend.
     pub fn open(request: Request) -> Result<Campaign> {
         if let Some(out) = request.out.as_ref().filter(|_| !request.resume) {
-            Bundle::check_free(out)?;
+            envelope::check_free(out)?;
         }
         let engine = Engine::open(request.backend, &request.devices, request.monitor.clone())?;
         Ok(Campaign { request, engine })
@@ -89,6 +91,15 @@ impl Campaign {
     }
 
     pub fn prepare(&mut self, experiments: Experiments) -> Result<Prepared> {
+        if let Experiments::Kernels(specs) = &experiments {
+            let recorded = specs.iter().flat_map(|spec| &spec.kernel.recorded);
+            for capture in BTreeSet::from_iter(recorded.map(|launch| &launch.recording.folder)) {
+                let capture = Path::new(".").join(capture);
+                if Folder::at(&capture).has(envelope::FILE) {
+                    envelope::open(&capture, &[Kind::Capture])?;
+                }
+            }
+        }
         self.engine.prepare(experiments, &self.request.settings)
     }
 
