@@ -15,6 +15,7 @@ mod recorded;
 mod room;
 mod sweep;
 pub mod workload;
+pub mod write;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};

@@ -8,6 +8,7 @@ use flipper_base::error::{Error, Exit, Result};
 use flipper_code::select::Selector;
 use flipper_core::judge::MutantResult;
 use flipper_core::plan::{Backend, Mutant, Settings, Site};
+use flipper_core::spec::write;
 use flipper_core::spec::{Experiments, Mutation, Scope, Spec};
 use flipper_core::{Verdict, exit};
 use flipper_engine::Engine;
@@ -222,9 +223,8 @@ pub fn units(flow: &Flow, sites: &[Site]) -> Vec<Vec<Site>> {
 }
 
 /// The line of an experiment file that selects these sites.
-pub fn selection(sites: &[Site]) -> String {
-    let offsets = Vec::from_iter(sites.iter().map(|site| format!("{:#x}", site.offset)));
-    format!("select = {{ at = [{}] }}", offsets.join(", "))
+fn selection(sites: &[Site]) -> String {
+    write::line(write::select_at(sites.iter().map(|site| site.offset)))
 }
 
 /// Delta debugging: a subset that shows something, and from which no single item can be taken.

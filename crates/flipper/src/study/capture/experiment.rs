@@ -5,7 +5,7 @@ use std::time::Duration;
 use flipper_base::text::printable;
 use flipper_code::source::SourceLines;
 use flipper_core::recording::Launch;
-use flipper_core::spec::Measure;
+use flipper_core::spec::{Measure, write};
 use flipper_engine::capture::NewExperiment;
 use flipper_sass::Table;
 
@@ -28,18 +28,30 @@ pub fn text(launch: &NewExperiment<'_>, wishes: &Wishes) -> String {
         kernel,
     } = launch;
     let name: String = printable(name).chars().take(NAME_CHARACTERS).collect();
-    let mut text = format!(
-        "# A launch of {name}, recorded by `flipper capture`.\n\n\
-         [kernel]\nlaunch = \"{}\"\n\n\
-         [measure]\nmargin = {{ percent = 5 }}  # The smallest change in time that counts\n",
-        Launch::file(id).display()
-    );
+    let margin = write::inline([("percent", 5.into())]);
+    let mut measure = vec![(
+        "margin",
+        write::remarked(margin, "The smallest change in time that counts"),
+    )];
     if wishes.timeout != Measure::default().timeout {
-        text += &format!(
-            "timeout = \"{}\"\n",
+        measure.push((
+            "timeout",
             humantime::format_duration(wishes.timeout)
-        );
+                .to_string()
+                .into(),
+        ));
     }
+    let mut text = [
+        write::comment(&format!(
+            "A launch of {name}, recorded by `flipper capture`."
+        )),
+        write::table(
+            "kernel",
+            [("launch", Launch::file(id).display().to_string().into())],
+        ),
+        write::table("measure", measure),
+    ]
+    .join("\n");
     let Some(table) = Table::for_target(cubin.target()) else {
         return text
             + &format!(

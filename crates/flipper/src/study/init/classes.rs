@@ -1,6 +1,7 @@
 //! Proposing the study's change: another class for each barrier, or the control where there are none.
 
 use flipper_code::select::Selector;
+use flipper_core::spec::write::{self, Entry, Value, inline};
 use flipper_sass::Table;
 
 /// Each class, and what it is changed to.
@@ -26,8 +27,8 @@ pub fn class_changes(table: &Table, code: &[u8]) -> Vec<String> {
                 &why,
                 "bit 72 of every barrier",
                 "<sm_100",
-                "family = \"barrier\"",
-                "flip = [72]",
+                ("select", inline([("family", "barrier".into())])),
+                ("flip", Value::from_iter([72])),
             )
         };
         return Vec::from_iter(has("family=barrier").then(control));
@@ -37,8 +38,8 @@ pub fn class_changes(table: &Table, code: &[u8]) -> Vec<String> {
             "Does the class of a convergence barrier matter?",
             &format!("{class} to {other}"),
             ">=sm_100",
-            &format!("class = \"{class}\""),
-            &format!("set = {{ class = \"{other}\" }}"),
+            ("select", inline([("class", class.into())])),
+            ("set", inline([("class", other.into())])),
         )
     };
     let present = CHANGES
@@ -47,8 +48,13 @@ pub fn class_changes(table: &Table, code: &[u8]) -> Vec<String> {
     present.map(change).collect()
 }
 
-pub(super) fn mutation(why: &str, name: &str, arch: &str, select: &str, edit: &str) -> String {
-    format!(
-        "# {why}\n[[mutation]]\nname = \"{name}\"\narch = \"{arch}\"\nselect = {{ {select} }}\n{edit}"
-    )
+pub(super) fn mutation(
+    why: &str,
+    name: &str,
+    arch: &str,
+    select: Entry<'_>,
+    edit: Entry<'_>,
+) -> String {
+    let entries = [("name", name.into()), ("arch", arch.into()), select, edit];
+    write::comment(why) + write::mutation(entries).trim_end()
 }

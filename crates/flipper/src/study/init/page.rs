@@ -8,7 +8,7 @@ use flipper_base::text::printable;
 use flipper_code::edit::Edit;
 use flipper_code::listing;
 use flipper_core::buffer::Element;
-use flipper_core::spec::POINTER_BYTES;
+use flipper_core::spec::{POINTER_BYTES, write};
 use flipper_sass::{Table, Word};
 use serde::Serialize;
 
@@ -37,7 +37,7 @@ pub struct Page {
     outputs: Vec<String>,
 }
 
-/// A TOML string, which JSON's escapes also make.
+/// A TOML string, which JSON's escapes also make. It keeps to one line, so it can stand in a comment.
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text)
         .to_string()
@@ -365,8 +365,8 @@ impl Page {
                 ),
                 "one more stall cycle",
                 &format!("sm_{}", table.target().sm),
-                &format!("at = [{:#x}]", offset.0),
-                "add = { stall = 1 }",
+                write::select_at([offset.0]),
+                write::edit(&stall),
             ))
         };
         let Some(text) = classes::class_changes(&table, code)

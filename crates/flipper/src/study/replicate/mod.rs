@@ -7,6 +7,7 @@ mod files;
 pub mod search;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use flipper_base::error::{Exit, Result};
 use flipper_code::builtin;
@@ -94,13 +95,15 @@ fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
         let (name, text) = builtin::MISMATCHED;
         let source = Source {
             name: format!("builtin:{name}"),
-            // The flag is the user's word that these may be launched.
-            text: text.replace(
-                "[[mutation]]",
-                "[[mutation]]\nassume_terminates = \"--mismatched\"",
-            ),
+            text: text.into(),
         };
-        specs.extend(Spec::parse(source, Path::new(name))?);
+        for mut spec in Spec::parse(source, Path::new(name))? {
+            // The flag is the user's word that these may be launched.
+            for mutation in Arc::make_mut(&mut spec.mutations) {
+                mutation.assume_terminates = Some("--mismatched".into());
+            }
+            specs.push(spec);
+        }
     }
     Ok(specs)
 }

@@ -1,54 +1,63 @@
 //! A generated program as an ordinary experiment file. A search runs the text that it writes out.
 
 use flipper_core::Verdict;
+use flipper_core::spec::write::{self, inline};
 use flipper_programs::{Clock, Program};
 
-use super::flips::{Flip, edit_text};
-use crate::study::shrink::selection;
+use super::flips::Flip;
 
 /// The name of the buffer that the host's evaluation speaks for.
 pub const OUT: &str = "out";
 
 /// The file without its mutations. `cubin` lies beside it.
 pub fn kernel(program: &Program, clock: Clock, cubin: &str) -> String {
-    let (name, lanes) = (program.name(), program.lanes());
-    let masks = program.expected().mask_words.max(1);
-    // CUDA events are too coarse for a small margin on so short a kernel.
-    let (cycles, margin) = match clock {
-        Clock::Unread => (String::new(), 10),
-        Clock::Read => {
-            let argument = format!(
-                r#"{{ name = "cycles", type = "u64", len = {lanes}, observe = "cycles" }}"#
-            );
-            (format!("  {argument},\n"), 2)
-        }
+    let (name, lanes) = (program.name(), i64::from(program.lanes()));
+    let masks = program.expected().mask_words.max(1) as i64;
+    let buffer = |name: &str, element: &str, len: i64, fill: Option<&str>, role: &str| {
+        let start = [
+            ("name", name.into()),
+            ("type", element.into()),
+            ("len", len.into()),
+        ];
+        let fill = fill.map(|fill| ("fill", fill.into()));
+        inline(
+            start
+                .into_iter()
+                .chain(fill)
+                .chain([("observe", role.into())]),
+        )
     };
-    format!(
-        r#"name = "{name}"
-
-[kernel]
-cubin = "{cubin}"
-name = "{name}"
-grid = 1
-block = {lanes}
-args = [
-  {{ name = "{OUT}", type = "u32", len = {lanes}, observe = "output" }},
-  {{ name = "mask", type = "u32", len = {masks}, fill = "zero", observe = "mask" }},
-{cycles}]
-
-[measure]
-margin = {{ percent = {margin} }}
-"#
-    )
+    let mut buffers = vec![
+        buffer(OUT, "u32", lanes, None, "output"),
+        buffer("mask", "u32", masks, Some("zero"), "mask"),
+    ];
+    buffers.extend((clock == Clock::Read).then(|| buffer("cycles", "u64", lanes, None, "cycles")));
+    // CUDA events are too coarse for a small margin on so short a kernel.
+    let margin = if clock == Clock::Read { 2 } else { 10 };
+    let kernel = [
+        ("cubin", cubin.into()),
+        ("name", (&name).into()),
+        ("grid", 1.into()),
+        ("block", lanes.into()),
+        ("args", write::rows(buffers)),
+    ];
+    [
+        write::line(("name", name.into())) + "\n",
+        write::table("kernel", kernel),
+        write::table(
+            "measure",
+            [("margin", inline([("percent", margin.into())]))],
+        ),
+    ]
+    .join("\n")
 }
 
 pub fn mutation(flip: &Flip, expect: Option<Verdict>) -> String {
-    let expect = expect.map(|it| format!("expect = \"{}\"\n", it.name()));
-    format!(
-        "\n[[mutation]]\nname = {}\n{}\n{}\n{}",
-        toml::Value::from(flip.change.as_str()),
-        selection(&flip.sites),
-        edit_text(&flip.edit),
-        expect.unwrap_or_default()
-    )
+    let entries = [
+        ("name", (&flip.change).into()),
+        write::select_at(flip.sites.iter().map(|site| site.offset)),
+        write::edit(&flip.edit),
+    ];
+    let expect = expect.map(|verdict| ("expect", verdict.name().into()));
+    "\n".to_owned() + &write::mutation(entries.into_iter().chain(expect))
 }

@@ -7,6 +7,7 @@ use flipper_code::edit::Edit;
 use flipper_code::select::Selector;
 use flipper_core::plan::promise::{self, Shift};
 use flipper_core::plan::{Site, Subject};
+use flipper_core::spec::write;
 use flipper_sass::{Class, Offset, Opcode, Word};
 
 use super::survey::Survey;
@@ -39,7 +40,9 @@ impl Changes {
     pub fn describe(&self) -> String {
         match self {
             Changes::Classes => "classes".into(),
-            Changes::Edit(selector, edit) => format!("{} on {selector}", edit_text(edit)),
+            Changes::Edit(selector, edit) => {
+                format!("{} on {selector}", write::line(write::edit(edit)))
+            }
         }
     }
 
@@ -168,23 +171,4 @@ fn sites(subject: &Subject, offsets: &[Offset], edit: &Edit) -> Result<Vec<Site>
         }
     }
     Ok(sites)
-}
-
-/// An edit as a line of an experiment file.
-pub fn edit_text(edit: &Edit) -> String {
-    fn table<T: Clone + Into<toml::Value>>(pairs: &[(String, T)]) -> toml::Value {
-        let entries = pairs
-            .iter()
-            .map(|(key, value)| (key.trim().into(), value.clone().into()));
-        toml::Value::Table(entries.collect())
-    }
-    match edit {
-        Edit::Set(values) => format!("set = {}", table(values)),
-        Edit::Add(amounts) => format!("add = {}", table(amounts)),
-        Edit::Off => "off = true".into(),
-        Edit::Flip(bits) => format!(
-            "flip = {:?}",
-            Vec::from_iter(bits.iter().map(|it| it.number()))
-        ),
-    }
 }
