@@ -216,7 +216,7 @@ fn a_folder_and_a_wheel_count_as_their_files_do() {
     scratch.write("package/lib/kernels.o", read(&sample(library)));
     scratch.write("package/__init__.py", "");
     let (folder, wheel) = (scratch.path("package"), scratch.path("package.whl"));
-    let zipped = run("python3", "-m zipfile -c", &[&wheel, &folder]);
+    let zipped = crate::run("python3", "-m zipfile -c", &[&wheel, &folder]);
     assert_eq!(zipped.code, 0, "{}", zipped.stderr);
     std::os::unix::fs::symlink("kernels.o", scratch.path("package/lib/link.o")).unwrap();
 
