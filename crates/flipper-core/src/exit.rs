@@ -25,11 +25,17 @@ pub fn of_run(results: &Results) -> Exit {
     let is_open = |mutant: &MutantResult| {
         mutant.expect.is_some() && mutant.met.is_none() && mutant.verdict != Verdict::Skipped
     };
-    if results.voids().next().is_some() || any(|mutant| mutant.lacks_control) {
+    let is_void = match &results.program {
+        Some(program) => program.is_void(),
+        None => results.voids().next().is_some() || any(|mutant| mutant.lacks_control),
+    };
+    let covers_nothing = (results.program.iter()).any(|program| program.outputs_equal.is_none());
+    if is_void {
         Exit::Void
     } else if any(|mutant| mutant.met == Some(false)) {
         Exit::Contradicted
     } else if !results.finished
+        || covers_nothing
         || any(|mutant| mutant.verdict == Verdict::NotRun)
         || (results.backend == Backend::Gpu && any(is_open))
     {

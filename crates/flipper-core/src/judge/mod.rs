@@ -18,6 +18,7 @@ mod next;
 mod note;
 mod notes;
 pub mod outcome;
+pub mod program;
 mod promise;
 pub mod races;
 pub mod record;

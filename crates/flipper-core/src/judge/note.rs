@@ -7,6 +7,7 @@ use flipper_sass::Target;
 use serde::{Serialize, Serializer};
 
 use super::machine::Condition;
+use super::safety::may_be_translated;
 use super::sync::NO_ADVICE;
 use crate::plan::{Rules, Shard};
 
@@ -171,7 +172,11 @@ impl fmt::Display for Note {
             ),
             Note::OtherTarget { experiment, target, gpu } => write!(
                 f,
-                "`{experiment}` ran code for {target} on {gpu}. It is a result for {gpu}."
+                "`{experiment}` ran code for {target} on {gpu}. It is a result for {gpu}.{}",
+                match target.parse().is_ok_and(|target| may_be_translated(target, *gpu)) {
+                    true => " The driver may translate such code, so probes and changes of class are launched only once they have been read back intact.",
+                    false => "",
+                }
             ),
             Note::OneArchitecture(gpu) => write!(f, "This holds for {gpu}, and for no other architecture."),
             Note::NoRoomForProbes(gpu) => write!(

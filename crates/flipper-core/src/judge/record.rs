@@ -127,6 +127,10 @@ pub enum Enough {
     /// The model is the backend.
     Rehearsed,
     Withheld,
+    /// The driver might have translated it, and it was not read back intact.
+    Translated,
+    /// It was compared, timed and probed, which is all that its program's answer needs.
+    Brief,
     /// Only its results were asked for, and they were the original's.
     Screened,
     /// A launch hung, faulted or was refused.

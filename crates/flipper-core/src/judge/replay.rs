@@ -1,6 +1,6 @@
 //! What the replay of a recorded launch can and cannot show.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use flipper_base::text::count;
 use flipper_sass::{Opcode, Table};
@@ -114,7 +114,9 @@ pub fn notes(results: &Results) -> Vec<String> {
         return Vec::new();
     }
     let total: Barriers = recorded.iter().map(|it| barriers(results, it.0)).sum();
-    let mut notes = Vec::from_iter((total.total > 0).then(|| tally(total, results.backend)));
+    let mut notes = Vec::from_iter(
+        (total.total > 0 && results.program.is_none()).then(|| tally(total, results.backend)),
+    );
     let models = recorded
         .iter()
         .filter_map(|it| results.experiments[it.0].model.as_ref());
@@ -122,6 +124,13 @@ pub fn notes(results: &Results) -> Vec<String> {
     if let (launches @ 1.., 2..) = (unlike.count(), results.experiments.len()) {
         notes.push(format!(
             "The model cannot run {launches} of the recorded launches, or gives other results than the GPU. Each has the reason under `model` in verdicts.json."
+        ));
+    }
+    let left_out = BTreeSet::from_iter(recorded.iter().flat_map(|(_, launch)| &launch.left_out));
+    if !left_out.is_empty() {
+        let names = Vec::from_iter(left_out.into_iter().cloned()).join("; ");
+        notes.push(format!(
+            "Some launches were replayed without attributes that they had in the program: {names}."
         ));
     }
     notes.push(

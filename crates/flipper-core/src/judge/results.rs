@@ -9,6 +9,7 @@ use super::evidence::Evidence;
 use super::limits::Limits;
 use super::note::Note;
 use super::outcome::{Gap, Outcome};
+use super::program::ProgramResult;
 use super::promise::PromiseResult;
 use super::sync::SyncResult;
 use super::times::OtherTiming;
@@ -36,6 +37,9 @@ pub struct Results {
     pub experiments: Vec<ExperimentResult>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<WorkloadResult>,
+    /// The answer for a captured program as a whole.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<ProgramResult>,
     pub mutants: Vec<MutantResult>,
     /// Each GPU's state, before its first launch and after its last.
     #[serde(skip)]

@@ -1,6 +1,7 @@
 //! What may be launched on a GPU that others use, unless the user allows more.
 
 use flipper_model::Proof;
+use flipper_sass::Target;
 
 use super::forecast::{forecast, hazard};
 use super::record::{Ending, Prediction};
@@ -10,6 +11,14 @@ use crate::plan::{Change, Mutant};
 const SPLIT_BARRIER: &str =
     "it lets a split warp reach a barrier that counts threads, which may count that warp twice";
 const RACE: &str = "it has a race, and its code does not show that every outcome of that is safe";
+
+pub const TRANSLATED: &str = "its cubin is another chip's, and the driver may translate that and keep half \
+    of a change of class; it was not read back intact. Build the kernel for this chip, or pass --allow-unsafe";
+
+/// Whether the driver may make new code from a cubin's Mercury copy, and not load its words as they are.
+pub fn may_be_translated(cubin: Target, gpu: Target) -> bool {
+    cubin.sm != gpu.sm && cubin.sm >= 100
+}
 
 /// The model's run of a mutant.
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@ use flipper_stats::Arm;
 
 use super::kernel::{self, Original};
 use super::outcome::{Gap, Outcome};
+use super::program::ProgramResult;
 use super::record::{Environment, Prediction, Record};
 use super::results::{MutantResult, Results};
 use super::times::Tests;
@@ -17,7 +18,7 @@ use crate::exit;
 use crate::plan::{Mutant, Plan};
 
 pub struct Judge<'a> {
-    plan: &'a Plan,
+    pub(super) plan: &'a Plan,
     /// Whose records are coming, and how many stints there have been.
     stint: usize,
     stints: usize,
@@ -141,7 +142,9 @@ impl<'a> Judge<'a> {
 
     /// Whether an experiment without mutants is this run's, and has yet to be run.
     pub fn lacks_baseline(&self, experiment: usize) -> bool {
-        self.plan.owns(experiment)
+        // A whole program's run launches nothing that has no mutant.
+        self.plan.allotment(experiment).is_none()
+            && self.plan.owns(experiment)
             && self.of(experiment).next().is_none()
             && self.plan.applying(experiment).next().is_none()
     }
@@ -215,9 +218,11 @@ impl<'a> Judge<'a> {
             experiments: experiments.collect(),
             mutants: mutants.collect(),
             workload,
+            program: None,
             environments: self.environments,
             gpu_is_unsound: self.unsound,
         };
+        results.program = ProgramResult::of(plan, &results);
         results.exit = exit::of_run(&results);
         results.notes = notes::notes(&results, plan, self.runs.as_ref());
         results

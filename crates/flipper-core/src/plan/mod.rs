@@ -1,6 +1,7 @@
 //! The plan: all that is fixed before the first launch. It is the bundle's `plan.json`, or for
 //! a whole program its `workload.json`.
 
+mod budget;
 pub mod copies;
 pub mod effort;
 mod exposure;
@@ -29,6 +30,7 @@ use flipper_gpu::Host;
 use flipper_sass::{Offset, Target, Word};
 use serde::{Deserialize, Serialize};
 
+pub use budget::{Allotment, Depth};
 pub use effort::{Effort, ModelEffort};
 pub use filling::Filling;
 pub use globals::Global;

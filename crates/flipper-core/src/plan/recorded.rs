@@ -7,7 +7,7 @@ use flipper_base::error::Result;
 use flipper_gpu::{Region, Scene};
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
+use super::{Allotment, Subject};
 use crate::buffer::Difference;
 use crate::recording::{self, Omission, Replayed, Writes};
 use crate::spec::Place;
@@ -24,6 +24,9 @@ pub struct Recorded {
     /// The attributes of the launch that a replay leaves out, in words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
+    /// `None` unless the run is of the whole capture.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allotment: Option<Allotment>,
     /// Whether the bundle may hold the program's data.
     pub keeps_data: bool,
 }
@@ -82,6 +85,7 @@ impl Subject {
             writes: recording.launch.writes,
             replayed: recording.launch.replayed.clone(),
             left_out: recording.launch.attributes_left_out(),
+            allotment: None,
             keeps_data: self.keeps_data,
         })
     }

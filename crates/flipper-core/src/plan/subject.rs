@@ -263,7 +263,11 @@ impl Subject {
                 observe: argument.observe,
                 tolerance: argument.tolerance,
                 filling: Filling::of(argument),
-                sha256: sha256(bytes),
+                // A hash of a short parameter would give its value away.
+                sha256: match self.recording().is_some() && !self.keeps_data {
+                    true => String::new(),
+                    false => sha256(bytes),
+                },
             }
         });
         Experiment {

@@ -53,6 +53,9 @@ pub struct Entry {
     /// How often the program launched kernels of this name, and their share of all kernels' time.
     pub launches: Option<u64>,
     pub share: Option<f64>,
+    /// The mean time of those launches.
+    #[serde(default)]
+    pub nanoseconds: Option<f64>,
     pub barriers: Option<Barriers>,
     /// The attributes of the launch that a replay leaves out, in words.
     #[serde(default)]

@@ -54,6 +54,21 @@ pub struct Launch {
     pub replayed: Option<Replayed>,
     /// Its kernel's share of the time of all the program's kernels.
     pub share: Option<f64>,
+    /// About how long it takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nanoseconds: Option<f64>,
+    /// `None` if the model could not run it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub barriers: Option<BarrierUse>,
+}
+
+/// A kernel's convergence barriers, each by the offset of its `BSSY`, as the model saw them in a launch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BarrierUse {
+    /// Those that had lanes to rejoin,
+    pub split: Vec<u32>,
+    /// and the rest.
+    pub idle: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

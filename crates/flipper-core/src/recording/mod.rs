@@ -15,7 +15,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use index::{Barriers, Entry, Index};
-pub use launch::{Launch, Omission, Output, Recording, Region, Replay, Replayed, Variable, Writes};
+pub use launch::{
+    BarrierUse, Launch, Omission, Output, Recording, Region, Replay, Replayed, Variable, Writes,
+};
 pub use pages::{Blob, Pages};
 
 use flipper_base::error::{Cause, Error, Result};

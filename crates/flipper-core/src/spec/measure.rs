@@ -46,6 +46,8 @@ pub struct Measure {
     pub timed: bool,
     /// How many loads of the original make the baseline.
     pub baseline_loads: usize,
+    /// If those are not timed, how many launches each has.
+    pub baseline_launches: Option<usize>,
     /// Whether the results hold the original's buffers.
     pub keeps_buffers: bool,
     /// Whether a launch that passes its deadline ends the whole run.
@@ -62,6 +64,7 @@ impl Default for Measure {
             stops_at_failure: false,
             timed: true,
             baseline_loads: 8,
+            baseline_launches: None,
             keeps_buffers: false,
             ends_at_hang: false,
         }

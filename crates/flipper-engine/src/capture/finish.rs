@@ -71,7 +71,7 @@ pub fn run(options: &Options, writer: &CaptureWriter<'_>, ended: &Ended) -> Resu
 fn candidates(writer: &CaptureWriter<'_>, entries: &mut [Entry]) -> Result<Vec<Option<Candidate>>> {
     let make = |(): &mut (), entry: &Entry| {
         let files = entry.id.as_ref().zip(entry.experiment.as_ref());
-        Ok(files.map(|(id, experiment)| Candidate::new(writer, id, experiment)))
+        Ok(files.map(|(id, experiment)| Candidate::new(writer, id, experiment, entry.nanoseconds)))
     };
     let mut made = Vec::new();
     parallel::in_order(entries, make, |candidate| {
@@ -159,6 +159,7 @@ fn add_times(options: &Options, ended: &Ended, index: &mut Index) {
     for entry in &mut index.kernels {
         let own = times.get(&entry.mangled).filter(|_| total > 0);
         entry.launches = own.map(|own| own.launches);
+        entry.nanoseconds = own.map(|own| own.nanoseconds as f64 / own.launches.max(1) as f64);
         entry.share = own.map(|own| own.nanoseconds as f64 / total as f64);
     }
     index.cut_short = ended.is_cut_short;

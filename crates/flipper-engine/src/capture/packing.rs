@@ -149,6 +149,8 @@ impl<'a> Packer<'a> {
             writes,
             replayed: None,
             share: None,
+            nanoseconds: None,
+            barriers: None,
             kernel: call.kernel,
         };
         data.0.insert(recording::cubin_name(&launch.cubin), cubin);

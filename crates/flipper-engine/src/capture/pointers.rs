@@ -36,6 +36,12 @@ pub fn scan(bytes: &[u8], mut found: impl FnMut(u64, u64)) {
     }
 }
 
+/// Whether these bytes are more likely to be small integers. PyTorch's expandable segments lie from
+/// 12 GiB, as all memory does on DGX Spark, and a token's number at an odd offset often reads as one of those.
+pub fn is_doubtful(offset: u64, address: u64) -> bool {
+    address >> 40 == 0 && (!offset.is_multiple_of(8) || address >> 16 & 0xff == 0)
+}
+
 /// The pointers among a launch's parameters, except those that its kernel never reads. Libraries
 /// leave stale ones in the structs that they pass.
 pub fn in_parameters(kernel: &Kernel, parameters: &[Vec<u8>]) -> BTreeSet<u64> {
@@ -106,6 +112,21 @@ impl AddressSpace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_table_of_small_integers_holds_a_likely_pointer() {
+        let long = (0..200_000u64).flat_map(u64::to_le_bytes);
+        let pairs = (0..60_000u32)
+            .flat_map(|token| [token, 3])
+            .flat_map(u32::to_le_bytes);
+        scan(&Vec::from_iter(long.chain(pairs)), |offset, address| {
+            assert!(
+                address >> 40 != 0 || is_doubtful(offset, address),
+                "{address:#x}"
+            )
+        });
+        assert!(!is_doubtful(8, 0x3_2ee0_0200) && !is_doubtful(1, 0x7f12_0000_0000));
+    }
 
     #[test]
     fn a_pointer_is_found_at_every_offset_and_only_within_the_bytes() {

@@ -59,6 +59,14 @@ pub enum Depth<'a> {
 enum Source {
     Parameter,
     Memory,
+    /// In memory, and much like a small number. It leads to a large array only if it is its start.
+    Doubtful,
+}
+
+#[derive(Default)]
+struct Pointers {
+    likely: BTreeSet<u64>,
+    doubtful: BTreeSet<u64>,
 }
 
 struct Search<'a> {
@@ -101,13 +109,15 @@ impl Reached {
 
         let direct = pointers::in_parameters(kernel, &search.reached.parameters);
         search.follow(direct, Source::Parameter)?;
-        let in_variables = search.pointers_in(&search.reached.variables);
-        search.follow(in_variables, Source::Memory)?;
-        let mut scanned = 0;
-        while scanned < search.reached.memory.len() {
-            let found = search.pointers_in(&search.reached.memory[scanned..]);
+        let (mut found, mut scanned) = (search.pointers_in(&search.reached.variables), 0);
+        loop {
+            search.follow(found.likely, Source::Memory)?;
+            search.follow(found.doubtful, Source::Doubtful)?;
+            if scanned == search.reached.memory.len() {
+                break;
+            }
+            found = search.pointers_in(&search.reached.memory[scanned..]);
             scanned = search.reached.memory.len();
-            search.follow(found, Source::Memory)?;
         }
         search.take_neighbours()?;
         Ok(search.finish())
@@ -152,11 +162,15 @@ impl Piece {
 }
 
 impl Search<'_> {
-    fn pointers_in(&self, pieces: &[Piece]) -> BTreeSet<u64> {
-        let mut found = BTreeSet::new();
+    fn pointers_in(&self, pieces: &[Piece]) -> Pointers {
+        let mut found = Pointers::default();
         for piece in pieces {
-            pointers::scan(&piece.before, |_, address| {
-                found.extend(self.addresses.mapping(address).map(|_| address))
+            pointers::scan(&piece.before, |offset, address| {
+                let kind = match pointers::is_doubtful(offset, address) {
+                    true => &mut found.doubtful,
+                    false => &mut found.likely,
+                };
+                kind.extend(self.addresses.mapping(address).map(|_| address));
             });
         }
         found
@@ -166,7 +180,7 @@ impl Search<'_> {
         // A parameter may also point just past the end of an array.
         let candidates = |pointer: u64| match source {
             Source::Parameter => vec![pointer, pointer - 1],
-            Source::Memory => vec![pointer],
+            Source::Memory | Source::Doubtful => vec![pointer],
         };
         let asked = BTreeSet::from_iter(pointers.iter().copied().flat_map(candidates));
         let allocations = locate(self.link, asked)?;
@@ -197,7 +211,11 @@ impl Search<'_> {
         own.sort_by_key(|(_, allocation)| allocation.length);
         for (pointer, allocation) in own {
             for array in self.arrays_at(pointer, allocation, source)? {
-                self.take_array(array, pointer, source)?;
+                let is_large = array.end - array.start > WINDOW_UNIT;
+                let is_unlikely = source == Source::Doubtful && is_large && pointer != array.start;
+                if !is_unlikely || matches!(self.depth, Depth::Whole { .. }) {
+                    self.take_array(array, pointer, source)?;
+                }
             }
         }
         Ok(())
@@ -205,7 +223,7 @@ impl Search<'_> {
 
     /// Notes a pointer into the mapping at `start`, which is not the GPU's alone.
     fn leave_out(&mut self, address: u64, start: u64, sharer: &Sharer, source: Source) -> Asked {
-        let may_be_stale = *sharer == Sharer::Host || source == Source::Memory;
+        let may_be_stale = *sharer == Sharer::Host || source != Source::Parameter;
         match self.depth {
             Depth::Likely { .. } if may_be_stale => {}
             Depth::Whole { .. } if may_be_stale => {
@@ -268,7 +286,7 @@ impl Search<'_> {
         let window = start..end.min(array.end);
         let first_unread = match self.take(&window)? {
             true => window.end,
-            false if source == Source::Memory => pointer,
+            false if source != Source::Parameter => pointer,
             false => return Err(too_large(window.end - window.start)),
         };
         let edges = [start - 1, first_unread].into_iter();
@@ -337,7 +355,7 @@ fn tensors_at(tensors: &[Range<u64>], pointer: u64, source: Source) -> Vec<Range
         .get(next)
         .is_some_and(|tensor| tensor.start <= pointer);
     let (first, lead) = match source {
-        Source::Memory => (next, 0),
+        Source::Memory | Source::Doubtful => (next, 0),
         Source::Parameter if is_inside => (next, LEAD_BYTES),
         Source::Parameter => (
             tensors.partition_point(|tensor| tensor.end < pointer),

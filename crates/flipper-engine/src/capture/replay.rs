@@ -8,6 +8,7 @@ use flipper_base::file::sha256;
 use flipper_base::parallel;
 use flipper_core::judge::End;
 use flipper_core::judge::ExperimentResult;
+use flipper_core::judge::{Note, Results};
 use flipper_core::plan::{Prepared, Settings};
 use flipper_core::recording::{
     self, Barriers, Launch, Omission, Output, Pages, Recording, Replay, Replayed, Writes,
@@ -22,6 +23,10 @@ use crate::model::{self, Footprint};
 
 /// A replay is loaded so many times after the first, and launched 16 times in each.
 const LOADS: usize = 2;
+/// A launch that takes longer than this, or writes more, is launched only so often in each.
+const SLOW_NANOSECONDS: f64 = 20e6;
+const SLOW_BYTES: u64 = 32 << 20;
+const SLOW_LAUNCHES: usize = 2;
 /// What a replay asks of the model, which can add nothing to it.
 const NO_MODEL: Option<u64> = Some(1);
 
@@ -53,7 +58,9 @@ pub fn replay_all(
 ) -> Result<()> {
     while !due.is_empty() {
         let mut specs = Vec::new();
-        let load = |(): &mut (), due: &&mut Candidate| original_only(writer, &due.experiment);
+        let load = |(): &mut (), due: &&mut Candidate| {
+            original_only(writer, &due.experiment, due.is_slow())
+        };
         parallel::in_order(&due, load, |loaded| {
             specs.extend(loaded);
             Ok(())
@@ -63,7 +70,15 @@ pub fn replay_all(
             ..Settings::default()
         };
         let prepared = engine.prepare(Experiments::Kernels(specs), &settings)?;
-        let results = engine.run(&prepared)?.experiments;
+        let Results {
+            experiments: results,
+            notes,
+            ..
+        } = engine.run(&prepared)?;
+        let is_other_target = |note: &&Note| matches!(note, Note::OtherTarget { .. });
+        if let Some(note) = notes.iter().find(is_other_target) {
+            log::warn!("{note}");
+        }
         for (candidate, result) in due.iter_mut().zip(&results) {
             candidate.take(result);
         }
@@ -79,29 +94,44 @@ pub fn replay_all(
 }
 
 /// The experiment, with nothing to do but to launch the original.
-fn original_only(writer: &CaptureWriter<'_>, experiment: &Path) -> Result<Vec<Spec>> {
+fn original_only(
+    writer: &CaptureWriter<'_>,
+    experiment: &Path,
+    is_slow: bool,
+) -> Result<Vec<Spec>> {
     let mut specs = Spec::load_all(&[writer.folder().join(experiment)])?;
     for spec in &mut specs {
         spec.mutations = [].into();
         spec.measure.baseline_loads = LOADS;
         spec.measure.ends_at_hang = true;
+        spec.measure.baseline_launches = is_slow.then_some(SLOW_LAUNCHES);
     }
     Ok(specs)
 }
 
 impl Candidate {
     /// Has the model run the launch, for its barriers and for what it writes.
-    pub fn new(writer: &CaptureWriter<'_>, id: &str, experiment: &Path) -> Result<Candidate> {
-        let specs = original_only(writer, experiment)?;
+    pub fn new(
+        writer: &CaptureWriter<'_>,
+        id: &str,
+        experiment: &Path,
+        nanoseconds: Option<f64>,
+    ) -> Result<Candidate> {
+        let specs = original_only(writer, experiment, false)?;
         let prepared = Prepared::kernels(specs, &Settings::default(), None)?;
         let subject = &prepared.kernel_subjects()[0];
         let recording = subject.recording();
         let recording =
             recording.ok_or_else(|| Error::failed("its experiment file was changed"))?;
         let memory = recording.memory()?;
-        let Footprint { barriers, stored } = model::footprint(subject, &memory)?;
+        let Footprint {
+            barriers,
+            barrier_use,
+            stored,
+        } = model::footprint(subject, &memory)?;
 
         let (mut launch, mut fallbacks) = (recording.launch.clone(), Vec::new());
+        (launch.nanoseconds, launch.barriers) = (nanoseconds, barrier_use);
         if launch.module.bytes != subject.binary.bytes.len() as u64 {
             fallbacks.push(Fallback::WholeModule);
         }
@@ -130,6 +160,7 @@ impl Candidate {
     fn take(&mut self, result: &ExperimentResult) {
         let end = result.outcome.end().ok();
         self.ends = end.is_none_or(|end| end == End::Finishes);
+        self.launch.nanoseconds = result.time.or(self.launch.nanoseconds);
         let with = |replay, reason: String| Replayed {
             replay,
             reason: Some(reason),
@@ -163,6 +194,20 @@ impl Candidate {
                  does not record"
             }
         })
+    }
+
+    fn is_slow(&self) -> bool {
+        let written: u64 = self
+            .launch
+            .outputs
+            .iter()
+            .map(|output| output.after.bytes)
+            .sum();
+        written > SLOW_BYTES
+            || self
+                .launch
+                .nanoseconds
+                .is_some_and(|time| time > SLOW_NANOSECONDS)
     }
 
     fn differs(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
 
 use flipper_base::error::Result;
 use flipper_core::judge::Judge;
@@ -17,6 +18,8 @@ pub struct Queue<'a, 'p> {
     pub bundle: Option<&'p Bundle>,
     pub monitor: &'a Monitor,
     total: usize,
+    /// When a captured program's budget runs out.
+    deadline: Option<Instant>,
     shared: Mutex<Shared<'a, 'p>>,
 }
 
@@ -44,11 +47,14 @@ impl<'a, 'p> Queue<'a, 'p> {
         }
         let total = pending.iter().map(VecDeque::len).sum();
         monitor.tell(Event::Progress { done: 0, total });
+        let budget = plan.allotment(0).map(|allotment| allotment.budget_seconds);
+        let budget = budget.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Queue {
             plan,
             bundle: recorder.bundle,
             monitor,
             total,
+            deadline: budget.and_then(|budget| Instant::now().checked_add(budget)),
             shared: Mutex::new(Shared {
                 recorder,
                 pending,
@@ -83,7 +89,10 @@ impl<'a, 'p> Queue<'a, 'p> {
     pub fn is_open(&self, experiment: usize) -> bool {
         let shared = self.lock();
         let judge = &shared.recorder.judge;
-        let goes_on = !shared.stopped && self.monitor.check().is_ok();
+        let has_time = self
+            .deadline
+            .is_none_or(|deadline| Instant::now() < deadline);
+        let goes_on = has_time && !shared.stopped && self.monitor.check().is_ok();
         goes_on && !judge.gpu_is_unsound() && judge.void(experiment).is_none()
     }
 

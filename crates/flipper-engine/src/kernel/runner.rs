@@ -5,12 +5,13 @@ use std::sync::Arc;
 use flipper_base::error::Result;
 use flipper_code::memory::reads_local;
 use flipper_core::judge::record::{ReadBack, Sample, Trial};
+use flipper_core::judge::safety::may_be_translated;
 use flipper_core::judge::{CheckBlock, Clock, HARSH, Setting};
 use flipper_core::plan::Subject;
 use flipper_gpu::{
     Details, Extras, Gpu, Inputs, Load, Loaded, Patch, Region, Snapshot, Stop, StopKind,
 };
-use flipper_sass::{Offset, Word};
+use flipper_sass::{Offset, Target, Word, emit};
 use flipper_stats::{Arm, LAUNCHES};
 
 use super::comparison::Compared;
@@ -112,6 +113,15 @@ impl Purpose {
             }
         }
     }
+}
+
+/// So many launches that are not timed.
+fn unhurried(launches: usize) -> Purpose {
+    Purpose::Check(CheckBlock {
+        setting: Setting::Usual,
+        launches,
+        asks_writes: false,
+    })
 }
 
 /// The inputs that the first and the second half of a block start with.
@@ -273,7 +283,10 @@ impl<'a> Runner<'a> {
         in_mutant: bool,
         launches: usize,
     ) -> Result<Option<Vec<Vec<u8>>>> {
-        if self.added_code_fails {
+        // A probe that the driver has taken out would read as one that never fired.
+        let gpu = Target::new(self.gpu.device().sm);
+        let may_vanish = may_be_translated(self.subject.table.target(), gpu);
+        if self.added_code_fails || (may_vanish && !self.loads_intact(probed)?) {
             return Ok(None);
         }
         let extras = Extras {
@@ -299,12 +312,36 @@ impl<'a> Runner<'a> {
         Ok(stop.is_none().then_some(faithful))
     }
 
+    /// Whether the driver loads a copy as it is. Nothing of it runs, as its first word is made an exit;
+    /// and that the locator worked shows that the driver keeps such a change.
+    pub fn loads_intact(&mut self, copy: &Altered) -> Result<bool> {
+        let Way::At(_) = self.finder.way else {
+            return Ok(false);
+        };
+        let mut words = vec![(Offset(0), emit::EXIT)];
+        words.extend(copy.words.iter().filter(|(at, _)| *at != Offset(0)));
+        let turn = Turn {
+            words: &words,
+            ..Turn::ORIGINAL
+        };
+        let mut code = None;
+        let stop = self.loads(&[turn], copy.registers, unhurried(1), |load, _| {
+            code = Some(load.code)
+        })?;
+        let is_intact = matches!(
+            code,
+            Some(ReadBack::Intact | ReadBack::Elsewhere { steering: None, .. })
+        );
+        Ok(is_intact && stop.is_none())
+    }
+
     fn original(&mut self, loads: usize) -> Result<Trial> {
         let mut trial = Trial::default();
         self.add_loads(
             &mut trial,
             &vec![Turn::ORIGINAL; loads],
-            Purpose::Timing(Compared::All),
+            (self.subject.spec.measure.baseline_launches)
+                .map_or(Purpose::Timing(Compared::All), unhurried),
         )?;
         Ok(trial)
     }

@@ -172,6 +172,7 @@ impl Work<'_, '_, '_, '_> {
                 runner.add_check(&mut gathered.checks, &comparison.copy, order, block)?;
                 gathered.check_blocks.push((block, start.elapsed()));
             }
+            Step::ReadBack => gathered.loads_intact = Some(runner.loads_intact(&comparison.copy)?),
             Step::Probe => {
                 gathered.reach = Some(gpu.probes.reach(runner, self.effort(), mutant)?);
                 self.recheck(runner)?

@@ -6,7 +6,7 @@ use std::ops::Range;
 use flipper_base::error::Result;
 use flipper_code::memory::may_poll;
 use flipper_core::plan::Subject;
-use flipper_core::recording::Barriers;
+use flipper_core::recording::{BarrierUse, Barriers};
 use flipper_gpu::Region;
 use flipper_model::{Contents, End, Options, Overlay, Run};
 use flipper_sass::{Offset, Opcode, Word};
@@ -67,6 +67,8 @@ pub(super) fn left(
 /// What the model sees of a recorded launch.
 pub struct Footprint {
     pub barriers: Barriers,
+    /// `None` unless the model ran it to its end.
+    pub barrier_use: Option<BarrierUse>,
     /// The bytes that it writes and that nothing in it depends on, where that is certain.
     pub stored: Option<Vec<Range<u64>>>,
 }
@@ -87,7 +89,7 @@ pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
     memory.note_uses();
     let (first, _) = run(&mut memory)?;
     let finished = Some(&first).filter(|it| it.end == End::Finished);
-    let (barriers, uses) = (barriers(subject, finished), memory.uses());
+    let ((barriers, barrier_use), uses) = (barriers(subject, finished), memory.uses());
 
     // Where blocks or warps pass data through memory, a GPU may read what the model's order did not.
     let is_plain = !uses.reads_back && !may_poll(subject.original(), &subject.flow);
@@ -100,6 +102,7 @@ pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
     if finished.is_none() || !is_plain || !subject.windows().all(is_written) {
         return Ok(Footprint {
             barriers,
+            barrier_use,
             stored: None,
         });
     }
@@ -123,34 +126,29 @@ pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
         && uses.written.iter().all(agrees);
     Ok(Footprint {
         barriers,
+        barrier_use,
         stored: is_same.then_some(stored),
     })
 }
 
-fn barriers(subject: &Subject, run: Option<&Run>) -> Barriers {
-    let is_start = |at: &Offset| {
-        subject
-            .flow
-            .control_of(*at)
-            .is_some_and(|it| it.opcode() == Opcode::Bssy)
-    };
-    let all = Vec::from_iter(
-        Word::all(subject.original())
-            .map(|(at, _)| at)
-            .filter(is_start),
-    );
+fn barriers(subject: &Subject, run: Option<&Run>) -> (Barriers, Option<BarrierUse>) {
+    let (mut counts, mut used) = (Barriers::default(), BarrierUse::default());
     let seen = |at: &Offset| run?.coverage.get(at);
-    let ran = all
-        .iter()
-        .filter(|at| seen(at).is_some_and(|it| it.issued > 0));
-    let has_joined = |at: &&Offset| {
-        let mut joins = subject.joins.get(at).into_iter().flatten();
-        joins.any(|it| seen(it).is_some_and(|it| it.joined > 0))
-    };
-    Barriers {
-        total: all.len(),
-        unknown: run.map_or(all.len(), |_| 0),
-        ran: ran.clone().count(),
-        met_split: ran.filter(has_joined).count(),
+    for (at, _) in Word::all(subject.original()) {
+        let control = subject.flow.control_of(at);
+        if control.is_none_or(|control| control.opcode() != Opcode::Bssy) {
+            continue;
+        }
+        let ran = seen(&at).is_some_and(|coverage| coverage.issued > 0);
+        let mut joins = subject.joins.get(&at).into_iter().flatten();
+        match ran && joins.any(|join| seen(join).is_some_and(|coverage| coverage.joined > 0)) {
+            true => used.split.push(at.0),
+            false => used.idle.push(at.0),
+        }
+        counts.total += 1;
+        counts.unknown += usize::from(run.is_none());
+        counts.ran += usize::from(ran);
     }
+    counts.met_split = used.split.len();
+    (counts, run.map(|_| used))
 }

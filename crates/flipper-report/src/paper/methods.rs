@@ -65,7 +65,9 @@ fn setting(run: &Run<'_>) -> Vec<String> {
         ),
     });
     sentences.extend(run.controls_sentence());
-    if let voids @ 1.. = results.voids().count() {
+    if let Some(program) = &results.program {
+        sentences.push(program.sentence.clone());
+    } else if let voids @ 1.. = results.voids().count() {
         let all = run.originals.len();
         sentences.push(format!(
             "In {voids} of {all} the original or a control failed, so the run is void there."

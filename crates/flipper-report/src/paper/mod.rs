@@ -7,7 +7,7 @@ mod verdicts;
 
 use std::path::Path;
 
-use flipper_base::error::Result;
+use flipper_base::error::{Exit, Result};
 use flipper_base::folder::Folder;
 use flipper_base::text::printable;
 
@@ -51,7 +51,9 @@ fn write_file(bundle: &Path, name: &str, text: String) -> Result<()> {
 /// What a table's caption starts with, if the table must not be cited as it stands.
 fn warning(run: &Run<'_>) -> &'static str {
     match run.results.voids().next() {
-        Some(_) if run.results.finished => "Part or all of the run is void. ",
+        Some(_) if run.results.finished && run.results.exit == Exit::Void => {
+            "Part or all of the run is void. "
+        }
         _ => run.unfinished_warning(),
     }
 }

@@ -1,20 +1,23 @@
-//! A run of many recorded launches, as one table.
+//! A run of recorded launches: the answer for their program, and one table.
 
-use flipper_base::text::amount;
+use flipper_base::error::Exit;
+use flipper_base::text::{amount, count};
 use flipper_code::names::short;
 use flipper_core::Verdict;
+use flipper_core::judge::program::{Lack, ProgramResult, Standing};
 use flipper_core::judge::{MutantResult, replay};
+use flipper_core::plan::Depth;
 
 use super::Run;
 use super::outline::counts;
-use crate::document::{Level, Row, Section, Table, Text};
+use crate::document::{Item, Level, Row, Section, Summary, Table, Text, Tone};
 
 const COLUMNS: [&str; 7] = [
-    "Share", "Kernel", "Time, ns", "Barriers", "Ran", "Split", "Verdicts",
+    "Share", "Kernel", "Time, ns", "Barriers", "Ran", "Split", "Result",
 ];
 const LEGEND: &str = "The share is of all kernels' time in the program, and the time is what this launch \
     takes on its own. Of the convergence barriers that were changed, so many ran, and at so many a warp \
-    was split. A barrier that met no split warp had no work to do, so it cannot show that a change has no effect.";
+    was split. A barrier that met no split warp is idle: it had no work to do, so it cannot show that a change has no effect.";
 
 pub fn share(share: Option<f64>) -> String {
     share.map_or(String::new(), |share| format!("{:.1}%", 100.0 * share))
@@ -58,14 +61,100 @@ pub fn section(run: &Run<'_>) -> Option<Section> {
             barriers.total.to_string().into(),
             if_known(barriers.ran),
             if_known(barriers.met_split),
-            counts(own.iter().copied()).with_detail(lack),
+            match &run.results.program {
+                Some(program) => standing(program, index).with_detail(counts(own.iter().copied())),
+                None => counts(own.iter().copied()).with_detail(lack),
+            },
         ]);
         (!own.is_empty()).then_some(row)
     };
     let section =
         Section::new("launches", "Recorded launches, by share of GPU time").level(Level::Brief);
     let table = Table::new(&COLUMNS, recorded.iter().filter_map(row));
-    (recorded.len() > 1).then(|| section.table(table).note(LEGEND))
+    (recorded.len() > 1 || run.results.program.is_some()).then(|| section.table(table).note(LEGEND))
+}
+
+fn standing(program: &ProgramResult, index: usize) -> Text {
+    let (tone, words) = match program.kernels[index].standing {
+        Standing::Unchanged => (Tone::Plain, "unchanged".into()),
+        Standing::Idle => (Tone::Plain, "idle".into()),
+        Standing::Same => (Tone::Plain, "no difference seen".into()),
+        Standing::TimeDiffers => (Tone::Changed, "time differs".into()),
+        Standing::ResultsDiffer => (Tone::Changed, "results differ".into()),
+        Standing::NotCovered(lack) => (Tone::Open, format!("not covered: {lack}")),
+    };
+    Text::status(tone, words)
+}
+
+/// Makes the summary of a whole capture's run speak of the program, and not of each mutant.
+pub fn lead_with_answer(run: &Run<'_>, summary: &mut Summary) {
+    let Some(program) = &run.results.program else {
+        return;
+    };
+    let item = |tone, status: &str, index: usize, detail: &str| Item {
+        tone,
+        status: status.into(),
+        name: program.kernels[index].name.clone(),
+        detail: crate::words::clip(detail, 400).to_string(),
+        link: Some(format!("#experiment-{}", run.group_of(index))),
+    };
+    let mut attention = Vec::new();
+    for (index, kernel) in program.kernels.iter().enumerate() {
+        if kernel.standing.lack() == Some(Lack::ReplayDiffers) {
+            let why = run.results.experiments[index].void.as_deref();
+            attention.push(item(Tone::Bad, "void", index, why.unwrap_or_default()));
+        }
+    }
+    for mutant in run.mutants() {
+        let is_void = run.original_of(mutant).void.is_some();
+        let is_finding = mutant.outcome.differs() || mutant.outcome.ever_differed() || mutant.race;
+        let tone = match mutant.met {
+            Some(false) => Tone::Bad,
+            // That a barrier is needed, or costs time, is the answer that was asked for.
+            None if is_finding && !is_void && mutant.sync.is_none() => Tone::Changed,
+            _ => continue,
+        };
+        attention.push(item(
+            tone,
+            mutant.verdict.name(),
+            mutant.experiment,
+            &mutant.reason,
+        ));
+    }
+    let is_brief = |index: &usize| {
+        let depth = run.plan.allotment(*index).map(|allotment| allotment.depth);
+        depth == Some(Depth::Brief) && program.kernels[*index].standing == Standing::Same
+    };
+    let nulls = run
+        .mutants()
+        .filter(|mutant| mutant.bound.is_some())
+        .count();
+    summary.totals.clear();
+    if program.answers.is_none() {
+        summary.totals.push(format!(
+            "{} had all the evidence for `no-effect`.",
+            count(nulls, "mutant")
+        ));
+        let brief = (0..program.kernels.len()).filter(is_brief).count();
+        summary.totals.extend((brief > 0).then(|| {
+            format!(
+                "A larger `--budget` would seek it in {} more.",
+                count(brief, "kernel")
+            )
+        }));
+    }
+    let calm = match run.results.exit {
+        Exit::Done => Tone::Plain,
+        Exit::Void | Exit::Contradicted => Tone::Bad,
+        _ => Tone::Open,
+    };
+    summary.tone = attention.iter().map(|item| item.tone).fold(calm, Tone::max);
+    summary.title = format!(
+        "A captured program, with {}",
+        count(program.kernels.len(), "recorded kernel")
+    );
+    summary.outcome = format!("{}{}", run.unfinished_warning(), program.sentence);
+    summary.attention = attention;
 }
 
 /// In a few words, why a mutant was left open.

@@ -62,7 +62,9 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) fn summary(&self, expecting: Expecting) -> Summary {
-        summary::summary(self, expecting)
+        let mut summary = summary::summary(self, expecting);
+        launches::lead_with_answer(self, &mut summary);
+        summary
     }
 
     /// The answers to the questions that the run asked, and then its mutants.

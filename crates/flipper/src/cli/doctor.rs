@@ -128,7 +128,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         findings.self_test = Some(self_test::run(args.device, progress::monitor())?);
         // This output is meant to be posted in public.
         for gpu in &mut findings.gpus {
-            gpu.device.uuid = "withheld".into();
+            gpu.device.uuid = flipper_store::publish::card(&gpu.device.uuid);
         }
     }
     if json {

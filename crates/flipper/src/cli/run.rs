@@ -1,15 +1,18 @@
 //! `flipper run`: the main job.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use flipper_base::error::{Exit, Result};
+use flipper_base::error::{Error, Exit, Result};
 use flipper_base::parallel;
+use flipper_core::recording::Index;
 use flipper_core::spec::Experiments;
 use flipper_engine::Choice;
 
 use super::options::{Options, Scale};
 use super::{output, summary};
 use crate::study::campaign::{Campaign, Request};
+use crate::study::capture;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,14 +23,30 @@ pub struct Args {
     options: Options,
     #[command(flatten)]
     scale: Scale,
+    /// For a capture: switch its barriers off, to find which are needed and what the idle ones cost
+    #[arg(long)]
+    barriers_off: bool,
+    /// For a capture's folder: plan for so long, such as 5m, and stop then
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    budget: Option<Duration>,
     /// Show each word before and after, and launch nothing
     #[arg(long)]
     dry_run: bool,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let load = || Experiments::load(&args.experiments);
+    let load = || match args.barriers_off {
+        true => capture::all_switched_off(Experiments::load(&args.experiments)?),
+        false => Experiments::load(&args.experiments),
+    };
     let asked = args.options.request(args.scale);
+    let is_capture = matches!(&args.experiments[..], [only] if Index::is_in(only));
+    let is_program = is_capture && !asked.settings.screen && asked.settings.shard.is_none();
+    if args.budget.is_some() && !is_program {
+        return Err(Error::usage(
+            "--budget is for one capture's folder, without --screen or --shard",
+        ));
+    }
     if args.dry_run {
         return dry_run(load()?, asked, json);
     }
@@ -39,7 +58,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let experiments = experiments?;
     let request = asked.fitted(&experiments)?;
     let campaign = opened.unwrap_or_else(|| Campaign::open(request))?;
-    let finished = campaign.run_and_close(experiments)?;
+    let finished = match is_program {
+        true => capture::answer(campaign, experiments, args.budget)?,
+        false => campaign.run_and_close(experiments)?,
+    };
     summary::run(&finished.folder, &finished.plan, &finished.results, json)?;
     Ok(finished.results.exit)
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use flipper_base::error::Result;
 use flipper_base::text::argument;
 use flipper_core::judge::Results;
+use flipper_core::judge::program::ProgramResult;
 use flipper_core::plan::Plan;
 use flipper_report::document::{Document, Level, Next};
 use flipper_report::run::Run;
@@ -46,7 +47,10 @@ pub fn verdicts_as_json(results: &Results, folder: &Path) -> Result<()> {
     let bundle = folder.display().to_string();
     output::json(&WithBundle { bundle, results })?;
     results.notes.iter().for_each(output::note);
-    for why in results.voids() {
+    for why in results
+        .voids()
+        .filter(|_| results.program.as_ref().is_none_or(ProgramResult::is_void))
+    {
         output::note(format_args!("The run is void: {why}."));
     }
     Ok(())

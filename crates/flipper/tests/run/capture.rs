@@ -4,6 +4,7 @@ mod folder;
 mod machines;
 mod recording;
 mod verdicts;
+mod whole;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -39,7 +40,7 @@ fn lab_with(script: Script) -> Lab {
     lab
 }
 
-fn lab() -> Lab {
+pub fn lab() -> Lab {
     lab_with(Script::default())
 }
 

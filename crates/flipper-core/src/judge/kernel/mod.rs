@@ -76,6 +76,9 @@ pub fn judge(
                 forecast.disagreement = disagreement;
             }
         }
+        (None, _) if observed.ended == Some(super::record::Enough::Translated) => {
+            (result.verdict, result.reason) = (Verdict::Withheld, safety::TRANSLATED.into());
+        }
         (None, _) if plan.backend == Backend::Gpu => {
             result.verdict = Verdict::Withheld;
             result.reason = safety::withheld(mutant, original.rehearsal(observed.model.as_ref()))

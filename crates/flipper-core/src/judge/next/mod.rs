@@ -4,10 +4,12 @@
 //! untimed runs of a search, are policies that stop earlier.
 
 mod checks;
+mod program;
 mod step;
 #[cfg(test)]
 mod tests;
 
+use flipper_sass::Target;
 use flipper_stats::Conclusion;
 
 pub use step::{
@@ -16,8 +18,8 @@ pub use step::{
 };
 
 use super::record::{Enough, Reach, Trial};
-use super::{Judge, Tests, Times, warning};
-use crate::plan::{Backend, Effort, Mutant, Plan, Subject};
+use super::{Judge, Tests, Times, safety, warning};
+use crate::plan::{Backend, Change, Effort, Mutant, Plan, Subject};
 
 /// How much is asked of a mutant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +85,9 @@ impl Judge<'_> {
         controls: ControlsTried,
         gathered: &Gathered,
     ) -> Step {
+        if let Some(step) = self.read_back_first(mutant, gathered) {
+            return step;
+        }
         let inquiry = Inquiry {
             tests: self.tests(stint, mutant.experiment),
             mutant,
@@ -92,6 +97,23 @@ impl Judge<'_> {
         };
         let prediction = gathered.prediction();
         inquiry.next_step(|| self.withheld(stint, mutant, prediction).is_some())
+    }
+
+    /// A driver that translates a cubin might keep a `BSSY`'s new class and restore its `BSYNC`'s.
+    fn read_back_first(&self, mutant: &Mutant, gathered: &Gathered) -> Option<Step> {
+        let gpu = Target::new(self.environment()?.device.sm);
+        let cubin = self.plan.experiments[mutant.experiment]
+            .target
+            .parse()
+            .ok()?;
+        let is_at_risk = safety::may_be_translated(cubin, gpu)
+            && mutant.changes().contains(&Change::Class)
+            && !self.plan.allow_unsafe;
+        match gathered.loads_intact {
+            None if is_at_risk => Some(Step::ReadBack),
+            Some(false) => Some(Step::Done(Enough::Translated)),
+            _ => None,
+        }
     }
 }
 
@@ -121,7 +143,10 @@ impl Inquiry<'_> {
             Policy::Screen if gathered.lone_load.is_some() => Step::Done(Enough::Screened),
             Policy::Screen => Step::Check(Check::Screen),
             Policy::Untimed => self.untimed(),
-            Policy::Everything => self.everything(),
+            Policy::Everything => match self.tests.plan.allotment(self.mutant.experiment) {
+                Some(allotment) => self.in_program(allotment.depth),
+                None => self.everything(),
+            },
         }
     }
 

@@ -15,6 +15,8 @@ pub enum Step {
     Time(Time),
     /// Make loads that are compared and not timed.
     Check(Check),
+    /// Load the mutant and read its code back, without running that.
+    ReadBack,
     /// Find out whether each site runs, and whether its warp is split.
     Probe,
     /// Plant a delay in the original, and see whether the timing test finds it.
@@ -112,6 +114,8 @@ pub struct ControlsTried {
 pub struct Gathered {
     /// It holds `None` if the model cannot run the original.
     pub rehearsal: Option<Option<Prediction>>,
+    /// What [`Step::ReadBack`] found.
+    pub loads_intact: Option<bool>,
     /// The mutant's load for [`Check::Screen`] or [`Check::Load`].
     pub lone_load: Option<Trial>,
     pub timed: Trial,
@@ -163,7 +167,10 @@ impl Gathered {
             trial.loads.extend(load.loads);
             trial.stop = load.stop;
         }
-        let was_launched = !matches!(ended, Enough::Rehearsed | Enough::Withheld);
+        let was_launched = !matches!(
+            ended,
+            Enough::Rehearsed | Enough::Withheld | Enough::Translated
+        );
         let fresh = self.fresh.unwrap_or_default();
         Observed {
             reach: self.reach.unwrap_or_default(),

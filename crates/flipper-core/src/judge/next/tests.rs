@@ -74,6 +74,7 @@ fn steps(plan: &Plan, mutant: &Mutant, truth: Truth) -> Vec<Step> {
         };
         let step = inquiry.next_step(|| truth == Truth::Unsafe);
         match step {
+            Step::ReadBack => gathered.loads_intact = Some(true),
             Step::Rehearse(Rehearse::Launch) => gathered.rehearsal = Some(None),
             Step::Rehearse(Rehearse::FreshInputs) => gathered.fresh = Some(Default::default()),
             Step::Rehearse(Rehearse::RestOfLaunch) => gathered.has_rest_of_launch = true,

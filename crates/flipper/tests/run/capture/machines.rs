@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{LOAD, entry, lab, lab_with, replays};
 use crate::common::Outcome;
-use crate::{Lab, says};
+use crate::{Lab, says, verdicts};
 
 /// Where DGX Spark and WSL2 have been seen to put a process's first allocation.
 const SPARK: u64 = 0x3_2ee0_0000;
@@ -215,6 +215,46 @@ fn a_node_that_finds_an_array_by_its_distance_changes_it_only_once() {
     assert_eq!(
         replays(&lab.capture_faithfully("", "by-distance")),
         ["far 1 exact"]
+    );
+}
+
+#[test]
+fn another_chips_cubin_gets_no_change_of_class_and_no_probe_that_was_not_read_back() {
+    let mut lab = lab_with(Script {
+        sm: Some(120),
+        ..Script::default()
+    });
+    lab.script.as_mut().unwrap().sm = Some(121);
+    lab.capture("", "diverge").fails(0, &["may translate"]);
+    let plan = lab.flipper("run it --dry-run --json").json(0);
+    let join = plan["mutants"][0]["sites"]
+        .as_array()
+        .unwrap()
+        .last()
+        .unwrap();
+    let [before, after] = ["before", "after"]
+        .map(|key| u128::from_str_radix(join[key].as_str().unwrap(), 16).unwrap());
+    let screen = "run it --screen --json";
+    assert_eq!(verdicts(&lab.flipper(screen).json(0)), ["inconclusive"]);
+
+    // As nvlink does, it keeps a BSSY's class and restores a BSYNC's.
+    lab.script.as_mut().unwrap().rules = vec![(after, Action::Replace(before))];
+    let halved = lab.flipper(screen).json(0);
+    assert_eq!(verdicts(&halved), ["withheld"]);
+    says(&halved["mutants"][0]["reason"], "another chip's");
+
+    // Where no probe can be read back, the model says what ran.
+    lab.script.as_mut().unwrap().rules.clear();
+    let text = "[kernel]\nlaunch = \"it/launches/diverge.json\"\n[[mutation]]\nname = \"off\"\n\
+                select = { family = \"barrier\" }\noff = true\n";
+    let sites = &lab.run(text, "--read-back reporter").json(0)["mutants"][0]["sites"];
+    assert!(
+        sites
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|site| site["probed"].is_null()),
+        "{sites}"
     );
 }
 

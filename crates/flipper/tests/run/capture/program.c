@@ -95,6 +95,7 @@ int main(int argc, char **argv) {
         if (STEP("clamp")) launch(clamp, 1, &in, &most);
         if (STEP("count")) launch(count, 1, &zeros, NULL);
         if (STEP("await")) launch(await, 1, &zeros, &turns);
+        if (STEP("even")) launch(diverge, 1, &out, &zeros);
         if (STEP("clamp-low")) launch(clamp, 1, &in, &turns);
         if (STEP("pin")) CHECK(cuMemAllocHost_v2((void **)&host, WORDS * sizeof *host));
         if (STEP("await-host")) launch(await, 1, &host, &turns);

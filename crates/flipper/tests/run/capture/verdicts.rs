@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use super::{STORE, entry, lab, lab_with};
 use crate::{Lab, says, verdicts};
 
-const LOST_STORE: &str =
+pub const LOST_STORE: &str =
     "\n[[mutation]]\nname = \"lost store\"\nselect = { opcode = \"STG\" }\nflip = [15]\n";
 /// It stores 128 bytes further on.
 const STRAY_STORE: &str =
     "\n[[mutation]]\nname = \"stray store\"\nselect = { opcode = \"STG\" }\nflip = [47]\n";
-const SLOWER: &str =
+pub const SLOWER: &str =
     "\n[[mutation]]\nname = \"slower\"\nselect = { opcode = \"BSYNC\" }\nadd = { stall = 4 }\n";
 
 impl Lab {
@@ -29,31 +29,6 @@ fn missing(mutant: &Value) -> Vec<&str> {
         .filter(|(_, it)| it["holds"] == false)
         .map(|(kind, _)| &kind[..])
         .collect()
-}
-
-#[test]
-fn a_capture_is_run_whole_with_all_the_evidence() {
-    let lab = lab();
-    let capture = lab.capture("", "diverge clamp table").json(0);
-    assert_eq!(entry(&capture, "clamp")["writes"], "unchanged");
-    let results = lab.flipper("run it --out run --json").json(0);
-    assert_eq!(results["experiments"].as_array().unwrap().len(), 3);
-    assert_eq!(results["experiments"][2]["replayed"]["replay"], "exact");
-    let [diverge, clamp] = [0, 1].map(|it| &results["mutants"][it]);
-    // The stand-in never gives `no-effect`, and nothing else is lacking.
-    assert!(missing(diverge).is_empty(), "{diverge}");
-    assert_eq!(missing(clamp), ["equivalent"]);
-    says(&clamp["reason"], "changed no byte");
-    says(
-        &results["notes"],
-        "4 ran and 4 met a split warp, by probes on the GPU",
-    );
-    assert_eq!(
-        lab.flipper("report run --json").json(0)["mutants"],
-        results["mutants"]
-    );
-    let text = lab.flipper("report run").stdout;
-    assert!(text.contains("not shown equivalent"), "{text}");
 }
 
 #[test]
@@ -124,7 +99,7 @@ fn a_launch_that_varies_gives_no_null() {
         ..Script::default()
     });
     lab.capture("", "diverge").json(0);
-    let results = lab.flipper("run it --out run --json").json(0);
+    let results = lab.flipper("run it/diverge.toml --out run --json").json(0);
     assert_eq!(missing(&results["mutants"][0]), ["equivalent", "quiet"]);
     says(
         &results["mutants"][0]["reason"],
