@@ -38,6 +38,11 @@ impl Memory {
         Some(&self.buffers[self.position(address).ok()?].bytes)
     }
 
+    /// Takes back the buffer that was mapped at `address`.
+    pub fn unmap(&mut self, address: u64) -> Option<Vec<u8>> {
+        Some(self.buffers.remove(self.position(address).ok()?).bytes)
+    }
+
     fn position(&self, address: u64) -> Result<usize, usize> {
         self.buffers.binary_search_by_key(&address, |b| b.address)
     }

@@ -11,6 +11,7 @@ mod api;
 mod compiler;
 mod cupti;
 mod graphs;
+mod large;
 mod machine;
 mod memory;
 mod noise;

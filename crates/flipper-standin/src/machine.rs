@@ -12,6 +12,7 @@ use flipper_sass::{Field, Target, Word};
 use rustc_hash::FxHashMap;
 
 use crate::graphs::{Graphs, StreamCapture};
+use crate::large;
 use crate::noise::Delays;
 use crate::variables;
 use crate::{Action, Script, Strain, cupti};
@@ -304,6 +305,19 @@ impl Machine {
                 return Ok(());
             }
         }
+        let mut large = large::addresses(&self.memory);
+        large.retain(|_| cupti::is_subscribed() || !self.reserved.is_empty());
+        if !large.is_empty() && function.name == "sweep" {
+            self.sticky = large::sweep(&mut self.memory, launch)
+                .err()
+                .unwrap_or(self.sticky);
+            return Ok(());
+        }
+        let mut large =
+            Allocations::from_iter(large.iter().flat_map(|at| self.memory.remove_entry(at)));
+        if !large.is_empty() {
+            self.known.clear();
+        }
         let pointers = launch
             .params
             .as_chunks()
@@ -352,7 +366,8 @@ impl Machine {
         let (end, memory, cycles) = self
             .known
             .entry(input)
-            .or_insert_with_key(|input| run(function, image, launch, input));
+            .or_insert_with_key(|input| run(function, image, launch, input, &mut large));
+        self.memory.append(&mut large);
         self.memory.extend(
             memory
                 .clone()
@@ -443,10 +458,14 @@ fn run(
     image: &[u8],
     launch: &Launch,
     input: &Input,
+    large: &mut Allocations,
 ) -> (End, Allocations, u64) {
     let mut memory = Memory::default();
     for (&address, bytes) in &input.memory {
         memory.map("an allocation", address, bytes.clone());
+    }
+    for (&address, bytes) in large.iter_mut() {
+        memory.map("an allocation", address, std::mem::take(bytes));
     }
     let options = Options {
         // A launch that takes more is a hang.
@@ -467,6 +486,9 @@ fn run(
         .iter()
         .map(|(&offset, coverage)| coverage.issued * stall(offset))
         .sum();
+    for (&address, bytes) in large {
+        *bytes = memory.unmap(address).unwrap_or_default();
+    }
     let after = input
         .memory
         .keys()

@@ -1,14 +1,16 @@
 //! What the plan has of a launch that was recorded in a program.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use flipper_base::error::Result;
+use flipper_base::file::{secret, sha256};
 use flipper_gpu::{Region, Scene};
 use serde::{Deserialize, Serialize};
 
 use super::{Allotment, Subject};
 use crate::buffer::Difference;
+use crate::judge::record::Sample;
 use crate::recording::{self, Omission, Replayed, Writes};
 use crate::spec::Place;
 
@@ -42,6 +44,17 @@ impl Subject {
         match self.recording().is_some() && !self.keeps_data {
             true => difference.without_values(),
             false => difference,
+        }
+    }
+
+    /// Salts a load's hashes of the program's data, from which a small value could be guessed. Equal
+    /// ones stay equal within this process, which is all that the judge asks of them.
+    pub fn conceal(&self, sample: &mut Sample) {
+        static SALT: LazyLock<String> = LazyLock::new(secret);
+        if self.recording().is_some() && !self.keeps_data {
+            for hash in sample.written.values_mut() {
+                *hash = format!("{:.16}", sha256(format!("{}{hash}", *SALT).as_bytes()));
+            }
         }
     }
 

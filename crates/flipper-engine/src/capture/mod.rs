@@ -24,7 +24,7 @@ use std::time::Duration;
 use flipper_base::error::{Error, Result};
 use flipper_core::recording::Index;
 use flipper_cubin::{Cubin, Kernel};
-use flipper_store::bundle::Bundle;
+use flipper_store::envelope;
 
 use crate::{Event, Monitor};
 pub use choice::LaunchChoice;
@@ -67,7 +67,7 @@ pub struct Captured {
 }
 
 pub fn record(options: &Options) -> Result<Captured> {
-    Bundle::check_free(&options.out)?;
+    envelope::check_free(&options.out)?;
     record_into(&CaptureWriter::new(options), options).map_err(|error| {
         if !Index::is_in(&options.out) {
             return error;

@@ -466,6 +466,7 @@ impl<'a> Runner<'a> {
                 None => ReadBack::Unread(address.clone().err().unwrap_or_default()),
             };
             let mut sample = sample(turn, code, purpose, &extras, &loaded, &details);
+            subject.conceal(&mut sample);
             let wrong = compare(&mut self.references, subject, &extras, &loaded, &mut sample);
             if turn.inputs == 0 && turn.arm == Arm::Mutant && self.wrong_buffers.is_none() {
                 self.wrong_buffers = wrong;

@@ -1,8 +1,8 @@
 //! Pictures of the mask buffers that a bundle keeps.
 
-use std::fs::File;
 use std::io::{BufReader, Read};
 
+use flipper_base::folder::Folder;
 use flipper_core::judge::MutantResult;
 use flipper_core::plan::Argument;
 use flipper_core::spec::Observe;
@@ -69,10 +69,8 @@ fn read(
     argument: &Argument,
     start: usize,
 ) -> Option<Masks> {
-    let folder = run
-        .folder
-        .join(buffers_folder(run.plan, experiment, mutant));
-    let mut file = BufReader::new(File::open(folder.join(format!("{}.npy", argument.name))).ok()?);
+    let name = buffers_folder(run.plan, experiment, mutant).join(format!("{}.npy", argument.name));
+    let mut file = BufReader::new(Folder::at(run.folder).open(name).ok()?);
     let len = NpyHeader::from_reader(&mut file).ok()?.len() as usize;
     let size = argument.element.size();
     let mut bytes = vec![0; len.checked_sub(start)?.min(COLUMNS) * size];

@@ -42,14 +42,6 @@ struct Log {
 }
 
 impl Bundle {
-    pub fn check_free(folder: &Path) -> Result<()> {
-        envelope::check_free(folder)
-    }
-
-    pub fn place(out: Option<&Path>) -> Result<PathBuf> {
-        envelope::place(out)
-    }
-
     /// Starts a bundle, with its plan.
     pub fn create(out: Option<&Path>, plan: &Plan) -> Result<Bundle> {
         let bundle = Bundle::lock(envelope::place(out)?, true)?;

@@ -15,6 +15,7 @@ mod compare;
 mod damage;
 mod delivery;
 mod evidence;
+mod folders;
 mod hidden;
 mod interrupt;
 mod layouts;

@@ -27,10 +27,10 @@ pub(super) fn refuse_script(path: &Path) -> Result<()> {
         Some(it) if it == "ipynb" => "jupyter execute ",
         _ => return Ok(()),
     };
-    let path = path.display();
+    let (path, script) = (path.display(), flipper_base::text::argument(path));
     Err(Error::usage(format!(
         "{path}: it is a script, and `init` takes a kernel's source or code. To test the kernels \
-         that it launches, record them: `flipper capture --out DIR -- {runner}{path}`"
+         that it launches, record them: `flipper capture --out DIR -- {runner}{script}`"
     )))
 }
 

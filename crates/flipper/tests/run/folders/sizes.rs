@@ -1,0 +1,69 @@
+//! The limits on what a run holds, keeps and reads.
+
+use super::released;
+use crate::*;
+
+fn make_sparse(path: PathBuf, bytes: u64) {
+    let file = fs::File::options().create(true).append(true).open(path);
+    file.unwrap().set_len(bytes).unwrap();
+}
+
+/// Runs flipper with 1 GB of memory.
+fn capped(lab: &Lab, words: &str) -> Outcome {
+    let line = format!("ulimit -d 1000000; exec \"$0\" {words}");
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &line, env!("CARGO_BIN_EXE_flipper")]);
+    Outcome::of(shell.current_dir(lab.path("")))
+}
+
+#[test]
+fn all_files_of_a_run_share_one_limit_and_a_cap_is_met_with_a_refusal() {
+    let lab = Lab::without_gpu();
+    let input = |keys| TWO_WAY.replace("len = 32, fill = \"iota\"", keys);
+    make_sparse(lab.path("in.bin"), 900 << 20);
+    lab.write("file.toml", input("file = 'in.bin'"));
+    lab.write("len.toml", input("len = 500_000_000"));
+    for files in ["file.toml file.toml file.toml", "len.toml len.toml"] {
+        lab.flipper(&format!("run {files} --dry-run"))
+            .fails(2, &["limit of 2 GiB"]);
+    }
+    for files in ["file.toml file.toml", "len.toml"] {
+        capped(&lab, &format!("run {files} --backend model")).fails(1, &["limited to 976 MiB"]);
+    }
+}
+
+#[test]
+fn a_huge_file_is_refused_unread() {
+    let lab = released();
+    for (name, bytes) in [
+        ("run/observations.jsonl", 20 << 30),
+        ("shard/observations.jsonl", 10 << 30),
+        ("audit/plan.json", 20 << 30),
+        ("later-audit/baseline/out.npy", 20 << 30),
+        ("pool/pool.json", 20 << 30),
+        ("search/search.json", 1 << 30),
+    ] {
+        make_sparse(lab.path("0.1.2").join(name), bytes);
+        let folder = name.split('/').next().unwrap();
+        capped(&lab, &format!("report 0.1.2/{folder}")).fails(1, &[name, " MiB"]);
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn past_64_mib_a_mutants_outputs_are_compared_and_not_kept() {
+    let lab = Lab::new(Script::default());
+    let large = TWO_WAY.replacen("len = 32", "len = 9_000_000", 1);
+    let mutants = ["33", "34", "35"]
+        .map(|bit| mutation("0x340", &format!("flip = [{bit}]")).replace("at 0x340", bit));
+    let run = lab.run(&(large + &mutants.concat()), "--screen --out run");
+    run.fails(0, &["64 MiB"]);
+    assert_eq!(verdicts(&run.json(0)), ["effect"; 3]);
+    assert_eq!(fs::read_dir(lab.path("run/mutants")).unwrap().count(), 2);
+    lab.flipper("report run --json").json(0);
+    assert!(
+        lab.flipper("compare run run --json")
+            .stdout
+            .contains("past the bundle's limit")
+    );
+}
