@@ -120,3 +120,37 @@ fn frames(ptx: &str) -> BTreeMap<u32, Vec<Frame>> {
         .map(|(number, rest)| (number, chain(rest)))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use flipper_sass::Word;
+
+    use super::*;
+    use crate::source::SourceLines;
+    use crate::sync::is_block_barrier;
+
+    /// Triton 3.6 made the PTX, from a kernel that reduces on its lines 7, 9, 11 and 12.
+    #[test]
+    fn barriers_in_tritons_own_functions_are_placed_at_their_calls() {
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../flipper/tests/fixtures");
+        let file = fixtures.join("lines/ln_softmax.cubin");
+        let bytes = fs::read(&file).unwrap();
+        let cubin = Cubin::parse(&bytes).unwrap();
+        let kernel = cubin.kernel("ln_softmax").unwrap().unwrap();
+        let lines = SourceLines::of_file(&cubin, &kernel, &file);
+        let barriers = Word::all(kernel.code).filter(|&(_, word)| is_block_barrier(word));
+        let mut places =
+            Vec::from_iter(barriers.map(|(at, _)| lines.at(at).own().unwrap().to_string()));
+        places.dedup();
+        assert_eq!(
+            places,
+            [7, 9, 11, 12].map(|line| format!("ln_softmax.py:{line}"))
+        );
+
+        let ptx = fs::read_to_string(file.with_extension("ptx")).unwrap();
+        assert!(!is_source_of(
+            &cubin,
+            &ptx.replacen("bar.sync", "\nbar.sync", 1)
+        ));
+    }
+}

@@ -183,7 +183,7 @@ fn attention_finds_each_row_s_best_score() {
         Word(ROWS as u32),
     ];
     finish(
-        &images("../../scripts/syncs/attn"),
+        &images("tests/cases/attn"),
         "qk",
         [2, 128],
         &arguments,
