@@ -97,7 +97,10 @@ def races(steps: list[Step]) -> set[str]:
 
 def random_access(rng: random.Random) -> Access:
     array = rng.choice(["a", "a", "b", "g", "g", "bins", "bins", "sums"])
-    kinds = {"bins": ["add", "add", "max", "max", "read"], "sums": ["add", "add", "read"]}
+    kinds = {
+        "bins": ["add", "add", "max", "max", "read"],
+        "sums": ["add", "add", "read"],
+    }
     kind = rng.choice(kinds.get(array, ["read", "read", "write", "update"]))
     may_share = kind not in ("write", "update")
     return Access(

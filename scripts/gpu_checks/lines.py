@@ -116,7 +116,9 @@ def triton(run: Run) -> None:
     capture = ["--syncs", "--kernel", "ln_softmax", "--out", "capture"]
     program = [sys.executable, "ln_softmax.py"]
     run.flipper("capture", *capture, "--", *program, variables=variables)
-    results = run.flipper("run", "capture", "--out", "triton-run", variables=variables).json
+    results = run.flipper(
+        "run", "capture", "--out", "triton-run", variables=variables
+    ).json
     syncs = {
         mutant["id"]: mutant["sync"]["answer"]
         for mutant in results["mutants"]
@@ -132,7 +134,9 @@ def triton(run: Run) -> None:
     is_all = bool(syncs) and placed >= set(syncs)
     run.figure("Triton's barriers on a line of the user's file", count, "all", is_all)
     answers = Counter(syncs.values())
-    run.figure("Their answers", ", ".join(f"{n} {answer}" for answer, n in answers.items()))
+    run.figure(
+        "Their answers", ", ".join(f"{n} {answer}" for answer, n in answers.items())
+    )
 
 
 def check(run: Run) -> None:
