@@ -2,7 +2,8 @@
 """Opens each kind of page in headless Chromium, at a desktop's width and a phone's.
 
 It makes the bundles with the stand-in driver, the CPU model and recorded runs, so it needs no GPU.
-It needs Playwright, Chromium and ptxas.
+It needs Playwright, Chromium and ptxas. Its Blackwell results are made up: they come from a copy
+of the stand-in under another name, and serve only to look at the pages that a real one would get.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,9 @@ ORANGE, YELLOW = "rgb(196, 80, 0)", "rgb(138, 109, 0)"
 # The join at 0x280 of two_way, with bit 73 flipped.
 FLIPPED = 0x000FEA00_03800000_00000000_00007941 | 1 << 73
 SMALLEST_TEXT_PIXELS = 9
+SCREEN_COLUMNS, SCREEN_LINES = 100, 40
+STAND_IN, MADE_UP = b"flipper stand-in", b"MADE-UP, not GPU"
+MISCOMPILE = ["popc.b32", "clz.b32"]
 EXPERIMENT = """
 [kernel]
 cubin = "sm_90.cubin"
@@ -59,74 +64,110 @@ class Expected:
 
 
 PAGES = [
-    Expected("run", GREEN, "Every expectation held", "not a Blackwell result"),
+    Expected("run", YELLOW, "Every expectation held", "not a Blackwell result"),
     Expected("void", RED, "This run is void", "stand-in", "results vary"),
     Expected("contradicted", RED, "contradicted", "stand-in", "Expected no-effect"),
-    Expected("model", GREY, "not measured", "not hardware results"),
+    Expected("model", GREY, "could reveal 4 of the 5", "not hardware results"),
     Expected("workload", GREEN, "had an effect", "It holds only for"),
     Expected("baseline", GREY, "drift was not looked for", "nothing of drift"),
     Expected("no-drift", GREY, "No drift", "Not all of this ran on hardware"),
     Expected("drift", RED, "Drift in effect", "hardware", "effect: exp: bit 73"),
-    Expected("same", GREEN, "No drift", "only the kernels that were run"),
-    Expected("history", RED, "Drift in 1 of 2 later runs", "hardware", "Bundle 2"),
+    Expected("miscompile", RED, "wrong result", "nothing of drift", "program_0_"),
+    Expected("same", GREEN, "No drift", "tolerance on a kernel's time"),
+    Expected("history", RED, "Drift in 1 of 2 later runs", "hardware", "Run 2"),
     Expected("search", ORANGE, "1 finding", "not hardware results", "program_"),
     Expected("capture", YELLOW, "3 replayed exactly", "program's data", "await"),
-    Expected("replication", ORANGE, "main claim is untested", "stand-in", "BRA.U"),
+    Expected("replication", ORANGE, "Of its 9 other claims", "stand-in"),
+    Expected("made-up", ORANGE, "main claim does not hold", "", "lanes that sleep"),
     Expected("pool", YELLOW, "No Blackwell result exists yet", "Blackwell", "BRA.U"),
+    Expected("opposed", ORANGE, "disputed on sm_120", "own architecture", "disputed"),
 ]
 
 
-def make_folders(program: Path, standin: Path, place: Path) -> None:
-    (place / "libcuda.so").symlink_to(standin)
-    shutil.copy(ROOT / "experiments" / "reference" / "sm_90.cubin", place)
-    (place / "exp.toml").write_text(EXPERIMENT)
-    (place / "null.toml").write_text(EXPERIMENT + 'expect = "no-effect"')
-    shutil.copytree(FIXTURES / "format-2", place / "run")
-    shutil.copytree(FIXTURES / "workload-2", place / "workload")
-    shutil.copytree(FIXTURES / "capture" / "format-1", place / "capture")
+@dataclass(frozen=True)
+class Lab:
+    """A folder in which flipper meets the stand-in driver."""
 
-    def flipper(words: str, code: int, action: object = None, word: int = 0) -> None:
-        compiled = str(ROOT / "cubins" / "barriers" / "sm_120.cubin")
-        script = {"compiled": compiled, "rules": [[word, action]] if action else []}
-        driver = {"LD_LIBRARY_PATH": str(place), "FLIPPER_STANDIN": json.dumps(script)}
+    program: Path
+    place: Path
+
+    def flipper(self, words: str, code: int, driver: str = "", **script: object) -> str:
+        """Runs a command with the driver in a subfolder, and gives what it printed."""
+        if "ptxas" not in script:
+            script["compiled"] = str(ROOT / "cubins" / "barriers" / "sm_120.cubin")
+        variables = {
+            "LD_LIBRARY_PATH": str(self.place / driver),
+            "FLIPPER_STANDIN": json.dumps(script),
+        }
         done = subprocess.run(
-            [program, *words.split()],
-            cwd=place,
-            env=os.environ | driver,
+            [self.program, *words.split()],
+            cwd=self.place,
+            env=os.environ | variables,
             capture_output=True,
             text=True,
             check=False,
         )
         if done.returncode != code:
             raise SystemExit(f"{words}: exit {done.returncode}\n{done.stderr}")
+        return done.stdout
 
-    slower = {"Delay": 900}
-    flipper("report run", 0)
-    flipper("report workload", 0)
-    flipper("report capture", 0)
-    flipper("run exp.toml --out void", 5, {"Scribble": 0}, FLIPPED ^ 1 << 73)
-    flipper("run null.toml --out contradicted", 3, slower, FLIPPED)
-    flipper("run builtin:barrier-class --backend model --out model", 0)
-    audit = "audit exp.toml --programs 0"
-    flipper(f"{audit} --out baseline", 0)
-    flipper(f"{audit} --baseline baseline --out no-drift", 0)
-    stalled = {"RunAs": FLIPPED & ~(15 << 105) | 11 << 105}
-    flipper(f"{audit} --baseline baseline --out drift", 3, stalled, FLIPPED)
-    flipper("compare run run --out same", 0)
-    flipper("compare baseline no-drift drift --out history", 3)
-    flipper("search --meaning no-wait --programs 50 --out search", 3)
+
+def make_runs_and_audits(lab: Lab) -> None:
+    for recorded in ["run", "workload", "capture"]:
+        lab.flipper(f"report {recorded}", 0)
+    scribbling = [[FLIPPED ^ 1 << 73, {"Scribble": 0}]]
+    lab.flipper("run exp.toml --out void", 5, rules=scribbling)
+    slower = [[FLIPPED, {"Delay": 900}]]
+    lab.flipper("run null.toml --out contradicted", 3, rules=slower)
+    lab.flipper("run builtin:barrier-class --backend model --out model", 0)
+    audit = "audit exp.toml --time 0s --programs"
+    lab.flipper(f"{audit} 0 --out baseline", 0)
+    lab.flipper(f"{audit} 0 --baseline baseline --out no-drift", 0)
+    stalled = [[FLIPPED, {"RunAs": FLIPPED & ~(15 << 105) | 11 << 105}]]
+    lab.flipper(f"{audit} 0 --baseline baseline --out drift", 3, rules=stalled)
+    lab.flipper(f"{audit} 2 --out miscompile", 3, ptxas=True, miscompiles=MISCOMPILE)
+    lab.flipper("compare run run --out same", 0)
+    lab.flipper("compare baseline no-drift drift --out history", 3)
+
+
+def make_studies(lab: Lab) -> None:
+    lab.flipper("search --meaning no-wait --programs 50 --out search", 3)
     only = "class-waits,branch-divergent,warp-sync"
-    flipper(f"replicate --only {only} --out replication", 4)
-    shutil.copytree(FIXTURES / "format-1", place / "old")
-    flipper("pool run old model replication baseline drift search --out pool", 0)
+    lab.flipper(f"replicate --only {only} --out replication", 4)
+    blackwell = "replicate --only class-waits --out"
+    lab.flipper(f"{blackwell} made-up", 3, "renamed", sm=120, meaning="holds-sleeping")
+    lab.flipper(f"{blackwell} made-up-null", 0, "renamed", sm=120)
+    lab.flipper("pool made-up made-up-null --out opposed", 0)
 
-    for expected in PAGES:
-        page = place / expected.folder / "report.html"
-        written = page.read_text()
-        page.unlink()
-        flipper(f"report {expected.folder}", 0)
-        if page.read_text() != written:
-            raise SystemExit(f"{expected.folder}: `report` draws another page")
+
+def make_folders(lab: Lab, standin: Path) -> None:
+    place = lab.place
+    (place / "libcuda.so").symlink_to(standin)
+    (place / "renamed").mkdir()
+    renamed = standin.read_bytes().replace(STAND_IN, MADE_UP)
+    (place / "renamed" / "libcuda.so").write_bytes(renamed)
+    shutil.copy(ROOT / "experiments" / "reference" / "sm_90.cubin", place)
+    (place / "exp.toml").write_text(EXPERIMENT)
+    (place / "null.toml").write_text(EXPERIMENT + 'expect = "no-effect"')
+    shutil.copytree(FIXTURES / "format-1", place / "old")
+    shutil.copytree(FIXTURES / "format-2", place / "run")
+    shutil.copytree(FIXTURES / "workload-2", place / "workload")
+    shutil.copytree(FIXTURES / "capture" / "format-1", place / "capture")
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda make: make(lab), [make_runs_and_audits, make_studies]))
+    lab.flipper("pool run old model replication baseline drift search --out pool", 0)
+
+
+def drawn_again(lab: Lab, folder: str) -> list[str]:
+    """What is wrong with the summary and the page that `flipper report` makes."""
+    page = lab.place / folder / "report.html"
+    written = page.read_text()
+    page.unlink()
+    lines = lab.flipper(f"report {folder}", 0).splitlines()
+    faults = [] if page.read_text() == written else ["`report` draws another page"]
+    if len(lines) > SCREEN_LINES or max(map(len, lines)) > SCREEN_COLUMNS:
+        faults.append("its summary does not fit one screen")
+    return faults
 
 
 def first_screen(page: Page, expected: Expected, height: int) -> list[str]:
@@ -159,7 +200,19 @@ def layout(page: Page, folder: Path) -> list[str]:
         const small = e => scale(e) * parseFloat(getComputedStyle(e).fontSize) < least;
         const hidden = e => e.getBoundingClientRect().right > innerWidth;
         const lost = e => !document.getElementById(decodeURIComponent(e.hash.slice(1)));
+        const outside = e => {
+            const [own, svg] = [e, e.ownerSVGElement].map(e => e.getBoundingClientRect());
+            return own.left < svg.left - 1 || own.right > svg.right + 1 || e.textContent.endsWith("…");
+        };
+        const uncued = e => e.scrollWidth > e.clientWidth + 1
+            && !e.parentNode.querySelector(".swipe")?.checkVisibility();
+        const ids = all("[id]").map(e => e.id);
         return [
+            ...ids.filter((id, place) => ids.indexOf(id) < place).map(id => `twice: ${id}`),
+            ...seen("svg text").filter(outside).map(e => `cut off: ${e.textContent}`),
+            ...seen(".drawing").filter(uncued).map(e => "a figure scrolls with no cue"),
+            ...all("#attention > ul .aside").filter(e => !e.checkVisibility())
+                .map(e => `hidden: ${e.textContent}`),
             ...(document.documentElement.scrollWidth > innerWidth ? ["it is too wide"] : []),
             ...seen(".chip").filter(hidden).map(e => `out of sight: ${e.textContent}`),
             ...seen("svg text").filter(small).map(e => `too small: ${e.textContent}`),
@@ -171,42 +224,43 @@ def layout(page: Page, folder: Path) -> list[str]:
     files = page.eval_on_selector_all(
         "a:not([href^='#'])", "all => all.map(e => e.getAttribute('href'))"
     )
-    return faults + [f"no file: {it}" for it in files if not (folder / it).exists()]
+    if "utant" in page.inner_text("main") and "cop" not in page.inner_text("main"):
+        faults.append("it does not say what a mutant is")
+    return faults + [f"no file: {to}" for to in files if not (folder / to).exists()]
 
 
 def evidence(page: Page, folder: Path) -> list[str]:
-    """The replication's findings that take over two clicks, or that a print leaves out."""
+    """The claims of a replication that link to no evidence, and what a print leaves out."""
 
     def read(name: str) -> Any:
         return json.loads((folder / name).read_text())
 
-    mutants = read("verdicts.json")["mutants"]
-    claims = enumerate(read("scorecard.json")["claims"])
-    differing = [f"#claim-{n}" for n, it in claims if it["status"] == "differs"]
-    effects = [f"#mutant-{it['id']}" for it in mutants if it["verdict"] == "effect"]
-    faults = [] if differing and effects else ["there is nothing to click on"]
-    for target in differing + effects:
-        page.goto(page.url.split("#")[0])
-        link = f"#attention a[href='{target}']"
-        if not page.is_visible(link):
-            page.click(f"#attention details:has(a[href='{target}']) > summary")
-        page.click(link)
-        shown = page.locator(f"{target} .decided" if target in effects else target)
-        box = shown.bounding_box()
-        if not box or not -1 <= box["y"] < page.evaluate("innerHeight"):
-            faults.append(f"two clicks do not show {target}")
-
-    page.goto(page.url.split("#")[0])
+    faults = []
+    for claim in read("scorecard.json")["claims"]:
+        table = "#scorecard" if claim["author"] == "study" else "#own-claims"
+        row = page.locator(f"{table} #claim-{claim['id']}")
+        is_settled = claim["status"] != "not-testable"
+        if row.count() != 1 or (is_settled and not row.locator("a").count()):
+            faults.append(f"{claim['id']} is not in {table} with a link")
     page.emulate_media(media="print")
-    for mutant in mutants:
+    for mutant in read("verdicts.json")["mutants"]:
         if mutant["evidence"] and mutant["verdict"] != "no-effect":
             printed = page.inner_text(f"#mutant-{mutant['id']}")
-            details = [
-                it["detail"].replace("`", "") for it in mutant["evidence"].values()
-            ]
-            if not all(it in printed for it in ["Decided by", *details]):
+            pieces = mutant["evidence"].values()
+            details = [piece["detail"].replace("`", "") for piece in pieces]
+            if not all(part in printed for part in ["Decided by", *details]):
                 faults.append(f"a print lacks the evidence of mutant {mutant['id']}")
     return faults
+
+
+def printed(page: Page) -> list[str]:
+    """The tables that stay folded in print, other than those of a plain null."""
+    page.emulate_media(media="print")
+    hidden: int = page.evaluate(
+        """() => [...document.querySelectorAll("table")]
+            .filter(e => !e.checkVisibility() && !e.closest(".optional")).length"""
+    )
+    return [f"a print lacks {hidden} tables"] if hidden else []
 
 
 def main() -> None:
@@ -218,21 +272,25 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         place = (args.keep or Path(name, "pages")).resolve()
         place.mkdir()
-        make_folders(args.flipper.resolve(), args.standin.resolve(), place)
+        lab = Lab(args.flipper.resolve(), place)
+        make_folders(lab, args.standin.resolve())
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         faults = []
+        page = browser.new_page()
         for expected in PAGES:
             folder = place / expected.folder
+            found = drawn_again(lab, expected.folder)
+            page.goto((folder / "report.html").as_uri())
+            page.emulate_media(media="screen")
             for screen in SCREENS:
-                page = browser.new_page(viewport=screen)
-                page.goto((folder / "report.html").as_uri())
-                found = first_screen(page, expected, screen["height"])
-                found += layout(page, folder)
-                if expected.folder == "replication":
-                    found += evidence(page, folder)
-                where = f"{expected.folder}, {screen['width']} pixels wide"
-                faults += [f"{where}: {it}" for it in found]
-                page.close()
+                page.set_viewport_size(screen)
+                seen = first_screen(page, expected, screen["height"])
+                seen += layout(page, folder)
+                found += [f"{screen['width']} pixels wide, {fault}" for fault in seen]
+            if (folder / "scorecard.json").exists():
+                found += evidence(page, folder)
+            found += printed(page)
+            faults += [f"{expected.folder}: {fault}" for fault in found]
     if faults:
         raise SystemExit("\n".join(faults))
     print(f"{len(PAGES)} pages pass at {len(SCREENS)} widths")

@@ -30,16 +30,19 @@ pub fn of(results: &Results) -> Vec<String> {
         (!sentences.is_empty()).then(|| sentences.join(" "))
     };
 
-    let leading = notes(Rank::Incomplete)
-        .chain(notes(Rank::Ground))
-        .chain(advice);
+    // Older rules only weaken a null, so with none they are no main limit.
+    let null = meaning_of_a_null(results);
+    let is_minor = |note: &&Note| null.is_none() && matches!(note, Note::OlderRules { .. });
+    let (minor, ground): (Vec<&Note>, Vec<&Note>) = notes(Rank::Ground).partition(is_minor);
+    let leading = notes(Rank::Incomplete).chain(ground).chain(advice);
     let mut limits = Vec::from_iter(leading.map(Note::to_string));
-    limits.extend(meaning_of_a_null(results));
-    limits.extend(together(particular));
+    // What a null means is never given without where it proves less.
+    let null = Vec::from_iter(null.into_iter().chain(together(particular))).join(" ");
+    limits.extend((!null.is_empty()).then_some(null));
     if limits.is_empty() {
         limits.push(PLAIN.into());
     }
-    limits.extend(of_run.into_iter().map(Note::to_string));
+    limits.extend(of_run.into_iter().chain(minor).map(Note::to_string));
     limits.extend(together(usual));
     limits.extend(notes(Rank::Detail).take(DETAILS).map(Note::to_string));
     if let more @ 1.. = notes(Rank::Detail).count().saturating_sub(DETAILS) {

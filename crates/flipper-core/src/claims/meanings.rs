@@ -84,6 +84,25 @@ const TESTS: [Test; 5] = [
     },
 ];
 
+/// One thing that a class might mean, for a reader.
+pub struct Conjecture {
+    pub id: &'static str,
+    pub statement: &'static str,
+    /// The built-in experiment that decides it.
+    pub experiment: &'static str,
+}
+
+impl Finding {
+    /// Every meaning that a replication has a finding on.
+    pub fn conjectures() -> impl Iterator<Item = Conjecture> {
+        TESTS.iter().map(|test| Conjecture {
+            id: test.hypothesis.id(),
+            statement: test.claim,
+            experiment: test.experiment,
+        })
+    }
+}
+
 /// What one change of class says of a hypothesis.
 #[derive(Clone, Debug, PartialEq)]
 enum Showing {

@@ -7,7 +7,6 @@ use crate::plan::Backend;
 use crate::spec::Margin;
 use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
-use flipper_base::text::amount;
 use flipper_code::features::{Feature, Features};
 use flipper_sass::Target;
 use serde::de::Error as _;
@@ -199,26 +198,6 @@ impl Scorecard {
         };
         let read = || serde_json::from_slice(&folder.read(name)?).map_err(refuse);
         folder.has(name).then(read).transpose()
-    }
-}
-
-impl Widened {
-    pub const TITLES: [&str; 4] = ["Case", "Usual margin", "Margin", "Whole kernel"];
-
-    pub fn cells(&self) -> [String; 4] {
-        [
-            self.name.clone(),
-            self.usual.to_string(),
-            self.margin.to_string(),
-            format!("{}%", amount(self.whole_kernel_percent)),
-        ]
-    }
-}
-
-impl Finding {
-    /// Its mutants' numbers, with commas between them.
-    pub fn mutants(&self) -> String {
-        Vec::from_iter(self.by.iter().map(usize::to_string)).join(", ")
     }
 }
 

@@ -15,6 +15,6 @@ mod times;
 pub use check::{Check, Finding, Kind, Status};
 pub use comparer::Comparer;
 pub use comparison::{Comparison, Tolerances};
-pub use history::{Described, History, Trend};
+pub use history::{Described, History};
 pub use pairing::{Mix, Mixed, Mixing, Origin};
 pub use side::{Run, label};

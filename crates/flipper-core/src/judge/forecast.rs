@@ -1,6 +1,6 @@
 //! The model's verdict on a mutant. It is never `no-effect`.
 
-use super::results::Forecast;
+use super::results::{Forecast, Revealed};
 use super::{safety, wording};
 use crate::Verdict;
 use crate::judge::record::{Ending, Hazard, Predicted, Prediction};
@@ -102,6 +102,20 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
         reason,
         schedule_dependent,
         disagreement: None,
+        reveals: (prediction.revealing.as_ref())
+            .map(|all| all.iter().map(|runs| revealed(mutant, runs)).collect()),
+    }
+}
+
+fn revealed(mutant: &Mutant, under_meaning: &Prediction) -> Revealed {
+    let Forecast {
+        verdict, reason, ..
+    } = forecast(mutant, under_meaning);
+    Revealed {
+        meaning: under_meaning.meaning.clone().unwrap_or_default(),
+        verdict,
+        reason,
+        in_every_schedule: under_meaning.runs.iter().all(Predicted::differs),
     }
 }
 

@@ -48,7 +48,9 @@ pub use next::{
 pub use note::{Note, Rank};
 pub use outcome::{End, Outcome};
 pub use promise::Fate;
-pub use results::{ExperimentResult, MutantResult, Results, SiteResult, WorkloadResult, was_split};
+pub use results::{
+    ExperimentResult, MutantResult, Results, Revealed, SiteResult, WorkloadResult, was_split,
+};
 pub use sync::{Answer, Cost, NO_ADVICE, SyncResult};
 pub use tally::Judge;
 pub use times::{Measure, OtherTiming, Tests, Times, thousandths};

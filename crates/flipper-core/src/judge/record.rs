@@ -302,6 +302,9 @@ pub struct Prediction {
     /// For an exposed change of class, each meaning under which it might not finish.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hazards: Vec<Hazard>,
+    /// With no GPU, for a flip of a class: its runs under each meaning that makes it differ.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revealing: Option<Vec<Prediction>>,
     /// A race that the mutant has and its original lacks, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conflict: Option<String>,
@@ -339,6 +342,13 @@ pub struct Sampled {
     /// Whether they were chosen to take every path that any block takes, and not evenly.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_path: bool,
+}
+
+impl Predicted {
+    /// Whether it hung, faulted or gave other results than its original.
+    pub fn differs(&self) -> bool {
+        matches!(self.end, Ending::Hang(_) | Ending::Fault(_)) || !self.differences.is_empty()
+    }
 }
 
 impl Prediction {

@@ -192,6 +192,18 @@ pub struct Forecast {
     pub schedule_dependent: bool,
     /// How the GPU contradicted it.
     pub disagreement: Option<String>,
+    /// With no GPU, for a flip of a class: each meaning that it would reveal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reveals: Option<Vec<Revealed>>,
+}
+
+/// The model's verdict on a flip of a class, supposing that classes have one meaning.
+#[derive(Clone, Debug, Serialize)]
+pub struct Revealed {
+    pub meaning: String,
+    pub verdict: Verdict,
+    pub reason: String,
+    pub in_every_schedule: bool,
 }
 
 #[derive(Debug, Serialize)]

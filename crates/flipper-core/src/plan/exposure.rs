@@ -6,6 +6,15 @@ use flipper_sass::{Flow, Hold, Holds, Offset, Opcode, Region, Table};
 
 use super::{Change, Site};
 
+impl super::Mutant {
+    /// Whether it changes the bits of a barrier's class, and no others.
+    pub fn only_flips_class_bits(&self) -> bool {
+        let changes = self.changes();
+        let is_of_class = |change: &Change| matches!(change, Change::Class | Change::Exposed);
+        changes.contains(&Change::Class) && changes.iter().all(is_of_class)
+    }
+}
+
 impl Site {
     pub fn changes_class(&self) -> bool {
         self.changes.contains(&Change::Class)

@@ -9,6 +9,7 @@ mod outputs;
 mod races;
 mod recorded;
 mod rehearser;
+mod revealing;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -426,9 +426,12 @@ impl<'a> Rehearser<'a> {
     }
 
     fn run_on(&self, original: &Original<'a>, mutant: &Mutant) -> Result<Option<Prediction>> {
-        let Some(prediction) = original.model.mutant(mutant)? else {
+        let Some(mut prediction) = original.model.mutant(mutant)? else {
             return Ok(None);
         };
+        if self.plan.backend == Backend::Model && !self.plan.screen {
+            prediction.revealing = original.model.revealing(mutant)?;
+        }
         let mut proof = self.proof(mutant);
         // A race is safe to launch only with a proof, so one is sought for this launch alone.
         if prediction.conflict.is_some()

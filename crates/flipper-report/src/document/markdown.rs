@@ -98,7 +98,11 @@ fn text(text: &Text) -> String {
 /// Words on one line. One that Markdown could take for markup, a link or a mention is set as code.
 fn escaped(words: &str) -> String {
     let is_markup = |word: &str| {
-        word.contains(|character| "\\`*_[]<>~&#!$@".contains(character))
+        word.contains(|character| "\\`*[]<>~&#!$@".contains(character))
+            // An underscore between two letters or digits is no emphasis.
+            || word.split('_').zip(word.split('_').skip(1)).any(|(before, after)| {
+                !before.ends_with(char::is_alphanumeric) || !after.starts_with(char::is_alphanumeric)
+            })
             || word.contains("://")
             || word.contains("www.")
     };

@@ -81,7 +81,7 @@ impl Terminal {
                 false => item.detail.clone(),
             };
             let name = item.name.trim_end_matches('.');
-            let words = Text::join([name.into(), detail.into()], ". ");
+            let words = Text::join([name.into(), detail.into()], ": ");
             Row::fact(Text::status(item.tone, &item.status), words)
         };
         let table = self.table(&Table::facts(items.iter().map(row)));

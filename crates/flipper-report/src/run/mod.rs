@@ -5,6 +5,7 @@ mod experiment;
 mod launches;
 mod lines;
 mod masks;
+mod meanings;
 mod mutant;
 pub(crate) mod original;
 pub(crate) mod outline;
@@ -72,6 +73,7 @@ impl<'a> Run<'a> {
         let mut sections = Vec::new();
         sections.extend(launches::section(self));
         sections.extend(syncs::sections(self));
+        sections.extend(meanings::section(self, expecting));
         let is_answered = !sections.is_empty();
         sections.extend(rows::sections(self, expecting, is_answered));
         sections

@@ -88,12 +88,7 @@ impl<'a> Run<'a> {
 
     /// Whether it changes the bits of a barrier's class, and no others.
     pub(crate) fn flips_class_bits(&self, mutant: &MutantResult) -> bool {
-        use flipper_core::plan::Change::{Class, Exposed};
-        let changes = self.plan.mutants[mutant.id].changes();
-        changes.contains(&Class)
-            && changes
-                .iter()
-                .all(|change| [Class, Exposed].contains(change))
+        self.plan.mutants[mutant.id].only_flips_class_bits()
     }
 
     /// The number of the group that holds an experiment.

@@ -79,7 +79,7 @@ impl<'a> Alike<'a> {
             .all(|mutant| mutant.reason == self.first().reason)
         {
             true => words.into(),
-            false => format!("In {}: {words}", self.first().id),
+            false => format!("in {}, {words}", self.first().id),
         }
     }
 

@@ -8,7 +8,7 @@ use flipper_core::plan::Backend;
 
 use super::outline::{Attention, Role, tally};
 use super::rows::Alike;
-use super::{Run, races, syncs};
+use super::{Run, meanings, races, syncs};
 use crate::document::{Item, Summary, Tone};
 use crate::words::{self, and, counted, grouped};
 
@@ -63,9 +63,8 @@ impl Run<'_> {
 
     /// What became of the mutants in a role, other than syncs that were switched off.
     fn sentence_on(&self, role: Role) -> Option<String> {
-        let own = self
-            .mutants()
-            .filter(|mutant| mutant.sync.is_none() && self.role(mutant) == role);
+        let own = self.mutants().filter(|mutant| self.role(mutant) == role);
+        let own = own.filter(|mutant| mutant.sync.is_none() && !meanings::is_answered(mutant));
         sentence(&Vec::from_iter(own), role.noun())
     }
 
@@ -197,16 +196,6 @@ fn attention(run: &Run<'_>, expecting: Expecting) -> Vec<Item> {
             .map(|alike| item(run, alike)),
     );
     items.extend(syncs::attention(run));
-    let has_null = run.mutants().any(|mutant| mutant.bound.is_some());
-    if has_null && !run.results.rules.needs_site_controls() {
-        items.push(Item {
-            tone: Tone::Open,
-            status: "old rules".into(),
-            name: format!("The rules of release {} judged this run", run.plan.flipper),
-            detail: "Run it again before you cite a `no-effect`.".into(),
-            link: Some("#setup".into()),
-        });
-    }
     items
 }
 
@@ -228,8 +217,10 @@ fn item(run: &Run<'_>, alike: &Alike<'_>) -> Item {
 
 fn tone(run: &Run<'_>, attention: &[Item]) -> Tone {
     let has_met = run.mutants().any(|mutant| mutant.met == Some(true));
+    let has_null = run.mutants().any(|mutant| mutant.bound.is_some());
     let calm = match run.results.exit {
         Exit::Void | Exit::Contradicted => Tone::Bad,
+        Exit::Done if has_null && run.results.rules.are_superseded() => Tone::Open,
         Exit::Done if has_met => Tone::well(run.results.is_hardware()),
         Exit::Done => Tone::Plain,
         _ => Tone::Open,
@@ -246,7 +237,12 @@ struct Counts {
 fn counts(run: &Run<'_>) -> Counts {
     let roles = [Role::Test, Role::NegativeControl, Role::PositiveControl];
     let [tests, negative, positive] = roles.map(|role| run.sentence_on(role));
-    let mut found = Vec::from_iter(syncs::headline(run).into_iter().chain(tests));
+    let mut found = Vec::from_iter(
+        syncs::headline(run)
+            .into_iter()
+            .chain(meanings::headline(run))
+            .chain(tests),
+    );
     let mut totals = Vec::from_iter(negative.into_iter().chain(positive));
     if found.is_empty() {
         found.push(match totals.is_empty() {
@@ -277,7 +273,7 @@ fn sentence(mutants: &[&MutantResult], noun: &str) -> Option<String> {
     let part =
         |(&verdict, &number): (&Verdict, &usize)| format!("{number} {}", deed(verdict, number));
     Some(match (counts.len(), mutants.len()) {
-        (1, 1) => format!("The one {noun} {only}."),
+        (1, 1) => format!("One {noun} {only}."),
         (1, 2) => format!("Both {noun}s {only}."),
         (1, _) => format!("All {all} {only}."),
         _ => format!("Of {all}, {}.", and(counts.iter().map(part))),

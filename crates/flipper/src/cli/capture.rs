@@ -19,8 +19,6 @@ use crate::study::capture::{self, Wishes};
 
 /// The most launches of one kernel that can be chosen.
 const MOST_LAUNCHES: u64 = 1000;
-/// How many launches get a row.
-const ROWS: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Args {

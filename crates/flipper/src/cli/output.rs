@@ -73,17 +73,6 @@ pub fn text(text: &str) -> Result<()> {
     write(&printable_lines(text))
 }
 
-/// Prints a table that has colours, after a blank line. It loses them if a cell is not printable.
-pub fn coloured(table: &Table) -> Result<()> {
-    let mut cells = table.row_iter().flat_map(|row| row.cell_iter());
-    let mut header = table.header().into_iter().flat_map(|row| row.cell_iter());
-    let is_clean = |cell: &comfy_table::Cell| printable_lines(&cell.content()) == cell.content();
-    match cells.all(is_clean) && header.all(is_clean) {
-        true => write(&format!("\n{}\n", table.trim_fmt())),
-        false => line(format!("\n{}", table.clone().force_no_tty().trim_fmt())),
-    }
-}
-
 /// A reader that has left, as `head` does, is no error.
 fn write(text: &str) -> Result<()> {
     match io::stdout().lock().write_all(text.as_bytes()) {

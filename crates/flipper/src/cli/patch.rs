@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     /// List every change, however many there are
-    #[arg(long = "changes", alias = "sites")]
+    #[arg(long = "changes")]
     list: bool,
 }
 

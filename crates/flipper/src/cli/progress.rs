@@ -16,15 +16,19 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// A monitor that shows progress, until it and its copies are dropped.
 pub fn monitor() -> Monitor {
-    let style = ProgressStyle::with_template("{bar:24} {pos}/{len} {elapsed} {wide_msg}");
+    let style =
+        |template| ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar());
+    let counting = style("{bar:24} {pos}/{len} {elapsed} {wide_msg}");
     let bar = ProgressBar::no_length()
-        .with_style(style.unwrap_or(ProgressStyle::default_bar()))
+        .with_style(style("{elapsed} {wide_msg}"))
         .with_finish(ProgressFinish::AndClear);
     let logging = bar.is_hidden().then(|| log_lines(bar.downgrade()));
     let listener = move |event: Event<'_>| {
         let _kept_alive = &logging;
         match event {
+            Event::Progress { total: 0, .. } => {}
             Event::Progress { done, total } => {
+                bar.set_style(counting.clone());
                 bar.set_length(total as u64);
                 bar.set_position(done as u64);
             }
@@ -56,8 +60,9 @@ fn log_lines(bar: WeakProgressBar) -> Sender<()> {
 }
 
 fn line(elapsed: Duration, count: Option<(u64, u64)>, step: &str) -> String {
+    let count = count.filter(|&(_, total)| total > 0);
     let count = count.map(|(done, total)| format!("{done} of {total} done"));
-    let step = Some(step.to_owned()).filter(|it| !it.is_empty());
+    let step = Some(step.to_owned()).filter(|step| !step.is_empty());
     let news = Vec::from_iter(count.into_iter().chain(step)).join("; ");
     let news = if news.is_empty() { "preparing" } else { &news };
     format!("[{} s] {news}", elapsed.as_secs())
@@ -71,6 +76,7 @@ mod tests {
     fn a_line_has_what_is_known_so_far() {
         let time = Duration::from_millis(15_400);
         assert_eq!(line(time, None, ""), "[15 s] preparing");
+        assert_eq!(line(time, Some((0, 0)), "sort"), "[15 s] sort");
         assert_eq!(
             line(time, Some((3, 18)), "sort: controls"),
             "[15 s] 3 of 18 done; sort: controls"

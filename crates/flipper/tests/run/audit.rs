@@ -133,7 +133,7 @@ fn each_kind_of_drift_exits_3_and_is_named() {
         says(&checks(&audit["comparison"], "drift"), detail);
         assert!(
             lab.text(&format!("{kind}/summary.md"))
-                .contains(&format!("**drift, {kind}**"))
+                .contains(&format!("| **drift** | {kind} |"))
         );
         assert!(lab.junit(kind).failures > 1, "{kind}");
     }
@@ -232,7 +232,7 @@ fn names_stay_text_in_xml_and_markdown() {
         );
         assert!(
             lab.text(&format!("{bundle}/summary.md"))
-                .contains("** ``` <b>&]]>`` [x](y) #  ")
+                .contains("``` <b>&]]>`` ``` `[x](y)` `#`")
         );
     }
 }

@@ -29,7 +29,7 @@ fn audit(lab: &mut Lab, patch: Option<&str>, out: &str, flags: &str) -> Outcome 
 fn a_compiler_that_leaves_the_rule_is_told_from_one_that_merely_changes() {
     let mut lab = Lab::new(Script::default());
     let healthy = audit(&mut lab, None, "base", "");
-    assert!(healthy.code == 0 && !healthy.stdout.contains("class rule"));
+    assert!(healthy.code == 0 && !healthy.words().contains("class rule"));
     let compared = "--baseline base --json";
 
     let uniform = "--kernel three_classes --select family=branch --set mode=u";
@@ -48,13 +48,13 @@ fn a_compiler_that_leaves_the_rule_is_told_from_one_that_merely_changes() {
     // An exception that the baseline has too is no drift, but it takes no baseline to be told of it.
     let again = audit(&mut lab, Some(promising), "again", "--baseline left");
     assert!(
-        again.code == 0 && !again.stdout.contains(STOPPED),
+        again.code == 0 && !again.words().contains(STOPPED),
         "{}",
         again.stdout
     );
     let alone = audit(&mut lab, Some(promising), "alone", "");
     assert!(
-        alone.stdout.contains("The class rule fits only"),
+        alone.words().contains("The class rule fits only"),
         "{}",
         alone.stdout
     );

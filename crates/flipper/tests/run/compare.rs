@@ -119,16 +119,12 @@ fn a_history_shows_when_a_figure_moved() {
     let shift =
         lab.run(&experiment(), "--out c").json(0)["mutants"][0]["timing"]["estimate"].as_f64();
     lab.script = None;
-    let history = lab.flipper("compare a b c");
+    let history = lab.flipper("compare a b c --verbose");
     assert_eq!(history.code, 3);
-    let words = history
-        .stdout
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
+    let words = history.words();
     for part in [
-        &format!("effect 0 0 +{} drift", shift.unwrap()),
-        "No drift 2 c",
+        &format!("0 cycles 0 cycles +{} cycles", shift.unwrap()),
+        "No drift",
         "Drift in effect",
     ] {
         assert!(words.contains(part), "no `{part}` in {words}");

@@ -19,7 +19,7 @@ fn evidence(lab: &Lab, folder: &str) -> Vec<String> {
     for entry in fs::read_dir(lab.path(folder)).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();
         match name.as_str() {
-            "report.html" | "samples.csv" | "plots" | "figures" | "paper" => {}
+            "report.html" | "samples.csv" | "figures" | "paper" => {}
             _ if entry.path().is_dir() => files.extend(evidence(lab, &format!("{folder}/{name}"))),
             _ => files.push(format!("{folder}/{name}")),
         }

@@ -259,14 +259,14 @@ fn a_b300_beside_another_program_states_its_margins_on_the_terminal() {
         ..blackwell(103)
     };
     script.nvml.processes = Some(2);
-    let outcome = machine(script, &[]).flipper(REPLICATE);
+    let outcome = machine(script, &[]).flipper(&format!("{REPLICATE} --verbose"));
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
     for part in [
         "margins were widened in 2 of 2 cases",
         "5 cycles",
         "stop the other programs",
     ] {
-        assert!(outcome.stdout.contains(part), "{}", outcome.stdout);
+        assert!(outcome.words().contains(part), "{}", outcome.stdout);
     }
 }
 

@@ -150,8 +150,37 @@ fn the_model_lists_the_deciding_mutants_and_decides_nothing() {
             );
         }
     }
-    let text = Lab::without_gpu().flipper(&format!("replicate {DECIDING}"));
-    assert!(text.stdout.contains("untested     holds-syncing: "));
+}
+
+#[test]
+fn with_no_gpu_the_first_command_foretells_what_each_meaning_would_show() {
+    let lab = Lab::without_gpu();
+    let run = |flags: &str| {
+        lab.flipper(&format!("run builtin:barrier-class --json {flags}"))
+            .json(0)
+    };
+    let plain = run("");
+    let mut revealed = 0;
+    for meaning in Hypothesis::ALL.iter().map(|hypothesis| hypothesis.id()) {
+        let supposed = run(&format!("--meaning {meaning}"));
+        for (flip, under_it) in list(&plain["mutants"])
+            .iter()
+            .zip(list(&supposed["mutants"]))
+        {
+            let Some(reveals) = flip["model"]["reveals"].as_array() else {
+                continue;
+            };
+            let foretold = reveals.iter().find(|each| each["meaning"] == meaning);
+            let verdict = foretold.map_or(json!("predicted-same"), |each| each["verdict"].clone());
+            assert_eq!(
+                under_it["verdict"], verdict,
+                "{meaning}, mutant {}",
+                flip["id"]
+            );
+            revealed += usize::from(foretold.is_some());
+        }
+    }
+    assert!(revealed >= 10, "{revealed}");
 }
 
 #[test]

@@ -130,7 +130,7 @@ fn an_audit_says_when_it_launched_no_program() {
         "Compiler SHA-256",
         "GSP firmware",
         "Kernel module",
-        "ECC: `on`",
+        "| ECC | on |",
         "Power limit",
     ] {
         assert!(summary.contains(part), "no `{part}` in {summary}");

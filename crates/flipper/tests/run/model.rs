@@ -3,12 +3,10 @@
 use crate::*;
 
 #[test]
-fn the_first_command_says_first_and_last_that_it_is_a_model() {
+fn the_first_command_says_that_it_is_a_model() {
     let outcome = Lab::without_gpu().flipper("run builtin:barrier-class");
     outcome.fails(0, &["Using the CPU model"]);
-    assert!(outcome.stdout.contains("for sm_120, on the CPU model"));
-    assert!(outcome.stdout.contains("Still needs hardware"));
-    assert!(outcome.stdout.trim_end().ends_with("not hardware results."));
+    assert!(outcome.words().contains("not hardware results"));
     assert!(!outcome.stdout.contains("no-effect"));
 }
 

@@ -46,12 +46,73 @@ fn the_tables_and_the_paragraph_have_a_recorded_runs_figures() {
         "flipper 0.1.0 on NVIDIA H100 80GB HBM3 (sm_90), driver 580.178.04",
         "after 24, 48 and 96 blocks",
         "at most 5%",
-        &format!("margin of {} cycles", (margin * 10.0).ceil() / 10.0),
+        &format!("margin of ±{} cycles", (margin * 10.0).ceil() / 10.0),
         "Run it again before you cite",
         "not a Blackwell result",
     ] {
         assert!(methods.contains(part), "no `{part}` in {methods}");
     }
+}
+
+/// The sentences under "Main limit" and "Other limits" on a page.
+fn limits_of_page(page: &str) -> Vec<String> {
+    let first_screen =
+        &page[page.find("Main limit: </b>").unwrap()..page.find("</section>").unwrap()];
+    let text = first_screen
+        .replace("<code>", "")
+        .replace("</code>", "")
+        .replace("Main limit: </b>", "<li>");
+    let (main, rest) = text.split_once("</p>").unwrap();
+    let others = &rest[rest.find("Other limits").unwrap()..];
+    let items = main
+        .split("<li>")
+        .skip(1)
+        .chain(others.split("<li>").skip(1));
+    items
+        .map(|item| item.split('<').next().unwrap().to_owned())
+        .collect()
+}
+
+#[test]
+fn the_paragraph_has_every_limit_of_the_page_and_claims_no_more_of_a_workload() {
+    let lab = Lab::without_gpu();
+    for fixture in ["format-2", "workload-1"] {
+        lab.add_recorded(fixture, fixture);
+        lab.flipper(&format!("report {fixture} --json")).json(0);
+        let methods = lab.string(&format!("{fixture}/paper/methods.txt"));
+        let limits = limits_of_page(&lab.string(&format!("{fixture}/report.html")));
+        assert!(
+            limits.len() > 2 && limits.iter().all(|limit| methods.contains(limit)),
+            "{limits:?}\n{methods}"
+        );
+        assert_eq!(
+            methods.contains("the changed code ran"),
+            fixture == "format-2"
+        );
+        assert!(!methods.contains("  "), "{methods}");
+    }
+}
+
+#[test]
+fn an_unfinished_run_writes_no_paragraph_and_its_tables_say_so() {
+    let lab = Lab::new(Script::default());
+    lab.run(&crate::loader::two_mutants(), "--out b").json(0);
+    lab.kill_before("b", r#"{"record":"mutant","id":1"#);
+    assert_eq!(lab.flipper("report b --json").json(0)["finished"], false);
+    for file in ["methods.txt", "methods.tex"] {
+        let text = lab.string(&format!("b/paper/{file}"));
+        assert!(
+            text.starts_with("UNFINISHED") && !text.contains("We ran"),
+            "{text}"
+        );
+    }
+    for file in ["verdicts.tex", "summary.tex"] {
+        assert!(
+            lab.string(&format!("b/paper/{file}"))
+                .contains("not finished")
+        );
+    }
+    assert_eq!(rows(&lab, "b/paper/verdicts.csv")[1]["verdict"], "not-run");
 }
 
 #[test]
@@ -86,6 +147,20 @@ fn a_replication_has_a_table_of_its_claims() {
             claim["status"].as_str().unwrap()
         );
     }
+    // The first table has the study's claims, and no others.
+    let tables = lab.string("b/paper/claims.tex");
+    let first = tables
+        .split("\\endfoot")
+        .nth(1)
+        .unwrap()
+        .split("\\end{longtable}")
+        .next()
+        .unwrap();
+    let of_study = rows.iter().filter(|row| row["author"] == "study").count();
+    assert_eq!(
+        (first.matches("\\tabularnewline").count(), of_study),
+        (10, 10)
+    );
 }
 
 #[test]
@@ -98,6 +173,7 @@ fn pdflatex_sets_every_file() {
     let files = [
         "b/paper/verdicts",
         "b/paper/methods",
+        "r/paper/summary",
         "r/paper/claims",
         "p/paper/claims",
     ];

@@ -146,8 +146,11 @@ fn nothing_but_a_blackwell_gpu_counts_toward_a_blackwell_claim() {
         assert!(page.contains(part), "no `{part}`");
     }
     assert!(!page.contains(UUID) && !lab.string("p/pool.json").contains(UUID));
-    let plot = lab.string("p/plots/forest-sm_90-barrier-class.svg");
-    assert!(plot.contains("negative controls"), "{plot}");
+    let plot = lab.string("p/figures/shifts-on-sm-90-barrier-classes.svg");
+    assert!(
+        plot.contains("negative controls") && plot.contains("positive control"),
+        "{plot}"
+    );
 }
 
 #[test]
@@ -200,7 +203,7 @@ fn two_cards_give_a_spread_and_the_page_is_drawn_again_from_the_json() {
 
     let page = lab.string("p/report.html");
     assert!(page.contains("&lt;two&gt;") && !page.contains("<two>"));
-    for name in ["one", "<two>", "p/plots"] {
+    for name in ["one", "<two>", "p/figures"] {
         fs::remove_dir_all(lab.path(name)).unwrap();
     }
     fs::remove_file(lab.path("p/report.html")).unwrap();

@@ -86,7 +86,7 @@ fn the_plan_the_summary_and_the_page_all_say_it() {
     assert_eq!(promise["change"], "false");
     assert_eq!(promise["against"][0]["holds"], "yield");
     assert_eq!(promise["bssy"], plan["mutants"][0]["sites"][0]["offset"]);
-    let planned = lab.flipper("run exp.toml --dry-run --arch sm_120").stdout;
+    let planned = lab.flipper("run exp.toml --dry-run --arch sm_120").words();
     assert!(planned.contains("makes a false promise"), "{planned}");
 
     let results = lab.run(&text, &format!("{IN_MODEL} --out bundle")).json(0);
@@ -94,7 +94,7 @@ fn the_plan_the_summary_and_the_page_all_say_it() {
         outcome(&lab.flipper("report bundle --json").json(0)),
         outcome(&results)
     );
-    let summary = lab.flipper("report bundle").stdout;
+    let summary = lab.flipper("report bundle --verbose").stdout;
     assert!(
         summary.contains("promise") && summary.contains("early"),
         "{summary}"
@@ -166,7 +166,7 @@ fn a_programs_plan_has_its_libraries_promises() {
         .unwrap();
     let with = |change: &str| promises.iter().filter(|it| it["change"] == change).count();
     assert_eq!([with("weaker"), with("false")], [5, 1]);
-    let planned = lab.flipper("run exp.toml --dry-run --arch sm_120").stdout;
+    let planned = lab.flipper("run exp.toml --dry-run --arch sm_120").words();
     assert!(
         planned.contains("false promise in 1 of 6 regions"),
         "{planned}"

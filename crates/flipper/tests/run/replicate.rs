@@ -182,7 +182,7 @@ fn without_a_gpu_only_what_the_model_and_the_cubins_show_is_settled() {
     assert!(
         String::from_utf8(lab.read("b/report.html"))
             .unwrap()
-            .contains("Scorecard")
+            .contains("id=\"claim-class-flip\"")
     );
 }
 

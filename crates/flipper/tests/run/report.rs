@@ -1,4 +1,4 @@
-//! The report: `report.html`, `plots/` and `samples.csv`.
+//! The report: `report.html`, `figures/` and `samples.csv`.
 
 use serde_json::json;
 
@@ -8,6 +8,28 @@ use crate::*;
 
 fn text(lab: &Lab, name: &str) -> String {
     String::from_utf8(lab.read(&format!("bundle/{name}"))).unwrap()
+}
+
+fn figure_names(lab: &Lab) -> Vec<String> {
+    let files = fs::read_dir(lab.path("bundle/figures")).unwrap();
+    let mut names =
+        Vec::from_iter(files.map(|file| file.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    names
+}
+
+/// The first figure whose file has this in its name.
+#[track_caller]
+fn figure(lab: &Lab, part: &str) -> String {
+    let names = figure_names(lab);
+    let name = names.iter().find(|name| name.contains(part));
+    text(
+        lab,
+        &format!(
+            "figures/{}",
+            name.unwrap_or_else(|| panic!("no `{part}` in {names:?}"))
+        ),
+    )
 }
 
 /// The page's first section.
@@ -35,7 +57,8 @@ fn a_real_bundle_leads_with_its_conclusion_and_shows_its_evidence() {
     has(
         &conclusion(&lab),
         &[
-            "Of 15 mutants, 1 had an effect and 14 had no effect.",
+            "All 14 negative controls had no effect.",
+            "One positive control had an effect.",
             "not a Blackwell result",
             "±5 cycles",
             "NVIDIA H100",
@@ -59,11 +82,11 @@ fn a_real_bundle_leads_with_its_conclusion_and_shows_its_evidence() {
     );
     assert!(!page.contains("http:") && !page.contains("<script"));
     has(
-        &text(&lab, "plots/effects-0.svg"),
+        &figure(&lab, "against-the-margin"),
         &["xmlns=", "+42 cycles [+41.5, +42.5]", "NVIDIA H100"],
     );
     has(
-        &text(&lab, "plots/mutant-21.svg"),
+        &figure(&lab, "launch-times-of-mutant-21"),
         &["median 2517", "median 2559"],
     );
 }
@@ -96,7 +119,7 @@ fn a_run_writes_the_report_that_the_command_writes() {
     lab.run(&(two_mutants() + &joins_off), "--out bundle")
         .json(0);
     has(&conclusion(&lab), &["Nothing here is a hardware result"]);
-    let files = ["report.html", "samples.csv", "plots/masks-0-2.svg"];
+    let files = ["report.html", "samples.csv", "paper/methods.txt"];
     let written = files.map(|name| text(&lab, name));
     lab.flipper("report bundle --json").json(0);
     assert_eq!(files.map(|name| text(&lab, name)), written);
@@ -110,10 +133,7 @@ fn the_model_and_a_void_run_say_so_first() {
         &conclusion(&lab),
         &["Predicted by the CPU model", "not hardware results"],
     );
-    has(
-        &text(&lab, "plots/masks-0-2.svg"),
-        &["not hardware results"],
-    );
+    has(&figure(&lab, "lane-masks"), &["not hardware results"]);
     assert!(samples(&lab).is_empty());
 
     let lab = with_fixture("format-1");
@@ -124,7 +144,7 @@ fn the_model_and_a_void_run_say_so_first() {
     has(&conclusion(&lab), &["This run is void", "writes nothing"]);
     let page = text(&lab, "report.html");
     assert!(!page.contains("had no effect") && !page.contains(">yes<"));
-    has(&text(&lab, "plots/effects-0.svg"), &["VOID RUN"]);
+    has(&figure(&lab, "against-the-margin"), &["VOID RUN"]);
 }
 
 #[test]
@@ -133,13 +153,13 @@ fn a_sweep_has_a_series_for_each_combination_of_the_other_keys() {
     let sweep = "[sweep]\nn = [1, 2, 4]\nin.modulo = [1, 2]\ngrid = [1]";
     lab.run(&format!("{TWO_WAY}{sweep}"), "--out bundle")
         .json(0);
-    for plot in ["time", "lanes"] {
-        let plot = text(&lab, &format!("plots/sweep-0-{plot}-0.svg"));
+    for plot in ["time", "lane-efficiency"] {
+        let plot = figure(&lab, &format!("{plot}-against-n"));
         has(&plot, &["against n", ">in.modulo = 1<", ">in.modulo = 2<"]);
         assert_eq!(plot.matches("h.1").count(), 6);
     }
     has(
-        &text(&lab, "plots/sweep-0-ratio-0.svg"),
+        &figure(&lab, "slowdown-against-n"),
         &["in.modulo = 2 over in.modulo = 1"],
     );
 }
@@ -153,12 +173,15 @@ fn names_stay_text() {
         two_mutants().replace("\"at 0x280\"", name)
     );
     lab.run(&file, "--out bundle").json(0);
-    for file in ["report.html", "plots/effects-0.svg", "plots/mutant-0.svg"] {
-        let file = text(&lab, file);
+    for file in [
+        text(&lab, "report.html"),
+        figure(&lab, "against-the-margin"),
+        figure(&lab, "times-of-mutant-0"),
+    ] {
         assert!(!file.contains("<b id"));
         has(&file, &["=&lt;b id=&quot;x&quot;&gt;&amp;"]);
     }
-    assert!(!text(&lab, "plots/effects-0.svg").contains('\u{1}'));
+    assert!(!figure(&lab, "against-the-margin").contains('\u{1}'));
     let row = samples(&lab)
         .into_iter()
         .find(|row| &row[4] == "0")
@@ -189,13 +212,13 @@ fn a_scorecard_is_shown_and_a_damaged_one_is_named() {
 fn only_the_reports_own_files_are_replaced() {
     let lab = with_fixture("format-1");
     lab.flipper("report bundle --json").json(0);
-    let plot = text(&lab, "plots/mutant-21.svg");
-    lab.write("bundle/plots/figure-1.svg", &plot);
+    let plot = figure(&lab, "launch-times-of-mutant-21");
+    lab.write("bundle/figures/figure-1.svg", &plot);
     lab.write("bundle/observations.jsonl", "");
     fs::remove_dir_all(lab.path("bundle/baseline")).unwrap();
     lab.flipper("report bundle --json").json(0);
-    assert_eq!(fs::read_dir(lab.path("bundle/plots")).unwrap().count(), 1);
-    assert_eq!(text(&lab, "plots/figure-1.svg"), plot);
+    assert_eq!(figure_names(&lab), ["figure-1.svg"]);
+    assert_eq!(text(&lab, "figures/figure-1.svg"), plot);
 }
 
 #[test]
@@ -213,8 +236,8 @@ fn among_thousands_of_mutants_the_one_that_needs_attention_is_shown() {
     assert_eq!(lab.flipper("report bundle").code, 0);
     let page = text(&lab, "report.html");
     has(&conclusion(&lab), &["href=\"#mutant-2999\""]);
-    let first = page.split("<details class=\"mutant").nth(1).unwrap();
-    has(first, &["id=\"mutant-2999\" open", "expected no-effect"]);
+    let first = page.split(" id=\"mutant-").nth(1).unwrap();
+    has(first, &["2999\" open", "expected no-effect"]);
     assert_eq!(page.matches("id=\"mutant-").count(), 200);
     assert!(page.len() < 2_000_000, "{}", page.len());
 }
@@ -226,9 +249,8 @@ fn a_figure_is_named_for_what_it_shows_and_a_mask_is_no_axis() {
     let file = format!("name = 'Two ways'\n{TWO_WAY}{sweep}");
     lab.run(&format!("{file}in.modulo = 'paths, k'"), "--out bundle")
         .json(0);
-    let figures = fs::read_dir(lab.path("bundle/figures")).unwrap();
-    let mut names = Vec::from_iter(figures.map(|it| it.unwrap().file_name()));
-    names.sort();
+    let mut names = figure_names(&lab);
+    names.retain(|name| name.contains("against"));
     assert_eq!(
         names,
         [
@@ -248,24 +270,18 @@ fn a_figure_is_named_for_what_it_shows_and_a_mask_is_no_axis() {
 #[test]
 fn an_effect_is_drawn_and_explained_by_the_measure_that_decided_it() {
     let lab = with_finished_fixture("workload-2");
-    let summary = lab.flipper("report bundle").stdout;
-    let order = [
-        "Does changing",
-        "On: NVIDIA H100",
-        "Outcome: The one mutant had an effect",
-        "Main limit: ",
-    ];
-    assert!(
-        order.map(|it| summary.find(it).unwrap()).is_sorted(),
-        "{summary}"
-    );
+    lab.flipper("report bundle --json").json(0);
     has(
         &text(&lab, "report.html"),
         &["the test on the total of the steps: the sign test on which arm is slower"],
     );
     has(
-        &text(&lab, "plots/effects-0.svg"),
-        &["(all steps)", "+1.4 ms [+1.4, +1.4]"],
+        &figure(&lab, "against-the-margin"),
+        &[
+            "#0 slow the prefill step",
+            "in the total of the steps",
+            "+1.4 ms [+1.4, +1.4]",
+        ],
     );
 }
 

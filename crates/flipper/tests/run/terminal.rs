@@ -4,6 +4,44 @@ use std::fs::File;
 
 use crate::*;
 
+/// The most lines and columns of a summary.
+const SCREEN: [usize; 2] = [36, 100];
+
+impl Outcome {
+    /// What it printed, however that was wrapped.
+    pub fn words(&self) -> String {
+        Vec::from_iter(self.stdout.split_whitespace()).join(" ")
+    }
+}
+
+#[test]
+fn each_summary_fits_one_screen_and_verbose_has_more() {
+    let lab = Lab::without_gpu();
+    for fixture in ["format-1", "format-2", "workload-2"] {
+        lab.add_recorded(fixture, fixture);
+    }
+    for words in [
+        "run builtin:barrier-class",
+        "replicate --only branch-back",
+        "report format-1",
+        "report format-2",
+        "report workload-2",
+        "compare format-2 format-2",
+        "pool format-1 format-2",
+    ] {
+        let [brief, verbose] =
+            ["", "--verbose"].map(|flag| lab.flipper(&format!("{words} {flag}")).stdout);
+        let widest =
+            [&brief, &verbose].map(|text| text.lines().map(|line| line.chars().count()).max());
+        assert!(
+            widest.iter().all(|&width| width <= Some(SCREEN[1])),
+            "{verbose}"
+        );
+        assert!((5..=SCREEN[0]).contains(&brief.lines().count()), "{brief}");
+        assert!(verbose.len() > brief.len(), "{words}");
+    }
+}
+
 #[test]
 fn every_failure_is_one_json_document_with_the_message_of_stderr() {
     let lab = Lab::without_gpu();
@@ -75,7 +113,7 @@ fn control_characters_in_names_reach_neither_the_terminal_nor_a_report() {
         ("run NAME.toml --out NAME", 0),
         ("audit NAME.toml --out audit", 0),
         ("audit NAME.toml --out again --baseline NAME", 0),
-        ("report NAME", 0),
+        ("report NAME --verbose", 0),
         ("report NAME --json", 0),
         ("compare NAME audit again", 0),
         ("trace NAME.toml", 0),
@@ -91,7 +129,7 @@ fn control_characters_in_names_reach_neither_the_terminal_nor_a_report() {
     let name = &results["mutants"][0]["mutation"];
     assert_eq!(name, "x\u{1b}]0;y\u{7}\r\u{7f}\u{9b}\u{ffff}");
 
-    let plots = fs::read_dir(lab.path("audit/plots")).unwrap();
+    let plots = fs::read_dir(lab.path("audit/figures")).unwrap();
     let files = ["report.html", "samples.csv", "junit.xml", "summary.md"];
     let files = files.map(|file| ["audit", "again"].map(|bundle| lab.path(bundle).join(file)));
     for path in plots.map(|plot| plot.unwrap().path()).chain(files.concat()) {

@@ -135,7 +135,11 @@ fn each_kind_of_mutant_gets_its_verdict_and_nothing_installed_changes() {
     assert_eq!(lab.read("lib/libkernels.so"), installed);
     assert_eq!(lab.read("b/baseline/stdout"), b"\nanswer 42\n");
     assert_eq!(lab.flipper("report b --json").json(0), results);
-    says(&lab.flipper("report b").stdout.into(), "takes 10000 us");
+    assert!(
+        lab.flipper("report b --verbose")
+            .words()
+            .contains("10000 us")
+    );
 
     let log = String::from_utf8(lab.read("b/observations.jsonl")).unwrap();
     let runs = log.lines().map(|line| line.parse::<Value>().unwrap());
