@@ -108,7 +108,7 @@ fn unshown(
     other: Side<'_>,
     lacking: &Agreement,
 ) -> Option<Finding> {
-    if found.ways.is_empty() && lacking.when_varied.is_none() {
+    if found.differs_only_beyond(lacking) {
         return Some(Inconclusive.because(format!(
             "in {} it differs on fresh inputs or under harsh conditions, which {} did not try",
             differing.run.name(),

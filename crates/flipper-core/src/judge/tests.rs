@@ -1,5 +1,7 @@
 //! The rules of evidence, on made-up records of one mutant that flips a bit of a BSYNC.
 
+mod readers;
+
 use flipper_base::error::Exit;
 use flipper_stats::Arm;
 use serde_json::{from_value, json};
@@ -23,10 +25,12 @@ const BLOCKS_TO_BLAME: usize = 9;
 struct Run {
     plan: Plan,
     device: &'static str,
+    baseline: Trial,
     quiet: Trial,
     planted: Trial,
     delayed: Trial,
     mutant: Observed,
+    later_mutants: Vec<Observed>,
 }
 
 /// Blocks in which the original takes 1,000 cycles and 4 µs, and the other arm `shift` cycles more.
@@ -116,10 +120,12 @@ impl Run {
         Run {
             plan: plan(),
             device: "a GPU",
+            baseline: trial(0.0),
             quiet: trial(0.0),
             planted: trial(4.0),
             delayed: trial(5.0),
             mutant,
+            later_mutants: Vec::new(),
         }
     }
 
@@ -151,7 +157,7 @@ impl Run {
                 buffers: Vec::new(),
                 experiment,
                 model: prediction(Vec::new()),
-                trial: Some(trial(0.0)),
+                trial: Some(self.baseline),
                 unwritten: Vec::new(),
                 model_differences: Some(Vec::new()),
             }),
@@ -175,7 +181,11 @@ impl Run {
             Record::Mutant(self.mutant),
         ];
         let mut judge = Judge::new(&self.plan);
-        records.into_iter().for_each(|it| judge.take(it).unwrap());
+        let later = self.later_mutants.into_iter().map(Record::Mutant);
+        records
+            .into_iter()
+            .chain(later)
+            .for_each(|record| judge.take(record).unwrap());
         judge.finish()
     }
 }
@@ -190,7 +200,12 @@ fn judged(spoil: impl FnOnce(&mut Run)) -> (MutantResult, Exit) {
 #[track_caller]
 fn lacks(kind: Kind, exit: Exit, spoil: impl FnOnce(&mut Run)) -> MutantResult {
     let (mutant, found) = judged(spoil);
-    let missing = mutant.evidence.as_ref().unwrap().missing().map(|it| it.0);
+    let missing = mutant
+        .evidence
+        .as_ref()
+        .unwrap()
+        .missing()
+        .map(|(kind, _)| kind);
     let all = (mutant.verdict, Vec::from_iter(missing), found);
     assert_eq!(
         all,

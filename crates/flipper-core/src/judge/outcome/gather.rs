@@ -13,6 +13,24 @@ use crate::plan::{Backend, Experiment, Plan, Route};
 use crate::spec::Observe;
 use crate::{Channel, Verdict};
 
+/// What a load's launches met.
+#[derive(Clone, Copy)]
+enum Launches {
+    Usual,
+    Fresh,
+    Harsh,
+}
+
+impl Launches {
+    fn of(load: &Sample) -> Launches {
+        match (load.inputs, load.conditions.is_empty()) {
+            (_, false) => Launches::Harsh,
+            (0, true) => Launches::Usual,
+            (_, true) => Launches::Fresh,
+        }
+    }
+}
+
 impl Outcome {
     /// Of a mutant that was launched. Its times and what it changed are judged later.
     pub(in crate::judge) fn of_launches(
@@ -117,8 +135,7 @@ impl Outcome {
                 self.times = Err(Gap::Untimed);
             }
             if load.compared() > 0 {
-                let is_varied = load.inputs > 0 || !load.conditions.is_empty();
-                self.take_results(experiment, &load.differences, is_varied);
+                self.take_results(experiment, &load.differences, Launches::of(load));
             }
             if is_read_back(load) {
                 self.take_code(&load.code, load.route);
@@ -156,7 +173,7 @@ impl Outcome {
 
     fn take_schedules(&mut self, experiment: &Experiment, prediction: &Prediction) {
         for run in finished(prediction) {
-            self.take_results(experiment, &run.differences, false);
+            self.take_results(experiment, &run.differences, Launches::Usual);
         }
     }
 
@@ -164,7 +181,7 @@ impl Outcome {
         &mut self,
         experiment: &Experiment,
         differences: &[Difference],
-        is_varied: bool,
+        launches: Launches,
     ) {
         for (role, measured) in [
             (Observe::Output, &mut self.outputs),
@@ -179,7 +196,7 @@ impl Outcome {
                 .filter(|difference| experiment.role(&difference.buffer) == Some(role));
             let mut agreement =
                 std::mem::replace(measured, Err(Gap::Unobserved)).unwrap_or_default();
-            agreement.add(own.cloned().collect(), is_varied);
+            agreement.add(own.cloned().collect(), launches);
             *measured = Ok(agreement);
         }
     }
@@ -203,16 +220,20 @@ impl Outcome {
 }
 
 impl Agreement {
-    fn add(&mut self, differences: Vec<Difference>, is_varied: bool) {
-        if is_varied {
-            let first = self.when_varied.get_or_insert_default();
-            if first.is_empty() {
-                *first = differences;
+    fn add(&mut self, differences: Vec<Difference>, launches: Launches) {
+        let first = match launches {
+            Launches::Fresh => self.on_fresh_inputs.get_or_insert_default(),
+            Launches::Harsh => self.when_harsh.get_or_insert_default(),
+            Launches::Usual => {
+                self.has_agreed |= differences.is_empty();
+                if !differences.is_empty() && !self.ways.contains(&differences) {
+                    self.ways.push(differences);
+                }
+                return;
             }
-        } else if differences.is_empty() {
-            self.has_agreed = true;
-        } else if !self.ways.contains(&differences) {
-            self.ways.push(differences);
+        };
+        if first.is_empty() {
+            *first = differences;
         }
     }
 }

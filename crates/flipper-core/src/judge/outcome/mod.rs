@@ -86,9 +86,10 @@ pub struct Agreement {
     pub ways: Vec<Vec<Difference>>,
     /// Whether some such load did not differ.
     pub has_agreed: bool,
-    /// The first differences on fresh inputs or under harsh conditions, which may be none. `None` if
-    /// it was not launched so.
-    pub when_varied: Option<Vec<Difference>>,
+    /// The first differences on fresh inputs, which may be none. `None` if it was not given any.
+    pub on_fresh_inputs: Option<Vec<Difference>>,
+    /// The same with a cold cache, beside other work, or with another poison.
+    pub when_harsh: Option<Vec<Difference>>,
 }
 
 /// The code that an image's loads put on the GPU.
@@ -209,9 +210,23 @@ impl Agreement {
         }
     }
 
+    /// Whether it differs only in kinds of launch that another run did not make.
+    pub fn differs_only_beyond(&self, other: &Agreement) -> bool {
+        let shows_in_both = |own: &Option<Vec<Difference>>, other: &Option<Vec<Difference>>| {
+            other.is_some() && own.as_ref().is_some_and(|found| !found.is_empty())
+        };
+        self.ways.is_empty()
+            && !shows_in_both(&self.on_fresh_inputs, &other.on_fresh_inputs)
+            && !shows_in_both(&self.when_harsh, &other.when_harsh)
+    }
+
     /// In the usual launches, or failing that in the varied ones.
     pub fn first_differences(&self) -> Option<&[Difference]> {
-        let mut all = self.ways.iter().chain(&self.when_varied);
+        let mut all = self
+            .ways
+            .iter()
+            .chain(&self.on_fresh_inputs)
+            .chain(&self.when_harsh);
         all.find(|way| !way.is_empty()).map(Vec::as_slice)
     }
 }
