@@ -14,6 +14,7 @@ pub mod miscompile;
 pub mod plan;
 pub mod pool;
 pub mod recording;
+pub mod search;
 pub mod spec;
 mod verdict;
 

@@ -43,7 +43,7 @@ impl Machine {
         })
     }
 
-    /// Reads the words that were all that a search of release 0.1.2 kept of its machine.
+    /// Reads back what [`fmt::Display`] writes, which is how a search stores its machine.
     pub fn from_stored_words(words: &str) -> Machine {
         let gpu = || {
             let (name, rest) = words.rsplit_once(" (sm_")?;

@@ -17,6 +17,7 @@ mod plot;
 pub mod pool;
 pub mod replication;
 pub mod run;
+pub mod search;
 pub mod words;
 
 pub use files::write_page;

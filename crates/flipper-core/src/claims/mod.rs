@@ -24,6 +24,8 @@ pub use scorecard::{
 pub use table::{Author, CLAIMS, HEADLINE, Needs, Statement};
 
 use crate::Verdict;
+use crate::plan::Backend;
+use crate::search::{Kind, SearchResult};
 use table::Test;
 
 impl Scorecard {
@@ -100,8 +102,24 @@ impl Scorecard {
         }
     }
 
-    /// Takes a search's finding that changing a class showed on a GPU that has classes.
-    pub fn refute_headline(&mut self, file: &str) {
+    /// Holds a search against the headline claim. Gives whether a change of class showed on a GPU.
+    pub fn weigh(&mut self, search: &SearchResult) -> bool {
+        let setup = &search.state.setup;
+        let bears = setup.backend == Backend::Gpu && setup.changes_classes();
+        let mut findings = search.state.findings.iter().filter(|_| bears);
+        let Some(finding) = findings.find(|finding| finding.kind == Kind::Difference) else {
+            return false;
+        };
+        // Before sm_100 the bits are no class, and the claim stays untested.
+        match (setup.has_classes(), search.checked) {
+            (true, true) => self.refute_headline(finding.file()),
+            (true, false) => self.doubt_headline(),
+            (false, _) => {}
+        }
+        search.checked
+    }
+
+    fn refute_headline(&mut self, file: &str) {
         for claim in self.claims.iter_mut().filter(|claim| claim.id == HEADLINE) {
             claim.refute();
             claim.note += &format!(" The search found a difference: {file}.");

@@ -106,6 +106,25 @@ impl Subject {
         }
     }
 
+    /// What its `group`th `[[compare]]` makes of two launches. Each of that group's buffers comes as
+    /// the reference's bytes and the other launch's.
+    pub fn judge_group(
+        &self,
+        group: usize,
+        buffers: &[[Vec<u8>; 2]],
+    ) -> Result<Option<Difference>> {
+        let compare = &self.spec.compare[group];
+        let [reference, other] = [0, 1].map(|side| {
+            let bytes = |name: &String| match compare.buffers.iter().position(|own| own == name) {
+                Some(place) => &buffers[place][side][..],
+                None => &[],
+            };
+            Vec::from_iter(self.buffers().map(|argument| bytes(&argument.name)))
+        });
+        let difference = self.unordered_difference(compare, &reference, &other);
+        self.require_checkers().map(|()| difference)
+    }
+
     /// An error if a checker has failed, after which no comparison counts.
     pub fn require_checkers(&self) -> Result<()> {
         let failure = self.spec.compare.iter().find_map(|it| match &it.by {

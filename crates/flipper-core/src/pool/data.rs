@@ -155,7 +155,7 @@ pub struct Spread {
 
 impl Spread {
     pub fn in_margins(&self) -> f64 {
-        (self.high - self.low) / self.margin.as_ref().map_or(1.0, |it| it.0)
+        (self.high - self.low) / self.margin.as_ref().map_or(1.0, |(margin, _)| *margin)
     }
 }
 
@@ -280,20 +280,20 @@ impl Pool {
     /// Whether every number in it is a bundle's.
     pub fn is_whole(&self) -> bool {
         fn numbers<S>(all: &[Question<S>]) -> impl Iterator<Item = &usize> {
-            let standings = all.iter().flat_map(|it| &it.standings);
-            let sides = standings.flat_map(|it| &it.sides);
-            let answers = all.iter().flat_map(|it| &it.results);
-            (answers.map(|it| &it.number)).chain(sides.flat_map(|it| &it.bundles))
+            let standings = all.iter().flat_map(|question| &question.standings);
+            let sides = standings.flat_map(|standing| &standing.sides);
+            let answers = all.iter().flat_map(|question| &question.results);
+            (answers.map(|answer| &answer.number)).chain(sides.flat_map(|side| &side.bundles))
         }
-        let audits = self.histories.iter().flat_map(|it| &it.audits);
-        let judged = self.mutants.iter().flat_map(|it| &it.results);
-        let sides = self.disagreements.iter().flat_map(|it| &it.sides);
+        let audits = self.histories.iter().flat_map(|history| &history.audits);
+        let judged = self.mutants.iter().flat_map(|mutant| &mutant.results);
+        let sides = self.disagreements.iter().flat_map(|dispute| &dispute.sides);
         (numbers(&self.claims).chain(numbers(&self.meanings)))
-            .chain(self.bundles.iter().map(|it| &it.number))
-            .chain(self.chips.iter().flat_map(|it| &it.bundles))
-            .chain(sides.flat_map(|it| &it.bundles))
-            .chain(audits.map(|it| &it.number))
-            .chain(judged.map(|it| &it.number))
+            .chain(self.bundles.iter().map(|member| &member.number))
+            .chain(self.chips.iter().flat_map(|chip| &chip.bundles))
+            .chain(sides.flat_map(|side| &side.bundles))
+            .chain(audits.map(|audit| &audit.number))
+            .chain(judged.map(|judged| &judged.number))
             .all(|number| (1..=self.bundles.len()).contains(number))
     }
 }

@@ -25,6 +25,9 @@ pub struct Args {
     /// Write the bundle to this new or empty folder [default: flipper-runs/TIME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Also test the mutants that a capture's experiments name, and not just its own launches
+    #[arg(long)]
+    mutants: bool,
     /// Use this GPU
     #[arg(long, value_name = "N", default_value_t = 0)]
     device: u32,
@@ -66,6 +69,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let control_flow = if is_capture { 0 } else { CONTROL_FLOW_PROGRAMS };
     let audit = audit::run(&Request {
         experiments: args.experiments,
+        mutants: args.mutants,
         baseline: args.baseline,
         out: args.out,
         device: args.device,

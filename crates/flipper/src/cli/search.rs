@@ -13,7 +13,7 @@ use super::patch::EditArgs;
 use super::{output, summary};
 use crate::study::audit::Series;
 use crate::study::search::compiler::Maker;
-use crate::study::search::{Changes, Search, expressions, page};
+use crate::study::search::{Changes, Search, expressions};
 
 const PROGRAMS: u64 = 1000;
 const SHRINK_TIME: Duration = Duration::from_secs(120);
@@ -131,7 +131,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let folder = Path::new(&outcome.folder);
     match json {
         true => output::json(&outcome),
-        false => summary::show(page::document(&outcome, folder), folder),
+        false => summary::show(flipper_report::search::document(&outcome, folder), folder),
     }?;
     Ok(outcome.exit)
 }

@@ -7,6 +7,7 @@ use flipper_core::claims::Scorecard;
 use flipper_core::drift::History;
 use flipper_core::pool::Pool;
 use flipper_core::recording::Index;
+use flipper_core::search::SearchResult;
 use flipper_report::document::Document;
 use flipper_report::run::Run;
 use flipper_report::{capture, comparison, replication};
@@ -14,15 +15,15 @@ use flipper_store::bundle::{self, Checked};
 use flipper_store::envelope::{self, Kind};
 
 use super::audit::{self, Audit};
-use super::search::{Outcome, Saved};
-use super::{pool, search};
+use super::pool;
+use super::search::Saved;
 
 pub enum Stored {
     /// A run of kernels or of a workload, or with a scorecard a replication.
     Run(Box<Checked>),
     Audit(Box<Audit>),
     Comparison(Box<History>),
-    Search(Box<Outcome>),
+    Search(Box<SearchResult>),
     Pool(Box<Pool>),
     Capture(Box<Index>),
 }
@@ -60,7 +61,7 @@ impl Stored {
             }
             Stored::Audit(audit) => audit.report().write_page(),
             Stored::Comparison(history) => comparison::write_page(history, folder),
-            Stored::Search(outcome) => search::page::write_page(outcome, folder),
+            Stored::Search(outcome) => flipper_report::search::write_page(outcome, folder),
             Stored::Pool(pool) => flipper_report::pool::write_page(pool, folder),
             Stored::Capture(index) => capture::write_page(index, folder),
         }
@@ -77,7 +78,7 @@ impl Stored {
             }
             Stored::Audit(audit) => audit.report().document(folder),
             Stored::Comparison(history) => comparison::document(history),
-            Stored::Search(outcome) => search::page::document(outcome, folder),
+            Stored::Search(outcome) => flipper_report::search::document(outcome, folder),
             Stored::Pool(pool) => flipper_report::pool::document(pool),
             Stored::Capture(index) => capture::document(index, folder),
         })

@@ -1,7 +1,7 @@
 //! Comparing two bundles.
 
 use flipper_base::error::Result;
-use flipper_core::drift::{Comparer, Comparison, Mixing, Run};
+use flipper_core::drift::{Comparer, Comparison, Mixing, Run, Status};
 use strum::VariantArray;
 
 use super::compiler;
@@ -11,6 +11,14 @@ use super::record::Arm;
 /// Compares the runs, and all that their audits add to them.
 pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
     let mut comparer = Comparer::new([both[0], both[1]], mixing)?;
+    for reading in both
+        .into_iter()
+        .filter(|reading| reading.is_cancelled_audit)
+    {
+        let finding = Status::NotRun
+            .because("this audit was stopped before it had checked the driver's compiler");
+        comparer.add([finding.of(&reading.bundle, None)]);
+    }
     for &arm in Arm::VARIANTS {
         let runs = both.map(|reading| {
             let (_, run) = reading.arms.iter().find(|(own, _)| *own == arm)?;

@@ -19,7 +19,7 @@ use std::path::Path;
 
 pub use drift::compare;
 pub use expressions::Series;
-pub use flipper_core::drift::{Comparison, History, Mix, Mixing, Origin, Status};
+pub use flipper_core::drift::{Comparison, History, Mix, Mixing, Origin};
 pub use reading::{Reading, limits};
 pub use record::DriverRecord;
 pub use run::{Request, conclude, run};

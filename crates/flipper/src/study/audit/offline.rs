@@ -95,5 +95,12 @@ pub fn run(request: &Request, baseline: Option<&Reading>) -> Result<Audit> {
         .launched
         .add_own(engine, &request.experiments, &all, &Reading::open(&folder)?)?;
     record.expressions = ready.run(&request.series, engine, &folder)?;
-    conclude(&folder, &record, baseline, &request.mixing, None)
+    conclude(
+        &folder,
+        &record,
+        baseline,
+        &request.mixing,
+        None,
+        Vec::new(),
+    )
 }

@@ -7,15 +7,18 @@ use std::path::{Path, PathBuf};
 use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
 use flipper_base::text::count;
-use flipper_core::buffer::npy;
+use flipper_core::buffer::{Difference, npy};
 use flipper_core::drift::{self, Check, Kind, Run, Status};
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Environment;
-use flipper_core::plan::{Argument, Backend, Plan};
+use flipper_core::plan::{Argument, Backend, Plan, Subject};
 use flipper_store::bundle::{self, Checked};
 use serde::Serialize;
 
 use super::record;
+
+/// The folder of the code that the driver compiled. An audit has it from the end of its run on.
+pub const COMPILED: &str = "compiled";
 
 #[derive(Serialize)]
 pub struct Reading {
@@ -34,6 +37,12 @@ pub struct Reading {
     /// The bundles within an audit's.
     #[serde(skip)]
     pub arms: Vec<(record::Arm, Reading)>,
+    /// Whether it is an audit that was stopped after its run.
+    #[serde(skip)]
+    pub is_cancelled_audit: bool,
+    /// Its experiments, if it has just been made from files that name a checker.
+    #[serde(skip)]
+    pub subjects: Vec<Subject>,
 }
 
 impl Reading {
@@ -61,6 +70,8 @@ impl Reading {
         Ok(Reading {
             arms: arms.collect::<Result<_>>()?,
             bundle: folder.display().to_string(),
+            is_cancelled_audit: audit.is_none() && Folder::at(&folder).has(COMPILED),
+            subjects: Vec::new(),
             backend: plan.backend,
             environments: results.environments.clone(),
             audit,
@@ -229,6 +240,20 @@ impl Run for Reading {
 
     fn results(&self) -> &Results {
         &self.results
+    }
+
+    fn ask_checker(
+        &self,
+        experiment: usize,
+        group: usize,
+        buffers: &[[Vec<u8>; 2]],
+    ) -> Result<Option<Vec<Difference>>> {
+        let subject = self
+            .subjects
+            .get(experiment)
+            .filter(|subject| group < subject.spec.compare.len());
+        let judged = subject.map(|subject| subject.judge_group(group, buffers));
+        Ok(judged.transpose()?.map(Vec::from_iter))
     }
 
     fn has_buffers(&self, experiment: usize, mutant: Option<usize>) -> bool {

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
-use flipper_core::plan::Settings;
-use flipper_core::spec::Experiments;
+use flipper_base::folder::Folder;
+use flipper_core::judge::Results;
+use flipper_core::plan::{Method, Plan, Settings, Subject, Subjects};
+use flipper_core::spec::{Experiments, Spec};
 use flipper_engine::miscompile::Compiler;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_gpu::Builder;
@@ -15,7 +18,9 @@ use flipper_sass::{Chip, Target};
 use flipper_store::bundle;
 use flipper_store::envelope::{self, Kind};
 
+use super::launched::TIMED_LOADS;
 use super::own::{self, Own};
+use super::reading::COMPILED;
 use super::record::{Compiled, DriverRecord};
 use super::{
     Audit, Comparison, Mix, Mixing, Origin, Reading, Series, compare, history, offline, suite,
@@ -25,6 +30,8 @@ use crate::study::campaign::{self, Campaign};
 pub struct Request {
     /// With none, the standard suite.
     pub experiments: Vec<PathBuf>,
+    /// Whether to test the mutants of recorded launches too.
+    pub mutants: bool,
     pub baseline: Option<PathBuf>,
     pub out: Option<PathBuf>,
     pub device: u32,
@@ -44,7 +51,7 @@ pub fn run(request: &Request) -> Result<Audit> {
     if request.series.compiler.is_some() {
         return offline::run(request, baseline.as_ref());
     }
-    let specs = || suite::load(&request.experiments).map(Experiments::Kernels);
+    let specs = || request.specs().map(Experiments::Kernels);
     let planned = specs()?;
     let settings = Settings {
         builder: baseline.as_ref().and_then(suite::builder_of),
@@ -81,8 +88,12 @@ pub fn run(request: &Request) -> Result<Audit> {
     let ready = (!series.is_empty()).then(|| series.prepare(Some(&device), baseline.as_ref()));
     let ready = ready.transpose()?;
 
-    let folder = campaign.run(planned)?.folder;
-    let run = Reading::open(&folder)?;
+    let prepared = campaign.prepare(planned)?;
+    let folder = campaign.carry_out(prepared, mark_as_audit)?.folder;
+    let run = Reading {
+        is_cancelled_audit: false,
+        ..Reading::open(&folder)?
+    };
     // After an original has failed, the GPU may be in no state for more.
     let is_sound = run.results.experiments.iter().all(|e| e.void.is_none());
     let (builder, engine) = (settings.builder_on(Some(&device))?, &mut campaign.engine);
@@ -100,6 +111,14 @@ pub fn run(request: &Request) -> Result<Audit> {
         Some(Err(why)) => record.expressions_left_out = Some(why),
         None => {}
     }
+    let mut groups = run.plan.experiments.iter().flat_map(|case| &case.unordered);
+    let subjects = match groups.any(|group| group.by == Method::Checker) {
+        true => match campaign.prepare(specs()?)?.subjects {
+            Subjects::Kernels(subjects) => subjects,
+            Subjects::Program(..) => Vec::new(),
+        },
+        false => Vec::new(),
+    };
     drop(campaign);
     let mercury = (request.mercury && is_sound).then(|| {
         let stripped = Settings {
@@ -121,7 +140,15 @@ pub fn run(request: &Request) -> Result<Audit> {
         baseline.as_ref(),
         mixing,
         mercury.transpose()?,
+        subjects,
     )
+}
+
+/// Keeps an audit that is stopped from here on from passing for a whole run.
+fn mark_as_audit(folder: &Path, _: &Plan, _: &Results) {
+    if let Err(error) = Folder::at(folder).make(COMPILED) {
+        log::warn!("{error}");
+    }
 }
 
 /// Adds the record to a run's bundle, with all that follows from it.
@@ -131,9 +158,13 @@ pub fn conclude(
     baseline: Option<&Reading>,
     mixing: &Mixing,
     mercury: Option<Comparison>,
+    subjects: Vec<Subject>,
 ) -> Result<Audit> {
     bundle::add_json(folder, bundle::AUDIT, record)?;
-    let reading = Reading::open(folder)?;
+    let reading = Reading {
+        subjects,
+        ..Reading::open(folder)?
+    };
     let readings = Vec::from_iter(baseline.into_iter().chain([&reading]));
     let mut history = history::of(&readings, mixing)?;
     history.mercury = mercury;
@@ -152,6 +183,20 @@ fn no_gpu() -> Error {
 }
 
 impl Request {
+    /// An audit of a capture is about that application, so its launches lose their mutants.
+    fn specs(&self) -> Result<Vec<Spec>> {
+        let mut specs = suite::load(&self.experiments)?;
+        for spec in &mut specs {
+            if spec.kernel.recorded.is_some() && !self.mutants {
+                spec.mutations = Arc::new([]);
+            }
+            if spec.mutations.is_empty() && spec.measure.timed {
+                spec.measure.baseline_loads = TIMED_LOADS;
+            }
+        }
+        Ok(specs)
+    }
+
     /// Has the driver compile every module, and gives the experiments that have their own.
     fn compile(
         &self,
@@ -161,8 +206,15 @@ impl Request {
         compiled: &mut Vec<Compiled>,
     ) -> Result<Vec<Own>> {
         let gpu = engine.gpu.as_mut().ok_or_else(no_gpu)?;
-        for (name, ptx) in suite::modules(builder) {
-            compiled.push(suite::compile(gpu, name, ptx, &run.folder)?);
+        if run
+            .plan
+            .experiments
+            .iter()
+            .any(|case| case.recorded.is_none())
+        {
+            for (name, ptx) in suite::modules(builder) {
+                compiled.push(suite::compile(gpu, name, ptx, &run.folder)?);
+            }
         }
         let (mut all, mut unoptimised) = (Vec::new(), BTreeMap::new());
         let cases = suite::load(&self.experiments)?.into_iter().enumerate();

@@ -1,9 +1,11 @@
 //! What a pool would say of Blackwell GPUs, from made-up bundles.
 
+use flipper_core::Verdict;
 use flipper_core::claims::HEADLINE;
+use flipper_core::claims::Scorecard;
 use flipper_core::claims::Status::{self, Differs, Holds, NotTestable};
 use flipper_core::plan::Rules;
-use flipper_core::pool::{Judged, Kind, Shift};
+use flipper_core::pool::{Ground, Judged, Kind, Member, Mutant, Shift};
 use flipper_report::document::Tone;
 
 use super::*;
@@ -19,7 +21,7 @@ fn entry(architecture: &str, headline: Status) -> Entry {
         ground: Ground::Hardware,
         gpu: "made up".into(),
         architecture: architecture.into(),
-        has_classes: entry::has_classes(architecture),
+        has_classes: !["sm_80", "sm_90"].contains(&architecture),
         cards: Vec::new(),
         driver: None,
         time: None,
@@ -33,9 +35,8 @@ fn entry(architecture: &str, headline: Status) -> Entry {
     Entry {
         member,
         scorecard,
-        partial: BTreeSet::new(),
+        partial: Default::default(),
         mutants: Vec::new(),
-        fingerprints: Vec::new(),
     }
 }
 
@@ -47,7 +48,7 @@ fn pooled(entries: impl IntoIterator<Item = Entry>) -> Pool {
         }
         entry
     });
-    join(numbered.collect(), &[]).unwrap()
+    Pool::join(numbered.collect())
 }
 
 #[track_caller]

@@ -5,12 +5,11 @@ use std::time::Duration;
 use flipper_base::error::{Exit, Result};
 use flipper_core::claims::{Scorecard, Searched};
 use flipper_core::exit;
-use flipper_core::plan::{Backend, Settings};
+use flipper_core::plan::Settings;
 use flipper_engine::Engine;
 
 use crate::study::campaign::Finished;
-use crate::study::search::finding::{Finding, Kind};
-use crate::study::search::{Changes, Outcome, SEARCH, Search};
+use crate::study::search::{Changes, SEARCH, Search};
 
 const PROGRAMS: u64 = 200;
 /// For the search, unless it is given a count, and again for shrinking what it finds.
@@ -57,39 +56,22 @@ pub fn add(
         state
             .findings
             .iter()
-            .map(|finding| format!(" In {}, {}.", file(finding), finding.reason)),
+            .map(|finding| format!(" In {}, {}.", finding.file(), finding.reason)),
     );
     scorecard.notes.push(note);
     scorecard.search = Some(Searched {
         programs: state.coverage.programs,
         joins_split: state.coverage.joins_split,
-        findings: state.findings.iter().map(file).collect(),
+        findings: state
+            .findings
+            .iter()
+            .map(|finding| finding.file().clone())
+            .collect(),
     });
-    if !weigh(scorecard, &outcome) {
+    if !scorecard.weigh(&outcome) {
         return Ok(exit);
     }
     let exit = exit::gravest([exit, Exit::Contradicted]);
     scorecard.exit = exit as u8;
     Ok(exit)
-}
-
-/// Holds a search against the headline claim. Gives whether a change of class showed on a GPU.
-pub fn weigh(scorecard: &mut Scorecard, Outcome { state, checked, .. }: &Outcome) -> bool {
-    let setup = &state.setup;
-    let bears = setup.backend == Backend::Gpu && setup.changes == Changes::Classes.describe();
-    let mut findings = state.findings.iter().filter(|_| bears);
-    let Some(finding) = findings.find(|finding| finding.kind == Kind::Difference) else {
-        return false;
-    };
-    // Before sm_100 the bits are no class, and the claim stays untested.
-    match (setup.has_classes(), checked) {
-        (true, true) => scorecard.refute_headline(&file(finding)),
-        (true, false) => scorecard.doubt_headline(),
-        (false, _) => {}
-    }
-    *checked
-}
-
-fn file(finding: &Finding) -> String {
-    finding.experiment.as_ref().unwrap_or(&finding.ptx).clone()
 }

@@ -87,7 +87,14 @@ pub fn run(mut series: Series, mut request: campaign::Request) -> Result<Audit> 
         envelope::add_json(&folder, STATE, state)?;
         let mut record = DriverRecord::of_compiler(identity);
         record.expressions = Some(ready.record(series, &state.targets));
-        audit::conclude(&folder, &record, None, &Mixing(Vec::new()), None)
+        audit::conclude(
+            &folder,
+            &record,
+            None,
+            &Mixing(Vec::new()),
+            None,
+            Vec::new(),
+        )
     };
     let count = |state: &State| {
         state

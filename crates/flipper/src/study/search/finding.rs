@@ -3,52 +3,14 @@
 use flipper_base::text::count;
 use flipper_core::Verdict;
 use flipper_core::judge::outcome::Soundness;
-use flipper_core::plan::Site;
+pub use flipper_core::search::PTX;
+use flipper_core::search::{CUBIN, EXPERIMENT, Finding, Kind};
 use flipper_programs::{Clock, Program};
-use serde::{Deserialize, Serialize};
 
 use super::bench::{Bench, Tested};
 use super::coverage::region_kind;
 use super::experiment;
 use super::reduce::Confirmed;
-
-pub const EXPERIMENT: &str = "experiment.toml";
-pub const PTX: &str = "program.ptx";
-pub const CUBIN: &str = "program.cubin";
-/// The bundle of the run that confirmed a difference.
-pub const RUN: &str = "run";
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    /// A mutant differs from its original.
-    Difference,
-    /// An unchanged program differs from the host's evaluation.
-    WrongResult,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Finding {
-    pub kind: Kind,
-    /// The kernel's name, and its place among the seed's programs.
-    pub program: String,
-    pub number: u64,
-    pub reason: String,
-    /// Of a difference.
-    pub verdict: Option<Verdict>,
-    pub change: Option<String>,
-    pub region: Option<String>,
-    pub sites: Vec<Site>,
-    /// Of the PTX, as it was generated and as it was shrunk.
-    pub lines_before: usize,
-    pub lines: usize,
-    pub lanes: u32,
-    /// The files' paths.
-    pub experiment: Option<String>,
-    pub ptx: String,
-    /// How many later programs showed the same.
-    pub repeats: usize,
-}
 
 /// Names within a finding's folder, and contents.
 pub type Files = Vec<(&'static str, Vec<u8>)>;

@@ -5,55 +5,13 @@ use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
-use flipper_core::plan::{Backend, Shard};
-use flipper_sass::Table;
+use flipper_core::search::{Coverage, EXPERIMENT, Finding, PTX, RUN, Setup, State};
 use flipper_store::envelope::{self, Kind};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::coverage::Coverage;
-use super::finding::{EXPERIMENT, Files, Finding, PTX, RUN};
+use super::finding::Files;
 
 pub const STATE: &str = Kind::Search.main_file();
-
-/// What must be the same for a search to be resumed.
-#[derive(Serialize, Deserialize)]
-pub struct Setup {
-    pub flipper: String,
-    pub seed: u64,
-    pub shard: Option<Shard>,
-    pub changes: String,
-    pub backend: Backend,
-    pub machine: String,
-    pub target: String,
-    pub compiler: String,
-    pub meaning: Option<String>,
-    pub allow_unsafe: bool,
-}
-
-/// A search so far.
-#[derive(Serialize, Deserialize)]
-pub struct State {
-    #[serde(flatten)]
-    pub setup: Setup,
-    /// The number of the first program that it has not come to.
-    pub next: u64,
-    /// The time spent on searching, and on shrinking and confirming.
-    pub seconds: f64,
-    pub shrink_seconds: f64,
-    #[serde(flatten)]
-    pub coverage: Coverage,
-    /// The programs with a difference that the whole test did not confirm.
-    pub unconfirmed: Vec<String>,
-    pub findings: Vec<Finding>,
-}
-
-impl Setup {
-    /// Whether the code that is searched has barrier classes.
-    pub fn has_classes(&self) -> bool {
-        let table = self.target.parse().ok().and_then(Table::for_target);
-        table.is_some_and(|it| it.has_classes())
-    }
-}
 
 pub struct SearchFolder {
     pub path: PathBuf,
@@ -115,7 +73,10 @@ impl SearchFolder {
         for (name, bytes) in &files {
             envelope::add(&self.path, Path::new(&finding.program).join(name), bytes)?;
         }
-        finding.locate(&self.path.join(&finding.program), &files);
+        let own = self.path.join(&finding.program);
+        let path = |name| own.join(name).display().to_string();
+        let has_experiment = files.iter().any(|(name, _)| *name == EXPERIMENT);
+        (finding.ptx, finding.experiment) = (path(PTX), has_experiment.then(|| path(EXPERIMENT)));
         Ok(finding)
     }
 
@@ -157,17 +118,5 @@ pub(super) fn check_resumable<S: Serialize>(file: &Path, then: &S, now: &S) -> R
             now[key]
         ))),
         None => Ok(()),
-    }
-}
-
-impl Finding {
-    /// Notes that its files are in this folder.
-    pub fn locate(&mut self, folder: &Path, files: &Files) {
-        let path = |name| folder.join(name).display().to_string();
-        self.ptx = path(PTX);
-        self.experiment = files
-            .iter()
-            .any(|it| it.0 == EXPERIMENT)
-            .then(|| path(EXPERIMENT));
     }
 }

@@ -8,8 +8,6 @@ pub mod expressions;
 pub mod finding;
 mod flips;
 mod folder;
-mod outcome;
-pub mod page;
 mod reduce;
 mod saved;
 mod survey;
@@ -22,21 +20,19 @@ use flipper_programs::{Clock, Programs};
 use flipper_sass::{Table, Target};
 
 pub use flips::Changes;
-pub use outcome::Outcome;
 pub use saved::{SEARCH, Saved};
 
 use super::campaign::Request;
 use bench::{Bench, LARGEST_BATCH, Tested};
 use compiler::{Compiler, Maker};
-use finding::{Finding, Kind, RUN};
 use flipper_base::error::{Error, Result};
 use flipper_core::Verdict;
 use flipper_core::judge::MutantResult;
 use flipper_core::judge::outcome::Soundness;
 use flipper_core::plan::{Backend, Prepared, Settings, Shard};
+use flipper_core::search::{Finding, Kind, NEEDS_MEANING, RUN, SearchResult, Setup, State};
 use flipper_engine::{Devices, Engine, Event, Monitor, worker};
-use folder::{SearchFolder, Setup, State};
-use outcome::NEEDS_MEANING;
+use folder::SearchFolder;
 use reduce::{Confirmed, smallest};
 
 /// The model's architecture, unless `--arch` names another.
@@ -70,7 +66,7 @@ fn check_one_gpu(devices: &Devices) -> Result<()> {
 }
 
 impl Search {
-    pub fn run(&self, request: Request) -> Result<Outcome> {
+    pub fn run(&self, request: Request) -> Result<SearchResult> {
         check_one_gpu(&request.devices)?;
         if let Some(out) = &request.out {
             SearchFolder::check(out, request.resume)?;
@@ -97,7 +93,7 @@ impl Search {
         settings: &Settings,
         out: Option<&Path>,
         monitor: &Monitor,
-    ) -> Result<Result<Outcome, String>> {
+    ) -> Result<Result<SearchResult, String>> {
         // Settings that no plan could have are refused before anything is written.
         Prepared::kernels(Vec::new(), settings, engine.device())?;
         let gpu = engine.device().map(|it| Target::new(it.sm));
@@ -135,8 +131,11 @@ impl Search {
             ..error
         })?;
         folder.finish()?;
-        let outcome = Outcome::new(state, place, true);
-        flipper_report::warn_if_unwritten(page::write_page(&outcome, &folder.path));
+        let outcome = SearchResult::new(state, place, true);
+        flipper_report::warn_if_unwritten(flipper_report::search::write_page(
+            &outcome,
+            &folder.path,
+        ));
         Ok(Ok(outcome))
     }
 
@@ -176,7 +175,7 @@ impl Search {
             let hang = batch.iter().position(Tested::hung);
             let hang = hang.filter(|_| bench.must_stop());
             for (index, tested) in batch.into_iter().enumerate() {
-                state.coverage.add(&tested);
+                coverage::add(&mut state.coverage, &tested);
                 state.next = tested.program.number() + 1;
                 let start = Instant::now();
                 let finding = self.pursue(bench, tested, folder, state, monitor)?;

@@ -13,10 +13,10 @@ use tempfile::TempDir;
 
 use super::bench::{Bench, Flipper, Tested, no_flips, parse, scratch};
 use super::experiment;
-use super::finding::RUN;
 use super::flips::{Changes, Flip};
 use super::survey::Survey;
 use crate::study::shrink::{minimise, units};
+use flipper_core::search::RUN;
 
 /// A program and one of its mutants, with the whole test's result.
 pub struct Confirmed {

@@ -3,24 +3,25 @@
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::Result;
+use flipper_core::Verdict;
 use flipper_core::claims::Scorecard;
 use flipper_core::plan::Backend;
-use flipper_core::{Machine, Verdict};
+use flipper_core::search::{
+    CUBIN, EXPERIMENT, Finding, Kind, PTX, RUN, SearchResult, Setup, State,
+};
 use flipper_cubin::Cubin;
 use flipper_sass::Target;
 use flipper_store::bundle::{self, Checked, SCORECARD};
 use flipper_store::envelope::{self, Opened, damaged};
 
-use super::Outcome;
-use super::finding::{CUBIN, EXPERIMENT, Finding, Kind, PTX, RUN};
-use super::folder::{STATE, Setup, State};
+use super::folder::STATE;
 
 /// Where a replication keeps its search.
 pub const SEARCH: &str = "search";
 
 pub struct Saved {
     pub folder: PathBuf,
-    pub outcome: Outcome,
+    pub outcome: SearchResult,
 }
 
 impl Saved {
@@ -42,7 +43,7 @@ impl Saved {
         }
         Ok(Saved {
             folder: folder.into(),
-            outcome: Outcome::new(state, folder.display().to_string(), opened.has_envelope()),
+            outcome: SearchResult::new(state, folder.display().to_string(), opened.has_envelope()),
         })
     }
 
@@ -103,7 +104,7 @@ fn check(search: &Opened, setup: &Setup, finding: &Finding) -> Result<()> {
             .experiments
             .iter()
             .all(|experiment| sm(&experiment.target) == sm(&setup.target))
-        && Machine::of(results.environment.as_ref()) == Machine::from_stored_words(&setup.machine);
+        && results.machine() == setup.machine();
     is_shown.then_some(()).ok_or_else(unconfirmed)
 }
 

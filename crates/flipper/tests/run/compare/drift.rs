@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
 use super::release;
-use crate::audit::{FLIPPED, experiment};
+use crate::audit::{FLIPPED, checks, experiment};
 use crate::*;
 
 /// The statuses that a comparison's checks have.
@@ -214,6 +214,123 @@ fn rare_slow_launches_are_drift() {
         assert_eq!(
             (&comparison["drift"], &comparison["exit"]),
             (&json!(["effect"]), &json!(3))
+        );
+    }
+}
+#[test]
+fn a_run_that_was_stopped_is_never_a_pass_and_nothing_of_it_is_inconclusive() {
+    let lab = release::lab();
+    lab.flipper("audit flips.toml --programs 0 --out new --json")
+        .json(0);
+    // An audit that was cancelled after its run, by this release and by 0.1.2.
+    for (source, out) in [("new", "cancelled"), ("audit", "cancelled-before")] {
+        let copied = Outcome::of(
+            Command::new("cp")
+                .arg("-r")
+                .args([source, out].map(|name| lab.path(name))),
+        );
+        assert_eq!(copied.code, 0);
+        lab.cancel_audit(out);
+        for [baseline, later] in [["new", out], [out, "new"], [out, out]] {
+            let comparison = lab.comparison(baseline, later);
+            assert_eq!(comparison["exit"], 4, "{baseline} {later}");
+            assert!(statuses(&comparison).contains(&"not-run"));
+            assert_eq!(checks(&comparison, "inconclusive"), json!([]));
+        }
+    }
+    lab.kill_before("syncs", "{\"record\":\"mutant\"");
+    let results = lab.flipper("report syncs --json").json(0);
+    assert_eq!(verdicts(&results), ["not-run"; 5]);
+    assert_eq!(
+        (&results["finished"], &results["exit"]),
+        (&json!(false), &json!(4))
+    );
+}
+
+impl Lab {
+    /// Makes an audit's bundle what it was when its run had just finished.
+    fn cancel_audit(&self, bundle: &str) {
+        let verdicts = self.read(&format!("{bundle}/verdicts.json"));
+        let log = self.string(&format!("{bundle}/observations.jsonl"));
+        if log.contains("audit.json") {
+            self.kill_before(bundle, "{\"record\":\"file\",\"name\":\"audit.json\"");
+            self.write(&format!("{bundle}/verdicts.json"), verdicts);
+        }
+        for name in ["audit.json", "comparison.json", "junit.xml", "summary.md"] {
+            fs::remove_file(self.path(&format!("{bundle}/{name}"))).unwrap();
+        }
+        if self.path(&format!("{bundle}/flipper.json")).exists() {
+            self.reseal_envelope(bundle);
+        }
+    }
+}
+
+#[test]
+fn an_audit_of_a_capture_checks_only_that_application_and_states_its_tolerance() {
+    let mut lab = Kind::Capture.lab();
+    let audit = |lab: &Lab, flags: &str| lab.flipper(&format!("audit capture {flags}"));
+    audit(&lab, "--out a --json").json(0);
+    let repeat = audit(&lab, "--baseline a --out b --json").json(0)["comparison"].take();
+    assert_eq!(statuses(&repeat), ["same"]);
+    let kinds = repeat["checks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|check| check["kind"].as_str().unwrap());
+    assert_eq!(
+        BTreeSet::from_iter(kinds),
+        ["code", "cost", "ending", "output"].into()
+    );
+    assert_eq!(repeat["tolerance_percent"]["most"], 4.0);
+    assert!(lab.flipper("compare a b").stdout.contains("4%"));
+
+    // Every kernel ends in this EXIT.
+    let exit = 0x000fea00_03800000_00000000_0000794d;
+    lab.script.as_mut().unwrap().rules =
+        vec![(exit, Action::Every(3, Action::Delay(100_000).into()))];
+    let slower = audit(&lab, "--baseline a --out c --json").json(3);
+    assert_eq!(slower["comparison"]["drift"], json!(["cost"]));
+}
+
+#[test]
+fn bundles_that_share_nothing_say_what_differs() {
+    let lab = release::lab();
+    let other = lab.string("flips.toml").replace("value = 20", "value = 21");
+    lab.run(&other, "--screen --out other").json(0);
+    lab.flipper("compare screened other")
+        .fails(2, &["`two_way` with other contents of `n`"]);
+}
+
+#[test]
+fn rows_in_another_order_are_no_drift_and_other_rows_are() {
+    for kind in [Kind::Set, Kind::Checker] {
+        let lab = kind.lab();
+        let text = lab.string("exp.toml");
+        lab.write("exp.toml", text.split("[[mutation]]").next().unwrap());
+        lab.flipper("audit exp.toml --programs 0 --out base --json")
+            .json(0);
+        let audit = |out: &str, edit: fn(&mut [u8])| {
+            for name in ["base/baseline/keys.npy", "base/baseline/values.npy"] {
+                let mut file = lab.read(name);
+                let data = file.len() - 256;
+                edit(&mut file[data..]);
+                lab.write(name, file);
+            }
+            lab.reseal("base");
+            let printed = lab.flipper(&format!(
+                "audit exp.toml --programs 0 --baseline base --out {out} --json"
+            ));
+            printed.json(printed.code)["comparison"].take()
+        };
+        assert_eq!(
+            statuses(&audit("moved", |rows| rows.rotate_left(4))),
+            ["same"],
+            "{kind:?}"
+        );
+        assert_eq!(
+            audit("changed", |rows| rows[3] ^= 1)["drift"],
+            json!(["output"]),
+            "{kind:?}"
         );
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use flipper_core::claims::Status;
-use flipper_core::pool::{Member, Mutant, Needs, Question, Spread};
 use flipper_stats::median;
+
+use super::{Member, Mutant, Needs, Question, Spread};
+use crate::claims::Status;
 
 /// The claims' figures, and then the mutants' shifts, the widest against its margin first.
 pub fn between_cards(
@@ -13,15 +14,15 @@ pub fn between_cards(
     mutants: &[Mutant],
 ) -> Vec<Spread> {
     let mut all = Vec::new();
-    for claim in claims.iter().filter(|it| it.needs != Needs::Code) {
+    for claim in claims.iter().filter(|claim| claim.needs != Needs::Code) {
         let mut figures = BTreeMap::<_, Vec<_>>::new();
         for answer in &claim.results {
             let member = &bundles[answer.number - 1];
             // The figures that have no interval are counts.
             let is_measured = |name| answer.figures.contains_key(&format!("{name}_low"));
-            for (name, value) in answer.figures.iter().filter(|it| is_measured(it.0)) {
+            for (name, value) in answer.figures.iter().filter(|(name, _)| is_measured(*name)) {
                 let own = figures.entry((&member.architecture, name)).or_default();
-                own.extend(value.map(|it| (member, it)));
+                own.extend(value.map(|value| (member, value)));
             }
         }
         let each = figures.into_iter();
@@ -29,15 +30,24 @@ pub fn between_cards(
             spread(format!("{}: `{name}`", claim.statement), &values)
         }));
     }
-    let mut shifts = Vec::from_iter(mutants.iter().filter_map(|it| of_mutant(bundles, it)));
+    let mut shifts = Vec::from_iter(
+        mutants
+            .iter()
+            .filter_map(|mutant| of_mutant(bundles, mutant)),
+    );
     shifts.sort_by(|a, b| b.in_margins().total_cmp(&a.in_margins()));
     all.into_iter().chain(shifts).collect()
 }
 
 fn of_mutant(bundles: &[Member], mutant: &Mutant) -> Option<Spread> {
     let results = mutant.results.iter();
-    let shifts = results.filter_map(|it| Some((&bundles[it.number - 1], it.shift.as_ref()?)));
-    let values = Vec::from_iter(shifts.clone().map(|(member, it)| (member, it.estimate)));
+    let shifts =
+        results.filter_map(|judged| Some((&bundles[judged.number - 1], judged.shift.as_ref()?)));
+    let values = Vec::from_iter(
+        shifts
+            .clone()
+            .map(|(member, shift)| (member, shift.estimate)),
+    );
     let (_, narrowest) = shifts.min_by(|a, b| a.1.margin.total_cmp(&b.1.margin))?;
     Some(Spread {
         margin: Some((narrowest.margin, narrowest.unit.clone())),

@@ -2,16 +2,17 @@
 
 use flipper_base::error::Exit;
 use flipper_base::text::count;
-use flipper_core::plan::Backend;
 use serde::Serialize;
 
-use super::folder::State;
+use super::State;
+use crate::exit;
+use crate::plan::Backend;
 
 pub const NEEDS_MEANING: &str =
     "To search classes, the model needs a --meaning and code for sm_100 or later.";
 
 #[derive(Serialize)]
-pub struct Outcome {
+pub struct SearchResult {
     pub exit: Exit,
     pub folder: String,
     /// False for a search of release 0.1.2, which kept no hashes and no samples. It decides no claim.
@@ -22,18 +23,19 @@ pub struct Outcome {
     pub state: State,
 }
 
-impl Outcome {
-    pub fn new(state: State, folder: String, checked: bool) -> Outcome {
+impl SearchResult {
+    pub fn new(state: State, folder: String, checked: bool) -> SearchResult {
         let covered = &state.coverage;
-        let (exit, found) = match state.findings.len() {
-            0 if covered.compared() == 0 => {
-                (Exit::Inconclusive, "Nothing could be compared".into())
-            }
-            0 if !state.unconfirmed.is_empty() || covered.mutants.differed > 0 => {
-                (Exit::Inconclusive, "No confirmed finding".into())
-            }
-            0 => (Exit::Done, "No finding".into()),
-            some => (Exit::Contradicted, count(some, "finding")),
+        let is_unconfirmed = !state.unconfirmed.is_empty() || covered.mutants.differed > 0;
+        let exit = exit::of_search(
+            state.findings.len(),
+            covered.compared() == 0 || is_unconfirmed,
+        );
+        let found = match state.findings.len() {
+            0 if covered.compared() == 0 => "Nothing could be compared".into(),
+            0 if is_unconfirmed => "No confirmed finding".into(),
+            0 => "No finding".into(),
+            some => count(some, "finding"),
         };
         let summary = format!(
             "{found} in {}, of which {} gave the host's outputs. {} compared, and {} of {} met a split warp.",
@@ -48,7 +50,7 @@ impl Outcome {
             let note = "This search is unchecked: its release kept no hashes and no samples, so it decides no claim.";
             notes.insert(0, note.into());
         }
-        Outcome {
+        SearchResult {
             checked,
             exit,
             folder,
@@ -68,7 +70,7 @@ fn notes(state: &State) -> Vec<String> {
     let example = covered
         .not_run
         .first()
-        .map(|it| format!("had no result, such as {it}"));
+        .map(|first| format!("had no result, such as {first}"));
     let unmodelled = match state.setup.backend {
         Backend::Model => "changed bits that the model ignores",
         Backend::Gpu => "had no result",

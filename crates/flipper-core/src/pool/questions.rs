@@ -2,16 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use flipper_core::claims::{CLAIMS, Scorecard, Status, Support};
-use flipper_core::pool::{
-    Answer, Disagreement, Member, Needs, Question, Settlement, Side, Standing,
-};
+use super::{Answer, Disagreement, Entry, Member, Needs, Question, Settlement, Side, Standing};
+use crate::claims::{CLAIMS, Claim, Finding, Status, Support};
 
-use super::entry::Entry;
-
-/// `blank` has the questions, in the order of every entry's scorecard.
-pub fn claims(blank: &Scorecard, entries: &[Entry]) -> Vec<Question<Status>> {
-    let all = blank.claims.iter().enumerate().map(|(index, claim)| {
+/// Every scorecard has the claims in the order of their table.
+pub fn claims(entries: &[Entry]) -> Vec<Question<Status>> {
+    let all = CLAIMS.iter().enumerate().map(|(index, claim)| {
         let answers = entries.iter().map(|entry| {
             let own = &entry.scorecard.claims[index];
             let answer = Answer {
@@ -23,15 +19,15 @@ pub fn claims(blank: &Scorecard, entries: &[Entry]) -> Vec<Question<Status>> {
             (&entry.member, answer)
         });
         Question {
-            study: Some(claim.study.clone()),
-            ..question(&claim.id, &claim.claim, CLAIMS[index].needs(), answers)
+            study: Some(Claim::open(claim).study),
+            ..question(claim.id, claim.text, claim.needs(), answers)
         }
     });
     all.collect()
 }
 
-pub fn meanings(blank: &Scorecard, entries: &[Entry]) -> Vec<Question<Support>> {
-    let all = blank.meanings.iter().enumerate().map(|(index, meaning)| {
+pub fn meanings(untested: &[Finding], entries: &[Entry]) -> Vec<Question<Support>> {
+    let all = untested.iter().enumerate().map(|(index, meaning)| {
         let answers = entries.iter().map(|entry| {
             let own = &entry.scorecard.meanings[index];
             (&entry.member, answer(&entry.member, own.status, &own.note))
@@ -101,13 +97,14 @@ fn take_side<S: Settlement>(
         bundles: vec![answer.number],
     };
     let mut all = standings.iter_mut();
-    let Some(Standing { sides, .. }) = all.find(|it| it.architecture == architecture) else {
+    let Some(Standing { sides, .. }) = all.find(|standing| standing.architecture == architecture)
+    else {
         return standings.push(Standing {
             architecture,
             sides: vec![side],
         });
     };
-    match sides.iter_mut().find(|it| it.status == answer.status) {
+    match sides.iter_mut().find(|side| side.status == answer.status) {
         Some(known) => known.bundles.push(answer.number),
         None => sides.push(side),
     }
@@ -115,8 +112,13 @@ fn take_side<S: Settlement>(
 
 pub fn disagreement<S: Settlement>(question: &Question<S>) -> Option<Disagreement> {
     let standings = question.standings.iter();
-    let sides = standings.flat_map(|it| it.sides.iter().map(|side| (&it.architecture, side)));
-    let is_taken = |status: &S| sides.clone().any(|(_, it)| it.status == *status);
+    let sides = standings.flat_map(|standing| {
+        standing
+            .sides
+            .iter()
+            .map(|side| (&standing.architecture, side))
+    });
+    let is_taken = |status: &S| sides.clone().any(|(_, side)| side.status == *status);
     let placed = |(architecture, side): (&Option<String>, &Side<S>)| Side {
         status: match architecture {
             Some(architecture) => format!("{} on {architecture}", side.status),
@@ -127,7 +129,10 @@ pub fn disagreement<S: Settlement>(question: &Question<S>) -> Option<Disagreemen
     S::SETTLED.iter().all(is_taken).then(|| Disagreement {
         id: Some(question.id.clone()),
         subject: question.statement.clone(),
-        across_architectures: question.standings.iter().all(|it| it.sides.len() == 1),
+        across_architectures: question
+            .standings
+            .iter()
+            .all(|standing| standing.sides.len() == 1),
         sides: sides.map(placed).collect(),
     })
 }

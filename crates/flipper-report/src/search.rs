@@ -5,17 +5,13 @@ use std::path::Path;
 use flipper_base::error::{Exit, Result};
 use flipper_base::folder::Folder;
 use flipper_base::text::{amount, argument, count};
-use flipper_core::judge::record::STAND_IN;
+use flipper_core::Ground;
 use flipper_core::plan::{Backend, Site};
+use flipper_core::search::{Cell, EXPERIMENT, Finding, PTX, SearchResult, Setup};
 
-use flipper_report::document::{
+use crate::document::{
     Block, Document, Item, Level, Next, Row, Section, Summary, Table, Text, Tone,
 };
-
-use super::Outcome;
-use super::coverage::Cell;
-use super::finding::{EXPERIMENT, Finding, PTX};
-use super::folder::Setup;
 
 const COLUMNS: [&str; 8] = [
     "Change",
@@ -35,8 +31,8 @@ const LEGEND: &str = "Of the mutants that were compared with their original, \"s
 const PROGRAM_BYTES: u64 = 64 << 10;
 
 /// `shown_as` is how commands name the search's folder.
-pub fn document(outcome: &Outcome, shown_as: &Path) -> Document {
-    let state = &outcome.state;
+pub fn document(search: &SearchResult, shown_as: &Path) -> Document {
+    let state = &search.state;
     let mut sections = Vec::from_iter(
         state
             .findings
@@ -55,15 +51,15 @@ pub fn document(outcome: &Outcome, shown_as: &Path) -> Document {
             .note(LEGEND),
     );
     Document {
-        summary: summary(outcome, shown_as),
+        summary: summary(search, shown_as),
         sections,
     }
 }
 
 /// Writes the page, which also has each finding's shrunk program.
-pub fn write_page(outcome: &Outcome, folder: &Path) -> Result<()> {
-    let mut document = document(outcome, Path::new(flipper_report::HERE));
-    for (section, finding) in document.sections.iter_mut().zip(&outcome.state.findings) {
+pub fn write_page(search: &SearchResult, folder: &Path) -> Result<()> {
+    let mut document = document(search, Path::new(crate::HERE));
+    for (section, finding) in document.sections.iter_mut().zip(&search.state.findings) {
         // The section links to the file, so one that is too long to show is no loss.
         if let Ok(ptx) =
             Folder::at(folder).read_bounded(Path::new(&finding.program).join(PTX), PROGRAM_BYTES)
@@ -73,11 +69,11 @@ pub fn write_page(outcome: &Outcome, folder: &Path) -> Result<()> {
                 .push(Block::code(&String::from_utf8_lossy(&ptx)));
         }
     }
-    flipper_report::write_page(folder, document)
+    crate::write_page(folder, document)
 }
 
-fn summary(outcome: &Outcome, shown_as: &Path) -> Summary {
-    let (state, setup) = (&outcome.state, &outcome.state.setup);
+fn summary(search: &SearchResult, shown_as: &Path) -> Summary {
+    let (state, setup) = (&search.state, &search.state.setup);
     let findings = state.findings.iter().map(|finding| Item {
         tone: Tone::Changed,
         status: finding
@@ -99,9 +95,9 @@ fn summary(outcome: &Outcome, shown_as: &Path) -> Summary {
         detail: "It differed, but not in the whole test.".into(),
         link: Some("#covered".into()),
     });
-    let is_hardware = setup.backend == Backend::Gpu && !setup.machine.starts_with(STAND_IN);
+    let is_hardware = setup.machine().ground() == Ground::Hardware;
     // The notes end with the one that bears on the whole search.
-    let mut limits = Vec::from_iter(outcome.notes.iter().rev().map(ToString::to_string));
+    let mut limits = Vec::from_iter(search.notes.iter().rev().map(ToString::to_string));
     let supposed = setup
         .meaning
         .as_ref()
@@ -122,8 +118,8 @@ fn summary(outcome: &Outcome, shown_as: &Path) -> Summary {
             in it? Each changed copy, a mutant, runs beside the original."
             .into(),
         subject: format!("{}; seed {}, compiled by {} for {}", setup.machine, setup.seed, setup.compiler, setup.target),
-        outcome: outcome.summary.clone(),
-        tone: match outcome.exit {
+        outcome: search.summary.clone(),
+        tone: match search.exit {
             Exit::Done => Tone::well(is_hardware),
             Exit::Inconclusive => Tone::Open,
             Exit::Contradicted => Tone::Changed,

@@ -1,0 +1,40 @@
+//! An audit's place in its card's history, which is what `compare` says of it and the one before.
+
+use flipper_base::error::Exit;
+
+use super::{Audited, Change, Member};
+use crate::drift::{Check, Comparison, Status};
+
+/// How many of the checks that found drift, or stand in the way of a pass, are named.
+const NAMED: usize = 5;
+
+impl Audited {
+    /// Of an audit that could not be compared with an earlier one.
+    pub fn alone(member: &Member, change: Change, summary: String) -> Audited {
+        Audited {
+            number: member.number,
+            driver: member.driver.clone(),
+            change,
+            summary,
+            checks: Vec::new(),
+        }
+    }
+
+    pub fn compared(member: &Member, comparison: &Comparison) -> Audited {
+        let change = match comparison.exit {
+            Exit::Done => Change::NoDrift,
+            Exit::Void => Change::Void,
+            _ if !comparison.drift.is_empty() => Change::Drift,
+            Exit::Contradicted => Change::Contradicted,
+            _ => Change::Inconclusive,
+        };
+        let checks = Check::findings(&comparison.checks)
+            .into_iter()
+            .filter(|check| check.finding.status <= Status::Inconclusive)
+            .map(|check| format!("{}: {}", check.subject, check.finding.detail));
+        Audited {
+            checks: checks.take(NAMED).collect(),
+            ..Audited::alone(member, change, comparison.summary.clone())
+        }
+    }
+}
