@@ -78,7 +78,7 @@ PAGES = [
     Expected("search", ORANGE, "1 finding", "not hardware results", "program_"),
     Expected("capture", YELLOW, "3 replayed exactly", "program's data", "await"),
     Expected("replication", ORANGE, "Of its 9 other claims", "stand-in"),
-    Expected("made-up", ORANGE, "main claim does not hold", "", "lanes that sleep"),
+    Expected("made-up", RED, "main claim does not hold", "", "lanes that sleep"),
     Expected("pool", YELLOW, "No Blackwell result exists yet", "Blackwell", "BRA.U"),
     Expected("opposed", ORANGE, "disputed on sm_120", "own architecture", "disputed"),
 ]

@@ -102,7 +102,8 @@ fn summary(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summary {
         Some(Status::Holds) => Tone::well(run.results.is_hardware()),
         _ => Tone::Plain,
     });
-    if run.results.is_hardware() {
+    // A copy cannot be made from inside the bundle.
+    if run.results.is_hardware() && shown_as != Path::new(crate::HERE) {
         let command = format!("flipper publish {} --out public", argument(shown_as));
         summary.next = vec![Next::new("To share it", command)];
     }
@@ -139,8 +140,8 @@ fn tally(claims: &[&Claim], opening: &str, noun: &str) -> Option<String> {
         counted(with(Tone::Open), "is inconclusive", "are inconclusive"),
         counted(
             with(Tone::Plain),
-            "was not tested here",
-            "were not tested here",
+            "is not testable here",
+            "are not testable here",
         ),
     ];
     let (all, parts) = (count(claims.len(), noun), and(parts.into_iter().flatten()));

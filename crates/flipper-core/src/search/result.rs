@@ -134,8 +134,12 @@ fn notes(state: &State) -> Vec<String> {
     });
     if state.setup.backend == Backend::Gpu && !state.setup.has_classes() {
         let target = &state.setup.target;
+        let control = match state.setup.changes_classes() {
+            true => ", so flipping their bits there is a negative control for the method",
+            false => "",
+        };
         notes.push(format!(
-            "This is not a Blackwell result: {target} has no barrier classes."
+            "This is not a Blackwell result: {target} has no barrier classes{control}."
         ));
     }
     notes

@@ -111,11 +111,7 @@ fn row(run: &Run<'_>, mutant: &MutantResult, measured: &Measured<'_>) -> Row {
         name += &format!(" · {case}");
     }
     if measured.measure.is_some() {
-        name = format!(
-            "#{} again, in {}, which decides",
-            mutant.id,
-            measured.name()
-        );
+        name = format!("#{} again, in {}", mutant.id, measured.name());
     }
     let channels = Vec::from_iter(mutant.channels.iter().map(ToString::to_string)).join(", ");
     let verdict = mutant.verdict.name();

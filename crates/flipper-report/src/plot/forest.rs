@@ -15,6 +15,8 @@ const PITCH: f64 = 15.0;
 /// of one of a row's marks, and of all of them at most.
 const MARK: f64 = 6.0;
 const MARKS: f64 = 72.0;
+/// The least room for a tick's label.
+const TICK: f64 = 42.0;
 /// In a wide plot, the names end, the marks lie, and the figures start here.
 const NAMES_END: f64 = 330.0;
 const WIDE_MARKS: [f64; 2] = [350.0, 620.0];
@@ -90,7 +92,7 @@ impl Axis {
             (scale.at(place.into()), text)
         };
         let [first, last] = [values[0].ceil(), values[1].floor()].map(|end| end as i32);
-        let every = 1 + (last - first) / 7;
+        let every = 1 + (TICK * f64::from(last - first) / (pixels[1] - pixels[0]).abs()) as i32;
         let places = (first..=last).filter(|place| place % every == 0);
         Axis {
             scale,

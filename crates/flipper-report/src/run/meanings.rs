@@ -5,7 +5,7 @@ use flipper_core::Verdict;
 use flipper_core::claims::Finding;
 use flipper_core::judge::{MutantResult, Revealed};
 
-use super::{Expecting, Run};
+use super::Run;
 use crate::document::{Level, Row, Section, Table, Text};
 use crate::words::{and, grouped, numbers};
 
@@ -54,7 +54,7 @@ pub fn headline(run: &Run<'_>) -> Option<String> {
     })
 }
 
-pub fn section(run: &Run<'_>, expecting: Expecting) -> Option<Section> {
+pub fn section(run: &Run<'_>) -> Option<Section> {
     headline(run)?;
     let rows = Finding::conjectures().map(|meaning| {
         let found = match &flips(run, meaning.id)[..] {
@@ -67,18 +67,13 @@ pub fn section(run: &Run<'_>, expecting: Expecting) -> Option<Section> {
         };
         Row::of([Text::code(meaning.id), meaning.statement.into(), found])
     });
-    let level = if expecting == Expecting::Nothing {
-        Level::Brief
-    } else {
-        Level::Verbose
-    };
     let table = Table::new(
         &["Meaning", "Hypothesis", "Flips that would reveal it"],
         rows,
     );
     Some(
         Section::new("revealing", TITLE)
-            .level(level)
+            .level(Level::Brief)
             .table(table)
             .note(LEGEND),
     )

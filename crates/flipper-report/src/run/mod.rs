@@ -28,7 +28,7 @@ pub(crate) use decision::Measured;
 pub use launches::share;
 pub(crate) use summary::Expecting;
 
-use crate::document::{Document, Section, Summary};
+use crate::document::{Document, Level, Section, Summary};
 use crate::{files, paper};
 use original::Original;
 use outline::Group;
@@ -73,7 +73,14 @@ impl<'a> Run<'a> {
         let mut sections = Vec::new();
         sections.extend(launches::section(self));
         sections.extend(syncs::sections(self));
-        sections.extend(meanings::section(self, expecting));
+        sections.extend(meanings::section(self));
+        // A suite has its own answer for the one screen.
+        for section in sections
+            .iter_mut()
+            .filter(|_| expecting == Expecting::Effects)
+        {
+            section.level = section.level.max(Level::Verbose);
+        }
         let is_answered = !sections.is_empty();
         sections.extend(rows::sections(self, expecting, is_answered));
         sections

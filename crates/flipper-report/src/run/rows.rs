@@ -109,7 +109,8 @@ pub fn sections(run: &Run<'_>, expecting: Expecting, is_answered: bool) -> Vec<S
         let mutants = run
             .mutants()
             .filter(|mutant| !syncs::is_only_answered(mutant));
-        mutants.filter(|mutant| !run.needs_attention(mutant, expecting))
+        let sound = mutants.filter(|mutant| run.original_of(mutant).void.is_none());
+        sound.filter(|mutant| !run.needs_attention(mutant, expecting))
     };
     let (tests, controls): (Vec<_>, Vec<_>) =
         rest().partition(|mutant| run.role(mutant) == Role::Test);

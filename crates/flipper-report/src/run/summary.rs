@@ -3,7 +3,7 @@
 use flipper_base::error::Exit;
 use flipper_base::text::{amount, count};
 use flipper_core::Verdict;
-use flipper_core::judge::MutantResult;
+use flipper_core::judge::{MutantResult, NO_ADVICE};
 use flipper_core::plan::Backend;
 
 use super::outline::{Attention, Role, tally};
@@ -26,6 +26,10 @@ pub enum Expecting {
 pub fn summary(run: &Run<'_>, expecting: Expecting) -> Summary {
     let attention = attention(run, expecting);
     let mut limits = crate::limits::of(run.results);
+    // A suite switches syncs off only as controls, so the warning against deleting one can wait.
+    if expecting == Expecting::Effects {
+        limits.sort_by_key(|limit| limit == NO_ADVICE);
+    }
     let Counts { outcome, totals } = counts(run);
     Summary {
         title: title(run),
@@ -195,7 +199,9 @@ fn attention(run: &Run<'_>, expecting: Expecting) -> Vec<Item> {
             .iter()
             .map(|alike| item(run, alike)),
     );
-    items.extend(syncs::attention(run));
+    if expecting == Expecting::Nothing {
+        items.extend(syncs::attention(run));
+    }
     items
 }
 

@@ -33,7 +33,7 @@ pub struct Args {
     #[command(flatten)]
     filter: FilterArgs,
     /// List every region, however many there are
-    #[arg(long = "regions", alias = "sites")]
+    #[arg(long = "regions")]
     list: bool,
     /// Also search the file's ordinary data for GPU code, which cuobjdump does not
     #[arg(long)]
