@@ -10,7 +10,7 @@ from . import REPOSITORY, Cell, Finished, Run
 TITLE = "Real drivers' miscompiles"
 AUDIT_SECONDS = 40
 REPEATS = 5
-PROGRAMS = 2600
+PROGRAMS = 2900
 EXPRESSIONS = 100_000
 OWN = REPOSITORY / "crates/flipper/tests/fixtures/miscompiles"
 

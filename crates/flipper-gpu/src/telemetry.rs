@@ -52,6 +52,16 @@ pub fn driver_release() -> Option<String> {
 }
 
 impl Telemetry {
+    /// The driver's release, with the kernel module's if that is another.
+    pub fn releases(&self) -> String {
+        match &self.kernel_module_release {
+            Some(module) if *module != self.driver_release => {
+                format!("{} (kernel module {module})", self.driver_release)
+            }
+            _ => self.driver_release.clone(),
+        }
+    }
+
     /// `None` if not even the driver's release is known.
     pub(crate) fn of(device: &Device) -> Option<Telemetry> {
         let by_uuid = nvml().map(|it| it.device_by_uuid(&device.uuid[..]));

@@ -11,7 +11,8 @@ use crate::words::{and, grouped};
 
 pub(crate) const MODEL_ONLY: &str = "No GPU ran this code: flipper's CPU model did, and it blames the \
     compiler only where the unoptimised code is right in the model too.";
-pub(crate) const SAMPLE: &str = "The programs are a sample, so the compiler may have other bugs.";
+pub(crate) const SAMPLE: &str =
+    "Only these programs and inputs were tried, so the compiler may have other bugs.";
 const KINDS: &str = "A kind is named for the operations that its shrunk program needs. One bug can \
     show as several kinds. Each kind's folder has the program, its inputs and the wrong machine code.";
 

@@ -86,7 +86,7 @@ pub fn place(results: &Results) -> String {
 /// The GPU and its driver.
 pub fn machine(environment: &Environment) -> String {
     let (device, telemetry) = (&environment.device, environment.telemetry.as_ref());
-    let release = telemetry.map_or("of unknown release", |state| &state.driver_release);
+    let release = telemetry.map_or("of unknown release".into(), |state| state.releases());
     format!("{} (sm_{}), driver {release}", device.name, device.sm)
 }
 

@@ -6,7 +6,7 @@ use flipper_core::miscompile::{
     CompilerIdentity, Kind, LAUNCH, PTX, UNOPTIMISED_SASS, WRONG_CUBIN, WRONG_SASS, Witness,
 };
 use flipper_cubin::Cubin;
-use flipper_programs::expressions::{Case, Symptom};
+use flipper_programs::expressions::{Case, Mismatch, Symptom};
 use flipper_sass::{Table, Target, Word};
 use flipper_store::envelope::Opened;
 
@@ -80,6 +80,29 @@ pub fn of(
             bytes,
         })
         .collect())
+}
+
+/// The files of a program whose outputs differ between the model, which comes first, and the GPU.
+pub fn of_disagreement(case: &Case, cubin: &[u8], differing: &[[Mismatch; 2]]) -> Vec<File> {
+    if differing.is_empty() {
+        return Vec::new();
+    }
+    let lines = differing.iter().map(|[model, gpu]| {
+        let (lane, offset) = (gpu.lane, case.outputs[gpu.output].offset);
+        format!(
+            "// Thread {lane}, [%out+{offset}]: the host has {:#x}, the model {:#x} and the GPU {:#x}.\n",
+            gpu.right, model.found, gpu.found
+        )
+    });
+    let texts = [
+        (PTX, String::from_iter(lines) + &case.ptx),
+        ("code.sass", sass(cubin)),
+    ];
+    let file = |(name, text): (&str, String)| File {
+        path: name.into(),
+        bytes: text.into(),
+    };
+    texts.map(file).into()
 }
 
 fn description(

@@ -130,26 +130,10 @@ impl Hunt<'_> {
                 verdicts.insert(index, verdict);
             }
         }
-        let mut others = Vec::new();
         for (index, verdict) in verdicts {
-            match verdict {
-                Verdict::Wrong(_) => ledger.add_kept(&self.kept[index], verdict)?,
-                _ => others.push((index, verdict)),
-            }
+            ledger.add_kept(&self.kept[index], verdict)?;
         }
-        self.generate(desk, ledger, threads, began)?;
-        // A kind whose program has become right is not fixed if another program shows it.
-        for (index, verdict) in others {
-            if ledger
-                .progress
-                .searched
-                .kind(&self.kept[index].kind.name)
-                .is_none()
-            {
-                ledger.add_kept(&self.kept[index], verdict)?;
-            }
-        }
-        Ok(())
+        self.generate(desk, ledger, threads, began)
     }
 
     fn generate(
@@ -245,22 +229,25 @@ impl Hunt<'_> {
         let mut program = Expressions::generate(self.seed, number);
         program.avoid(avoided);
         let case = program.case();
-        let (tried, expressions) = (trial.check(&case)?, case.expressions() as u64);
+        let (mut tried, expressions) = (trial.check(&case)?, case.expressions() as u64);
+        let (differences, disagreement) =
+            (tried.differences, std::mem::take(&mut tried.disagreement));
         let result = match tried.verdict {
             Verdict::Right => Shown::Right,
             Verdict::Unchecked(obstacle) => Shown::Unchecked(obstacle, case.ptx),
-            Verdict::Wrong(wrong) => match trial.shrink(&program, &wrong, tried.differences)? {
-                Some(finding) => Shown::Wrong(finding.into()),
-                None => {
+            Verdict::Wrong(_) => match trial.pursue(program, tried)? {
+                findings if findings.is_empty() => {
                     let why = "it was wrong, but its shrunk program was not wrong again";
                     Shown::Unchecked(Obstacle::new(Cause::Unsteady, why), case.ptx)
                 }
+                findings => Shown::Wrong(findings),
             },
         };
         Ok(Checked {
             number,
             expressions,
-            differences: tried.differences,
+            differences,
+            disagreement,
             result,
         })
     }

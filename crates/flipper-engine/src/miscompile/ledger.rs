@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::files::{self, File, Kept};
 use super::trial::{Finding, Verdict, Wrong};
 
-/// A compiler whose errors name their places could otherwise fill the folder.
-const MOST_OBSTACLES: usize = 32;
+/// Of the programs with no result, and of those on which the GPU and the model disagree, about so
+/// many are kept each.
+const MOST_KEPT: usize = 32;
 
 /// How far the search of one target has come. It goes on from here as if it had never stopped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,12 +34,13 @@ pub struct Checked {
     pub number: u64,
     pub expressions: u64,
     pub differences: Option<usize>,
+    pub disagreement: Vec<File>,
     pub result: Shown,
 }
 
 pub enum Shown {
     Right,
-    Wrong(Box<Finding>),
+    Wrong(Vec<Finding>),
     /// With the program's PTX.
     Unchecked(Obstacle, String),
 }
@@ -70,8 +72,14 @@ impl Ledger<'_> {
             agreement.expressions += checked.expressions;
             agreement.differed += differences as u64;
             (agreement.programs).extend((differences > 0).then_some(checked.number));
+            for File { path, bytes } in checked.disagreement {
+                let path = format!("disagreed/{}/{}/{path}", self.target, checked.number);
+                if agreement.programs.len() <= MOST_KEPT {
+                    (self.write)(File { path, bytes })?;
+                }
+            }
         }
-        let finding = match checked.result {
+        let findings = match checked.result {
             Shown::Unchecked(obstacle, ptx) => {
                 return self.add_unchecked(obstacle, ptx, checked.number);
             }
@@ -80,29 +88,39 @@ impl Ledger<'_> {
                 searched.expressions += checked.expressions;
                 return Ok(());
             }
-            Shown::Wrong(finding) => finding,
+            Shown::Wrong(findings) => findings,
         };
         searched.wrong += 1;
         searched.expressions += checked.expressions;
-        let place = searched
-            .kinds
-            .iter()
-            .position(|kind| kind.name == finding.kind);
-        let place = match place {
-            Some(place) => place,
-            None => self.add_wrong(&finding.kind, &finding.case, &finding.wrong)?,
-        };
-        let kind = &mut self.progress.searched.kinds[place];
-        kind.programs += 1;
-        kind.first.get_or_insert(checked.number);
-        (self.progress.sightings)
-            .extend(finding.pattern.map(|pattern| Sighting { after, pattern }));
+        for finding in findings {
+            let place = self.place_of(&finding)?;
+            let kind = &mut self.progress.searched.kinds[place];
+            kind.programs += 1;
+            kind.first.get_or_insert(checked.number);
+            (self.progress.sightings)
+                .extend(finding.pattern.map(|pattern| Sighting { after, pattern }));
+        }
         Ok(())
+    }
+
+    /// Finds its kind, or adds it. If a kind of that name has been fixed, this is another bug, and
+    /// its name gets a number.
+    fn place_of(&mut self, finding: &Finding) -> Result<usize> {
+        let (mut name, mut number) = (finding.kind.clone(), 1);
+        let kinds = &self.progress.searched.kinds;
+        while let Some(place) = kinds.iter().position(|kind| kind.name == name) {
+            if kinds[place].is_present {
+                return Ok(place);
+            }
+            number += 1;
+            name = format!("{}-{number}", finding.kind);
+        }
+        self.add_wrong(&name, &finding.case, &finding.wrong)
     }
 
     fn add_unchecked(&mut self, mut obstacle: Obstacle, ptx: String, number: u64) -> Result<()> {
         let groups = &mut self.progress.searched.unchecked;
-        if groups.len() >= MOST_OBSTACLES && groups.iter().all(|group| group.obstacle != obstacle) {
+        if groups.len() >= MOST_KEPT && groups.iter().all(|group| group.obstacle != obstacle) {
             obstacle.detail = "for other reasons".into();
         }
         if let Some(group) = groups.iter_mut().find(|group| group.obstacle == obstacle) {

@@ -3,12 +3,16 @@
 use flipper_base::error::Result;
 use flipper_core::miscompile::{Cause, Obstacle, Witness};
 use flipper_gpu::NoCode;
-use flipper_programs::expressions::{Case, Expressions, Pattern, Symptom};
+use flipper_programs::expressions::{Avoided, Case, Expressions, Pattern, Symptom};
 use flipper_sass::Target;
 
 use super::compiler::{Level, Session};
+use super::files::{self, File};
 use super::launch::{Ran, in_model};
 use crate::Monitor;
+
+/// The most that one program gives.
+const MOST_FINDINGS: usize = 3;
 
 /// Launches code on the GPU.
 pub type Launcher<'a> = &'a dyn Fn(&Case, &[u8]) -> Result<Ran>;
@@ -42,6 +46,8 @@ pub struct Tried {
     pub verdict: Verdict,
     /// In how many outputs the GPU differed from the model, if both ran the code.
     pub differences: Option<usize>,
+    /// If there are any: the program with those values, and its code.
+    pub disagreement: Vec<File>,
 }
 
 /// A shrunk program that a compiler gets wrong.
@@ -99,14 +105,18 @@ impl Trial<'_> {
     }
 
     fn check_on(&mut self, case: &Case, uses_gpu: bool) -> Result<Tried> {
-        let mut differences = None;
+        let (mut differences, mut disagreement) = (None, Vec::new());
         let verdict = match self.build(case, Level::Optimised)? {
             Err(obstacle) => Verdict::Unchecked(obstacle),
             Ok(cubin) => match (in_model(case, &cubin), self.gpu.filter(|_| uses_gpu)) {
                 (Ran::Finished(modelled), Some(launch)) => {
                     let ran = launch(case, &cubin)?;
                     differences = match &ran {
-                        Ran::Finished(buffer) => Some(case.differences(&modelled, buffer)),
+                        Ran::Finished(buffer) => {
+                            let differing = case.differences(&modelled, buffer);
+                            disagreement = files::of_disagreement(case, &cubin, &differing);
+                            Some(differing.len())
+                        }
                         Ran::Failed(_) => Some(case.expressions()),
                         Ran::Unchecked(_) => None,
                     };
@@ -118,6 +128,7 @@ impl Trial<'_> {
         Ok(Tried {
             verdict,
             differences,
+            disagreement,
         })
     }
 
@@ -174,9 +185,31 @@ impl Trial<'_> {
         })))
     }
 
+    /// Shrinks a wrong program. Its bug is then taken out and it is tried again, so that one bug
+    /// hides no other.
+    pub fn pursue(&mut self, mut program: Expressions, mut tried: Tried) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        while let Verdict::Wrong(wrong) = &tried.verdict
+            && let Some(finding) = self.shrink(&program, wrong, tried.differences)?
+        {
+            let (before, mut avoided) = (program.clone(), Avoided::default());
+            finding
+                .pattern
+                .iter()
+                .for_each(|pattern| avoided.add(pattern));
+            program.avoid(&avoided);
+            findings.push(finding);
+            if program == before || findings.len() == MOST_FINDINGS {
+                break;
+            }
+            tried = self.check(&program.case())?;
+        }
+        Ok(findings)
+    }
+
     /// Shrinks in the model, which is quicker and on every core, unless only the GPU shows the bug.
     /// Gives `None` if the shrunk program is not wrong again.
-    pub fn shrink(
+    fn shrink(
         &mut self,
         program: &Expressions,
         wrong: &Wrong,

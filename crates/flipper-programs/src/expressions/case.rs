@@ -89,11 +89,15 @@ impl Case {
         })
     }
 
-    /// How many outputs differ between two output buffers, where they are checked.
-    pub fn differences(&self, first: &[u8], second: &[u8]) -> usize {
-        let differs =
-            |&output: &usize| self.checked(output, first).ne(self.checked(output, second));
-        (0..self.outputs.len()).filter(differs).count()
+    /// Each output that differs between two output buffers, in the first checked lane where it does.
+    pub fn differences(&self, first: &[u8], second: &[u8]) -> Vec<[Mismatch; 2]> {
+        let difference = |output| {
+            let mut both = self
+                .checked(output, first)
+                .zip(self.checked(output, second));
+            both.find(|(one, other)| one != other).map(<[_; 2]>::from)
+        };
+        (0..self.outputs.len()).filter_map(difference).collect()
     }
 
     fn checked(&self, output: usize, buffer: &[u8]) -> impl Iterator<Item = Mismatch> {

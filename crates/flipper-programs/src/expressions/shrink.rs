@@ -26,7 +26,8 @@ pub enum Symptom {
 
 /// The smallest program that was found to go wrong.
 pub struct Shrunk {
-    /// Its kind's name, such as `minmax32+neg32`.
+    /// Its kind's name, such as `minmax32+neg32`. It ends in `+neighbour` if the wrong value is
+    /// wrong only beside other outputs.
     pub kind: String,
     /// The expression as the first program spelt it, if the bug lies in one.
     pub pattern: Option<Pattern>,
@@ -64,8 +65,9 @@ impl Expressions {
             shrinker.simplify()?;
         }
         shrinker.level_inputs()?;
+        let has_neighbours = shrinker.lanes[0].outputs.len() > 1;
         Ok(Shrunk {
-            kind: shrinker.wrong_part().kind(),
+            kind: shrinker.wrong_part().kind() + if has_neighbours { "+neighbour" } else { "" },
             pattern,
             case: shrinker.program.case(),
         })

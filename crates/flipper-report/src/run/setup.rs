@@ -137,7 +137,7 @@ fn device(environment: &Environment) -> Vec<Row> {
         known(telemetry.and_then(|state| state.vbios.as_ref())),
         device.uuid
     );
-    let release = known(telemetry.map(|state| &state.driver_release));
+    let release = known(telemetry.map(|state| state.releases()));
     let mut facts = vec![
         fact(&format!("GPU {}", device.number), gpu),
         fact(

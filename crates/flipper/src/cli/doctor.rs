@@ -182,7 +182,7 @@ fn show(findings: &Findings) -> Result<()> {
     {
         let release = telemetry
             .as_ref()
-            .map_or("unknown release (no NVML)", |t| &t.driver_release);
+            .map_or("unknown release (no NVML)".into(), |state| state.releases());
         row(
             "driver",
             &format!("{release}, CUDA {}, {}", device.cuda, device.driver_file),

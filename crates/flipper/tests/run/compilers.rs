@@ -8,7 +8,8 @@ use crate::*;
 
 /// The folder of one release's libraries.
 fn driver(release: u32) -> String {
-    let all = std::env::var("FLIPPER_DRIVERS").expect("scripts/install-tools.sh sets FLIPPER_DRIVERS");
+    let all =
+        std::env::var("FLIPPER_DRIVERS").expect("scripts/install-tools.sh sets FLIPPER_DRIVERS");
     format!("{all}/{release}/cuda-compat")
 }
 
@@ -24,24 +25,36 @@ fn status<'a>(audit: &'a Value, kind: &str) -> &'a Value {
 fn release_590_has_both_reported_bugs_and_595_fixed_one() {
     let lab = Lab::without_gpu();
     let audit = |release, flags: &str| {
-        lab.flipper(&format!("audit --json --compiler {} {flags}", driver(release)))
+        lab.flipper(&format!(
+            "audit --json --compiler {} {flags}",
+            driver(release)
+        ))
     };
     let old = audit(590, "--arch sm_100a --programs 100 --out 590").json(3);
     assert_eq!(old["expressions"]["compiler"]["name"], "driver 590.48.01");
-    assert_eq!([status(&old, "neg16"), status(&old, "add16x2-const")], ["new"; 2]);
+    assert_eq!(
+        [status(&old, "neg16"), status(&old, "add16x2-const")],
+        ["new"; 2]
+    );
     for row in old["miscompiles"].as_array().unwrap() {
         assert_eq!([&row["shown_by"], &row["target"]], ["model", "sm_100a"]);
         assert_ne!(row["expected"], row["found"]);
     }
     let new = audit(595, "--baseline 590 --programs 20 --out 595").json(0);
-    assert_eq!([status(&new, "neg16"), status(&new, "add16x2-const")], ["known", "fixed"]);
+    assert_eq!(
+        [status(&new, "neg16"), status(&new, "add16x2-const")],
+        ["known", "fixed"]
+    );
     for row in new["miscompiles"].as_array().unwrap() {
         let ptx = lab.read(&format!("595/{}", row["ptx"].as_str().unwrap()));
         assert!(ptx.split(|&byte| byte == b'\n').count() < 80);
     }
     // The one program cannot show it, so it is the baseline's that does.
     let back = audit(590, "--baseline 595 --programs 1").json(3);
-    assert_eq!([status(&back, "neg16"), status(&back, "add16x2-const")], ["known", "new"]);
+    assert_eq!(
+        [status(&back, "neg16"), status(&back, "add16x2-const")],
+        ["known", "new"]
+    );
     lab.flipper("compare 590 595 --json").json(0);
 }
 
@@ -51,7 +64,9 @@ fn a_resumed_search_is_the_whole_one_and_shards_share_it_out() {
     let lab = Lab::without_gpu();
     let search = |flags: &str| {
         let compiler = driver(595);
-        lab.flipper(&format!("search --json --compiler {compiler} --arch sm_120 {flags}"))
+        lab.flipper(&format!(
+            "search --json --compiler {compiler} --arch sm_120 {flags}"
+        ))
     };
     let searched = |outcome: Outcome| {
         let mut own = outcome.json(3)["expressions"]["targets"][0].take();
@@ -59,11 +74,17 @@ fn a_resumed_search_is_the_whole_one_and_shards_share_it_out() {
         own
     };
     let whole = searched(search("--programs 36 --out whole"));
-    assert_eq!(searched(search("--programs 12 --out parts --resume"))["programs"], 12);
-    assert_eq!(searched(search("--programs 36 --out parts --resume")), whole);
+    assert_eq!(
+        searched(search("--programs 12 --out parts --resume"))["programs"],
+        12
+    );
+    assert_eq!(
+        searched(search("--programs 36 --out parts --resume")),
+        whole
+    );
     search("--programs 36 --out parts --resume --seed 1").fails(2, &["seed"]);
-    let shard = searched(search("--programs 12 --shard 3/4"));
-    assert_eq!([&shard["programs"], &shard["kinds"][0]["first"]], [3, 7]);
+    let shard = searched(search("--programs 10 --shard 1/4"));
+    assert_eq!([&shard["programs"], &shard["kinds"][0]["first"]], [3, 9]);
 }
 
 #[test]
@@ -73,11 +94,22 @@ fn own_ptx_is_held_to_the_unoptimised_build() {
     let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/miscompiles");
     let audit = |release, case: &str| {
         let compiler = driver(release);
-        lab.flipper(&format!("audit {cases}/{case}.toml --json --arch sm_90 --compiler {compiler}"))
+        lab.flipper(&format!(
+            "audit {cases}/{case}.toml --json --arch sm_90 --compiler {compiler}"
+        ))
     };
-    says(&audit(590, "packed-add").json(3)["launched"]["wrong"], "dst[0] is 0, not 7");
-    assert_eq!(audit(595, "packed-add").json(0)["launched"]["own_agreed"], 1);
-    says(&audit(595, "neg16").json(3)["launched"]["wrong"], "is 32768, not -32768");
+    says(
+        &audit(590, "packed-add").json(3)["launched"]["wrong"],
+        "dst[0] is 0, not 7",
+    );
+    assert_eq!(
+        audit(595, "packed-add").json(0)["launched"]["own_agreed"],
+        1
+    );
+    says(
+        &audit(595, "neg16").json(3)["launched"]["wrong"],
+        "is 32768, not -32768",
+    );
 }
 
 /// The stand-in runs code in the model, so this shows only that the GPU's path is whole.
@@ -86,7 +118,9 @@ fn own_ptx_is_held_to_the_unoptimised_build() {
 fn beside_a_gpu_the_programs_are_launched_on_it() {
     let lab = Lab::new(Script::default());
     let flags = "--series expressions --programs 12 --json";
-    let search = lab.flipper(&format!("search {flags} --compiler {}", driver(595))).json(3);
+    let search = lab
+        .flipper(&format!("search {flags} --compiler {}", driver(595)))
+        .json(3);
     assert_eq!(search["miscompiles"][0]["shown_by"], "gpu");
     let searched = &search["expressions"]["targets"][0];
     assert_eq!(searched["gpu"]["expressions"], searched["expressions"]);
@@ -104,15 +138,24 @@ fn a_compiler_that_crashes_or_writes_rubbish_passes_nothing() {
         );
         lab.write(cause, script);
         fs::set_permissions(lab.path(cause), fs::Permissions::from_mode(0o755)).unwrap();
-        let audit = lab.flipper(&format!("audit --compiler {cause} --arch sm_120 --programs 3 --json"));
+        let audit = lab.flipper(&format!(
+            "audit --compiler {cause} --arch sm_120 --programs 3 --json"
+        ));
         let searched = &audit.json(4)["expressions"]["targets"][0];
         assert_eq!(searched["right"], 0);
         let group = &searched["unchecked"][0];
-        assert_eq!([&group["cause"], &group["programs"]], [&json!(cause), &json!(3)]);
+        assert_eq!(
+            [&group["cause"], &group["programs"]],
+            [&json!(cause), &json!(3)]
+        );
     }
     lab.write("libother.so", "text");
-    lab.flipper("audit --compiler libother.so").fails(1, &["libother.so"]);
-    lab.flipper("audit --compiler missing").fails(2, &["missing"]);
-    lab.flipper("audit --compiler .").fails(2, &["libnvidia-ptxjitcompiler"]);
-    lab.flipper("audit --compiler crashed --arch sm_80").fails(2, &["sm_80"]);
+    lab.flipper("audit --compiler libother.so")
+        .fails(1, &["libother.so"]);
+    lab.flipper("audit --compiler missing")
+        .fails(2, &["missing"]);
+    lab.flipper("audit --compiler .")
+        .fails(2, &["libnvidia-ptxjitcompiler"]);
+    lab.flipper("audit --compiler crashed --arch sm_80")
+        .fails(2, &["sm_80"]);
 }

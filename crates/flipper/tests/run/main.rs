@@ -12,6 +12,7 @@ mod class_rule;
 #[path = "../common/mod.rs"]
 mod common;
 mod compare;
+mod compilers;
 mod damage;
 mod delivery;
 mod evidence;
