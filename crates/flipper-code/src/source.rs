@@ -236,7 +236,9 @@ impl FromStr for LineChoice {
             None => (None, text),
         };
         let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
-        let names_a_file = file.as_ref().is_none_or(|it| names(it).next().is_some());
+        let names_a_file = file
+            .as_ref()
+            .is_none_or(|file| names(file).next().is_some());
         match [first, last].map(|number| number.trim().parse()) {
             [Ok(first @ 1..), Ok(last)] if first <= last && names_a_file => Ok(LineChoice {
                 file,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use flipper_cubin::{Cubin, Param};
 use flipper_model::{End, Launch, Meaning, Memory, Options, Program};
-use flipper_sass::{Field, Target, Word};
+use flipper_sass::{Chip, Field, Table, Target, Word, op};
 use rustc_hash::FxHashMap;
 
 use crate::graphs::{Graphs, StreamCapture};
@@ -236,19 +236,23 @@ impl Machine {
         }
         let address = module + kernel.file_offset as u64;
         self.variables = variables::map(&cubin, name, &mut self.memory);
+        let table = Table::for_target(cubin.target());
         let as_run = |(_, word): (_, Word)| {
             let mut rules = self.script.rules.iter();
             match rules.find(|(trigger, _)| *trigger == word.0) {
                 Some((_, Action::RunAs(other))) => other.to_le_bytes(),
                 // The model has no tensor cores, so here a matrix multiplication does nothing.
                 _ if word.0 & 0xfff == HMMA => NOP.to_le_bytes(),
-                _ => word.to_bytes(),
+                // As a GPU does, it ignores the bits that an instruction has no use for.
+                _ => table
+                    .map_or(word, |table| op::without_unread_bits(&table, word))
+                    .to_bytes(),
             }
         };
         let code: Vec<u8> = Word::all(kernel.code).flat_map(as_run).collect();
         let mut running = kernel.clone();
         running.code = &code;
-        let reserved = if self.sm() >= 90 { 1024 } else { 0 };
+        let reserved = Chip::of(self.sm()).reserved_shared_bytes;
         let meaning = self.script.meaning.as_deref();
         let meaning = meaning.map(|id| id.parse().expect("a meaning"));
         if self.decoded.len() > MOST_DECODED {

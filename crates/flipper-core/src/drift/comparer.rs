@@ -73,12 +73,14 @@ impl<'a> Comparer<'a> {
             let finding = Status::NotRun.because("it was stopped before its end");
             checks.push(finding.of(run.name(), None));
         }
+        let mut bits = Vec::new();
         for pair in all() {
             let own = pair.checks(timed_pairs)?;
             if pair.before.planned().recorded.is_some() {
                 let costs = own.iter().filter(|check| check.kind == Some(Kind::Cost));
                 recorded_costs.extend(costs.filter_map(|check| check.finding.contrast.clone()));
             }
+            bits.extend(super::BitChange::of(*pair, &own));
             checks.extend(own);
         }
         checks.append(&mut self.checks);
@@ -108,6 +110,7 @@ impl<'a> Comparer<'a> {
             summary: String::new(),
             drift,
             contradicted,
+            bits,
             mixed: self.mixed,
             tolerance_percent: Tolerances::of(&recorded_costs),
             notes,

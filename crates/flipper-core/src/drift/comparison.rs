@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use flipper_base::error::Exit;
+use flipper_base::text::count;
 use flipper_stats::Contrast;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::{Check, Kind, Mixed, Status};
+use super::{BitChange, Check, Kind, Mixed, Status};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Comparison {
@@ -20,6 +21,9 @@ pub struct Comparison {
     pub drift: BTreeSet<Kind>,
     /// The mutants that contradict their `expect`, and did not in the baseline.
     pub contradicted: Vec<String>,
+    /// The swept bits whose flips do something else now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bits: Vec<BitChange>,
     pub mixed: Vec<Mixed>,
     /// How far a recorded launch's time could move without being drift.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -108,6 +112,13 @@ impl Comparison {
                 .collect();
             outcome += &format!(" (MIXED {})", mixed.join(", "));
         }
+        if let [first, others @ ..] = &self.bits[..] {
+            outcome += &format!(". {first}");
+            outcome.extend(
+                (!others.is_empty())
+                    .then(|| format!(", and {} changed", count(others.len(), "more bit"))),
+            );
+        }
         outcome
     }
 
@@ -134,6 +145,7 @@ impl Comparison {
                     .iter()
                     .map(|name| format!("Newly contradicted: {name}.")),
             )
+            .chain(self.bits.iter().skip(1).map(|change| format!("{change}.")))
             .chain(self.notes.iter().cloned())
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A comparison reads each image's judged outcome, so it sees what the runs saw and nothing else.
 
+mod bits;
 mod buffers;
 mod check;
 mod comparer;
@@ -12,6 +13,7 @@ mod rules;
 mod side;
 mod times;
 
+pub use bits::BitChange;
 pub use check::{Check, Finding, Kind, Status};
 pub use comparer::Comparer;
 pub use comparison::{Comparison, Tolerances};

@@ -5,6 +5,7 @@
 //! from the evidence, `limits` what a null leaves open, and `safety` what may be launched. Each
 //! original and mutant gets an `outcome`, which is all that the rest of flipper reads of it.
 
+mod bits;
 mod clock;
 mod controls;
 mod evidence;
@@ -34,6 +35,7 @@ mod verdict;
 mod wording;
 pub mod workload;
 
+pub use bits::{BitEffect, BitResult};
 pub use clock::Clock;
 pub use evidence::{Kind as EvidenceKind, Piece, State, detects};
 pub use forecast::{Warning, warning};

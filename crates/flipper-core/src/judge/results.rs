@@ -41,6 +41,9 @@ pub struct Results {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub program: Option<ProgramResult>,
     pub mutants: Vec<MutantResult>,
+    /// The map of a sweep over bits.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bits: Vec<super::BitResult>,
     /// Each GPU's state, before its first launch and after its last.
     #[serde(skip)]
     pub environments: Vec<Environment>,

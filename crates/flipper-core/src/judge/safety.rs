@@ -10,6 +10,7 @@ use crate::plan::{Change, Mutant};
 
 const SPLIT_BARRIER: &str =
     "it lets a split warp reach a barrier that counts threads, which may count that warp twice";
+const OVERRIDES: &str = "Give a reason in `assume_terminates`, or pass --allow-unsafe";
 const RACE: &str = "it has a race, and its code does not show that every outcome of that is safe";
 
 pub const TRANSLATED: &str = "its cubin is another chip's, and the driver may translate that and keep half \
@@ -51,8 +52,11 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
         let danger = "it would fault, as it names a register that the kernel does not have";
         return Some(format!("{danger}. --allow-unsafe launches it"));
     }
-    if mutant.assume_terminates.is_some() || mutant.is_harmless() {
+    if mutant.assume_terminates.is_some() || mutant.is_harmless() || mutant.is_cleared() {
         return None;
+    }
+    if let Some(risk) = mutant.bit_risk() {
+        return Some(format!("{risk}. {OVERRIDES}"));
     }
     let prediction = rehearsal.map(|rehearsal| rehearsal.prediction);
     let has = |test: fn(&Prediction) -> bool| prediction.is_some_and(test);
@@ -85,9 +89,7 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
         }
         (_, Some(_)) => return None,
     };
-    Some(format!(
-        "it might not end: {doubt}. Give a reason in `assume_terminates`, or pass --allow-unsafe"
-    ))
+    Some(format!("it might not end: {doubt}. {OVERRIDES}"))
 }
 
 /// Whether the model ran it, and every run ended well.
@@ -132,8 +134,12 @@ pub fn with_proof(prediction: Prediction, proof: Option<Proof>) -> Prediction {
 
 /// Whether the blocks outside a sample could not change the decision to launch a mutant.
 pub fn is_settled(mutant: &Mutant, proof: Option<Proof>) -> bool {
-    let is_withheld = beyond_the_model(mutant).is_some() && mutant.assume_terminates.is_none();
-    mutant.is_harmless() || is_withheld || proof.is_some_and(|proof| proof.keeps_addresses)
+    let is_doubted = mutant.bit_risk().is_some() || beyond_the_model(mutant).is_some();
+    let is_withheld = is_doubted && mutant.assume_terminates.is_none();
+    mutant.is_harmless()
+        || mutant.is_cleared()
+        || is_withheld
+        || proof.is_some_and(|proof| proof.keeps_addresses)
 }
 
 /// Whether only a run of the whole launch, however long, can let a mutant be launched.

@@ -217,12 +217,14 @@ impl<'a> Judge<'a> {
             notes: Vec::new(),
             experiments: experiments.collect(),
             mutants: mutants.collect(),
+            bits: Vec::new(),
             workload,
             program: None,
             environments: self.environments,
             gpu_is_unsound: self.unsound,
         };
         results.program = ProgramResult::of(plan, &results);
+        results.bits = super::bits::map(plan, &results);
         results.exit = exit::of_run(&results);
         results.notes = notes::notes(&results, plan, self.runs.as_ref());
         results

@@ -1,6 +1,7 @@
 //! The plan: all that is fixed before the first launch. It is the bundle's `plan.json`, or for
 //! a whole program its `workload.json`.
 
+mod bits;
 mod budget;
 pub mod copies;
 pub mod effort;
@@ -30,6 +31,7 @@ use flipper_gpu::Host;
 use flipper_sass::{Offset, Target, Word};
 use serde::{Deserialize, Serialize};
 
+pub use bits::{Clearance, Risk, SweptBit, influence};
 pub use budget::{Allotment, Depth};
 pub use effort::{Effort, ModelEffort};
 pub use filling::Filling;
@@ -94,6 +96,9 @@ pub struct Plan {
     /// What the model supposed the barrier classes to mean.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meaning: Option<String>,
+    /// The version of the nvdisasm that read its words, if any did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nvdisasm: Option<String>,
     /// Timed launches in each load, after one warm-up.
     #[serde(default)]
     pub launches: usize,
@@ -199,6 +204,15 @@ pub struct Mutant {
     /// Why a GPU might not end with its changes to syncs, whatever the model shows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub risk: Option<String>,
+    /// Whether its bits are certain to end, or what they risk, if its code shows either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clearance: Option<Clearance>,
+    /// In a sweep over bits, its bit in each of its instructions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub swept: Vec<SweptBit>,
+    /// Why a GPU would not be given it. Only a dry run says this.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub withheld: Option<String>,
     #[serde(flatten)]
     pub libraries: Option<Box<workload::PatchedLibraries>>,
 }

@@ -13,7 +13,7 @@ use flipper_model::lacks_register;
 use flipper_sass::{Offset, Word};
 use sha2::{Digest, Sha256};
 
-use super::{Binary, Change, Hashes, Mutant, Off, Site, Subject, exposure, off, promise};
+use super::{Binary, Change, Hashes, Mutant, Off, Site, Subject, SweptBit, exposure, off, promise};
 use crate::spec::{MAX_MUTANTS, Mutation, Scope};
 
 /// How many mutations a thread expands at a time.
@@ -194,6 +194,10 @@ fn expand(
     // Each selection's place among the mutants.
     let mut places = vec![None; groups.len()];
     'groups: for (selection, group) in groups.iter().enumerate() {
+        let unpatched = || Mutant {
+            swept: SweptBit::all(subject, mutation, &group.offsets),
+            ..unpatched()
+        };
         let mut sites = Vec::new();
         for (offset, before) in group
             .offsets

@@ -94,6 +94,7 @@ impl Prepared {
         }
         super::recorded::introduce(&mut subjects);
         let mut mutants = mutants::all(&subjects, selections)?;
+        let nvdisasm = super::bits::examine(&subjects, &mut mutants)?;
         for name in &settings.picked {
             let named = mutants.iter_mut().filter(|mutant| mutant.is_called(name));
             if named.map(|mutant| mutant.picked = true).count() == 0 {
@@ -123,6 +124,7 @@ impl Prepared {
         Ok(Prepared {
             plan: Plan {
                 experiments,
+                nvdisasm,
                 ..Plan::new(settings, backend, mutants, comparisons)
             },
             subjects: Subjects::Kernels(subjects),
@@ -158,6 +160,7 @@ impl Plan {
             shard: settings.shard,
             model_budget: settings.model_budget.unwrap_or(MODEL_BUDGET),
             meaning: settings.meaning.map(|it| it.to_string()),
+            nvdisasm: None,
             launches: LAUNCHES,
             looks: FOUR_LOOKS.to_vec(),
             effort: Some(super::Effort::USUAL),

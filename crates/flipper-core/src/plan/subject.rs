@@ -11,7 +11,7 @@ use flipper_code::clock;
 use flipper_cubin::{Kernel, Param};
 use flipper_gpu::{Clock, Inputs, Job};
 use flipper_model::Meaning;
-use flipper_sass::{Flow, Offset, Opcode, Table, Word};
+use flipper_sass::{Chip, Flow, Offset, Opcode, Table, Word};
 
 use super::{Argument, Binary, Experiment, Filling, Global, Route, Settings, Site, Unordered, job};
 use crate::buffer::{Difference, Fill};
@@ -19,8 +19,6 @@ use crate::spec::{self, Data, Place, Spec};
 
 const REGISTERS_PER_BLOCK: u32 = 64 << 10;
 const MAX_REGISTERS: u32 = 255;
-/// The first architecture with clusters.
-const CLUSTER_SM: u16 = 90;
 
 pub struct Subject {
     pub spec: Spec,
@@ -377,9 +375,12 @@ fn check_shape(spec: &Spec, grid: [u32; 3], kernel: &Kernel<'_>, sm: u16) -> Res
             &spans.block,
             format!("`{name}` allows at most {most} threads in a block"),
         ),
-        _ if cluster.is_some() && sm < CLUSTER_SM => (
+        _ if cluster.is_some() && !Chip::of(sm).has_clusters => (
             &spans.cluster,
-            format!("clusters came with sm_{CLUSTER_SM}, and this code is for sm_{sm}"),
+            format!(
+                "clusters came with {}, and this code is for sm_{sm}",
+                Chip::first_with(|chip| chip.has_clusters)
+            ),
         ),
         (_, Some(fixed)) if cluster.is_some_and(|given| given != fixed) => (
             &spans.cluster,

@@ -221,11 +221,9 @@ fn companion(node: Node<'_>) -> Result<(&'static str, &'static str)> {
 }
 
 fn embedded(wanted: &str) -> Result<&'static str> {
-    let found = builtin::EXPERIMENTS
-        .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(wanted));
-    found.map(|&(_, text)| text).ok_or_else(|| {
-        let names: Vec<&str> = builtin::EXPERIMENTS.iter().map(|&(name, _)| name).collect();
+    let found = builtin::experiments().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+    found.map(|(_, text)| text).ok_or_else(|| {
+        let names: Vec<&str> = builtin::experiments().map(|(name, _)| name).collect();
         Error::usage(format!(
             "there is no builtin:{wanted}; there is builtin:{}",
             names.join(", builtin:")

@@ -1,6 +1,7 @@
 //! Running an original and its mutants on the CPU model.
 
 mod blocks;
+mod foresight;
 mod launcher;
 mod lines;
 mod meanings;
@@ -24,6 +25,7 @@ use flipper_core::plan::{Effort, ModelEffort, Subject};
 use flipper_model::{End, Options, Program, Races, Run, Schedule};
 use flipper_sass::Offset;
 
+pub use foresight::with_withheld;
 pub use recorded::{Footprint, footprint};
 pub use rehearser::Rehearser;
 

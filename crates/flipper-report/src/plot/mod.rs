@@ -4,6 +4,7 @@ pub mod bits;
 pub mod effects;
 pub mod forest;
 pub mod histogram;
+pub mod map;
 pub mod sweep;
 
 use maud::{Markup, html};

@@ -1,5 +1,6 @@
 //! The document of a run: of kernels, of a capture's launches or of a whole program.
 
+mod bits;
 mod decision;
 mod experiment;
 mod launches;
@@ -42,6 +43,7 @@ pub struct Run<'a> {
     /// One for each experiment, or for the workload.
     pub(crate) originals: Vec<Original<'a>>,
     pub(crate) groups: Vec<Group<'a>>,
+    maps: bits::Maps<'a>,
 }
 
 impl<'a> Run<'a> {
@@ -52,6 +54,7 @@ impl<'a> Run<'a> {
             results,
             originals: Original::all(plan, results),
             groups: outline::groups(results),
+            maps: bits::Maps::new(&results.bits),
         }
     }
 
@@ -81,6 +84,7 @@ impl<'a> Run<'a> {
         {
             section.level = section.level.max(Level::Verbose);
         }
+        sections.extend(bits::sections(self));
         let is_answered = !sections.is_empty();
         sections.extend(rows::sections(self, expecting, is_answered));
         sections

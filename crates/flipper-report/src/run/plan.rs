@@ -4,8 +4,9 @@ use flipper_base::text::count;
 use flipper_code::names::demangle;
 use flipper_core::plan::{Mutant, Plan, Site};
 
+use super::bits::ranges;
 use crate::document::{Block, Row, Section, Table, Text};
-use crate::words::rest;
+use crate::words::{grouped, rest};
 
 /// How many of a workload's patched kernels are listed for each mutant.
 const KERNELS: usize = 10;
@@ -37,16 +38,42 @@ pub fn sections(plan: &Plan) -> Vec<Section> {
             .filter(|mutant| mutant.experiment == index);
         sections.push(Section::new(index.to_string(), title).blocks(own.flat_map(patched_words)));
     }
+    sections.extend(withheld(plan));
     let applying = plan
         .mutants
         .iter()
         .filter(|mutant| mutant.skipped.is_none());
-    let total = count(applying.count(), "mutant");
+    let withheld = applying
+        .clone()
+        .filter(|mutant| mutant.withheld.is_some())
+        .count();
+    let withheld = (withheld > 0).then(|| format!(", of which {withheld} would be withheld"));
+    let (total, withheld) = (
+        count(applying.count(), "mutant"),
+        withheld.unwrap_or_default(),
+    );
     sections.push(Section::new(
         "total",
-        format!("{total} planned. Nothing was launched or written."),
+        format!("{total} planned{withheld}. Nothing was launched or written."),
     ));
     sections
+}
+
+/// The mutants that a GPU would not be given, by reason.
+fn withheld(plan: &Plan) -> Option<Section> {
+    let withheld = plan
+        .mutants
+        .iter()
+        .filter(|mutant| mutant.withheld.is_some());
+    let row = |alike: Vec<&Mutant>| {
+        let ids = ranges(&Vec::from_iter(alike.iter().map(|mutant| mutant.id)));
+        Row::of([ids, alike[0].withheld.clone().unwrap_or_default()])
+    };
+    let rows = grouped(withheld, |mutant| &mutant.withheld)
+        .into_iter()
+        .map(row);
+    let table = Table::new(&["Mutants", "Why"], rows).into_block()?;
+    Some(Section::new("withheld", "What a run on a GPU would withhold").blocks([table]))
 }
 
 fn promise(mutant: &Mutant) -> Option<Block> {
@@ -59,7 +86,11 @@ fn patched_words(mutant: &Mutant) -> Vec<Block> {
     let skipped = mutant
         .skipped
         .as_ref()
-        .map(|why| format!(": skipped, as {why}"));
+        .map(|why| format!(": skipped, as {why}"))
+        .or(mutant
+            .withheld
+            .as_ref()
+            .map(|_| ": would be withheld".into()));
     let name = format!(
         "{} {}{}",
         mutant.id,
@@ -68,11 +99,18 @@ fn patched_words(mutant: &Mutant) -> Vec<Block> {
     );
     let mut blocks = vec![Block::Heading(name)];
     blocks.extend(promise(mutant));
-    blocks.extend(mutant.sites.iter().map(site));
+    blocks.extend(mutant.sites.iter().map(|each| site(mutant, each)));
     blocks
 }
 
-fn site(site: &Site) -> Block {
+fn site(mutant: &Mutant, site: &Site) -> Block {
+    let swept = mutant
+        .swept
+        .iter()
+        .find(|swept| swept.offset == site.offset);
+    let after = swept
+        .and_then(|swept| swept.text.as_ref())
+        .unwrap_or(&site.after_text);
     let bits = Vec::from_iter(
         site.before
             .differences(site.after)
@@ -91,7 +129,7 @@ fn site(site: &Site) -> Block {
             site.source.after(": ")
         ),
         format!("  - {}  {}", site.before, site.before_text),
-        format!("  + {}  {}", site.after, site.after_text),
+        format!("  + {}  {after}", site.after),
     ];
     Block::Code(lines.map(Text::literal).into())
 }

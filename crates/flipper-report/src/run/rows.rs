@@ -108,7 +108,7 @@ pub fn sections(run: &Run<'_>, expecting: Expecting, is_answered: bool) -> Vec<S
     let rest = || {
         let mutants = run
             .mutants()
-            .filter(|mutant| !syncs::is_only_answered(mutant));
+            .filter(|mutant| !syncs::is_only_answered(mutant) && !run.maps.has(mutant));
         let sound = mutants.filter(|mutant| run.original_of(mutant).void.is_none());
         sound.filter(|mutant| !run.needs_attention(mutant, expecting))
     };

@@ -8,7 +8,7 @@ use flipper_core::plan::Backend;
 
 use super::outline::{Attention, Role, tally};
 use super::rows::Alike;
-use super::{Run, meanings, races, syncs};
+use super::{Run, bits, meanings, races, syncs};
 use crate::document::{Item, Summary, Tone};
 use crate::words::{self, and, counted, grouped};
 
@@ -69,12 +69,16 @@ impl Run<'_> {
     fn sentence_on(&self, role: Role) -> Option<String> {
         let own = self.mutants().filter(|mutant| self.role(mutant) == role);
         let own = own.filter(|mutant| mutant.sync.is_none() && !meanings::is_answered(mutant));
+        let own = own.filter(|mutant| !self.maps.has(mutant));
         sentence(&Vec::from_iter(own), role.noun())
     }
 
     /// What became of the mutants that are no controls.
     pub(crate) fn tested_sentence(&self) -> Option<String> {
-        self.sentence_on(Role::Test)
+        let sentences = bits::headline(self)
+            .into_iter()
+            .chain(self.sentence_on(Role::Test));
+        sentences.reduce(|first, second| format!("{first} {second}"))
     }
 
     /// How many of the mutants are controls, if any are.
@@ -117,6 +121,7 @@ impl Run<'_> {
             }
             _ if mutant.verdict == Verdict::NotRun => false,
             Attention::Contradicted => true,
+            _ if self.maps.has(mutant) => false,
             Attention::Calm | Attention::Foretold => false,
             Attention::Finding if is_suite && Tone::of(mutant.verdict) == Tone::Changed => {
                 self.flips_class_bits(mutant)
@@ -180,6 +185,8 @@ fn question(run: &Run<'_>) -> String {
         "How long does this GPU kernel take in each case?".into()
     } else if mutants.iter().any(|mutant| mutant.sync.is_some()) {
         syncs::QUESTION.into()
+    } else if mutants.iter().any(|mutant| run.maps.has(mutant)) {
+        bits::QUESTION.into()
     } else {
         format!(
             "Does changing bits of a GPU kernel's machine code change its outputs, the lanes that \
@@ -191,6 +198,7 @@ fn question(run: &Run<'_>) -> String {
 fn attention(run: &Run<'_>, expecting: Expecting) -> Vec<Item> {
     let mut items = Vec::from_iter(races::attention(run));
     items.extend(run.voids());
+    items.extend(bits::attention(run));
     let pressing = run
         .mutants()
         .filter(|mutant| run.needs_attention(mutant, expecting));
@@ -241,8 +249,9 @@ struct Counts {
 
 /// The outcome counts the mutants that the run asked about, and the totals count its controls.
 fn counts(run: &Run<'_>) -> Counts {
-    let roles = [Role::Test, Role::NegativeControl, Role::PositiveControl];
-    let [tests, negative, positive] = roles.map(|role| run.sentence_on(role));
+    let tests = run.tested_sentence();
+    let [negative, positive] =
+        [Role::NegativeControl, Role::PositiveControl].map(|role| run.sentence_on(role));
     let mut found = Vec::from_iter(
         syncs::headline(run)
             .into_iter()

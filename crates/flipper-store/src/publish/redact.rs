@@ -256,7 +256,7 @@ fn is_flippers(keys: &[&str], text: &str) -> bool {
         keys,
         [.., "device", "name"] | [.., "before_text" | "after_text"]
     ) || text.starts_with("builtin:")
-        || builtin::EXPERIMENTS.iter().any(|(_, own)| *own == text)
+        || builtin::experiments().any(|(_, own)| own == text)
 }
 
 /// Whether a user or their program may have worded a string. The others are names that the judge

@@ -36,6 +36,9 @@ pub struct Args {
     /// Ask only whether each sync is needed, and not about the bits of barriers
     #[arg(long)]
     syncs: bool,
+    /// Ask what each bit of one instruction does; give its mnemonic or its offset, as FADD or 0x100
+    #[arg(long, value_name = "INSTRUCTION", conflicts_with = "syncs")]
+    bits: Option<String>,
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
@@ -68,6 +71,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         flags: args.flag,
         include: args.include,
         only_syncs: args.syncs,
+        bits: args.bits.as_deref(),
         folder: out.and_then(Path::parent).unwrap_or(Path::new("")),
     })?;
     if let Some(out) = out {

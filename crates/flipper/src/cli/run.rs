@@ -8,6 +8,7 @@ use flipper_base::parallel;
 use flipper_core::recording::Index;
 use flipper_core::spec::Experiments;
 use flipper_engine::Choice;
+use flipper_engine::model::with_withheld;
 
 use super::options::{Options, Scale};
 use super::{output, summary};
@@ -29,7 +30,7 @@ pub struct Args {
     /// For a capture's folder: plan for so long, such as 5m, and stop then
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     budget: Option<Duration>,
-    /// Show each word before and after, and launch nothing
+    /// Show each word before and after, and what would be withheld, and launch nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -75,7 +76,8 @@ fn dry_run(experiments: Experiments, asked: Request, json: bool) -> Result<Exit>
     if needs_no_gpu {
         request.backend = Choice::Model;
     }
-    let plan = Campaign::open(request)?.plan(experiments)?;
+    let mut campaign = Campaign::open(request)?;
+    let plan = with_withheld(campaign.prepare(experiments)?, campaign.engine.monitor())?;
     match json {
         true => output::json(&plan)?,
         false => output::show_sections(&flipper_report::run::plan::sections(&plan))?,

@@ -1,6 +1,7 @@
 //! A first experiment file for a kernel, from what its code and metadata tell.
 
 mod beyond;
+mod bits;
 mod classes;
 mod declaration;
 mod page;
@@ -40,6 +41,8 @@ pub struct Request<'a> {
     pub include: Vec<PathBuf>,
     /// Whether to propose nothing but switching syncs off.
     pub only_syncs: bool,
+    /// The instruction whose bits to sweep, in place of any other proposal.
+    pub bits: Option<&'a str>,
     /// The folder that the experiment file goes in.
     pub folder: &'a Path,
 }

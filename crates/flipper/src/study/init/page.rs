@@ -12,6 +12,7 @@ use flipper_core::spec::{POINTER_BYTES, write};
 use flipper_sass::{Table, Word};
 use serde::Serialize;
 
+use super::bits::{Edges, Sweep};
 use super::classes;
 use super::declaration::{Declared, Kind};
 use super::{Facts, Request, sync_proposals, syncs};
@@ -35,6 +36,9 @@ pub struct Page {
     /// The buffers that it observes, by their paths.
     #[serde(skip)]
     outputs: Vec<String>,
+    /// Which buffers of the parameter that is being written get edge values.
+    #[serde(skip)]
+    edges: Edges,
 }
 
 /// A TOML string, which JSON's escapes also make. It keeps to one line, so it can stand in a comment.
@@ -67,6 +71,10 @@ fn sizes(sizes: [u32; 3]) -> String {
 impl Page {
     pub(super) fn new(facts: &Facts<'_>, request: &Request<'_>) -> Result<Page> {
         let folder = request.folder;
+        let sweep = request
+            .bits
+            .map(|wanted| Sweep::new(facts, wanted))
+            .transpose()?;
         let mut page = Page {
             kernel: facts.kernel.name.to_owned(),
             target: facts.target.to_string(),
@@ -98,6 +106,10 @@ impl Page {
         for (index, param) in facts.kernel.params.iter().enumerate() {
             let declared = facts.parameters.get(index).cloned().unwrap_or_default();
             let name = unique(&declared, index, &mut names);
+            page.edges = sweep
+                .as_ref()
+                .map(|sweep| sweep.edges(param))
+                .unwrap_or_default();
             page.argument(&name, &declared, param.size as usize, blocks, 1);
         }
         page.line("]");
@@ -105,7 +117,10 @@ impl Page {
         page.line(
             "\n[measure]\nmargin = { percent = 2 }  # The smallest change in time that counts",
         );
-        page.mutations(facts, request.only_syncs)?;
+        match sweep {
+            Some(sweep) => page.text += &sweep.text,
+            None => page.mutations(facts, request.only_syncs)?,
+        }
         Ok(page)
     }
 
@@ -260,6 +275,7 @@ impl Page {
                 // Small integers are safe as indices and counts. An output may be read too, so it
                 // is filled, but not with its indices, which a kernel might well write there.
                 let mut rest = match (element.is_float(), is_const) {
+                    _ if self.edges.suit(element) => format!("len = {LEN}, fill = \"edges\""),
                     (true, _) => format!("len = {LEN}, fill = \"random\", range = [-1, 1]"),
                     (false, true) => format!("len = {LEN}, fill = \"iota\", modulo = {INTEGER}"),
                     (false, false) => format!("len = {LEN}, fill = [3, 1, 4, 1, 5, 9, 2]"),

@@ -35,8 +35,6 @@ use flipper_engine::{Devices, Engine, Event, Monitor, worker};
 use folder::SearchFolder;
 use reduce::{Confirmed, smallest};
 
-/// The model's architecture, unless `--arch` names another.
-const MODEL_SM: u16 = 120;
 /// The first run of the engine has so many programs, as a finding often comes at once. Each later
 /// one has twice as many as the last, up to the most.
 const FIRST_BATCH: usize = 4;
@@ -97,7 +95,7 @@ impl Search {
         // Settings that no plan could have are refused before anything is written.
         Prepared::kernels(Vec::new(), settings, engine.device())?;
         let gpu = engine.device().map(|it| Target::new(it.sm));
-        let target = settings.arch.or(gpu).unwrap_or(Target::new(MODEL_SM));
+        let target = settings.arch.or(gpu).unwrap_or(Target::DEFAULT);
         if Table::for_target(target).is_none() {
             return Ok(Err(format!(
                 "flipper patches code for sm_75 to sm_121, not {target}"
