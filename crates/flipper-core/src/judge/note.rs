@@ -34,6 +34,8 @@ pub enum Note {
     },
     OtherTarget {
         experiment: String,
+        /// How many more experiments did.
+        others: usize,
         target: String,
         gpu: Target,
     },
@@ -170,9 +172,10 @@ impl fmt::Display for Note {
                     false => "",
                 }
             ),
-            Note::OtherTarget { experiment, target, gpu } => write!(
+            Note::OtherTarget { experiment, others, target, gpu } => write!(
                 f,
-                "`{experiment}` ran code for {target} on {gpu}. It is a result for {gpu}.{}",
+                "`{experiment}`{} ran code for {target} on {gpu}. It is a result for {gpu}.{}",
+                if *others > 0 { format!(" and {others} more") } else { String::new() },
                 match target.parse().is_ok_and(|target| may_be_translated(target, *gpu)) {
                     true => " The driver may translate such code, so probes and changes of class are launched only once they have been read back intact.",
                     false => "",

@@ -49,6 +49,7 @@ pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Not
         let conditions = Condition::all(plan.host.as_ref(), &results.environments);
         notes.extend(conditions.into_iter().map(Note::Machine));
     }
+    notes.extend(other_targets(results));
     match &results.environment {
         Some(first) if first.is_stand_in() => notes.push(Note::StandIn),
         Some(first) => on_gpu(results, plan, first, &mut notes),
@@ -136,21 +137,37 @@ fn on_delivery(results: &Results, notes: &mut Vec<Note>) {
     }
 }
 
-fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<Note>) {
-    let gpu = Target::new(first.device.sm);
+/// A note for each other chip whose code ran, which names the first such experiment.
+fn other_targets(results: &Results) -> Vec<Note> {
+    let Some(first) = &results.environment else {
+        return Vec::new();
+    };
+    let (gpu, mut seen) = (Target::new(first.device.sm), Vec::new());
+    let mut notes = Vec::new();
     for result in &results.experiments {
-        if result
+        let is_other = result
             .target
             .parse()
-            .is_ok_and(|target: Target| target.sm != gpu.sm)
-        {
+            .is_ok_and(|own: Target| own.sm != gpu.sm);
+        if is_other && !seen.contains(&&result.target) {
+            seen.push(&result.target);
+            let alike = results
+                .experiments
+                .iter()
+                .filter(|other| other.target == result.target);
             notes.push(Note::OtherTarget {
                 experiment: result.name.clone(),
+                others: alike.count() - 1,
                 target: result.target.clone(),
                 gpu,
             });
         }
     }
+    notes
+}
+
+fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<Note>) {
+    let gpu = Target::new(first.device.sm);
     if plan.workload.is_some() {
         notes.push(Note::OneArchitecture(gpu));
     }

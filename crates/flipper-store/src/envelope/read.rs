@@ -105,7 +105,8 @@ impl Opened {
         }
         let path = self.folder.locate(&name)?;
         let bytes = self.folder.read_bounded(name, MAX_JSON_BYTES)?;
-        serde_json::from_slice(&bytes).map_err(|error| damaged(&path, error))
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        serde_json::from_slice(text).map_err(|error| damaged(&path, error))
     }
 
     /// The path of a nested folder, which may be opened in turn, if it holds one of this name.

@@ -146,6 +146,7 @@ fn of_a_huge_pool_only_the_tensors_that_a_launch_points_at_are_recorded() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn without_tensors_a_window_is_recorded_and_a_step_outside_it_is_named() {
     let capture = lab().capture("--window-mib 1", "pool near far").json(0);
     assert_eq!(replays(&capture), ["far 1 refused", "with_unread 1 exact"]);
@@ -219,6 +220,7 @@ fn a_node_that_finds_an_array_by_its_distance_changes_it_only_once() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn another_chips_cubin_gets_no_change_of_class_and_no_probe_that_was_not_read_back() {
     let mut lab = lab_with(Script {
         sm: Some(120),

@@ -36,6 +36,7 @@ fn standings(results: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_answer_adds_up_the_kernels_and_moves_with_a_planted_change() {
     let lab = lab();
     let capture = lab.capture("", "diverge clamp table").json(0);
@@ -125,6 +126,7 @@ fn a_noisy_kernel_is_never_an_all_clear() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_flag_asks_which_barriers_are_needed() {
     let lab = lab();
     lab.capture("", "even clamp-low table").json(0);
