@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Integer, Table};
 use crate::expressions::types::Type::Predicate;
-use crate::expressions::types::{F32, F64, Format, I16, I32, I64, Type};
+use crate::expressions::types::{F32, Format, I16, I32, I64, Type};
 
 /// A comparison, by whether it holds for less, equal and greater.
 #[derive(Clone, Copy)]
@@ -44,9 +44,10 @@ pub(super) fn add_to(table: &mut Table) {
     for (name, logic) in LOGIC {
         table.family("predicate", 8).add(format!("{name}.pred"), Predicate, &[Predicate; 2], move |[a, b, ..]| logic(a, b));
     }
-    for float in [F32, F64] {
-        let bits = float.bits();
-        table.family(format!("select{bits}"), 12).add(format!("selp.f{bits}"), float, &[float, float, Predicate], select);
+    for format in [Format::F32, Format::F64] {
+        let (bits, float) = (format.bits(), Type::Float(format));
+        table.family(format!("select{bits}"), 12)
+            .add(format!("selp.f{bits}"), float, &[float, float, Predicate], move |values| format.unless_nan(select(values)));
     }
     for int in [I16, I32, I64] {
         let bits = int.bits();

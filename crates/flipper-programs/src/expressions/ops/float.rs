@@ -86,7 +86,7 @@ impl Format {
         self.magnitude(bits) > self.infinity()
     }
 
-    fn unless_nan(self, bits: u64) -> Option<u64> {
+    pub(super) fn unless_nan(self, bits: u64) -> Option<u64> {
         (!self.is_nan(bits)).then_some(bits)
     }
 
