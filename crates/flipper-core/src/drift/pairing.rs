@@ -74,10 +74,10 @@ impl Mixing {
         if let Some(pair) = pairs.iter().find(|[x, y]| x.sha256 != y.sha256) {
             differ(
                 Mix::Cubins,
-                pair.map(|e| {
+                pair.map(|case| {
                     format!(
                         "`{}` for {} from cubin {:.16}",
-                        e.kernel, e.target, e.sha256
+                        case.kernel, case.target, case.sha256
                     )
                 }),
             );
@@ -131,8 +131,9 @@ impl<'a> Origin<'a> {
 
     fn gpus(&self) -> String {
         // Release 0.1.1 gave a MIG instance's UUID a GPU's prefix.
-        let uuid = |d: &Device| d.uuid.replace("MIG-", "GPU-");
-        let name = |d: &&Device| format!("{} (sm_{}, {})", d.name, d.sm, uuid(d));
+        let uuid = |device: &Device| device.uuid.replace("MIG-", "GPU-");
+        let name =
+            |device: &&Device| format!("{} (sm_{}, {})", device.name, device.sm, uuid(device));
         let names: BTreeSet<String> = self.devices.iter().map(name).collect();
         Vec::from_iter(names).join(" with ")
     }
@@ -225,38 +226,38 @@ fn argument_difference((own, other): (&Argument, &Argument)) -> Option<String> {
 
 /// Pairs experiments by their cubin and launch, and what is left by launch alone.
 pub fn experiments(plans: [&Plan; 2]) -> Vec<Indices> {
-    let launch = |e: &Experiment| {
-        let arguments = e.arguments.iter();
+    let launch = |case: &Experiment| {
+        let arguments = case.arguments.iter();
         // A recorded launch has one hash for all its arguments.
-        let arguments = arguments.map(|a| {
+        let arguments = arguments.map(|argument| {
             (
-                &a.name,
-                a.element,
-                a.len,
-                a.observe,
-                a.tolerance,
-                e.recorded.is_none().then_some(&a.sha256),
+                &argument.name,
+                argument.element,
+                argument.len,
+                argument.observe,
+                argument.tolerance,
+                case.recorded.is_none().then_some(&argument.sha256),
             )
         });
         let arguments: Vec<_> = arguments.collect();
         serde_json::json!([
-            e.kernel,
-            e.grid,
-            e.block,
-            e.cluster,
-            e.shared_bytes,
+            case.kernel,
+            case.grid,
+            case.block,
+            case.cluster,
+            case.shared_bytes,
             arguments,
-            e.recorded.as_ref().map(|it| &it.sha256)
+            case.recorded.as_ref().map(|recorded| &recorded.sha256)
         ])
         .to_string()
     };
     let [a, b] = plans.map(|plan| plan.experiments.iter().enumerate().collect::<Vec<_>>());
     // Two experiments can share a kernel and launch, and then their names tell them apart.
-    in_rounds(a, b, 4, |round, e| {
+    in_rounds(a, b, 4, |round, case| {
         (
-            launch(e),
-            (round < 2).then_some(&e.sha256),
-            (round % 2 == 0).then_some(&e.name),
+            launch(case),
+            (round < 2).then_some(&case.sha256),
+            (round % 2 == 0).then_some(&case.name),
         )
     })
 }
@@ -265,8 +266,11 @@ pub fn experiments(plans: [&Plan; 2]) -> Vec<Indices> {
 /// nothing, so there it goes by the mutation's name and the order of its sites.
 pub fn mutants(plans: [&Plan; 2], [i, j]: [usize; 2]) -> Vec<Indices> {
     let same_cubin = plans[0].experiments[i].sha256 == plans[1].experiments[j].sha256;
-    let [a, b] = [(plans[0], i), (plans[1], j)]
-        .map(|(plan, index)| plan.applying(index).map(|m| (m.id, m)).collect::<Vec<_>>());
+    let [a, b] = [(plans[0], i), (plans[1], j)].map(|(plan, index)| {
+        plan.applying(index)
+            .map(|mutant| (mutant.id, mutant))
+            .collect::<Vec<_>>()
+    });
     in_rounds(a, b, 1, |_, mutant: &Mutant| match same_cubin {
         true => Ok(Vec::from_iter(
             mutant.sites.iter().map(|site| (site.offset, site.after.0)),

@@ -226,7 +226,14 @@ impl Audit<'_> {
             .splice(0..0, comparison::items(&self.result_checks, OWN));
         let of_run = std::mem::replace(&mut summary.limit, NO_BASELINE.into());
         summary.other_limits.insert(0, of_run);
-        let command = format!("flipper audit --baseline {}", argument(shown_as));
+        // A baseline of the user's own kernels shares nothing with the standard suite.
+        let mut cases = self.run.plan.experiments.iter();
+        let own = match cases.find(|case| case.built_in().is_none()) {
+            Some(case) if case.recorded.is_some() => "CAPTURE ",
+            Some(_) => "EXP.toml ",
+            None => "",
+        };
+        let command = format!("flipper audit {own}--baseline {}", argument(shown_as));
         summary.next = vec![Next::new("After the next driver update", command)];
         summary
     }

@@ -60,13 +60,14 @@ pub fn run(files: &[PathBuf], wanted: Option<&str>, request: Request) -> Result<
         .prepare(Experiments::Kernels(specs), &settings)?;
     let mutant = choose(&whole.plan.mutants, wanted)?;
     let subject = &whole.kernel_subjects()[mutant.experiment];
-    let makes_it = |it: &Mutation| {
+    let is_its_source = |mutation: &Mutation| {
         let makes = |site: &Site| {
-            it.edit
+            mutation
+                .edit
                 .apply(&subject.table, site.before, Offset(site.offset))
                 == Ok(site.after)
         };
-        it.name == mutant.mutation && mutant.sites.iter().all(makes)
+        mutation.name == mutant.mutation && mutant.sites.iter().all(makes)
     };
     let source = Source {
         files,
@@ -79,7 +80,7 @@ pub fn run(files: &[PathBuf], wanted: Option<&str>, request: Request) -> Result<
             .spec
             .mutations
             .iter()
-            .position(makes_it)
+            .position(is_its_source)
             .unwrap_or_default(),
     };
     let first = source
@@ -112,10 +113,13 @@ pub fn run(files: &[PathBuf], wanted: Option<&str>, request: Request) -> Result<
             && result.outcome.ever_differed() == first.outcome.ever_differed()
     };
     let least = minimise(units(&subject.flow, &mutant.sites), |subsets| {
-        let subsets = Vec::from_iter(subsets.iter().map(|it| it.concat()));
+        let subsets = Vec::from_iter(subsets.iter().map(|units| units.concat()));
         let results = source.test(&mut campaign.engine, &subsets, timed)?;
         shrunk.tried += results.len();
-        shrunk.undecided += results.iter().filter(|it| is_undecided(it, timed)).count();
+        shrunk.undecided += results
+            .iter()
+            .filter(|result| is_undecided(result, timed))
+            .count();
         Ok(results.iter().position(shows))
     })?;
     shrunk.sites = least.concat();
@@ -135,8 +139,9 @@ fn is_undecided(result: &MutantResult, timed: bool) -> bool {
 }
 
 fn choose<'p>(mutants: &'p [Mutant], wanted: Option<&str>) -> Result<&'p Mutant> {
-    let is_wanted =
-        |it: &&Mutant| it.skipped.is_none() && wanted.is_none_or(|name| it.is_called(name));
+    let is_wanted = |mutant: &&Mutant| {
+        mutant.skipped.is_none() && wanted.is_none_or(|name| mutant.is_called(name))
+    };
     match (
         &Vec::from_iter(mutants.iter().filter(is_wanted))[..],
         wanted,
@@ -209,7 +214,7 @@ pub fn units(flow: &Flow, sites: &[Site]) -> Vec<Vec<Site>> {
     for site in sites {
         let region = regions
             .iter()
-            .position(|it| it.members.contains(&Offset(site.offset)));
+            .position(|region| region.members.contains(&Offset(site.offset)));
         let region = region.filter(|_| site.changes_class());
         match units
             .iter_mut()
@@ -257,7 +262,7 @@ mod tests {
     fn just_the_items_that_are_needed_are_left() {
         for needed in 1..1_u32 << 7 {
             let wanted = Vec::from_iter((0..7).filter(|item| needed >> item & 1 == 1));
-            let shows = |subset: &Vec<u32>| wanted.iter().all(|it| subset.contains(it));
+            let shows = |subset: &Vec<u32>| wanted.iter().all(|item| subset.contains(item));
             let least = minimise((0..7).collect(), |subsets| {
                 Ok(subsets.iter().position(shows))
             });

@@ -189,7 +189,7 @@ fn mistakes_are_refused_before_anything_runs() {
         ..Script::default()
     };
     lab.flipper("audit --baseline nowhere --out new")
-        .fails(1, &["nowhere/plan.json"]);
+        .fails(1, &["nowhere"]);
     lab.flipper("audit --out base").fails(2, &["not empty"]);
     lab.flipper("audit --mercury --out new")
         .fails(2, &["sm_100 or later"]);

@@ -183,7 +183,7 @@ fn a_recorded_launchs_tolerance_follows_the_baselines_noise() {
 }
 
 #[test]
-fn code_whose_control_flow_the_driver_changed_was_not_delivered() {
+fn code_whose_control_flow_the_driver_changed_was_not_delivered_and_no_search_counts_it() {
     let delivered = |steering| {
         let (mutant, _) = judged(|run| {
             run.mutant.screened = true;
@@ -196,11 +196,13 @@ fn code_whose_control_flow_the_driver_changed_was_not_delivered() {
                 };
             }
         });
-        mutant.outcome.delivered()
+        let mut coverage = crate::search::Coverage::default();
+        coverage.count(String::new(), "", &mutant.outcome);
+        (mutant.outcome.delivered(), coverage.compared())
     };
     assert_eq!(
         [None, Some(0x10)].map(delivered),
-        [State::Holds, State::Fails]
+        [(State::Holds, 1), (State::Fails, 0)]
     );
 }
 

@@ -13,7 +13,7 @@ use super::*;
 fn entry(architecture: &str, headline: Status) -> Entry {
     let mut scorecard = Scorecard::untested("");
     let mut claims = scorecard.claims.iter_mut();
-    claims.find(|it| it.id == HEADLINE).unwrap().status = headline;
+    claims.find(|claim| claim.id == HEADLINE).unwrap().status = headline;
     let member = Member {
         number: 0,
         bundle: "made up".into(),
@@ -76,23 +76,23 @@ fn only_a_whole_test_on_blackwell_by_todays_rules_is_green() {
     assert!(limit.contains("On sm_120, 5 of the 5 things"), "{limit}");
     let weakly = "The study's main claim holds only in part or by old rules on sm_120.";
     says(
-        holding(|it| it.member.rules = Some(Rules::FIRST)),
+        holding(|entry| entry.member.rules = Some(Rules::FIRST)),
         Tone::Open,
         weakly,
     );
     says(
-        holding(|it| it.partial = [HEADLINE.into()].into()),
+        holding(|entry| entry.partial = [HEADLINE.into()].into()),
         Tone::Open,
         weakly,
     );
-    let none = "No Blackwell result exists yet, so the main claim is untested.";
+    let none = "No Blackwell result exists yet, so the study's main claim is untested.";
     says(
-        holding(|it| it.member.ground = Ground::StandIn),
+        holding(|entry| entry.member.ground = Ground::StandIn),
         Tone::Open,
         none,
     );
     says(
-        holding(|it| it.member.ground = Ground::Model),
+        holding(|entry| entry.member.ground = Ground::Model),
         Tone::Open,
         none,
     );
@@ -111,7 +111,7 @@ fn architectures_stay_apart_and_no_majority_hides_a_dissenter() {
     says(apart(), Tone::Changed, outcome);
     assert!(pooled(apart()).disagreements[0].across_architectures);
 
-    let within = || [Holds, Holds, Differs].map(|it| entry("sm_120", it));
+    let within = || [Holds, Holds, Differs].map(|status| entry("sm_120", status));
     says(
         within(),
         Tone::Changed,
@@ -157,10 +157,10 @@ fn a_spread_takes_each_card_once_and_one_architecture() {
         ("sm_80", "c", 99.0),
     ];
     let pool = pooled(runs.map(timed));
-    let spreads = Vec::from_iter(pool.spread.iter().map(|it| (it.low, it.high)));
+    let spreads = Vec::from_iter(pool.spread.iter().map(|spread| (spread.low, spread.high)));
     assert_eq!(spreads, [(2.0, 9.0)]);
-    let sides = pool.disagreements.iter().flat_map(|it| &it.sides);
-    let sides = Vec::from_iter(sides.map(|it| (&it.status[..], &it.bundles[..])));
+    let sides = pool.disagreements.iter().flat_map(|dispute| &dispute.sides);
+    let sides = Vec::from_iter(sides.map(|side| (&side.status[..], &side.bundles[..])));
     assert_eq!(
         sides,
         [

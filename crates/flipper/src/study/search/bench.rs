@@ -107,9 +107,9 @@ impl<'e> Bench<'e> {
         measure: &dyn Fn(&Program, Measure) -> Measure,
         out: Option<&Path>,
     ) -> Result<Vec<Tested>> {
-        let all = queued.into_iter().map(|it| self.collect(it));
+        let all = queued.into_iter().map(|program| self.collect(program));
         let mut all = all.collect::<Result<Vec<_>>>()?;
-        let compiled = Vec::from_iter(all.iter_mut().filter(|it| !it.cubin.is_empty()));
+        let compiled = Vec::from_iter(all.iter_mut().filter(|tested| !tested.cubin.is_empty()));
         if compiled.is_empty() {
             return Ok(all);
         }
@@ -154,7 +154,7 @@ impl<'e> Bench<'e> {
     fn collect(&mut self, Queued(program, pending): Queued) -> Result<Tested> {
         let built = pending.wait(self.engine)?;
         self.engine.monitor().check()?;
-        let (cubin, original) = match built.and_then(|it| with_kernel(it, &program.name())) {
+        let (cubin, original) = match built.and_then(|cubin| with_kernel(cubin, &program.name())) {
             Ok(cubin) => (cubin, Soundness::Right),
             Err(why) => {
                 let why = format!("it was not compiled: {why}");
@@ -182,8 +182,11 @@ impl<'e> Bench<'e> {
             None => self.engine.run(&prepared)?,
         };
         if results.gpu_is_unsound {
-            let last = results.experiments.iter().rfind(|it| it.void.is_some());
-            let why = last.and_then(|it| Some(format!("{}: {}", it.name, it.void.as_ref()?)));
+            let last = results
+                .experiments
+                .iter()
+                .rfind(|result| result.void.is_some());
+            let why = last.and_then(|last| Some(format!("{}: {}", last.name, last.void.as_ref()?)));
             return Err(Error {
                 exit: Exit::Void,
                 ..Error::failed(why.unwrap_or_default())
@@ -236,12 +239,15 @@ impl Tested {
         matches!(
             self.original,
             Soundness::Wrong(Wrong::Ending(End::Hangs), _)
-        ) || self.mutants.iter().any(|it| it.1.verdict == Verdict::Hang)
+        ) || self
+            .mutants
+            .iter()
+            .any(|(_, result)| result.verdict == Verdict::Hang)
     }
 
     /// The survey, if the model got the right outputs, so that it can speak for a GPU.
     pub fn trusted_survey(&self) -> Option<&Survey> {
-        let is_right = |it: &&Survey| it.out == Some(expected(&self.program));
+        let is_right = |survey: &&Survey| survey.out == Some(expected(&self.program));
         self.survey.as_ref().filter(is_right)
     }
 }

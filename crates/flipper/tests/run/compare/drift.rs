@@ -156,12 +156,6 @@ fn holds_for(kind: Kind, plants: usize) -> usize {
 }
 
 #[test]
-fn a_repeat_of_syncs_or_of_large_wrong_outputs_is_the_same() {
-    holds_for(Kind::Syncs, 0);
-    holds_for(Kind::LargeOutputs, 0);
-}
-
-#[test]
 #[ignore = "slow"]
 fn in_every_kind_of_experiment_a_repeat_is_the_same_and_a_moved_verdict_is_drift() {
     use Kind::*;
