@@ -1,12 +1,9 @@
 //! `scorecard.json`: the study's claims and the rival meanings, beside what this run found.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use crate::plan::Backend;
 use crate::spec::Margin;
-use flipper_base::error::{Error, Result};
-use flipper_base::folder::Folder;
 use flipper_code::features::{Feature, Features};
 use flipper_sass::Target;
 use serde::de::Error as _;
@@ -184,21 +181,6 @@ fn with_authors<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Claim>, D::Err
         }
     }
     Ok(claims)
-}
-
-impl Scorecard {
-    /// The bundle's scorecard, if it has one.
-    pub fn read(folder: &Path) -> Result<Option<Scorecard>> {
-        let (folder, name) = (Folder::at(folder), "scorecard.json");
-        let refuse = |error| {
-            Error::file(
-                &folder.path().join(name),
-                format!("not a scorecard: {error}"),
-            )
-        };
-        let read = || serde_json::from_slice(&folder.read(name)?).map_err(refuse);
-        folder.has(name).then(read).transpose()
-    }
 }
 
 impl Claim {

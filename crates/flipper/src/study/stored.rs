@@ -11,7 +11,7 @@ use flipper_core::search::SearchResult;
 use flipper_report::document::Document;
 use flipper_report::run::Run;
 use flipper_report::{capture, comparison, replication};
-use flipper_store::bundle::{self, Checked};
+use flipper_store::bundle::{self, Checked, SCORECARD};
 use flipper_store::envelope::{self, Kind};
 
 use super::audit::{self, Audit};
@@ -54,7 +54,7 @@ impl Stored {
         match self {
             Stored::Run(bundle) => {
                 let run = Run::new(folder, &bundle.plan, &bundle.results);
-                match scorecard(bundle)? {
+                match bundle.addition::<Scorecard>(SCORECARD)? {
                     Some(scorecard) => replication::write_page(&run, &scorecard),
                     None => run.write_page(),
                 }
@@ -71,7 +71,7 @@ impl Stored {
         Ok(match self {
             Stored::Run(bundle) => {
                 let run = Run::new(folder, &bundle.plan, &bundle.results);
-                match scorecard(bundle)? {
+                match bundle.addition::<Scorecard>(SCORECARD)? {
                     Some(scorecard) => replication::document(&run, &scorecard, folder),
                     None => run.document(),
                 }
@@ -83,8 +83,4 @@ impl Stored {
             Stored::Capture(index) => capture::document(index, folder),
         })
     }
-}
-
-fn scorecard(bundle: &Checked) -> Result<Option<Scorecard>> {
-    Scorecard::read(&bundle.folder)
 }

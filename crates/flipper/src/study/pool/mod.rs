@@ -49,7 +49,9 @@ fn without_paths(pool: &Pool, folders: &[PathBuf]) -> Result<Pool> {
     let mut text = serde_json::to_string(pool).map_err(Error::failed)?;
     for path in paths.iter().map(|path| path.trim_end_matches('/')) {
         if let Some((_, name)) = path.rsplit_once('/') {
-            text = text.replace(&in_json(path), &in_json(name));
+            let (path, name) = (in_json(path), in_json(name));
+            text = text.replace(&format!("{path}/\""), &format!("{name}\""));
+            text = text.replace(&path, &name);
         }
     }
     serde_json::from_str(&text).map_err(Error::failed)

@@ -5,7 +5,9 @@ use crate::unordered::{CHECKER, compared};
 use crate::*;
 
 const LAUNCH: &str = "[kernel]\nlaunch = 'launches/diverge.json'\n";
-const WORKLOAD: &str = "[workload]\ncommand = ['true']\nlocate = ['touch', 'ran']\n";
+const WORKLOAD: &str = "[workload]\ncommand = ['true']\nlocate = ['touch', 'ran']\n\
+                        libraries = ['lib.so']\nkernels = ['k']\ncompare = ['stdout']\nbudget = '1m'\n\
+                        [[mutation]]\nname = 'm'\nselect = { family = 'barrier' }\nflip = [72]\n";
 
 #[test]
 fn a_received_experiment_starts_nothing_and_reads_nothing_outside_until_it_is_trusted() {
@@ -47,7 +49,7 @@ fn a_received_experiment_starts_nothing_and_reads_nothing_outside_until_it_is_tr
 
     lab.write("0.1.2/capture/diverge.toml", WORKLOAD);
     let trusting = |folder| {
-        let mut run = lab.command("run 0.1.2/capture/diverge.toml --dry-run");
+        let mut run = lab.command("run 0.1.2/capture/diverge.toml --dry-run --arch sm_90");
         Outcome::of(run.env("FLIPPER_TRUST", folder));
         lab.path("0.1.2/capture/ran").exists()
     };

@@ -82,8 +82,7 @@ fn an_edited_census_of_format_1_turns_no_claim_round() {
     };
     let (before, name) = (statuses("before"), "0.1.1/replication/scorecard.json");
     let mut scorecard: Value = lab.string(name).parse().unwrap();
-    let targets = &mut scorecard["census"]["targets"];
-    targets["sm_120"] = targets["sm_75"].clone();
+    scorecard["census"]["targets"]["sm_75"]["reliable"] = 5.into();
     lab.write(name, scorecard.to_string());
     let changed = Vec::from_iter(
         before
