@@ -212,7 +212,8 @@ fn the_model_runs_ahead_of_the_gpu_without_mixing_mutants_up() {
     let text = TWO_WAY.replace("{arch}", "sm_90") + each;
     let [ahead, alone] = [Lab::new(Script::default()), Lab::without_gpu()].map(|lab| {
         lab.run(&text, "--out bundle").json(0);
-        lab.records("bundle", "mutant")
+        let records = lab.records("bundle", "mutant").into_iter();
+        Vec::from_iter(records.map(|mut record| (record["id"].take(), record["model"].take())))
     });
     assert!(ahead.len() > 64);
     assert_eq!(ahead, alone);
