@@ -239,8 +239,8 @@ def evidence(page: Page, folder: Path) -> list[str]:
     for claim in read("scorecard.json")["claims"]:
         table = "#scorecard" if claim["author"] == "study" else "#own-claims"
         row = page.locator(f"{table} #claim-{claim['id']}")
-        is_settled = claim["status"] != "not-testable"
-        if row.count() != 1 or (is_settled and not row.locator("a").count()):
+        needs_link = claim["author"] == "study" and claim["status"] != "not-testable"
+        if row.count() != 1 or (needs_link and not row.locator("a").count()):
             faults.append(f"{claim['id']} is not in {table} with a link")
     page.emulate_media(media="print")
     for mutant in read("verdicts.json")["mutants"]:

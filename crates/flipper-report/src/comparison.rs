@@ -9,6 +9,7 @@ use flipper_core::drift::{Check, Comparison, Described, History, Kind, Status};
 use flipper_stats::Contrast;
 
 use crate::document::{Block, Document, Item, Level, Row, Section, Summary, Table, Text, Tone};
+use crate::limits::at_most;
 use crate::miscompiles;
 use crate::words::{and, counted, grouped};
 
@@ -98,25 +99,32 @@ fn tolerance(history: &History) -> String {
         .iter()
         .flat_map(|comparison| &comparison.checks);
     let costs = checks.filter(|check| check.kind == Some(Kind::Cost));
-    let costs = costs
-        .filter_map(|check| check.finding.contrast.as_ref())
-        .filter(|cost| cost.before > 0.0);
-    let changes = costs.map(|cost| 100.0 * (cost.after - cost.before).abs() / cost.before);
+    let costs = costs.filter_map(|check| check.finding.contrast.as_ref());
+    let costs = Vec::from_iter(costs.filter(|cost| cost.before > 0.0));
+    let most_percent = |of: fn(&Contrast) -> f64| {
+        costs
+            .iter()
+            .map(|cost| 100.0 * of(cost) / cost.before)
+            .reduce(f64::max)
+    };
     let ranges = history
         .comparisons
         .iter()
         .filter_map(|comparison| comparison.tolerance_percent);
-    let widest = ranges.max_by(|one, other| one.most.total_cmp(&other.most));
-    let mut words = String::from(
-        "It covers only the kernels that were run, and times only beyond their tolerance.",
-    );
-    words.extend(widest.map(|range| format!(" {range}")));
-    words.extend(
-        changes
-            .reduce(f64::max)
-            .map(|largest| format!(" The largest change was {}%.", amount(largest))),
-    );
-    words
+    let tolerance = match ranges.max_by(|one, other| one.most.total_cmp(&other.most)) {
+        Some(range) => Some(range.to_string()),
+        None => most_percent(|cost| cost.tolerance).map(|most| {
+            format!(
+                "The tolerance on a kernel's time is at most {}%.",
+                amount(at_most(most))
+            )
+        }),
+    };
+    let largest = most_percent(|cost| (cost.after - cost.before).abs());
+    let largest = largest.map(|percent| format!("The largest change was {}%.", amount(percent)));
+    let covers = "It covers only the kernels that were run, and times only beyond their tolerance."
+        .to_owned();
+    Vec::from_iter([covers].into_iter().chain(tolerance).chain(largest)).join(" ")
 }
 
 fn same_driver(history: &History) -> Option<String> {

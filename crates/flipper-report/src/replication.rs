@@ -188,7 +188,7 @@ fn attention(scorecard: &Scorecard) -> Vec<Item> {
                 Author::Study => format!("The study's claim: {}", claim.claim),
                 Author::Flipper => format!("flipper's own claim: {}", claim.claim),
             },
-            detail: format!("This run: {}.", claim.ours),
+            detail: format!("this run found {}", claim.ours),
             link: Some(format!("#claim-{}", claim.id)),
         });
     let supported = scorecard

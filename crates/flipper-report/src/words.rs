@@ -31,7 +31,7 @@ pub fn and(parts: impl IntoIterator<Item = impl ToString>) -> String {
 
 /// Sorted numbers, such as `1, 4-9 and 3 more`.
 pub fn numbers(numbers: &[usize]) -> String {
-    const RANGES: usize = 3;
+    const RANGES: usize = 4;
     let mut ranges = numbers.chunk_by(|before, after| before + 1 == *after);
     let range = |range: &[usize]| match range {
         [first, .., last] => format!("{first}-{last}"),
@@ -96,8 +96,8 @@ mod tests {
     fn numbers_that_follow_each_other_make_a_range() {
         assert_eq!(super::numbers(&[4]), "4");
         assert_eq!(
-            super::numbers(&[1, 3, 4, 5, 7, 9, 10]),
-            "1, 3-5, 7 and 2 more"
+            super::numbers(&[1, 3, 4, 5, 7, 9, 11, 12]),
+            "1, 3-5, 7, 9 and 2 more"
         );
     }
 }

@@ -6,14 +6,19 @@ use flipper_base::text::{printable, printable_lines};
 use super::{Block, Document, Item, Level, Row, Section, Summary, Table, Text, Tone, shown};
 use crate::words::clip;
 
-/// How many of the things that need attention a brief summary lists,
-const BRIEF_ITEMS: usize = 6;
-/// and how many characters it gives to each one's detail.
+/// A brief summary that would have more lines than this lists less.
+const SCREEN_LINES: usize = 36;
+/// How many characters it gives to the detail of a thing that needs attention.
 const BRIEF_DETAIL: usize = 160;
-/// How many limits it gives besides the main one.
-const BRIEF_LIMITS: usize = 2;
 /// A column with no longer cell than this is never wrapped.
 const NARROW_COLUMN: usize = 16;
+
+/// How many of the things that need attention are listed, and how many limits besides the main one.
+#[derive(Clone, Copy)]
+struct Room {
+    items: usize,
+    limits: usize,
+}
 
 #[derive(Clone, Copy)]
 pub struct Terminal {
@@ -28,19 +33,49 @@ impl Terminal {
 
     /// The answer, what needs attention, the sections of this level, totals and the next commands.
     pub fn document(&self, document: &Document) -> String {
+        if self.level > Level::Brief {
+            let most = self.level.most_rows();
+            return self.within(
+                document,
+                Room {
+                    items: most,
+                    limits: most,
+                },
+            );
+        }
+        let roomy = self.within(
+            document,
+            Room {
+                items: 6,
+                limits: 2,
+            },
+        );
+        match roomy.lines().count() <= SCREEN_LINES {
+            true => roomy,
+            false => self.within(
+                document,
+                Room {
+                    items: 3,
+                    limits: 1,
+                },
+            ),
+        }
+    }
+
+    fn within(&self, document: &Document, room: Room) -> String {
         let summary = &document.summary;
         let mut parts = vec![
             self.heading(summary),
             self.wrapped("Outcome: ", &summary.outcome)
                 + &self.wrapped("Main limit: ", &summary.limit),
-            self.attention(&summary.attention),
+            self.attention(&summary.attention, room.items),
         ];
         parts.extend(
             document
                 .sections_at(self.level)
                 .map(|section| self.section(section)),
         );
-        parts.push(self.other_limits(&summary.other_limits));
+        parts.push(self.other_limits(&summary.other_limits, room.limits));
         parts.push(self.ending(summary));
         parts.retain(|part| !part.is_empty());
         parts.join("\n")
@@ -64,16 +99,11 @@ impl Terminal {
             + &self.wrapped("On: ", &summary.subject)
     }
 
-    fn attention(&self, items: &[Item]) -> String {
+    fn attention(&self, items: &[Item], most: usize) -> String {
         if items.is_empty() {
             return String::new();
         }
         let is_brief = self.level == Level::Brief;
-        let most = if is_brief {
-            BRIEF_ITEMS
-        } else {
-            self.level.most_rows()
-        };
         let (items, rest) = shown(items, most, self.level);
         let row = |item: &Item| {
             let detail = match is_brief {
@@ -91,12 +121,7 @@ impl Terminal {
         )
     }
 
-    fn other_limits(&self, limits: &[String]) -> String {
-        let most = if self.level == Level::Brief {
-            BRIEF_LIMITS
-        } else {
-            self.level.most_rows()
-        };
+    fn other_limits(&self, limits: &[String], most: usize) -> String {
         let (limits, rest) = shown(limits, most, self.level);
         let list = self.block(&Block::List(limits.iter().map(Text::from).collect()));
         match limits.is_empty() {
@@ -177,9 +202,16 @@ impl Terminal {
             drawn.add_row(row.cells.iter().map(|text| self.cell(text)));
         }
         let widths = drawn.column_max_content_widths();
-        for (column, width) in drawn.column_iter_mut().zip(widths) {
-            column.set_padding((2, 0));
-            if usize::from(width) <= NARROW_COLUMN && self.width == Terminal::WIDEST {
+        let fits = |gap: u16| {
+            let least = widths
+                .iter()
+                .map(|&width| usize::from(width).min(NARROW_COLUMN) + usize::from(gap));
+            least.sum::<usize>() <= self.width.into()
+        };
+        let gap = if fits(2) { 2 } else { 1 };
+        for (column, &width) in drawn.column_iter_mut().zip(&widths) {
+            column.set_padding((gap, 0));
+            if usize::from(width) <= NARROW_COLUMN && fits(gap) {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
         }

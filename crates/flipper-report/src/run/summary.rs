@@ -268,9 +268,9 @@ fn counts(run: &Run<'_>) -> Counts {
     }
     let found = found.join(" ");
     let outcome = match (run.results.exit, run.results.backend) {
-        _ if !run.results.finished => format!("{}{found}", run.unfinished_warning()),
         (Exit::Void, _) => format!("This run is void, as an original or a control failed. {found}"),
         (_, Backend::Model) => format!("Predicted by the CPU model, not measured. {found}"),
+        _ if !run.results.finished => found,
         (Exit::Contradicted, _) => format!("{found} An expectation was contradicted."),
         (Exit::Done, _) if run.mutants().any(|mutant| mutant.met.is_some()) => {
             format!("{found} Every expectation held.")
@@ -278,6 +278,7 @@ fn counts(run: &Run<'_>) -> Counts {
         (Exit::Done, _) => found,
         _ => format!("{found} An expectation was left open."),
     };
+    let outcome = run.unfinished_warning().to_owned() + &outcome;
     Counts { outcome, totals }
 }
 

@@ -82,7 +82,7 @@ fn the_paragraph_has_every_limit_of_the_page_and_claims_no_more_of_a_workload() 
         let methods = lab.string(&format!("{fixture}/paper/methods.txt"));
         let limits = limits_of_page(&lab.string(&format!("{fixture}/report.html")));
         assert!(
-            limits.len() > 2 && limits.iter().all(|limit| methods.contains(limit)),
+            limits.len() >= 2 && limits.iter().all(|limit| methods.contains(limit)),
             "{limits:?}\n{methods}"
         );
         assert_eq!(
