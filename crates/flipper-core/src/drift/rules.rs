@@ -76,6 +76,9 @@ impl<'a> Pair<'a> {
         match (part(self.before.outcome()), part(self.after.outcome())) {
             (Ok(before), Ok(after)) => Ok((before, after)),
             (Err(_), Err(Gap::NotRun)) => Err(because(self.after, Gap::NotRun, false)),
+            (Err(before), Err(after)) if before == after => {
+                Err(Unmeasured.because(format!("in both, {after}")))
+            }
             (Err(gap), after) => Err(because(self.before, gap, after.is_ok())),
             (Ok(_), Err(gap)) => Err(because(self.after, gap, true)),
         }

@@ -38,6 +38,7 @@ enum Kind {
     Checker,
     Sweep,
     Capture,
+    Screened,
 }
 
 impl Kind {
@@ -46,7 +47,7 @@ impl Kind {
         let mut lab = release::lab();
         let (flips, set) = (lab.string("flips.toml"), lab.string("set.toml"));
         let text = match self {
-            Kind::Cycles => flips,
+            Kind::Cycles | Kind::Screened => flips,
             Kind::EventsAndRandomInputs => (flips.replace(", observe = \"cycles\"", ""))
                 .replace("\"iota\"", "\"random\"")
                 .replace("cycles = 5", "percent = 5"),
@@ -83,10 +84,13 @@ impl Kind {
 }
 
 impl Lab {
-    /// Runs `exp.toml` on a driver with these rules, whatever that exits with.
+    /// Runs `exp.toml` on a driver with these rules, whatever that exits with. The stand-in can
+    /// safely be given every mutant. `out` may have further flags after it.
     fn run_under(&mut self, rules: Vec<(u128, Action)>, out: &str) -> Value {
         self.script.as_mut().unwrap().rules = rules;
-        let printed = self.flipper(&format!("run exp.toml --backend gpu --json --out {out}"));
+        let printed = self.flipper(&format!(
+            "run exp.toml --backend gpu --allow-unsafe --json --out {out}"
+        ));
         serde_json::from_str(&printed.stdout).unwrap_or_else(|_| panic!("{}", printed.stderr))
     }
 
@@ -122,12 +126,17 @@ fn plant(site: &Value, random: &mut impl Rng) -> (u128, Action) {
 /// Holds a repeat to be the same, and each plant that moves a verdict to be drift. Gives how many did.
 fn holds_for(kind: Kind, plants: usize) -> usize {
     let (mut lab, mut random) = (kind.lab(), ChaCha8Rng::seed_from_u64(kind as u64));
-    let base = lab.run_under(Vec::new(), "base");
-    lab.run_under(Vec::new(), "again");
+    // Screening neither times a mutant nor reads its code back.
+    let (flags, of_a_repeat) = match kind {
+        Kind::Screened => ("--screen", vec!["same", "unmeasured"]),
+        _ => ("", vec!["same"]),
+    };
+    let base = lab.run_under(Vec::new(), &format!("base {flags}"));
+    lab.run_under(Vec::new(), &format!("again {flags}"));
     let repeat = lab.comparison("base", "again");
     assert_eq!(
         (statuses(&repeat), &repeat["exit"]),
-        (vec!["same"], &json!(0)),
+        (of_a_repeat, &json!(0)),
         "{kind:?}: {repeat}"
     );
     let mut moves = 0;
@@ -141,7 +150,7 @@ fn holds_for(kind: Kind, plants: usize) -> usize {
             plant(&mutant["sites"][0], &mut random),
             format!("planted-{number}"),
         );
-        let planted = lab.run_under(vec![rule.clone()], &out);
+        let planted = lab.run_under(vec![rule.clone()], &format!("{out} {flags}"));
         if verdicts(&planted) != verdicts(&base) {
             let comparison = lab.comparison("base", &out);
             assert!(
@@ -170,6 +179,7 @@ fn in_every_kind_of_experiment_a_repeat_is_the_same_and_a_moved_verdict_is_drift
         Checker,
         Sweep,
         Capture,
+        Screened,
     ];
     let moves: usize = kinds.map(|kind| holds_for(kind, plants)).iter().sum();
     println!("{moves} of {} plants moved a verdict", plants * kinds.len());
