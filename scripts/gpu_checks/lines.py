@@ -116,27 +116,15 @@ def triton(run: Run) -> None:
     capture = ["--syncs", "--kernel", "ln_softmax", "--out", "capture"]
     program = [sys.executable, "ln_softmax.py"]
     run.flipper("capture", *capture, "--", *program, variables=variables)
-    results = run.flipper(
-        "run", "capture", "--out", "triton-run", variables=variables
-    ).json
-    syncs = {
-        mutant["id"]: mutant["sync"]["answer"]
-        for mutant in results["mutants"]
-        if mutant.get("sync", {}).get("kinds") == ["block-barrier"]
-    }
-    placed = {
-        number
-        for line in results["experiments"][0]["lines"]
-        if line["file"].endswith("/ln_softmax.py")
-        for number in line["syncs"]
-    }
-    count = f"{len(placed & set(syncs))} of {len(syncs)}"
-    is_all = bool(syncs) and placed >= set(syncs)
-    run.figure("Triton's barriers on a line of the user's file", count, "all", is_all)
-    answers = Counter(syncs.values())
-    run.figure(
-        "Their answers", ", ".join(f"{n} {answer}" for answer, n in answers.items())
-    )
+    plan = run.flipper("run", "capture", "--dry-run", variables=variables).json
+    files = [
+        Path(mutant["sites"][0]["source"][-1]["file"]).name
+        for mutant in plan["mutants"]
+        if mutant.get("off", {}).get("syncs") == ["block-barrier"]
+    ]
+    placed = files.count("ln_softmax.py")
+    name = "Triton's barriers on a line of the user's file"
+    run.figure(name, f"{placed} of {len(files)}", "all", 0 < placed == len(files))
 
 
 def check(run: Run) -> None:

@@ -55,9 +55,19 @@ def build(run: Run, file: int) -> None:
     subprocess.run([*nvcc, "-o", f"{file}.cubin"], cwd=run.work, check=True)
     patched = run.work / f"{file}.off.cubin"
     patched.write_bytes((run.work / f"{file}.cubin").read_bytes())
+    scan = ["scan", f"{file}.cubin", "--sites", "--select"]
+    all_sites = {
+        family: run.flipper(*scan, f"family={family}").json["sites"]
+        for family in ("block-barrier", "warp-sync")
+    }
     for name, (family, line) in selections.items():
         select = ["--kernel", name, "--select", f"family={family},line={line}"]
-        sites = run.flipper("scan", patched, "--sites", *select).json["sites"]
+        sites = [
+            site
+            for site in all_sites[family]
+            if site["kernel"] == name
+            and [frame["line"] for frame in site.get("source", [])][-1:] == [line]
+        ]
         # The sync may have left no instruction, or one that is not safe to switch off.
         if not sites or any("COLLECTIVE" in site["text"] for site in sites):
             continue

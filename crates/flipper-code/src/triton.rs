@@ -32,7 +32,8 @@ impl Callers {
         let name = format!("{name}.cubin");
         let entries = caches().into_iter().flat_map(|cache| folders(&cache));
         let cached = entries.map(|entry| entry.join(&name));
-        let cached = cached.filter(|path| read(path).is_some_and(|bytes| bytes == cubin.bytes()));
+        let cached =
+            cached.filter(|path| read(path).is_some_and(|bytes| bytes.starts_with(cubin.bytes())));
         let mut candidates = file.map(Path::to_owned).into_iter().chain(cached);
         let ptx = candidates.find_map(|path| {
             let ptx = String::from_utf8(read(&path.with_extension("ptx"))?).ok()?;

@@ -227,6 +227,10 @@ fn path(header: &LineProgramHeader<Reader<'_>>, index: u64) -> Option<Arc<str>> 
         AttributeValue::String(text) => Some(Reader::to_string_lossy(&text)),
         _ => None,
     };
+    // The table of a cubin's own PTX names no file.
+    if header.file_names().is_empty() {
+        return Some("".into());
+    }
     let file = header.file(index)?;
     let name = text(file.path_name())?;
     Some(match file.directory(header).and_then(text) {

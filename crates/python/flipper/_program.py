@@ -23,7 +23,9 @@ class Error(Exception):
 def path() -> Path:
     """The program of this same installation."""
     installed = files("sass-flipper") or []
-    recorded = [Path(str(file.locate())) for file in installed if file.name == "flipper"]
+    recorded = [
+        Path(str(file.locate())) for file in installed if file.name == "flipper"
+    ]
     # `pip install --target` moves it without saying so.
     for candidate in [Path(__file__).parent.parent / "bin/flipper", *recorded]:
         if candidate.is_file():

@@ -39,6 +39,34 @@ _VERDICT_COLUMNS = {
     "high": "float64",
     "margin": "float64",
     "unit": "string",
+    "answer": "string",
+    "file": "string",
+    "line": "Int64",
+    "cost_percent": "float64",
+}
+_LINE_COLUMNS = {
+    "experiment": "int64",
+    "file": "string",
+    "line": "int64",
+    "lanes": "float64",
+    "splits": "Int64",
+    "syncs": "object",
+    "answers": "object",
+    "cost_percent": "float64",
+    "free_syncwarps": "int64",
+    "syncwarps_needed": "boolean",
+    "source_text": "string",
+}
+_RACE_COLUMNS = {
+    "experiment": "int64",
+    "between": "string",
+    "memory": "string",
+    "first_file": "string",
+    "first_line": "Int64",
+    "first_offset": "int64",
+    "second_file": "string",
+    "second_line": "Int64",
+    "second_offset": "int64",
 }
 _SAMPLE_COLUMNS = {
     "experiment": "int64",
@@ -54,6 +82,12 @@ _SAMPLE_COLUMNS = {
 def _is_own(path: Path) -> bool:
     """A folder may come from anyone, so a link in it is not followed."""
     return path.is_file() and not path.is_symlink()
+
+
+def _shown_cost(sync: dict[str, Any]) -> float | None:
+    """By how many percent a sync lengthens a launch, if the timing test showed that it does."""
+    cost = sync.get("cost")
+    return float(cost["percent"]) if cost and cost["shown"] else None
 
 
 class Mutant(Mapping[str, Any]):
@@ -104,13 +138,58 @@ class Result:
 
     def verdicts(self) -> pd.DataFrame:
         """A row for each mutant."""
+        places = {
+            number: {"file": line["file"], "line": line["line"]}
+            for _, line in self._each("lines")
+            for number in line["syncs"]
+        }
+        rows = [self._row(one) | places.get(one.id, {}) for one in self.mutants]
+        return self._frame(rows, _VERDICT_COLUMNS)
+
+    def lines(self) -> pd.DataFrame:
+        """A row for each source line of a kernel whose syncs were switched off."""
+        syncs = {mutant.id: mutant.get("sync") for mutant in self.mutants}
+        rows = []
+        for experiment, line in self._each("lines"):
+            own = [sync for number in line["syncs"] if (sync := syncs.get(number))]
+            costs = [cost for sync in own if (cost := _shown_cost(sync)) is not None]
+            free = line.get("free_syncwarps", {})
+            found = {
+                "experiment": experiment,
+                "answers": [sync["answer"] for sync in own],
+                "cost_percent": max(costs, key=abs, default=None),
+                "free_syncwarps": free.get("count", 0),
+                "syncwarps_needed": free.get("needed"),
+            }
+            rows.append(line | found)
+        return self._frame(rows, _LINE_COLUMNS)
+
+    def races(self) -> pd.DataFrame:
+        """A row for each race that the model found in an original."""
+        rows = [
+            {"experiment": experiment, **race}
+            | {
+                f"{side}_{key}": value
+                for side in ("first", "second")
+                for key, value in race[side].items()
+            }
+            for experiment, race in self._each("races")
+        ]
+        return self._frame(rows, _RACE_COLUMNS)
+
+    def _each(self, key: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        """The entries of a list that experiments have, each with its experiment's index."""
+        for index, experiment in enumerate(self.experiments):
+            for entry in experiment.get(key) or []:
+                yield index, entry
+
+    def _frame(
+        self, rows: list[dict[str, Any]], columns: dict[str, str]
+    ) -> pd.DataFrame:
         import pandas as pd
 
         self._require_run()
-        rows = [self._row(mutant) for mutant in self.mutants]
-        table = pd.DataFrame(rows, columns=list(_VERDICT_COLUMNS)).astype(
-            _VERDICT_COLUMNS
-        )
+        table = pd.DataFrame(rows, columns=list(columns)).astype(columns)
         table.attrs["notes"] = self.notes
         return table
 
@@ -142,7 +221,9 @@ class Result:
         timing = mutant["timing"] or {}
         low, high = timing.get("interval", (None, None))
         times = {"estimate": timing.get("estimate"), "low": low, "high": high}
-        return {**subject, **mutant, **times, "backend": self.backend}
+        sync = mutant.get("sync") or {}
+        answer = {"answer": sync.get("answer"), "cost_percent": _shown_cost(sync)}
+        return {**subject, **mutant, **times, **answer, "backend": self.backend}
 
     def __repr__(self) -> str:
         if self.kind != "run":

@@ -99,3 +99,13 @@ def test_verdicts_are_given_when_the_report_cannot_be_written(experiment):
     (bundle / "report.html").mkdir()
     with pytest.warns(UserWarning, match="report.html"):
         assert [it.verdict for it in flipper.load(bundle).mutants] == ["unmodelled"]
+
+
+def test_lines_and_races_are_data_frames(repository):
+    file = repository / "crates/flipper/tests/fixtures/races/race-hides-barrier.toml"
+    result = flipper.run(file, backend="model")
+    races = result.races()[["first_line", "second_line", "between"]]
+    assert races.values.tolist() == [[9, 13, "warps"]]
+    line = result.lines().set_index("line").loc[14]
+    assert (line["lanes"], line["splits"], line["answers"]) == (32, 0, ["race"])
+    assert list(result.verdicts().query("line == 14")["answer"]) == ["race"]

@@ -11,7 +11,8 @@ use super::record::Sampled;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Analysis {
-    /// One for each pair of source lines, or of instructions that have none. `None` if the model
+    /// One for each pair of source lines, or of instructions that have none, between the threads that
+    /// are furthest apart. `None` if the model
     /// could not look.
     pub races: Option<Vec<Race>>,
     /// The blocks that it looked at, if not all.
@@ -73,7 +74,7 @@ pub struct Place {
     pub opcode: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Between {
     Lanes,
@@ -109,7 +110,7 @@ impl Race {
     pub fn repeats(&self, other: &Race) -> bool {
         let [first, second] = [&self.first, &self.second];
         let is_at = |one, another| first.is_like(one) && second.is_like(another);
-        (self.between, self.memory) == (other.between, other.memory)
+        self.memory == other.memory
             && (is_at(&other.first, &other.second) || is_at(&other.second, &other.first))
     }
 }

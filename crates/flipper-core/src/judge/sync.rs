@@ -13,7 +13,6 @@ use serde::Serialize;
 use super::forecast::{forecast, unsearched, warning};
 use super::kernel::Original;
 use super::limits::Limits;
-use super::races::Between;
 use super::record::{Ending, Observed, Predicted, Prediction, Trial};
 use super::results::{Forecast, MutantResult, SiteResult};
 use super::{safety, wording};
@@ -381,7 +380,7 @@ impl Facts<'_> {
             site.ran == Some(true) && (!site.needs_split || site.met_split == Some(true))
         };
         let has_bar = self.mutant.drops_block_barrier();
-        let lanes_race = (self.original.races().iter()).any(|race| race.between == Between::Lanes);
+        let is_racy = !self.original.races().is_empty();
         Some(if !self.original.compares() {
             "no buffer is observed as `output` or `mask`".into()
         } else if let Some(why) = self.unanalysed() {
@@ -393,8 +392,8 @@ impl Facts<'_> {
         } else if !sites.iter().any(is_live) || !self.waits().all(is_live) {
             let reach = wording::reach(sites, Rules::CURRENT);
             format!("these inputs give it nothing to do: {reach}")
-        } else if lanes_race && !self.mutant.drops_only(Kind::BlockBarrier) {
-            "lanes of the original race, and only their staying together may keep that from showing"
+        } else if is_racy && !self.mutant.drops_only(Kind::BlockBarrier) {
+            "the original has a race, which may stay hidden only while its lanes stay together"
                 .into()
         } else {
             return None;

@@ -120,8 +120,10 @@ impl Model<'_> {
         let mut races: Vec<races::Race> = Vec::new();
         for race in known.iter().filter(|race| !race.is_meant) {
             let race = self.record_of(race);
-            if !races.iter().any(|listed| race.repeats(listed)) {
-                races.push(race);
+            match races.iter_mut().find(|listed| race.repeats(listed)) {
+                Some(listed) if listed.between < race.between => *listed = race,
+                Some(_) => {}
+                None => races.push(race),
             }
         }
         Ok(Some(races))
