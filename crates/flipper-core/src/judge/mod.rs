@@ -31,6 +31,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod times;
+mod together;
 mod verdict;
 mod wording;
 pub mod workload;

@@ -141,6 +141,8 @@ pub enum Enough {
     Undelivered,
     /// The model found a race, so no launch could clear it.
     Race,
+    /// It is a copy of a sync, and all the copies showed nothing when they were switched off together.
+    Together,
     /// Everything that a null needs was measured.
     Complete,
 }

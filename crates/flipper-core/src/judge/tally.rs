@@ -8,9 +8,10 @@ use flipper_stats::Arm;
 use super::kernel::{self, Original};
 use super::outcome::{Gap, Outcome};
 use super::program::ProgramResult;
-use super::record::{Environment, Prediction, Record};
+use super::record::{Enough, Environment, Prediction, Record};
 use super::results::{MutantResult, Results};
 use super::times::Tests;
+use super::together;
 use super::verdict::settle;
 use super::workload::{self, Runs};
 use super::{notes, safety};
@@ -90,6 +91,10 @@ impl<'a> Judge<'a> {
                 if self.mutants[id].is_some() {
                     return Err(Error::failed(format!("mutant {id} is recorded twice")));
                 }
+                if observed.ended == Some(Enough::Together) {
+                    self.mutants[id] = Some(together::untested(mutant));
+                    return Ok(());
+                }
                 let on_hardware = self.on_hardware();
                 let original = self.original(mutant.experiment)?;
                 for trial in observed.trial.iter().chain([&observed.checks]) {
@@ -130,14 +135,19 @@ impl<'a> Judge<'a> {
         self.runs.as_ref()
     }
 
-    /// This run's mutants that have no record yet.
+    /// This run's mutants that have no record yet. Groups of copies come first.
     pub fn unseen(&self) -> impl Iterator<Item = &'a Mutant> {
         let mutants = self.plan.mutants.iter().zip(&self.mutants);
         let unseen =
             mutants.filter(|(mutant, result)| result.is_none() && mutant.skipped.is_none());
-        unseen
-            .map(|(mutant, _)| mutant)
-            .filter(|mutant| self.plan.owns(mutant.id))
+        let own = (unseen.map(|(mutant, _)| mutant)).filter(|mutant| self.plan.owns(mutant.id));
+        let (groups, others): (Vec<&'a Mutant>, Vec<_>) = own.partition(|mutant| mutant.is_group());
+        groups.into_iter().chain(others)
+    }
+
+    /// Whether a copy of a sync has its answer from a test of all the copies.
+    pub(super) fn is_settled_together(&self, mutant: &Mutant) -> bool {
+        together::is_settled(mutant, &self.mutants)
     }
 
     /// Whether an experiment without mutants is this run's, and has yet to be run.
@@ -180,6 +190,7 @@ impl<'a> Judge<'a> {
         if plan.rules.distrusts_model_throughout() {
             self.withdraw_contradicted_model();
         }
+        together::share_answers(plan, &mut self.mutants);
         let (workload, judged) = match &self.runs {
             Some(runs) => {
                 let (workload, judged) = workload::judge(runs, self.on_hardware());

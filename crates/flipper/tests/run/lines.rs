@@ -29,7 +29,7 @@ fn lines_go_from_the_plan_to_the_page() {
         let said = lab.flipper(words).stdout;
         assert!(said.contains(CHAIN), "{said}");
     }
-    let run = lab.flipper("run exp.toml --backend model --out run");
+    let run = lab.flipper("run exp.toml --backend model --out run --verbose");
     assert!(run.stdout.contains("leaf.h:2"), "{}", run.stdout);
     assert!(text(&lab, "run/report.html").contains(CHAIN));
     lab.flipper("publish run --out copy --json").json(0);

@@ -123,12 +123,6 @@ fn a_run_that_could_not_have_seen_a_difference_says_so() {
     let rejoin = simple("rejoin");
     for (text, flags, id, why) in [
         (
-            rejoin.replace("\"iota\"", "[3]"),
-            "",
-            0,
-            "never had lanes to rejoin",
-        ),
-        (
             rejoin.replace(", observe = \"output\"", ""),
             "--backend model",
             0,
@@ -158,6 +152,8 @@ fn a_run_that_could_not_have_seen_a_difference_says_so() {
         assert_eq!(answers(&results)[id], "undecided", "{why}");
         says(&results["mutants"][id]["sync"]["reason"], why);
     }
+    let never_split = rejoin.replace("\"iota\"", "[3]");
+    assert_eq!(answers(&lab.run(&never_split, "").json(0)), ["idle"]);
     assert_eq!(
         answers(&lab.run(&rejoin, "").json(0)),
         ["no-difference-seen"]

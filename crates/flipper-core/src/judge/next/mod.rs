@@ -88,6 +88,10 @@ impl Judge<'_> {
         if let Some(step) = self.read_back_first(mutant, gathered) {
             return step;
         }
+        let is_begun = gathered.rehearsal.is_some();
+        if !is_begun && self.is_settled_together(mutant) {
+            return Step::Done(Enough::Together);
+        }
         let inquiry = Inquiry {
             tests: self.tests(stint, mutant.experiment),
             mutant,

@@ -27,6 +27,8 @@ pub enum Gap {
     NotRun,
     #[strum(to_string = "it does not apply to this target")]
     Skipped,
+    #[strum(to_string = "it was tested only together with its copies")]
+    Together,
     #[strum(to_string = "it was withheld")]
     Withheld,
     #[strum(to_string = "the model cannot tell what it does")]

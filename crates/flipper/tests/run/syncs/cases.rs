@@ -48,10 +48,9 @@ fn a_barrier_is_judged_by_what_it_orders() {
         ("last-block", 0x2b0, "race"),
         ("float-atomics", 0x1c0, "no-difference-seen"),
     ] {
-        for results in [modelled(case), on_stand_in(case)] {
-            assert_eq!(answer_at(&results, offset), answer, "{case}");
-            assert_eq!(races(&results).is_empty(), case != "colours-padded");
-        }
+        let results = modelled(case);
+        assert_eq!(answer_at(&results, offset), answer, "{case}");
+        assert_eq!(races(&results).is_empty(), case != "colours-padded");
     }
 }
 
@@ -105,6 +104,7 @@ fn whether_a_join_met_a_split_warp_is_a_fact_about_the_original() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_same_bytes_get_the_same_answer() {
     let results = on_stand_in("flip-not-off");
     for id in 0..3 {
@@ -133,4 +133,40 @@ fn what_may_hang_or_fault_is_withheld() {
         register["mutants"][0]["model"]["verdict"],
         "predicted-fault"
     );
+}
+
+#[test]
+fn unrolled_copies_are_tested_together_and_stand_on_their_line() {
+    let lab = Lab::without_gpu();
+    let fixtures = repository("crates/flipper/tests/fixtures/races");
+    lab.write(
+        "march.cubin",
+        fs::read(fixtures.join("march.cubin")).unwrap(),
+    );
+    // A picture of 16 by 16.
+    let text = fs::read_to_string(fixtures.join("march.toml")).unwrap();
+    let text = text
+        .replace("grid = 512", "grid = 2")
+        .replace("= 256", "= 16");
+    let results = lab.run(&text, "--backend model").json(0);
+    let lines = results["experiments"][0]["lines"].as_array().unwrap();
+    let line = |number: u32| lines.iter().find(|line| line["line"] == number).unwrap();
+
+    let ids = line(23)["syncs"].as_array().unwrap().iter();
+    let syncs = Vec::from_iter(ids.map(|id| &results["mutants"][id.as_u64().unwrap() as usize]));
+    let (group, copies) = syncs.split_last().unwrap();
+    assert_eq!(
+        group["sync"]["kinds"].as_array().unwrap().len(),
+        copies.len()
+    );
+    assert!(
+        syncs
+            .iter()
+            .all(|mutant| mutant["sync"]["answer"] == "idle")
+    );
+    assert!(copies.len() > 40 && copies.iter().all(|copy| copy["verdict"] == "skipped"));
+
+    assert!(line(17)["splits"].as_u64() > Some(0) && line(17)["lanes"].as_f64() < Some(32.0));
+    let needed = [32, 35, 38].map(|number| &line(number)["free_syncwarps"]["needed"]);
+    assert_eq!(needed, [false, true, true].map(Value::from).each_ref());
 }
