@@ -18,7 +18,7 @@ TITLE = "Races, beside racecheck"
 
 FILES = 16
 KERNELS_IN_FILE = 18
-RACECHECKS_AT_ONCE = 2
+HALVES = [range(FILES // 2), range(FILES // 2, FILES)]
 TRUTHS = {
     "shared": "A race in shared memory",
     "global": "A race in global memory only",
@@ -90,10 +90,10 @@ def prepare(run: Run) -> None:
         list(builds)
 
 
-def racecheck(run: Run, suffix: str) -> set[str]:
+def racecheck(run: Run, suffix: str, files: range) -> set[str]:
     """The kernels for which it reports an error or a warning."""
     tool = ["compute-sanitizer", "--tool", "racecheck", "--print-limit", "0"]
-    cubins = [f"{file}{suffix}" for file in range(FILES)]
+    cubins = [f"{file}{suffix}" for file in files]
     done = subprocess.run(
         [*tool, "./launch", *cubins],
         cwd=run.work,
@@ -102,8 +102,8 @@ def racecheck(run: Run, suffix: str) -> set[str]:
         timeout=50,
         check=False,
     )
-    (run.work / f"racecheck{suffix}.txt").write_text(done.stdout)
-    if f"launched {FILES * KERNELS_IN_FILE}" not in done.stdout:
+    (run.work / f"racecheck{files[0]}{suffix}.txt").write_text(done.stdout)
+    if f"launched {len(files) * KERNELS_IN_FILE}" not in done.stdout:
         raise OSError(f"racecheck did not run every kernel: {done.stdout[-500:]}")
     return set(re.findall(r"\bk\d+_\d+\b", done.stdout))
 
@@ -120,18 +120,20 @@ def modelled(run: Run, all_kernels: list[Kernel]) -> Json:
 
 
 def compare(run: Run, all_kernels: list[Kernel], results: Json) -> None:
-    with ThreadPoolExecutor(RACECHECKS_AT_ONCE) as pool:
-        originals, flagged = pool.map(racecheck, [run] * 2, [".cubin", ".off.cubin"])
+    with ThreadPoolExecutor() as pool:
+        found = [
+            pool.map(racecheck, [run] * 2, [suffix] * 2, HALVES)
+            for suffix in (".cubin", ".off.cubin")
+        ]
+        originals, flagged = (first | second for first, second in found)
     counts: Counter[tuple[str, bool, str]] = Counter()
     for kernel, mutant in zip(all_kernels, results["mutants"], strict=True):
         answer = mutant["sync"]["answer"]
         column = "race" if answer == "needed" else answer
         counts[kernel.truth(), kernel.name in flagged, column] += 1
     columns = ["race", "no-difference-seen", "idle", "undecided"]
-    rows: list[list[Cell]] = [
-        ["Without the sync", "racecheck", "A race, or needed", "No difference seen"]
-        + ["Idle", "Undecided"]
-    ]
+    answers = ["A race, or needed", "No difference seen", "Idle", "Undecided"]
+    rows: list[list[Cell]] = [["Without the sync", "racecheck", *answers]]
     for truth, words in TRUTHS.items():
         for is_flagged in (True, False):
             row = [counts[truth, is_flagged, column] for column in columns]
