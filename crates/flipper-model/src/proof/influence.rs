@@ -302,10 +302,7 @@ impl Influence {
             };
             let loads = Vec::from_iter(self.nodes().filter(newly_loads_doubt));
             if loads.is_empty() {
-                return self
-                    .nodes()
-                    .filter_map(|node| self.dependent(node, &steps[node], &spread))
-                    .min();
+                return self.gravest(steps, &seeds, &spread);
             }
             loads
                 .into_iter()
@@ -313,11 +310,20 @@ impl Influence {
         }
     }
 
-    fn dependent(&self, node: usize, step: &Step, spread: &Spread) -> Option<Dependent> {
-        let (at, in_doubt) = (self.offset(node), spread.before[node]);
-        if self.skeleton.paths.repeats[node] && spread.is_steered[node] {
-            return Some(Dependent::Loop(at));
-        }
+    /// A branch in doubt puts all that it decides in doubt. Of that only a loop is named, as the
+    /// branch itself is the risk to the rest.
+    fn gravest(&self, steps: &[Step], seeds: &[Seed], steered: &Spread) -> Option<Dependent> {
+        let paths = &self.skeleton.paths;
+        let direct = Spread::new(paths, steps, seeds, |_| false).before;
+        let dependent = |node: usize| match paths.repeats[node] && steered.is_steered[node] {
+            true => Some(Dependent::Loop(self.offset(node))),
+            false => self.dependent(node, &steps[node], direct[node]),
+        };
+        self.nodes().filter_map(dependent).min()
+    }
+
+    fn dependent(&self, node: usize, step: &Step, in_doubt: Slots) -> Option<Dependent> {
+        let at = self.offset(node);
         if step.address.is_some_and(|address| in_doubt.meets(address)) {
             return Some(Dependent::Address(at));
         }

@@ -6,6 +6,7 @@ use std::process::Command;
 use flipper_base::error::{Exit, Result};
 use flipper_code::builtin;
 use flipper_code::compile;
+use flipper_code::encoding::nvdisasm::Nvdisasm;
 use flipper_core::judge::Condition;
 use flipper_core::plan::{self, Backend};
 use flipper_engine::{Monitor, worker};
@@ -86,8 +87,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
     let nvdisasm = Tool {
         name: "nvdisasm",
-        needed_for: "`flipper probe`",
-        found: version("nvdisasm".as_ref()),
+        needed_for: "`flipper probe` and sweeps over bits",
+        found: Nvdisasm::find().and_then(|path| version(&path)),
     };
     let compilers = COMPILERS.map(|(tool, needed_for)| Tool {
         name: tool.name(),

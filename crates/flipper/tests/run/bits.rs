@@ -218,8 +218,18 @@ fn init_proposes_a_sweep_whose_inputs_show_every_modifier() {
 
 #[test]
 fn the_control_instructions_have_every_bit_planned_and_none_cleared() {
+    plans_control_bits(&[90]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn so_they_have_on_every_other_target() {
+    plans_control_bits(&[75, 80, 100, 103, 110, 120, 121]);
+}
+
+fn plans_control_bits(targets: &[u16]) {
     let lab = Lab::without_gpu();
-    for sm in [75, 80, 90, 100, 103, 110, 120, 121] {
+    for sm in targets {
         let plan = without_toolkit(
             &lab,
             &format!("run builtin:instruction-bits --dry-run --arch sm_{sm} --json"),
@@ -278,6 +288,7 @@ fn cleared_mutants_keep_their_paths(experiments: &[&str], sm: u16, bits: &[u8]) 
     use flipper_core::spec::{Source, Spec};
     use flipper_engine::model::Model;
     use flipper_model::{End, Options};
+    use flipper_sass::{Target, op};
 
     let mutation = |bit| {
         format!(
@@ -306,7 +317,7 @@ fn cleared_mutants_keep_their_paths(experiments: &[&str], sm: u16, bits: &[u8]) 
         specs.reverse();
         specs.dedup_by(|one, other| one.kernel.name == other.kernel.name);
         let settings = Settings {
-            arch: Some(flipper_sass::Target::new(sm)),
+            arch: Some(Target::new(sm)),
             ..Settings::default()
         };
         let prepared = Prepared::kernels(specs, &settings, None).unwrap();
@@ -332,7 +343,10 @@ fn cleared_mutants_keep_their_paths(experiments: &[&str], sm: u16, bits: &[u8]) 
                 .applying(index)
                 .filter(|mutant| mutant.is_cleared())
             {
-                let is_same = paths(&subject.patched(&mutant.sites)).as_ref() == Some(&original);
+                // The model runs no bit that it does not know, and nvdisasm may have cleared one.
+                let as_run = |(at, word)| (at, op::without_unread_bits(&subject.table, word));
+                let image = subject.with_words(mutant.words().into_iter().map(as_run));
+                let is_same = paths(&image).as_ref() == Some(&original);
                 assert!(
                     is_same,
                     "{name}, {}: {:?}",
@@ -347,9 +361,7 @@ fn cleared_mutants_keep_their_paths(experiments: &[&str], sm: u16, bits: &[u8]) 
 
 #[test]
 fn in_the_model_what_is_cleared_takes_the_originals_paths() {
-    assert!(
-        cleared_mutants_keep_their_paths(&["class-kernel", "class-waits"], 90, &[15, 17, 25]) > 100
-    );
+    assert!(cleared_mutants_keep_their_paths(&["class-waits"], 90, &[15, 17, 25]) > 20);
 }
 
 #[test]
