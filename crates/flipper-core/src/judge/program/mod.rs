@@ -270,9 +270,9 @@ impl<'a> Kernel<'a> {
         let is_exact = (recorded.replayed.iter()).all(|replayed| replayed.replay == Replay::Exact);
         let lack = |mutant: &&MutantResult| match (mutant.outcome.end(), &mutant.outcome.times) {
             (Err(Gap::Withheld), _) => Some(Lack::Withheld),
-            (Err(Gap::NotRun | Gap::Skipped), _) => Some(Lack::OutOfTime),
             // A copy of a sync that was tested together with the others.
-            (Err(_), _) => None,
+            (Err(_), _) if (mutant.sync.iter()).any(|sync| sync.answer != Answer::NotTried) => None,
+            (Err(_), _) => Some(Lack::OutOfTime),
             _ if !is_exact => Some(Lack::Varies),
             _ if recorded.writes == Writes::Unchanged => Some(Lack::WritesNothing),
             _ if mutant.outcome.delivered() != State::Holds => Some(Lack::Undelivered),

@@ -27,7 +27,7 @@ pub fn of(program: &ProgramResult, results: &Results) -> String {
 
     let mut clauses = Vec::new();
     if let Some(answers) = program.answers {
-        clauses.push(answered(answers));
+        clauses.push(answered(answers, results));
         clauses.extend(program.change_percent.map(|change| {
             format!("without the idle ones, the summed time of {kernels} changed by {change}")
         }));
@@ -110,20 +110,21 @@ fn changes(results: &Results) -> String {
     format!("the {noun} {}{control}", some_of(&names))
 }
 
-fn answered(answers: BarrierAnswers) -> String {
+fn answered(answers: BarrierAnswers, results: &Results) -> String {
     let BarrierAnswers {
         needed,
         no_difference_seen,
         idle,
         undecided,
     } = answers;
-    let all = count(
-        needed + no_difference_seen + idle + undecided,
-        "convergence barrier",
-    );
+    let syncs = results.mutants.iter().flat_map(|mutant| &mutant.sync);
+    let nouns = BTreeSet::from_iter(syncs.flat_map(|sync| &sync.kinds).map(|kind| kind.noun()));
+    let noun = nouns.first().filter(|_| nouns.len() == 1);
+    let all = needed + no_difference_seen + idle + undecided;
+    let all = count(all, noun.unwrap_or(&"sync"));
     format!(
         "flipper asked which of the program's {all} it needs, by switching them off: {needed} needed, \
-         {no_difference_seen} with lanes to rejoin and no difference seen, {idle} idle and {undecided} undecided"
+         {no_difference_seen} with no difference seen, {idle} idle and {undecided} undecided"
     )
 }
 
