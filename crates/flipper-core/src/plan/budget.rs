@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Plan, Prepared, Subject};
 
 /// With no budget given, controls are planned up to the first, and the run ends after the second.
-const USUAL_AIM: Duration = Duration::from_secs(35);
+const USUAL_AIM: Duration = Duration::from_secs(30);
 const USUAL_BUDGET: Duration = Duration::from_secs(600);
+/// The costs are rough, so only this share of a budget is planned for.
+const PLANNED_SHARE: f64 = 0.6;
 /// A kernel whose barriers are all idle gets its controls only if it has this share of the time.
 const LARGE_SHARE: f64 = 0.05;
 
@@ -91,7 +93,8 @@ impl Prepared {
 impl Plan {
     fn allot(&mut self, costs: &[Cost], budget: Option<Duration>) -> Duration {
         let budget_seconds = budget.unwrap_or(USUAL_BUDGET).as_secs_f64();
-        let aim = budget.unwrap_or(USUAL_AIM).as_secs_f64();
+        let room = PLANNED_SHARE * budget_seconds;
+        let aim = budget.map_or(USUAL_AIM.as_secs_f64(), |_| room);
         let share = |index: usize| {
             let recorded = self.experiments[index].recorded.as_ref();
             recorded.and_then(|recorded| recorded.share).unwrap_or(0.0)
@@ -102,7 +105,7 @@ impl Plan {
 
         let (mut depths, mut seconds) = (vec![Depth::Unlaunched; costs.len()], 0.0);
         for &index in &order {
-            if seconds + costs[index].brief <= budget_seconds {
+            if seconds + costs[index].brief <= room {
                 seconds += costs[index].brief;
                 depths[index] = Depth::Brief;
             }
@@ -112,7 +115,7 @@ impl Plan {
             let cost = &costs[index];
             let is_worth_it = cost.has_split || share(index) >= LARGE_SHARE;
             // The first always gets them if it can, so that some control vouches for the timing.
-            let limit = if rank == 0 { budget_seconds } else { aim };
+            let limit = if rank == 0 { room } else { aim };
             if (rank == 0 || is_worth_it) && seconds + cost.controls <= limit {
                 seconds += cost.controls;
                 depths[index] = Depth::Thorough;
@@ -121,7 +124,7 @@ impl Plan {
 
         for mutant in &mut self.mutants {
             if depths[mutant.experiment] == Depth::Unlaunched {
-                let needs = costs[mutant.experiment].brief.ceil();
+                let needs = (costs[mutant.experiment].brief / PLANNED_SHARE).ceil();
                 let why =
                     format!("its kernel needs about {needs} s, which --budget does not leave");
                 mutant.skipped.get_or_insert(why);

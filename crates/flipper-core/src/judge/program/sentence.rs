@@ -135,7 +135,7 @@ fn barriers(counts: BarrierCounts) -> Option<String> {
         split,
         unknown,
     } = counts;
-    let unknown = (unknown > 0).then(|| format!(" ({unknown} could not be observed)"));
+    let unknown = (unknown > 0).then(|| format!(" ({unknown} were not observed)"));
     let all = count(total, "convergence barrier");
     (total > 0).then(|| {
         format!(
