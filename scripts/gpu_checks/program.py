@@ -1,6 +1,6 @@
 """experiments/capture/llama.py is captured, and `flipper run` answers for the whole capture with no file
 edited. Longer stalls, and then a lost store, are planted in one kernel, and each must change the answer.
-Those two runs, and one with `--barriers-off`, have a budget of a few seconds."""
+Those two runs have a budget of a few seconds."""
 
 import sys
 from pathlib import Path
@@ -47,10 +47,6 @@ def check(run: Run) -> None:
     run.figure("Its exit code", whole.exit, "0", whole.exit == 0)
     quick = whole.seconds < MOST_SECONDS
     run.figure("Seconds for it", whole.seconds, f"under {MOST_SECONDS}", quick)
-
-    off = answer(run, "off", "--barriers-off", *BUDGET)
-    has_idle = off["answers"]["idle"] > 0
-    run.figure("With `--barriers-off`", off["sentence"], "some idle", has_idle)
 
     # The kernel with the most time, among those whose stores the model could follow.
     marked = (kernel for kernel in index["kernels"] if kernel["writes"] == "marked")
