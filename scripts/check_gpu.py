@@ -14,6 +14,7 @@ import pkgutil
 import shutil
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -53,6 +54,10 @@ def attempt(step: str, module: ModuleType, run: Run) -> None:
     except Exception as error:  # noqa: BLE001
         traceback.print_exc()
         run.error = f"{type(error).__name__}: {error}"
+
+
+def shares_gpu(module: ModuleType) -> bool:
+    return getattr(module, "SHARES_GPU", False)
 
 
 def check(module: ModuleType, run: Run) -> Json:
@@ -117,16 +122,27 @@ def main() -> int:
         record = describe_machine(new_run("machine"))
         record |= {"seed": options.seed, "parts": {}}
         runs = {name: new_run(name) for name in chosen}
-        with ThreadPoolExecutor(len(chosen)) as pool:
-            for name in chosen:
-                pool.submit(attempt, "prepare", parts[name], runs[name])
-        for name in chosen:
-            print(f"\n{name}: {parts[name].TITLE}", flush=True)
-            result = record["parts"][name] = check(parts[name], runs[name])
+        saving = threading.Lock()
+
+        def check_and_save(name: str) -> None:
+            result = check(parts[name], runs[name])
             word = "passed" if result["passed"] else "FAILED"
-            print(f"{name} {word}, in {result['seconds']} s", flush=True)
-            record["seconds"] = round(time.monotonic() - start)
-            options.record.write_text(json.dumps(record, indent=1) + "\n")
+            print(f"{name} {word}, in {result['seconds']} s\n", flush=True)
+            with saving:
+                record["parts"][name] = result
+                record["seconds"] = round(time.monotonic() - start)
+                options.record.write_text(json.dumps(record, indent=1) + "\n")
+
+        def begin(name: str) -> None:
+            attempt("prepare", parts[name], runs[name])
+            if shares_gpu(parts[name]):
+                check_and_save(name)
+
+        with ThreadPoolExecutor(len(chosen)) as pool:
+            list(pool.map(begin, chosen))
+        for name in chosen:
+            if not shares_gpu(parts[name]):
+                check_and_save(name)
     return 0 if all(run.passed() for run in runs.values()) else 1
 
 

@@ -5,7 +5,8 @@ A part is a module whose name does not start with an underscore. It has:
 - a docstring, which the manual shows as its method;
 - `TITLE`;
 - `check(run: Run)`, which has the GPU to itself, and reports through `run`;
-- optionally `prepare(run: Run)`, for work that needs no GPU. All parts prepare at once, first.
+- optionally `prepare(run: Run)`, for work that needs no GPU. All parts prepare at once, first;
+- optionally `SHARES_GPU = True`, if it measures no time. Such parts run at once, before the rest.
 """
 
 import json

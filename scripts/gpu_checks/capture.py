@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from . import REPOSITORY, Cell, Json, Run
 
 TITLE = "Captures of real programs"
+SHARES_GPU = True
 PROGRAMS = REPOSITORY / "experiments/capture"
 LEAST_EXACT = 0.95
 BATCH_NORM = re.compile("bn_fw|bn_bw|batchnorm")

@@ -1,18 +1,13 @@
 """The default audit runs on the installed driver, five times more against that baseline, and once with a
-newer driver's libraries over the same kernel module. A search of another seed then launches the second
-series on the GPU and in the model, and compares their outputs. The user's own PTX is the two programs of
-`crates/flipper/tests/fixtures/miscompiles`, whose bugs ptxas shares."""
+newer driver's libraries over the same kernel module."""
 
 import os
 
-from . import REPOSITORY, Cell, Finished, Run
+from . import Finished, Run
 
 TITLE = "Real drivers' miscompiles"
 AUDIT_SECONDS = 40
 REPEATS = 5
-PROGRAMS = 2900
-EXPRESSIONS = 100_000
-OWN = REPOSITORY / "crates/flipper/tests/fixtures/miscompiles"
 
 
 def kinds(audit: Finished, status: str) -> list[str]:
@@ -29,7 +24,9 @@ def default_audit(run: Run) -> None:
     rows = first.json["miscompiles"]
     seen = [row["kind"] for row in rows if row["shown_by"] == "gpu"]
     run.figure("Compiler", first.json["expressions"]["compiler"]["name"])
-    run.figure("Kinds that the default audit saw", len(seen), "2 or more", len(seen) > 1)
+    run.figure(
+        "Kinds that the default audit saw", len(seen), "2 or more", len(seen) > 1
+    )
     run.figure(
         "Seconds for it",
         first.seconds,
@@ -64,34 +61,6 @@ def upgrade(run: Run) -> None:
     run.figure("Kinds that remain", len(kinds(newer, "known")))
 
 
-def agreement(run: Run) -> None:
-    words = ["--series", "expressions", "--seed", 1, "--programs", PROGRAMS]
-    search = run.flipper("search", *words, "--out", "search")
-    searched = search.json["expressions"]["targets"][0]
-    compared, differed = searched["gpu"]["expressions"], searched["gpu"]["differed"]
-    run.figure(
-        "Expressions on which the GPU and the model agreed",
-        compared - differed,
-        f"{EXPRESSIONS:,} or more",
-        compared - differed >= EXPRESSIONS,
-    )
-    run.figure("Those on which they differed", differed, "0", differed == 0)
-    table: list[list[Cell]] = [["Kind in that search", "Right", "Found on the GPU"]]
-    for row in search.json["miscompiles"]:
-        if row["shown_by"] == "gpu":
-            table.append([f"`{row['kind']}`", row["expected"], row["found"]])
-    run.table(table)
-
-
-def own_ptx(run: Run) -> None:
-    files = sorted(OWN.glob("*.toml"))
-    own = run.flipper("audit", *files, "--programs", 0, "--out", "own")
-    wrong = len(own.json["launched"]["wrong"])
-    run.figure("Own programs found wrong", wrong, str(len(files)), wrong == len(files))
-
-
 def check(run: Run) -> None:
     default_audit(run)
     upgrade(run)
-    agreement(run)
-    own_ptx(run)

@@ -15,6 +15,7 @@ from . import REPOSITORY, Cell, Json, Run
 from ._sync_kernels import ARGUMENTS, BLOCKS, THREADS, Kernel, random_kernel
 
 TITLE = "Races, beside racecheck"
+SHARES_GPU = True
 
 FILES = 16
 KERNELS_IN_FILE = 18
@@ -99,7 +100,7 @@ def racecheck(run: Run, suffix: str, files: range) -> set[str]:
         cwd=run.work,
         capture_output=True,
         text=True,
-        timeout=50,
+        timeout=100,
         check=False,
     )
     (run.work / f"racecheck{files[0]}{suffix}.txt").write_text(done.stdout)

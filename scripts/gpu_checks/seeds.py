@@ -1,8 +1,8 @@
 """`flipper run builtin:barrier-class` runs once with each of 100 seeds. On Hopper its class flips are
-negative controls, so a run that does not exit 0 is a false alarm. Two runs go on at once, and
-so each also has another program on the GPU."""
+negative controls, so a run that does not exit 0 is a false alarm. Each run starts shortly before the one before it ends."""
 
 import statistics
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from . import Finished, Run
@@ -10,7 +10,8 @@ from . import Finished, Run
 TITLE = "The main job"
 SEEDS = 100
 LEAST_CLEAN = 98
-AT_ONCE = 2
+# The share of a run after which the next starts. The rest is mostly starting CUDA and writing pages.
+CADENCE = 0.7
 
 
 def check(run: Run) -> None:
@@ -29,8 +30,14 @@ def check(run: Run) -> None:
                 print(f"  seed {seed}, {mutant['mutation']}: {mutant['reason']}")
         return done
 
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        runs = list(pool.map(main_job, range(run.seed, run.seed + SEEDS)))
+    alone = [main_job(seed) for seed in range(run.seed, run.seed + 3)]
+    seconds = statistics.median(done.seconds for done in alone)
+    with ThreadPoolExecutor(2) as pool:
+        started = []
+        for seed in range(run.seed + len(alone), run.seed + SEEDS):
+            started.append(pool.submit(main_job, seed))
+            time.sleep(CADENCE * seconds)
+    runs = alone + [future.result() for future in started]
     clean = sum(done.exit == 0 for done in runs)
     run.figure(
         "Seeds that exit 0",
@@ -38,6 +45,4 @@ def check(run: Run) -> None:
         f"at least {LEAST_CLEAN}",
         clean >= LEAST_CLEAN,
     )
-    run.figure(
-        "Median seconds for a run", statistics.median(done.seconds for done in runs)
-    )
+    run.figure("Seconds for a run on its own", seconds)

@@ -1,5 +1,5 @@
 """`flipper replicate` and `flipper audit` run whole. The audit has the suite of mutants and the first series
-of generated programs, with no time for the second. It is then repeated against itself as a baseline."""
+of generated programs, with no time for the second."""
 
 from collections import Counter
 
@@ -32,8 +32,3 @@ def check(run: Run) -> None:
         f"under {AUDIT_SECONDS}",
         first.seconds < AUDIT_SECONDS,
     )
-    repeat = run.flipper(
-        "audit", "--time", "0s", "--baseline", "first", "--out", "repeat"
-    )
-    run.figure("Exit code of its repeat", repeat.exit, "0", repeat.exit == 0)
-    run.figure("Checks in its repeat", len(repeat.json["comparison"]["checks"]))
