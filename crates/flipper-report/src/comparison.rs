@@ -121,7 +121,12 @@ fn tolerance(history: &History) -> String {
         }),
     };
     let largest = most_percent(|cost| (cost.after - cost.before).abs());
-    let largest = largest.map(|percent| format!("The largest change was {}%.", amount(percent)));
+    let largest = largest.map(|percent| {
+        format!(
+            "No original's time changed by more than {}%.",
+            amount(at_most(percent))
+        )
+    });
     let covers = "It covers only the kernels that were run, and times only beyond their tolerance."
         .to_owned();
     Vec::from_iter([covers].into_iter().chain(tolerance).chain(largest)).join(" ")

@@ -77,6 +77,7 @@ impl Run<'_> {
     pub(crate) fn tested_sentence(&self) -> Option<String> {
         let sentences = bits::headline(self)
             .into_iter()
+            .chain(meanings::headline(self))
             .chain(self.sentence_on(Role::Test));
         sentences.reduce(|first, second| format!("{first} {second}"))
     }
