@@ -18,7 +18,7 @@ TITLE = "Races, beside racecheck"
 SHARES_GPU = True
 
 FILES = 16
-KERNELS_IN_FILE = 18
+KERNELS_IN_FILE = 19
 HALVES = [range(FILES // 2), range(FILES // 2, FILES)]
 TRUTHS = {
     "shared": "A race in shared memory",
@@ -78,6 +78,12 @@ def build(run: Run, file: int) -> None:
             f'[[mutation]]\nname = "off"\noff = true\n'
             f'select = {{ family = "{family}", line = {line} }}\n'
         )
+        model = ["--backend", "model", "--arch", "sm_90", "--out", name]
+        run.flipper("run", f"{name}.toml", *model)
+        # A GPU may fault where part of a warp reaches a block barrier.
+        if '"split_barrier"' in (run.work / name / "observations.jsonl").read_text():
+            (run.work / f"{name}.toml").unlink()
+            continue
         run.flipper("patch", patched, *select, "--off", "-o", f"{name}.cubin")
         (run.work / f"{name}.cubin").replace(patched)
 

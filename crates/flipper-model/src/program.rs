@@ -148,11 +148,12 @@ impl Program {
         (self.free_syncs.keys()).map(|&index| Offset::of_index(index as usize))
     }
 
-    /// The block barriers that count threads in: each BAR.ARV, and each BAR with a number of threads.
-    pub fn counted_barriers(&self) -> impl Iterator<Item = Offset> {
-        let is_counted = |op: &Op| matches!(&op.action, Action::Control(Control::BlockBarrier(bar), _) if bar.is_counted);
+    /// Each BAR.
+    pub fn block_barriers(&self) -> impl Iterator<Item = Offset> {
+        let is_barrier =
+            |op: &Op| matches!(op.action, Action::Control(Control::BlockBarrier(_), _));
         let all = self.ops.iter().enumerate();
-        all.filter_map(move |(index, op)| is_counted(op).then_some(Offset::of_index(index)))
+        all.filter_map(move |(index, op)| is_barrier(op).then_some(Offset::of_index(index)))
     }
 
     pub(crate) fn manners(&self) -> Arc<[Manner]> {

@@ -313,7 +313,7 @@ pub struct Prediction {
     /// Whether the happens-before analysis followed the runs to their end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub searched: bool,
-    /// A barrier that counts threads, which a warp reached split in the mutant and not in the original.
+    /// A block barrier that a warp reached split in the mutant and not in the original.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split_barrier: Option<u32>,
     /// For an original whose syncs are switched off.

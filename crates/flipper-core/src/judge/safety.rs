@@ -9,7 +9,7 @@ use crate::Verdict;
 use crate::plan::{Change, Mutant};
 
 const SPLIT_BARRIER: &str =
-    "it lets a split warp reach a barrier that counts threads, which may count that warp twice";
+    "it lets a split warp reach a block barrier, where a GPU may fault or count that warp twice";
 const OVERRIDES: &str = "Give a reason in `assume_terminates`, or pass --allow-unsafe";
 const RACE: &str = "it has a race, and its code does not show that every outcome of that is safe";
 

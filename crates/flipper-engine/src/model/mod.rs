@@ -74,7 +74,7 @@ struct Habits {
     skipped: BTreeSet<Offset>,
     /// The BSYNCs at which lanes waited for others.
     waited: BTreeSet<Offset>,
-    /// The counted barriers that a split warp reached.
+    /// The block barriers that a split warp reached.
     split_barriers: BTreeSet<Offset>,
     /// Whether an instruction that the model only approximates ran.
     is_inexact: bool,
@@ -308,13 +308,13 @@ fn predicted(schedule: Schedule, run: &Run, end: Ending) -> Predicted {
     }
 }
 
-/// The counted barriers that only part of a warp came to at once.
+/// The block barriers that only part of a warp came to at once.
 fn split_barriers(program: &Program, run: &Run) -> impl Iterator<Item = Offset> {
     let is_split = |at: &Offset| {
         let seen = run.coverage.get(at);
         seen.is_some_and(|seen| seen.split > 0 && seen.enabled > 0)
     };
-    program.counted_barriers().filter(is_split)
+    program.block_barriers().filter(is_split)
 }
 
 fn too_long(budget: u64) -> Ending {

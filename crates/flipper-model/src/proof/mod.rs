@@ -41,7 +41,8 @@ pub struct Skeleton {
 pub struct Proof {
     /// Whether the mutant does nothing but switch syncs off.
     pub only_drops_waits: bool,
-    /// Whether it also reaches the same addresses, so that it faults only if the original does.
+    /// Whether it also reaches the same addresses, and each BAR with its warps as whole as they
+    /// were, so that it faults only if the original does.
     pub keeps_addresses: bool,
 }
 
@@ -112,7 +113,7 @@ impl Skeleton {
             results: step.origin == Origin::Unknown && !reads_input(node),
             slots: edits.clobbered,
         }));
-        self.split_warps(&edits, &steps, &mut seeds)?;
+        let splits_at_barrier = self.split_warps(&edits, &steps, &mut seeds)?;
         let spread = Spread::new(&self.paths, &steps, &seeds, |_| true);
         let trusts_returns = edits.changed.is_empty() && !self.may_spill;
         let is_at_risk = |node: usize| match steps[node].role {
@@ -139,7 +140,7 @@ impl Skeleton {
         });
         is_sound.then(|| Proof {
             only_drops_waits: edits.changed.is_empty(),
-            keeps_addresses: !moves_access && !self.nodes().any(may_move),
+            keeps_addresses: !splits_at_barrier && !moves_access && !self.nodes().any(may_move),
         })
     }
 
@@ -198,8 +199,9 @@ impl Skeleton {
     /// Without a join or a WARPSYNC, parts of a warp run at different places until something gathers
     /// them, and so they do after a branch that the compiler took to be uniform. They share their
     /// uniform registers, and miss each other in what crosses lanes. `None` if they may come apart
-    /// to an instruction that needs them together.
-    fn split_warps(&self, edits: &Edits, steps: &[Step], seeds: &mut [Seed]) -> Option<()> {
+    /// to an instruction that needs them together. Otherwise, whether they may to any other BAR,
+    /// where a GPU may fault.
+    fn split_warps(&self, edits: &Edits, steps: &[Step], seeds: &mut [Seed]) -> Option<bool> {
         let (paths, mut apart) = (&self.paths, BTreeSet::new());
         let edited = Seed {
             results: false,
@@ -216,6 +218,7 @@ impl Skeleton {
             Role::BlockBarrier { is_counted, .. } => is_counted,
             role => role == Role::Collective,
         };
+        let mut meets_barrier = false;
         for node in self.nodes() {
             let place = paths.places[node];
             let members = match edits.off.get(&place) {
@@ -230,7 +233,12 @@ impl Skeleton {
             if after.iter().any(needs_whole_warp) {
                 return None;
             }
-            apart.extend(after);
+            let mut next = after
+                .iter()
+                .chain([&node])
+                .flat_map(|&from| &paths.next[from]);
+            meets_barrier |= next.any(|&to| matches!(steps[to].role, Role::BlockBarrier { .. }));
+            apart.extend(after.iter().copied());
             apart.extend(reach(&paths.previous, node, |it| {
                 steps[it].gathers() || enters(it)
             }));
@@ -241,7 +249,7 @@ impl Skeleton {
             seeds[node].results |= steps[node].crosses_lanes;
             seeds[node].slots = seeds[node].slots.with(shared);
         }
-        Some(())
+        Some(meets_barrier)
     }
 
     /// Whether each convergence barrier lies all inside a stretch of nodes, or all outside it.

@@ -53,9 +53,9 @@ fn edits(table: &Table, code: &[u8], flow: &Flow, flips: usize, random: &mut Ran
     (alone.chain(regions).chain([syncs.clone()]).chain(flips)).collect()
 }
 
-fn splits_counted_barrier(program: &Program, run: &Run) -> bool {
+fn splits_at_barrier(program: &Program, run: &Run) -> bool {
     let mut seen = program
-        .counted_barriers()
+        .block_barriers()
         .filter_map(|at| run.coverage.get(&at));
     seen.any(|seen| seen.split > 0 && seen.enabled > 0)
 }
@@ -73,9 +73,7 @@ fn check(image: &[u8], name: &str, case: &Case, flips: usize, counts: &mut Count
     if runs.iter().any(|run| run.end != End::Finished) {
         return;
     }
-    let was_split = runs
-        .iter()
-        .any(|run| splits_counted_barrier(&original, run));
+    let was_split = runs.iter().any(|run| splits_at_barrier(&original, run));
     let races = case
         .search(&original, Options::default(), &[])
         .races
@@ -114,13 +112,13 @@ fn check(image: &[u8], name: &str, case: &Case, flips: usize, counts: &mut Count
             )
         });
         let faults = own.iter().any(|run| matches!(run.end, End::Fault(_)));
-        let splits = !was_split && own.iter().any(|run| splits_counted_barrier(&mutant, run));
+        let splits = !was_split && own.iter().any(|run| splits_at_barrier(&mutant, run));
         counts.hanging += usize::from(hangs);
         counts.faulting += usize::from(faults);
         let (count, is_broken) = match proof {
             None => (&mut counts.unproven, false),
             Some(proof) if proof.keeps_addresses => (&mut counts.proven, hangs || splits || faults),
-            Some(_) => (&mut counts.cannot_hang, hangs || splits),
+            Some(_) => (&mut counts.cannot_hang, hangs),
         };
         *count += 1;
         let ends = own.map(|run| run.end);
