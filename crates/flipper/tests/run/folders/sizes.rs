@@ -1,5 +1,9 @@
 //! The limits on what a run holds, keeps and reads.
 
+use flipper_core::plan::{Prepared, Settings};
+use flipper_core::spec::Spec;
+use flipper_store::bundle::{Bundle, buffers_folder};
+
 use super::released;
 use crate::*;
 
@@ -50,20 +54,19 @@ fn a_huge_file_is_refused_unread() {
 }
 
 #[test]
-#[ignore = "slow"]
-fn past_64_mib_a_mutants_outputs_are_compared_and_not_kept() {
-    let lab = Lab::new(Script::default());
-    let large = TWO_WAY.replacen("len = 32", "len = 9_000_000", 1);
-    let mutants = ["33", "34", "35"]
-        .map(|bit| mutation("0x340", &format!("flip = [{bit}]")).replace("at 0x340", bit));
-    let run = lab.run(&(large + &mutants.concat()), "--screen --out run");
-    run.fails(0, &["64 MiB"]);
-    assert_eq!(verdicts(&run.json(0)), ["effect"; 3]);
-    assert_eq!(fs::read_dir(lab.path("run/mutants")).unwrap().count(), 2);
-    lab.flipper("report run --json").json(0);
-    assert!(
-        lab.flipper("compare run run --json")
-            .stdout
-            .contains("past the bundle's limit")
-    );
+fn past_64_mib_no_more_of_the_mutants_outputs_are_kept() {
+    let specs = Spec::load_all(&["builtin:barrier-class"]).unwrap();
+    let prepared = Prepared::kernels(specs, &Settings::default(), None).unwrap();
+    let (plan, subject) = (&prepared.plan, &prepared.kernel_subjects()[0]);
+    let folder = TempDir::new().unwrap();
+    let bundle = Bundle::create(Some(folder.path()), plan).unwrap();
+    let output = [vec![0_u8; 33 << 20]];
+    let is_kept = |mutant| {
+        bundle
+            .keep_buffers(plan, 0, mutant, subject, &output)
+            .unwrap();
+        folder.path().join(buffers_folder(plan, 0, mutant)).exists()
+    };
+    let kept = [Some(0), Some(1), Some(2), None].map(is_kept);
+    assert_eq!(kept, [true, true, false, true]);
 }
