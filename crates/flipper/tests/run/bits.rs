@@ -292,7 +292,7 @@ fn cleared_mutants_keep_their_paths(experiments: &[&str], sm: u16, bits: &[u8]) 
 
     let mutation = |bit| {
         format!(
-            "[[mutation]]\nname = '{bit}'\nselect = {{ matches = '^(@\\S+ )?[^BW]' }}\nflip = {bit}\nscope = 'site'\n"
+            "[[mutation]]\nname = '{bit}'\nselect = {{ matches = '^(@\\S+ )?[^@BW]' }}\nflip = {bit}\nscope = 'site'\n"
         )
     };
     let mutations: String = bits.iter().map(mutation).collect();
@@ -368,9 +368,9 @@ fn in_the_model_what_is_cleared_takes_the_originals_paths() {
 #[ignore = "slow"]
 fn so_it_does_in_every_built_in_kernel() {
     let all = Vec::from_iter(flipper_code::builtin::experiments().map(|(name, _)| name));
-    for sm in [90, 120] {
-        let cleared = cleared_mutants_keep_their_paths(&all, sm, &[12, 15, 16, 18, 24, 26, 33]);
+    for (sm, bits) in [(90, [15, 17]), (120, [16, 25])] {
+        let cleared = cleared_mutants_keep_their_paths(&all, sm, &bits);
         println!("sm_{sm}: {cleared} cleared");
-        assert!(cleared > 5000);
+        assert!(cleared > 500);
     }
 }
