@@ -55,7 +55,7 @@ impl Terminal {
             false => self.within(
                 document,
                 Room {
-                    items: 3,
+                    items: 2,
                     limits: 1,
                 },
             ),
