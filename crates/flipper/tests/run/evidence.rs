@@ -303,11 +303,16 @@ fn what_might_not_end_is_withheld_unless_allowed() {
 
 #[test]
 fn a_kernel_beyond_the_model_still_runs_under_the_safety_rules() {
-    let text = two_mutants() + &mutation("0x340", "flip = [33]");
+    // The code shows that the first of these only changes a value. The second moves a store.
+    let text =
+        two_mutants() + &mutation("0x340", "flip = [33]") + &mutation("0x460", "flip = [62]");
     let results = Lab::new(Script::default())
         .run(&text, "--model-budget 10")
         .json(0);
-    assert_eq!(verdicts(&results), ["inconclusive", "effect", "withheld"]);
+    assert_eq!(
+        verdicts(&results),
+        ["inconclusive", "effect", "effect", "withheld"]
+    );
     assert_eq!(lacking(&results["mutants"][0]), [""; 0]);
     let site = &results["mutants"][0]["sites"][0];
     assert!(site["coverage"].is_null() && site["split"] == true);

@@ -130,7 +130,7 @@ fn nothing_more_is_launched_once_the_original_fails_its_recheck() {
     let results = lab.flipper("run exp.toml exp.toml --json").json(5);
     assert_eq!(
         verdicts(&results),
-        ["fault", "inconclusive", "inconclusive", "inconclusive"]
+        ["fault", "inconclusive", "not-run", "not-run"]
     );
     says(&results["experiments"][0]["void"], "the original failed");
     assert!(results["experiments"][1]["time"].is_null());
@@ -143,7 +143,7 @@ fn a_hardware_error_is_not_blamed_on_the_mutant() {
         .fails(1, &["hardware error", "214", "bundle"]);
     assert_eq!(
         verdicts(&lab.flipper("report bundle --json").json(0)),
-        ["inconclusive"; 2]
+        ["not-run"; 2]
     );
 }
 
