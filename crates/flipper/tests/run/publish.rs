@@ -142,7 +142,7 @@ fn route(lab: &Lab, cubin: &str, flags: &str) -> Outcome {
     let text = format!(
         "[kernel]\ncubin = '{cubin}'\nname = 'copy'\ngrid = 1\nblock = 64\n\
          args = {{ name = 'out', type = 'u8', len = 64, observe = 'output' }}\n\
-         [[mutation]]\nname = 'm'\nselect = {{ opcode = 'EXIT' }}\nset = {{ stall = 14 }}\n"
+         [[mutation]]\nname = 'm'\nselect = {{ opcode = 'EXIT' }}\nset = {{ stall = 7 }}\n"
     );
     lab.run(&text, flags)
 }
