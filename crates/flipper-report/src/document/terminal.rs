@@ -55,8 +55,9 @@ impl Terminal {
             false => self.within(
                 document,
                 Room {
-                    items: 2,
-                    limits: 1,
+                    items: 3,
+                    // A summary with nothing to attend to could pass for an all-clear, so it keeps a limit.
+                    limits: usize::from(document.summary.attention.is_empty()),
                 },
             ),
         }
@@ -125,7 +126,9 @@ impl Terminal {
         let (limits, rest) = shown(limits, most, self.level);
         let list = self.block(&Block::List(limits.iter().map(Text::from).collect()));
         match limits.is_empty() {
-            true => String::new(),
+            true => rest.map_or(String::new(), |_| {
+                "There are other limits; --verbose shows them.\n".into()
+            }),
             false => format!(
                 "Other limits\n{list}{}",
                 self.wrapped("  ", rest.unwrap_or_default())
