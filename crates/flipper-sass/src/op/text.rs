@@ -20,7 +20,14 @@ impl Display for Instruction {
         let mut separator = " ";
         for (index, operand) in self.operands.iter().enumerate() {
             if self.hidden >> index & 1 == 0 {
-                write!(f, "{separator}{operand}")?;
+                match self.name {
+                    // A conversion names its half within the bars of a magnitude.
+                    "F2I" | "F2F" | "FRND" => {
+                        let text = operand.to_string().replace("|.H1", ".H1|");
+                        write!(f, "{separator}{text}")?
+                    }
+                    _ => write!(f, "{separator}{operand}")?,
+                }
                 let joined = indirect && matches!(operand, Operand::Data { .. });
                 separator = if joined { " " } else { ", " };
             }
