@@ -522,4 +522,29 @@ mod tests {
             ]
         );
     }
+
+    /// Only block 777 of `hidden_race` races, and it runs the same instructions as the others.
+    #[test]
+    fn a_launch_too_long_to_search_whole_is_searched_in_blocks_chosen_by_their_paths() {
+        let file = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../flipper/tests/fixtures/sizes/hidden-race.toml"
+        );
+        let specs = Spec::load_all(&[file]).unwrap();
+        let mut prepared = Prepared::kernels(specs, &Settings::default(), None).unwrap();
+        let mut effort = prepared.plan.effort().clone();
+        (effort.model.short_steps, effort.model.modest_steps) = (2_000, 10_000);
+        (prepared.plan.backend, prepared.plan.effort) = (Backend::Gpu, Some(effort));
+        let (plan, monitor) = (&prepared.plan, Monitor::default());
+        let launch = (&prepared.kernel_subjects()[0], &[][..]);
+        let model = Rehearser::new(plan, 0, launch, &monitor).unwrap();
+
+        let sampled = model.mutant(&plan.mutants[0]).unwrap().unwrap();
+        assert!(!sampled.covers_launch() && sampled.conflict.is_none());
+        let covered = model.complete(&plan.mutants[0], Some(sampled));
+        let covered = covered.unwrap().unwrap();
+        let blocks = covered.sampled.unwrap();
+        assert!(blocks.by_path && blocks.blocks < blocks.of / 2);
+        assert!(covered.conflict.is_some());
+    }
 }

@@ -128,12 +128,3 @@ set = {{ guard = "!PT" }}
     assert_eq!(differences[0]["first"], 9 * 1024 + 3);
     assert_eq!(differences[0]["count"], 10);
 }
-
-#[test]
-#[ignore = "slow"]
-fn a_launch_too_long_to_search_whole_is_searched_in_blocks_chosen_by_their_paths() {
-    let (results, models) = run("hidden_race", 1000, BAR, "");
-    assert_eq!(results["mutants"][0]["sync"]["answer"], "race", "{results}");
-    assert_eq!(models[0]["sampled"]["by_path"], true);
-    assert!(models[0]["sampled"]["blocks"].as_u64() < Some(1024));
-}
