@@ -28,19 +28,19 @@ pub struct Kept {
 
 impl Kept {
     pub fn read(folder: &Opened, kind: &Kind) -> Result<Kept> {
-        let ptx = folder.read(&kind.file(PTX))?;
+        let ptx = folder.read(kind.file(PTX))?;
         let ptx = String::from_utf8_lossy(&ptx);
         let program = ptx.lines().skip_while(|line| line.starts_with("//"));
         let case = Case {
             ptx: program.flat_map(|line| [line, "\n"]).collect(),
-            ..folder.json(&kind.file(LAUNCH))?
+            ..folder.json(kind.file(LAUNCH))?
         };
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "+-.".contains(letter);
         if !case.is_sound() || !kind.name.chars().all(is_plain) || kind.name.starts_with('.') {
             return Err(Error::failed("it describes no launch").within(kind.file(LAUNCH)));
         }
         let read = |name: &str| {
-            let bytes = folder.read(&kind.file(name))?;
+            let bytes = folder.read(kind.file(name))?;
             Ok(File {
                 path: name.into(),
                 bytes,
