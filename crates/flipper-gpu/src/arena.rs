@@ -139,11 +139,12 @@ impl Arena {
     }
 }
 
+/// Most clocks have 64 bits, and reading each launch's must not hold the GPU up.
 fn unsigned(bytes: &[u8]) -> u64 {
+    let by_bytes = || (bytes.iter().rev()).fold(0, |value, &byte| value << 8 | u64::from(byte));
     bytes
-        .iter()
-        .rev()
-        .fold(0, |value, &byte| value << 8 | u64::from(byte))
+        .try_into()
+        .map_or_else(|_| by_bytes(), u64::from_le_bytes)
 }
 
 #[cfg(test)]

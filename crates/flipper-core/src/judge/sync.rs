@@ -262,7 +262,7 @@ impl Facts<'_> {
     fn wrong_in_model(&self, prediction: &Prediction, warning: String) -> Said {
         let model = |answer, reason| Said::by(Backend::Model, answer, reason);
         let ends_well = |run: &Predicted| match run.end {
-            Ending::Finished => run.differences.is_empty(),
+            Ending::Finished => self.may_be_order(run),
             Ending::Unmodelled(_) => true,
             Ending::Hang(_) | Ending::Fault(_) => false,
         };
@@ -292,13 +292,17 @@ impl Facts<'_> {
         }
     }
 
-    /// What to add if the mutant has no race of its own, and differs only in buffers in which the
-    /// original differs from itself.
+    /// Whether the run differs only in buffers in which the original differs from itself.
+    fn may_be_order(&self, run: &Predicted) -> bool {
+        let unsteady = &self.original.unsteady;
+        (run.differences.iter()).all(|difference| unsteady.contains(&difference.buffer))
+    }
+
+    /// What to add if the mutant has no race of its own, and its differences may be of order.
     fn excuse(&self, prediction: &Prediction) -> Option<&'static str> {
-        let mut differences = prediction.runs.iter().flat_map(|run| &run.differences);
         let may_be_order = safety::finished(prediction)
             && prediction.conflict.is_none()
-            && differences.all(|difference| self.original.unsteady.contains(&difference.buffer));
+            && prediction.runs.iter().all(|run| self.may_be_order(run));
         may_be_order.then_some(match self.original.races() {
             [] => {
                 "; but there the original too depends on the schedule, so it needs a `[[compare]]` or a `tolerance`"

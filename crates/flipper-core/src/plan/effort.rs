@@ -73,7 +73,7 @@ pub struct DelayEffort {
     /// Each further delay is this many times the last, up to so many margins.
     pub factor: u64,
     pub most_margins: f64,
-    /// With CUDA-event timing, a delay is given up for the next if so many blocks hardly show it.
+    /// A delay is given up for the next if so many blocks hardly show it.
     pub glance_blocks: usize,
 }
 

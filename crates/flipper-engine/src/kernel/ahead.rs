@@ -9,8 +9,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 
 use flipper_base::error::{Error, Result};
-use flipper_core::judge::Policy;
 use flipper_core::judge::record::Prediction;
+use flipper_core::judge::{Policy, warning};
 use flipper_core::plan::{Effort, Mutant, Plan, Subject};
 use flipper_gpu::{Inputs, Region};
 use flipper_model::Schedule;
@@ -48,15 +48,23 @@ struct LaunchData {
 struct Agenda<'a> {
     /// By experiment, so that what the GPU needs first is done first.
     jobs: VecDeque<Job<'a>>,
-    /// Of the mutants that are expected and have not been asked for.
-    predictions: HashMap<usize, Arc<Once<Option<Prediction>>>>,
+    /// Of the mutants that are expected, until they are recorded.
+    rehearsals: HashMap<usize, Arc<Rehearsals>>,
     is_closed: bool,
+}
+
+#[derive(Default)]
+struct Rehearsals {
+    /// As much of the launch as the safety rules need.
+    first: Once<Option<Prediction>>,
+    /// With the blocks that a null also needs.
+    completed: Once<Option<Prediction>>,
 }
 
 struct Job<'a> {
     experiment: usize,
     /// With none, the original.
-    mutant: Option<(&'a Mutant, Arc<Once<Option<Prediction>>>)>,
+    mutant: Option<(&'a Mutant, Arc<Rehearsals>)>,
 }
 
 /// The memory that an experiment's launch takes.
@@ -119,10 +127,11 @@ pub fn with_models<T>(
         true => room_for.min(cores - 1).max(1),
         false => 0,
     };
+    models.agenda().is_closed = threads == 0;
     thread::scope(|scope| {
         let _closing = Closing(&models);
         for _ in 0..threads {
-            scope.spawn(|| models.serve(&is_open));
+            scope.spawn(|| models.serve(&is_open, threads > Schedule::ALL.len()));
         }
         work(&models)
     })
@@ -158,8 +167,24 @@ impl<'a> Models<'a> {
     }
 
     pub fn prediction(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
-        let once = self.agenda().predictions.remove(&mutant.id);
-        self.predict(mutant, &once.unwrap_or_default()).cloned()
+        self.predict(mutant, &self.rehearsals(mutant)).cloned()
+    }
+
+    /// The same, with the blocks that it left out.
+    pub fn completed(&self, mutant: &Mutant) -> Result<Option<Prediction>> {
+        self.complete(mutant, &self.rehearsals(mutant)).cloned()
+    }
+
+    pub fn forget(&self, mutant: &Mutant) {
+        self.agenda().rehearsals.remove(&mutant.id);
+    }
+
+    fn rehearsals(&self, mutant: &Mutant) -> Arc<Rehearsals> {
+        self.agenda()
+            .rehearsals
+            .entry(mutant.id)
+            .or_default()
+            .clone()
     }
 
     pub fn expect_original(&self, experiment: usize) {
@@ -174,34 +199,57 @@ impl<'a> Models<'a> {
     pub fn expect_mutants(&self, ids: impl IntoIterator<Item = usize>) {
         let mut agenda = self.agenda();
         for mutant in ids.into_iter().map(|id| &self.plan.mutants[id]) {
-            let is_new = !agenda.predictions.contains_key(&mutant.id);
+            let is_new = !agenda.rehearsals.contains_key(&mutant.id);
             if is_new && Policy::of(self.plan, mutant).rehearses_first(mutant) {
-                let once = agenda.predictions.entry(mutant.id).or_default().clone();
+                let rehearsals = agenda.rehearsals.entry(mutant.id).or_default().clone();
                 agenda.add(Job {
                     experiment: mutant.experiment,
-                    mutant: Some((mutant, once)),
+                    mutant: Some((mutant, rehearsals)),
                 });
                 self.has_work.notify_one();
             }
         }
     }
 
-    fn predict<'o>(
+    fn predict<'r>(
         &self,
         mutant: &Mutant,
-        once: &'o Once<Option<Prediction>>,
-    ) -> Result<&'o Option<Prediction>> {
-        self.get(once, || self.rehearser(mutant.experiment)?.mutant(mutant))
+        known: &'r Rehearsals,
+    ) -> Result<&'r Option<Prediction>> {
+        self.get(&known.first, || {
+            self.rehearser(mutant.experiment)?.mutant(mutant)
+        })
     }
 
-    /// An error is kept for the thread that needs the result.
-    fn serve(&self, is_open: impl Fn(usize) -> bool) {
+    fn complete<'r>(
+        &self,
+        mutant: &Mutant,
+        known: &'r Rehearsals,
+    ) -> Result<&'r Option<Prediction>> {
+        self.get(&known.completed, || {
+            let first = self.predict(mutant, known)?.clone();
+            self.rehearser(mutant.experiment)?.complete(mutant, first)
+        })
+    }
+
+    /// An error is kept for the thread that needs the result. If `has_cores_to_spare`, it also does
+    /// what only a null will need.
+    fn serve(&self, is_open: impl Fn(usize) -> bool, has_cores_to_spare: bool) {
         rustix::process::nice(NICENESS).ok();
         while let Some(job) = self.next_job() {
             match &job.mutant {
                 _ if !is_open(job.experiment) => {}
-                Some((mutant, once)) => drop(self.predict(mutant, once)),
                 None => drop(self.rehearser(job.experiment).and_then(Rehearser::original)),
+                Some((mutant, known)) => {
+                    let may_be_null = Policy::of(self.plan, mutant) == Policy::Everything
+                        && self
+                            .predict(mutant, known)
+                            .is_ok_and(|first| first.as_ref().and_then(warning).is_none());
+                    drop(match may_be_null && has_cores_to_spare {
+                        true => self.complete(mutant, known),
+                        false => self.predict(mutant, known),
+                    });
+                }
             }
         }
     }
@@ -229,6 +277,9 @@ impl<'a> Models<'a> {
 
 impl<'a> Agenda<'a> {
     fn add(&mut self, job: Job<'a>) {
+        if self.is_closed {
+            return;
+        }
         let place = (self.jobs).partition_point(|earlier| earlier.experiment <= job.experiment);
         self.jobs.insert(place, job);
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use flipper_base::error::Result;
 use flipper_core::judge::record::{Element, Elements, Trial};
 use flipper_core::judge::{BufferTraits, Tests, Times, thousandths};
-use flipper_stats::{Arm, Block, Conclusion, Timing};
+use flipper_stats::{Arm, Block, Conclusion, Timing, median};
 
 use super::order::Order;
 use super::runner::{Purpose, Runner, Turn};
@@ -118,6 +118,15 @@ impl Comparison {
             }
         })?;
         Ok(())
+    }
+
+    /// The size of the largest median shift so far, of the typical launch or of any element.
+    pub fn largest_shift(&self, trial: &Trial) -> f64 {
+        let of_element = |element: Element| element.shifts.into_iter().map(f64::from).collect();
+        let elements = self.distinct_elements().into_iter().map(of_element);
+        let all = elements.chain([typical_shifts(trial)]);
+        all.map(|shifts: Vec<f64>| median(&shifts).abs())
+            .fold(0.0, f64::max)
     }
 
     /// The elements that decide for all: the gravest, and those that reach highest and lowest.

@@ -10,9 +10,9 @@ use flipper_core::judge::record::{Delayed, Record, Trial};
 use flipper_core::judge::{OtherTiming, Tests, Times};
 use flipper_core::plan::Site;
 use flipper_sass::Offset;
-use flipper_stats::{Conclusion, median};
+use flipper_stats::Conclusion;
 
-use super::comparison::{Compared, Comparison, typical_shifts};
+use super::comparison::{Compared, Comparison};
 use super::order::Order;
 use super::runner::Runner;
 use super::stint::Work;
@@ -58,9 +58,9 @@ impl Delays {
             let mut comparison =
                 Comparison::new(copy, order, Compared::First.if_slow(work.buffers));
             let (mut trial, enough) = (Trial::default(), tests.enough(cycles));
-            if is_brisk && attempt < longest {
+            if !is_rare && attempt < longest {
                 comparison.extend(runner, &mut trial, work.effort().delays.glance_blocks)?;
-                if trial.is_clean() && median(&typical_shifts(&trial)).abs() < enough {
+                if trial.is_clean() && comparison.largest_shift(&trial) < enough {
                     continue;
                 }
             }

@@ -136,8 +136,7 @@ impl Work<'_, '_, '_, '_> {
                 gathered.fresh = Some(gpu.fresh.rehearse(self, mutant)?)
             }
             Step::Rehearse(Rehearse::RestOfLaunch) => {
-                let known = gathered.rehearsal.take().flatten();
-                gathered.rehearsal = Some(self.model.complete(mutant, known)?);
+                gathered.rehearsal = Some(self.models.completed(mutant)?);
                 gathered.has_rest_of_launch = true;
             }
             Step::Time(Time::Original) => {
@@ -206,6 +205,7 @@ impl Work<'_, '_, '_, '_> {
         ended: Enough,
         gpu: Option<&mut OnGpu<'_, '_>>,
     ) -> Result<()> {
+        self.models.forget(candidate.mutant);
         let observed = candidate.gathered.into_record(candidate.mutant.id, ended);
         if let Some(buffers) = candidate.wrong_buffers {
             self.keep_buffers(Some(observed.id), &buffers)?;

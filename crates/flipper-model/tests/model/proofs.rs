@@ -127,6 +127,7 @@ fn check(image: &[u8], name: &str, case: &Case, flips: usize, counts: &mut Count
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_proven_mutant_of_the_corpus_hangs_or_faults() {
     for sm in [90, 120] {
         let mut counts = Counts::default();

@@ -253,12 +253,7 @@ fn counts(run: &Run<'_>) -> Counts {
     let tests = run.tested_sentence();
     let [negative, positive] =
         [Role::NegativeControl, Role::PositiveControl].map(|role| run.sentence_on(role));
-    let mut found = Vec::from_iter(
-        syncs::headline(run)
-            .into_iter()
-            .chain(meanings::headline(run))
-            .chain(tests),
-    );
+    let mut found = Vec::from_iter(syncs::headline(run).into_iter().chain(tests));
     let mut totals = Vec::from_iter(negative.into_iter().chain(positive));
     if found.is_empty() {
         found.push(match totals.is_empty() {

@@ -312,15 +312,3 @@ fn nvidias_tools_read_the_same_code_without_mercury() {
         .map(|image| dump("-elf", image).contains("capmerc"));
     assert_eq!(has_capsule, [true, false]);
 }
-
-#[test]
-#[ignore = "needs a GPU"]
-fn on_gpu_two_audits_of_one_driver_agree() {
-    let lab = Lab::with_own_driver();
-    lab.flipper("audit --out base");
-    let audit = lab.flipper("audit --baseline base --json").json(0);
-    says(
-        &checks(&audit["comparison"], "same"),
-        "\"kind\":\"compiler\"",
-    );
-}

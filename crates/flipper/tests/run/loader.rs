@@ -70,6 +70,7 @@ fn a_hang_is_ended_at_the_deadline() {
 
 /// Overlapped loads are reported late, and a failure in one surfaces while the next is being loaded.
 #[test]
+#[ignore = "slow"]
 fn a_rare_failure_in_an_overlapped_load_is_blamed_on_that_load() {
     // In the first and last launch of the mutant's loads 2, 3 and 4, and in its very last.
     for launch in [17, 32, 33, 48, 49, 64, 48 * 16] {

@@ -143,13 +143,6 @@ impl Lab {
         lab
     }
 
-    fn with_own_driver() -> Lab {
-        Lab {
-            script: None,
-            ..Lab::without_gpu()
-        }
-    }
-
     fn without_gpu() -> Lab {
         Lab::new(Script {
             init: 100,

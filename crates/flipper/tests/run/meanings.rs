@@ -332,5 +332,5 @@ fn a_change_that_an_older_release_launched_is_no_drift_now_that_it_is_withheld()
     lab.write("old/plan.json", plan.to_string());
     lab.reseal("old");
     let comparison = lab.flipper("compare old new --json").json(0);
-    says(&comparison, "withheld in new");
+    says(&comparison, "in new, it was withheld");
 }

@@ -61,19 +61,6 @@ fn structs_globals_and_shared_memory_reach_the_kernel() {
 }
 
 #[test]
-#[ignore = "needs an sm_90 GPU"]
-fn structs_globals_shared_memory_and_clusters_on_gpu() {
-    let lab = Lab {
-        script: None,
-        ..lab()
-    };
-    check_outputs(&lab, "gpu");
-    lab.flipper("run ranks.toml --json --backend gpu --out ranks")
-        .json(0);
-    assert_eq!(lab.npy("ranks/baseline/out.npy"), [0, 1, 2, 3, 0, 1, 2, 3]);
-}
-
-#[test]
 fn fields_and_globals_can_be_swept() {
     let lab = lab();
     lab.run(

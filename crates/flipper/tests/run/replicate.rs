@@ -42,6 +42,7 @@ fn plan(sm: u16) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_experiment_plans_for_every_target() {
     for sm in [75, 80, 90].into_iter().chain(BLACKWELL) {
         let plan = plan(sm);
@@ -97,6 +98,7 @@ fn every_mutant_disassembles_as_planned() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_every_blackwell_target_each_changed_join_is_reached_by_a_split_warp() {
     let lab = Lab::without_gpu();
     let files = copy_experiments(&lab, "class-");

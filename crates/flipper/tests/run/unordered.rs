@@ -42,7 +42,8 @@ fn a_set_ignores_order_and_nothing_else_and_says_so() {
         &exact["experiments"][0]["model"]["schedule_dependence"],
         "keys[0]",
     );
-    assert_eq!(answers(&exact)[0], "undecided");
+    // Its outputs differ as the original's do, so only the race speaks against it.
+    assert_eq!(answers(&exact), ["race", "undecided"]);
     for backend in ["model", "gpu"] {
         let results = lab
             .run(&compared("as = \"set\""), &format!("--backend {backend}"))
@@ -61,9 +62,8 @@ fn a_set_ignores_order_and_nothing_else_and_says_so() {
 #[test]
 fn launches_that_are_only_timed_never_count_as_right() {
     let lab = lab();
-    let results = lab
-        .run(&compared("as = \"set\""), "--backend gpu --out b")
-        .json(0);
+    let vouched = compared("as = \"set\"") + "assume_terminates = \"it has no loop\"\n";
+    let results = lab.run(&vouched, "--backend gpu --out b").json(0);
     assert_eq!(verdicts(&results)[0], "effect");
     assert!(results["mutants"][0]["sync"]["cost"].is_object());
     let records = lab.records("b", "mutant");

@@ -165,9 +165,14 @@ fn the_first_format_gives_the_verdicts_that_it_gave() {
     let lab = Lab::without_gpu();
     lab.add_recorded("workload-1", "b");
     let kept: Value = serde_json::from_slice(&lab.read("b/verdicts.json")).unwrap();
-    let judged = lab.flipper("report b --json").json(0);
+    let mut judged = lab.flipper("report b --json").json(0);
     assert_eq!(judged["exit"], kept["exit"]);
     for (id, mutant) in kept["mutants"].as_array().unwrap().iter().enumerate() {
+        // The pieces of evidence have since gained a key.
+        let pieces = judged["mutants"][id]["evidence"].as_object_mut();
+        for piece in pieces.into_iter().flat_map(|pieces| pieces.values_mut()) {
+            piece.as_object_mut().unwrap().remove("state").unwrap();
+        }
         for (key, value) in mutant.as_object().unwrap() {
             assert!(
                 key == "reason" || judged["mutants"][id][key] == *value,
@@ -352,8 +357,8 @@ fn a_crash_is_a_fault_and_a_hang_takes_its_children_with_it() {
 
 #[test]
 fn the_budget_ends_a_run_without_blaming_the_mutant() {
-    let results = lab().run(&in_mode("hang").replace("10m", "1s"), "").json(0);
-    assert_eq!(verdicts(&results), ["inconclusive"]);
+    let results = lab().run(&in_mode("hang").replace("10m", "1s"), "").json(4);
+    assert_eq!(verdicts(&results), ["not-run"]);
     says(&results["notes"], "The budget of 1 s ran out");
 }
 

@@ -62,7 +62,7 @@ pub fn judge(
             result.reason = Vec::from_iter([screened.into()].into_iter().chain(warning)).join("; ");
         }
         (Some(trial), _) => {
-            let mut findings = findings(&mut result, trial, observed, original, plan);
+            let mut findings = findings(&mut result, mutant, trial, observed, original, plan);
             let model = observed.model.as_ref();
             (findings.admissions).extend(model.and_then(|it| unsearched(mutant, it)));
             limits = findings.bound.limits.clone();
@@ -161,6 +161,7 @@ fn model_warning(result: &mut MutantResult, observed: &Observed, plan: &Plan) ->
 /// Adds the GPU's figures to `result`, whose sites are filled in.
 fn findings(
     result: &mut MutantResult,
+    mutant: &Mutant,
     trial: &Trial,
     observed: &Observed,
     original: &Original<'_>,
@@ -233,7 +234,10 @@ fn findings(
         .filter(|_| rules.states_limits())
         .map(|times| {
             let limits = Limits::new(times, &trial.blocks(), controls.margin, matched);
-            with_buffers(limits, experiment, trials, rules)
+            Limits {
+                stale_stores: may_hide_lost_store(experiment, mutant, rules),
+                ..with_buffers(limits, experiment, trials, rules)
+            }
         });
     Findings {
         differs: match is_proven {
@@ -301,7 +305,6 @@ fn with_buffers(
         tolerances: tolerances.collect(),
         random_floats: RandomFloats::of(experiment),
         harsh: Some(Harshness::of(loads(Arm::Mutant))).filter(|_| rules.needs_harsh_launches()),
-        stale_stores: may_hide_lost_store(experiment, rules),
         unordered: experiment.unordered.clone(),
         unobserved_differ: unobserved.iter().filter(differs).cloned().collect(),
         unobserved: unobserved.into_iter().collect(),
@@ -310,7 +313,7 @@ fn with_buffers(
 }
 
 /// Whether an output may hold beforehand what the kernel stores there.
-fn may_hide_lost_store(experiment: &Experiment, rules: Rules) -> bool {
+fn may_hide_lost_store(experiment: &Experiment, mutant: &Mutant, rules: Rules) -> bool {
     let starts_fixed = |argument: &Argument| {
         argument.observe == Some(Observe::Output) && argument.filling == Some(Filling::Fixed)
     };
@@ -318,7 +321,8 @@ fn may_hide_lost_store(experiment: &Experiment, rules: Rules) -> bool {
         // Even marking leaves alone the bytes that a launch reads and then writes.
         Some(_) if rules.needs_harsh_launches() => true,
         Some(recorded) => recorded.writes != Writes::Marked,
-        None => experiment.arguments.iter().any(starts_fixed),
+        // Neither a class nor a stall decides whether a store is made.
+        None => !mutant.keeps_paths() && experiment.arguments.iter().any(starts_fixed),
     }
 }
 
