@@ -23,7 +23,7 @@ pub enum By {
     Set {
         widths: Vec<usize>,
     },
-    Checker(Checker),
+    Checker(Box<Checker>),
 }
 
 impl Compare {
@@ -49,7 +49,7 @@ impl Compare {
             return Err(width.error("`width` goes with as = \"set\""));
         } else {
             let file = std::path::absolute(path).map_err(|error| Error::file(path, error))?;
-            By::Checker(Checker::new(words(how)?, file.parent().unwrap_or(&file)))
+            By::Checker(Checker::new(words(how)?, file.parent().unwrap_or(&file)).into())
         };
         let span = names.span();
         Ok(Compare { buffers, by, span })

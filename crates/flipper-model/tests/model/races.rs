@@ -106,7 +106,7 @@ fn a_sync_guards_a_race_whether_it_is_switched_off_or_muted() {
         for case @ (name, mnemonic, number, guards) in cases {
             let (at, original) = (nth(&image, name, mnemonic, number), program(&image, name));
             let off = patched(&image, name, |offset, word| {
-                word | u128::from(offset == at.0) * 0xf000
+                word | (u128::from(offset == at.0) * 0xf000)
             });
             let known = races(&original, &[]);
             let when_off = races(&off, &[]).first_unlike(&known);
