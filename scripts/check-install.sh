@@ -11,7 +11,7 @@ export CARGO_TARGET_DIR=$work/target
 check() {
   mkdir "$work/empty-$1"
   (cd "$work/empty-$1" && "$work/$1/bin/flipper" run builtin:barrier-class --backend model) >"$work/$1.txt"
-  grep -q 'for sm_120, on the CPU model' "$work/$1.txt"
+  grep -q 'the CPU model, with code for sm_120' "$work/$1.txt"
   grep -q '23 reach their sites, 23 with the warp split' "$work/$1.txt"
   echo "installed from $1: ok"
 }

@@ -11,7 +11,7 @@ TITLE = "The main job"
 SEEDS = 100
 LEAST_CLEAN = 98
 # The share of a run after which the next starts. The rest is mostly starting CUDA and writing pages.
-CADENCE = 0.7
+CADENCE = 0.6
 
 
 def check(run: Run) -> None:
