@@ -18,6 +18,7 @@ def check(run: Run) -> None:
     def main_job(seed: int) -> Finished:
         flags = ["--backend", "gpu", "--seed", seed, "--out", seed]
         done = run.flipper("run", "builtin:barrier-class", *flags)
+        print(f"  seed {seed} exits {done.exit}")
         for experiment in done.json["experiments"]:
             if experiment["void"]:
                 print(f"  seed {seed} is void: {experiment['void']}")
