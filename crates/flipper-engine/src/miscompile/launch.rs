@@ -13,6 +13,8 @@ const OUTPUT_ADDRESS: u64 = 0x7000_0000_0000;
 const INPUT_ADDRESS: u64 = 0x7001_0000_0000;
 /// The longest programs issue a hundredth as many instructions.
 const BUDGET: u64 = 20_000_000;
+/// What registers start with. Zeros would hide most code that uses a register before writing it.
+const POISON: u32 = 0x7ff5_7ff5;
 const BLOCK: [u32; 3] = [Case::LANES as u32, 1, 1];
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -51,6 +53,7 @@ pub fn in_model(case: &Case, image: &[u8]) -> Ran {
     };
     let options = Options {
         budget: BUDGET,
+        poison: Some(POISON),
         ..Options::default()
     };
     match flipper_model::run(&program, &launch, &mut memory, &options).end {

@@ -58,6 +58,16 @@ fn release_590_has_both_reported_bugs_and_595_fixed_one() {
     lab.flipper("compare 590 595 --json").json(0);
 }
 
+/// ptxas 13.0 lets the unwritten half of a register into a maximum, which is right if it holds zero.
+#[test]
+#[ignore = "needs ptxas"]
+fn code_that_uses_an_unwritten_register_is_wrong_in_the_model() {
+    let one = "--seed 1 --programs 1855 --shard 1854/1855";
+    let command = format!("search --json --series expressions --compiler ptxas --arch sm_90 {one}");
+    let search = Lab::without_gpu().flipper(&command).json(3);
+    assert_eq!(search["expressions"]["targets"][0]["wrong"], 1);
+}
+
 #[test]
 #[ignore = "needs real drivers' compilers"]
 fn a_resumed_search_is_the_whole_one_and_shards_share_it_out() {

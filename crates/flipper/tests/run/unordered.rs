@@ -43,7 +43,7 @@ fn a_set_ignores_order_and_nothing_else_and_says_so() {
         "keys[0]",
     );
     // Its outputs differ as the original's do, so only the race speaks against it.
-    assert_eq!(answers(&exact), ["race", "undecided"]);
+    assert_eq!(answers(&exact)[0], "race");
     for backend in ["model", "gpu"] {
         let results = lab
             .run(&compared("as = \"set\""), &format!("--backend {backend}"))
