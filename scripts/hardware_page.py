@@ -6,9 +6,11 @@ and fails if the page is out of date.
 """
 
 import json
+import pkgutil
 import sys
 from pathlib import Path
 
+import gpu_checks
 from gpu_checks import Cell, Json
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -24,6 +26,13 @@ scripts/check_gpu.py --flipper target/release/flipper --peer OLDER_FLIPPER --new
 Name parts after the command to run only those. `DIR` holds the libraries of a later driver, as
 [the guide to audits](audit.md) describes.
 """
+# What is known of a part's missed requirement.
+CAUSES = {
+    "races": "In the original that was examined, the compiler had given a load to every thread."
+    " [That race is in the machine code](syncs.md#races), and harmless.",
+    "expressions": "Program 1854 of this search is known to differ now and then. ptxas 13.0 compiles it"
+    " to code that [uses an unwritten register](compilers.md#findings).",
+}
 
 
 def table(rows: list[list[Cell]]) -> str:
@@ -48,6 +57,7 @@ def section(name: str, record: Json) -> str:
         f"{part['method']}\n",
         *(table(rows) for rows in part["tables"]),
         table([["Figure", "Measured", "Required"], *figures]),
+        *([CAUSES[name] + "\n"] if name in CAUSES and not part["passed"] else []),
         *([f"**This part failed:** {part['error']}\n"] if part["error"] else []),
         (
             f"Part `{name}`, {part['seconds']:.0f} s. {record['card']}, driver {record['driver']};"
@@ -62,7 +72,10 @@ def page() -> str:
     records = [json.loads(file.read_text()) for file in files]
     latest = {name: record for record in records for name in record["parts"]}
     sections = [section(name, record) for name, record in latest.items()]
-    return "\n".join([INTRODUCTION, *sections])
+    parts = (module.name for module in pkgutil.iter_modules(gpu_checks.__path__))
+    missing = [f"`{name}`" for name in parts if name[0] != "_" and name not in latest]
+    gap = [f"These parts have no record for this release: {', '.join(missing)}.\n"]
+    return "\n".join([INTRODUCTION, *(gap if missing else []), *sections])
 
 
 if __name__ == "__main__":
