@@ -4,8 +4,9 @@
     scripts/check_docs.py target/debug/flipper
 
 Every link must lead somewhere. The `flipper` commands of each page run in order in a new folder,
-and in a `console` block the lines that are shown must be printed. A command that needs a GPU, or
-searches for minutes, only has its options checked. It needs scripts/install-tools.sh's settings.
+and in a `console` block the lines that are shown must be printed. A command that needs a GPU or the
+reader's own program, or that searches for minutes, only has its options checked.
+It needs scripts/install-tools.sh's settings.
 """
 
 import os
@@ -25,10 +26,10 @@ PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(DOCS.glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEEDS_GPU = re.compile(
     r"^flipper (capture|compare|run (model|softmax)|audit (?!.*--compiler))"
-    r"|--self-test|--device|--out transformer"
+    r"|--self-test|--device"
 )
 IS_LONG = re.compile(r"--time \d|--programs \d{4}")
-NEEDS_OWN_FILE = re.compile(r"exp\.toml|audit kernel\.toml")
+NEEDS_OWN_PROGRAM = re.compile(r"exp\.toml|audit kernel\.toml|transformer\.toml")
 # The checks ask for less than a command's default.
 SHORTENED = {
     "search": ["--programs", "4"],
@@ -94,7 +95,7 @@ def missing_line(shown: list[str], printed: str) -> str | None:
 def faults(flipper: Path, example: Example, folder: Path) -> Iterator[str]:
     command = example.command
     words = shlex.split(command)[1:]
-    patterns = (NEEDS_GPU, IS_LONG, NEEDS_OWN_FILE)
+    patterns = (NEEDS_GPU, IS_LONG, NEEDS_OWN_PROGRAM)
     if any(pattern.search(command) for pattern in patterns):
         words.insert(words.index("--") if "--" in words else len(words), "--help")
     elif (less := SHORTENED.get(words[0])) and less[0] not in words:
