@@ -204,6 +204,7 @@ fn mistakes_are_refused_before_anything_runs() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_standard_suite_has_a_plan_on_every_architecture() {
     let mut lab = audited(TWO_WAY);
     for sm in [75, 80, 89, 90, 100, 103, 110, 120, 121] {

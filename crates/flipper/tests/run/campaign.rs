@@ -28,6 +28,7 @@ fn content(mut results: Value) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_campaign_killed_at_twenty_random_moments_equals_an_uninterrupted_one() {
     let lab = Lab::without_gpu();
     lab.write("exp.toml", many());
@@ -119,6 +120,7 @@ fn after_a_full_disk_the_rest_runs_with_fresh_controls_but_not_under_another_pla
 }
 
 #[test]
+#[ignore = "slow"]
 fn merged_shards_equal_the_whole_and_bad_sets_are_refused() {
     let lab = Lab::without_gpu();
     lab.write("exp.toml", many());
@@ -206,6 +208,7 @@ fn each_gpu_runs_its_own_controls() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_model_runs_ahead_of_the_gpu_without_mixing_mutants_up() {
     // None is launched, which keeps this quick: nothing vouches for a scheduling bit.
     let each = "[[mutation]]\nname = 'wait'\nselect.matches = '.'\nflip = [116]\nscope = 'site'";

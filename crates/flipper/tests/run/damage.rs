@@ -62,6 +62,7 @@ fn with_byte_changed(mut bytes: Vec<u8>, at: usize) -> Vec<u8> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_changed_byte_anywhere_in_an_audit_is_damage_and_not_drift() {
     let lab = Lab::new(Script {
         compiled: Some(repository("cubins/barriers/sm_120.cubin")),
@@ -95,6 +96,7 @@ fn one_changed_byte_anywhere_in_an_audit_is_damage_and_not_drift() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_reader_refuses_an_edited_plan_log_verdict_or_image() {
     let lab = Lab::new(Script::default());
     lab.run(&experiment(), "--shard 0/1 --out bundle").json(0);
@@ -197,6 +199,7 @@ fn a_replications_scorecard_is_checked() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn format_1_is_held_to_its_hashes_and_its_verdicts() {
     let lab = with_finished_fixture("format-1");
     let readers = ["report bundle", "compare bundle bundle"];

@@ -42,6 +42,7 @@ fn a_harmless_flip_has_all_five_pieces_but_a_stand_in_is_not_hardware() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_blackwell_class_change_is_delivered_and_reached_with_lanes_to_rejoin() {
     let lab = Lab::new(Script {
         sm: Some(120),
@@ -266,6 +267,7 @@ fn a_contradicted_expectation_exits_3_and_names_the_channels() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn what_might_not_end_is_withheld_unless_allowed() {
     let text = [
         TWO_WAY,

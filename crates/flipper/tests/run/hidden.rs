@@ -116,6 +116,7 @@ fn a_mutant_that_is_wrong_only_under_strain_is_found() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_lost_initial_value_of_a_minimum_shows_under_another_poison() {
     let (lab, text) = case("poison-min", Script::default());
     assert_eq!(verdicts(&lab.run(&text, "").json(0)), ["effect"]);

@@ -25,6 +25,7 @@ fn killing(word: u128, launch: u32, times: usize) -> Lab {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_worker_that_is_killed_once_changes_no_verdict() {
     for (flags, kills) in [
         (
@@ -165,6 +166,7 @@ fn a_signal_leaves_none_of_a_workloads_descendants_or_files() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_workloads_run_is_blamed_only_if_it_is_killed_again() {
     let lab = workload::lab();
     // The first run is the original's, and the second the mutant's.

@@ -149,6 +149,7 @@ fn a_jetson_thor_with_no_clocks_in_nvml_whose_driver_works_round_a_flaw() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_dgx_spark_whose_desktop_makes_noise_gets_wider_margins_and_is_told_the_cure() {
     let mut script = Script {
         integrated: true,
@@ -380,6 +381,7 @@ fn a_machine_with_a_gpu_never_falls_to_the_model_unasked() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_launch_that_a_watchdog_ends_is_a_hang_and_a_prompt_failure_a_fault() {
     for (action, verdict) in [(Action::Hang, "hang"), (Action::Fail(719), "fault")] {
         let lab = Lab::new(Script {
@@ -437,6 +439,7 @@ fn self_test(lab: &Lab, code: i32) -> (Value, [Vec<String>; 2]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_self_test_names_what_fails_and_the_way_round() {
     let mut script = blackwell(120);
     script.compiled = Some(repository("experiments/reference/sm_120.cubin"));

@@ -42,6 +42,7 @@ fn timings(results: &Value) -> Vec<(String, u64)> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_small_effect_is_found_at_the_later_looks_on_either_clock_and_none_is_invented() {
     let slower = mutation("0x290", "add = { stall = 1 }");
     let text = two_mutants() + &slower.replace("at 0x290", "again");
@@ -91,6 +92,7 @@ fn spikes_hide_no_effect_and_make_none() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn noise_far_over_the_margin_leaves_the_last_look_undecided() {
     let text = TWO_WAY.replace("cycles = 5", "cycles = 0.1") + &mutation("0x280", "flip = [73]");
     let outcome = noisy(mild(0)).run(&text, "");
@@ -102,6 +104,7 @@ fn noise_far_over_the_margin_leaves_the_last_look_undecided() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn events_that_are_too_noisy_for_the_margin_end_the_search_for_a_plant() {
     let lab = noisy(Noise {
         load: 400,

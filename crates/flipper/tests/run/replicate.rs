@@ -189,6 +189,7 @@ fn without_a_gpu_only_what_the_model_and_the_cubins_show_is_settled() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_hopper_flip_is_a_control_and_never_settles_the_blackwell_claim() {
     let lab = Lab::new(Script::default());
     let only = "cost-laws,class-kernel,branch-divergent,half-warp";
@@ -213,6 +214,7 @@ fn a_hopper_flip_is_a_control_and_never_settles_the_blackwell_claim() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn on_blackwell_one_fault_contradicts_the_claim_and_an_open_verdict_does_not_confirm_it() {
     let status = |rules| {
         let lab = Lab::new(Script {

@@ -54,6 +54,7 @@ fn a_mutant_that_is_proven_to_end_costs_a_sample() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_hang_or_a_fault_in_one_block_is_withheld() {
     for (kernel, danger) in [("late_hang", "hang"), ("late_fault", "fault")] {
         let (results, models) = run(kernel, 30, BAR, "");

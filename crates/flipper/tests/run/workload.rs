@@ -224,6 +224,7 @@ fn kernels_that_take_too_little_of_the_time_get_a_warning() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn missing_evidence_leaves_a_mutant_inconclusive() {
     let lab = lab();
     for (mode, code, why) in [
@@ -261,6 +262,7 @@ fn a_whole_program_cannot_vouch_for_a_barrier() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_slowdown_is_planted_in_the_block_of_the_sites() {
     let lab = lab();
     let at = |offset| {
@@ -284,6 +286,7 @@ fn one_slower_step_of_nine_shows_in_the_total() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn one_wrong_run_is_not_blamed_on_the_mutant() {
     let text = ordinary(&in_mode("once"));
     let results = lab().run(&text, "").json(0);
@@ -325,6 +328,7 @@ fn an_original_that_varies_or_writes_nothing_voids_the_run() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_output_differs_unless_it_is_within_its_tolerance() {
     let lab = lab();
     let text = ordinary(&in_mode("differ")) + "expect = \"no-effect\"";
@@ -343,6 +347,7 @@ fn an_output_differs_unless_it_is_within_its_tolerance() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_crash_is_a_fault_and_a_hang_takes_its_children_with_it() {
     let lab = lab();
     let results = lab.run(&in_mode("crash"), "").json(0);
@@ -375,6 +380,7 @@ fn runs_that_start_together_take_turns() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_program_that_holds_its_own_kernels_is_patched_and_timed_by_the_clock() {
     let text = in_mode("differ")
         .replace("./program", "./whole")

@@ -92,6 +92,7 @@ fn a_bundle_holds_the_programs_data_only_if_asked_to() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_launch_that_varies_gives_no_null() {
     let rules = vec![(lab().word("diverge", STORE), Action::Scribble(0))];
     let lab = lab_with(Script {

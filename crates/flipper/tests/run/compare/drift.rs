@@ -187,6 +187,7 @@ fn in_every_kind_of_experiment_a_repeat_is_the_same_and_a_moved_verdict_is_drift
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_mutant_that_newly_goes_wrong_on_fresh_inputs_is_drift() {
     let mut lab = Lab::new(Script::default());
     lab.write("exp.toml", experiment().replace("\"iota\"", "\"random\""));

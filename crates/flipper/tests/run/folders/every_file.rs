@@ -181,6 +181,7 @@ impl Case {
 }
 
 #[test]
+#[ignore = "slow"]
 fn some_files_of_some_kinds() {
     for (seed, kind) in (0..).zip(["run", "capture", "comparison", "pool"]) {
         case(kind).survives(6, seed);

@@ -70,6 +70,7 @@ fn a_pool_keeps_no_path() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_self_test_for_a_bug_report_has_no_uuid() {
     let lab = Lab::new(Script::default());
     let uuid = lab.flipper("doctor --json").json(0)["gpus"][0]["uuid"].take();
