@@ -257,3 +257,24 @@ fn init_sends_what_no_file_can_describe_to_capture() {
             .fails(1, &[what, "flipper capture --out DIR -- COMMAND"]);
     }
 }
+
+#[test]
+fn callers_are_found_in_the_cache_of_torch_compile() {
+    let lab = Lab::without_gpu();
+    let fixtures = repository("crates/flipper/tests/fixtures/lines");
+    let entry = lab.path("inductor/triton/0/KEY");
+    fs::create_dir_all(&entry).unwrap();
+    for name in ["ln_softmax.cubin", "ln_softmax.ptx"] {
+        fs::copy(fixtures.join(name), entry.join(name)).unwrap();
+    }
+    fs::copy(fixtures.join("ln_softmax.cubin"), lab.path("alone.cubin")).unwrap();
+    let mut scan = lab.command("scan alone.cubin --sites --select family=block-barrier --json");
+    scan.env("TORCHINDUCTOR_CACHE_DIR", lab.path("inductor"));
+    let listing = Outcome::of(&mut scan).json(0);
+    let sites = listing["sites"].as_array().unwrap();
+    assert_eq!(sites.len(), 11);
+    for site in sites {
+        let outermost = site["source"].as_array().unwrap().last().unwrap();
+        says(&outermost["file"], "ln_softmax.py");
+    }
+}
