@@ -5,7 +5,7 @@ use std::time::Duration;
 use flipper_base::error::{Error, Result};
 use flipper_core::miscompile::{Cause, Obstacle};
 use flipper_cubin::Cubin;
-use flipper_gpu::{Argument, Buffer, Clock, Extras, Gpu, Job, Load, StopKind};
+use flipper_gpu::{Argument, Buffer, Clock, Extras, Gpu, Job, Load, Poison, StopKind};
 use flipper_model::{End, Launch, Memory, Options, Program};
 use flipper_programs::expressions::Case;
 
@@ -13,8 +13,6 @@ const OUTPUT_ADDRESS: u64 = 0x7000_0000_0000;
 const INPUT_ADDRESS: u64 = 0x7001_0000_0000;
 /// The longest programs issue a hundredth as many instructions.
 const BUDGET: u64 = 20_000_000;
-/// What registers start with. Zeros would hide most code that uses a register before writing it.
-const POISON: u32 = 0x7ff5_7ff5;
 const BLOCK: [u32; 3] = [Case::LANES as u32, 1, 1];
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -53,7 +51,8 @@ pub fn in_model(case: &Case, image: &[u8]) -> Ran {
     };
     let options = Options {
         budget: BUDGET,
-        poison: Some(POISON),
+        // Zeros would hide most code that uses a register before writing it.
+        poison: Some(Poison::Nan.word()),
         ..Options::default()
     };
     match flipper_model::run(&program, &launch, &mut memory, &options).end {
