@@ -31,7 +31,8 @@ CAUSES = {
     "races": "In the original that was examined, the compiler had given a load to every thread."
     " [That race is in the machine code](syncs.md#races), and harmless.",
     "expressions": "Program 1854 of this search is known to differ now and then. ptxas 13.0 compiles it"
-    " to code that [uses an unwritten register](compilers.md#findings).",
+    " to code that [uses an unwritten register](compilers.md#findings). At the commit measured, the model's"
+    " registers started as zeros, which hid that.",
 }
 
 
