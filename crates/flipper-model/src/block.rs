@@ -116,6 +116,13 @@ impl Block {
         }
     }
 
+    /// Tells the search for races that every thread has exited.
+    pub fn finish(self, device: &mut Device<'_>) {
+        if let Some((detector, watch)) = device.detector.as_mut().zip(self.watch) {
+            detector.end_block(&watch);
+        }
+    }
+
     pub fn live_warps(&self) -> u32 {
         let warps = self.state.warps.iter();
         warps.filter(|warp| warp.groups.live != 0).count() as u32

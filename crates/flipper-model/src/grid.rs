@@ -223,7 +223,10 @@ fn run_grid(
             paths.push(path_since(&before, &block, device));
         }
         match has_finished {
-            true => progress.blocks += 1,
+            true => {
+ block.finish(device);
+ progress.blocks += 1;
+}
             false => spinning.push_back((block, device.activity.changes)),
         }
     }

@@ -12,7 +12,7 @@ use crate::launch::volume;
 use crate::link::{Image, Layout};
 use crate::lower::{Action, Control, Op, lower};
 use crate::proof::Step;
-use crate::races::{self, Decoded, Manner};
+use crate::races::{self, Decoded, Flow, Manner};
 use crate::registers::{Allocation, Input, Row, Source};
 use crate::{Hypothesis, Meaning, Memory};
 
@@ -45,7 +45,7 @@ pub struct Program {
     /// Each that compiled to a NOP, by index, with its mask.
     pub(crate) free_syncs: BTreeMap<u32, Input>,
     /// Once races are looked for.
-    manners: OnceLock<Arc<[Manner]>>,
+    manners: OnceLock<(Arc<[Manner]>, Arc<[Flow]>)>,
 }
 
 /// A section of `__device__` variables.
@@ -156,14 +156,18 @@ impl Program {
         all.filter_map(move |(index, op)| is_barrier(op).then_some(Offset::of_index(index)))
     }
 
-    pub(crate) fn manners(&self) -> Arc<[Manner]> {
+    pub(crate) fn manners(&self) -> (Arc<[Manner]>, Arc<[Flow]>) {
         let decode = |(offset, word)| {
             Some(Decoded {
                 instruction: self.decode(word, offset).ok()?,
                 step: Step::new(&self.table?, word, offset)?,
             })
         };
-        let all = || races::manners(&Vec::from_iter(Word::all(&self.code).map(decode))).into();
+        let all = || {
+            let code = Vec::from_iter(Word::all(&self.code).map(decode));
+            let flows = code.iter().map(|decoded| Flow::of(decoded.as_ref()));
+            (races::manners(&code).into(), flows.collect())
+        };
         self.manners.get_or_init(all).clone()
     }
 

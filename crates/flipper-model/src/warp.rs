@@ -169,6 +169,7 @@ impl Warp {
             }
             if let Some(watch) = &mut context.spaces.watch {
                 watch.issue(self.pc, active, enabled, self.groups.live);
+                watch.follow_values(&self.registers);
                 if let Some(mask) = program.free_syncs.get(&self.pc) {
                     watch.pass_free_sync(self.registers.read(mask).words(), self.groups.live);
                 }

@@ -16,6 +16,8 @@ pub(crate) struct Step {
     pub writes: Slots,
     /// Whether it always runs, and replaces all of `writes`.
     pub is_certain: bool,
+    /// Whether its result follows from its operands.
+    pub is_computed: bool,
     /// Whether its result depends on which lanes run it together.
     pub crosses_lanes: bool,
     /// Whether it loads from global memory, or from a bank of constants.
@@ -149,6 +151,7 @@ impl Step {
 
     fn take_operation(&mut self, instruction: &Instruction) {
         let name = instruction.name;
+        self.is_computed = COMPUTED.contains(&name);
         self.crosses_lanes = matches!(name, "SHFL" | "R2UR");
         self.loads = match name {
             "LDG" => Some(Load::Global),
@@ -158,7 +161,7 @@ impl Step {
         self.origin = match (name, instruction.operands.last()) {
             ("S2R" | "CS2R", Some(Operand::Named(register))) => special(register),
             ("SHFL", _) => Origin::Thread,
-            _ if COMPUTED.contains(&name) => Origin::Launch,
+            _ if self.is_computed => Origin::Launch,
             _ => Origin::Unknown,
         };
         if name.ends_with("MMA") || matches!(name, "LDSM" | "STSM" | "MOVM") {

@@ -9,7 +9,7 @@ const FORK_BITS: u32 = 3;
 const FORK: usize = 1 << FORK_BITS;
 
 /// A warp, or the asynchronous copies that a warp issues.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Agent(pub u32);
 
 /// For each lane of each agent, the time up to which its accesses have happened. Times start at 1.

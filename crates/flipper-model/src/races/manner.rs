@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use flipper_sass::op::{Instruction, Operand, Register, Value};
 
+use super::uses;
 use crate::proof::{Role, Slots, Step};
 
 /// The most instructions from a load to the compare-and-swap that checks it, or in a loop that polls.
@@ -45,6 +46,8 @@ pub(crate) struct Manner {
     pub polls: bool,
     /// A bit for each word of a wide load that nothing uses.
     pub unused_words: u8,
+    /// Whether it is a load whose value some threads may drop.
+    pub may_be_dropped: bool,
     /// Whether one lane does it for the warp.
     pub is_uniform: bool,
 }
@@ -84,6 +87,7 @@ pub(crate) fn manners(instructions: &[Option<Decoded>]) -> Vec<Manner> {
                 .map_or(Scope::Block, |swap| scope(&swap.instruction));
             let kind = operation.map_or(Kind::Update(scope), |known| Kind::Reduction(scope, known));
             (all[load].kind, all[swap].kind) = (kind, kind);
+            all[load].may_be_dropped = false;
         } else if code.polls(load) {
             all[load].polls = true;
             if let Some(peeled) = code.peeled_copy(load) {
@@ -94,11 +98,11 @@ pub(crate) fn manners(instructions: &[Option<Decoded>]) -> Vec<Manner> {
     all
 }
 
-fn is_load(instruction: &Instruction) -> bool {
+pub(super) fn is_load(instruction: &Instruction) -> bool {
     matches!(instruction.name, "LD" | "LDG" | "LDS")
 }
 
-fn is_store(instruction: &Instruction) -> bool {
+pub(super) fn is_store(instruction: &Instruction) -> bool {
     matches!(instruction.name, "ST" | "STG" | "STS")
 }
 
@@ -241,6 +245,10 @@ impl Code<'_> {
             kind,
             polls: false,
             unused_words: (0..words).filter(is_unused).map(|word| 1 << word).sum(),
+            may_be_dropped: kind == Kind::Plain
+                && is_load(instruction)
+                && !instruction.uniform
+                && uses::may_be_dropped(self.0, at),
             is_uniform: instruction.uniform,
         })
     }

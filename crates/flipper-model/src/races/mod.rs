@@ -7,6 +7,7 @@ mod clock;
 mod manner;
 mod order;
 mod shadow;
+mod uses;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use std::ops::Range;
 use flipper_sass::Offset;
 
 pub(crate) use manner::{Decoded, Manner, manners};
+pub(crate) use uses::Flow;
 pub(crate) use watch::{Access, BlockWatch, Detector, Effect, Watch};
 
 /// How far apart two threads are.
@@ -71,6 +73,15 @@ struct Extent {
 }
 
 impl Races {
+    /// Counts so many pairs of accesses to one word.
+    fn add(&mut self, race: Race, word: u64, pairs: u32) {
+        if pairs > 0 {
+            let extent = self.found.entry(race).or_default();
+            extent.pairs += u64::from(pairs);
+            extent.words.extend((!race.is_meant).then_some(word));
+        }
+    }
+
     /// Each race, those that are meant last.
     pub fn iter(&self) -> impl Iterator<Item = Race> {
         self.found.keys().copied()

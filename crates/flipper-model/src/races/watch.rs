@@ -10,9 +10,11 @@ use super::clock::Agent;
 use super::manner::{Kind, Manner, Scope};
 use super::order::{BlockOrder, View, WarpOrder};
 use super::shadow::{Shadow, Touch, Walk};
+use super::uses::{Flow, Reading, Uses};
 use super::{Between, Race, Races, Search};
 use crate::Program;
 use crate::lanes::{self, Lanes};
+use crate::registers::Registers;
 use crate::spaces::Space;
 
 /// Past so many words of global memory, what the finished blocks did is forgotten, unless a flag
@@ -20,10 +22,13 @@ use crate::spaces::Space;
 const REMEMBERED_WORDS: u64 = 1 << 20;
 /// Past so many the analysis gives up. A word takes about 80 bytes.
 const MOST_WORDS: u64 = 1 << 23;
+/// Past so many races wait to see whether a load is used, it is taken to be.
+const MOST_DOUBTS: usize = 1 << 16;
 
 /// What the analysis keeps for a whole launch.
 pub(crate) struct Detector {
     manners: Arc<[Manner]>,
+    flows: Arc<[Flow]>,
     /// As in [`Search`].
     written: Vec<Range<u64>>,
     muted: Vec<Offset>,
@@ -32,6 +37,7 @@ pub(crate) struct Detector {
     /// What a thread of any block learns by reading an address.
     flags: HashMap<u64, View>,
     races: Races,
+    doubts: Vec<Doubt>,
     /// By instruction, as [`Races::changing`].
     is_changing: Vec<bool>,
     has_given_up: bool,
@@ -41,6 +47,7 @@ pub(crate) struct Detector {
 pub(crate) struct BlockWatch {
     order: BlockOrder,
     shared: Shadow,
+    uses: Uses,
     /// What a thread of this block learns by reading an address. Shared ones are below all global ones.
     flags: HashMap<u64, View>,
 }
@@ -76,6 +83,15 @@ pub(crate) enum Effect {
     Copy(u128),
 }
 
+/// A race with a load, which counts only in the lanes that go on to use the value.
+struct Doubt {
+    race: Race,
+    word: u64,
+    reading: Reading,
+    lanes: u32,
+    pairs_of_lane: u32,
+}
+
 /// What it means if two touches are in no order.
 #[derive(PartialEq)]
 enum Clash {
@@ -86,14 +102,17 @@ enum Clash {
 
 impl Detector {
     pub fn new(program: &Program, search: Search<'_>) -> Detector {
+        let (manners, flows) = program.manners();
         Detector {
-            manners: program.manners(),
+            manners,
+            flows,
             written: search.written.to_vec(),
             muted: search.muted.to_vec(),
             next_agent: 0,
             global: Shadow::default(),
             flags: HashMap::new(),
             races: Races::default(),
+            doubts: Vec::new(),
             is_changing: vec![false; program.ops.len()],
             has_given_up: false,
         }
@@ -108,12 +127,24 @@ impl Detector {
         BlockWatch {
             order: BlockOrder::new(first, warps),
             shared: Shadow::default(),
+            uses: Uses::new(warps),
             flags: HashMap::new(),
+        }
+    }
+
+    /// Settles the doubts about the loads of a block whose threads have all exited.
+    pub fn end_block(&mut self, block: &BlockWatch) {
+        let is_own = |doubt: &mut Doubt| block.order.holds(doubt.reading.agent);
+        for doubt in self.doubts.extract_if(.., is_own) {
+            doubt.settle(block.uses.lanes_using(doubt.reading), &mut self.races);
         }
     }
 
     /// `None` if the launch touched too much memory to follow.
     pub fn finish(mut self) -> Option<Races> {
+        for doubt in &self.doubts {
+            doubt.settle(lanes::EVERY_LANE, &mut self.races);
+        }
         let changing = (0..self.is_changing.len()).filter(|&index| self.is_changing[index]);
         self.races.changing = changing.map(Offset::of_index).collect();
         (!self.has_given_up).then_some(self.races)
@@ -123,6 +154,13 @@ impl Detector {
         let written = &self.written;
         let next = written.get(written.partition_point(|range| range.end <= at));
         next.is_some_and(|range| range.start <= at) || self.global.has_page_of(at / 4)
+    }
+}
+
+impl Doubt {
+    fn settle(&self, lanes_using: u32, races: &mut Races) {
+        let pairs = (self.lanes & lanes_using).count_ones() * self.pairs_of_lane;
+        races.add(self.race, self.word, pairs);
     }
 }
 
@@ -168,6 +206,13 @@ impl<'a> Watch<'a> {
         if let Kind::Fence(scope) = self.detector.manners[pc as usize].kind {
             self.own().fence(enabled, scope);
         }
+    }
+
+    /// Comes next, to see what that instruction does with loaded values.
+    #[inline]
+    pub fn follow_values(&mut self, registers: &Registers) {
+        let flow = &self.detector.flows[self.pc as usize];
+        (self.block.uses).pass(self.warp, flow, self.enabled, registers);
     }
 
     /// A `__syncwarp()` that is a NOP. The compiler counts on the warp being together there, so
@@ -246,6 +291,11 @@ impl<'a> Watch<'a> {
         if manner.polls && matches!(access.effect, Effect::Write { old, new } if old == new) {
             access.effect = Effect::Read;
         }
+        if manner.may_be_dropped {
+            let (pc, &mut WarpOrder { agent, time, .. }) = (self.pc, self.own());
+            let (reading, flow) = (Reading { agent, pc, time }, &self.detector.flows[pc as usize]);
+            self.block.uses.load(self.warp, reading, flow, access.lane);
+        }
         for word in 0..access.size.div_ceil(4) {
             if manner.unused_words & 1 << word == 0 {
                 self.touch(access, word);
@@ -261,6 +311,7 @@ impl<'a> Watch<'a> {
             manners,
             global,
             races,
+            doubts,
             ..
         } = &mut *self.detector;
         let BlockWatch { order, shared, .. } = &mut *self.block;
@@ -311,9 +362,27 @@ impl<'a> Watch<'a> {
                     between,
                     is_shared,
                 };
-                let extent = races.found.entry(race).or_default();
-                extent.pairs += u64::from(unordered.count_ones());
-                extent.words.extend((!race.is_meant).then_some(address));
+                // A load of another block stands for many, so its use cannot be followed.
+                let (load, lanes, pairs_of_lane) = match new.writes {
+                    true => (old, unordered, 1),
+                    false => (&new, new.lanes, unordered.count_ones()),
+                };
+                let may_be_dropped =
+                    manners[load.pc as usize].may_be_dropped && order.holds(load.agent);
+                match may_be_dropped && doubts.len() < MOST_DOUBTS {
+                    true => doubts.push(Doubt {
+                        race,
+                        word: address,
+                        reading: Reading {
+                            agent: load.agent,
+                            pc: load.pc,
+                            time: load.time,
+                        },
+                        lanes,
+                        pairs_of_lane,
+                    }),
+                    false => races.add(race, address, unordered.count_ones()),
+                }
             }
             // One block stands for the thousands that may have done the same.
             match between {

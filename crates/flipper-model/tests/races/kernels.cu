@@ -41,6 +41,27 @@ KERNEL(unused_word) {
   if (T == 40) s[3] = 7;
 }
 
+// Every thread loads, and only the first USERS use the value, as when a compiler hoists a guarded load.
+// Thread 40 then overwrites what thread 8 loaded.
+template <int USERS, class Use> __device__ void hoisted(unsigned* out, Use use) {
+  s[T] = T;
+  __syncthreads();
+  unsigned loaded;
+  asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(loaded) : "r"((unsigned)__cvta_generic_to_shared(s + T)) : "memory");
+  __syncwarp();
+  if (T == 40) *(volatile unsigned*)(s + 8) = 7;
+  use(loaded, T < USERS);
+}
+#define STORE [=](unsigned loaded, bool uses) { if (uses) OWN = loaded; }
+#define SELECT [=](unsigned loaded, bool uses) { OWN = uses ? loaded : 77; }
+KERNEL(guarded_load_dropped) { hoisted<8>(out, STORE); }
+KERNEL(guarded_load_used) { hoisted<9>(out, STORE); }
+KERNEL(selected_load_dropped) { hoisted<8>(out, SELECT); }
+KERNEL(selected_load_used) { hoisted<9>(out, SELECT); }
+KERNEL(shuffled_load_used) {
+  hoisted<8>(out, [=](unsigned loaded, bool uses) { loaded = __shfl_down_sync(~0u, loaded, 1); if (uses) OWN = loaded; });
+}
+
 template <class First, class Second> __device__ void phases(unsigned* out, First first, Second second) {
   s[T] = 0; __syncthreads();
   first(); __syncthreads();
