@@ -110,13 +110,12 @@ impl Arena {
     }
 
     pub fn scratch(&self, record: &[u8]) -> u64 {
-        unsigned(&record[..size_of::<u64>()])
+        record.first_chunk().copied().map_or(0, u64::from_le_bytes)
     }
 
-    /// The elements of a buffer of unsigned numbers.
-    pub fn elements(&self, record: &[u8], index: usize, width: usize) -> impl Iterator<Item = u64> {
-        let elements = record[self.recorded[index].clone()].chunks(width);
-        elements.map(unsigned)
+    /// The bytes of an observed buffer.
+    pub fn buffer<'r>(&self, record: &'r [u8], index: usize) -> &'r [u8] {
+        &record[self.recorded[index].clone()]
     }
 
     pub fn snapshot(&self, job: &Job, record: &[u8]) -> Snapshot {
@@ -137,14 +136,6 @@ impl Arena {
                 || record[self.recorded[number].clone()] == **snapshot[number]
         })
     }
-}
-
-/// Most clocks have 64 bits, and reading each launch's must not hold the GPU up.
-fn unsigned(bytes: &[u8]) -> u64 {
-    let by_bytes = || (bytes.iter().rev()).fold(0, |value, &byte| value << 8 | u64::from(byte));
-    bytes
-        .try_into()
-        .map_or_else(|_| by_bytes(), u64::from_le_bytes)
 }
 
 #[cfg(test)]

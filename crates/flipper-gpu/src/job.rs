@@ -87,7 +87,7 @@ pub enum Clock {
     Buffer {
         /// Which of [`Job::buffers`].
         index: usize,
-        /// Bytes in an element, at most 8.
+        /// Bytes in an element: 1, 2, 4 or 8.
         width: usize,
     },
 }

@@ -1,13 +1,16 @@
 //! Launches a loaded kernel on restored buffers, and gathers what it left.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Instant;
 
 use serde_bytes::ByteBuf;
 
 use crate::arena::{ALIGNMENT, Arena};
+use crate::cycles;
 use crate::driver::{Driver, Failure, Function, Module, Pinned, Shape};
 use crate::protocol::{Observed, Reply};
+use crate::replay::{self, Call, Replay};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::{Pacer, Stopwatch};
 use crate::strainer::Strainer;
@@ -50,6 +53,8 @@ pub struct Launcher {
     stopwatch: Stopwatch,
     pacer: Pacer,
     strainer: Option<Strainer>,
+    /// For each tray and its slots, the graph that fills them, or `None` if the driver made none.
+    replays: HashMap<(usize, Range<usize>), Option<Replay>>,
 }
 
 /// Some successive launches of one load, which the host waits for together.
@@ -143,6 +148,7 @@ impl Launcher {
             stopwatch: Stopwatch::default(),
             pacer: Pacer::default(),
             strainer: None,
+            replays: HashMap::new(),
             batch,
             last_sent: None,
             queued: 0,
@@ -168,6 +174,9 @@ impl Launcher {
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         self.stage.map_or(Ok(()), |it| it.close(driver))?;
         (self.strainer).map_or(Ok(()), |strainer| strainer.close(driver))?;
+        for replay in self.replays.into_values().flatten() {
+            replay.close(driver)?;
+        }
         driver.free(self.working)?;
         driver.free(self.pristine)?;
         self.trays.into_iter().try_for_each(|tray| {
@@ -249,6 +258,9 @@ impl Launcher {
                 start = Instant::now();
             }
             if first_timed == Some(number) {
+                if self.replay(driver, support, function, batch, slot)? {
+                    return Ok(());
+                }
                 self.stopwatch.start(driver, support)?;
             }
             let place = number.checked_sub(held.start);
@@ -272,6 +284,62 @@ impl Launcher {
             self.pacer.note(start.elapsed(), held.len());
         }
         self.stopwatch.stop(driver, support)
+    }
+
+    /// Queues a batch's timed launches from `first_slot` on as one graph, if they are all alike.
+    fn replay(
+        &mut self,
+        driver: &Driver,
+        support: &Support,
+        function: Function,
+        batch: &Batch<'_>,
+        first_slot: usize,
+    ) -> Result<bool, Failure> {
+        let (tray, slots, extras) = (batch.tray, first_slot..batch.launches.len(), batch.extras);
+        let are_alike =
+            self.first_inputs == 0 && extras.input_sets <= 1 && extras.conditions.is_empty();
+        let is_simple = self.can_overlap() && self.stage.is_none();
+        if !(support.starts_early && is_simple && are_alike && slots.len() > 1) {
+            return Ok(false);
+        }
+        let key = (tray, slots.clone());
+        if !self.replays.contains_key(&key) {
+            let recorded = Replay::record(driver, support, slots.len(), || {
+                self.stopwatch.start(driver, support)?;
+                for slot in slots {
+                    if self.uses_shared {
+                        support.queue_scrub(driver, Poison::default())?;
+                    }
+                    replay::queue_placeholder(driver, support)?;
+                    self.queue_restore(driver, support, tray, slot, Conditions::default())?;
+                }
+                self.stopwatch.stop(driver, support)
+            });
+            self.replays.insert(key.clone(), recorded);
+        }
+        let Some(replay) = &self.replays[&key] else {
+            return Ok(false);
+        };
+        let call = Call {
+            function,
+            shape: self.shape(),
+            arguments: &self.arguments,
+        };
+        self.trays[tray].host.lend();
+        self.stopwatch.follow_graph();
+        replay.queue(driver, support, call)
+    }
+
+    fn shape(&self) -> Shape {
+        Shape {
+            grid: self.job.grid,
+            block: if self.job.is_tile {
+                [1; 3]
+            } else {
+                self.job.block
+            },
+            shared_bytes: self.job.shared_bytes,
+        }
     }
 
     /// Readies the GPU for the launch with this `number` in its load.
@@ -320,15 +388,7 @@ impl Launcher {
     ) -> Result<(), Failure> {
         let is_timed = self.job.clock == Clock::Events && !extras.untimed;
         let events = is_timed.then(|| &support.events[slot]);
-        let shape = Shape {
-            grid: self.job.grid,
-            block: if self.job.is_tile {
-                [1; 3]
-            } else {
-                self.job.block
-            },
-            shared_bytes: self.job.shared_bytes,
-        };
+        let shape = self.shape();
         if let Some([start, _]) = events {
             match hold_ns {
                 Some(nanoseconds) => support.queue_wait_ns(driver, nanoseconds)?,
@@ -496,15 +556,9 @@ impl Launcher {
             }
             let time = match job.clock {
                 Clock::Buffer { index, width } => {
-                    let elements = || arena.elements(record, index, width);
-                    if batch.extras.times && number > 0 {
-                        details
-                            .elements
-                            .resize(job.buffers[index].initial.len() / width, 0.0);
-                        let sums = details.elements.iter_mut().zip(elements());
-                        sums.for_each(|(sum, element)| *sum += element as f64);
-                    }
-                    elements().max().unwrap_or(0) as f64
+                    let elements = arena.buffer(record, index);
+                    let sums = (batch.extras.times && number > 0).then_some(&mut details.elements);
+                    cycles::read(elements, width, sums) as f64
                 }
                 Clock::Events if batch.extras.untimed => 0.0,
                 Clock::Events => driver

@@ -48,6 +48,11 @@ impl Stopwatch {
         Ok(())
     }
 
+    /// Notes that a graph has been queued, which holds the events and needs no head start.
+    pub fn follow_graph(&mut self) {
+        (self.started, self.queueing) = (None, Some(Duration::ZERO));
+    }
+
     /// The nanoseconds of a batch that has ended, or 0 if it was not timed.
     pub fn read(&mut self, driver: &Driver, support: &Support) -> Result<f64, Failure> {
         let Some(queueing) = self.queueing.take() else {

@@ -42,7 +42,7 @@ const OLDER_CUBINS: [(u16, &[u8]); 5] = [
 pub struct Support {
     module: Module,
     copy: Function,
-    wait: Function,
+    pub wait: Function,
     settle: Function,
     scrub: (Function, Shape),
     scrub_stack: Function,
@@ -55,7 +55,8 @@ pub struct Support {
     pub cache_bytes: usize,
     multiprocessors: u32,
     clock_khz: u32,
-    starts_early: bool,
+    /// Whether dependent launches and graphs are used.
+    pub starts_early: bool,
     /// A start and an end for each launch of a batch.
     pub events: Vec<[Event; 2]>,
     /// And for the batch as a whole.

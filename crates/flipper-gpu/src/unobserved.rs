@@ -20,14 +20,20 @@ pub fn written(driver: &Driver, places: &[Unobserved]) -> Result<Vec<(String, u6
     driver.synchronize()?;
     let mut written = Vec::new();
     for place in places {
-        let (mut hash, mut changed) = (DefaultHasher::new(), false);
-        for start in (0..place.bytes).step_by(CHUNK_BYTES) {
-            let length = CHUNK_BYTES.min(place.bytes - start);
-            let now = driver.download(place.address + start as u64, length)?;
-            changed = changed || now != driver.download(place.initial + start as u64, length)?;
-            hash.write(&now);
+        let chunk = |base: u64, start: usize| {
+            driver.download(base + start as u64, CHUNK_BYTES.min(place.bytes - start))
+        };
+        let (starts, mut changed) = ((0..place.bytes).step_by(CHUNK_BYTES), false);
+        for start in starts.clone() {
+            changed = changed || chunk(place.address, start)? != chunk(place.initial, start)?;
         }
-        written.extend(changed.then(|| (place.name.clone(), hash.finish())));
+        if changed {
+            let mut hash = DefaultHasher::new();
+            for start in starts {
+                hash.write(&chunk(place.address, start)?);
+            }
+            written.push((place.name.clone(), hash.finish()));
+        }
     }
     Ok(written)
 }

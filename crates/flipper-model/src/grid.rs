@@ -224,9 +224,9 @@ fn run_grid(
         }
         match has_finished {
             true => {
- block.finish(device);
- progress.blocks += 1;
-}
+                block.finish(device);
+                progress.blocks += 1;
+            }
             false => spinning.push_back((block, device.activity.changes)),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use flipper_cubin::{Cubin, Kernel};
 use flipper_sass::{Class, Offset, Table, Word, op};
@@ -12,7 +12,7 @@ use crate::launch::volume;
 use crate::link::{Image, Layout};
 use crate::lower::{Action, Control, Op, lower};
 use crate::proof::Step;
-use crate::races::{self, Decoded, Flow, Manner};
+use crate::races::{Decoded, Traits};
 use crate::registers::{Allocation, Input, Row, Source};
 use crate::{Hypothesis, Meaning, Memory};
 
@@ -45,7 +45,7 @@ pub struct Program {
     /// Each that compiled to a NOP, by index, with its mask.
     pub(crate) free_syncs: BTreeMap<u32, Input>,
     /// Once races are looked for.
-    manners: OnceLock<(Arc<[Manner]>, Arc<[Flow]>)>,
+    traits: OnceLock<Traits>,
 }
 
 /// A section of `__device__` variables.
@@ -77,7 +77,7 @@ impl Program {
             layout: Layout::default(),
             source_syncs: BTreeSet::new(),
             free_syncs: BTreeMap::new(),
-            manners: OnceLock::new(),
+            traits: OnceLock::new(),
         };
         let mut image = Image::new(kernel);
         program.obstacle = program.load(&mut image, cubin, kernel).err();
@@ -156,19 +156,15 @@ impl Program {
         all.filter_map(move |(index, op)| is_barrier(op).then_some(Offset::of_index(index)))
     }
 
-    pub(crate) fn manners(&self) -> (Arc<[Manner]>, Arc<[Flow]>) {
+    pub(crate) fn traits(&self) -> Traits {
         let decode = |(offset, word)| {
             Some(Decoded {
                 instruction: self.decode(word, offset).ok()?,
                 step: Step::new(&self.table?, word, offset)?,
             })
         };
-        let all = || {
-            let code = Vec::from_iter(Word::all(&self.code).map(decode));
-            let flows = code.iter().map(|decoded| Flow::of(decoded.as_ref()));
-            (races::manners(&code).into(), flows.collect())
-        };
-        self.manners.get_or_init(all).clone()
+        let all = || Traits::of(&Vec::from_iter(Word::all(&self.code).map(decode)));
+        self.traits.get_or_init(all).clone()
     }
 
     /// Makes later runs suppose that the barrier classes have this meaning, or none.

@@ -9,9 +9,9 @@ use super::{Change, Site};
 impl super::Mutant {
     /// Whether it changes the bits of a barrier's class, and no others.
     pub fn only_flips_class_bits(&self) -> bool {
-        let changes = self.changes();
-        let is_of_class = |change: &Change| matches!(change, Change::Class | Change::Exposed);
-        changes.contains(&Change::Class) && changes.iter().all(is_of_class)
+        let is_of_class = |change| matches!(change, Change::Class | Change::Exposed);
+        self.each_change().all(is_of_class)
+            && self.each_change().any(|change| change == Change::Class)
     }
 }
 

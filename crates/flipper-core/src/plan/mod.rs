@@ -265,21 +265,24 @@ impl Mutant {
 
     /// The kinds of all that it changes, in a kernel or in libraries.
     pub fn changes(&self) -> BTreeSet<Change> {
+        self.each_change().collect()
+    }
+
+    /// Every change of every site, with repeats.
+    fn each_change(&self) -> impl Iterator<Item = Change> {
         let in_libraries = self.kernels().iter().flat_map(|kernel| &kernel.words);
         let sites = self.sites.iter().chain(in_libraries);
-        sites.flat_map(|site| &site.changes).copied().collect()
+        sites.flat_map(|site| &site.changes).copied()
     }
 
     /// Whether it only lengthens stalls, and changes classes where no meaning could act.
     pub fn is_harmless(&self) -> bool {
-        self.changes()
-            .is_subset(&[Change::Class, Change::Stall].into())
+        (self.each_change()).all(|change| matches!(change, Change::Class | Change::Stall))
     }
 
     /// Whether its lanes take the original's paths, since only classes and stalls change.
     pub fn keeps_paths(&self) -> bool {
-        let changes = self.changes();
-        !changes.contains(&Change::Modelled) && !changes.contains(&Change::Unmodelled)
+        !(self.each_change()).any(|change| matches!(change, Change::Modelled | Change::Unmodelled))
     }
 
     pub fn words(&self) -> Vec<(Offset, Word)> {

@@ -239,7 +239,10 @@ impl<'a> Models<'a> {
         while let Some(job) = self.next_job() {
             match &job.mutant {
                 _ if !is_open(job.experiment) => {}
-                None => drop(self.rehearser(job.experiment).and_then(Rehearser::original)),
+                None => drop(self.rehearser(job.experiment).and_then(|rehearser| {
+                    rehearser.original()?;
+                    rehearser.anticipate_whole()
+                })),
                 Some((mutant, known)) => {
                     let may_be_null = Policy::of(self.plan, mutant) == Policy::Everything
                         && self

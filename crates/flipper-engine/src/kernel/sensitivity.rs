@@ -119,14 +119,20 @@ impl PlantSearch<'_, '_> {
         Ok(timing)
     }
 
-    /// The most stalls that cost no more than the aim, or failing that the fewest that cost anything.
+    /// So many stalls as cost nearly the aim and no more, or failing that the fewest that cost anything.
     /// That has to be measured: a stall in a loop counts many times, and one behind a load not at
     /// all. It gives `None` if no stall fits, or a launch stopped.
     fn size(&mut self, plant: &Plant) -> Result<Option<u64>> {
         let clock = self.runner.clock();
         let (mut low, mut cost_of_low, mut high) = (0, 0.0, plant.largest() + 1);
-        while high - low > clock.resolution(low) {
-            let stalls = low.midpoint(high).min(4 * low.max(1));
+        // As far below the aim as that is below the margin.
+        let enough = self.tests.plan.effort().plant.aim * self.aim();
+        while high - low > clock.resolution(low) && cost_of_low < enough {
+            let in_proportion = (low as f64 * self.aim() / cost_of_low) as u64;
+            let stalls = match low < in_proportion && in_proportion < high {
+                true => in_proportion.min(16 * low),
+                false => low.midpoint(high).min(4 * low.max(1)),
+            };
             match self.quick_cost(plant, stalls)? {
                 None => return Ok(None),
                 Some(cost) if cost <= self.aim() => (low, cost_of_low) = (stalls, cost),

@@ -318,6 +318,22 @@ impl<'a> Rehearser<'a> {
         self.to_record(self.recorded()?)
     }
 
+    /// Runs the whole launch early where [`Rehearser::beside`] will ask for it: a sample cannot agree
+    /// with the GPU if the other blocks' atomics add to its outputs.
+    pub fn anticipate_whole(&self) -> Result<()> {
+        let subject = self.launcher.subject;
+        let is_atomic = |&at: &Offset| {
+            let word = Word::at(subject.original(), at);
+            let name = word.and_then(|word| op::mnemonic(subject.table.target(), word));
+            matches!(name, Some("REDG" | "ATOMG"))
+        };
+        let has_atomics = self.runs().is_some_and(|runs| runs.keys().any(is_atomic));
+        if self.is_modest() && has_atomics && subject.recording().is_none() {
+            self.whole()?;
+        }
+        Ok(())
+    }
+
     /// The same, with how that differs from what the GPU gave, if that is known. Other blocks may
     /// add to what a sample wrote, so a sample can only agree.
     pub fn beside(

@@ -21,6 +21,14 @@ pub struct Shape {
     pub shared_bytes: u32,
 }
 
+impl Shape {
+    pub const ONE_THREAD: Shape = Shape {
+        grid: [1; 3],
+        block: [1; 3],
+        shared_bytes: 0,
+    };
+}
+
 /// `CUlaunchAttribute`, whose number may be newer than cudarc's closed list.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
@@ -181,7 +189,7 @@ impl Driver {
                 j,
                 k,
                 shared_bytes,
-                null_mut(),
+                self.stream.get(),
                 pointers.as_ptr(),
                 null()
             )
@@ -206,7 +214,7 @@ impl Driver {
             blockDimY: shape.block[1],
             blockDimZ: shape.block[2],
             sharedMemBytes: shape.shared_bytes,
-            hStream: null_mut(),
+            hStream: self.stream.get().cast(),
             attrs: attributes.as_ptr().cast_mut().cast(),
             numAttrs: attributes.len() as u32,
         };
@@ -229,7 +237,13 @@ impl Driver {
     }
 
     pub fn queue_event(&self, event: &Event) -> Result<()> {
-        call!(self, cuEventRecord(event.0, null_mut()))
+        // In a graph, only an external event keeps its time.
+        let (stream, external) = (
+            self.stream.get(),
+            sys::CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL,
+        );
+        let flags = if stream.is_null() { 0 } else { external as u32 };
+        call!(self, cuEventRecordWithFlags(event.0, stream, flags))
     }
 
     pub fn nanoseconds(&self, [start, end]: &[Event; 2]) -> Result<f64> {

@@ -73,7 +73,10 @@ impl Driver {
     }
 
     pub fn queue_copy(&self, to: u64, from: u64, length: usize) -> Result<()> {
-        call!(self, cuMemcpyDtoDAsync_v2(to, from, length, null_mut()))
+        call!(
+            self,
+            cuMemcpyDtoDAsync_v2(to, from, length, self.stream.get())
+        )
     }
 
     /// Waits for all queued work, so that `memory` can be read.

@@ -6,7 +6,7 @@ use cudarc::driver::sys;
 
 use super::{Driver, Event, Function, Handle, Result, Shape};
 
-pub struct SideStream(Handle);
+pub struct SideStream(pub(super) Handle);
 
 impl Driver {
     pub fn side_stream(&self) -> Result<SideStream> {
@@ -48,7 +48,7 @@ impl Driver {
                 null()
             )
         )?;
-        call!(self, cuEventRecord(end.0, stream.0))
+        call!(self, cuEventRecordWithFlags(end.0, stream.0, 0))
     }
 
     /// Has the default stream wait for an event.

@@ -12,12 +12,29 @@ mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use flipper_sass::Offset;
 
-pub(crate) use manner::{Decoded, Manner, manners};
-pub(crate) use uses::Flow;
+pub(crate) use manner::Decoded;
 pub(crate) use watch::{Access, BlockWatch, Detector, Effect, Watch};
+
+/// What the analysis knows of each instruction from the code alone.
+#[derive(Clone)]
+pub(crate) struct Traits {
+    manners: Arc<[manner::Manner]>,
+    flows: Arc<[uses::Flow]>,
+}
+
+impl Traits {
+    pub fn of(code: &[Option<Decoded>]) -> Traits {
+        let flows = code.iter().map(|decoded| uses::Flow::of(decoded.as_ref()));
+        Traits {
+            manners: manner::manners(code).into(),
+            flows: flows.collect(),
+        }
+    }
+}
 
 /// How far apart two threads are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,7 +11,7 @@ use super::manner::{Kind, Manner, Scope};
 use super::order::{BlockOrder, View, WarpOrder};
 use super::shadow::{Shadow, Touch, Walk};
 use super::uses::{Flow, Reading, Uses};
-use super::{Between, Race, Races, Search};
+use super::{Between, Race, Races, Search, Traits};
 use crate::Program;
 use crate::lanes::{self, Lanes};
 use crate::registers::Registers;
@@ -102,7 +102,7 @@ enum Clash {
 
 impl Detector {
     pub fn new(program: &Program, search: Search<'_>) -> Detector {
-        let (manners, flows) = program.manners();
+        let Traits { manners, flows } = program.traits();
         Detector {
             manners,
             flows,
@@ -293,7 +293,10 @@ impl<'a> Watch<'a> {
         }
         if manner.may_be_dropped {
             let (pc, &mut WarpOrder { agent, time, .. }) = (self.pc, self.own());
-            let (reading, flow) = (Reading { agent, pc, time }, &self.detector.flows[pc as usize]);
+            let (reading, flow) = (
+                Reading { agent, pc, time },
+                &self.detector.flows[pc as usize],
+            );
             self.block.uses.load(self.warp, reading, flow, access.lane);
         }
         for word in 0..access.size.div_ceil(4) {

@@ -22,6 +22,7 @@ mod syncs;
 use std::path::Path;
 
 use flipper_base::error::Result;
+use flipper_base::parallel;
 use flipper_core::judge::{MutantResult, Results};
 use flipper_core::plan::Plan;
 
@@ -98,17 +99,19 @@ impl<'a> Run<'a> {
     /// Writes the page, the figures, the samples and `paper/`, in place of any earlier ones. The
     /// page is `document`, and then each experiment's evidence.
     pub(crate) fn write(&self, mut document: Document) -> Result<()> {
-        paper::write(self, &document)?;
-        let samples = match self.plan.workload {
-            Some(_) => Samples::default(),
-            None => samples::export(self)?,
+        let evidence = || -> Result<Vec<Section>> {
+            let samples = match self.plan.workload {
+                Some(_) => Samples::default(),
+                None => samples::export(self)?,
+            };
+            Ok(experiment::sections(self, &samples))
         };
+        let (evidence, paper) = parallel::both(evidence, || paper::write(self, &document));
+        paper?;
         document
             .sections
             .retain(|section| !rows::is_in_the_evidence(section));
-        document
-            .sections
-            .extend(experiment::sections(self, &samples));
+        document.sections.extend(evidence?);
         document.sections.push(setup::section(self));
         files::write_page(self.folder, document)
     }

@@ -28,8 +28,10 @@ pub fn monitor() -> Monitor {
         match event {
             Event::Progress { total: 0, .. } => {}
             Event::Progress { done, total } => {
-                bar.set_style(counting.clone());
-                bar.set_length(total as u64);
+                if bar.length() != Some(total as u64) {
+                    bar.set_style(counting.clone());
+                    bar.set_length(total as u64);
+                }
                 bar.set_position(done as u64);
             }
             Event::Step(step) => bar.set_message(printable(step)),

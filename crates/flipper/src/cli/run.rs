@@ -64,7 +64,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         false => campaign.run_and_close(experiments)?,
     };
     summary::run(&finished.folder, &finished.plan, &finished.results, json)?;
-    Ok(finished.results.exit)
+    let exit = finished.results.exit;
+    // The program is about to end, and freeing a large campaign's results would take a while.
+    std::mem::forget(finished);
+    Ok(exit)
 }
 
 fn dry_run(experiments: Experiments, asked: Request, json: bool) -> Result<Exit> {

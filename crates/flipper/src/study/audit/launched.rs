@@ -55,19 +55,25 @@ impl Launched {
                 false => kept.push(bench.submit(program)),
             }
         }
+        let mut rest = sleeping.into_iter().chain(programs);
+        let mut submit = |bench: &Bench<'_>| {
+            let next = rest.by_ref().take(LARGEST_BATCH);
+            Vec::from_iter(next.map(|program| bench.submit(program)))
+        };
+        // The next batch is compiled while this one runs.
+        let mut ahead = submit(&bench);
         let mut batch = bench.record(kept, TIMED_LOADS, &Arm::Programs.path(folder))?;
         if batch.iter().any(|it| !it.cubin.is_empty()) {
             self.arms.push(Arm::Programs);
         }
-        let (mut rest, mut shrinking) = (sleeping.into_iter().chain(programs), Duration::ZERO);
+        let mut shrinking = Duration::ZERO;
         loop {
             for tested in batch {
                 let (start, left) = (Instant::now(), SHRINK_TIME.saturating_sub(shrinking));
                 self.add(&mut bench, tested, left, folder)?;
                 shrinking += start.elapsed();
             }
-            let next = rest.by_ref().take(LARGEST_BATCH);
-            let next = Vec::from_iter(next.map(|it| bench.submit(it)));
+            let next = std::mem::replace(&mut ahead, submit(&bench));
             if next.is_empty() || bench.must_stop() {
                 return Ok(!bench.must_stop());
             }

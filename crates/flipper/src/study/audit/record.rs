@@ -1,10 +1,13 @@
 //! `audit.json`: what an audit adds to a run's bundle.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
+use flipper_base::file::sha256;
 use flipper_core::miscompile::{CompilerIdentity, Record};
 use flipper_cubin::Cubin;
+use flipper_gpu::Device;
 use flipper_store::bundle::{self, Checked};
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
@@ -79,6 +82,19 @@ pub struct Compiled {
 }
 
 impl DriverRecord {
+    /// Of a GPU's driver, before it has compiled anything.
+    pub fn of_driver(device: &Device) -> Result<DriverRecord> {
+        let hash = |library: &String| {
+            let bytes = fs::read(library).map_err(|error| Error::file(Path::new(library), error));
+            bytes.map(|bytes| sha256(&bytes))
+        };
+        Ok(DriverRecord {
+            driver_sha256: hash(&device.driver_file)?,
+            compiler_sha256: device.compiler_file.as_ref().map(hash).transpose()?,
+            ..DriverRecord::default()
+        })
+    }
+
     /// Of a compiler that is audited alone, before it has compiled anything.
     pub fn of_compiler(compiler: &CompilerIdentity) -> DriverRecord {
         DriverRecord {

@@ -1,13 +1,12 @@
 //! Making an audit: the suite on this driver, held against an earlier audit.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flipper_base::error::{Error, Result};
-use flipper_base::file::sha256;
 use flipper_base::folder::Folder;
+use flipper_base::parallel;
 use flipper_core::judge::Results;
 use flipper_core::plan::{Method, Plan, Settings, Subject, Subjects};
 use flipper_core::spec::{Experiments, Spec};
@@ -75,21 +74,14 @@ pub fn run(request: &Request) -> Result<Audit> {
         };
         mixing.check([&Origin::of(baseline), &own])?;
     }
-    let hash = |library: &String| {
-        let bytes = fs::read(library).map_err(|error| Error::file(Path::new(library), error));
-        bytes.map(|bytes| sha256(&bytes))
-    };
-    let mut record = DriverRecord {
-        driver_sha256: hash(&device.driver_file)?,
-        compiler_sha256: device.compiler_file.as_ref().map(hash).transpose()?,
-        ..DriverRecord::default()
-    };
     let series = &request.series;
     let ready = (!series.is_empty()).then(|| series.prepare(Some(&device), baseline.as_ref()));
     let ready = ready.transpose()?;
 
     let prepared = campaign.prepare(planned)?;
-    let folder = campaign.carry_out(prepared, mark_as_audit)?.folder;
+    let run = || campaign.carry_out(prepared, mark_as_audit);
+    let (record, finished) = parallel::both(|| DriverRecord::of_driver(&device), run);
+    let (mut record, folder) = (record?, finished?.folder);
     let run = Reading {
         is_cancelled_audit: false,
         ..Reading::open(&folder)?
