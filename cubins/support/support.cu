@@ -14,11 +14,12 @@ extern "C" __global__ void wait(unsigned cycles) {
 }
 
 // Reports what a launch left in `working`, and restores it for the next. `record` is host memory
-// and `shadow` the GPU's copy of it, so only words that have changed cross the bus. If any has,
-// `stamp` goes to `stamped`, unless that is null.
+// and `shadow` the GPU's copy of it, so only words that have changed cross the bus. If any has, it
+// sets `changed`, unless the word is one of the clock's, which change every time.
 extern "C" __global__ void settle(uint4* record, uint4* shadow, uint4* working,
                                   const uint4* pristine, unsigned long long words,
-                                  unsigned long long* stamped, unsigned long long stamp) {
+                                  unsigned long long* changed, unsigned long long clock_start,
+                                  unsigned long long clock_end) {
   unsigned word = blockIdx.x * blockDim.x + threadIdx.x;
   if (word >= words) return;
   uint4 known = shadow[word], initial = pristine[word];
@@ -30,7 +31,7 @@ extern "C" __global__ void settle(uint4* record, uint4* shadow, uint4* working,
   working[word] = initial;
   if ((left.x ^ known.x) | (left.y ^ known.y) | (left.z ^ known.z) | (left.w ^ known.w)) {
     record[word] = shadow[word] = left;
-    if (stamped) *stamped = stamp;
+    if (word < clock_start || word >= clock_end) *changed = 1;
   }
 }
 

@@ -23,7 +23,7 @@ pub struct Arena {
     /// The parts to copy back after a launch. Laid end to end they make a *record*.
     pub watched: Vec<Range<usize>>,
     /// Where each buffer lies in a record, or its last few bytes if it is left out.
-    recorded: Vec<Range<usize>>,
+    pub recorded: Vec<Range<usize>>,
     pub record_bytes: usize,
 }
 
@@ -111,11 +111,6 @@ impl Arena {
 
     pub fn scratch(&self, record: &[u8]) -> u64 {
         record.first_chunk().copied().map_or(0, u64::from_le_bytes)
-    }
-
-    /// The bytes of an observed buffer.
-    pub fn buffer<'r>(&self, record: &'r [u8], index: usize) -> &'r [u8] {
-        &record[self.recorded[index].clone()]
     }
 
     pub fn snapshot(&self, job: &Job, record: &[u8]) -> Snapshot {

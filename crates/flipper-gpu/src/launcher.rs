@@ -8,13 +8,14 @@ use serde_bytes::ByteBuf;
 
 use crate::arena::{ALIGNMENT, Arena};
 use crate::cycles;
-use crate::driver::{Driver, Failure, Function, Module, Pinned, Shape};
+use crate::driver::{Driver, Failure, Function, Module, Shape};
 use crate::protocol::{Observed, Reply};
 use crate::replay::{self, Call, Replay};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::{Pacer, Stopwatch};
 use crate::strainer::Strainer;
-use crate::support::{BATCH, Support};
+use crate::support::{BATCH, Settling, Support};
+use crate::tray::{CHUNK_BYTES, Tray};
 use crate::unobserved::{self, Unobserved};
 use crate::variables::{self, Transfers};
 use crate::{
@@ -24,9 +25,6 @@ use crate::{
 
 /// The most memory for the records of a batch, unless one alone is larger.
 const BATCH_BYTES: usize = 64 << 20;
-const STAMP_BYTES: usize = size_of::<u64>();
-/// How many bytes of code are read back at a time.
-pub const CHUNK_BYTES: usize = 256 << 10;
 
 /// A job with its memory.
 pub struct Launcher {
@@ -48,8 +46,6 @@ pub struct Launcher {
     /// How many launches a tray has room for.
     pub batch: usize,
     last_sent: Option<Snapshot>,
-    /// How many launches have been queued, which is the next one's stamp.
-    queued: u64,
     stopwatch: Stopwatch,
     pacer: Pacer,
     strainer: Option<Strainer>,
@@ -87,17 +83,6 @@ impl Gathered {
     }
 }
 
-/// Where the GPU leaves a batch's results.
-struct Tray {
-    /// A record for each launch, a chunk of code, and a stamp for each record.
-    host: Pinned,
-    /// For each record, its stamp when it was last found to hold the buffers that were last sent. To
-    /// compare a large one takes far longer than its launch.
-    matched: Vec<Option<u64>>,
-    /// The GPU's copy of the records.
-    shadow: u64,
-}
-
 impl Launcher {
     pub fn new(driver: &Driver, job: Job, others: &[Inputs]) -> Result<Launcher, Failure> {
         let arena = Arena::new(&job);
@@ -115,17 +100,7 @@ impl Launcher {
             .map(|argument| argument.resolve(address));
         let room = BATCH_BYTES / arena.record_bytes;
         let batch = room.clamp(1, BATCH);
-        let tray = |_| {
-            let bytes = batch * arena.record_bytes;
-            let shadow = driver.allocate(bytes)?;
-            driver.upload(shadow, &vec![0; bytes])?;
-            let host = driver.pin(bytes + CHUNK_BYTES + batch * STAMP_BYTES)?;
-            Ok(Tray {
-                host,
-                matched: vec![None; batch],
-                shadow,
-            })
-        };
+        let tray = |_| Tray::new(driver, batch, arena.record_bytes);
         // After a fault no event can be read, not even the last load's. And a second module's
         // variables would lie elsewhere.
         let overlaps = room >= 2 * BATCH && job.clock != Clock::Events && job.variables.is_empty();
@@ -151,7 +126,6 @@ impl Launcher {
             replays: HashMap::new(),
             batch,
             last_sent: None,
-            queued: 0,
         })
     }
 
@@ -179,10 +153,7 @@ impl Launcher {
         }
         driver.free(self.working)?;
         driver.free(self.pristine)?;
-        self.trays.into_iter().try_for_each(|tray| {
-            driver.free(tray.shadow)?;
-            driver.unpin(tray.host)
-        })
+        (self.trays.into_iter()).try_for_each(|tray| tray.close(driver))
     }
 
     pub fn scratch(&self) -> u64 {
@@ -305,7 +276,6 @@ impl Launcher {
         let key = (tray, slots.clone());
         if !self.replays.contains_key(&key) {
             let recorded = Replay::record(driver, support, slots.len(), || {
-                self.stopwatch.start(driver, support)?;
                 for slot in slots {
                     if self.uses_shared {
                         support.queue_scrub(driver, Poison::default())?;
@@ -313,7 +283,7 @@ impl Launcher {
                     replay::queue_placeholder(driver, support)?;
                     self.queue_restore(driver, support, tray, slot, Conditions::default())?;
                 }
-                self.stopwatch.stop(driver, support)
+                Ok(())
             });
             self.replays.insert(key.clone(), recorded);
         }
@@ -325,9 +295,8 @@ impl Launcher {
             shape: self.shape(),
             arguments: &self.arguments,
         };
-        self.trays[tray].host.lend();
-        self.stopwatch.follow_graph();
-        replay.queue(driver, support, call)
+        self.trays[tray].lend(first_slot);
+        replay.queue(driver, support, call, &mut self.stopwatch)
     }
 
     fn shape(&self) -> Shape {
@@ -422,33 +391,28 @@ impl Launcher {
         let mut after_kernel = self.job.clock != Clock::Events
             && self.transfers.after.is_empty()
             && conditions.strain != Strain::OtherWork;
-        let initial = self.initial();
-        let stamp_offset = self.stamp_offset(slot);
-        let Tray { host, shadow, .. } = &mut self.trays[tray];
-        self.queued += 1;
-        let stamp = [
-            stamp_offset.map_or(0, |it| host.lend() + it as u64),
-            self.queued,
-        ];
-        let [record, shadow, working, pristine] = [host.lend(), *shadow, self.working, initial]
-            .map(|base| move |at: usize| base + at as u64);
-        let (mut at, mut restored) = (slot * self.arena.record_bytes, 0);
+        let (slot, initial) = (self.trays[tray].lend(slot), self.initial());
+        let clock = match self.job.clock {
+            Clock::Buffer { index, .. } => self.arena.recorded[index].clone(),
+            Clock::Events => 0..0,
+        };
+        let (mut recorded, mut restored) = (0, 0);
         for range in &self.arena.watched {
             if restored < range.start {
-                driver.queue_copy(
-                    working(restored),
-                    pristine(restored),
-                    range.start - restored,
-                )?;
+                let (offset, bytes) = (restored as u64, range.start - restored);
+                driver.queue_copy(self.working + offset, initial + offset, bytes)?;
             }
-            let addresses = [
-                record(at),
-                shadow(at),
-                working(range.start),
-                pristine(range.start),
-            ];
-            support.queue_settle(driver, addresses, range.len(), stamp, after_kernel)?;
-            (at, restored, after_kernel) = (at + range.len(), range.end, false);
+            let part = Settling {
+                record: slot.record + recorded as u64,
+                shadow: slot.shadow + recorded as u64,
+                working: self.working + range.start as u64,
+                pristine: initial + range.start as u64,
+                bytes: range.len(),
+                changed: slot.changed,
+                clock: clock.start.saturating_sub(recorded)..clock.end.saturating_sub(recorded),
+            };
+            support.queue_settle(driver, part, after_kernel)?;
+            (recorded, restored, after_kernel) = (recorded + range.len(), range.end, false);
         }
         Ok(())
     }
@@ -477,13 +441,13 @@ impl Launcher {
         (address, bytes): (u64, usize),
     ) -> Result<(), Failure> {
         assert!(bytes <= CHUNK_BYTES);
-        let to = self.trays[tray].host.lend() + self.code_offset() as u64;
+        let to = self.trays[tray].lend_for_code();
         support.queue_copy(driver, to, address, bytes)
     }
 
     /// Waits for all queued work, after which `tray` can be read.
     pub fn wait(&mut self, driver: &Driver, tray: usize) -> Result<(), Failure> {
-        driver.reclaim(&mut self.trays[tray].host)
+        self.trays[tray].reclaim(driver)
     }
 
     /// Takes the time of the batch that has just ended. After a fault no event can be read.
@@ -504,38 +468,25 @@ impl Launcher {
     }
 
     pub fn code(&self, tray: usize, bytes: usize) -> &[u8] {
-        &self.trays[tray].host.bytes()[self.code_offset()..][..bytes]
-    }
-
-    fn code_offset(&self) -> usize {
-        self.batch * self.arena.record_bytes
-    }
-
-    /// Where a slot's stamp lies. A record with a clock's buffer changes every time, and has none.
-    fn stamp_offset(&self, slot: usize) -> Option<usize> {
-        (self.job.clock == Clock::Events)
-            .then(|| self.code_offset() + CHUNK_BYTES + slot * STAMP_BYTES)
+        self.trays[tray].code(bytes)
     }
 
     /// The buffers of a slot's launch, unless they are those that were last sent.
     fn new_buffers(&mut self, tray: usize, slot: usize) -> Option<Snapshot> {
-        let Tray { host, matched, .. } = &self.trays[tray];
-        let stamp = self
-            .stamp_offset(slot)
-            .and_then(|at| host.bytes()[at..].first_chunk());
-        let stamp = stamp.map(|it| u64::from_le_bytes(*it));
-        let record = &host.bytes()[slot * self.arena.record_bytes..][..self.arena.record_bytes];
-        let is_same = |last| {
-            (stamp.is_some() && stamp == matched[slot])
-                || self.arena.matches(&self.job, record, last)
-        };
+        let (record, is_matched) = (
+            self.trays[tray].record(slot),
+            self.trays[tray].matched[slot],
+        );
+        let is_same = |last| is_matched || self.arena.matches(&self.job, record, last);
         let new = (!self.last_sent.as_ref().is_some_and(is_same))
             .then(|| self.arena.snapshot(&self.job, record));
         if new.is_some() {
             self.last_sent.clone_from(&new);
-            self.trays.iter_mut().for_each(|it| it.matched.fill(None));
+            self.trays
+                .iter_mut()
+                .for_each(|tray| tray.matched.fill(false));
         }
-        self.trays[tray].matched[slot] = stamp;
+        self.trays[tray].matched[slot] = true;
         new
     }
 
@@ -549,14 +500,14 @@ impl Launcher {
     ) -> Result<(), Reply> {
         for (slot, number) in batch.launches.clone().enumerate() {
             let (job, arena, events) = (&self.job, &self.arena, &support.events[slot]);
-            let records = self.trays[batch.tray].host.bytes();
-            let record = &records[slot * arena.record_bytes..][..arena.record_bytes];
-            if let Some(overrun) = arena.overrun(job, record) {
+            let has_changed = self.trays[batch.tray].take_change(slot);
+            let record = self.trays[batch.tray].record(slot);
+            if has_changed && let Some(overrun) = arena.overrun(job, record) {
                 return Err(Reply::Stopped(Stop::new(StopKind::Fault, overrun)));
             }
             let time = match job.clock {
                 Clock::Buffer { index, width } => {
-                    let elements = arena.buffer(record, index);
+                    let elements = &record[arena.recorded[index].clone()];
                     let sums = (batch.extras.times && number > 0).then_some(&mut details.elements);
                     cycles::read(elements, width, sums) as f64
                 }

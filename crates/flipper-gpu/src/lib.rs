@@ -24,6 +24,7 @@ mod strainer;
 mod supervisor;
 mod support;
 mod telemetry;
+mod tray;
 mod unobserved;
 mod variables;
 mod worker;

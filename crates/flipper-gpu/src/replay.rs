@@ -1,9 +1,10 @@
 //! Queuing a load's timed launches as one CUDA graph.
 //!
-//! The host takes longer to queue a short kernel than the GPU takes to run it. A graph halves the
-//! time of a load, and keeps the host's delays out of the whole kernel's time.
+//! The host takes longer to queue a short kernel than the GPU takes to run it. With a graph, a load
+//! takes about half as long.
 
 use crate::driver::{Driver, Failure, Function, Graph, Node, Shape};
+use crate::stopwatch::Stopwatch;
 use crate::support::Support;
 
 /// The arguments with which the placeholder does nothing.
@@ -48,12 +49,13 @@ impl Replay {
         driver: &Driver,
         support: &Support,
         call: Call<'_>,
+        stopwatch: &mut Stopwatch,
     ) -> Result<bool, Failure> {
         let Replay { graph, places } = self;
         let is_set =
             (driver.set_nodes(graph, places, call.function, call.shape, call.arguments)).is_ok();
         if is_set {
-            driver.queue_graph(graph)?;
+            stopwatch.time_graph(driver, support, graph)?;
         }
         driver.set_nodes(graph, places, support.wait, Shape::ONE_THREAD, &NO_WAIT)?;
         Ok(is_set)

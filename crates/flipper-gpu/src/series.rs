@@ -12,9 +12,10 @@ use serde_bytes::ByteBuf;
 
 use crate::arena::WORD_BYTES;
 use crate::driver::{Driver, Failure, Function, Module};
-use crate::launcher::{Batch, CHUNK_BYTES, Gathered, Launcher};
+use crate::launcher::{Batch, Gathered, Launcher};
 use crate::protocol::Reply;
 use crate::support::Support;
+use crate::tray::CHUNK_BYTES;
 use crate::{Error, Extras, Load, Patch, Stop, StopKind};
 
 /// Launches that take longer are not batched, so that each has the deadline to itself.

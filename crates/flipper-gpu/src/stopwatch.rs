@@ -5,11 +5,14 @@
 
 use std::time::{Duration, Instant};
 
-use crate::driver::{Driver, Failure};
+use crate::driver::{Driver, Failure, Graph};
 use crate::support::Support;
 
 /// The host may take this many times as long as it last did.
 const SLACK: f64 = 1.5;
+/// The time that a graph is taken to need changes by at most this factor from one load to the next.
+const GROWTH: f64 = 1.25;
+const FIRST_GRAPH_NS: f64 = 60e3;
 const LONGEST_HEAD_START_NS: f64 = 1e6;
 /// The same two where each launch is timed, and the wait between such launches.
 const PACE_SLACK: f64 = 1.25;
@@ -20,6 +23,8 @@ const PAUSE_NS: f64 = 4e3;
 #[derive(Default)]
 pub struct Stopwatch {
     head_start_ns: f64,
+    /// How long the host lately took to queue a graph.
+    graph_ns: Option<f64>,
     started: Option<Instant>,
     /// How long the host took to queue the batch that has yet to be read.
     queueing: Option<Duration>,
@@ -48,9 +53,23 @@ impl Stopwatch {
         Ok(())
     }
 
-    /// Notes that a graph has been queued, which holds the events and needs no head start.
-    pub fn follow_graph(&mut self) {
-        (self.started, self.queueing) = (None, Some(Duration::ZERO));
+    /// Queues a graph between the events. The GPU can start on none of it until all is queued.
+    pub fn time_graph(
+        &mut self,
+        driver: &Driver,
+        support: &Support,
+        graph: &Graph,
+    ) -> Result<(), Failure> {
+        let usual = self.graph_ns.unwrap_or(FIRST_GRAPH_NS);
+        support.queue_wait_ns(driver, SLACK * usual)?;
+        self.start(driver, support)?;
+        driver.queue_graph(graph)?;
+        self.stop(driver, support)?;
+        if let Some(queueing) = self.queueing.replace(Duration::ZERO) {
+            let took = (queueing.as_nanos() as f64).min(LONGEST_HEAD_START_NS);
+            self.graph_ns = Some(took.clamp(usual / GROWTH, usual * GROWTH));
+        }
+        Ok(())
     }
 
     /// The nanoseconds of a batch that has ended, or 0 if it was not timed.

@@ -1,5 +1,7 @@
 //! The worker's own kernels, from `support.cu`.
 
+use std::ops::Range;
+
 use cudarc::driver::sys::CUdevice_attribute;
 
 use crate::arena::WORD_BYTES;
@@ -37,6 +39,20 @@ const OLDER_CUBINS: [(u16, &[u8]); 5] = [
     (10, include_bytes!("../cubins/12.8/sm_100.cubin")),
     (12, include_bytes!("../cubins/12.8/sm_120.cubin")),
 ];
+
+/// A part of the memory that is recorded and restored after a launch.
+pub struct Settling {
+    /// Where the host reads it, and the GPU's copy of that.
+    pub record: u64,
+    pub shadow: u64,
+    /// The memory itself, and what it is restored from.
+    pub working: u64,
+    pub pristine: u64,
+    pub bytes: usize,
+    /// The host's word that is set if the record changes, other than in the bytes of the `clock`.
+    pub changed: u64,
+    pub clock: Range<usize>,
+}
 
 /// What the worker sets up once, before any mutant, so that it never moves a mutant's code.
 pub struct Support {
@@ -128,15 +144,26 @@ impl Support {
     pub fn can_settle(&self, driver: &Driver) -> bool {
         const WRITTEN: [u8; WORD_BYTES] = [0xa5; WORD_BYTES];
         let attempt = || -> Result<bool, Failure> {
-            let (memory, mut record) = (driver.allocate(4 * WORD_BYTES)?, driver.pin(WORD_BYTES)?);
+            let (memory, mut record) = (
+                driver.allocate(4 * WORD_BYTES)?,
+                driver.pin(2 * WORD_BYTES)?,
+            );
             let [source, shadow, working, pristine] =
                 [0, 1, 2, 3].map(|word| memory + word * WORD_BYTES as u64);
             driver.upload(memory, &[&WRITTEN[..], &[0; 3 * WORD_BYTES]].concat())?;
             self.queue_copy(driver, working, source, WORD_BYTES)?;
-            let addresses = [record.lend(), shadow, working, pristine];
-            self.queue_settle(driver, addresses, WORD_BYTES, [0, 0], true)?;
+            let part = Settling {
+                record: record.lend(),
+                shadow,
+                working,
+                pristine,
+                bytes: WORD_BYTES,
+                changed: record.lend() + WORD_BYTES as u64,
+                clock: 0..0,
+            };
+            self.queue_settle(driver, part, true)?;
             driver.reclaim(&mut record)?;
-            let saw_it = record.bytes() == WRITTEN;
+            let saw_it = record.bytes()[..WORD_BYTES] == WRITTEN;
             driver.unpin(record)?;
             driver.free(memory).map(|()| saw_it)
         };
@@ -235,20 +262,25 @@ impl Support {
         (nanoseconds * f64::from(self.clock_khz) / 1e6) as u32
     }
 
-    /// Records and restores memory. The addresses are of the record, its shadow, the memory and
-    /// its pristine copy. If the record changes, the stamp is written to its address, unless that is 0.
-    /// Straight `after_kernel`, it can start as that kernel exits.
+    /// Records and restores memory. Straight `after_kernel`, it can start as that kernel exits.
     pub fn queue_settle(
         &self,
         driver: &Driver,
-        [record, shadow, working, pristine]: [u64; 4],
-        bytes: usize,
-        [stamped, stamp]: [u64; 2],
+        part: Settling,
         after_kernel: bool,
     ) -> Result<(), Failure> {
-        let words = (bytes / WORD_BYTES) as u64;
-        let arguments =
-            [record, shadow, working, pristine, words, stamped, stamp].map(u64::to_le_bytes);
+        let words = (part.bytes / WORD_BYTES) as u64;
+        let arguments = [
+            part.record,
+            part.shadow,
+            part.working,
+            part.pristine,
+            words,
+            part.changed,
+            part.clock.start.div_ceil(WORD_BYTES) as u64,
+            (part.clock.end / WORD_BYTES) as u64,
+        ]
+        .map(u64::to_le_bytes);
         match after_kernel && self.starts_early {
             true => driver.queue_launch_as(
                 &[Attribute::DEPENDENT],

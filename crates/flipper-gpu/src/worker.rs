@@ -13,7 +13,7 @@ use crate::protocol::{Reply, Request, receive, send};
 use crate::scene::placement::{self, Granted, Wish};
 use crate::series::Series;
 use crate::support::Support;
-use crate::{Device, Error, Telemetry};
+use crate::{Device, Error, Telemetry, telemetry};
 
 const OUT_OF_MEMORY: i32 = 2;
 
@@ -60,6 +60,8 @@ pub fn serve() -> io::Result<()> {
 impl Worker {
     fn open(number: u32, dependent: bool, wish: Wish) -> Result<(Worker, Granted), Error> {
         let driver = Driver::open()?;
+        // Starting NVML takes a while too, and can go on while the context is made.
+        std::thread::spawn(telemetry::driver_release);
         let mut device = Device::open(&driver, number)?;
         let granted = wish.obtain(&driver)?;
         device.dependent_launch = Some(dependent && flipper_sass::Chip::of(device.sm).starts_early);

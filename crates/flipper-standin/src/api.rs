@@ -84,17 +84,31 @@ pub unsafe fn launch(
     };
     let name = machine.functions[&function].name.clone();
     let (host, bytes) = match (name.as_str(), &values[..]) {
-        ("settle", &[record, _, working, pristine, words, stamped, stamp]) => {
+        (
+            "settle",
+            &[
+                record,
+                _,
+                working,
+                pristine,
+                words,
+                changed,
+                clock_start,
+                clock_end,
+            ],
+        ) => {
             let initial = machine.bytes(pristine, 16 * words as usize)?.to_vec();
             let left = machine.bytes(working, initial.len())?;
             let bytes = left.to_vec();
             left.copy_from_slice(&initial);
-            // SAFETY: these are host memory too, as below.
-            unsafe {
-                if stamped != 0 && slice::from_raw_parts(record as *const u8, bytes.len()) != bytes
-                {
-                    *(stamped as *mut u64) = stamp;
-                }
+            // SAFETY: this is host memory too, as below.
+            let known = unsafe { slice::from_raw_parts(record as *const u8, bytes.len()) };
+            let mut pairs = (0..).zip(known.chunks(16).zip(bytes.chunks(16)));
+            if pairs
+                .any(|(word, (old, new))| old != new && !(clock_start..clock_end).contains(&word))
+            {
+                // SAFETY: and so is this.
+                unsafe { *(changed as *mut u64) = 1 };
             }
             (record, bytes)
         }
@@ -331,7 +345,7 @@ entry_points! { machine;
     fn cuStreamCreate(stream: &mut u64, _flags: u32) { *stream = 3 }
     fn cuStreamDestroy_v2(_stream: u64) {}
     fn cuStreamWaitEvent(_stream: u64, _event: usize, _flags: u32) {}
-    fn cuEventRecordWithFlags(event: usize, _stream: u64, _flags: u32) { graphs::queue(machine, Node::Event(event))? }
+    fn cuEventRecord(event: usize, _stream: u64) { machine.events[event] = machine.clock }
     fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) {
         *milliseconds = (machine.events[end] - machine.events[start]) as f32 / 1e6
     }

@@ -1,4 +1,4 @@
-//! Graphs of kernels, fills, copies, events and host functions, in which each node depends on the one before it.
+//! Graphs of kernels, fills, copies and host functions, in which each node depends on the one before it.
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, HashMap};
@@ -37,7 +37,6 @@ pub enum Node {
     Kernel(Kernel),
     Fill(Fill),
     Copy { to: u64, from: u64, length: usize },
-    Event(usize),
     Host,
 }
 
@@ -160,7 +159,6 @@ pub fn queue(machine: &mut Machine, node: Node) -> Outcome {
             let bytes = machine.bytes(from, length)?.to_vec();
             machine.bytes(to, length)?.copy_from_slice(&bytes)
         }
-        Node::Event(event) => machine.events[event] = machine.clock,
         Node::Host => {}
     }
     Ok(())
@@ -224,7 +222,6 @@ entry_points! { machine;
             Node::Copy { .. } => 1,
             Node::Fill(_) => 2,
             Node::Host => 3,
-            Node::Event(_) => 7,
         }
     }
     fn cuGraphKernelNodeGetParams_v2(node: u64, kernel: &mut Kernel) {

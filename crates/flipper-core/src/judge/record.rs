@@ -221,7 +221,7 @@ pub struct Element {
 }
 
 /// One load.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
     pub arm: Arm,
     /// Of each launch after the warm-up.

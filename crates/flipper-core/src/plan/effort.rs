@@ -75,6 +75,9 @@ pub struct DelayEffort {
     pub most_margins: f64,
     /// A delay is given up for the next if so many blocks hardly show it.
     pub glance_blocks: usize,
+    /// So many delays at most are timed against the same loads of the original.
+    #[serde(default)]
+    pub most_together: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -158,6 +161,7 @@ impl Effort {
             factor: 4,
             most_margins: 16.0,
             glance_blocks: 5,
+            most_together: 8,
         },
         probes: ProbeEffort {
             launches: [16, 1024],

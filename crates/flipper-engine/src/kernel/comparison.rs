@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use flipper_base::error::Result;
-use flipper_core::judge::record::{Element, Elements, Trial};
+use flipper_core::judge::record::{Element, Elements, Sample, Trial};
 use flipper_core::judge::{BufferTraits, Tests, Times, thousandths};
 use flipper_stats::{Arm, Block, Conclusion, Timing, median};
 
-use super::order::Order;
+use super::order::{Order, shared_block};
 use super::runner::{Purpose, Runner, Turn};
 use crate::instrument::Altered;
 
@@ -36,6 +36,8 @@ pub struct Comparison {
     order: Order,
     /// For each block, how much slower each element of the clock's buffer was in the copy.
     shifts: Vec<Vec<f32>>,
+    /// The same for the loads of the block that is under way.
+    pending: Vec<f64>,
     /// The elements in the original's latest load.
     original: Vec<f64>,
 }
@@ -45,6 +47,54 @@ pub fn typical_shifts(trial: &Trial) -> Vec<f64> {
     trial.blocks().iter().map(Block::difference).collect()
 }
 
+/// Brings trials of one length to so many blocks. Their copies must need the same registers, as they
+/// share the original's two loads in each block. A stop ends the trial whose load it was, and leaves
+/// the others with their whole blocks.
+pub fn extend_together(
+    members: &mut [(&mut Comparison, &mut Trial)],
+    runner: &mut Runner<'_>,
+    blocks: usize,
+) -> Result<()> {
+    let (done, purpose) = (
+        members[0].1.loads.len() / 4,
+        Purpose::Timing(members[0].0.compared),
+    );
+    if done >= blocks {
+        return Ok(());
+    }
+    let copies = Vec::from_iter(
+        members
+            .iter()
+            .map(|(comparison, _)| comparison.copy.clone()),
+    );
+    let orders = Vec::from_iter(members.iter().map(|(comparison, _)| comparison.order));
+    let seed = runner.subject.seed;
+    let owners =
+        Vec::from_iter((done..blocks).flat_map(|block| shared_block(&orders, seed, block)));
+    let turn = |owner: &Option<usize>| {
+        owner.map_or(Turn::ORIGINAL, |own| Turn::of(Arm::Mutant, &copies[own]))
+    };
+    let (turns, mut owners) = (Vec::from_iter(owners.iter().map(turn)), owners.into_iter());
+    let stop = runner.series(&turns, copies[0].registers, purpose, |load, means| {
+        let owner = owners.next().flatten();
+        for (index, (comparison, trial)) in members.iter_mut().enumerate() {
+            if owner.is_none_or(|owner| owner == index) {
+                comparison.add(trial, load.clone(), &means);
+            }
+        }
+    })?;
+    let stopped = owners.next().flatten().unwrap_or(0);
+    for (index, (comparison, trial)) in members.iter_mut().enumerate() {
+        if index == stopped {
+            trial.stop = stop.clone();
+        } else {
+            trial.loads.truncate(trial.loads.len() / 4 * 4);
+            comparison.pending.clear();
+        }
+    }
+    Ok(())
+}
+
 impl Comparison {
     pub fn new(copy: Altered, order: Order, compared: Compared) -> Comparison {
         Comparison {
@@ -52,6 +102,7 @@ impl Comparison {
             compared,
             order,
             shifts: Vec::new(),
+            pending: Vec::new(),
             original: Vec::new(),
         }
     }
@@ -66,7 +117,7 @@ impl Comparison {
         conclusion: impl Fn(&Times) -> Conclusion,
     ) -> Result<()> {
         let done = trial.loads.len() / 4;
-        for &blocks in tests.plan.looks.iter().filter(|&&look| look > done) {
+        for &blocks in tests.plan.looks.iter().filter(|&&look| look >= done) {
             let times = self.look(runner, tests, trial, blocks)?;
             if !trial.is_clean() || times.as_ref().map(&conclusion) != Some(Conclusion::Undecided) {
                 break;
@@ -95,29 +146,27 @@ impl Comparison {
         trial: &mut Trial,
         blocks: usize,
     ) -> Result<()> {
-        let (seed, order) = (runner.subject.seed, self.order);
-        let arms = (trial.loads.len() / 4..blocks).flat_map(|block| order.of_block(seed, block));
-        let turns = Vec::from_iter(arms.map(|arm| Turn::of(arm, &self.copy)));
-        let purpose = Purpose::Timing(self.compared);
-        let mut block_shifts = Vec::new();
-        trial.stop = runner.series(&turns, self.copy.registers, purpose, |load, means| {
-            let weight = if load.arm == Arm::Mutant { 0.5 } else { -0.5 };
-            block_shifts.resize(means.len(), 0.0);
-            for (shift, mean) in block_shifts.iter_mut().zip(&means) {
-                *shift += weight * mean;
-            }
-            if load.arm == Arm::Original {
-                self.original = means;
-            }
-            trial.loads.push(load);
-            if trial.loads.len().is_multiple_of(4) {
-                let rounded = block_shifts
-                    .drain(..)
-                    .map(|shift| thousandths(shift) as f32);
-                self.shifts.push(rounded.collect());
-            }
-        })?;
-        Ok(())
+        extend_together(&mut [(self, trial)], runner, blocks)
+    }
+
+    /// Adds a load to the trial. `means` are those of the elements of the clock's buffer.
+    fn add(&mut self, trial: &mut Trial, load: Sample, means: &[f64]) {
+        let weight = if load.arm == Arm::Mutant { 0.5 } else { -0.5 };
+        self.pending.resize(means.len(), 0.0);
+        for (shift, mean) in self.pending.iter_mut().zip(means) {
+            *shift += weight * mean;
+        }
+        if load.arm == Arm::Original {
+            means.clone_into(&mut self.original);
+        }
+        trial.loads.push(load);
+        if trial.loads.len().is_multiple_of(4) {
+            let rounded = self
+                .pending
+                .drain(..)
+                .map(|shift| thousandths(shift) as f32);
+            self.shifts.push(rounded.collect());
+        }
     }
 
     /// The size of the largest median shift so far, of the typical launch or of any element.

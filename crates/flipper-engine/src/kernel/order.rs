@@ -54,3 +54,28 @@ impl Order {
         }
     }
 }
+
+/// The loads of a block in which several comparisons share the original's: each is a comparison's
+/// index, or `None` for the original. Seen alone, each comparison has the order of its own coin.
+pub fn shared_block(orders: &[Order], seed: u64, block: usize) -> Vec<Option<usize>> {
+    let opens = |index: &usize| orders[*index].of_block(seed, block)[0] == Arm::Mutant;
+    let (outer, inner): (Vec<_>, Vec<_>) = (0..orders.len()).partition(opens);
+    let half = (outer.into_iter().map(Some).chain([None])).chain(inner.into_iter().map(Some));
+    half.clone().chain(half.rev()).collect()
+}
+
+#[test]
+fn each_comparison_keeps_its_own_order_in_a_shared_block() {
+    let orders = [0, 1, 2, 3, 4].map(|mutant| Order::Timing { mutant });
+    for block in 0..24 {
+        let shared = shared_block(&orders, 7, block);
+        assert_eq!(shared.len(), 2 * orders.len() + 2);
+        for (index, order) in orders.iter().enumerate() {
+            let arms = shared.iter().filter_map(|owner| match owner {
+                None => Some(Arm::Original),
+                Some(owner) => (*owner == index).then_some(Arm::Mutant),
+            });
+            assert_eq!(Vec::from_iter(arms), order.of_block(7, block));
+        }
+    }
+}

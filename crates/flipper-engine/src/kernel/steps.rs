@@ -180,14 +180,18 @@ impl Work<'_, '_, '_, '_> {
                 gpu.controls.plant = true;
                 self.plant_anywhere(runner)?
             }
-            Step::Delay(Delay::BesideSite(index)) => {
-                let is_rare = gathered
-                    .reach
-                    .as_ref()
-                    .is_some_and(|reach| reach[index].is_rare());
-                gathered.sites_delayed = index + 1;
-                gpu.delays
-                    .plant(self, runner, &mutant.sites[index], is_rare)?
+            Step::Delay(Delay::BesideSites(ref indices)) => {
+                let is_rare = |index: usize| {
+                    gathered
+                        .reach
+                        .as_ref()
+                        .is_some_and(|reach| reach[index].is_rare())
+                };
+                let sites = indices
+                    .iter()
+                    .map(|&index| (&mutant.sites[index], is_rare(index)));
+                gpu.delays.plant(self, runner, sites)?;
+                gathered.has_site_delays = true;
             }
             Step::Rehearse(Rehearse::Launch) | Step::Check(Check::Screen) | Step::Done(_) => {}
         }

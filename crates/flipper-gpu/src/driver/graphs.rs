@@ -41,7 +41,7 @@ impl KernelNode {
 }
 
 impl Driver {
-    /// Makes a graph of the launches, copies and events that `queue` queues. None of them runs.
+    /// Makes a graph of the launches and copies that `queue` queues. None of them runs.
     pub fn record_graph(&self, queue: impl FnOnce() -> Result<()>) -> Result<Graph> {
         let (stream, mut source, mut ready) = (self.side_stream()?, null_mut(), null_mut());
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;

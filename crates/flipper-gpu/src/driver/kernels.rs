@@ -237,13 +237,7 @@ impl Driver {
     }
 
     pub fn queue_event(&self, event: &Event) -> Result<()> {
-        // In a graph, only an external event keeps its time.
-        let (stream, external) = (
-            self.stream.get(),
-            sys::CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL,
-        );
-        let flags = if stream.is_null() { 0 } else { external as u32 };
-        call!(self, cuEventRecordWithFlags(event.0, stream, flags))
+        call!(self, cuEventRecord(event.0, null_mut()))
     }
 
     pub fn nanoseconds(&self, [start, end]: &[Event; 2]) -> Result<f64> {

@@ -25,6 +25,12 @@ impl Pinned {
         // SAFETY: the memory is initialised, no kernel has it, and the borrow bars lending it.
         unsafe { std::slice::from_raw_parts(self.start, self.length) }
     }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        assert!(!self.lent);
+        // SAFETY: as for `bytes`, and the borrow is the only one.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.length) }
+    }
 }
 
 impl Driver {

@@ -138,7 +138,7 @@ driver! {
     cuGraphExecDestroy(Handle);
     cuGraphDestroy(Handle);
     cuEventCreate(*mut Handle, u32);
-    cuEventRecordWithFlags(Handle, Handle, u32);
+    cuEventRecord(Handle, Handle);
     cuEventElapsedTime(*mut f32, Handle, Handle);
 }
 

@@ -48,7 +48,7 @@ impl Driver {
                 null()
             )
         )?;
-        call!(self, cuEventRecordWithFlags(end.0, stream.0, 0))
+        call!(self, cuEventRecord(end.0, stream.0))
     }
 
     /// Has the default stream wait for an event.

@@ -236,17 +236,20 @@ impl Inquiry<'_> {
         (self.next_check()).or((!gathered.has_rest_of_launch).then_some(rest))
     }
 
-    /// A delay beside the next site that a `no-effect` could still cover.
+    /// Delays beside the sites that a `no-effect` could still cover.
     fn next_delay(&self) -> Option<Step> {
         let gathered = self.gathered;
         let model_may_tell = (gathered.prediction()).is_some_and(|run| !run.coverage.is_empty());
         let sites = self.mutant.sites.iter().zip(gathered.reach.as_ref()?);
-        let mut left = sites.enumerate().skip(gathered.sites_delayed);
-        let (index, _) = left.find(|(_, (site, reach))| {
+        let coverable = sites.enumerate().filter(|(_, (site, reach))| {
             site.timed && reach.ran().unwrap_or(model_may_tell) && reach.met_split() != Some(false)
-        })?;
+        });
+        let indices = Vec::from_iter(coverable.map(|(index, _)| index));
+        if indices.is_empty() || gathered.has_site_delays {
+            return None;
+        }
         Some(Step::Delay(match self.controls.plant {
-            true => Delay::BesideSite(index),
+            true => Delay::BesideSites(indices),
             false => Delay::Anywhere,
         }))
     }

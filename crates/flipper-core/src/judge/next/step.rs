@@ -7,7 +7,7 @@ use flipper_gpu::{Conditions, Poison, Strain};
 use crate::judge::Times;
 use crate::judge::record::{Enough, Observed, Prediction, Reach, Trial};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Run the mutant in the model.
     Rehearse(Rehearse),
@@ -94,12 +94,12 @@ pub struct FreshSets {
     pub sets: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Delay {
     /// One that is no larger than the margin, anywhere in the timed code.
     Anywhere,
-    /// Beside the mutant's site with this index.
-    BesideSite(usize),
+    /// Beside each of the mutant's sites with these indices.
+    BesideSites(Vec<usize>),
 }
 
 /// The controls that an experiment's mutants share, and whether one GPU has tried each.
@@ -127,8 +127,7 @@ pub struct Gathered {
     /// Each block of `checks`, and how long it took.
     pub check_blocks: Vec<(CheckBlock, Duration)>,
     pub has_rest_of_launch: bool,
-    /// The index after that of the last site that has had its delays.
-    pub sites_delayed: usize,
+    pub has_site_delays: bool,
 }
 
 /// What the model made of a mutant on fresh inputs.

@@ -117,7 +117,7 @@ fn steps(plan: &Plan, mutant: &Mutant, truth: Truth) -> Vec<Step> {
                 gathered.reach = Some(mutant.sites.iter().map(reach).collect());
             }
             Step::Delay(Delay::Anywhere) => controls.plant = true,
-            Step::Delay(Delay::BesideSite(_)) => gathered.sites_delayed = mutant.sites.len(),
+            Step::Delay(Delay::BesideSites(_)) => gathered.has_site_delays = true,
             Step::Done(_) => {}
         }
         steps.push(step);
@@ -158,7 +158,7 @@ fn a_mutant_that_shows_nothing_gets_every_step() {
             Step::Rehearse(Rehearse::FreshInputs),
             harsh_block(),
             Step::Rehearse(Rehearse::RestOfLaunch),
-            Step::Delay(Delay::BesideSite(0)),
+            Step::Delay(Delay::BesideSites(vec![0])),
             Step::Done(Enough::Complete),
         ]
     );
