@@ -60,10 +60,10 @@ pub fn serve() -> io::Result<()> {
 impl Worker {
     fn open(number: u32, dependent: bool, wish: Wish) -> Result<(Worker, Granted), Error> {
         let driver = Driver::open()?;
-        // Starting NVML takes a while too, and can go on while the context is made.
-        std::thread::spawn(telemetry::driver_release);
         let mut device = Device::open(&driver, number)?;
         let granted = wish.obtain(&driver)?;
+        // Starting NVML takes a while, and can go on while the run is planned.
+        std::thread::spawn(telemetry::driver_release);
         device.dependent_launch = Some(dependent && flipper_sass::Chip::of(device.sm).starts_early);
         let support = Support::new(&driver, &device)?;
         let worker = Worker {

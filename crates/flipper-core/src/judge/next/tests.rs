@@ -158,7 +158,7 @@ fn a_mutant_that_shows_nothing_gets_every_step() {
             Step::Rehearse(Rehearse::FreshInputs),
             harsh_block(),
             Step::Rehearse(Rehearse::RestOfLaunch),
-            Step::Delay(Delay::BesideSites(vec![0])),
+            Step::Delay(Delay::BesideSites(vec![0, 1])),
             Step::Done(Enough::Complete),
         ]
     );
