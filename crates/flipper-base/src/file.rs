@@ -5,16 +5,20 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::error::{Error, Result};
+use super::parallel;
 use super::temporary::{Temporary, undisturbed};
 
 /// How the name of a [`Draft`] starts.
 pub const DRAFT_PREFIX: &str = ".flipper-";
 const BUFFER_BYTES: usize = 256 << 10;
+/// How many buffers may wait to be written.
+const PARTS_AHEAD: usize = 8;
 
 /// A whole file, unless it is longer than `limit`.
 pub fn read_bounded(path: &Path, limit: u64) -> Result<Vec<u8>> {
@@ -105,14 +109,24 @@ impl Draft {
     /// Writes `contents` without holding them whole, and gives their [`sha256`].
     pub fn write_hashing(
         &mut self,
-        contents: impl FnOnce(&mut Hashing<'_>) -> io::Result<()>,
+        contents: impl FnOnce(&mut Hashing) -> io::Result<()>,
     ) -> Result<String> {
-        let (path, hash) = (&self.path, Sha256::new());
-        let file = self.file.inner.as_file_mut();
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Tee { file, hash });
-        let written = contents(&mut out).and_then(|()| Ok(out.into_inner()?));
-        let tee = written.map_err(|error| Error::file(path, error))?;
-        Ok(hex::encode(tee.hash.finalize()))
+        let (path, file) = (&self.path, self.file.inner.as_file_mut());
+        let (parts, arriving) = mpsc::sync_channel::<Vec<u8>>(PARTS_AHEAD);
+        let store = move || {
+            let mut hash = Sha256::new();
+            for part in arriving {
+                file.write_all(&part)?;
+                hash.update(&part);
+            }
+            Ok(hex::encode(hash.finalize()))
+        };
+        let make = move || {
+            let mut out = BufWriter::with_capacity(BUFFER_BYTES, Parts(parts));
+            contents(&mut out).and_then(|()| out.flush())
+        };
+        let (stored, made): (io::Result<String>, _) = parallel::both(store, make);
+        (stored.and_then(|hash| made.map(|()| hash))).map_err(|error| Error::file(path, error))
     }
 
     pub fn file(&mut self) -> &mut File {
@@ -132,22 +146,19 @@ impl Draft {
     }
 }
 
-pub type Hashing<'a> = BufWriter<Tee<'a>>;
+pub type Hashing = BufWriter<Parts>;
 
-/// Hashes what goes into a file.
-pub struct Tee<'a> {
-    file: &'a mut File,
-    hash: Sha256,
-}
+/// Hands a file's contents to the thread that writes and hashes them.
+pub struct Parts(mpsc::SyncSender<Vec<u8>>);
 
-impl Write for Tee<'_> {
+impl Write for Parts {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.hash.update(&bytes[..written]);
-        Ok(written)
+        let part = &bytes[..bytes.len().min(BUFFER_BYTES)];
+        self.0.send(part.to_vec()).map_err(io::Error::other)?;
+        Ok(part.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        Ok(())
     }
 }

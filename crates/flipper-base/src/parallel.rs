@@ -19,6 +19,23 @@ pub fn both<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() ->
     })
 }
 
+/// The result of `work` for each item.
+pub fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let share = items.len().div_ceil(threads.min(MAX_THREADS)).max(1);
+    let of_part = |part: &[T]| Vec::from_iter(part.iter().map(&work));
+    thread::scope(|scope| {
+        let parts = Vec::from_iter(
+            items
+                .chunks(share)
+                .map(|part| scope.spawn(|| of_part(part))),
+        );
+        let joined = parts.into_iter().map(|part| part.join());
+        (joined.flat_map(|part| part.unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+            .collect()
+    })
+}
+
 /// Each thread holds a cubin, so this bounds the memory on a machine of many cores.
 const MAX_THREADS: usize = 8;
 /// How many results for each thread may wait for an earlier one.

@@ -96,6 +96,16 @@ pub fn of_search(findings: usize, is_open: bool) -> Exit {
     }
 }
 
+/// Of a replication: its run's, unless its search saw a change of class show on a GPU.
+pub fn of_replication(run: Exit, has_finding: bool) -> Exit {
+    gravest([run, of_search(usize::from(has_finding), false)])
+}
+
+/// Of holding flipper's tables against nvdisasm, by how many targets disagree.
+pub fn of_encodings(disagreeing: usize) -> Exit {
+    of_search(disagreeing, false)
+}
+
 /// Of shrinking a mutant, by whether what is left was seen to have the mutant's effect.
 pub fn of_shrinking(is_confirmed: bool) -> Exit {
     match is_confirmed {

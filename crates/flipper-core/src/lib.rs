@@ -15,6 +15,7 @@ pub mod plan;
 pub mod pool;
 pub mod recording;
 pub mod search;
+pub mod shrunk;
 pub mod spec;
 mod verdict;
 

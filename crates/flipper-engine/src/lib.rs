@@ -101,6 +101,13 @@ impl Engine {
         &self.monitor
     }
 
+    /// Has the worker start to leave the GPU, which takes a while. Nothing can be launched afterwards.
+    pub fn dismiss(&mut self) {
+        if let Some(gpu) = &mut self.gpu {
+            gpu.dismiss();
+        }
+    }
+
     /// Plans, and launches nothing.
     pub fn prepare(&mut self, experiments: Experiments, settings: &Settings) -> Result<Prepared> {
         match experiments {
@@ -192,11 +199,11 @@ impl Engine {
                 workload::execute(plan, workload, copies, gpu, &mut recorder, monitor)
             }
         };
-        if let Some(gpu) = self.gpu.as_mut().filter(|_| self.is_closing) {
-            gpu.dismiss();
+        if self.is_closing {
+            self.dismiss();
         }
         // Whatever failed after a cancellation failed because of it.
-        monitor.check().and(done)?;
+        self.monitor.check().and(done)?;
         Ok(recorder.judge.finish())
     }
 

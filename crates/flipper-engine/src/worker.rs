@@ -23,7 +23,7 @@ pub(crate) fn command() -> Command {
 }
 
 pub fn open(device: u32, monitor: &Monitor) -> Result<Gpu, Error> {
-    Gpu::open_until(command, device, monitor.cancelled.clone())
+    Gpu::open(command, device, monitor.cancelled.clone())
 }
 
 /// The GPU's state now.

@@ -34,7 +34,7 @@ pub enum Error {
     /// code and the scratch word may have other addresses.
     #[error("the worker was killed from outside, by signal {0}")]
     Killed(i32),
-    /// The flag that was given to [`Gpu::open_until`](crate::Gpu::open_until) is set.
+    /// The flag that was given to [`Gpu::open`](crate::Gpu::open) is set.
     #[error("the run was cancelled")]
     Cancelled,
 }

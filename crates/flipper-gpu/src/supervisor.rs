@@ -79,7 +79,7 @@ struct Worker {
 impl Gpu {
     /// Opens GPU `number`. `command` must give a program that calls [`serve`](crate::serve).
     /// Every call ends soon after `cancelled` is set, with [`Error::Cancelled`].
-    pub fn open_until(
+    pub fn open(
         command: fn() -> Command,
         number: u32,
         cancelled: Arc<AtomicBool>,

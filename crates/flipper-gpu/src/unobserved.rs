@@ -4,7 +4,8 @@ use std::hash::{DefaultHasher, Hasher};
 
 use crate::driver::{Driver, Failure};
 
-const CHUNK_BYTES: usize = 16 << 20;
+/// Small enough to stay in the host's cache.
+const CHUNK_BYTES: usize = 1 << 20;
 
 /// Memory that is not observed.
 pub struct Unobserved {

@@ -18,6 +18,7 @@ pub mod pool;
 pub mod replication;
 pub mod run;
 pub mod search;
+pub mod shrunk;
 pub mod words;
 
 pub use files::write_page;

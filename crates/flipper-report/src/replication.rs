@@ -50,7 +50,7 @@ pub fn document(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Docume
 /// Writes the page, and with the run's files for a paper those of the claims.
 pub fn write_page(run: &Run<'_>, scorecard: &Scorecard) -> Result<()> {
     paper::write_claims(run, scorecard)?;
-    run.write(document(run, scorecard, Path::new(crate::HERE)))
+    run.write(|| document(run, scorecard, Path::new(crate::HERE)))
 }
 
 fn summary(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summary {

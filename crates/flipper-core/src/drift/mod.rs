@@ -4,7 +4,10 @@
 
 mod bits;
 mod buffers;
+mod builds;
 mod check;
+mod class_rule;
+mod code;
 mod comparer;
 mod comparison;
 mod history;
@@ -14,9 +17,12 @@ mod side;
 mod times;
 
 pub use bits::BitChange;
+pub use builds::{BuildVerdict, hold_build};
 pub use check::{Check, Finding, Kind, Status};
+pub use class_rule::class_warning;
+pub use code::{CompiledModule, compiler_checks};
 pub use comparer::Comparer;
 pub use comparison::{Comparison, Tolerances};
 pub use history::{Described, History};
 pub use pairing::{Mix, Mixed, Mixing, Origin};
-pub use side::{Run, label};
+pub use side::{Run, Side, label};

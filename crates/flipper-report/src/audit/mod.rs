@@ -104,7 +104,7 @@ impl Audit<'_> {
     }
 
     pub fn write_page(&self) -> Result<()> {
-        self.run.write(self.document(Path::new(crate::HERE)))
+        self.run.write(|| self.document(Path::new(crate::HERE)))
     }
 
     /// The text of `summary.md`.

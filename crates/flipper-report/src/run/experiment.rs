@@ -1,5 +1,6 @@
 //! The page's evidence: a section for each experiment, or for all the cases of one sweep.
 
+use flipper_base::parallel;
 use flipper_base::text::count;
 use flipper_core::Verdict;
 
@@ -53,12 +54,9 @@ fn evidence(run: &Run<'_>, samples: &Samples, group: &Group<'_>) -> Vec<Block> {
     let mut blocks = vec![Block::Figures(figures)];
     if applying > 0 {
         blocks.push(Block::Heading("Mutants".into()));
-        blocks.extend(
-            group
-                .detailed
-                .iter()
-                .map(|each| mutant::fold(run, samples, each)),
-        );
+        blocks.extend(parallel::map(&group.detailed, |each| {
+            mutant::fold(run, samples, each)
+        }));
         blocks.extend(words::rest(applying, group.detailed.len(), "verdicts.json"));
     }
     let skipped = rows::skipped(group.mutants.iter().copied()).into_block();

@@ -66,14 +66,29 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The same without a row for each mutant, which takes long in a large campaign.
+    pub fn outline(&self) -> Document {
+        Document {
+            summary: self.summary(Expecting::Nothing),
+            sections: self.answers(Expecting::Nothing),
+        }
+    }
+
     pub(crate) fn summary(&self, expecting: Expecting) -> Summary {
         let mut summary = summary::summary(self, expecting);
         launches::lead_with_answer(self, &mut summary);
         summary
     }
 
-    /// The answers to the questions that the run asked, and then its mutants.
+    /// Its answers, and then each of its mutants.
     pub(crate) fn sections(&self, expecting: Expecting) -> Vec<Section> {
+        let mut sections = self.answers(expecting);
+        sections.extend(rows::of_each_mutant(self));
+        sections
+    }
+
+    /// The answers to the questions that the run asked, and then its like mutants together.
+    fn answers(&self, expecting: Expecting) -> Vec<Section> {
         let mut sections = Vec::new();
         sections.extend(launches::section(self));
         sections.extend(syncs::sections(self));
@@ -93,12 +108,12 @@ impl<'a> Run<'a> {
 
     /// Writes the report of a run that is part of no study.
     pub fn write_page(&self) -> Result<()> {
-        self.write(self.document())
+        self.write(|| self.outline())
     }
 
     /// Writes the page, the figures, the samples and `paper/`, in place of any earlier ones. The
     /// page is `document`, and then each experiment's evidence.
-    pub(crate) fn write(&self, mut document: Document) -> Result<()> {
+    pub(crate) fn write(&self, document: impl FnOnce() -> Document) -> Result<()> {
         let evidence = || -> Result<Vec<Section>> {
             let samples = match self.plan.workload {
                 Some(_) => Samples::default(),
@@ -106,8 +121,12 @@ impl<'a> Run<'a> {
             };
             Ok(experiment::sections(self, &samples))
         };
-        let (evidence, paper) = parallel::both(evidence, || paper::write(self, &document));
-        paper?;
+        let opening = || {
+            let document = document();
+            paper::write(self, &document).map(|()| document)
+        };
+        let (evidence, document) = parallel::both(evidence, opening);
+        let mut document = document?;
         document
             .sections
             .retain(|section| !rows::is_in_the_evidence(section));

@@ -147,6 +147,11 @@ pub fn sections(run: &Run<'_>, expecting: Expecting, is_answered: bool) -> Vec<S
         Section::new(ORIGINALS, "The originals")
             .level(originals_level)
             .table(setup::originals(run, 0..run.originals.len())),
+    ]
+}
+
+pub fn of_each_mutant(run: &Run<'_>) -> [Section; 2] {
+    [
         each_mutant(run),
         Section::new(SKIPPED, "Skipped mutations").table(skipped(&run.results.mutants)),
     ]

@@ -17,9 +17,6 @@ pub use merge::merge;
 pub use reader::{Checked, open, open_finished, replay};
 pub use writer::Bundle;
 
-pub use crate::envelope::{add, add_json};
-pub use crate::publish::card;
-
 use flipper_core::plan::Plan;
 
 use crate::envelope::damaged;

@@ -234,7 +234,7 @@ impl Bundle {
     fn write(
         &self,
         name: &Path,
-        contents: impl FnOnce(&mut Hashing<'_>) -> io::Result<()>,
+        contents: impl FnOnce(&mut Hashing) -> io::Result<()>,
     ) -> Result<()> {
         let mut draft = self.within.draft(name)?;
         let listing = Listing {

@@ -121,11 +121,7 @@ fn check_all(tool: &Nvdisasm, targets: &[Target], json: bool) -> Result<Exit> {
             count - failed
         ))?;
     }
-    Ok(if failed == 0 {
-        Exit::Done
-    } else {
-        Exit::Contradicted
-    })
+    Ok(flipper_core::exit::of_encodings(failed))
 }
 
 fn describe(checked: &Checked) -> String {

@@ -3,13 +3,11 @@
 use std::path::PathBuf;
 
 use flipper_base::error::{Exit, Result};
-use flipper_base::text::count;
-use flipper_core::Verdict;
-use flipper_core::plan::{Backend, Site};
+use flipper_report::shrunk::document;
 
 use super::options::{Options, Scale};
-use super::output::{self, line};
-use crate::study::shrink::{self, Shrunk};
+use super::{output, summary};
+use crate::study::shrink;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,54 +24,10 @@ pub struct Args {
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let request = args.options.request(Scale::default());
     let shrunk = shrink::run(&args.experiments, args.mutant.as_deref(), request)?;
-    match json {
-        true => output::json(&shrunk),
-        false => show(&shrunk),
+    match (json, &shrunk.bundle) {
+        (true, _) => output::json(&shrunk),
+        (false, Some(bundle)) => summary::show(document(&shrunk), bundle.as_ref()),
+        (false, None) => output::show(&document(&shrunk)),
     }?;
     Ok(shrunk.exit)
-}
-
-fn show(shrunk: &Shrunk) -> Result<()> {
-    let name = format!("Mutant {}, `{}`", shrunk.id, shrunk.mutation);
-    let result = format!("{}: {}", shrunk.verdict.name(), shrunk.reason);
-    let Some(bundle) = &shrunk.bundle else {
-        let why = match shrunk.verdict {
-            Verdict::Hang => "hung the GPU, so only --allow-unsafe shrinks it",
-            _ => "shows no effect to shrink",
-        };
-        return line(format!("{name}, {why}.\n{result}"));
-    };
-    let (left, before) = (shrunk.sites.len(), count(shrunk.sites_before, "site"));
-    line(format!(
-        "{name}: {left} of its {before} left, after {} tried.\n",
-        count(shrunk.tried, "subset")
-    ))?;
-    sites(&shrunk.sites)?;
-    line(format!("\n{result}\n{}", shrunk.select))?;
-    if shrunk.exit != Exit::Done {
-        line("The whole test of those sites did not show the effect again.")?;
-    }
-    if shrunk.undecided > 0 {
-        let subsets = count(shrunk.undecided, "subset");
-        line(format!(
-            "{subsets} had no clear result or might not end, so fewer sites may do."
-        ))?;
-    }
-    if shrunk.backend == Backend::Model {
-        line("This is the CPU model's prediction, not a hardware result.")?;
-    }
-    line(format!("Bundle: {bundle}"))
-}
-
-pub fn sites(sites: &[Site]) -> Result<()> {
-    let each = |it: &Site| {
-        line(format!(
-            "  {:#06x}  {}  ->  {}{}",
-            it.offset,
-            it.before_text,
-            it.after_text,
-            it.source.after("  ")
-        ))
-    };
-    sites.iter().try_for_each(each)
 }

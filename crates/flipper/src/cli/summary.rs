@@ -30,9 +30,13 @@ pub fn show(mut document: Document, folder: &Path) -> Result<()> {
 
 /// Prints the results of a run that is part of no study.
 pub fn run(folder: &Path, plan: &Plan, results: &Results, json: bool) -> Result<()> {
-    match json {
-        true => verdicts_as_json(results, folder),
-        false => show(Run::new(folder, plan, results).document(), folder),
+    if json {
+        return verdicts_as_json(results, folder);
+    }
+    let run = Run::new(folder, plan, results);
+    match output::terminal().level {
+        Level::Brief => show(run.outline(), folder),
+        Level::Verbose | Level::Page => show(run.document(), folder),
     }
 }
 

@@ -4,38 +4,18 @@ use std::path::PathBuf;
 use std::slice;
 use std::sync::Arc;
 
-use flipper_base::error::{Error, Exit, Result};
+use flipper_base::error::{Error, Result};
 use flipper_code::select::Selector;
 use flipper_core::judge::MutantResult;
-use flipper_core::plan::{Backend, Mutant, Settings, Site};
+use flipper_core::plan::{Mutant, Settings, Site};
+use flipper_core::shrunk::Shrunk;
 use flipper_core::spec::write;
 use flipper_core::spec::{Experiments, Mutation, Scope, Spec};
 use flipper_core::{Verdict, exit};
 use flipper_engine::Engine;
 use flipper_sass::{Flow, Offset};
-use serde::Serialize;
 
 use super::campaign::{Campaign, Request};
-
-/// The sites that are left of a mutant. Taking away any one, or one region's, loses the effect.
-#[derive(Serialize)]
-pub struct Shrunk {
-    pub exit: Exit,
-    pub backend: Backend,
-    pub id: usize,
-    pub mutation: String,
-    pub sites_before: usize,
-    pub sites: Vec<Site>,
-    /// The line of an experiment file that selects them.
-    pub select: String,
-    pub verdict: Verdict,
-    pub reason: String,
-    /// How many sets of sites were tried, and how many of them had no result either way.
-    pub tried: usize,
-    pub undecided: usize,
-    /// Of the whole test of what is left, if the mutant had an effect.
-    pub bundle: Option<String>,
-}
 
 /// One mutant of some files, which can be made again with fewer sites.
 struct Source<'a> {

@@ -1,10 +1,9 @@
 //! Comparing two bundles.
 
 use flipper_base::error::Result;
-use flipper_core::drift::{Comparer, Comparison, Mixing, Run, Status};
+use flipper_core::drift::{Comparer, Comparison, Mixing, Run, Status, compiler_checks};
 use strum::VariantArray;
 
-use super::compiler;
 use super::reading::{Reading, limits};
 use super::record::Arm;
 
@@ -26,7 +25,7 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
         });
         comparer.add_compiled(arm.subject(), runs);
     }
-    comparer.add(compiler::checks(both)?);
+    comparer.add(compiler_checks([&both[0].modules()?, &both[1].modules()?]));
     comparer.add(both[1].result_checks(Some(both[0])));
     let miscompiles = both[1].gate(Some(both[0])).map(|gate| gate.sentence());
     let news = Vec::from_iter(both[1].wrong_results().into_iter().chain(miscompiles));

@@ -9,7 +9,7 @@ use flipper_core::plan::Settings;
 use flipper_engine::Engine;
 use flipper_programs::{Clock, Program, Programs};
 use flipper_sass::Target;
-use flipper_store::bundle;
+use flipper_store::envelope;
 
 use super::record::{Arm, Launched, WrongResult};
 use crate::study::search::bench::{Bench, LARGEST_BATCH, Tested, no_flips};
@@ -120,7 +120,7 @@ fn keep(
     let (found, files) = bench.wrong_result(first, shrunk, &machine);
     let place = Path::new("wrong").join(&found.program);
     for (name, bytes) in files {
-        bundle::add(folder, place.join(name), bytes)?;
+        envelope::add(folder, place.join(name), bytes)?;
     }
     Ok(WrongResult {
         subject: found.program,

@@ -2,8 +2,6 @@
 //!
 //! A comparison is a pure function of the bundles, so `audit` and `compare` give the same answer.
 
-mod class_rule;
-mod compiler;
 mod drift;
 mod expressions;
 pub mod history;
@@ -25,6 +23,7 @@ pub use record::DriverRecord;
 pub use run::{Request, conclude, run};
 
 use flipper_base::error::{Exit, Result};
+use flipper_core::drift::class_warning;
 use flipper_core::exit;
 use flipper_core::miscompile::Miscompile;
 use flipper_report::audit::{self as report, Programs};
@@ -93,7 +92,7 @@ impl Audit {
                 .filter_map(|module| Some((&module.name[..], module.error.as_deref()?)))
                 .collect(),
             expressions_left_out: record.and_then(|record| record.expressions_left_out.as_deref()),
-            class_warning: class_rule::warning(reading),
+            class_warning: class_warning(&reading.modules().unwrap_or_default()),
         }
     }
 }

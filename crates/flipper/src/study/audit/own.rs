@@ -6,11 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flipper_base::error::{Error, Result};
-use flipper_core::buffer::difference;
-use flipper_core::drift::Run;
-use flipper_core::judge::differences;
+use flipper_core::drift::{BuildVerdict, Side, hold_build};
 use flipper_core::plan::Settings;
-use flipper_core::spec::{Code, Experiments, Observe, Spec};
+use flipper_core::spec::{Code, Experiments, Spec};
 use flipper_engine::Engine;
 use flipper_engine::miscompile::{Built, Compiler, Level};
 use flipper_sass::{Suffix, Target};
@@ -34,11 +32,13 @@ pub struct Own {
     pub unoptimised: Result<String, String>,
 }
 
-/// An experiment of a run.
-#[derive(Clone, Copy)]
-struct Case<'a> {
-    run: &'a Reading,
-    index: usize,
+/// An original of a run.
+fn side(run: &Reading, experiment: usize) -> Side<'_> {
+    Side {
+        run,
+        experiment,
+        mutant: None,
+    }
 }
 
 /// Compiles a user's module. One that is written for a single chip takes that chip's own target.
@@ -132,16 +132,13 @@ impl Launched {
         let unoptimised = run(engine, specs, &folder.join(UNOPTIMISED))?;
         let mut plain = unoptimised
             .iter()
-            .flat_map(|run| (0..).map(move |index| Case { run, index }));
+            .flat_map(|run| (0..).map(move |index| side(run, index)));
         for (index, own) in all.iter().enumerate() {
-            let case = Case {
-                run: &optimised,
-                index,
-            };
+            let case = side(&optimised, index);
             let mut references = Vec::from_iter(
                 (own.case < audit.plan.experiments.len())
                     .then_some(own.case)
-                    .map(|index| ("ptxas's code", Case { run: audit, index })),
+                    .map(|index| ("ptxas's code", side(audit, index))),
             );
             match &own.unoptimised {
                 Ok(_) => references.extend(plain.next().map(|case| ("the unoptimised code", case))),
@@ -157,68 +154,21 @@ impl Launched {
     }
 
     /// Notes how a case did beside another build of it, and gives whether it was wrong.
-    fn hold(&mut self, case: Case<'_>, name: &str, reference: Case<'_>) -> Result<bool> {
+    fn hold(&mut self, case: Side<'_>, name: &str, reference: Side<'_>) -> Result<bool> {
         let subject = case.label();
-        let mut wrong = |reason| {
-            let (subject, ptx) = (subject.clone(), None);
-            self.wrong.push(WrongResult {
-                subject,
-                reason,
-                ptx,
-            });
-            Ok(true)
-        };
-        let [result, of_reference] =
-            [case, reference].map(|each| &each.run.results.experiments[each.index]);
-        let lacks = match (&of_reference.void, &result.void) {
-            (Some(why), _) => Some(format!("{name} has no result: {why}")),
-            _ if !of_reference.outcome.finishes() => Some(format!("{name} was not run to its end")),
-            (None, Some(why)) if result.outcome.failed().is_some() => return wrong(why.clone()),
-            (None, Some(why)) => Some(why.clone()),
-            _ => (!result.outcome.finishes()).then(|| "it was not run to its end".into()),
-        };
-        if let Some(why) = lacks {
-            self.not_run.push(format!("{subject}: {why}"));
-            return Ok(false);
-        }
-        let (mut found, mut unsettled, mut compared) = (Vec::new(), Vec::new(), 0);
-        let arguments = case.run.plan.experiments[case.index].arguments.iter();
-        for argument in arguments.filter(|argument| argument.observe == Some(Observe::Output)) {
-            let [right, own] =
-                [reference, case].map(|each| each.run.buffer(each.index, None, argument));
-            let differs = difference(
-                &argument.name,
-                argument.element,
-                argument.tolerance,
-                false,
-                [&right?, &own?],
-            );
-            // An optimiser may fuse floating-point operations, and so round differently.
-            match argument.element.is_float() && argument.tolerance.is_none() {
-                true => unsettled.extend(differs),
-                false => found.extend(differs),
+        match hold_build(case, name, reference)? {
+            BuildVerdict::Agrees => self.own_agreed += 1,
+            BuildVerdict::NotRun(why) => self.not_run.push(format!("{subject}: {why}")),
+            BuildVerdict::Unjudged(why) => self.unjudged.push(format!("{subject}: {why}")),
+            BuildVerdict::Wrong(reason) => {
+                self.wrong.push(WrongResult {
+                    subject,
+                    reason,
+                    ptx: None,
+                });
+                return Ok(true);
             }
-            compared += 1;
-        }
-        if !found.is_empty() {
-            return wrong(format!("against {name}, {}", differences(&found)));
-        }
-        match (compared, &unsettled[..]) {
-            (0, _) => self.unjudged.push(format!(
-                "{subject}: it has no output to hold against {name}"
-            )),
-            (_, []) => self.own_agreed += 1,
-            _ => self.unjudged.push(format!(
-                "{subject}: against {name}, {}; only a `tolerance` can tell that from rounding",
-                differences(&unsettled)
-            )),
         }
         Ok(false)
-    }
-}
-
-impl Case<'_> {
-    fn label(self) -> String {
-        self.run.label(self.index, None)
     }
 }

@@ -8,7 +8,7 @@ use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
 use flipper_base::text::count;
 use flipper_core::buffer::{Difference, npy};
-use flipper_core::drift::{self, Check, Kind, Run, Status};
+use flipper_core::drift::{Check, CompiledModule, Kind, Run, Status};
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Environment;
 use flipper_core::plan::{Argument, Backend, Plan, Subject};
@@ -81,6 +81,23 @@ impl Reading {
         })
     }
 
+    /// The modules that the driver was asked to compile.
+    pub fn modules(&self) -> Result<Vec<CompiledModule<'_>>> {
+        let mut modules = Vec::new();
+        for module in self.audit.iter().flat_map(|audit| &audit.compiled) {
+            modules.push(CompiledModule {
+                bundle: &self.bundle,
+                name: &module.name,
+                ptx_sha256: &module.ptx_sha256,
+                cubin: match &module.error {
+                    Some(error) => Err(error),
+                    None => Ok(Folder::at(&self.folder).read(module.file())?),
+                },
+            });
+        }
+        Ok(modules)
+    }
+
     /// Whether the driver's code gave the right results.
     pub fn result_checks(&self, baseline: Option<&Reading>) -> Vec<Check> {
         let Some(launched) = self.audit.as_ref().map(|it| &it.launched) else {
@@ -135,11 +152,6 @@ impl Reading {
             "The driver's compiler gave a wrong result for {name}{}",
             more.unwrap_or_default()
         ))
-    }
-
-    /// A name for an experiment, or for one of its mutants.
-    pub fn label(&self, experiment: usize, mutant: Option<usize>) -> String {
-        drift::label(&self.plan, experiment, mutant)
     }
 
     /// The machine and its driver, as names and values.

@@ -152,7 +152,7 @@ pub fn conclude(
     mercury: Option<Comparison>,
     subjects: Vec<Subject>,
 ) -> Result<Audit> {
-    bundle::add_json(folder, bundle::AUDIT, record)?;
+    envelope::add_json(folder, bundle::AUDIT, record)?;
     let reading = Reading {
         subjects,
         ..Reading::open(folder)?
@@ -160,11 +160,11 @@ pub fn conclude(
     let readings = Vec::from_iter(baseline.into_iter().chain([&reading]));
     let mut history = history::of(&readings, mixing)?;
     history.mercury = mercury;
-    bundle::add_json(folder, bundle::COMPARISON, &history)?;
+    envelope::add_json(folder, bundle::COMPARISON, &history)?;
     let audit = Audit::new(reading, history);
     let report = audit.report();
-    bundle::add(folder, bundle::JUNIT, report.junit()?)?;
-    bundle::add(folder, bundle::SUMMARY, report.markdown())?;
+    envelope::add(folder, bundle::JUNIT, report.junit()?)?;
+    envelope::add(folder, bundle::SUMMARY, report.markdown())?;
     envelope::finish(folder, Kind::Audit)?;
     flipper_report::warn_if_unwritten(report.write_page());
     Ok(audit)

@@ -8,7 +8,7 @@ use flipper_base::file::sha256;
 use flipper_code::builtin::{self, Kernels};
 use flipper_core::spec::{Code, Spec};
 use flipper_gpu::{Builder, Gpu};
-use flipper_store::bundle;
+use flipper_store::envelope;
 
 use super::Reading;
 use super::record::Compiled;
@@ -118,7 +118,7 @@ pub fn compile(gpu: &mut Gpu, name: &str, ptx: &str, folder: &Path) -> Result<Co
         error: None,
     };
     match by_driver(gpu, ptx)? {
-        Ok(cubin) => bundle::add(folder, compiled.file(), cubin)?,
+        Ok(cubin) => envelope::add(folder, compiled.file(), cubin)?,
         Err(why) => compiled.error = Some(why),
     }
     Ok(compiled)

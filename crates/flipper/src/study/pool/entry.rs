@@ -68,7 +68,7 @@ fn of_bundle(bundle: Checked, number: usize) -> Result<Fingerprinted> {
     let cards = results
         .environments
         .iter()
-        .map(|place| bundle::card(&place.device.uuid));
+        .map(|place| flipper_store::publish::card(&place.device.uuid));
     let member = Member {
         cards: Vec::from_iter(BTreeSet::from_iter(cards)),
         ..Member::new(number, name, kind, results.machine(), target)
@@ -109,7 +109,12 @@ fn fingerprint(plan: &Plan, results: &Results) -> String {
         .iter()
         .map(|mutant| format!("{:?}", mutant.words()));
     let places = results.environments.iter();
-    let places = places.map(|place| (bundle::card(&place.device.uuid), &place.time));
+    let places = places.map(|place| {
+        (
+            flipper_store::publish::card(&place.device.uuid),
+            &place.time,
+        )
+    });
     let times = results
         .experiments
         .iter()

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use flipper_base::error::{Exit, Result};
 use flipper_core::pool::{Audited, Change, History, Kind, Member};
-use flipper_store::bundle;
 
 use crate::study::audit::{self, Mix, Mixing, Reading};
 
@@ -24,7 +23,7 @@ pub fn by_card(bundles: &[Member], folders: &[PathBuf]) -> Result<Vec<History>> 
             let mut reading = Reading::open(&folders[member.number - 1])?;
             // A published copy is of the same card as its source.
             for environment in &mut reading.results.environments {
-                environment.device.uuid = bundle::card(&environment.device.uuid);
+                environment.device.uuid = flipper_store::publish::card(&environment.device.uuid);
             }
             audits.push(audited(member, before.as_ref(), &reading)?);
             before = Some(reading);

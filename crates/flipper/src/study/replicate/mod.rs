@@ -66,7 +66,7 @@ impl Replication {
             let engine = &mut campaign.engine;
             exit = search::add(&mut scorecard, engine, self.programs, &settings, &finished)?;
         }
-        drop(campaign);
+        campaign.engine.dismiss();
         envelope::add_json(&finished.folder, bundle::SCORECARD, &scorecard)?;
         envelope::finish(&finished.folder, Kind::Replication)?;
         let run = Run::new(&finished.folder, &finished.plan, &finished.results);
@@ -91,6 +91,8 @@ fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
     }
     let paths: Vec<String> = names.iter().map(|name| format!("builtin:{name}")).collect();
     let mut specs = Spec::load_all(&paths)?;
+    // The cost laws take the model longest, so it works on them while the GPU has the mutants.
+    specs.sort_by_key(|spec| spec.mutations.is_empty());
     if mismatched {
         let (name, text) = builtin::MISMATCHED;
         let source = Source {

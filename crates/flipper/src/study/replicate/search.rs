@@ -68,10 +68,7 @@ pub fn add(
             .map(|finding| finding.file().clone())
             .collect(),
     });
-    if !scorecard.weigh(&outcome) {
-        return Ok(exit);
-    }
-    let exit = exit::gravest([exit, Exit::Contradicted]);
+    let exit = exit::of_replication(exit, scorecard.weigh(&outcome));
     scorecard.exit = exit as u8;
     Ok(exit)
 }

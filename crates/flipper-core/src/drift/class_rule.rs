@@ -1,16 +1,12 @@
 //! Whether a driver's compiler gives each barrier the class that its region predicts.
 
-use flipper_base::folder::Folder;
-
 use flipper_base::text::count;
 use flipper_code::explain;
 use flipper_cubin::Cubin;
 use flipper_sass::{Class, Table};
 
-use super::reading::Reading;
-use super::record::Compiled;
-use flipper_core::drift::Finding;
-use flipper_core::drift::Status::{Drift, Same};
+use super::Status::{Drift, Same};
+use super::{CompiledModule, Finding};
 
 /// How the regions of one compiled module stand to the rule.
 pub struct Conformance {
@@ -21,9 +17,8 @@ pub struct Conformance {
 
 impl Conformance {
     /// `None` if the module has no code with barrier classes. Why is for the other checks to say.
-    pub fn read(reading: &Reading, module: &Compiled) -> Option<Conformance> {
-        let bytes = Folder::at(&reading.folder).read(module.file()).ok()?;
-        let cubin = Cubin::parse(&bytes).ok()?;
+    pub fn of(module: &CompiledModule<'_>) -> Option<Conformance> {
+        let cubin = Cubin::parse(module.cubin.as_ref().ok()?).ok()?;
         let table = Table::for_target(cubin.target()).filter(Table::has_classes)?;
         let (mut regions, mut exceptions) = (0, Vec::new());
         for code in cubin.code().ok()? {
@@ -74,9 +69,9 @@ pub fn finding([before, after]: [&Conformance; 2]) -> Finding {
 }
 
 /// A sentence for an audit whose compiler breaks the rule, which takes no baseline to see.
-pub fn warning(reading: &Reading) -> Option<String> {
-    reading.audit.as_ref()?.compiled.iter().find_map(|module| {
-        let conformance = Conformance::read(reading, module)?;
+pub fn class_warning(modules: &[CompiledModule<'_>]) -> Option<String> {
+    modules.iter().find_map(|module| {
+        let conformance = Conformance::of(module)?;
         let (_, example) = conformance.exceptions.first()?;
         Some(format!(
             "The class rule fits only {} that this driver compiled from {}.ptx: {example}.",
