@@ -45,13 +45,14 @@ impl Family {
         let entry = format!("{VARIABLE}={}", self.mark);
         let is_marked = |pid: Pid| {
             let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-            (environment.split(|&byte| byte == 0)).any(|it| it.starts_with(entry.as_bytes()))
+            (environment.split(|&byte| byte == 0))
+                .any(|variable| variable.starts_with(entry.as_bytes()))
         };
-        let since = Status::of(head).map_or(0, |it| it.start);
+        let since = Status::of(head).map_or(0, |status| status.start);
         let (mut members, mut stopped) = (HashSet::from([head.as_raw_pid()]), Vec::new());
         loop {
             let known = stopped.len();
-            for Status { pid, parent, .. } in Status::all().filter(|it| it.start >= since) {
+            for Status { pid, parent, .. } in Status::all().filter(|status| status.start >= since) {
                 if (members.contains(&parent) || is_marked(pid))
                     && pid != getpid()
                     && members.insert(pid.as_raw_pid())
@@ -73,7 +74,9 @@ impl Family {
 impl Status {
     fn all() -> impl Iterator<Item = Status> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|it| Status::of(Pid::from_raw(it.file_name().to_str()?.parse().ok()?)?))
+        entries.filter_map(|entry| {
+            Status::of(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?)
+        })
     }
 
     /// See proc_pid_stat(5). A name may hold anything, so the fields are counted from its end.

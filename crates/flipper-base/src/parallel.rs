@@ -13,7 +13,7 @@ pub fn both<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() ->
         let (aside, here) = (scope.spawn(aside), here());
         let aside = aside.join();
         (
-            aside.unwrap_or_else(|it| std::panic::resume_unwind(it)),
+            aside.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             here,
         )
     })

@@ -53,7 +53,7 @@ impl Edit {
     fn edited(&self, table: &Table, word: Word) -> Result<Word, String> {
         match self {
             Edit::Flip(bits) => Ok(bits.iter().fold(word, |word, &bit| word.flip(bit))),
-            Edit::Off => match sync::Kind::of(table, word) {
+            Edit::Off => match sync::SyncKind::of(table, word) {
                 Some(_) => store(word, &Field::GUARD, sync::NEVER.into()),
                 None => Err(
                     "`off` takes a BAR, a WARPSYNC or a convergence barrier; to skip another instruction, set its guard to !PT"

@@ -23,7 +23,7 @@ pub struct Explained {
 }
 
 /// The regions of one code section.
-pub struct Section {
+pub struct ExplainedSection {
     pub target: Target,
     pub function: Function,
     pub regions: Vec<Explained>,
@@ -33,7 +33,7 @@ pub struct Section {
 #[derive(Default)]
 pub struct Explanation {
     /// Those that have a region, in the file's order.
-    pub sections: Vec<Section>,
+    pub sections: Vec<ExplainedSection>,
     /// Whether the code that was read has barrier classes.
     pub has_classes: bool,
     /// How many cubins and code sections were read.
@@ -50,7 +50,7 @@ impl Explained {
 }
 
 impl Explanation {
-    pub fn regions(&self) -> impl Iterator<Item = (&Section, &Explained)> {
+    pub fn regions(&self) -> impl Iterator<Item = (&ExplainedSection, &Explained)> {
         let sections = self.sections.iter();
         sections.flat_map(|section| section.regions.iter().map(move |region| (section, region)))
     }
@@ -90,7 +90,7 @@ fn read_cubin(
     unpacker: &mut Unpacker,
     entry: &Entry,
     filter: &Filter,
-) -> Result<(usize, Vec<Section>)> {
+) -> Result<(usize, Vec<ExplainedSection>)> {
     let cubin = input.cubin(unpacker, entry)?;
     let target = cubin.target();
     let table = Table::for_target(target)
@@ -107,7 +107,7 @@ fn read_cubin(
             picked.as_ref().is_none_or(among)
         };
         let regions = regions(&table, code, is_picked);
-        (!regions.is_empty()).then(|| Section {
+        (!regions.is_empty()).then(|| ExplainedSection {
             target,
             function: Function::new(entry, target, code, lines),
             regions,

@@ -54,7 +54,7 @@ impl Rewrite for Edit {
 }
 
 /// What to patch, and how.
-pub struct Patch<'a> {
+pub struct PatchRequest<'a> {
     pub filter: &'a Filter,
     pub edit: &'a dyn Rewrite,
     /// Whether a file at the output's path may be replaced.
@@ -82,7 +82,7 @@ pub struct Report {
     undecided: usize,
 }
 
-impl Patch<'_> {
+impl PatchRequest<'_> {
     /// Writes a copy of `input` with the edit made, of the same size. It appears whole or not at all.
     pub fn write(&self, input: &Input<'_>, output: &Path) -> Result<Report> {
         self.attempt(input, output)?

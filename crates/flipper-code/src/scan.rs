@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::Input;
 use super::features::Features;
 use super::filter::Filter;
-use super::site::{self, Function, Site};
+use super::site::{self, Function, ListedSite};
 use super::source::LineTable;
 
 /// How many illegal words are listed. All are counted.
@@ -238,9 +238,9 @@ impl Tally {
 }
 
 impl Sites {
-    pub fn iter(&self) -> impl Iterator<Item = Site<'_>> {
+    pub fn iter(&self) -> impl Iterator<Item = ListedSite<'_>> {
         let words = self.words.iter();
-        words.map(|&(offset, word)| Site::new(&self.function, &self.table, offset, word))
+        words.map(|&(offset, word)| ListedSite::new(&self.function, &self.table, offset, word))
     }
 
     pub fn function(&self) -> &Function {

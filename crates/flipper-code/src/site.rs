@@ -122,7 +122,7 @@ impl fmt::Display for Function {
 
 /// An instruction with the function that holds it.
 #[derive(Serialize)]
-pub struct Site<'a> {
+pub struct ListedSite<'a> {
     pub id: SiteId,
     #[serde(flatten)]
     pub function: &'a Function,
@@ -136,10 +136,15 @@ pub struct Site<'a> {
     pub source: Source,
 }
 
-impl<'a> Site<'a> {
-    pub fn new(function: &'a Function, table: &Table, offset: Offset, word: Word) -> Site<'a> {
+impl<'a> ListedSite<'a> {
+    pub fn new(
+        function: &'a Function,
+        table: &Table,
+        offset: Offset,
+        word: Word,
+    ) -> ListedSite<'a> {
         let control = table.decode(word, offset);
-        Site {
+        ListedSite {
             id: function.id(offset),
             function,
             offset: offset.0,

@@ -9,7 +9,7 @@ pub const NEVER: u64 = 0xf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum SyncKind {
     /// A `BAR`, as from `__syncthreads()`.
     BlockBarrier,
     /// A `WARPSYNC`, as from `__syncwarp()` or before a vote or a shuffle.
@@ -18,32 +18,32 @@ pub enum Kind {
     Region,
 }
 
-impl Kind {
+impl SyncKind {
     /// The kind of sync that an instruction is, or is part of.
-    pub fn of(table: &Table, word: Word) -> Option<Kind> {
+    pub fn of(table: &Table, word: Word) -> Option<SyncKind> {
         match table
             .decode(word, Offset(0))
             .map(|control| control.opcode())
         {
-            Some(Opcode::Bssy | Opcode::Bsync | Opcode::Break) => Some(Kind::Region),
-            Some(Opcode::Warpsync) => Some(Kind::WarpSync),
+            Some(Opcode::Bssy | Opcode::Bsync | Opcode::Break) => Some(SyncKind::Region),
+            Some(Opcode::Warpsync) => Some(SyncKind::WarpSync),
             Some(Opcode::Bra) => None,
-            None => is_block_barrier(word).then_some(Kind::BlockBarrier),
+            None => is_block_barrier(word).then_some(SyncKind::BlockBarrier),
         }
     }
 
     pub fn noun(self) -> &'static str {
         match self {
-            Kind::BlockBarrier => "block barrier",
-            Kind::WarpSync => "warp sync",
-            Kind::Region => "convergence barrier",
+            SyncKind::BlockBarrier => "block barrier",
+            SyncKind::WarpSync => "warp sync",
+            SyncKind::Region => "convergence barrier",
         }
     }
 }
 
 /// Whether it is part of a sync, and not switched off already.
 pub fn is_on(table: &Table, word: Word) -> bool {
-    Kind::of(table, word).is_some() && Field::GUARD.get(word) != NEVER
+    SyncKind::of(table, word).is_some() && Field::GUARD.get(word) != NEVER
 }
 
 pub fn is_block_barrier(word: Word) -> bool {

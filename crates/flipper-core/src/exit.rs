@@ -3,7 +3,7 @@
 use flipper_base::error::Exit;
 
 use crate::Verdict;
-use crate::drift::{Check, Status};
+use crate::drift::{DriftCheck, Status};
 use crate::judge::{MutantResult, Results};
 use crate::plan::Backend;
 
@@ -46,15 +46,15 @@ pub fn of_run(results: &Results) -> Exit {
 }
 
 /// What the exit code of a comparison follows from.
-pub(crate) struct Compared<'a> {
-    pub checks: &'a [Check],
+pub(crate) struct ComparisonFacts<'a> {
+    pub checks: &'a [DriftCheck],
     pub has_void_pair: bool,
     /// Whether a control failed in the baseline, and in the later run.
     pub lacks_control: [bool; 2],
     pub newly_contradicted: usize,
 }
 
-pub(crate) fn of_comparison(compared: &Compared<'_>) -> Exit {
+pub(crate) fn of_comparison(compared: &ComparisonFacts<'_>) -> Exit {
     let has = |status| {
         compared
             .checks
@@ -79,7 +79,7 @@ pub(crate) fn of_comparison(compared: &Compared<'_>) -> Exit {
 }
 
 /// Of an audit with no baseline: its run's, unless the driver's code was wrong or had no result.
-pub fn of_lone_audit(run: Exit, checks: &[Check]) -> Exit {
+pub fn of_lone_audit(run: Exit, checks: &[DriftCheck]) -> Exit {
     match checks.iter().map(|check| check.finding.status).min() {
         Some(Status::Drift) => Exit::Contradicted,
         Some(Status::NotRun | Status::Inconclusive) => gravest([run, Exit::Inconclusive]),

@@ -89,7 +89,7 @@ impl<'a> Container<'a> {
             .sort_by_key(|(target, _)| (Reverse(target.sm), target.suffix != Suffix::Architecture));
         let (mut fitting, mut postponed) = (fitting.into_iter(), VecDeque::new());
         let is_relocatable =
-            |it: &Image| Cubin::parse(&it.bytes).is_ok_and(|it| it.is_relocatable());
+            |image: &Image| Cubin::parse(&image.bytes).is_ok_and(|cubin| cubin.is_relocatable());
         std::iter::from_fn(move || {
             for (_, entry) in fitting.by_ref() {
                 match self.image(entry) {

@@ -88,10 +88,10 @@ fn list_object(file: Window<'_>, place: &Arc<str>, entries: &mut Vec<Entry>) -> 
     let own = &mut entries[first..];
     if own
         .iter()
-        .any(|it| it.kind == Kind::Cubin && !is_unlinked(it))
+        .any(|entry| entry.kind == Kind::Cubin && !is_unlinked(entry))
     {
         own.iter_mut()
-            .for_each(|it| it.is_unlinked_copy = is_unlinked(it));
+            .for_each(|entry| entry.is_unlinked_copy = is_unlinked(entry));
     }
     Ok(())
 }

@@ -186,7 +186,9 @@ impl Container<'_> {
             }
             if self.tighten(&mut pieces[index], Effort::Utmost)? {
                 let members = pieces[index].members.iter();
-                splice.recompressed.extend(members.map(|it| it.0.clone()));
+                splice
+                    .recompressed
+                    .extend(members.map(|member| member.0.clone()));
             }
             // A fatbin that was built at the highest level has nothing to gain from this slow work.
             if before - pieces[index].size() < before / 100 {
@@ -260,7 +262,7 @@ fn most_distant<'p>(pieces: &[Piece<'p>]) -> Option<(usize, &'p Entry)> {
     let sm = |entry: &Entry| Some(entry.target?.sm);
     let members = pieces.iter().enumerate();
     let members =
-        members.flat_map(|(index, piece)| piece.members.iter().map(move |it| (index, it)));
+        members.flat_map(|(index, piece)| piece.members.iter().map(move |member| (index, member)));
     let replaced = members.clone().filter(|(_, (_, bytes))| bytes.is_some());
     let replaced = Vec::from_iter(replaced.filter_map(|(_, (entry, _))| sm(entry)));
     let cubins = members.filter(|(_, (entry, _))| entry.kind == Kind::Cubin);

@@ -57,7 +57,7 @@ impl<'a> Cubin<'a> {
         }
         for section in sections
             .iter_mut()
-            .filter(|it| it.sh_type(LE) != elf::SHT_NULL)
+            .filter(|header| header.sh_type(LE) != elf::SHT_NULL)
         {
             let name = names.add(self.sections.section_name(LE, section)?);
             section.sh_name.set(LE, name);
@@ -72,7 +72,8 @@ impl<'a> Cubin<'a> {
 
     /// The code of the other kernels, and all that describes it.
     fn sections_of_others(&self, kernel: &Kernel<'_>) -> Result<HashSet<usize>, Error> {
-        let mut dropped = HashSet::from_iter(self.entry_points().filter_map(|it| it.1.section));
+        let mut dropped =
+            HashSet::from_iter(self.entry_points().filter_map(|entry| entry.1.section));
         dropped.remove(&kernel.section);
         for (_, table) in self.sections.enumerate() {
             let owner = self
@@ -80,11 +81,13 @@ impl<'a> Cubin<'a> {
                 .section(SectionIndex(table.sh_info(LE) as usize));
             let owner = owner.ok().filter(|_| !is_code(table));
             // Debugging sections are not loaded, so what they refer to is not needed.
-            if owner.is_some_and(|it| it.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0) {
+            if owner.is_some_and(|header| header.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0) {
                 let own = self.owner_of(table);
                 for entry in self.relocation_entries(table)? {
                     let symbol = object::SymbolIndex(entry.r_sym(LE, false) as usize);
-                    if let Some(section) = self.symbol(symbol)?.section.filter(|&it| it != own) {
+                    if let Some(section) =
+                        self.symbol(symbol)?.section.filter(|&index| index != own)
+                    {
                         dropped.remove(&section);
                     }
                 }
@@ -95,7 +98,7 @@ impl<'a> Cubin<'a> {
         let mut attached = Vec::new();
         for (index, section) in self.sections.enumerate() {
             let text = self.section_name(section)?.strip_prefix(CAPSULE_PREFIX);
-            if text.is_some_and(|it| texts.contains(it)) {
+            if text.is_some_and(|name| texts.contains(name)) {
                 dropped.insert(index.0);
             }
             attached.push((index.0, self.owner_of(section)));
@@ -108,14 +111,14 @@ impl<'a> Cubin<'a> {
     /// The section that this one describes, directly or through another, or else 0.
     fn owner_of(&self, section: &Section) -> usize {
         // These use the field for a symbol's index.
-        let is_attached = |it: &&Section| {
-            !is_code(it)
-                && ![elf::SHT_SYMTAB, SHT_MERCURY_SYMTAB, SHT_CAPSULE].contains(&it.sh_type(LE))
+        let is_attached = |header: &&Section| {
+            !is_code(header)
+                && ![elf::SHT_SYMTAB, SHT_MERCURY_SYMTAB, SHT_CAPSULE].contains(&header.sh_type(LE))
         };
-        let owner = |it: &Section| {
-            Some(it)
+        let owner = |header: &Section| {
+            Some(header)
                 .filter(is_attached)
-                .map_or(0, |it| it.sh_info(LE) as usize)
+                .map_or(0, |header| header.sh_info(LE) as usize)
         };
         let first = owner(section);
         match self.sections.section(SectionIndex(first)).map(owner) {
@@ -135,7 +138,7 @@ impl<'a> Cubin<'a> {
         let linked = self
             .sections
             .section(SectionIndex(section.sh_link(LE) as usize));
-        let linked = linked.map_or(&[][..], |it| self.contents(it));
+        let linked = linked.map_or(&[][..], |header| self.contents(header));
         let lies_in_dropped = |symbol: &Symbol| dropped.contains(&symbol.st_shndx(LE).into());
         let stays = |symbol: u32| {
             let symbols = entries::<Symbol>(linked).unwrap_or_default();
@@ -157,10 +160,10 @@ impl<'a> Cubin<'a> {
                 }
                 pod::bytes_of_slice(&symbols).to_vec()
             }
-            elf::SHT_REL => kept(bytes, |it: &Rel64<LE>| stays(it.r_sym(LE)))?,
-            elf::SHT_RELA | SHT_MERCURY_RELA => {
-                kept(bytes, |it: &Rela64<LE>| stays(it.r_sym(LE, false)))?
-            }
+            elf::SHT_REL => kept(bytes, |relocation: &Rel64<LE>| stays(relocation.r_sym(LE)))?,
+            elf::SHT_RELA | SHT_MERCURY_RELA => kept(bytes, |relocation: &Rela64<LE>| {
+                stays(relocation.r_sym(LE, false))
+            })?,
             SHT_CALL_GRAPH => kept(bytes, |[caller, _]: &[[u8; 4]; 2]| {
                 stays(u32::from_le_bytes(*caller))
             })?,
@@ -184,8 +187,8 @@ impl<'a> Cubin<'a> {
     fn assemble(&self, mut sections: Vec<Section>, contents: &[Vec<u8>]) -> Result<Vec<u8>, Error> {
         let mut image = vec![0; size_of::<Header>()];
         let mut order = Vec::from_iter(0..sections.len());
-        order.retain(|&it| sections[it].sh_type(LE) != elf::SHT_NULL);
-        order.sort_by_key(|&it| sections[it].sh_offset(LE));
+        order.retain(|&index| sections[index].sh_type(LE) != elf::SHT_NULL);
+        order.sort_by_key(|&index| sections[index].sh_offset(LE));
         // Each section's old start, and its new place. Some Mercury sections share an ordinary one's.
         let (mut moves, mut placed) = (Vec::new(), HashMap::new());
         for index in order {
@@ -250,6 +253,6 @@ fn entries<T: Pod>(table: &[u8]) -> Result<&[T], Error> {
 }
 
 fn kept<T: Pod>(table: &[u8], stays: impl Fn(&T) -> bool) -> Result<Vec<u8>, Error> {
-    let staying = entries(table)?.iter().filter(|it| stays(it));
+    let staying = entries(table)?.iter().filter(|entry| stays(entry));
     Ok(staying.flat_map(pod::bytes_of).copied().collect())
 }

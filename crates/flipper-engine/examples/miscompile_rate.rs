@@ -8,7 +8,7 @@ use std::time::Instant;
 use std::{env, thread};
 
 use flipper_engine::Monitor;
-use flipper_engine::miscompile::{Compiler, Hunt, Level, Progress};
+use flipper_engine::miscompile::{Compiler, Hunt, Optimisation, Progress};
 use flipper_programs::expressions::Expressions;
 use flipper_sass::Target;
 
@@ -20,7 +20,7 @@ fn compile_alone(compiler: &Compiler, target: Target, texts: &[String]) -> f64 {
             scope.spawn(|| {
                 let mut session = compiler.session();
                 while let Some(ptx) = texts.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    let built = session.compile(ptx, target, Level::Optimised);
+                    let built = session.compile(ptx, target, Optimisation::Optimised);
                     drop(built.expect("the compiler starts"));
                 }
             });

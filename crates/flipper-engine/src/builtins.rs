@@ -7,7 +7,7 @@ use flipper_base::error::{Error, Result};
 use flipper_code::builtin::Kernels;
 use flipper_code::compile::Compiled;
 use flipper_core::plan::Settings;
-use flipper_core::spec::{Code, Spec};
+use flipper_core::spec::{CodeOrigin, Spec};
 use flipper_cubin::Cubin;
 use flipper_gpu::Error::{Cancelled, Killed};
 use flipper_gpu::Gpu;
@@ -22,14 +22,14 @@ pub fn compile_missing(specs: &mut [Spec], settings: &Settings, gpu: &mut Gpu) -
     }
     let mut done = BTreeMap::new();
     for spec in specs {
-        let Code::Builtin(kernels) = spec.kernel.code else {
+        let CodeOrigin::Builtin(kernels) = spec.kernel.code else {
             continue;
         };
         if kernels.cubin(target, builder).is_none() && kernels.serves(target) {
             if !done.contains_key(kernels.folder) {
                 done.insert(kernels.folder, Arc::new(compile(kernels, target, gpu)?));
             }
-            spec.kernel.code = Code::FromDriver(kernels, done[kernels.folder].clone());
+            spec.kernel.code = CodeOrigin::FromDriver(kernels, done[kernels.folder].clone());
         }
     }
     Ok(())

@@ -117,8 +117,8 @@ impl Engine {
                 }
                 Prepared::kernels(specs, settings, self.device())
             }
-            Experiments::Workload(it) => {
-                workload::prepare(it, settings, self.device(), &self.monitor)
+            Experiments::Workload(workload) => {
+                workload::prepare(workload, settings, self.device(), &self.monitor)
             }
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_bytes::ByteBuf;
 
-use crate::{Clock, Inputs, Job, SCRATCH_BYTES, Snapshot};
+use crate::{Inputs, Job, SCRATCH_BYTES, Snapshot, TimeSource};
 
 /// The least number of guard bytes on each side of a buffer.
 const GUARD_BYTES: usize = 4096;
@@ -127,7 +127,7 @@ impl Arena {
     pub fn matches(&self, job: &Job, record: &[u8], snapshot: &Snapshot) -> bool {
         job.buffers.iter().enumerate().all(|(number, buffer)| {
             !buffer.observed
-                || matches!(job.clock, Clock::Buffer { index, .. } if index == number)
+                || matches!(job.clock, TimeSource::Buffer { index, .. } if index == number)
                 || record[self.recorded[number].clone()] == **snapshot[number]
         })
     }
@@ -159,7 +159,7 @@ mod tests {
                 buffer("big", 100_003, false),
                 buffer("c", 7, true),
             ],
-            clock: Clock::Events,
+            clock: TimeSource::Events,
             timeout: Default::default(),
         }
     }

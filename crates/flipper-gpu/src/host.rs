@@ -151,7 +151,7 @@ pub fn kernel_module() -> Option<KernelModule> {
 /// The kernel module's release.
 pub fn driver_release() -> Option<String> {
     let is_release =
-        |word: &&str| word.contains('.') && word.split('.').all(|it| it.parse::<u32>().is_ok());
+        |word: &&str| word.contains('.') && word.split('.').all(|part| part.parse::<u32>().is_ok());
     Some(
         module_version()?
             .split_whitespace()

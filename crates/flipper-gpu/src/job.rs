@@ -28,7 +28,7 @@ pub struct Job {
     /// The buffers that the arguments point at.
     pub buffers: Vec<Buffer>,
     /// Where a launch's time comes from.
-    pub clock: Clock,
+    pub clock: TimeSource,
     /// How long one launch may take.
     pub timeout: Duration,
 }
@@ -80,7 +80,7 @@ pub struct Buffer {
 
 /// The source of a launch's time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Clock {
+pub enum TimeSource {
     /// Nanoseconds between CUDA events.
     Events,
     /// The largest element of an observed buffer of unsigned numbers.

@@ -9,8 +9,8 @@ use serde_bytes::ByteBuf;
 use crate::arena::{ALIGNMENT, Arena};
 use crate::cycles;
 use crate::driver::{Driver, Failure, Function, Module, Shape};
-use crate::protocol::{Observed, Reply};
-use crate::replay::{self, Call, Replay};
+use crate::graph::{self, Call, LaunchGraph};
+use crate::protocol::{LaunchReport, Reply};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::{Pacer, Stopwatch};
 use crate::strainer::Strainer;
@@ -19,8 +19,8 @@ use crate::tray::{CHUNK_BYTES, Tray};
 use crate::unobserved::{self, Unobserved};
 use crate::variables::{self, Transfers};
 use crate::{
-    Clock, Conditions, Details, Extras, Inputs, Job, Poison, SCRATCH_BYTES, Snapshot, Stop,
-    StopKind, Strain,
+    Conditions, Details, Extras, Inputs, Job, Poison, SCRATCH_BYTES, Snapshot, Stop, StopKind,
+    Strain, TimeSource,
 };
 
 /// The most memory for the records of a batch, unless one alone is larger.
@@ -50,7 +50,7 @@ pub struct Launcher {
     pacer: Pacer,
     strainer: Option<Strainer>,
     /// For each tray and its slots, the graph that fills them, or `None` if the driver made none.
-    replays: HashMap<(usize, Range<usize>), Option<Replay>>,
+    graphs: HashMap<(usize, Range<usize>), Option<LaunchGraph>>,
 }
 
 /// Some successive launches of one load, which the host waits for together.
@@ -64,12 +64,12 @@ pub struct Batch<'a> {
 
 /// What a load's batches have shown so far. Its times are sums until it is finished.
 #[derive(Default)]
-pub struct Gathered {
-    pub launches: Vec<Observed>,
+pub struct LoadSoFar {
+    pub launches: Vec<LaunchReport>,
     details: Details,
 }
 
-impl Gathered {
+impl LoadSoFar {
     pub fn finish(mut self, code: Option<ByteBuf>) -> Reply {
         let timed = self.launches.len().saturating_sub(1).max(1) as f64;
         let Details {
@@ -103,7 +103,8 @@ impl Launcher {
         let tray = |_| Tray::new(driver, batch, arena.record_bytes);
         // After a fault no event can be read, not even the last load's. And a second module's
         // variables would lie elsewhere.
-        let overlaps = room >= 2 * BATCH && job.clock != Clock::Events && job.variables.is_empty();
+        let overlaps =
+            room >= 2 * BATCH && job.clock != TimeSource::Events && job.variables.is_empty();
         let trays = (0..=usize::from(overlaps))
             .map(tray)
             .collect::<Result<_, Failure>>()?;
@@ -123,7 +124,7 @@ impl Launcher {
             stopwatch: Stopwatch::default(),
             pacer: Pacer::default(),
             strainer: None,
-            replays: HashMap::new(),
+            graphs: HashMap::new(),
             batch,
             last_sent: None,
         })
@@ -146,10 +147,10 @@ impl Launcher {
 
     /// Frees the memory. This is no `Drop`, whose errors would surface later and blame a mutant.
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
-        self.stage.map_or(Ok(()), |it| it.close(driver))?;
+        self.stage.map_or(Ok(()), |stage| stage.close(driver))?;
         (self.strainer).map_or(Ok(()), |strainer| strainer.close(driver))?;
-        for replay in self.replays.into_values().flatten() {
-            replay.close(driver)?;
+        for graph in self.graphs.into_values().flatten() {
+            graph.close(driver)?;
         }
         driver.free(self.working)?;
         driver.free(self.pristine)?;
@@ -192,7 +193,7 @@ impl Launcher {
         if let Some(cluster) = self.job.cluster.filter(|_| !is_in_launch) {
             driver.require_cluster(function, cluster)?;
         }
-        if let Some(percent) = self.stage.as_ref().and_then(|it| it.carveout) {
+        if let Some(percent) = self.stage.as_ref().and_then(|stage| stage.carveout) {
             driver.prefer_carveout(function, percent)?;
         }
         self.uses_shared = self.job.shared_bytes > 0 || driver.static_shared_bytes(function)? > 0;
@@ -207,15 +208,16 @@ impl Launcher {
         support: &Support,
         function: Function,
         batch: &Batch<'_>,
-        gathered: &mut Gathered,
+        gathered: &mut LoadSoFar,
     ) -> Result<(), Failure> {
         let Batch {
             tray,
             launches,
             extras,
         } = batch;
-        let first_timed = Some(launches.start.max(1))
-            .filter(|it| launches.contains(it) && extras.times && self.job.clock != Clock::Events);
+        let first_timed = Some(launches.start.max(1)).filter(|first| {
+            launches.contains(first) && extras.times && self.job.clock != TimeSource::Events
+        });
         if first_timed.is_some() {
             self.stopwatch.give_head_start(driver, support)?;
         }
@@ -229,13 +231,13 @@ impl Launcher {
                 start = Instant::now();
             }
             if first_timed == Some(number) {
-                if self.replay(driver, support, function, batch, slot)? {
+                if self.queue_graph(driver, support, function, batch, slot)? {
                     return Ok(());
                 }
                 self.stopwatch.start(driver, support)?;
             }
             let place = number.checked_sub(held.start);
-            let hold_ns = place.and_then(|it| self.pacer.hold_ns(it, held.len()));
+            let hold_ns = place.and_then(|place| self.pacer.hold_ns(place, held.len()));
             let conditions = extras.conditions_of(number);
             self.queue_conditions(driver, support, function, number, extras)?;
             self.queue_launch(driver, support, function, (slot, hold_ns), extras)?;
@@ -258,7 +260,7 @@ impl Launcher {
     }
 
     /// Queues a batch's timed launches from `first_slot` on as one graph, if they are all alike.
-    fn replay(
+    fn queue_graph(
         &mut self,
         driver: &Driver,
         support: &Support,
@@ -274,20 +276,20 @@ impl Launcher {
             return Ok(false);
         }
         let key = (tray, slots.clone());
-        if !self.replays.contains_key(&key) {
-            let recorded = Replay::record(driver, support, slots.len(), || {
+        if !self.graphs.contains_key(&key) {
+            let recorded = LaunchGraph::record(driver, support, slots.len(), || {
                 for slot in slots {
                     if self.uses_shared {
                         support.queue_scrub(driver, Poison::default())?;
                     }
-                    replay::queue_placeholder(driver, support)?;
+                    graph::queue_placeholder(driver, support)?;
                     self.queue_restore(driver, support, tray, slot, Conditions::default())?;
                 }
                 Ok(())
             });
-            self.replays.insert(key.clone(), recorded);
+            self.graphs.insert(key.clone(), recorded);
         }
-        let Some(replay) = &self.replays[&key] else {
+        let Some(graph) = &self.graphs[&key] else {
             return Ok(false);
         };
         let call = Call {
@@ -296,7 +298,7 @@ impl Launcher {
             arguments: &self.arguments,
         };
         self.trays[tray].lend(first_slot);
-        replay.queue(driver, support, call, &mut self.stopwatch)
+        graph.queue(driver, support, call, &mut self.stopwatch)
     }
 
     fn shape(&self) -> Shape {
@@ -355,7 +357,7 @@ impl Launcher {
         (slot, hold_ns): (usize, Option<f64>),
         extras: &Extras,
     ) -> Result<(), Failure> {
-        let is_timed = self.job.clock == Clock::Events && !extras.untimed;
+        let is_timed = self.job.clock == TimeSource::Events && !extras.untimed;
         let events = is_timed.then(|| &support.events[slot]);
         let shape = self.shape();
         if let Some([start, _]) = events {
@@ -388,13 +390,13 @@ impl Launcher {
         slot: usize,
         conditions: Conditions,
     ) -> Result<(), Failure> {
-        let mut after_kernel = self.job.clock != Clock::Events
+        let mut after_kernel = self.job.clock != TimeSource::Events
             && self.transfers.after.is_empty()
             && conditions.strain != Strain::OtherWork;
         let (slot, initial) = (self.trays[tray].lend(slot), self.initial());
         let clock = match self.job.clock {
-            Clock::Buffer { index, .. } => self.arena.recorded[index].clone(),
-            Clock::Events => 0..0,
+            TimeSource::Buffer { index, .. } => self.arena.recorded[index].clone(),
+            TimeSource::Events => 0..0,
         };
         let (mut recorded, mut restored) = (0, 0);
         for range in &self.arena.watched {
@@ -418,7 +420,12 @@ impl Launcher {
     }
 
     fn unobserved(&self) -> Vec<Unobserved> {
-        let is_variable = |index| self.job.variables.iter().any(|it| it.buffer == Some(index));
+        let is_variable = |index| {
+            self.job
+                .variables
+                .iter()
+                .any(|variable| variable.buffer == Some(index))
+        };
         let buffers = self.job.buffers.iter().zip(&self.arena.offsets).enumerate();
         buffers
             .filter(|(index, (buffer, _))| !buffer.observed && !is_variable(*index))
@@ -455,12 +462,12 @@ impl Launcher {
         &mut self,
         driver: &Driver,
         support: &Support,
-        gathered: &mut Gathered,
+        gathered: &mut LoadSoFar,
     ) -> Result<(), Reply> {
         let took = self
             .stopwatch
             .read(driver, support)
-            .map_err(|it| Reply::Error(it.into()))?;
+            .map_err(|failure| Reply::Error(failure.into()))?;
         if took > 0.0 {
             *gathered.details.whole_ns.get_or_insert(0.0) += took;
         }
@@ -496,7 +503,7 @@ impl Launcher {
         driver: &Driver,
         support: &Support,
         batch: &Batch<'_>,
-        Gathered { launches, details }: &mut Gathered,
+        LoadSoFar { launches, details }: &mut LoadSoFar,
     ) -> Result<(), Reply> {
         for (slot, number) in batch.launches.clone().enumerate() {
             let (job, arena, events) = (&self.job, &self.arena, &support.events[slot]);
@@ -506,13 +513,13 @@ impl Launcher {
                 return Err(Reply::Stopped(Stop::new(StopKind::Fault, overrun)));
             }
             let time = match job.clock {
-                Clock::Buffer { index, width } => {
+                TimeSource::Buffer { index, width } => {
                     let elements = &record[arena.recorded[index].clone()];
                     let sums = (batch.extras.times && number > 0).then_some(&mut details.elements);
                     cycles::read(elements, width, sums) as f64
                 }
-                Clock::Events if batch.extras.untimed => 0.0,
-                Clock::Events => driver
+                TimeSource::Events if batch.extras.untimed => 0.0,
+                TimeSource::Events => driver
                     .nanoseconds(events)
                     .map_err(|e| Reply::Error(e.into()))?,
             };
@@ -522,11 +529,11 @@ impl Launcher {
                     .push(ByteBuf::from(&record[..SCRATCH_BYTES]));
             }
             let scratch = arena.scratch(record);
-            let is_watched = batch.extras.watched.is_none_or(|it| number < it);
+            let is_watched = batch.extras.watched.is_none_or(|watched| number < watched);
             let buffers = is_watched
                 .then(|| self.new_buffers(batch.tray, slot))
                 .flatten();
-            launches.push(Observed {
+            launches.push(LaunchReport {
                 time,
                 scratch,
                 buffers,

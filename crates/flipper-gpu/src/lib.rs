@@ -11,12 +11,12 @@ mod cycles;
 mod device;
 mod driver;
 mod extras;
+mod graph;
 mod host;
 mod job;
 mod launcher;
 mod offline;
 mod protocol;
-mod replay;
 mod scene;
 mod series;
 mod stopwatch;
@@ -35,7 +35,8 @@ pub use device::{Device, release_of};
 pub use extras::{Details, Extras, Inputs, SCRATCH_BYTES, kernel_address};
 pub use host::{Host, KernelModule, Platform};
 pub use job::{
-    Argument, Buffer, Clock, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind, Variable,
+    Argument, Buffer, Job, Launch, Load, Loaded, Patch, Snapshot, Stop, StopKind, TimeSource,
+    Variable,
 };
 pub use offline::{CompilerProcess, NoCode, serve_compiler};
 pub use protocol::Error;

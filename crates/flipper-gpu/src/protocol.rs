@@ -68,7 +68,7 @@ pub enum Reply {
     },
     /// A launch starts now, and has the job's timeout to end in.
     Launching,
-    Loaded(Vec<Observed>, Option<ByteBuf>, Box<Details>),
+    Loaded(Vec<LaunchReport>, Option<ByteBuf>, Box<Details>),
     /// The series of loads is over.
     Done,
     Stopped(Stop),
@@ -79,7 +79,7 @@ pub enum Reply {
 
 /// One launch. Its buffers are left out when they equal the last that were sent.
 #[derive(Serialize, Deserialize)]
-pub struct Observed {
+pub struct LaunchReport {
     pub time: f64,
     pub scratch: u64,
     pub buffers: Option<Snapshot>,

@@ -62,9 +62,10 @@ impl Region {
 
 /// The fewest ranges that hold all of these, and that start and end at multiples of `unit`.
 pub fn cover(ranges: impl IntoIterator<Item = Range<u64>>, unit: u64) -> Vec<Range<u64>> {
-    let widen = |it: Range<u64>| it.start - it.start % unit..it.end.next_multiple_of(unit);
+    let widen =
+        |range: Range<u64>| range.start - range.start % unit..range.end.next_multiple_of(unit);
     let mut all = Vec::from_iter(ranges.into_iter().map(widen));
-    all.sort_by_key(|it| it.start);
+    all.sort_by_key(|range| range.start);
     all.dedup_by(|next, last| {
         let touches = next.start <= last.end;
         if touches {
@@ -114,7 +115,7 @@ impl Stage {
             upload(driver, address, initial)?;
             windows.push((address..address + initial.len() as u64, kept));
         }
-        let bytes: u64 = mapped.iter().map(|it| it.end - it.start).sum();
+        let bytes: u64 = mapped.iter().map(|range| range.end - range.start).sum();
         let most_pieces = (bytes / PIECE_BYTES) as usize + mapped.len() + 2 * windows.len() + 1;
         let pristine = driver.allocate(bytes as usize + most_pieces * size_of::<Piece>())?;
         let mut copy = pristine;
@@ -123,7 +124,10 @@ impl Stage {
             copy += range.end - range.start;
         }
         let pieces = pieces(&mapped, &windows, pristine);
-        let words = pieces.iter().flatten().flat_map(|it| it.to_le_bytes());
+        let words = pieces
+            .iter()
+            .flatten()
+            .flat_map(|value| value.to_le_bytes());
         driver.upload(copy, &Vec::from_iter(words))?;
         let attributes = (scene.attributes.iter()).map(|(&id, value)| Attribute::new(id, value));
         Ok(Stage {
@@ -188,7 +192,10 @@ fn pieces(mapped: &[Range<u64>], windows: &[(Range<u64>, u64)], mut pristine: u6
             }
         };
         let mut done = range.start;
-        for (window, kept) in windows.iter().filter(|it| range.contains(&it.0.start)) {
+        for (window, kept) in windows
+            .iter()
+            .filter(|window| range.contains(&window.0.start))
+        {
             add(done..window.start, None);
             add(window.clone(), Some(*kept));
             done = window.end;

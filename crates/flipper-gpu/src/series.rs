@@ -12,7 +12,7 @@ use serde_bytes::ByteBuf;
 
 use crate::arena::WORD_BYTES;
 use crate::driver::{Driver, Failure, Function, Module};
-use crate::launcher::{Batch, Gathered, Launcher};
+use crate::launcher::{Batch, Launcher, LoadSoFar};
 use crate::protocol::Reply;
 use crate::support::Support;
 use crate::tray::CHUNK_BYTES;
@@ -31,7 +31,7 @@ const HARDWARE: [i32; 3] = [214, 220, 226];
 /// cluster size.
 const LAUNCH_REFUSED: [i32; 6] = [1, 200, 209, 701, 720, 912];
 
-pub struct Series<'a> {
+pub struct LoadSeries<'a> {
     driver: &'a Driver,
     support: &'a Support,
     launcher: &'a mut Launcher,
@@ -46,10 +46,10 @@ pub struct Series<'a> {
     /// The next load's module, if it was loaded ahead.
     ahead: Option<Module>,
     /// A load that has ended, and that the supervisor has not heard of.
-    unreported: Option<(Batch<'a>, Gathered)>,
+    unreported: Option<(Batch<'a>, LoadSoFar)>,
 }
 
-impl<'a> Series<'a> {
+impl<'a> LoadSeries<'a> {
     /// `tell` sends the supervisor each load's result, and word of each wait that has a deadline.
     pub fn new(
         driver: &'a Driver,
@@ -57,8 +57,8 @@ impl<'a> Series<'a> {
         launcher: &'a mut Launcher,
         (load, extras): (&'a Load<'a>, &'a Extras),
         tell: &'a dyn Fn(&[Reply]),
-    ) -> Series<'a> {
-        Series {
+    ) -> LoadSeries<'a> {
+        LoadSeries {
             driver,
             support,
             launcher,
@@ -87,7 +87,7 @@ impl<'a> Series<'a> {
             let chosen = self.launcher.choose_inputs(self.driver, inputs);
             chosen.map_err(|failure| Reply::Error(failure.into()))?;
             let overlaps =
-                |it| proven.contains(it) || (self.extras.overlap_all && !proven.is_empty());
+                |patch| proven.contains(patch) || (self.extras.overlap_all && !proven.is_empty());
             if overlaps(patch) {
                 let next = load.patches.get(index + 1);
                 let next = next.filter(|next| overlaps(next));
@@ -107,7 +107,7 @@ impl<'a> Series<'a> {
     fn step_by_step(&mut self, patch: &'a Patch) -> Result<(), Reply> {
         let (driver, support, launches) = (self.driver, self.support, self.load.launches);
         let (module, function) = self.open(patch)?;
-        let mut gathered = Gathered::default();
+        let mut gathered = LoadSoFar::default();
         while gathered.launches.len() < launches {
             let (done, most) = match self.quick.contains(patch) {
                 true => (gathered.launches.len(), self.launcher.batch),
@@ -124,7 +124,10 @@ impl<'a> Series<'a> {
                 self.quick.insert(patch);
             }
         }
-        let scratch = gathered.launches.last().map_or(0, |it| it.scratch);
+        let scratch = gathered
+            .launches
+            .last()
+            .map_or(0, |observed| observed.scratch);
         let place = self.extras.place(self.load.read_back, scratch);
         let code = place.map(|place| self.read(place));
         let code = code.transpose().map_err(blame(StopKind::Unreadable))?;
@@ -139,7 +142,10 @@ impl<'a> Series<'a> {
             .unreported
             .as_ref()
             .map_or(0, |(last, _)| 1 - last.tray);
-        let (batch, mut gathered) = (self.batch(tray, 0..self.load.launches), Gathered::default());
+        let (batch, mut gathered) = (
+            self.batch(tray, 0..self.load.launches),
+            LoadSoFar::default(),
+        );
         let queued = self.open(patch).and_then(|(module, function)| {
             self.queue(function, &batch, &mut gathered)?;
             if let Some(place) = self.load.read_back {
@@ -209,7 +215,7 @@ impl<'a> Series<'a> {
         &mut self,
         function: Function,
         batch: &Batch<'_>,
-        gathered: &mut Gathered,
+        gathered: &mut LoadSoFar,
     ) -> Result<(), Reply> {
         let queued = self
             .launcher
@@ -217,7 +223,7 @@ impl<'a> Series<'a> {
         queued.map_err(blame(StopKind::Fault))
     }
 
-    fn wait(&mut self, batch: &Batch<'_>, gathered: &mut Gathered) -> Result<(), Reply> {
+    fn wait(&mut self, batch: &Batch<'_>, gathered: &mut LoadSoFar) -> Result<(), Reply> {
         let ended = self.launcher.wait(self.driver, batch.tray);
         ended.map_err(blame(StopKind::Fault))?;
         self.launcher

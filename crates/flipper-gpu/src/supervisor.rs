@@ -84,7 +84,7 @@ impl Gpu {
         number: u32,
         cancelled: Arc<AtomicBool>,
     ) -> Result<Gpu, Error> {
-        let plain = std::env::var_os(PLAIN_VARIABLE).is_some_and(|it| it == "1");
+        let plain = std::env::var_os(PLAIN_VARIABLE).is_some_and(|value| value == "1");
         let start = || {
             Worker::start(
                 command,
@@ -123,7 +123,7 @@ impl Gpu {
             None => again_if_killed(|| self.ask(&Request::Telemetry)),
         };
         match reply? {
-            Reply::Telemetry(telemetry) => Ok(telemetry.map(|it| *it)),
+            Reply::Telemetry(telemetry) => Ok(telemetry.map(|boxed| *boxed)),
             _ => Err(out_of_order()),
         }
     }
@@ -462,7 +462,7 @@ impl Worker {
         let is_foreign = |signal: &i32| FROM_OUTSIDE.map(Signal::as_raw).contains(signal);
         if let Some(signal) = status
             .signal()
-            .filter(|it| is_foreign(it) && !is_timeout(error))
+            .filter(|signal| is_foreign(signal) && !is_timeout(error))
         {
             return Err(Error::Killed(signal));
         }

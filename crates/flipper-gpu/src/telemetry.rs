@@ -64,11 +64,11 @@ impl Telemetry {
 
     /// `None` if not even the driver's release is known.
     pub(crate) fn of(device: &Device) -> Option<Telemetry> {
-        let by_uuid = nvml().map(|it| it.device_by_uuid(&device.uuid[..]));
+        let by_uuid = nvml().map(|nvml| nvml.device_by_uuid(&device.uuid[..]));
         let own = by_uuid.and_then(Result::ok);
         // A MIG instance has its own processes, and its GPU has all the rest.
         let parent = own.as_ref().filter(|_| device.is_mig());
-        let parent = parent.and_then(|it| it.mig_parent_device().ok());
+        let parent = parent.and_then(|device| device.mig_parent_device().ok());
         let (own, gpu) = (own.as_ref(), parent.as_ref().or(own.as_ref()));
         let clock = |clock| gpu.and_then(|gpu| gpu.clock_info(clock).ok());
         let throttling = gpu.and_then(|gpu| gpu.current_throttle_reasons().ok());
@@ -91,7 +91,7 @@ impl Telemetry {
             graphics_processes: own.and_then(|own| own.running_graphics_processes_count().ok()),
             display: gpu.and_then(|gpu| gpu.is_display_active().ok()),
             gsp_firmware: gsp_firmware.filter(|version| !version.is_empty()),
-            power_limit_watts: milliwatts.map(|it| it / 1000),
+            power_limit_watts: milliwatts.map(|power| power / 1000),
         })
     }
 }

@@ -55,13 +55,17 @@ impl Transfers {
     /// The job's variables that are not observed. There is a transfer before a launch for each.
     pub fn unobserved(&self, job: &Job) -> impl Iterator<Item = Unobserved> {
         let all = job.variables.iter().zip(&self.before);
-        all.filter(|(variable, _)| variable.buffer.is_none_or(|it| !job.buffers[it].observed))
-            .map(|(variable, &(address, initial, bytes))| Unobserved {
-                name: variable.name.clone(),
-                address,
-                initial,
-                bytes,
-            })
+        all.filter(|(variable, _)| {
+            variable
+                .buffer
+                .is_none_or(|index| !job.buffers[index].observed)
+        })
+        .map(|(variable, &(address, initial, bytes))| Unobserved {
+            name: variable.name.clone(),
+            address,
+            initial,
+            bytes,
+        })
     }
 }
 

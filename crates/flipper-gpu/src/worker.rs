@@ -11,7 +11,7 @@ use crate::driver::{Driver, Failure};
 use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
 use crate::scene::placement::{self, Granted, Wish};
-use crate::series::Series;
+use crate::series::LoadSeries;
 use crate::support::Support;
 use crate::{Device, Error, Telemetry, telemetry};
 
@@ -120,7 +120,7 @@ impl Worker {
             ) => {
                 // If the supervisor has gone, sending the reply will say so.
                 let tell = |replies: &[Reply]| drop(send(stream, replies));
-                Series::new(
+                LoadSeries::new(
                     &self.driver,
                     &self.support,
                     launcher,

@@ -259,7 +259,7 @@ impl Block {
 }
 
 /// What flipper's worker leaves in shared memory before a timed launch.
-const USUAL_POISON: u32 = 0x7ff5_7ff5;
+pub const USUAL_POISON: u32 = 0x7ff5_7ff5;
 
 fn filled(bytes: u64, word: u32) -> Vec<u8> {
     let mut memory = word.to_le_bytes().repeat(bytes.div_ceil(4) as usize);

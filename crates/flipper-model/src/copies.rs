@@ -42,8 +42,13 @@ enum Entry {
 pub(crate) struct Copies(Vec<VecDeque<Entry>>);
 
 impl Copies {
-    pub fn defer(&mut self, warp: usize, it: Deferred, spaces: &mut Spaces<'_>) -> Result<(), End> {
-        self.push(warp, Entry::Deferred(it), spaces)
+    pub fn defer(
+        &mut self,
+        warp: usize,
+        deferred: Deferred,
+        spaces: &mut Spaces<'_>,
+    ) -> Result<(), End> {
+        self.push(warp, Entry::Deferred(deferred), spaces)
     }
 
     pub fn commit(
@@ -76,8 +81,7 @@ impl Copies {
         let Some(queue) = self.0.get_mut(warp) else {
             return Ok(());
         };
-        let is_commit =
-            |&index: &usize| matches!(queue[index], Entry::Commit(it) if it == scoreboard);
+        let is_commit = |&index: &usize| matches!(queue[index], Entry::Commit(committed) if committed == scoreboard);
         let last = (0..queue.len()).rev().filter(is_commit).nth(left);
         land(queue, last.map_or(0, |index| index + 1), spaces)
     }
@@ -86,11 +90,11 @@ impl Copies {
     pub fn signal(&mut self, address: u32, spaces: &mut Spaces<'_>) -> Result<(), End> {
         let signals = |entry: &Entry| match entry {
             Entry::Deferred(
-                it @ Deferred {
+                deferred @ Deferred {
                     effect: Effect::Signal(_),
                     ..
                 },
-            ) => lanes::each(it.lanes).any(|lane| it.addresses[lane] == address),
+            ) => lanes::each(deferred.lanes).any(|lane| deferred.addresses[lane] == address),
             _ => false,
         };
         self.0.iter_mut().try_for_each(|queue| {

@@ -196,8 +196,8 @@ fn run_grid(
         return Err(End::Unmodelled(obstacle.clone()));
     }
     driver::check(device.program, device.launch)?;
-    let count = blocks.map_or(volume(device.launch.grid), |it| it.len() as u64);
-    let mut fresh = (0..count).map(|at| blocks.map_or(at, |it| it[at as usize]));
+    let count = blocks.map_or(volume(device.launch.grid), |chosen| chosen.len() as u64);
+    let mut fresh = (0..count).map(|at| blocks.map_or(at, |chosen| chosen[at as usize]));
     let most = MAX_RESIDENT_WARPS / volume(device.launch.block).div_ceil(32) as usize;
     // Each block with the count of changes at which it was found spinning, lowest first.
     let mut spinning: VecDeque<(Block, u64)> = VecDeque::new();

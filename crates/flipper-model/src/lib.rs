@@ -29,6 +29,7 @@ mod spaces;
 mod tensor;
 mod warp;
 
+pub use block::USUAL_POISON;
 pub use driver::MODULE_GLOBALS;
 pub use grid::{BlockPath, Rehearsal, Rehearsed, run};
 pub use launch::{Launch, Options};

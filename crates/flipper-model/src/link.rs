@@ -110,7 +110,7 @@ impl<'a> Image<'a> {
                     })?;
                 let addend = u64::from_le_bytes(*place);
                 *place = address
-                    .map_or(0, |it| it.wrapping_add(addend))
+                    .map_or(0, |old| old.wrapping_add(addend))
                     .to_le_bytes();
             }
         }
@@ -213,8 +213,11 @@ impl<'a> Image<'a> {
         let [first, end] = [start, self.code.len()].map(|byte| (byte / Word::BYTES) as u32);
         self.layout.0.push((name.to_owned(), first..end));
         self.starts.push((key, start));
-        self.pending
-            .extend(relocations.into_iter().map(|it| (start, it)));
+        self.pending.extend(
+            relocations
+                .into_iter()
+                .map(|relocation| (start, relocation)),
+        );
         start
     }
 }

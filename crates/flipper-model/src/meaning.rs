@@ -103,7 +103,9 @@ impl Classes {
 impl Meaning {
     /// Each hypothesis in each form that is worth testing.
     pub fn all() -> impl Iterator<Item = Meaning> {
-        Hypothesis::ALL.iter().flat_map(|it| it.meanings())
+        Hypothesis::ALL
+            .iter()
+            .flat_map(|hypothesis| hypothesis.meanings())
     }
 
     /// What it supposes.
@@ -140,12 +142,16 @@ impl FromStr for Meaning {
             Some((id, class)) => (id, Some(class)),
             None => (lower.as_str(), None),
         };
-        let hypothesis = Hypothesis::ALL.iter().find(|it| it.id() == id);
+        let hypothesis = Hypothesis::ALL
+            .iter()
+            .find(|hypothesis| hypothesis.id() == id);
         let meaning = hypothesis.and_then(|&hypothesis| match class {
             None => hypothesis.meanings().next(),
             Some(class) => Some(Meaning {
                 hypothesis,
-                classes: Classes::ALL.into_iter().find(|it| it.name() == class)?,
+                classes: Classes::ALL
+                    .into_iter()
+                    .find(|classes| classes.name() == class)?,
             }),
         });
         meaning.ok_or_else(|| UnknownMeaning(text.to_owned()))
@@ -154,7 +160,10 @@ impl FromStr for Meaning {
 
 impl fmt::Display for UnknownMeaning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ids: Vec<&str> = Hypothesis::ALL.iter().map(|it| it.id()).collect();
+        let ids: Vec<&str> = Hypothesis::ALL
+            .iter()
+            .map(|hypothesis| hypothesis.id())
+            .collect();
         write!(
             f,
             "`{}` is not a meaning; choose from {}, each of which may end in :reliable, :reconvergent or :both",

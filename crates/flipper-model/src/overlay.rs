@@ -102,7 +102,7 @@ impl Pages {
 
     fn size(&self) -> usize {
         let stretches = self.is_copied.chunks(HUGE_PAGE / PAGE);
-        let touched = stretches.filter(|it| it.contains(&true)).count();
+        let touched = stretches.filter(|stretch| stretch.contains(&true)).count();
         self.bytes.len().min(touched * HUGE_PAGE)
     }
 }
@@ -125,7 +125,7 @@ impl<'a> Overlay<'a> {
 
     fn insert(&mut self, name: Cow<'a, str>, address: u64, bytes: Cow<'a, [u8]>) {
         self.take(address);
-        let index = self.bases.partition_point(|it| it.address < address);
+        let index = self.bases.partition_point(|base| base.address < address);
         let base = Base {
             name,
             address,
@@ -137,7 +137,7 @@ impl<'a> Overlay<'a> {
 
     /// Unmaps the buffer that was mapped at `address`.
     pub fn take(&mut self, address: u64) -> Option<Contents<'a>> {
-        let index = self.bases.iter().position(|it| it.address == address)?;
+        let index = self.bases.iter().position(|base| base.address == address)?;
         Some(Contents {
             base: self.bases.remove(index).bytes,
             pages: self.copies.remove(index),
@@ -154,7 +154,11 @@ impl<'a> Overlay<'a> {
     pub fn written_pages(&self, address: u64) -> impl Iterator<Item = (usize, &[u8])> {
         let all = self.bases.iter().zip(&self.copies);
         let own = all.filter(move |(base, _)| base.address == address);
-        own.flat_map(|(_, pages)| pages.ranges().map(|it| (it.start, &pages.bytes[it])))
+        own.flat_map(|(_, pages)| {
+            pages
+                .ranges()
+                .map(|range| (range.start, &pages.bytes[range]))
+        })
     }
 
     /// The addresses of all the pages that may have changed, in order.
@@ -280,7 +284,7 @@ impl<'a> From<Cow<'a, [u8]>> for Contents<'a> {
 /// The buffer that holds some bytes, and their place in it.
 #[inline]
 fn find(bases: &[Base<'_>], address: u64, size: usize) -> Option<(usize, Range<usize>)> {
-    let index = bases.iter().rposition(|it| it.address <= address)?;
+    let index = bases.iter().rposition(|base| base.address <= address)?;
     let start = usize::try_from(address - bases[index].address).ok()?;
     let end = start.checked_add(size)?;
     (end <= bases[index].bytes.len()).then_some((index, start..end))
@@ -301,8 +305,13 @@ impl Global<'_> {
         let (index, range) = find(self.bases, address, size)?;
         let (base, pages) = (&self.bases[index].bytes, &mut self.copies[index]);
         if let Some(uses) = pages.uses.get_mut(range.clone()) {
-            uses.iter_mut()
-                .for_each(|it| *it |= if *it & WRITTEN == 0 { READ } else { READ_BACK });
+            uses.iter_mut().for_each(|byte| {
+                *byte |= if *byte & WRITTEN == 0 {
+                    READ
+                } else {
+                    READ_BACK
+                }
+            });
         }
         Some(match pages.has(range.start) || pages.has(range.end - 1) {
             true => pages.open(base, range),
@@ -314,7 +323,7 @@ impl Global<'_> {
     pub fn range(&mut self, address: u64, size: usize) -> Option<&mut [u8]> {
         let (index, range) = find(self.bases, address, size)?;
         if let Some(uses) = self.copies[index].uses.get_mut(range.clone()) {
-            uses.iter_mut().for_each(|it| *it |= WRITTEN);
+            uses.iter_mut().for_each(|byte| *byte |= WRITTEN);
         }
         Some(self.copies[index].open(&self.bases[index].bytes, range))
     }

@@ -179,8 +179,7 @@ impl Program {
             Action::Control(control, _) => Some(control),
             _ => None,
         });
-        let is_covered =
-            |it: &Control| matches!(it, Control::Join(_, class) if meaning.covers(*class));
+        let is_covered = |control: &Control| matches!(control, Control::Join(_, class) if meaning.covers(*class));
         controls.clone().any(is_covered)
             && controls.any(|control| match meaning.hypothesis() {
                 Hypothesis::HoldsYielded => matches!(control, Control::GiveWay(Absence::Yielded)),

@@ -145,7 +145,8 @@ impl Warp<'_> {
             Form::Switch(spread) => {
                 let case = |case| such_that(active, |lane| number(spread, lane) == case);
                 let cases = (0..).zip(arms);
-                let through = cases.fold(0, |all, (it, arm)| all | self.block(arm, case(it)));
+                let through =
+                    cases.fold(0, |all, (number, arm)| all | self.block(arm, case(number)));
                 (through, case(0))
             }
             Form::Loop { turns, .. } => {
@@ -176,7 +177,7 @@ impl Warp<'_> {
 
     /// Takes the lanes that made this jump.
     fn land(&mut self, jump: Jump) -> u32 {
-        let landed = self.jumped.extract_if(.., |it| it.0 == jump);
+        let landed = self.jumped.extract_if(.., |jumper| jumper.0 == jump);
         landed.fold(0, |all, (_, lanes)| all | lanes)
     }
 
@@ -196,7 +197,7 @@ impl Warp<'_> {
                 .or_default()
                 .push(active);
         };
-        let members = active & known.party(exchange.id).map_or(0, |it| it.members);
+        let members = active & known.party(exchange.id).map_or(0, |party| party.members);
         let before = self.values;
         for lane in lanes_of(members) {
             let taken = match exchange.kind {
@@ -206,7 +207,7 @@ impl Warp<'_> {
                     let other = lane ^ bits as usize;
                     (members >> other & 1 == 1).then_some(before[other])
                 }
-                Collective::Ballot => Some(such_that(members, |it| (before[it] as i32) < 0)),
+                Collective::Ballot => Some(such_that(members, |lane| (before[lane] as i32) < 0)),
             };
             if let Some(taken) = taken {
                 self.values[lane] = taken.wrapping_mul(2).wrapping_add(before[lane]);

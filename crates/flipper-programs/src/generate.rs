@@ -86,7 +86,10 @@ pub fn body(random: &mut Random) -> Vec<Statement> {
 impl Generator<'_> {
     fn add(&mut self, block: &mut Vec<Statement>) {
         let is_loop = |(_, form): &&(Id, Form)| matches!(form, Form::Loop { .. });
-        let call = self.around.iter().position(|it| it.1 == Form::Call);
+        let call = self
+            .around
+            .iter()
+            .position(|enclosing| enclosing.1 == Form::Call);
         let may_nest = self.budget > 0 && self.around.len() < DEEPEST;
         let loops = self.around.iter().filter(is_loop).count();
         let may_loop = may_nest && loops < DEEPEST_LOOPS;

@@ -250,7 +250,8 @@ impl<'a> Writer<'a> {
 
     fn construct(&mut self, Construct { id, form, arms }: &Construct) {
         let is_target = |jump| {
-            let jumps = |it: &Statement| matches!(it, Statement::Jump(_, to) if *to == jump);
+            let jumps =
+                |statement: &Statement| matches!(statement, Statement::Jump(_, to) if *to == jump);
             arms.iter().any(|arm| any(arm, &jumps))
         };
         match *form {
@@ -266,7 +267,8 @@ impl<'a> Writer<'a> {
                 }
             }
             Form::Switch(spread) => {
-                let cases = Vec::from_iter((0..arms.len()).map(|it| format!("CASE{id}_{it}")));
+                let cases =
+                    Vec::from_iter((0..arms.len()).map(|number| format!("CASE{id}_{number}")));
                 let targets = cases.join(", ");
                 self.spread("%t", spread);
                 emit!(

@@ -43,7 +43,7 @@ fn blocks(block: &[Statement]) -> Vec<Vec<Statement>> {
     }
     for (at, statement) in block.iter().enumerate() {
         let replacements = statements(statement).into_iter();
-        all.extend(replacements.map(|it| spliced(at, at + 1, &it)));
+        all.extend(replacements.map(|replacement| spliced(at, at + 1, &replacement)));
     }
     all
 }
@@ -53,7 +53,9 @@ fn statements(statement: &Statement) -> Vec<Vec<Statement>> {
     match statement {
         Statement::Jump(test, jump) => {
             let simpler = tests(*test).into_iter();
-            simpler.map(|it| vec![Statement::Jump(it, *jump)]).collect()
+            simpler
+                .map(|test| vec![Statement::Jump(test, *jump)])
+                .collect()
         }
         Statement::Exchange(exchange) if exchange.opaque => {
             vec![vec![Statement::Exchange(Exchange {
@@ -63,7 +65,7 @@ fn statements(statement: &Statement) -> Vec<Vec<Statement>> {
         }
         Statement::Construct(construct) => {
             let simpler = constructs(construct).into_iter();
-            let simpler = simpler.map(|it| vec![Statement::Construct(it)]);
+            let simpler = simpler.map(|construct| vec![Statement::Construct(construct)]);
             construct.arms.iter().cloned().chain(simpler).collect()
         }
         _ => Vec::new(),
@@ -117,7 +119,9 @@ fn constructs(construct @ Construct { id, form, arms }: &Construct) -> Vec<Const
 }
 
 fn tests(test: Test) -> Vec<Test> {
-    let simpler = SIMPLE_PATTERNS.iter().take_while(|&&it| it != test.pattern);
+    let simpler = SIMPLE_PATTERNS
+        .iter()
+        .take_while(|&&pattern| pattern != test.pattern);
     let fixed = |&pattern| Test {
         pattern,
         moves: false,

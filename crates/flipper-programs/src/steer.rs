@@ -52,7 +52,8 @@ impl Programs {
     }
 
     fn novelty(&self, situations: &BTreeSet<Situation>) -> usize {
-        let worth = |it| 1 << (FAMILIAR - self.met.get(it).map_or(0, |&n| n.min(FAMILIAR)));
+        let worth =
+            |situation| 1 << (FAMILIAR - self.met.get(situation).map_or(0, |&n| n.min(FAMILIAR)));
         // The mean, leaning a little towards programs that have more.
         situations.iter().map(worth).sum::<usize>() / (situations.len() + 4)
     }
@@ -78,7 +79,8 @@ impl Iterator for Programs {
             (situations(&program), program)
         };
         let drawn = (0..CANDIDATES).map(draw);
-        let (situations, program) = drawn.min_by_key(|it| Reverse(self.novelty(&it.0)))?;
+        let (situations, program) =
+            drawn.min_by_key(|candidate| Reverse(self.novelty(&candidate.0)))?;
         for situation in situations {
             *self.met.entry(situation).or_default() += 1;
         }
@@ -110,12 +112,17 @@ fn add_kinds(block: &[Statement], kinds: &mut BTreeMap<Id, RegionKind>) {
         };
         let things: [fn(&Statement) -> bool; 7] = [
             Statement::polls,
-            |it| matches!(it, Statement::Sleep(_)),
-            |it| matches!(it, Statement::Exchange(_)),
-            |it| matches!(it, Statement::Jump(_, Jump::Exit)),
-            |it| matches!(it, Statement::Jump(_, Jump::Leave(_) | Jump::Continue(_))),
-            |it| it.form() == Some(Form::Call),
-            |it| it.form().is_some(),
+            |statement| matches!(statement, Statement::Sleep(_)),
+            |statement| matches!(statement, Statement::Exchange(_)),
+            |statement| matches!(statement, Statement::Jump(_, Jump::Exit)),
+            |statement| {
+                matches!(
+                    statement,
+                    Statement::Jump(_, Jump::Leave(_) | Jump::Continue(_))
+                )
+            },
+            |statement| statement.form() == Some(Form::Call),
+            |statement| statement.form().is_some(),
         ];
         let form = match form {
             Form::If(_) => 0,
@@ -137,7 +144,7 @@ mod tests {
     #[test]
     fn steering_meets_more_situations_than_drawing_blindly() {
         let count = |programs: &mut dyn Iterator<Item = Program>| {
-            let all = programs.take(200).flat_map(|it| situations(&it));
+            let all = programs.take(200).flat_map(|program| situations(&program));
             all.collect::<BTreeSet<_>>().len()
         };
         let mut blind = (0..).map(|number| Program {

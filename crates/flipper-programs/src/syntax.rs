@@ -127,13 +127,18 @@ impl Program {
 
     /// Whether it sleeps. Its masks and its time may then differ from launch to launch.
     pub fn sleeps(&self) -> bool {
-        any(&self.body, &|it| matches!(it, Statement::Sleep(_)))
+        any(&self.body, &|statement| {
+            matches!(statement, Statement::Sleep(_))
+        })
     }
 
     /// Whether it neither sleeps nor has a switch. A switch reads its table from memory, which takes
     /// a time that depends on where the table was put.
     pub fn has_steady_time(&self) -> bool {
-        !self.sleeps() && !any(&self.body, &|it| matches!(it.form(), Some(Form::Switch(_))))
+        !self.sleeps()
+            && !any(&self.body, &|statement| {
+                matches!(statement.form(), Some(Form::Switch(_)))
+            })
     }
 }
 
@@ -155,7 +160,7 @@ impl Statement {
 pub fn any(block: &[Statement], wanted: &impl Fn(&Statement) -> bool) -> bool {
     block.iter().any(|statement| {
         wanted(statement)
-            || matches!(statement, Statement::Construct(it) if it.arms.iter().any(|arm| any(arm, wanted)))
+            || matches!(statement, Statement::Construct(construct) if construct.arms.iter().any(|arm| any(arm, wanted)))
     })
 }
 

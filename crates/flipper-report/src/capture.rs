@@ -9,7 +9,7 @@ use flipper_code::names::demangle;
 use flipper_core::judge::record::STAND_IN;
 use flipper_core::judge::replay::tally;
 use flipper_core::plan::Backend;
-use flipper_core::recording::{Barriers, Entry, Index, Replay, Writes};
+use flipper_core::recording::{Barriers, Index, IndexEntry, Replay, Writes};
 
 use crate::document::{Document, Item, Level, Next, Row, Section, Summary, Table, Text, Tone};
 use crate::run::share;
@@ -134,7 +134,7 @@ struct Flaw<'a> {
     why: &'a str,
 }
 
-fn flaw(entry: &Entry) -> Option<Flaw<'_>> {
+fn flaw(entry: &IndexEntry) -> Option<Flaw<'_>> {
     let (status, why) = match (entry.replay, &entry.reason, entry.writes) {
         (Some(replay), Some(why), _) => (replay.to_string(), &why[..]),
         (None, ..) => ("not tried".into(), "it has not been replayed"),
@@ -149,7 +149,7 @@ fn flaw(entry: &Entry) -> Option<Flaw<'_>> {
 
 fn attention(index: &Index) -> Vec<Item> {
     let launches = grouped(index.kernels.iter().enumerate(), |(_, entry)| flaw(entry));
-    let item = |alike: Vec<(usize, &Entry)>| {
+    let item = |alike: Vec<(usize, &IndexEntry)>| {
         let (place, first) = alike[0];
         let flaw = flaw(first)?;
         Some(Item {
@@ -166,7 +166,7 @@ fn attention(index: &Index) -> Vec<Item> {
     launches.into_iter().filter_map(item).collect()
 }
 
-fn row(entry: &Entry) -> Row {
+fn row(entry: &IndexEntry) -> Row {
     let known = entry
         .barriers
         .filter(|barriers| barriers.total > 0 && barriers.unknown == 0);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use flipper_base::error::{Exit, Result};
 use flipper_base::text::{amount, count, signed};
-use flipper_core::drift::{Check, Comparison, Described, History, Kind, Status};
+use flipper_core::drift::{Comparison, Described, DriftCheck, DriftKind, History, Status};
 use flipper_stats::Contrast;
 
 use crate::document::{Block, Document, Item, Level, Row, Section, Summary, Table, Text, Tone};
@@ -75,7 +75,7 @@ fn outcome(history: &History) -> String {
     if let [only] = &all[..] {
         let wrong = only
             .drift
-            .contains(&Kind::Result)
+            .contains(&DriftKind::Result)
             .then_some(" The driver's compiler gave a wrong result.");
         return format!("{}.{}", only.outcome(), wrong.unwrap_or_default());
     }
@@ -98,7 +98,7 @@ fn tolerance(history: &History) -> String {
         .comparisons
         .iter()
         .flat_map(|comparison| &comparison.checks);
-    let costs = checks.filter(|check| check.kind == Some(Kind::Cost));
+    let costs = checks.filter(|check| check.kind == Some(DriftKind::Cost));
     let costs = costs.filter_map(|check| check.finding.contrast.as_ref());
     let costs = Vec::from_iter(costs.filter(|cost| cost.before > 0.0));
     let most_percent = |of: fn(&Contrast) -> f64| {
@@ -144,10 +144,10 @@ fn same_driver(history: &History) -> Option<String> {
 }
 
 /// Checks are counted apart from the whole cases and mutants that had none.
-pub(crate) fn totals(checks: &[Check]) -> Vec<String> {
-    let (single, whole): (Vec<&Check>, Vec<&Check>) =
+pub(crate) fn totals(checks: &[DriftCheck]) -> Vec<String> {
+    let (single, whole): (Vec<&DriftCheck>, Vec<&DriftCheck>) =
         checks.iter().partition(|check| check.kind.is_some());
-    let parts = |checks: &[&Check]| {
+    let parts = |checks: &[&DriftCheck]| {
         let mut by_status = grouped(checks, |check| check.finding.status.name());
         by_status.sort_by_key(|alike| alike[0].finding.status);
         and(by_status.iter().filter_map(|alike| {
@@ -220,11 +220,11 @@ fn status(status: Status) -> Text {
 }
 
 /// Links to the rows of [`findings`]. Checks that found the very same share an item.
-pub(crate) fn items(checks: &[Check], id: &str) -> Vec<Item> {
-    let findings = Check::findings(checks).into_iter().enumerate();
+pub(crate) fn items(checks: &[DriftCheck], id: &str) -> Vec<Item> {
+    let findings = DriftCheck::findings(checks).into_iter().enumerate();
     // Kinds of miscompile have a table of their own.
     let pressing = findings.filter(|(_, check)| match check.finding.status {
-        Status::Drift => check.kind != Some(Kind::Miscompiles),
+        Status::Drift => check.kind != Some(DriftKind::Miscompiles),
         status => status != Status::Unmeasured,
     });
     let alike = grouped(pressing, |(_, check)| {
@@ -234,7 +234,7 @@ pub(crate) fn items(checks: &[Check], id: &str) -> Vec<Item> {
             &check.finding.detail,
         )
     });
-    let item = |alike: Vec<(usize, &Check)>| {
+    let item = |alike: Vec<(usize, &DriftCheck)>| {
         let (row, first) = alike[0];
         let kind = first.kind.map(|kind| format!("{}: ", kind.name()));
         let more = (alike.len() > 1).then(|| format!(", and {} more", alike.len() - 1));
@@ -250,8 +250,8 @@ pub(crate) fn items(checks: &[Check], id: &str) -> Vec<Item> {
 }
 
 /// The checks that are not `same`.
-pub(crate) fn findings(checks: &[Check], id: &str, title: &str) -> Section {
-    let row = |(index, check): (usize, &Check)| {
+pub(crate) fn findings(checks: &[DriftCheck], id: &str, title: &str) -> Section {
+    let row = |(index, check): (usize, &DriftCheck)| {
         let test = check.finding.contrast.as_ref().map(|test| {
             format!(
                 "Mann-Whitney test: p = {:.1e} for beyond the tolerance, against a threshold of {:.1e}; p = {:.1e} for within it",
@@ -267,7 +267,10 @@ pub(crate) fn findings(checks: &[Check], id: &str, title: &str) -> Section {
         ];
         Row::of(cells).with_id(format!("{id}-{index}"))
     };
-    let rows = Check::findings(checks).into_iter().enumerate().map(row);
+    let rows = DriftCheck::findings(checks)
+        .into_iter()
+        .enumerate()
+        .map(row);
     Section::new(id, title).table(Table::new(&["Status", "Kind", "Subject", "Why"], rows))
 }
 
@@ -335,10 +338,10 @@ fn runs(history: &History) -> Section {
 /// One time, from run to run.
 struct Trend<'a> {
     /// In the first run that has it.
-    first: &'a Check,
+    first: &'a DriftCheck,
     contrast: &'a Contrast,
     /// One for each later run.
-    later: Vec<Option<&'a Check>>,
+    later: Vec<Option<&'a DriftCheck>>,
 }
 
 /// A row for each time that was compared, the gravest first.
@@ -389,7 +392,7 @@ impl Trend<'_> {
             .as_ref()
             .map_or(String::new(), |unit| format!(" {unit}"));
         let figure = |time: f64| match self.first.kind {
-            Some(Kind::Effect) => Text::from(signed(time) + &unit),
+            Some(DriftKind::Effect) => Text::from(signed(time) + &unit),
             _ => Text::from(amount(time) + &unit),
         };
         let later = self.later.iter().map(|&check| {

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use flipper_base::text::count;
 use flipper_core::drift::{Described, History};
-use flipper_core::miscompile::{Gate, Miscompile, Record, Searched, Standing, Witness};
+use flipper_core::miscompile::{
+    Gate, KindStanding, Miscompile, MiscompileRecord, Searched, Witness,
+};
 
 use crate::document::{Block, Level, Row, Section, Summary, Table, Text, Tone};
 use crate::words::{and, grouped};
@@ -23,15 +25,15 @@ fn witness(shown_by: Witness) -> &'static str {
     }
 }
 
-fn tone(status: Standing) -> Tone {
+fn tone(status: KindStanding) -> Tone {
     match status {
-        Standing::New => Tone::Bad,
-        Standing::Known => Tone::Open,
-        Standing::Fixed => Tone::Plain,
+        KindStanding::New => Tone::Bad,
+        KindStanding::Known => Tone::Open,
+        KindStanding::Fixed => Tone::Plain,
     }
 }
 
-fn totals(record: &Record, searched: &Searched) -> Vec<String> {
+fn totals(record: &MiscompileRecord, searched: &Searched) -> Vec<String> {
     let (name, target) = (&record.compiler.name, &searched.target);
     let unchecked = searched.unchecked_programs();
     let parts = [
@@ -76,7 +78,7 @@ pub(crate) fn add_to(summary: &mut Summary, history: &History) {
     if gate
         .miscompiles
         .iter()
-        .any(|row| row.status != Standing::Fixed)
+        .any(|row| row.status != KindStanding::Fixed)
     {
         summary.tone = summary.tone.max(Tone::Open);
     }
@@ -121,7 +123,7 @@ fn kinds(gate: &Gate, has_files: bool) -> Section {
     };
     let mut rows = Vec::from_iter(&gate.miscompiles);
     // The news comes first.
-    rows.sort_by_key(|row| row.status == Standing::Known);
+    rows.sort_by_key(|row| row.status == KindStanding::Known);
     let header = ["Status", "Kind", "Target", "Right", "Found", "Seen in"];
     let section = Section::new("miscompiles", "Miscompiles").level(Level::Brief);
     let legend = (!rows.is_empty()).then(|| Block::note(KINDS));
@@ -130,7 +132,7 @@ fn kinds(gate: &Gate, has_files: bool) -> Section {
         .blocks(legend)
 }
 
-fn unchecked(record: &Record) -> Section {
+fn unchecked(record: &MiscompileRecord) -> Section {
     let rows = record.targets.iter().flat_map(|searched| {
         searched.unchecked.iter().map(|group| {
             Row::of([
@@ -186,7 +188,7 @@ fn by_release(history: &History) -> Section {
 }
 
 /// The chips on which one compiler has a kind, and those on which it was shown not to.
-fn chips(records: &[&Record], name: &str) -> Text {
+fn chips(records: &[&MiscompileRecord], name: &str) -> Text {
     let targets = records.iter().flat_map(|record| &record.targets);
     let met = targets.filter_map(|searched| Some((&searched.target, searched.kind(name)?)));
     let (mut wrong, mut right) = (Vec::new(), Vec::new());

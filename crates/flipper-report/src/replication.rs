@@ -5,8 +5,8 @@ use std::path::Path;
 use flipper_base::error::{Exit, Result};
 use flipper_base::text::{amount, argument, count};
 use flipper_core::claims::{
-    Author, Claim, Counted, Finding, HEADLINE, Margins, Scorecard, Statement, Status, Support,
-    Widened,
+    Author, Claim, ClaimStatus, Counted, HEADLINE, Margins, MeaningFinding, MeaningSupport,
+    Scorecard, Statement, Widened,
 };
 use flipper_core::plan::Backend;
 
@@ -14,7 +14,7 @@ use crate::document::{
     Block, Document, Item, Level, Next, Row, Section, Summary, Table, Text, Tone,
 };
 use crate::paper;
-use crate::run::{Expecting, Run};
+use crate::run::{Expecting, RunReport};
 use crate::words::{and, counted, numbers};
 
 const QUESTION: &str = "A 2026 study, \"Characterizing Warp Divergence from Pascal to Blackwell\" \
@@ -23,7 +23,7 @@ const QUESTION: &str = "A 2026 study, \"Characterizing Warp Divergence from Pasc
     mutants: copies with chosen bits changed.";
 
 /// `shown_as` is how commands name the bundle's folder.
-pub fn document(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Document {
+pub fn document(run: &RunReport<'_>, scorecard: &Scorecard, shown_as: &Path) -> Document {
     let mut sections = vec![
         Section::new("scorecard", "The study's claims")
             .level(Level::Brief)
@@ -48,12 +48,12 @@ pub fn document(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Docume
 }
 
 /// Writes the page, and with the run's files for a paper those of the claims.
-pub fn write_page(run: &Run<'_>, scorecard: &Scorecard) -> Result<()> {
+pub fn write_page(run: &RunReport<'_>, scorecard: &Scorecard) -> Result<()> {
     paper::write_claims(run, scorecard)?;
     run.write(|| document(run, scorecard, Path::new(crate::HERE)))
 }
 
-fn summary(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summary {
+fn summary(run: &RunReport<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summary {
     let mut summary = run.summary(Expecting::Effects);
     let main = scorecard.claims.iter().find(|claim| claim.id == HEADLINE);
     let others = |author: Author| {
@@ -97,9 +97,14 @@ fn summary(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summary {
     );
     summary.tone = summary.gravest(match main.map(|claim| claim.status) {
         _ if run.results.exit == Exit::Void => Tone::Bad,
-        _ if of_study.iter().any(|claim| claim.status == Status::Differs) => Tone::Changed,
+        _ if of_study
+            .iter()
+            .any(|claim| claim.status == ClaimStatus::Differs) =>
+        {
+            Tone::Changed
+        }
         _ if run.results.exit != Exit::Done => Tone::Open,
-        Some(Status::Holds) => Tone::well(run.results.is_hardware()),
+        Some(ClaimStatus::Holds) => Tone::well(run.results.is_hardware()),
         _ => Tone::Plain,
     });
     // A copy cannot be made from inside the bundle.
@@ -110,9 +115,9 @@ fn summary(run: &Run<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summary {
     summary
 }
 
-fn main_claim(run: &Run<'_>, scorecard: &Scorecard, main: Option<&Claim>) -> String {
+fn main_claim(run: &RunReport<'_>, scorecard: &Scorecard, main: Option<&Claim>) -> String {
     match main {
-        Some(claim) if claim.status == Status::Holds => match &claim.excludes {
+        Some(claim) if claim.status == ClaimStatus::Holds => match &claim.excludes {
             Some(excluded) => format!(
                 "holds, and the run rules out {} of {} that a class might mean",
                 excluded.len(),
@@ -120,7 +125,7 @@ fn main_claim(run: &Run<'_>, scorecard: &Scorecard, main: Option<&Claim>) -> Str
             ),
             None => "holds".into(),
         },
-        Some(claim) if claim.status == Status::Differs => {
+        Some(claim) if claim.status == ClaimStatus::Differs => {
             "does not hold: changing a class had an effect".into()
         }
         Some(claim) if claim.is_inconclusive() => "is inconclusive".into(),
@@ -158,12 +163,24 @@ fn meanings_sentence(scorecard: &Scorecard) -> Option<String> {
             .count()
     };
     let parts = [
-        counted(with(Support::Supported), "is supported", "are supported"),
-        counted(with(Support::RuledOut), "is ruled out", "are ruled out"),
-        counted(with(Support::Untested), "is untested", "are untested"),
+        counted(
+            with(MeaningSupport::Supported),
+            "is supported",
+            "are supported",
+        ),
+        counted(
+            with(MeaningSupport::RuledOut),
+            "is ruled out",
+            "are ruled out",
+        ),
+        counted(
+            with(MeaningSupport::Untested),
+            "is untested",
+            "are untested",
+        ),
     ];
     let (all, parts) = (scorecard.meanings.len(), and(parts.into_iter().flatten()));
-    (with(Support::Untested) < all).then(|| {
+    (with(MeaningSupport::Untested) < all).then(|| {
         format!(
             "Of {} that a class might mean, {parts}.",
             count(all, "thing")
@@ -175,7 +192,7 @@ fn meanings_sentence(scorecard: &Scorecard) -> Option<String> {
 fn attention(scorecard: &Scorecard) -> Vec<Item> {
     let is_pressing = |claim: &&Claim| match claim.author {
         Author::Study => claim.id == HEADLINE && tone(claim) > Tone::Same,
-        Author::Flipper => claim.status == Status::Differs,
+        Author::Flipper => claim.status == ClaimStatus::Differs,
     };
     let claims = scorecard
         .claims
@@ -194,7 +211,7 @@ fn attention(scorecard: &Scorecard) -> Vec<Item> {
     let supported = scorecard
         .meanings
         .iter()
-        .filter(|each| each.status == Support::Supported);
+        .filter(|each| each.status == MeaningSupport::Supported);
     let meanings = supported.map(|meaning| Item {
         tone: Tone::Changed,
         status: meaning.status.to_string(),
@@ -221,14 +238,14 @@ fn attention(scorecard: &Scorecard) -> Vec<Item> {
 
 fn tone(claim: &Claim) -> Tone {
     match claim.status {
-        Status::Holds => Tone::Same,
-        Status::Differs => Tone::Changed,
+        ClaimStatus::Holds => Tone::Same,
+        ClaimStatus::Differs => Tone::Changed,
         _ if claim.is_inconclusive() => Tone::Open,
         _ => Tone::Plain,
     }
 }
 
-fn claims(run: &Run<'_>, scorecard: &Scorecard, author: Author) -> Table {
+fn claims(run: &RunReport<'_>, scorecard: &Scorecard, author: Author) -> Table {
     let mut own = Vec::from_iter(
         scorecard
             .claims
@@ -252,7 +269,7 @@ fn claims(run: &Run<'_>, scorecard: &Scorecard, author: Author) -> Table {
 }
 
 /// Links to the experiments or the census that a claim rests on, and to its mutants.
-fn evidence(run: &Run<'_>, claim: &Claim) -> Text {
+fn evidence(run: &RunReport<'_>, claim: &Claim) -> Text {
     let Some(statement) = Statement::with_id(&claim.id) else {
         return Text::default();
     };
@@ -276,12 +293,12 @@ fn evidence(run: &Run<'_>, claim: &Claim) -> Text {
     }
 }
 
-fn meanings(run: &Run<'_>, scorecard: &Scorecard) -> Table {
-    let row = |finding: &Finding| {
+fn meanings(run: &RunReport<'_>, scorecard: &Scorecard) -> Table {
+    let row = |finding: &MeaningFinding| {
         let tone = match finding.status {
-            Support::RuledOut => Tone::Same,
-            Support::Supported => Tone::Changed,
-            Support::Untested => Tone::Plain,
+            MeaningSupport::RuledOut => Tone::Same,
+            MeaningSupport::Supported => Tone::Changed,
+            MeaningSupport::Untested => Tone::Plain,
         };
         let ids = finding.by.iter().chain(&finding.controls);
         let mutants = ids.filter_map(|&id| run.results.mutant(id));
@@ -321,7 +338,7 @@ fn census(counted: &Counted) -> Section {
         .table(Table::new(&Counted::titles(), counted.rows().map(Row::of)))
 }
 
-fn margins(run: &Run<'_>, margins: &Margins) -> Section {
+fn margins(run: &RunReport<'_>, margins: &Margins) -> Section {
     let row = |case: &Widened| {
         let name = run
             .originals

@@ -7,7 +7,7 @@ use flipper_base::folder::Folder;
 use flipper_base::text::{amount, argument, count};
 use flipper_core::Ground;
 use flipper_core::plan::{Backend, Site};
-use flipper_core::search::{Cell, EXPERIMENT, Finding, PTX, SearchResult, Setup};
+use flipper_core::search::{Cell, EXPERIMENT, PTX, SearchFinding, SearchResult, Setup};
 
 use crate::document::{
     Block, Document, Item, Level, Next, Row, Section, Summary, Table, Text, Tone,
@@ -134,7 +134,7 @@ fn summary(search: &SearchResult, shown_as: &Path) -> Summary {
 }
 
 /// The run that shows a difference again.
-fn command(finding: &Finding, setup: &Setup, shown_as: &Path) -> Option<String> {
+fn command(finding: &SearchFinding, setup: &Setup, shown_as: &Path) -> Option<String> {
     finding.experiment.as_ref().and(finding.verdict)?;
     let flags = match (&setup.meaning, setup.backend) {
         (Some(meaning), _) => format!(" --meaning {}", argument(meaning)),
@@ -148,7 +148,7 @@ fn command(finding: &Finding, setup: &Setup, shown_as: &Path) -> Option<String> 
     ))
 }
 
-fn finding(finding: &Finding, setup: &Setup, shown_as: &Path) -> Section {
+fn finding(finding: &SearchFinding, setup: &Setup, shown_as: &Path) -> Section {
     let decided = match finding.verdict {
         Some(_) => "the whole test of `flipper run`.",
         None => "comparing its outputs with those worked out on the host.",

@@ -25,8 +25,8 @@ entry_points! { machine;
     }
     // The attributes are those that the tracer asks for, in its order.
     fn cuPointerGetAttributes(_count: u32, _attributes: u64, values: &[*mut u64; 5], address: u64) {
-        let [kind, _, _, start, length] = values.map(|it| &mut *it);
-        if let Some(pinned) = machine.pinned.iter().find(|it| it.contains(&address)) {
+        let [kind, _, _, start, length] = values.map(|value| &mut *value);
+        if let Some(pinned) = machine.pinned.iter().find(|range| range.contains(&address)) {
             (*kind, *start, *length) = (HOST_MEMORY, pinned.start, pinned.end - pinned.start);
         } else if let Some(range) = machine.allocation(address) {
             (*kind, *start, *length) = (DEVICE_MEMORY, range.start, range.end - range.start);

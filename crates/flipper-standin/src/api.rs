@@ -69,7 +69,7 @@ pub unsafe fn launch(
         .as_chunks()
         .0
         .iter()
-        .map(|it| u64::from_le_bytes(*it))
+        .map(|bytes| u64::from_le_bytes(*bytes))
         .collect();
     let block = match machine.functions[&function].required_block {
         Some(own) if machine.script.has_tile_kernels && block == [1; 3] => own,
@@ -365,8 +365,8 @@ traced_entry_points! { machine;
         _stream: u64, arguments: *const *const u8, extra: *const [*const u8; 5]
     ) {
         // The list starts with the key of a buffer that holds them all.
-        let within = |buffer: *const u8| machine.functions[&function].params.iter().map(move |it| buffer.add(it.offset as usize));
-        let packed: Vec<*const u8> = extra.as_ref().into_iter().flat_map(|it| within(it[1])).collect();
+        let within = |buffer: *const u8| machine.functions[&function].params.iter().map(move |param| buffer.add(param.offset as usize));
+        let packed: Vec<*const u8> = extra.as_ref().into_iter().flat_map(|list| within(list[1])).collect();
         let arguments = if extra.is_null() { arguments } else { packed.as_ptr() };
         launch(machine, function, ([x, y, z], [i, j, k], shared_bytes), arguments)?
     }

@@ -62,7 +62,7 @@ pub fn around<T>(number: u32, name: &str, arguments: &T, call: impl FnOnce() -> 
         ];
         CALLBACK
             .get()
-            .map(|it| it(null_mut(), DRIVER_DOMAIN, number, data.as_ptr().cast()))
+            .map(|callback| callback(null_mut(), DRIVER_DOMAIN, number, data.as_ptr().cast()))
     };
     tell(0, null());
     let code = call();
@@ -73,8 +73,8 @@ pub fn around<T>(number: u32, name: &str, arguments: &T, call: impl FnOnce() -> 
 pub fn module_loaded(number: u64, image: &[u8]) {
     let module = [number as usize, image.len(), image.as_ptr().addr()];
     let resource = [CONTEXT, 0, module.as_ptr().addr()];
-    if let Some(it) = CALLBACK.get() {
-        it(
+    if let Some(callback) = CALLBACK.get() {
+        callback(
             null_mut(),
             RESOURCE_DOMAIN,
             MODULE_LOADED,

@@ -114,7 +114,7 @@ impl Graphs {
 
     fn destroy(&mut self, graph: u64) -> Outcome {
         let nodes = self.graphs.remove(&graph).ok_or(INVALID_VALUE)?;
-        self.nodes.retain(|it, _| !nodes.contains(it));
+        self.nodes.retain(|node, _| !nodes.contains(node));
         Ok(())
     }
 }
@@ -236,7 +236,7 @@ entry_points! { machine;
         *found = machine.graphs.find_copy(node, copy)?
     }
     fn cuGraphDestroyNode(node: u64) {
-        machine.graphs.graphs.values_mut().for_each(|nodes| nodes.retain(|&it| it != node))
+        machine.graphs.graphs.values_mut().for_each(|nodes| nodes.retain(|&other| other != node))
     }
 }
 

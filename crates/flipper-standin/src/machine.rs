@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use flipper_cubin::{Cubin, Param};
-use flipper_model::{End, Launch, Meaning, Memory, Options, Program};
+use flipper_model::{End, Launch, Meaning, Memory, Options, Program, USUAL_POISON};
 use flipper_sass::{Chip, Field, Table, Target, Word, op};
 use rustc_hash::FxHashMap;
 
@@ -33,8 +33,6 @@ const NOP: u128 = 0x000fc000_00000000_00000000_00007918;
 
 /// So many decoded kernels are kept.
 const MOST_DECODED: usize = 64;
-
-const USUAL_POISON: u32 = 0x7ff5_7ff5;
 
 pub const DATA: u64 = 0x7000_0000_0000;
 const CODE: u64 = 0x7800_0000_0000;
@@ -137,7 +135,7 @@ impl Machine {
             return Err(NO_BINARY_FOR_GPU);
         }
         let is_older = self.script.cuda.is_some_and(|level| level < 13_000);
-        if is_older && image.windows(CUDA_13.len()).any(|it| it == CUDA_13) {
+        if is_older && image.windows(CUDA_13.len()).any(|window| window == CUDA_13) {
             return Err(INVALID_IMAGE);
         }
         let mut image = image.to_vec();
@@ -161,8 +159,8 @@ impl Machine {
                         let words = image[code.file_offset..][..code.bytes.len()]
                             .as_chunks_mut()
                             .0;
-                        let found = words.iter_mut().filter(|it| **it == from.to_le_bytes());
-                        found.for_each(|it| *it = to.to_le_bytes());
+                        let found = words.iter_mut().filter(|word| **word == from.to_le_bytes());
+                        found.for_each(|word| *word = to.to_le_bytes());
                     }
                     _ => {}
                 }

@@ -29,10 +29,10 @@ pub fn map(cubin: &Cubin<'_>, kernel: &str, memory: &mut Allocations) -> Vec<(St
         memory.insert(address, bytes);
         let symbols = cubin.symbols().unwrap_or_default().into_iter();
         let own = symbols.filter(|symbol| symbol.section == Some(data.section));
-        variables.extend(own.map(|it| {
+        variables.extend(own.map(|symbol| {
             (
-                it.name.to_owned(),
-                address + it.value..address + it.value + it.size,
+                symbol.name.to_owned(),
+                address + symbol.value..address + symbol.value + symbol.size,
             )
         }));
     }

@@ -134,7 +134,7 @@ pub fn decide_series(
     if !differences
         .iter()
         .chain([&original])
-        .all(|it| it.is_finite())
+        .all(|value| value.is_finite())
     {
         return Some(rule.unmeasured(threshold));
     }

@@ -66,8 +66,9 @@ fn deviations(blocks: &[Block]) -> Deviations {
 
 /// The sign test on each block's share of far launches in the mutant, less that in the original.
 fn test(deviations: &Deviations, is_far: impl Fn(f64) -> bool) -> f64 {
-    let share =
-        |arm: &[f64]| arm.iter().filter(|&&it| is_far(it)).count() as f64 / arm.len() as f64;
+    let share = |arm: &[f64]| {
+        arm.iter().filter(|&&distance| is_far(distance)).count() as f64 / arm.len() as f64
+    };
     let excess = |[original, mutant]: &[Vec<f64>; 2]| share(mutant) - share(original);
     sign_test(&deviations.iter().map(excess).collect::<Vec<_>>())
 }
@@ -95,7 +96,8 @@ mod tests {
 
     #[test]
     fn slow_launches_that_grow_show_though_their_number_stays() {
-        let load = |slow: f64| Vec::from_iter((0..15).map(|it| [slow, 1000.0, 1000.0][it % 3]));
+        let load =
+            |slow: f64| Vec::from_iter((0..15).map(|launch| [slow, 1000.0, 1000.0][launch % 3]));
         let block = Block {
             original: [load(5000.0), load(5000.0)],
             mutant: [load(9000.0), load(9000.0)],

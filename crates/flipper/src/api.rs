@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::study::campaign::{Campaign, Request};
+use crate::study::campaign::{Campaign, RunRequest};
 use flipper_base::error::Result;
 use flipper_core::judge::Results;
-use flipper_core::spec::{Experiments, Source};
+use flipper_core::spec::{Experiments, FileText};
 pub use flipper_engine::Event;
 use flipper_engine::{Choice, Monitor, worker};
 
@@ -125,7 +125,7 @@ impl Run {
             mutation: mutant.mutation,
             verdict: mutant.verdict.name().to_owned(),
             reason: mutant.reason,
-            sync: mutant.sync.map(|it| it.answer.words().to_owned()),
+            sync: mutant.sync.map(|sync| sync.answer.words().to_owned()),
         });
         Ok(Outcome {
             exit_code: results.exit as u8,
@@ -138,15 +138,15 @@ impl Run {
         let experiments = match self.text {
             Some(text) => {
                 let name = self.experiment.display().to_string();
-                Experiments::parse(Source { name, text }, &self.experiment)?
+                Experiments::parse(FileText { name, text }, &self.experiment)?
             }
             None => Experiments::load(&[self.experiment])?,
         };
-        let request = Request {
+        let request = RunRequest {
             backend,
             out: self.bundle.clone(),
             monitor: self.monitor,
-            ..Request::default()
+            ..RunRequest::default()
         };
         let mut campaign = Campaign::open(request.fitted(&experiments)?)?;
         match self.bundle {

@@ -29,12 +29,12 @@ const WHEELS: [&str; 5] = [
 ];
 
 #[derive(Debug)]
-pub struct Compiler {
+pub struct SourceCompiler {
     pub tool: Tool,
     pub path: PathBuf,
 }
 
-impl Compiler {
+impl SourceCompiler {
     /// The folders of CUDA's headers that were installed with NVRTC.
     pub fn headers(&self) -> impl Iterator<Item = PathBuf> {
         let root = self.path.ancestors().nth(2).unwrap_or(Path::new("/"));
@@ -65,7 +65,7 @@ impl Compiler {
 }
 
 /// The first of `tools` that is installed and can build `target`, or how to install one.
-pub fn compiler(tools: &[Tool], target: Option<Target>) -> Result<Compiler, String> {
+pub fn compiler(tools: &[Tool], target: Option<Target>) -> Result<SourceCompiler, String> {
     let packages = LazyCell::new(python_packages);
     let has_host_compiler =
         env::var_os("NVCC_CCBIN").is_some() || files(listed("PATH"), &["gcc"]).next().is_some();
@@ -89,7 +89,7 @@ pub fn compiler(tools: &[Tool], target: Option<Target>) -> Result<Compiler, Stri
                     .flat_map(within),
             );
         for path in files(folders, names) {
-            let compiler = Compiler { tool, path };
+            let compiler = SourceCompiler { tool, path };
             if !target.is_some_and(|target| compiler.lacks(target)) {
                 return Ok(compiler);
             }

@@ -18,12 +18,12 @@ use flipper_base::temporary::Temporary;
 use flipper_sass::{Suffix, Target};
 
 use cache::Key;
-use find::Compiler;
+use find::SourceCompiler;
 
 pub use find::{cupti as find_cupti, program as find_program};
 pub use flags::check_flag;
 use nvrtc::Nvrtc;
-use paths::Inputs;
+use paths::SourcePaths;
 
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 /// What nvcc and ptxas read besides their command lines.
@@ -150,7 +150,7 @@ impl Recipe {
     }
 
     /// The part of the key that does not depend on the source.
-    fn key(&self, compiler: &Compiler, version: &str, target: Target) -> Key {
+    fn key(&self, compiler: &SourceCompiler, version: &str, target: Target) -> Key {
         let file = fs::metadata(&compiler.path)
             .ok()
             .map(|file| (file.len(), file.modified().ok()));
@@ -163,7 +163,7 @@ impl Recipe {
 
     fn with_program(
         &self,
-        compiler: &Compiler,
+        compiler: &SourceCompiler,
         target: Target,
         hear: Hearer,
     ) -> Result<Compiled, String> {
@@ -171,7 +171,7 @@ impl Recipe {
         // A name that starts with `-` would be taken for a flag.
         let source = path::absolute(&self.path).map_err(|error| error.to_string())?;
         let inputs = (compiler.tool == Tool::Nvcc)
-            .then(|| Inputs::new(&compiler.path, scratch.path(), &source, &self.include))
+            .then(|| SourcePaths::new(&compiler.path, scratch.path(), &source, &self.include))
             .transpose()?;
         let command = || Command::new(&compiler.path);
         let banner =
@@ -216,7 +216,7 @@ impl Recipe {
 
     fn with_library(
         &self,
-        compiler: &Compiler,
+        compiler: &SourceCompiler,
         target: Target,
         hear: Hearer,
     ) -> Result<Compiled, String> {

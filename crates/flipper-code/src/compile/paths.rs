@@ -8,20 +8,20 @@ use std::os::unix::fs::symlink;
 use std::path::{self, Path, PathBuf};
 
 /// The source and the folders of headers, as nvcc is to be given them.
-pub struct Inputs {
+pub struct SourcePaths {
     pub source: PathBuf,
     pub include: Vec<PathBuf>,
     /// Whether a path is relative to the scratch folder, where nvcc must then be started.
     pub is_linked: bool,
 }
 
-impl Inputs {
+impl SourcePaths {
     pub fn new(
         nvcc: &Path,
         scratch: &Path,
         source: &Path,
         include: &[PathBuf],
-    ) -> Result<Inputs, String> {
+    ) -> Result<SourcePaths, String> {
         if let Some(own) = [nvcc, scratch].into_iter().find(|path| !is_plain(path)) {
             return Err(format!(
                 "a shell inside nvcc would act on the path {}; install nvcc, and point TMPDIR, \
@@ -32,7 +32,7 @@ impl Inputs {
         let link = |folder: &Path, name: &str| {
             symlink(folder, scratch.join(name)).map_err(|error| error.to_string())
         };
-        let mut inputs = Inputs {
+        let mut inputs = SourcePaths {
             source: source.to_owned(),
             include: Vec::new(),
             is_linked: false,

@@ -18,32 +18,32 @@ const SCHEDULING: Bits = Bits::new(105, 128);
 
 /// How one target fared.
 #[derive(Serialize)]
-pub struct Checked {
+pub struct CheckedTarget {
     pub target: String,
     /// How many words were compared.
     pub words: usize,
     /// What is wrong with the target as a whole.
     pub problem: Option<&'static str>,
-    pub differences: Vec<Difference>,
+    pub differences: Vec<WordDisagreement>,
 }
 
 /// A word that the two read differently.
 #[derive(Serialize)]
-pub struct Difference {
+pub struct WordDisagreement {
     pub word: String,
     pub flipper: String,
     pub nvdisasm: String,
 }
 
-impl Checked {
+impl CheckedTarget {
     pub fn passed(&self) -> bool {
         self.problem.is_none() && self.differences.is_empty()
     }
 }
 
 /// Compares the text and legality of every word of [`trials`].
-pub fn check(tool: &Nvdisasm, target: Target) -> Result<Checked> {
-    let mut checked = Checked {
+pub fn check(tool: &Nvdisasm, target: Target) -> Result<CheckedTarget> {
+    let mut checked = CheckedTarget {
         target: target.to_string(),
         words: 0,
         problem: Some("flipper has no table for this target"),
@@ -69,7 +69,7 @@ pub fn check(tool: &Nvdisasm, target: Target) -> Result<Checked> {
         };
         if ours != theirs && (control.is_some() || theirs.as_ref().is_some_and(is_site)) {
             let unread = control.map_or("(no control instruction)", |_| "(illegal)");
-            checked.differences.push(Difference {
+            checked.differences.push(WordDisagreement {
                 word: format!("0x{word}"),
                 flipper: ours.unwrap_or(unread.into()),
                 nvdisasm: theirs.unwrap_or("(illegal)".into()),

@@ -15,15 +15,15 @@ pub struct Map {
     pub word: String,
     /// The word's own text, as at address 0.
     pub text: String,
-    pub bits: Vec<Flip>,
+    pub bits: Vec<BitFlip>,
 }
 
 /// What flipping one bit does to a word's text.
 #[derive(Serialize)]
-pub struct Flip {
+pub struct BitFlip {
     pub bit: u8,
     pub field: Option<String>,
-    pub result: Reading,
+    pub result: Disassembly,
     /// The flipped word's text, as at address 0.
     pub text: Option<String>,
 }
@@ -31,19 +31,19 @@ pub struct Flip {
 /// What the disassembler makes of a flipped word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Reading {
+pub enum Disassembly {
     Changed,
     Unchanged,
     Illegal,
 }
 
-impl Reading {
+impl Disassembly {
     /// From the texts before and after the flip. An illegal word has none.
-    pub fn of(before: &str, after: Option<&str>) -> Reading {
+    pub fn of(before: &str, after: Option<&str>) -> Disassembly {
         match after {
-            None => Reading::Illegal,
-            Some(after) if after == before => Reading::Unchanged,
-            Some(_) => Reading::Changed,
+            None => Disassembly::Illegal,
+            Some(after) if after == before => Disassembly::Unchanged,
+            Some(_) => Disassembly::Changed,
         }
     }
 }
@@ -65,10 +65,10 @@ pub fn map(tool: &Nvdisasm, target: Target, words: &[Word]) -> Result<Vec<Map>> 
             .next()
             .flatten()
             .ok_or_else(|| Error::usage(format!("0x{word} is itself illegal on {target}")))?;
-        let bits = Bit::all().zip(&mut texts).map(|(bit, text)| Flip {
+        let bits = Bit::all().zip(&mut texts).map(|(bit, text)| BitFlip {
             bit: bit.number(),
             field: field_of(&table, word, bit, &original, text.as_deref()),
-            result: Reading::of(&original, text.as_deref()),
+            result: Disassembly::of(&original, text.as_deref()),
             text,
         });
         maps.push(Map {
@@ -134,12 +134,12 @@ impl Map {
         let runs = self.bits.chunk_by(|a, b| a.field == b.field);
         runs.map(|run| {
             let with = |reading| run.iter().filter(move |flip| flip.result == reading);
-            let first_change = with(Reading::Changed).next();
+            let first_change = with(Disassembly::Changed).next();
             [
                 ranges(run.iter().map(|flip| flip.bit)),
                 run[0].field.clone().unwrap_or("unknown".into()),
-                ranges(with(Reading::Illegal).map(|flip| flip.bit)),
-                ranges(with(Reading::Unchanged).map(|flip| flip.bit)),
+                ranges(with(Disassembly::Illegal).map(|flip| flip.bit)),
+                ranges(with(Disassembly::Unchanged).map(|flip| flip.bit)),
                 first_change.map_or(String::new(), |flip| {
                     format!(
                         "{}: `{}`",

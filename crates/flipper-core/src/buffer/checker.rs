@@ -20,7 +20,7 @@ use rustix::process::Pid;
 use tempfile::TempDir;
 
 use super::{Difference, Element, npy};
-use crate::spec::Pinned;
+use crate::spec::PinnedChecker;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How much of an answer, and of the end of what it wrote to stderr, is kept.
@@ -32,7 +32,7 @@ const SIDES: [&str; 2] = ["original", "found"];
 pub struct Checker {
     command: Vec<String>,
     folder: PathBuf,
-    pub pinned: Pinned,
+    pub pinned: PinnedChecker,
     /// The files for the bundle to keep, by their names there.
     pub files: Vec<(PathBuf, Vec<u8>)>,
     /// It is started when two launches' bytes first differ.
@@ -41,7 +41,7 @@ pub struct Checker {
 }
 
 /// One of the buffers that it judges.
-pub struct Checked<'a> {
+pub struct CheckedBuffer<'a> {
     pub name: &'a str,
     pub element: Element,
     /// What a launch starts with,
@@ -60,7 +60,7 @@ struct Running {
 
 impl Checker {
     pub fn new(command: Vec<String>, folder: &Path) -> Checker {
-        let (pinned, files) = Pinned::of(&command, folder);
+        let (pinned, files) = PinnedChecker::of(&command, folder);
         Checker {
             pinned,
             files,
@@ -76,8 +76,10 @@ impl Checker {
         self.failure.get()
     }
 
-    pub fn difference(&self, buffers: &[Checked<'_>]) -> Option<Difference> {
-        let unequal = buffers.iter().find(|it| it.sides[0] != it.sides[1])?;
+    pub fn difference(&self, buffers: &[CheckedBuffer<'_>]) -> Option<Difference> {
+        let unequal = buffers
+            .iter()
+            .find(|buffer| buffer.sides[0] != buffer.sides[1])?;
         let how = match self.ask(buffers) {
             Ok(None) => return None,
             Ok(Some(why)) if why.is_empty() => "the checker finds a difference".into(),
@@ -89,13 +91,13 @@ impl Checker {
             }
         };
         let bytewise = super::difference(unequal.name, unequal.element, None, false, unequal.sides);
-        bytewise.map(|it| Difference {
+        bytewise.map(|difference| Difference {
             how: Some(how),
-            ..it
+            ..difference
         })
     }
 
-    fn ask(&self, buffers: &[Checked<'_>]) -> Result<Option<String>, String> {
+    fn ask(&self, buffers: &[CheckedBuffer<'_>]) -> Result<Option<String>, String> {
         let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(failure) = self.failure() {
             return Err(failure.clone());
@@ -104,13 +106,13 @@ impl Checker {
             Some(running) => running,
             none => none.insert(self.start(buffers)?),
         };
-        running.ask(buffers, |it| it.sides[1])
+        running.ask(buffers, |buffer| buffer.sides[1])
     }
 
     /// A checker that passes everything would make every mutant a null, and one that answers twice
     /// would answer for the wrong launch. So it is first asked questions whose answers are known.
-    fn start(&self, buffers: &[Checked<'_>]) -> Result<Running, String> {
-        if Pinned::of(&self.command, &self.folder).0 != self.pinned {
+    fn start(&self, buffers: &[CheckedBuffer<'_>]) -> Result<Running, String> {
+        if PinnedChecker::of(&self.command, &self.folder).0 != self.pinned {
             return Err("was changed after the run was planned".into());
         }
         let mut running = Running::new(&self.command, &self.folder)
@@ -184,8 +186,8 @@ impl Running {
     /// `None` if the original's buffers and those `found` agree, and otherwise the checker's words.
     fn ask<'a>(
         &mut self,
-        buffers: &[Checked<'a>],
-        found: impl Fn(&Checked<'a>) -> &'a [u8],
+        buffers: &[CheckedBuffer<'a>],
+        found: impl Fn(&CheckedBuffer<'a>) -> &'a [u8],
     ) -> Result<Option<String>, String> {
         let folder = self.scratch.path();
         for buffer in buffers {
@@ -194,7 +196,7 @@ impl Running {
                 // A new file spares the flush that file systems make of one that is overwritten.
                 fs::remove_file(&path).ok();
                 let written = fs::File::create(&path)
-                    .and_then(|mut it| npy::write(buffer.element, bytes, &mut it));
+                    .and_then(|mut file| npy::write(buffer.element, bytes, &mut file));
                 written.map_err(|error| format!("cannot be given {}: {error}", path.display()))?;
             }
         }

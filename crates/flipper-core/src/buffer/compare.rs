@@ -62,7 +62,8 @@ pub fn difference(
     if original == found {
         return None;
     }
-    let close = |a: &[u8], b: &[u8]| tolerance.is_some_and(|it| it.allows(element, a, b));
+    let close =
+        |a: &[u8], b: &[u8]| tolerance.is_some_and(|tolerance| tolerance.allows(element, a, b));
     let pairs = original
         .chunks(element.size())
         .zip(found.chunks(element.size()));

@@ -55,7 +55,7 @@ pub fn elements(element: Element, file: Vec<u8>, is_named_npy: bool) -> Result<V
 
 fn other_format(element: Element, file: &[u8]) -> Option<(&'static str, &'static str)> {
     let file = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
-    let has = |at: usize, bytes: &[u8]| file.get(at..).is_some_and(|it| it.starts_with(bytes));
+    let has = |at: usize, bytes: &[u8]| file.get(at..).is_some_and(|rest| rest.starts_with(bytes));
     let signed = SIGNATURES.iter().find(|(at, bytes, ..)| has(*at, bytes));
     let what = match signed {
         Some(&(.., what, advice)) => return Some((what, advice)),

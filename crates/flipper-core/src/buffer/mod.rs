@@ -9,7 +9,7 @@ mod fill;
 pub mod npy;
 mod set;
 
-pub use checker::{Checked, Checker};
+pub use checker::{CheckedBuffer, Checker};
 pub use compare::{Difference, Tolerance, difference};
 pub use element::{Element, Number};
 pub use fill::{Fill, FloatRange};

@@ -42,13 +42,15 @@ impl<'a> Column<'a> {
         let value = |bytes| self.element.decode(bytes).to_float();
         let pairs = self.elements(a).zip(self.elements(b));
         let mut orders = pairs.map(|(a, b)| value(a).total_cmp(&value(b)).then(a.cmp(b)));
-        orders.find(|it| it.is_ne()).unwrap_or(Ordering::Equal)
+        orders
+            .find(|order| order.is_ne())
+            .unwrap_or(Ordering::Equal)
     }
 
     fn agrees(&self, original: Row, found: Row) -> bool {
         let is_close = |a, b| {
             self.tolerance
-                .is_some_and(|it| it.allows(self.element, a, b))
+                .is_some_and(|tolerance| tolerance.allows(self.element, a, b))
         };
         let mut pairs = self.elements(original).zip(self.elements(found));
         pairs.all(|(a, b)| a == b || is_close(a, b))
@@ -57,8 +59,9 @@ impl<'a> Column<'a> {
 
 /// Eight bytes made of a row's exact values. Most rows are sorted by these alone, which is quick.
 fn key(columns: &[Column<'_>], row: Row) -> u64 {
-    let exact = columns.iter().filter(|it| it.tolerance.is_none());
-    (exact.flat_map(|it| it.cell(row))).fold(0, |key, &byte| key.rotate_left(8) ^ u64::from(byte))
+    let exact = columns.iter().filter(|column| column.tolerance.is_none());
+    (exact.flat_map(|column| column.cell(row)))
+        .fold(0, |key, &byte| key.rotate_left(8) ^ u64::from(byte))
 }
 
 /// The rows that the original lacks. Both sides have the same number, so then it has others too.
@@ -66,16 +69,20 @@ pub fn set_difference(columns: &[Column<'_>]) -> Option<Difference> {
     let first = columns.first()?;
     let rows = first.sides[0].len() / (first.width * first.element.size());
     let mut keys = Vec::from_iter(columns);
-    keys.sort_by_key(|it| it.tolerance.is_some());
+    keys.sort_by_key(|column| column.tolerance.is_some());
     let order = |a: &Keyed, b: &Keyed| {
-        let mut orders = keys.iter().map(|it| it.order(a.1, b.1));
-        (a.0.cmp(&b.0)).then_with(|| orders.find(|it| it.is_ne()).unwrap_or(Ordering::Equal))
+        let mut orders = keys.iter().map(|column| column.order(a.1, b.1));
+        (a.0.cmp(&b.0)).then_with(|| {
+            orders
+                .find(|order| order.is_ne())
+                .unwrap_or(Ordering::Equal)
+        })
     };
     // Rows that have not moved need no sorting.
     let has_moved = |&row: &usize| {
         columns
             .iter()
-            .any(|it| it.cell((0, row)) != it.cell((1, row)))
+            .any(|column| column.cell((0, row)) != column.cell((1, row)))
     };
     let moved = Vec::from_iter((0..rows).filter(has_moved));
     let [original, found] = [0, 1].map(|side| {
@@ -88,8 +95,10 @@ pub fn set_difference(columns: &[Column<'_>]) -> Option<Difference> {
     });
     let (mut unmatched, mut strangers) = (original.into_iter().peekable(), Vec::new());
     for row in found {
-        let agrees = |other: &Keyed| columns.iter().all(|it| it.agrees(other.1, row.1));
-        while (unmatched.next_if(|it| !agrees(it) && order(it, &row).is_lt())).is_some() {}
+        let agrees = |other: &Keyed| columns.iter().all(|column| column.agrees(other.1, row.1));
+        while (unmatched.next_if(|candidate| !agrees(candidate) && order(candidate, &row).is_lt()))
+            .is_some()
+        {}
         if unmatched.next_if(agrees).is_none() {
             strangers.push(row.1);
         }
@@ -98,11 +107,11 @@ pub fn set_difference(columns: &[Column<'_>]) -> Option<Difference> {
     let text = |row: Row| {
         let values = columns.iter().flat_map(|column| {
             let elements = column.elements(row);
-            elements.map(|it| column.element.decode(it).to_string())
+            elements.map(|bytes| column.element.decode(bytes).to_string())
         });
         Vec::from_iter(values.take(SHOWN)).join(", ")
     };
-    let names = Vec::from_iter(columns.iter().map(|it| it.name)).join(", ");
+    let names = Vec::from_iter(columns.iter().map(|column| column.name)).join(", ");
     let (count, found) = (strangers.len(), text(row));
     Some(Difference {
         buffer: first.name.to_owned(),
@@ -126,7 +135,8 @@ mod tests {
 
     /// How many rows differ, given each column's two sides.
     fn differing(columns: &[[&[f32]; 2]], width: usize, tolerance: Option<Tolerance>) -> usize {
-        let bytes = |side: &[f32]| Vec::from_iter(side.iter().flat_map(|it| it.to_le_bytes()));
+        let bytes =
+            |side: &[f32]| Vec::from_iter(side.iter().flat_map(|number| number.to_le_bytes()));
         let bytes = Vec::from_iter(columns.iter().map(|sides| sides.map(bytes)));
         let columns = bytes.iter().map(|[original, found]| Column {
             name: "x",
@@ -135,7 +145,7 @@ mod tests {
             width,
             sides: [original, found],
         });
-        set_difference(&Vec::from_iter(columns)).map_or(0, |it| it.count)
+        set_difference(&Vec::from_iter(columns)).map_or(0, |difference| difference.count)
     }
 
     #[test]
@@ -175,7 +185,7 @@ mod tests {
         #[test]
         fn the_count_is_that_of_a_tally(pairs in prop::collection::vec((0..4_u8, 0..4_u8), 1..9)) {
             let (a, b): (Vec<f32>, Vec<f32>) = pairs.iter().map(|&(a, b)| (f32::from(a), f32::from(b))).unzip();
-            let tally = |side: &[f32], value: u8| side.iter().filter(|it| **it == f32::from(value)).count();
+            let tally = |side: &[f32], value: u8| side.iter().filter(|number| **number == f32::from(value)).count();
             let extra: usize = (0..4).map(|value| tally(&b, value).saturating_sub(tally(&a, value))).sum();
             prop_assert_eq!(differing(&[[&a, &b]], 1, None), extra);
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::{Claim, Statement, Status};
+use super::{Claim, ClaimStatus, Statement};
 
 /// A value with its interval.
 #[derive(Clone, Copy, Debug)]
@@ -14,23 +14,23 @@ pub struct Estimate {
     pub high: f64,
 }
 
-impl Status {
-    pub fn of(holds: bool) -> Status {
+impl ClaimStatus {
+    pub fn of(holds: bool) -> ClaimStatus {
         if holds {
-            Status::Holds
+            ClaimStatus::Holds
         } else {
-            Status::Differs
+            ClaimStatus::Differs
         }
     }
 
     /// Holds if every interval lies in the range, and differs if one lies outside it.
-    pub fn within(estimates: &[Estimate], range: RangeInclusive<f64>) -> Status {
+    pub fn within(estimates: &[Estimate], range: RangeInclusive<f64>) -> ClaimStatus {
         let outside = |ours: &Estimate| ours.high < *range.start() || ours.low > *range.end();
         let inside = |ours: &Estimate| range.contains(&ours.low) && range.contains(&ours.high);
         match () {
-            () if estimates.iter().any(outside) => Status::Differs,
-            () if estimates.iter().all(inside) => Status::Holds,
-            () => Status::NotTestable,
+            () if estimates.iter().any(outside) => ClaimStatus::Differs,
+            () if estimates.iter().all(inside) => ClaimStatus::Holds,
+            () => ClaimStatus::NotTestable,
         }
     }
 }
@@ -48,17 +48,17 @@ impl Claim {
             by: Vec::new(),
             outputs_and_masks: None,
             ours: "not measured".into(),
-            status: Status::NotTestable,
+            status: ClaimStatus::NotTestable,
             note: String::new(),
             figures: BTreeMap::new(),
         }
     }
 
     pub(super) fn refute(&mut self) {
-        (self.status, self.outputs_and_masks) = (Status::Differs, Some(Status::Differs));
+        (self.status, self.outputs_and_masks) = (ClaimStatus::Differs, Some(ClaimStatus::Differs));
     }
 
-    pub fn found(self, status: Status, ours: String) -> Claim {
+    pub fn found(self, status: ClaimStatus, ours: String) -> Claim {
         Claim {
             status,
             ours,
@@ -123,9 +123,9 @@ mod tests {
             low: value - 1.0,
             high: value + 1.0,
         };
-        let status = |values: [f64; 2]| Status::within(&values.map(around), 0.0..=10.0);
-        assert_eq!(status([1.0, 9.0]), Status::Holds);
-        assert_eq!(status([5.0, 9.5]), Status::NotTestable);
-        assert_eq!(status([9.5, 12.0]), Status::Differs);
+        let status = |values: [f64; 2]| ClaimStatus::within(&values.map(around), 0.0..=10.0);
+        assert_eq!(status([1.0, 9.0]), ClaimStatus::Holds);
+        assert_eq!(status([5.0, 9.5]), ClaimStatus::NotTestable);
+        assert_eq!(status([9.5, 12.0]), ClaimStatus::Differs);
     }
 }

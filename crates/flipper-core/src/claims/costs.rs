@@ -3,7 +3,7 @@
 use super::cases::{Case, Cases};
 use super::fit::{PATHS, slope_and_curvature};
 use super::table::CostLaw;
-use super::{Claim, Estimate, Status};
+use super::{Claim, ClaimStatus, Estimate};
 
 /// How far a ratio may lie from the study's.
 const TOLERANCE: f64 = 0.03;
@@ -47,7 +47,7 @@ fn penalty(
 fn linear(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
     let [slope, _] = slope_and_curvature(&curve(cases, |case| Some(case.time()?.value))?);
     let ratio = penalty(cases, "cost-laws", "branched", &[])?;
-    let status = Status::within(
+    let status = ClaimStatus::within(
         &[ratio],
         31.7 * (1.0 - TOLERANCE)..=31.9 * (1.0 + TOLERANCE),
     );
@@ -66,7 +66,7 @@ fn curvature(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
     let times = curve(cases, |case| Some(case.time()?.value))?;
     let [_, quadratic] = slope_and_curvature(&times);
     let share = quadratic.times(100.0 * (PATHS * PATHS) as f64 / times[PATHS - 1]);
-    let status = Status::within(&[share], f64::NEG_INFINITY..=CURVATURE);
+    let status = ClaimStatus::within(&[share], f64::NEG_INFINITY..=CURVATURE);
     let claim = claim
         .found(status, format!("a fitted k² term is {share}% of T(32)"))
         .note(format!("It holds if that share is under {CURVATURE}%."));
@@ -83,7 +83,7 @@ fn lanes(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
         "{last:.2} at k = 32; within {:.1}% of 32/k for every k",
         100.0 * worst
     );
-    let claim = claim.found(Status::of(worst <= TOLERANCE), ours).note(
+    let claim = claim.found(ClaimStatus::of(worst <= TOLERANCE), ours).note(
         "Counted by the CPU model, not by hardware. The excess over 1 is the code that all lanes share, which differs between kernels.",
     );
     Some(claim.figure("lanes", last).figure("percent", 100.0 * worst))
@@ -103,7 +103,7 @@ fn occupancy(mut claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
         ratios.push(ratio);
     }
     ratios.first()?;
-    let status = Status::within(&ratios, 28.0 * (1.0 - TOLERANCE)..=f64::INFINITY);
+    let status = ClaimStatus::within(&ratios, 28.0 * (1.0 - TOLERANCE)..=f64::INFINITY);
     let ours = format!("T(32)/T(1) = {} warps a multiprocessor", texts.join(", "));
     Some(claim.found(status, ours))
 }
@@ -113,7 +113,7 @@ fn predication(claim: Claim, cases: &Cases<'_>) -> Option<Claim> {
     let predicated = penalty(cases, "predication", "predicated", &[])?;
     let one_path = |experiment, kernel| cases.find(experiment, kernel, &[(K, 1)])?.time();
     let price = one_path("predication", "predicated")?.over(one_path("cost-laws", "branched")?);
-    let status = Status::within(&[folded, predicated], 1.0 - TOLERANCE..=1.0 + TOLERANCE);
+    let status = ClaimStatus::within(&[folded, predicated], 1.0 - TOLERANCE..=1.0 + TOLERANCE);
     let claim = claim
         .found(status, format!("T(32)/T(1) = {folded} with the path folded into data, {predicated} with a predicate on each"))
         .note(format!("Predicated code issues all 32 paths whatever k is, which takes {:.1} times one path.", price.value));

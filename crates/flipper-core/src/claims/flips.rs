@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use flipper_code::builtin;
 
 use super::cases::{Cases, switches_off};
-use super::table::Mutants;
-use super::{Claim, Finding, Statement, Status, Support};
+use super::table::MutantChoice;
+use super::{Claim, ClaimStatus, MeaningFinding, MeaningSupport, Statement};
 use crate::Verdict;
 use crate::judge::MutantResult;
 
@@ -20,7 +20,7 @@ struct Subjects<'a> {
 /// Tests a claim that changing a barrier's class has no effect.
 pub fn of_classes(statement: &Statement, cases: &Cases<'_>) -> Claim {
     let has_classes = cases.table().is_some_and(|table| table.has_classes());
-    let mut subjects = Subjects::of(statement, cases, Mutants::All, Verdict::NoEffect);
+    let mut subjects = Subjects::of(statement, cases, MutantChoice::All, Verdict::NoEffect);
     (subjects.mutants).retain(|mutant| mutant.sites.iter().any(|site| site.site.changes_class()));
     let note = match subjects.mutants.is_empty() {
         true if has_classes && statement.experiments == [builtin::MISMATCHED.0] => {
@@ -40,42 +40,42 @@ pub fn of_classes(statement: &Statement, cases: &Cases<'_>) -> Claim {
 pub fn of_mutants(
     statement: &Statement,
     cases: &Cases<'_>,
-    which: Mutants,
+    which: MutantChoice,
     predicted: Verdict,
 ) -> Claim {
     Subjects::of(statement, cases, which, predicted).judge(Claim::open(statement), "a GPU")
 }
 
 /// Adds to the headline claim the meanings that it does and does not exclude.
-pub fn qualify(claim: &mut Claim, meanings: &[Finding]) {
+pub fn qualify(claim: &mut Claim, meanings: &[MeaningFinding]) {
     let with = |status| {
         let own = meanings.iter().filter(|meaning| meaning.status == status);
         Vec::from_iter(own.map(|meaning| meaning.id.clone()))
     };
-    let excludes = with(Support::RuledOut);
+    let excludes = with(MeaningSupport::RuledOut);
     let mut note = match &excludes[..] {
         [] => "It excludes no meaning.".into(),
         ids => format!("It excludes {}.", ids.join(", ")),
     };
-    if let ids @ [_, ..] = &with(Support::Supported)[..] {
+    if let ids @ [_, ..] = &with(MeaningSupport::Supported)[..] {
         claim.refute();
         note += &format!(" The run supports {}.", ids.join(", "));
     }
-    if let ids @ [_, ..] = &with(Support::Untested)[..] {
+    if let ids @ [_, ..] = &with(MeaningSupport::Untested)[..] {
         note += &format!(" Untested: {}.", ids.join(", "));
     }
     claim.excludes = Some(excludes);
     claim.note = format!("{} {note}", claim.note).trim_start().into();
 }
 
-impl Mutants {
+impl MutantChoice {
     fn include(self, mutant: &MutantResult) -> bool {
         let is_off = mutant.sites.iter().all(|site| switches_off(&site.site));
         match self {
-            Mutants::All => true,
-            Mutants::SwitchedOff => is_off,
-            Mutants::NotSwitchedOff => !is_off,
-            Mutants::ExpectingEffect => mutant.expect == Some(Verdict::Effect),
+            MutantChoice::All => true,
+            MutantChoice::SwitchedOff => is_off,
+            MutantChoice::NotSwitchedOff => !is_off,
+            MutantChoice::ExpectingEffect => mutant.expect == Some(Verdict::Effect),
         }
     }
 }
@@ -84,7 +84,7 @@ impl<'a> Subjects<'a> {
     fn of(
         statement: &Statement,
         cases: &'a Cases<'a>,
-        which: Mutants,
+        which: MutantChoice,
         predicted: Verdict,
     ) -> Subjects<'a> {
         let own = statement.experiments.iter().flat_map(|name| cases.of(name));
@@ -138,17 +138,17 @@ impl<'a> Subjects<'a> {
             against,
             self.find(|mutant| mutant.verdict != self.predicted),
         ) {
-            (Some(mutant), _) => (Status::Differs, self.cite(mutant)),
-            (None, None) => (Status::Holds, self.widest_margin()),
+            (Some(mutant), _) => (ClaimStatus::Differs, self.cite(mutant)),
+            (None, None) => (ClaimStatus::Holds, self.widest_margin()),
             (None, Some(mutant)) if agreeing > 0 && agreeing + withheld == all => (
-                Status::Holds,
+                ClaimStatus::Holds,
                 format!(
                     "Only for those launched. {} {}",
                     self.widest_margin(),
                     self.cite(mutant)
                 ),
             ),
-            (None, Some(mutant)) => (Status::NotTestable, self.cite(mutant)),
+            (None, Some(mutant)) => (ClaimStatus::NotTestable, self.cite(mutant)),
         };
         let mut claim = (claim.found(status, self.tally()).note(note))
             .figure("mutants", all as f64)
@@ -166,15 +166,16 @@ impl<'a> Subjects<'a> {
         let is_sound =
             |mutant: &MutantResult| results.experiments[mutant.experiment].void.is_none();
         let same = self.count(|mutant| is_sound(mutant) && has_same_results(mutant));
-        let status =
-            match self.find(|mutant| is_sound(mutant) && mutant.outcome.differs_in_results()) {
-                Some(_) => Status::Differs,
-                None if results.is_hardware() && launched > 0 && same == launched => Status::Holds,
-                None => Status::NotTestable,
-            };
+        let status = match self
+            .find(|mutant| is_sound(mutant) && mutant.outcome.differs_in_results())
+        {
+            Some(_) => ClaimStatus::Differs,
+            None if results.is_hardware() && launched > 0 && same == launched => ClaimStatus::Holds,
+            None => ClaimStatus::NotTestable,
+        };
         let mut claim = claim.figure("same_outputs", same as f64);
         claim.outputs_and_masks = Some(status);
-        if status == Status::Holds && claim.status != Status::Holds {
+        if status == ClaimStatus::Holds && claim.status != ClaimStatus::Holds {
             claim.note = format!(
                 "Outputs and masks are settled: they are the original's in all {same} mutants that were launched. As for time: {}",
                 claim.note
@@ -230,23 +231,28 @@ mod tests {
     #[test]
     fn the_headline_says_what_it_excludes_and_falls_to_a_supported_meaning() {
         let headline = |second| {
-            let findings = [("a", Support::RuledOut), ("b", second)].map(|(id, status)| Finding {
-                id: id.into(),
-                hypothesis: String::new(),
-                status,
-                by: Vec::new(),
-                controls: Vec::new(),
-                classes: BTreeMap::new(),
-                note: String::new(),
+            let findings = [("a", MeaningSupport::RuledOut), ("b", second)].map(|(id, status)| {
+                MeaningFinding {
+                    id: id.into(),
+                    hypothesis: String::new(),
+                    status,
+                    by: Vec::new(),
+                    controls: Vec::new(),
+                    classes: BTreeMap::new(),
+                    note: String::new(),
+                }
             });
             let open = Claim::open(Statement::with_id(HEADLINE).unwrap());
-            let mut claim = open.found(Status::Holds, String::new());
+            let mut claim = open.found(ClaimStatus::Holds, String::new());
             qualify(&mut claim, &findings);
             claim
         };
-        let partial = headline(Support::Untested);
-        assert_eq!(partial.status, Status::Holds);
+        let partial = headline(MeaningSupport::Untested);
+        assert_eq!(partial.status, ClaimStatus::Holds);
         assert_eq!(partial.excludes, Some(vec!["a".into()]));
-        assert_eq!(headline(Support::Supported).status, Status::Differs);
+        assert_eq!(
+            headline(MeaningSupport::Supported).status,
+            ClaimStatus::Differs
+        );
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use flipper_code::features::Feature;
 
 use super::table::CodeChange;
-use super::{Claim, Counted, Status};
+use super::{Claim, ClaimStatus, Counted};
 
 /// Chips with convergence barriers, before Blackwell and from it on.
 const EARLIER: Range<u16> = 70..100;
@@ -42,7 +42,9 @@ pub fn test(change: CodeChange, claim: Claim, census: &Counted) -> Claim {
         false => census.libraries.join(", "),
     };
     match claim.status {
-        Status::NotTestable => claim.note(format!("There is too little to compare in {source}.")),
+        ClaimStatus::NotTestable => {
+            claim.note(format!("There is too little to compare in {source}."))
+        }
         _ => claim.note(format!("In {source}. {note}")),
     }
 }
@@ -73,10 +75,10 @@ fn novelty(claim: Claim, census: &Counted, features: &[Feature]) -> Claim {
         .map(|(target, _)| target.to_string())
         .collect();
     let (status, before) = match (earlier, blackwell) {
-        (0, 0) => (Status::NotTestable, "none before".into()),
-        (0, _) => (Status::Holds, "none before".into()),
+        (0, 0) => (ClaimStatus::NotTestable, "none before".into()),
+        (0, _) => (ClaimStatus::Holds, "none before".into()),
         _ => (
-            Status::Differs,
+            ClaimStatus::Differs,
             format!("{earlier} in {}", holders.join(", ")),
         ),
     };
@@ -107,9 +109,11 @@ fn lateness(mut claim: Claim, census: &Counted) -> Claim {
         (rejoined > 0).then(|| late as f64 / rejoined as f64)
     });
     let status = match shares {
-        [Some(ampere), _, Some(blackwell)] if ampere > 0.0 => Status::of(blackwell <= ampere / 2.0),
+        [Some(ampere), _, Some(blackwell)] if ampere > 0.0 => {
+            ClaimStatus::of(blackwell <= ampere / 2.0)
+        }
         _ if texts.is_empty() => return claim,
-        _ => Status::NotTestable,
+        _ => ClaimStatus::NotTestable,
     };
     claim.found(status, texts.join(", "))
 }

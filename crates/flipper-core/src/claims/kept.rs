@@ -7,7 +7,7 @@ use flipper_sass::{Field, Opcode, Table, Word};
 
 use super::cases::Cases;
 use super::fit::PATHS;
-use super::{Claim, Status};
+use super::{Claim, ClaimStatus};
 
 const KERNELS: [&str; 3] = ["branched", "folded", "predicated"];
 
@@ -53,7 +53,7 @@ fn judge(claim: Claim, cubin: Option<&[u8]>) -> Claim {
         folded.branches + predicated.branches,
         predicated.guarded,
     );
-    claim.found(Status::of(kept), ours)
+    claim.found(ClaimStatus::of(kept), ours)
 }
 
 fn shape(cubin: &[u8], kernel: &str) -> Option<Shape> {
@@ -100,7 +100,7 @@ mod tests {
                 Claim::open(Statement::with_id("code-kept").unwrap()),
                 Some(cubin),
             );
-            assert_eq!(claim.status, Status::Holds, "sm_{sm}: {}", claim.ours);
+            assert_eq!(claim.status, ClaimStatus::Holds, "sm_{sm}: {}", claim.ours);
         }
     }
 }

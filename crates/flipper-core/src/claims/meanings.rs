@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Finding, Support};
+use super::{MeaningFinding, MeaningSupport};
 use crate::buffer::Difference;
 use crate::judge::End;
 use crate::judge::{MutantResult, differences};
@@ -92,7 +92,7 @@ pub struct Conjecture {
     pub experiment: &'static str,
 }
 
-impl Finding {
+impl MeaningFinding {
     /// Every meaning that a replication has a finding on.
     pub fn conjectures() -> impl Iterator<Item = Conjecture> {
         TESTS.iter().map(|test| Conjecture {
@@ -120,7 +120,7 @@ struct TestRun<'a> {
     mutants: Vec<&'a MutantResult>,
 }
 
-pub fn findings(cases: &Cases<'_>) -> Vec<Finding> {
+pub fn findings(cases: &Cases<'_>) -> Vec<MeaningFinding> {
     let ground = cases.results.machine().ground();
     let find = |test: &Test| match TestRun::find(test, cases) {
         Ok(run) if run.table.has_classes() => run.decide(ground),
@@ -130,7 +130,7 @@ pub fn findings(cases: &Cases<'_>) -> Vec<Finding> {
     TESTS.iter().map(find).collect()
 }
 
-pub fn untested(why: &str) -> Vec<Finding> {
+pub fn untested(why: &str) -> Vec<MeaningFinding> {
     TESTS.iter().map(|test| test.untested(why.into())).collect()
 }
 
@@ -145,15 +145,17 @@ impl Test {
         CLASSES.into_iter().filter(covers)
     }
 
-    fn untested(&self, note: String) -> Finding {
+    fn untested(&self, note: String) -> MeaningFinding {
         let classes = self.classes();
-        Finding {
+        MeaningFinding {
             id: self.hypothesis.id().into(),
             hypothesis: self.claim.into(),
-            status: Support::Untested,
+            status: MeaningSupport::Untested,
             by: Vec::new(),
             controls: Vec::new(),
-            classes: BTreeMap::from_iter(classes.map(|(_, name)| (name.into(), Support::Untested))),
+            classes: BTreeMap::from_iter(
+                classes.map(|(_, name)| (name.into(), MeaningSupport::Untested)),
+            ),
             note,
         }
     }
@@ -178,7 +180,7 @@ impl<'a> TestRun<'a> {
     }
 
     /// With no classes, all that can be shown is that the sign would be seen.
-    fn rehearse(&self) -> Finding {
+    fn rehearse(&self) -> MeaningFinding {
         let look_alike = self.look_alike().and_then(|look_alike| {
             let masks = self.changed_masks(look_alike).into_iter().next()?;
             Some((look_alike.id, differences(masks)))
@@ -187,13 +189,13 @@ impl<'a> TestRun<'a> {
         if let Some((id, masks)) = &look_alike {
             note += &format!(" Its look-alike, mutant {id}, shows as it would: {masks}.");
         }
-        Finding {
+        MeaningFinding {
             controls: Vec::from_iter(look_alike.map(|(id, _)| id)),
             ..self.test.untested(note)
         }
     }
 
-    fn decide(&self, ground: Ground) -> Finding {
+    fn decide(&self, ground: Ground) -> MeaningFinding {
         let mut finding = self.test.untested(String::new());
         let mut notes = Vec::new();
         for (class, name) in self.test.classes() {
@@ -294,11 +296,11 @@ impl<'a> TestRun<'a> {
 
 impl Showing {
     /// Only hardware rules a meaning out, and the model shows only what it was told.
-    fn support(&self, ground: Ground) -> Support {
+    fn support(&self, ground: Ground) -> MeaningSupport {
         match (self, ground) {
-            (Showing::Sign, Ground::Hardware | Ground::StandIn) => Support::Supported,
-            (Showing::Absent, Ground::Hardware) => Support::RuledOut,
-            _ => Support::Untested,
+            (Showing::Sign, Ground::Hardware | Ground::StandIn) => MeaningSupport::Supported,
+            (Showing::Absent, Ground::Hardware) => MeaningSupport::RuledOut,
+            _ => MeaningSupport::Untested,
         }
     }
 
@@ -322,17 +324,17 @@ impl Showing {
 }
 
 /// One class is enough to support a hypothesis. It takes all to rule it out.
-fn overall(classes: &[Support]) -> Support {
+fn overall(classes: &[MeaningSupport]) -> MeaningSupport {
     match () {
-        () if classes.contains(&Support::Supported) => Support::Supported,
-        () if classes.contains(&Support::Untested) => Support::Untested,
-        () => Support::RuledOut,
+        () if classes.contains(&MeaningSupport::Supported) => MeaningSupport::Supported,
+        () if classes.contains(&MeaningSupport::Untested) => MeaningSupport::Untested,
+        () => MeaningSupport::RuledOut,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Support::{RuledOut, Supported, Untested};
+    use super::MeaningSupport::{RuledOut, Supported, Untested};
     use super::*;
 
     #[test]

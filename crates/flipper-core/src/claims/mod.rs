@@ -19,13 +19,14 @@ pub use cases::{BundleFiles, Cases};
 pub use claim::Estimate;
 pub use recognise::recognise;
 pub use scorecard::{
-    Answer, Claim, Counted, Finding, Margins, Scorecard, Searched, Status, Support, Widened,
+    Claim, ClaimStatus, Counted, Margins, MeaningFinding, MeaningSupport, QuestionAnswer,
+    Scorecard, SearchSummary, Widened,
 };
 pub use table::{Author, CLAIMS, HEADLINE, Needs, Statement};
 
 use crate::Verdict;
 use crate::plan::Backend;
-use crate::search::{Kind, SearchResult};
+use crate::search::{FindingKind, SearchResult};
 use table::Test;
 
 impl Scorecard {
@@ -107,7 +108,7 @@ impl Scorecard {
         let setup = &search.state.setup;
         let bears = setup.backend == Backend::Gpu && setup.changes_classes();
         let mut findings = search.state.findings.iter().filter(|_| bears);
-        let Some(finding) = findings.find(|finding| finding.kind == Kind::Difference) else {
+        let Some(finding) = findings.find(|finding| finding.kind == FindingKind::Difference) else {
             return false;
         };
         // Before sm_100 the bits are no class, and the claim stays untested.
@@ -134,8 +135,8 @@ impl Scorecard {
                 .iter_mut()
                 .chain([&mut claim.status])
             {
-                if *status == Status::Holds {
-                    *status = Status::NotTestable;
+                if *status == ClaimStatus::Holds {
+                    *status = ClaimStatus::NotTestable;
                 }
             }
             claim.note += " An unchecked search says that it found a difference.";

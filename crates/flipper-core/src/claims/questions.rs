@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Answer;
+use super::QuestionAnswer;
 use crate::buffer::{Element, npy};
 use crate::judge::shift;
 
@@ -11,7 +11,7 @@ use super::cases::{Case, Cases};
 /// The `n` of syncwarp-cost.toml and block-barriers.toml.
 const TURNS: f64 = 100.0;
 
-pub fn answers(cases: &Cases<'_>) -> Vec<Answer> {
+pub fn answers(cases: &Cases<'_>) -> Vec<QuestionAnswer> {
     type Read = fn(&Cases<'_>) -> Option<String>;
     let questions: [(&str, Read); 7] = [
         (
@@ -40,7 +40,7 @@ pub fn answers(cases: &Cases<'_>) -> Vec<Answer> {
             block_barrier_instructions,
         ),
     ];
-    let answer = |(question, read): (&str, Read)| Answer {
+    let answer = |(question, read): (&str, Read)| QuestionAnswer {
         question: question.into(),
         answer: read(cases).unwrap_or_else(|| cases.lack().into()),
     };

@@ -38,17 +38,17 @@ pub struct Scorecard {
     pub margins: Option<Margins>,
     #[serde(deserialize_with = "with_authors")]
     pub claims: Vec<Claim>,
-    pub meanings: Vec<Finding>,
-    pub answers: Vec<Answer>,
+    pub meanings: Vec<MeaningFinding>,
+    pub answers: Vec<QuestionAnswer>,
     pub census: Counted,
     /// The short search of generated programs, if there was one.
-    pub search: Option<Searched>,
+    pub search: Option<SearchSummary>,
     pub notes: Vec<String>,
 }
 
 /// The whole result is in the bundle's `search/`.
 #[derive(Serialize, Deserialize)]
-pub struct Searched {
+pub struct SearchSummary {
     pub programs: usize,
     pub joins_split: usize,
     /// The experiment that shows each finding, or failing that its PTX.
@@ -86,11 +86,11 @@ pub struct Claim {
     pub claim: String,
     pub study: String,
     pub ours: String,
-    pub status: Status,
+    pub status: ClaimStatus,
     pub note: String,
     /// For a claim of no effect, its status if time is left aside.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub outputs_and_masks: Option<Status>,
+    pub outputs_and_masks: Option<ClaimStatus>,
     /// For the headline claim, the meanings that the run ruled out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub excludes: Option<Vec<String>>,
@@ -108,7 +108,7 @@ pub struct Claim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "lowercase")]
-pub enum Status {
+pub enum ClaimStatus {
     Holds,
     Differs,
     /// This run cannot settle it.
@@ -118,23 +118,23 @@ pub enum Status {
 
 /// What a run says of one thing that a barrier's class might mean.
 #[derive(Serialize, Deserialize)]
-pub struct Finding {
+pub struct MeaningFinding {
     pub id: String,
     pub hypothesis: String,
-    pub status: Support,
+    pub status: MeaningSupport,
     /// The mutants that decide it, or would.
     pub by: Vec<usize>,
     /// The mutants that show that the experiment could see it.
     pub controls: Vec<usize>,
     /// The status for each class that it is about.
-    pub classes: BTreeMap<String, Support>,
+    pub classes: BTreeMap<String, MeaningSupport>,
     pub note: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "lowercase")]
-pub enum Support {
+pub enum MeaningSupport {
     #[strum(to_string = "ruled out")]
     RuledOut,
     Supported,
@@ -142,7 +142,7 @@ pub enum Support {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Answer {
+pub struct QuestionAnswer {
     pub question: String,
     pub answer: String,
 }
@@ -186,7 +186,7 @@ fn with_authors<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Claim>, D::Err
 impl Claim {
     /// Whether it was measured, and still is not settled.
     pub fn is_inconclusive(&self) -> bool {
-        self.status == Status::NotTestable && !self.figures.is_empty()
+        self.status == ClaimStatus::NotTestable && !self.figures.is_empty()
     }
 
     /// Its status, for a person.

@@ -45,9 +45,9 @@ pub enum Test {
     /// Each mutant that changes a barrier's class must be `no-effect`.
     ClassFlips,
     /// Each of these mutants must be `no-effect`.
-    NoEffect(Mutants),
+    NoEffect(MutantChoice),
     /// Each of these mutants must have an effect.
-    Effect(Mutants),
+    Effect(MutantChoice),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +70,7 @@ pub enum CodeChange {
 
 /// Which mutants of its experiments a claim is about.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mutants {
+pub enum MutantChoice {
     All,
     SwitchedOff,
     NotSwitchedOff,
@@ -207,35 +207,35 @@ pub static CLAIMS: [Statement; 21] = [
             "branch-warps",
             "branch-load",
         ],
-        test: Test::NoEffect(Mutants::All),
+        test: Test::NoEffect(MutantChoice::All),
     },
     Statement {
         id: "divergent-branch",
         text: "BRA and BRA.U differ on a divergent condition",
         study: None,
         experiments: &["branch-divergent"],
-        test: Test::Effect(Mutants::All),
+        test: Test::Effect(MutantChoice::All),
     },
     Statement {
         id: "sync-form",
         text: "WARPSYNC.EXCLUSIVE acts like WARPSYNC when the whole warp syncs",
         study: None,
         experiments: &["warp-sync-warps", "warp-sync-load"],
-        test: Test::NoEffect(Mutants::NotSwitchedOff),
+        test: Test::NoEffect(MutantChoice::NotSwitchedOff),
     },
     Statement {
         id: "sync-off",
         text: "A WARPSYNC that a split warp comes to cannot be left out",
         study: None,
         experiments: &["warp-sync-warps", "warp-sync-load"],
-        test: Test::Effect(Mutants::SwitchedOff),
+        test: Test::Effect(MutantChoice::SwitchedOff),
     },
     Statement {
         id: "collective-path",
         text: "A split warp takes the out-of-line collective path",
         study: None,
         experiments: &["warp-sync-collective"],
-        test: Test::Effect(Mutants::ExpectingEffect),
+        test: Test::Effect(MutantChoice::ExpectingEffect),
     },
 ];
 

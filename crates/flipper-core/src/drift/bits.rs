@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::side::{Pair, Side};
-use super::{Check, Status};
+use super::{DriftCheck, Status};
 use crate::judge::{BitEffect, BitResult};
 
 /// A bit whose flip does something else than it did in the baseline.
@@ -32,7 +32,7 @@ pub enum Meaning {
 
 impl BitChange {
     /// `None` unless the pair is of a swept bit, and its `checks` found drift.
-    pub(super) fn of(pair: Pair<'_>, checks: &[Check]) -> Option<BitChange> {
+    pub(super) fn of(pair: Pair<'_>, checks: &[DriftCheck]) -> Option<BitChange> {
         checks
             .iter()
             .find(|check| check.finding.status == Status::Drift)?;

@@ -8,7 +8,7 @@ use super::side::{Pair, Side};
 use crate::buffer::{Column, Difference, difference, set_difference};
 use crate::judge::differences;
 use crate::judge::outcome::Agreement;
-use crate::plan::{Argument, Backend, Method, Unordered};
+use crate::plan::{Backend, Method, PlannedArgument, Unordered};
 use crate::spec::Observe;
 
 /// Compares the buffers that are observed in one way.
@@ -166,7 +166,7 @@ fn kept_buffers(pair: Pair<'_>, role: Observe) -> Result<Finding> {
             .any(|group| group.buffers.contains(&argument.name))
         {
             let [before, after] = read(pair, argument)?;
-            let Argument {
+            let PlannedArgument {
                 name,
                 element,
                 tolerance,
@@ -217,14 +217,18 @@ fn kept_buffers(pair: Pair<'_>, role: Observe) -> Result<Finding> {
     })
 }
 
-fn read(pair: Pair<'_>, argument: &Argument) -> Result<[Vec<u8>; 2]> {
+fn read(pair: Pair<'_>, argument: &PlannedArgument) -> Result<[Vec<u8>; 2]> {
     let [before, after] = pair
         .sides()
         .map(|side| side.run.buffer(side.experiment, side.mutant, argument));
     Ok([before?, after?])
 }
 
-fn as_sets(group: &Unordered, members: &[&Argument], bytes: &[[Vec<u8>; 2]]) -> Option<Difference> {
+fn as_sets(
+    group: &Unordered,
+    members: &[&PlannedArgument],
+    bytes: &[[Vec<u8>; 2]],
+) -> Option<Difference> {
     let lengths = members.iter().map(|argument| argument.len.unwrap_or(0));
     // Release 0.1.2 did not record the rows. The shortest that fit never blame a mere change of order.
     let most_rows = lengths.clone().fold(0, greatest_common_divisor).max(1);

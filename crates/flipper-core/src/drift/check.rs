@@ -10,7 +10,7 @@ use strum::{IntoStaticStr, VariantArray};
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Kind {
+pub enum DriftKind {
     /// Whether a kernel finishes, faults, hangs or is rejected.
     Ending,
     Output,
@@ -70,15 +70,15 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Check {
+pub struct DriftCheck {
     pub subject: String,
     /// `None` where a whole experiment or mutant could not be compared.
-    pub kind: Option<Kind>,
+    pub kind: Option<DriftKind>,
     #[serde(flatten)]
     pub finding: Finding,
 }
 
-impl Kind {
+impl DriftKind {
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -100,8 +100,8 @@ impl Status {
 }
 
 impl Finding {
-    pub fn of(self, subject: &str, kind: impl Into<Option<Kind>>) -> Check {
-        Check {
+    pub fn of(self, subject: &str, kind: impl Into<Option<DriftKind>>) -> DriftCheck {
+        DriftCheck {
             subject: subject.into(),
             kind: kind.into(),
             finding: self,
@@ -109,16 +109,16 @@ impl Finding {
     }
 }
 
-impl Check {
+impl DriftCheck {
     /// The checks that are not `same`, the gravest first.
-    pub fn findings(checks: &[Check]) -> Vec<&Check> {
-        let mut findings: Vec<&Check> = checks.iter().collect();
+    pub fn findings(checks: &[DriftCheck]) -> Vec<&DriftCheck> {
+        let mut findings: Vec<&DriftCheck> = checks.iter().collect();
         findings.retain(|check| check.finding.status != Status::Same);
         findings.sort_by_key(|check| check.finding.status);
         findings
     }
 
     pub fn kind_name(&self) -> &'static str {
-        self.kind.map_or("all", Kind::name)
+        self.kind.map_or("all", DriftKind::name)
     }
 }

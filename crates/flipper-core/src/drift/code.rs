@@ -10,7 +10,7 @@ use flipper_sass::{Table, Word};
 
 use super::Status::{Drift, Inconclusive, Same, Unmatched, Unmeasured};
 use super::class_rule::{self, Conformance};
-use super::{Check, Finding, Kind};
+use super::{DriftCheck, DriftKind, Finding};
 
 /// Each function's barriers, branches and warp syncs, in order and with their modifiers.
 type Choices = BTreeMap<String, Vec<String>>;
@@ -26,7 +26,7 @@ pub struct CompiledModule<'a> {
 }
 
 /// Holds each module of the later audit against the baseline's.
-pub fn compiler_checks(both: [&[CompiledModule<'_>]; 2]) -> Vec<Check> {
+pub fn compiler_checks(both: [&[CompiledModule<'_>]; 2]) -> Vec<DriftCheck> {
     let all = both.into_iter().flatten();
     let all = BTreeSet::from_iter(all.map(|module| (module.name, module.ptx_sha256)));
     let mut checks = Vec::new();
@@ -38,7 +38,7 @@ pub fn compiler_checks(both: [&[CompiledModule<'_>]; 2]) -> Vec<Check> {
             [Some(before), Some(after)] => checks.extend(module(&subject, [before, after])),
             [Some(only), None] | [None, Some(only)] => {
                 let finding = Unmatched.because(format!("only in {}", only.bundle));
-                checks.push(finding.of(&subject, Kind::Compiler));
+                checks.push(finding.of(&subject, DriftKind::Compiler));
             }
             [None, None] => {}
         }
@@ -46,7 +46,7 @@ pub fn compiler_checks(both: [&[CompiledModule<'_>]; 2]) -> Vec<Check> {
     checks
 }
 
-fn module(subject: &str, both: [&CompiledModule<'_>; 2]) -> Vec<Check> {
+fn module(subject: &str, both: [&CompiledModule<'_>; 2]) -> Vec<DriftCheck> {
     let mut checks = Vec::new();
     let finding = match both.map(choices) {
         [Ok(before), Ok(after)] => {
@@ -57,7 +57,7 @@ fn module(subject: &str, both: [&CompiledModule<'_>; 2]) -> Vec<Check> {
         [Err(_), Err(why)] => Some(Unmeasured.because(why)),
         [Err(why), _] | [_, Err(why)] => Some(Inconclusive.because(why)),
     };
-    checks.extend(finding.map(|finding| finding.of(subject, Kind::Compiler)));
+    checks.extend(finding.map(|finding| finding.of(subject, DriftKind::Compiler)));
     checks
 }
 
@@ -87,11 +87,11 @@ fn decode(bytes: &[u8]) -> Result<Choices, String> {
         .ok_or("it holds no code".into())
 }
 
-fn functions(module: &str, both: [&Choices; 2]) -> Vec<Check> {
+fn functions(module: &str, both: [&Choices; 2]) -> Vec<DriftCheck> {
     let names: BTreeSet<&String> = both.into_iter().flat_map(Choices::keys).collect();
     let check = |name: &String| {
         let chosen = both.map(|choices| choices.get(name).map_or(&[][..], Vec::as_slice));
-        function(chosen).of(&format!("{module}: {name}"), Kind::Compiler)
+        function(chosen).of(&format!("{module}: {name}"), DriftKind::Compiler)
     };
     names.into_iter().map(check).collect()
 }

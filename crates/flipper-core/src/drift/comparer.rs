@@ -4,24 +4,26 @@ use std::collections::BTreeSet;
 
 use flipper_base::error::{Exit, Result};
 
-use super::side::{Pair, Run, Side};
-use super::{Check, Comparison, Kind, Mixed, Mixing, Origin, Status, Tolerances, pairing};
+use super::side::{JudgedRun, Pair, Side};
+use super::{
+    Comparison, DriftCheck, DriftKind, Mixed, Mixing, Origin, Status, Tolerances, pairing,
+};
 use crate::exit;
 
 /// A comparison in the making.
 pub struct Comparer<'a> {
     /// The baseline, and the later run.
-    runs: [&'a dyn Run; 2],
+    runs: [&'a dyn JudgedRun; 2],
     mixed: Vec<Mixed>,
     pairs: Vec<Pair<'a>>,
     /// Those of the code that each driver compiled. One that varies by itself voids nothing else.
     compiled: Vec<Pair<'a>>,
-    checks: Vec<Check>,
+    checks: Vec<DriftCheck>,
 }
 
 impl<'a> Comparer<'a> {
     /// Refuses runs that are unlike in a way that `mixing` does not allow, or that share nothing.
-    pub fn new(runs: [&'a dyn Run; 2], mixing: &Mixing) -> Result<Comparer<'a>> {
+    pub fn new(runs: [&'a dyn JudgedRun; 2], mixing: &Mixing) -> Result<Comparer<'a>> {
         let mut comparer = Comparer {
             runs,
             mixed: mixing.check(runs.map(Origin::of).each_ref())?,
@@ -34,7 +36,7 @@ impl<'a> Comparer<'a> {
     }
 
     /// Adds the runs of what each driver compiled, which an audit may lack.
-    pub fn add_compiled(&mut self, subject: &str, runs: [Option<&'a dyn Run>; 2]) {
+    pub fn add_compiled(&mut self, subject: &str, runs: [Option<&'a dyn JudgedRun>; 2]) {
         match runs {
             [Some(before), Some(after)] => {
                 for pair in self.pair([before, after]) {
@@ -56,7 +58,7 @@ impl<'a> Comparer<'a> {
         }
     }
 
-    pub fn add(&mut self, checks: impl IntoIterator<Item = Check>) {
+    pub fn add(&mut self, checks: impl IntoIterator<Item = DriftCheck>) {
         self.checks.extend(checks);
     }
 
@@ -77,7 +79,9 @@ impl<'a> Comparer<'a> {
         for pair in all() {
             let own = pair.checks(timed_pairs)?;
             if pair.before.planned().recorded.is_some() {
-                let costs = own.iter().filter(|check| check.kind == Some(Kind::Cost));
+                let costs = own
+                    .iter()
+                    .filter(|check| check.kind == Some(DriftKind::Cost));
                 recorded_costs.extend(costs.filter_map(|check| check.finding.contrast.clone()));
             }
             bits.extend(super::BitChange::of(*pair, &own));
@@ -97,7 +101,7 @@ impl<'a> Comparer<'a> {
         let contradicted = Vec::from_iter(contradicted.map(|pair| pair.after.label()));
         // A run is void when a recorded launch computes something else, but here that is the finding.
         let is_void = |pair: &Pair<'_>| pair.lost_replay().is_none() && pair.void().is_some();
-        let exit = exit::of_comparison(&exit::Compared {
+        let exit = exit::of_comparison(&exit::ComparisonFacts {
             checks: &checks,
             has_void_pair: self.pairs.iter().any(is_void),
             lacks_control: self.runs.map(|run| run.results().exit == Exit::Void),
@@ -121,7 +125,7 @@ impl<'a> Comparer<'a> {
     }
 
     /// The originals and mutants that both runs plan. Each that only one does gets a check.
-    fn pair(&mut self, runs: [&'a dyn Run; 2]) -> Vec<Pair<'a>> {
+    fn pair(&mut self, runs: [&'a dyn JudgedRun; 2]) -> Vec<Pair<'a>> {
         let (plans, mut pairs) = (runs.map(|run| run.plan()), Vec::new());
         let side = |which: usize, experiment, mutant| Side {
             run: runs[which],
@@ -153,7 +157,7 @@ impl<'a> Comparer<'a> {
     }
 }
 
-fn unmatched(only: Side<'_>, other: &dyn Run) -> Check {
+fn unmatched(only: Side<'_>, other: &dyn JudgedRun) -> DriftCheck {
     let mut detail = format!("only in {}", only.run.name());
     if only.mutant.is_none()
         && let Some(how) = pairing::nearest_difference(only.planned(), other.plan())

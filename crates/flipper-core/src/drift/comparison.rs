@@ -9,7 +9,7 @@ use flipper_stats::Contrast;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::{BitChange, Check, Kind, Mixed, Status};
+use super::{BitChange, DriftCheck, DriftKind, Mixed, Status};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Comparison {
@@ -18,7 +18,7 @@ pub struct Comparison {
     pub exit: Exit,
     pub summary: String,
     /// The kinds of check that found drift.
-    pub drift: BTreeSet<Kind>,
+    pub drift: BTreeSet<DriftKind>,
     /// The mutants that contradict their `expect`, and did not in the baseline.
     pub contradicted: Vec<String>,
     /// The swept bits whose flips do something else now.
@@ -30,7 +30,7 @@ pub struct Comparison {
     pub tolerance_percent: Option<Tolerances>,
     /// How the machines and drivers differ, and the limits of the result.
     pub notes: Vec<String>,
-    pub checks: Vec<Check>,
+    pub checks: Vec<DriftCheck>,
 }
 
 /// The range of some checks' tolerances, each as a percentage of the baseline's time.

@@ -4,7 +4,7 @@ use flipper_base::error::Exit;
 use serde::{Deserialize, Serialize};
 
 use super::Comparison;
-use crate::miscompile::{Gate, Record};
+use crate::miscompile::{Gate, MiscompileRecord};
 
 #[derive(Serialize, Deserialize)]
 pub struct History {
@@ -29,7 +29,7 @@ pub struct Described {
     pub is_hardware: bool,
     /// What the second series of programs found, and what that means beside the first bundle.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub expressions: Option<Record>,
+    pub expressions: Option<MiscompileRecord>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<Gate>,
 }

@@ -18,11 +18,11 @@ mod times;
 
 pub use bits::BitChange;
 pub use builds::{BuildVerdict, hold_build};
-pub use check::{Check, Finding, Kind, Status};
+pub use check::{DriftCheck, DriftKind, Finding, Status};
 pub use class_rule::class_warning;
 pub use code::{CompiledModule, compiler_checks};
 pub use comparer::Comparer;
 pub use comparison::{Comparison, Tolerances};
 pub use history::{Described, History};
 pub use pairing::{Mix, Mixed, Mixing, Origin};
-pub use side::{Run, Side, label};
+pub use side::{JudgedRun, Side, label};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::hash::Hash;
 
-use super::Run;
-use crate::plan::{Argument, Backend, Experiment, Mutant, Plan};
+use super::JudgedRun;
+use crate::plan::{Backend, Experiment, Mutant, Plan, PlannedArgument};
 use flipper_base::error::{Error, Result};
 use flipper_base::pair::pair;
 use flipper_gpu::Device;
@@ -118,7 +118,7 @@ impl fmt::Display for Mixed {
 }
 
 impl<'a> Origin<'a> {
-    pub fn of(run: &'a dyn Run) -> Origin<'a> {
+    pub fn of(run: &'a dyn JudgedRun) -> Origin<'a> {
         let environments = run.results().environments.iter();
         Origin {
             name: run.name(),
@@ -209,7 +209,7 @@ fn launch_differences(own: &Experiment, other: &Experiment) -> Vec<String> {
     found
 }
 
-fn argument_difference((own, other): (&Argument, &Argument)) -> Option<String> {
+fn argument_difference((own, other): (&PlannedArgument, &PlannedArgument)) -> Option<String> {
     let what = if own.name != other.name {
         "another argument in place"
     } else if (own.element, own.len) != (other.element, other.len) {

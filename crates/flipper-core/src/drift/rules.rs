@@ -5,7 +5,7 @@ use flipper_base::text::{count, offsets};
 
 use super::Status::{Drift, Inconclusive, NotRun, Same, Unmeasured};
 use super::side::{Pair, Side};
-use super::{Check, Finding, Kind, buffers, times};
+use super::{DriftCheck, DriftKind, Finding, buffers, times};
 use crate::judge::outcome::{End, Gap, Measured};
 use crate::judge::record::ReadBack;
 use crate::judge::{MutantResult, Outcome};
@@ -15,23 +15,26 @@ use crate::spec::Observe;
 
 impl<'a> Pair<'a> {
     /// Everything that can be said of it. `timed_pairs` is how many the comparison has in all.
-    pub(super) fn checks(self, timed_pairs: usize) -> Result<Vec<Check>> {
+    pub(super) fn checks(self, timed_pairs: usize) -> Result<Vec<DriftCheck>> {
         let subject = self.before.label();
         let (before, after) = match self.both(Outcome::end) {
             Ok(ends) => ends,
             Err(absence) => return Ok(vec![self.explain(absence).of(&subject, None)]),
         };
-        let mut checks = vec![self.ending(before, after).of(&subject, Kind::Ending)];
+        let mut checks = vec![self.ending(before, after).of(&subject, DriftKind::Ending)];
         if before != End::Finishes || after != End::Finishes {
             return Ok(checks);
         }
-        checks.push(self.code().of(&subject, Kind::Code));
+        checks.push(self.code().of(&subject, DriftKind::Code));
         if let Some(why) = self.lost_replay().filter(|_| !self.is_of_mutants()) {
             let finding = Drift.because(format!("it replayed exactly, and now {why}"));
-            checks.push(finding.of(&subject, Kind::Output));
+            checks.push(finding.of(&subject, DriftKind::Output));
             return Ok(checks);
         }
-        for (kind, role) in [(Kind::Output, Observe::Output), (Kind::Mask, Observe::Mask)] {
+        for (kind, role) in [
+            (DriftKind::Output, Observe::Output),
+            (DriftKind::Mask, Observe::Mask),
+        ] {
             let finding = match self.void() {
                 _ if !self.before.planned().observes(role) => None,
                 Some(_) => buffers::newly_unsteady(self, role),
@@ -44,10 +47,10 @@ impl<'a> Pair<'a> {
                 (Some(why), _) => Some(Inconclusive.because(why).of(&subject, None)),
                 (None, [true, true]) => None,
                 (None, [false, false]) if self.is_of_mutants() => {
-                    Some(times::effect(self, timed_pairs).of(&subject, Kind::Effect))
+                    Some(times::effect(self, timed_pairs).of(&subject, DriftKind::Effect))
                 }
                 (None, [false, false]) => {
-                    Some(times::cost(self, timed_pairs).of(&subject, Kind::Cost))
+                    Some(times::cost(self, timed_pairs).of(&subject, DriftKind::Cost))
                 }
                 (None, _) => Some(
                     Unmeasured

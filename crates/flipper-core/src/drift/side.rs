@@ -6,11 +6,11 @@ use flipper_base::text::offsets;
 use crate::buffer::Difference;
 use crate::judge::outcome::Gap;
 use crate::judge::{ExperimentResult, MutantResult, Outcome, Results};
-use crate::plan::{Argument, Backend, Experiment, Plan};
+use crate::plan::{Backend, Experiment, Plan, PlannedArgument};
 use crate::spec::case_label;
 
 /// A judged run with the buffers that it kept.
-pub trait Run {
+pub trait JudgedRun {
     /// What the user calls it.
     fn name(&self) -> &str;
     fn plan(&self) -> &Plan;
@@ -22,7 +22,7 @@ pub trait Run {
         &self,
         experiment: usize,
         mutant: Option<usize>,
-        argument: &Argument,
+        argument: &PlannedArgument,
     ) -> Result<Vec<u8>>;
 
     /// What the checker of an experiment's `group`th `[[compare]]` makes of its buffers, given the
@@ -41,7 +41,7 @@ pub trait Run {
 /// An original or a mutant in one run.
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
-    pub run: &'a dyn Run,
+    pub run: &'a dyn JudgedRun,
     pub experiment: usize,
     pub mutant: Option<usize>,
 }

@@ -5,9 +5,9 @@ use flipper_stats::{Conclusion, Contrast, Movement, contrast, median};
 
 use super::Status::{Drift, Inconclusive, Same};
 use super::side::Pair;
-use super::{Finding, Kind, Status};
+use super::{DriftKind, Finding, Status};
 use crate::judge::Outcome;
-use crate::judge::outcome::{Figure, Measured, Series, Timed};
+use crate::judge::outcome::{Measured, Series, Statistic, Timed};
 
 /// A bundle is one process, and no number of its loads shows how far an original's time moves from
 /// one process to the next. So a cost must move by the larger of so many margins and this share.
@@ -54,10 +54,10 @@ pub fn cost(pair: Pair<'_>, timed_pairs: usize) -> Finding {
                 figures.after.figure,
             ) {
                 (true, _) => by_noise.max(RECORDED_COST_SHARE * time),
-                (false, Figure::Typical) => by_margin,
+                (false, Statistic::Typical) => by_margin,
                 (false, _) => by_noise.max(by_margin),
             };
-            figures.held_to(tolerance, Kind::Cost)
+            figures.held_to(tolerance, DriftKind::Cost)
         });
     gravest(each)
 }
@@ -113,7 +113,7 @@ fn counterparts<'a>(before: &'a Timed, after: &'a Timed, timed_pairs: usize) -> 
         before,
         after,
         tests: match after.figure {
-            Figure::Typical => timed_pairs,
+            Statistic::Typical => timed_pairs,
             _ => timed_pairs * FURTHER_FIGURES,
         },
     };
@@ -126,7 +126,7 @@ fn counterparts<'a>(before: &'a Timed, after: &'a Timed, timed_pairs: usize) -> 
         all.extend(later.map(|later| figures(earlier, later)));
     }
     let [earlier, later] = [before, after].map(|timed| {
-        let is_element = |series: &&Series| matches!(series.figure, Figure::Element(_));
+        let is_element = |series: &&Series| matches!(series.figure, Statistic::Element(_));
         let mut elements = Vec::from_iter(timed.series.iter().filter(is_element));
         elements.sort_by(|a, b| median(&a.values).total_cmp(&median(&b.values)));
         elements
@@ -168,10 +168,10 @@ fn changed_conclusion(all: &[Figures<'_>], both: [&Timed; 2]) -> Option<Finding>
         let any_move = figures.contrast(0.0);
         let is_confirmed = match has(Conclusion::Equivalent) {
             0 => any_move.movement == Movement::Beyond,
-            _ => any_move.p_beyond <= CONFIRMING_P || figures.after.figure == Figure::Mean,
+            _ => any_move.p_beyond <= CONFIRMING_P || figures.after.figure == Statistic::Mean,
         };
         let relation = "and only one of the runs shows an effect";
-        is_confirmed.then(|| figures.finding(Drift, any_move, Kind::Effect, relation))
+        is_confirmed.then(|| figures.finding(Drift, any_move, DriftKind::Effect, relation))
     })
 }
 
@@ -187,17 +187,17 @@ impl Figures<'_> {
 
     fn of_effect(&self) -> Finding {
         let share = match self.after.figure {
-            Figure::Typical => EFFECT_SHARE,
-            Figure::Mean | Figure::Element(_) => MEAN_SHARE,
-            Figure::WholeKernel => WHOLE_KERNEL_SHARE,
+            Statistic::Typical => EFFECT_SHARE,
+            Statistic::Mean | Statistic::Element(_) => MEAN_SHARE,
+            Statistic::WholeKernel => WHOLE_KERNEL_SHARE,
         };
         let size = median(&self.before.values).abs();
-        self.held_to(self.before.margin + share * size, Kind::Effect)
+        self.held_to(self.before.margin + share * size, DriftKind::Effect)
     }
 
     /// The typical time must be shown to lie within the tolerance. As in a run, a further figure can be
     /// too noisy for that, and then stands in the way only if it clearly leans past the tolerance.
-    fn held_to(&self, tolerance: f64, kind: Kind) -> Finding {
+    fn held_to(&self, tolerance: f64, kind: DriftKind) -> Finding {
         let held = self.contrast(tolerance);
         let leans = || {
             (held.after - held.before).abs() > tolerance
@@ -206,7 +206,7 @@ impl Figures<'_> {
         let (status, relation) = match held.movement {
             Movement::Beyond => (Drift, "beyond"),
             Movement::Within => (Same, "within"),
-            Movement::Undecided if self.after.figure != Figure::Typical && !leans() => {
+            Movement::Undecided if self.after.figure != Statistic::Typical && !leans() => {
                 (Same, "not shown beyond")
             }
             Movement::Undecided => (Inconclusive, "shown neither within nor beyond"),
@@ -219,13 +219,23 @@ impl Figures<'_> {
         )
     }
 
-    fn finding(&self, status: Status, contrast: Contrast, kind: Kind, relation: &str) -> Finding {
-        let show = if kind == Kind::Effect { signed } else { amount };
+    fn finding(
+        &self,
+        status: Status,
+        contrast: Contrast,
+        kind: DriftKind,
+        relation: &str,
+    ) -> Finding {
+        let show = if kind == DriftKind::Effect {
+            signed
+        } else {
+            amount
+        };
         let figure = match self.after.figure {
-            Figure::Typical => String::new(),
-            Figure::Mean => "in the mean, which slow launches move, ".into(),
-            Figure::WholeKernel => "in the whole kernel's time, ".into(),
-            Figure::Element(index) => format!("in element {index} of the cycles, "),
+            Statistic::Typical => String::new(),
+            Statistic::Mean => "in the mean, which slow launches move, ".into(),
+            Statistic::WholeKernel => "in the whole kernel's time, ".into(),
+            Statistic::Element(index) => format!("in element {index} of the cycles, "),
         };
         let (before, after, unit) = (show(contrast.before), show(contrast.after), self.after.unit);
         Finding {

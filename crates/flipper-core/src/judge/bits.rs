@@ -1,6 +1,6 @@
 //! The map of a sweep over bits: for each bit, how it disassembles and what it did.
 
-use flipper_code::encoding::map::Reading;
+use flipper_code::encoding::map::Disassembly;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -56,7 +56,7 @@ impl BitEffect {
             Verdict::Effect => BitEffect::ChangesTime,
             Verdict::NoEffect => BitEffect::NoEffect,
             Verdict::Inconclusive if result.outcome.finishes() => BitEffect::Inconclusive,
-            _ if swept.reading == Some(Reading::Illegal) => BitEffect::Illegal,
+            _ if swept.reading == Some(Disassembly::Illegal) => BitEffect::Illegal,
             Verdict::PredictedFault | Verdict::PredictedHang => BitEffect::PredictedFailure,
             Verdict::PredictedEffect => BitEffect::PredictedChange,
             Verdict::PredictedSame => BitEffect::PredictedSame,
@@ -91,7 +91,7 @@ impl BitResult {
             mutant: mutant.id,
             result: effect,
             hidden: effect.is_meaning()
-                && swept.reading == Some(Reading::Unchanged)
+                && swept.reading == Some(Disassembly::Unchanged)
                 && !is_explained,
         }
     }

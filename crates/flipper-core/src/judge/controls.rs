@@ -40,7 +40,7 @@ impl Controls {
     pub fn take_quiet(&mut self, times: Option<Times>) {
         if let Some(times) = times
             .as_ref()
-            .filter(|it| it.conclusion() == Conclusion::Effect)
+            .filter(|times| times.conclusion() == Conclusion::Effect)
         {
             let shift = wording::deciding_shift(times, &self.unit);
             self.fail(format!(

@@ -41,7 +41,7 @@ pub enum State {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Kind {
+pub enum PieceKind {
     Delivered,
     Reached,
     Sensitive,
@@ -81,17 +81,17 @@ impl Serialize for Piece {
 }
 
 impl Evidence {
-    pub fn pieces(&self) -> [(Kind, &Piece); 5] {
+    pub fn pieces(&self) -> [(PieceKind, &Piece); 5] {
         [
-            (Kind::Delivered, &self.delivered),
-            (Kind::Reached, &self.reached),
-            (Kind::Sensitive, &self.sensitive),
-            (Kind::Quiet, &self.quiet),
-            (Kind::Equivalent, &self.equivalent),
+            (PieceKind::Delivered, &self.delivered),
+            (PieceKind::Reached, &self.reached),
+            (PieceKind::Sensitive, &self.sensitive),
+            (PieceKind::Quiet, &self.quiet),
+            (PieceKind::Equivalent, &self.equivalent),
         ]
     }
 
-    pub fn missing(&self) -> impl Iterator<Item = (Kind, &Piece)> {
+    pub fn missing(&self) -> impl Iterator<Item = (PieceKind, &Piece)> {
         self.pieces()
             .into_iter()
             .filter(|(_, piece)| !piece.holds())
@@ -118,7 +118,7 @@ pub fn delivered(trials: &[&Trial]) -> Piece {
         let flaw = "the driver changed other words, and not alike in every load of both arms";
         return Piece::new(false, flaw);
     }
-    let reported = loads().filter(|it| it.route == Route::Reporter).count();
+    let reported = loads().filter(|load| load.route == Route::Reporter).count();
     let mut detail = match (reported, loads().count()) {
         (0, all) => format!("the code was read back intact on all {all} loads"),
         (reported, all) => format!(
@@ -167,7 +167,7 @@ fn is_reached(site: &SiteResult, rules: Rules) -> bool {
 
 /// Whether a verdict can speak for this site.
 pub fn covers(site: &SiteResult, rules: Rules) -> bool {
-    let shows = site.planted.is_some_and(|it| it.showed.is_some());
+    let shows = site.planted.is_some_and(|control| control.showed.is_some());
     is_reached(site, rules) && (shows || !rules.needs_site_controls())
 }
 
@@ -200,7 +200,11 @@ pub fn sensitive_at_sites(piece: &mut Piece, sites: &[SiteResult], rules: Rules)
     let reached = sites.iter().filter(|site| is_reached(site, rules));
     let (shown, hidden): (Vec<_>, Vec<_>) = reached.partition(|site| covers(site, rules));
     if hidden.is_empty() {
-        if let Some(longest) = shown.iter().filter_map(|it| Some(it.planted?.cycles)).max() {
+        if let Some(longest) = shown
+            .iter()
+            .filter_map(|site| Some(site.planted?.cycles))
+            .max()
+        {
             piece.detail += &format!(
                 "; a delay of at most {longest} cycles showed beside each site that was reached"
             );
@@ -210,7 +214,7 @@ pub fn sensitive_at_sites(piece: &mut Piece, sites: &[SiteResult], rules: Rules)
     let at = offsets(&Vec::from_iter(hidden.iter().map(|site| site.site.offset)));
     let words = match hidden
         .iter()
-        .filter_map(|it| Some(it.planted?.cycles))
+        .filter_map(|site| Some(site.planted?.cycles))
         .max()
     {
         Some(longest) => format!("a delay of up to {longest} cycles does not show at {at}"),
@@ -301,9 +305,9 @@ pub fn equivalent(
 ) -> Piece {
     let holds = mismatch.is_none()
         && doubts.is_empty()
-        && times.is_some_and(|it| it.conclusion() == Conclusion::Equivalent);
+        && times.is_some_and(|times| times.conclusion() == Conclusion::Equivalent);
     let is_effect =
-        mismatch.is_some() || times.is_some_and(|it| it.conclusion() == Conclusion::Effect);
+        mismatch.is_some() || times.is_some_and(|times| times.conclusion() == Conclusion::Effect);
     let mut clauses = doubts;
     let found = mismatch.unwrap_or_else(|| match times {
         Some(times) => time(times, controls),
@@ -318,8 +322,8 @@ pub fn equivalent(
 
 fn time(times: &Times, controls: &Controls) -> String {
     let (other, shift) = (deciding(times), deciding_shift(times, &controls.unit));
-    let (timing, margin) = other.map_or((&times.typical, controls.margin), |it| {
-        (&it.timing, it.margin)
+    let (timing, margin) = other.map_or((&times.typical, controls.margin), |other| {
+        (&other.timing, other.margin)
     });
     let (test, margin) = (wording::deciding_test(timing, margin), amount(margin));
     let Timing {

@@ -10,9 +10,9 @@ use serde::Serialize;
 use super::mismatch::wrong_one_in;
 use super::record::Sample;
 use super::results::Matched;
-use super::times::{Measure, Times};
+use super::times::{TimeMeasure, Times};
 use crate::buffer::{FloatRange, Tolerance};
-use crate::plan::{Argument, Experiment, Filling, Unordered};
+use crate::plan::{Experiment, Filling, PlannedArgument, Unordered};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Limits {
@@ -69,7 +69,7 @@ pub struct RandomFloats {
 
 impl RandomFloats {
     pub fn of(experiment: &Experiment) -> Vec<RandomFloats> {
-        let floats = |argument: &Argument| match argument.filling? {
+        let floats = |argument: &PlannedArgument| match argument.filling? {
             Filling::RandomFloats(range) => Some(RandomFloats {
                 buffer: argument.name.clone(),
                 range,
@@ -127,15 +127,15 @@ impl Harshness {
 impl Limits {
     /// The limits on time and on wrong results. The rest is empty.
     pub fn new(times: &Times, blocks: &[Block], margin: f64, matched: Matched) -> Limits {
-        let bound = |is: fn(Measure) -> bool| {
-            let own = times.others.iter().filter(|it| is(it.measure));
-            own.map(|it| it.bound()).reduce(f64::max)
+        let bound = |is: fn(TimeMeasure) -> bool| {
+            let own = times.others.iter().filter(|other| is(other.measure));
+            own.map(|other| other.bound()).reduce(f64::max)
         };
         let (Matched::Launches(right) | Matched::Runs(right)) = matched;
         Limits {
-            elements: bound(|it| matches!(it, Measure::Element { .. })),
-            whole_kernel_ns: bound(|it| it == Measure::WholeKernel),
-            total: bound(|it| it == Measure::Total),
+            elements: bound(|measure| matches!(measure, TimeMeasure::Element { .. })),
+            whole_kernel_ns: bound(|measure| measure == TimeMeasure::WholeKernel),
+            total: bound(|measure| measure == TimeMeasure::Total),
             slow_one_in: hidden_slow_share(blocks, margin).recip() as u64,
             first_launch_timed: false,
             wrong_one_in: wrong_one_in(right),
@@ -156,8 +156,8 @@ impl Limits {
         let loose = experiment
             .arguments
             .iter()
-            .filter(|it| it.tolerance.is_some());
-        let loose = loose.map(|it| format!("`{}` has a tolerance", it.name));
+            .filter(|argument| argument.tolerance.is_some());
+        let loose = loose.map(|argument| format!("`{}` has a tolerance", argument.name));
         experiment
             .unordered
             .iter()
@@ -214,7 +214,7 @@ impl Limits {
     /// The clauses that end a reason.
     pub fn clauses(&self, matched: Matched, margin: f64) -> Vec<String> {
         let (mut clauses, mut hidden) = (self.on_buffers(), Vec::new());
-        if let Some(wider) = self.elements.filter(|&it| it > margin) {
+        if let Some(wider) = self.elements.filter(|&bound| bound > margin) {
             hidden.push(format!("{} cycles in a noisy element", amount(wider)));
         }
         let (slow, wrong) = (self.slow_one_in, self.wrong_one_in);

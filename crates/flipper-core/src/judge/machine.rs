@@ -23,21 +23,34 @@ pub enum Condition {
 impl Condition {
     /// Those that held at any time in a run.
     pub fn all(host: Option<&Host>, environments: &[Environment]) -> Vec<Condition> {
-        let states = || environments.iter().filter_map(|it| it.telemetry.as_ref());
-        let devices = || environments.iter().map(|it| &it.device);
-        let platform = host.and_then(|it| it.platform);
-        let others = states().filter_map(|it| it.other_processes).max();
-        let draws = |it: &Telemetry| it.display == Some(true) || it.graphics_processes > Some(0);
-        let mut reasons = states().flat_map(|it| it.throttling.iter().flatten());
-        let throttled = reasons.find(|it| !HARMLESS_THROTTLING.contains(&it.as_str()));
+        let states = || {
+            environments
+                .iter()
+                .filter_map(|environment| environment.telemetry.as_ref())
+        };
+        let devices = || environments.iter().map(|environment| &environment.device);
+        let platform = host.and_then(|host| host.platform);
+        let others = states()
+            .filter_map(|telemetry| telemetry.other_processes)
+            .max();
+        let draws = |telemetry: &Telemetry| {
+            telemetry.display == Some(true) || telemetry.graphics_processes > Some(0)
+        };
+        let mut reasons = states().flat_map(|telemetry| telemetry.throttling.iter().flatten());
+        let throttled = reasons.find(|reason| !HARMLESS_THROTTLING.contains(&reason.as_str()));
         let found = [
-            others.filter(|&it| it > 0).map(Condition::OtherPrograms),
+            others
+                .filter(|&count| count > 0)
+                .map(Condition::OtherPrograms),
             states().any(draws).then_some(Condition::Desktop),
-            (devices().any(|it| it.watchdog == Some(true))).then_some(Condition::Watchdog),
+            (devices().any(|device| device.watchdog == Some(true))).then_some(Condition::Watchdog),
             (platform == Some(Platform::Wsl2)).then_some(Condition::Wsl2),
             (platform == Some(Platform::Jetson)).then_some(Condition::Jetson),
-            devices().any(|it| it.is_mig()).then_some(Condition::Mig),
-            (devices().any(|it| it.integrated == Some(true))).then_some(Condition::SharedMemory),
+            devices()
+                .any(|device| device.is_mig())
+                .then_some(Condition::Mig),
+            (devices().any(|device| device.integrated == Some(true)))
+                .then_some(Condition::SharedMemory),
             throttled.cloned().map(Condition::Throttled),
         ];
         found.into_iter().flatten().collect()

@@ -3,7 +3,7 @@
 use flipper_stats::Arm;
 
 use super::record::Trial;
-use super::times::Tests;
+use super::times::TimingTests;
 use crate::plan::Plan;
 
 /// The chance, in a whole campaign, of blaming any mutant for its original's rare wrong results.
@@ -49,12 +49,13 @@ impl Mismatch {
     }
 }
 
-impl Tests<'_> {
+impl TimingTests<'_> {
     pub fn mismatch(&self, trials: &[&Trial]) -> Mismatch {
         let wrong_blocks = |arm| {
             let blocks = trials.iter().flat_map(|trial| trial.loads.chunks(4));
-            let wrong = blocks.filter(|it| {
-                it.iter()
+            let wrong = blocks.filter(|block| {
+                block
+                    .iter()
                     .any(|load| load.arm == arm && !load.differences.is_empty())
             });
             // A screening launch has no original beside it, so it only raises the question.

@@ -38,7 +38,7 @@ pub mod workload;
 
 pub use bits::{BitEffect, BitResult};
 pub use clock::Clock;
-pub use evidence::{Kind as EvidenceKind, Piece, State, detects};
+pub use evidence::{Piece, PieceKind, State, detects};
 pub use forecast::{Warning, warning};
 pub use limit::{Limit, Weakness};
 pub use limits::Limits;
@@ -54,7 +54,7 @@ pub use promise::Fate;
 pub use results::{
     ExperimentResult, MutantResult, Results, Revealed, SiteResult, WorkloadResult, was_split,
 };
-pub use sync::{Answer, Cost, NO_ADVICE, SyncResult};
+pub use sync::{Cost, NO_ADVICE, SyncAnswer, SyncResult};
 pub use tally::Judge;
-pub use times::{Measure, OtherTiming, Tests, Times, thousandths};
+pub use times::{OtherTiming, TimeMeasure, Times, TimingTests, thousandths};
 pub use wording::{deciding_among, deciding_test, differences, shift};

@@ -6,14 +6,14 @@ use flipper_sass::CLASS_BITS;
 use serde::Serialize;
 
 use super::record::{Ending, Prediction};
-use crate::plan::promise::{Promise, Shift};
+use crate::plan::promise::{Promise, PromiseShift};
 use crate::plan::{Mutant, Site};
 
 /// What a mutant does to the promises of its regions, and what became of them.
 #[derive(Debug, Serialize)]
 pub struct PromiseResult {
     /// The gravest, if it changes several regions.
-    pub change: Shift,
+    pub change: PromiseShift,
     /// `None` if it only weakens promises, which leaves nothing new to break.
     pub run: Option<Fate>,
     pub detail: String,
@@ -35,7 +35,10 @@ pub struct Lapses(Vec<Vec<u32>>);
 
 impl Lapses {
     pub fn of(original: &Prediction) -> Lapses {
-        let finished = original.runs.iter().filter(|it| it.end == Ending::Finished);
+        let finished = original
+            .runs
+            .iter()
+            .filter(|run| run.end == Ending::Finished);
         Lapses(finished.map(|run| run.lapses.clone()).collect())
     }
 }
@@ -44,7 +47,7 @@ impl PromiseResult {
     /// `lapses` is given only if the model's run can stand for the real one.
     pub fn new(mutant: &Mutant, lapses: Option<&Lapses>) -> Option<PromiseResult> {
         let (change, planned) = mutant.shift()?;
-        if change == Shift::Weaker {
+        if change == PromiseShift::Weaker {
             let (run, detail) = (None, planned + ".");
             return Some(PromiseResult {
                 change,
@@ -55,9 +58,14 @@ impl PromiseResult {
         // With any other bit changed, the mutant may not go where the original went.
         let only_class = |site: &Site| (site.before.0 ^ site.after.0) & !CLASS_BITS.mask() == 0;
         let lapses = lapses.filter(|_| mutant.sites.iter().all(only_class));
-        let schedules = lapses.map_or(&[][..], |it| &it.0);
+        let schedules = lapses.map_or(&[][..], |lapses| &lapses.0);
         let breaches: Vec<String> = (schedules.iter())
-            .filter_map(|lapses| mutant.promises.iter().find_map(|it| breach(it, lapses)))
+            .filter_map(|lapses| {
+                mutant
+                    .promises
+                    .iter()
+                    .find_map(|promise| breach(promise, lapses))
+            })
             .collect();
         let (run, words) = match breaches.first() {
             None if schedules.is_empty() => (
@@ -84,7 +92,7 @@ impl PromiseResult {
 
 /// How one schedule's run breaks a promise that the mutant made stronger, if it does.
 fn breach(promise: &Promise, lapses: &[u32]) -> Option<String> {
-    if promise.change == Shift::Weaker {
+    if promise.change == PromiseShift::Weaker {
         return None;
     }
     let opened = promise.joins.iter().find(|at| lapses.contains(at));

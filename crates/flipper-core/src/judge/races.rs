@@ -59,15 +59,15 @@ impl Analysis {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Race {
     /// In address order.
-    pub first: Place,
-    pub second: Place,
+    pub first: RacePlace,
+    pub second: RacePlace,
     pub between: Between,
     pub memory: Memory,
 }
 
 /// An instruction, with its innermost line in the user's own source if that is known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct RacePlace {
     pub offset: u32,
     pub file: Option<Arc<str>>,
     pub line: Option<u32>,
@@ -89,7 +89,7 @@ pub enum Memory {
     Global,
 }
 
-impl Place {
+impl RacePlace {
     pub fn frame(&self) -> Option<Frame> {
         let (file, line) = self.file.clone().zip(self.line)?;
         Some(Frame { file, line })
@@ -100,7 +100,7 @@ impl Place {
         (self.frame()).map_or_else(|| format!("{:#x}", self.offset), |frame| frame.to_string())
     }
 
-    fn is_like(&self, other: &Place) -> bool {
+    fn is_like(&self, other: &RacePlace) -> bool {
         self.frame() == other.frame() && (self.line.is_some() || self.offset == other.offset)
     }
 }
@@ -135,7 +135,7 @@ impl fmt::Display for Memory {
 }
 
 /// Such as `STS at 0x1a0 (sort.cu:12)`.
-impl fmt::Display for Place {
+impl fmt::Display for RacePlace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at {:#x}", self.opcode, self.offset)?;
         self.frame().map_or(Ok(()), |frame| write!(f, " ({frame})"))

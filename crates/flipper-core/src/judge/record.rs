@@ -47,9 +47,9 @@ pub enum Record {
         trial: Trial,
     },
     /// A workload's slowdown was written.
-    Plant(workload::Plant),
+    Plant(workload::WorkloadPlant),
     /// A workload's program ran once.
-    Run(workload::Run),
+    Run(workload::ProgramRun),
     /// A workload's budget ended.
     OutOfTime,
 }
@@ -209,11 +209,11 @@ pub struct Elements {
     /// How many different series of shifts they have.
     pub distinct: usize,
     /// The few whose tests decide for all.
-    pub extremes: Vec<Element>,
+    pub extremes: Vec<ElementShifts>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Element {
+pub struct ElementShifts {
     pub index: usize,
     pub original: f64,
     /// How much slower it was in the mutant, in each block.
@@ -475,7 +475,7 @@ impl Observed {
 
 impl Reach {
     pub fn ran(&self) -> Option<bool> {
-        self.site.as_ref().map(|it| it.ran > 0)
+        self.site.as_ref().map(|probed| probed.ran > 0)
     }
 
     /// Whether lanes came apart to any of its joins, where that is known.
@@ -483,21 +483,24 @@ impl Reach {
         let each = || {
             self.joins
                 .iter()
-                .map(|it| it.as_ref().map(|it| it.split > 0))
+                .map(|join| join.as_ref().map(|probed| probed.split > 0))
         };
-        let is_known = each().any(|it| it == Some(true)) || each().all(|it| it.is_some());
+        let is_known =
+            each().any(|split| split == Some(true)) || each().all(|split| split.is_some());
         each().max().flatten().filter(|_| is_known)
     }
 
     /// Whether only some launches came to it, or came to it split.
     pub fn is_rare(&self) -> bool {
-        let is_some_of = |count, it: &Probed| (1..it.launches).contains(&count);
-        self.site.iter().any(|it| is_some_of(it.ran, it))
+        let is_some_of = |count, probed: &Probed| (1..probed.launches).contains(&count);
+        self.site
+            .iter()
+            .any(|probed| is_some_of(probed.ran, probed))
             || self
                 .joins
                 .iter()
                 .flatten()
-                .any(|it| is_some_of(it.split, it))
+                .any(|probed| is_some_of(probed.split, probed))
     }
 }
 

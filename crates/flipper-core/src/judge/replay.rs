@@ -9,13 +9,19 @@ use flipper_stats::Arm;
 use super::record::{Baseline, Ending};
 use super::results::Results;
 use crate::buffer::Difference;
-use crate::plan::{Backend, Recorded};
+use crate::plan::{Backend, PlannedRecording};
 use crate::recording::{Barriers, Replay, Replayed, Writes};
 
 /// How the original's launches on a GPU compare with the program's own, if there were any.
 pub fn of(baseline: &Baseline) -> Option<Replayed> {
     let trial = baseline.trial.as_ref()?;
-    let place = |it: &Difference| format!("`{}`, in {}", it.buffer, count(it.count, "element"));
+    let place = |difference: &Difference| {
+        format!(
+            "`{}`, in {}",
+            difference.buffer,
+            count(difference.count, "element")
+        )
+    };
     let varied = trial.differences(Arm::Original);
     let (replay, reason) = match (
         trial.failure(Arm::Original),
@@ -26,15 +32,18 @@ pub fn of(baseline: &Baseline) -> Option<Replayed> {
             Replay::Differs,
             Some(format!("its replay fails: {}", stop.cause)),
         ),
-        (_, Some(it), _) => (
+        (_, Some(difference), _) => (
             Replay::Varies,
-            Some(format!("one replay differs from the next in {}", place(it))),
+            Some(format!(
+                "one replay differs from the next in {}",
+                place(difference)
+            )),
         ),
-        (_, _, [it, ..]) => (
+        (_, _, [difference, ..]) => (
             Replay::Differs,
             Some(format!(
                 "its replay differs from what the program computed in {}",
-                place(it)
+                place(difference)
             )),
         ),
         _ => (Replay::Exact, None),
@@ -43,8 +52,11 @@ pub fn of(baseline: &Baseline) -> Option<Replayed> {
 }
 
 /// Why equal outputs are no evidence here, if they are none.
-pub fn doubt(recorded: &Recorded) -> Option<String> {
-    let unchecked = recorded.replayed.as_ref().and_then(|it| it.reason.as_ref());
+pub fn doubt(recorded: &PlannedRecording) -> Option<String> {
+    let unchecked = recorded
+        .replayed
+        .as_ref()
+        .and_then(|replayed| replayed.reason.as_ref());
     match (unchecked, recorded.writes) {
         (Some(why), _) => Some(format!("its outputs cannot be checked, as {why}")),
         (None, Writes::Unchanged) => Some(
@@ -64,10 +76,10 @@ pub fn barriers(results: &Results, experiment: usize) -> Barriers {
     let mutants = results
         .mutants
         .iter()
-        .filter(|it| it.experiment == experiment);
+        .filter(|mutant| mutant.experiment == experiment);
     let mut seen = BTreeMap::new();
-    for site in mutants.flat_map(|it| &it.sites) {
-        if table.as_ref().and_then(|it| site.site.opcode(it)) == Some(Opcode::Bssy) {
+    for site in mutants.flat_map(|mutant| &mutant.sites) {
+        if table.as_ref().and_then(|table| site.site.opcode(table)) == Some(Opcode::Bssy) {
             let ran = site.ran.filter(|_| site.shown_by == Some(results.backend));
             let known = seen.entry(site.site.offset).or_insert(None);
             *known = ran
@@ -75,13 +87,14 @@ pub fn barriers(results: &Results, experiment: usize) -> Barriers {
                 .max(*known);
         }
     }
-    let with =
-        |test: fn(&Option<(bool, bool)>) -> bool| seen.values().filter(|it| test(it)).count();
+    let with = |test: fn(&Option<(bool, bool)>) -> bool| {
+        seen.values().filter(|barrier| test(barrier)).count()
+    };
     Barriers {
         total: seen.len(),
         unknown: with(Option::is_none),
-        ran: with(|it| matches!(it, Some((true, _)))),
-        met_split: with(|it| matches!(it, Some((_, true)))),
+        ran: with(|barrier| matches!(barrier, Some((true, _)))),
+        met_split: with(|barrier| matches!(barrier, Some((_, true)))),
     }
 }
 
@@ -108,19 +121,24 @@ pub fn tally(barriers: Barriers, seen_by: Backend) -> String {
 /// What goes with the verdicts on recorded launches.
 pub fn notes(results: &Results) -> Vec<String> {
     let all = results.experiments.iter().enumerate();
-    let recorded =
-        Vec::from_iter(all.filter_map(|(index, it)| Some((index, it.recorded.as_ref()?))));
+    let recorded = Vec::from_iter(
+        all.filter_map(|(index, experiment)| Some((index, experiment.recorded.as_ref()?))),
+    );
     if recorded.is_empty() {
         return Vec::new();
     }
-    let total: Barriers = recorded.iter().map(|it| barriers(results, it.0)).sum();
+    let total: Barriers = recorded
+        .iter()
+        .map(|launch| barriers(results, launch.0))
+        .sum();
     let mut notes = Vec::from_iter(
         (total.total > 0 && results.program.is_none()).then(|| tally(total, results.backend)),
     );
     let models = recorded
         .iter()
-        .filter_map(|it| results.experiments[it.0].model.as_ref());
-    let unlike = models.filter(|it| it.end != Ending::Finished || it.disagreement.is_some());
+        .filter_map(|launch| results.experiments[launch.0].model.as_ref());
+    let unlike =
+        models.filter(|model| model.end != Ending::Finished || model.disagreement.is_some());
     if let (launches @ 1.., 2..) = (unlike.count(), results.experiments.len()) {
         notes.push(format!(
             "The model cannot run {launches} of the recorded launches, or gives other results than the GPU. Each has the reason under `model` in verdicts.json."
@@ -136,7 +154,7 @@ pub fn notes(results: &Results) -> Vec<String> {
     notes.push(
         "Each verdict is for one recorded launch, on its own inputs and alone on the GPU.".into(),
     );
-    if recorded.iter().any(|it| it.1.keeps_data) {
+    if recorded.iter().any(|launch| launch.1.keeps_data) {
         notes.push("This bundle holds data of the program that was captured.".into());
     }
     notes

@@ -15,9 +15,9 @@ use super::sync::SyncResult;
 use super::times::OtherTiming;
 use crate::buffer::Difference;
 use crate::judge::record::{Coverage, Ending, Environment, Probed};
-use crate::plan::{Backend, Mutant, Recorded, Rules, Shard, Site};
+use crate::plan::{Backend, Mutant, PlannedRecording, Rules, Shard, Site};
 use crate::recording::Replayed;
-use crate::spec::Case;
+use crate::spec::SweptValues;
 use crate::{Channel, Ground, Machine, Verdict, exit};
 
 #[derive(Debug, Serialize)]
@@ -69,7 +69,7 @@ pub struct WorkloadResult {
 #[derive(Debug, Serialize)]
 pub struct ExperimentResult {
     pub name: String,
-    pub case: Case,
+    pub case: SweptValues,
     pub kernel: String,
     pub target: String,
     /// Why nothing measured here can be relied on.
@@ -87,7 +87,7 @@ pub struct ExperimentResult {
     pub analysis: Option<super::races::Analysis>,
     /// For a launch that was recorded in a program, what its capture says,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub recorded: Option<Recorded>,
+    pub recorded: Option<PlannedRecording>,
     /// and how this run's original compares with the program's, if that can be checked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replayed: Option<Replayed>,
@@ -247,9 +247,9 @@ pub struct SiteControl {
 impl Results {
     /// Why each part that is void is so.
     pub fn voids(&self) -> impl Iterator<Item = &String> {
-        let kernels = self.experiments.iter().map(|it| &it.void);
+        let kernels = self.experiments.iter().map(|experiment| &experiment.void);
         kernels
-            .chain(self.workload.iter().map(|it| &it.void))
+            .chain(self.workload.iter().map(|workload| &workload.void))
             .flatten()
     }
 
@@ -280,8 +280,12 @@ impl Results {
 
     /// Whether the GPU that ran it has barrier classes.
     pub fn has_classes(&self) -> bool {
-        let gpu = self.environment.iter().map(|it| Target::new(it.device.sm));
-        gpu.filter_map(Table::for_target).any(|it| it.has_classes())
+        let gpu = self
+            .environment
+            .iter()
+            .map(|environment| Target::new(environment.device.sm));
+        gpu.filter_map(Table::for_target)
+            .any(|table| table.has_classes())
     }
 
     /// The mutant with this id, unless it is another shard's.

@@ -5,7 +5,7 @@
 use std::fmt;
 
 use flipper_base::text::amount;
-use flipper_code::sync::Kind;
+use flipper_code::sync::SyncKind;
 use flipper_model::Schedule;
 use flipper_stats::{Arm, Conclusion};
 use serde::Serialize;
@@ -29,7 +29,7 @@ const WARP: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Answer {
+pub enum SyncAnswer {
     /// Without it the results are other ones, or the kernel faults or hangs.
     Needed,
     /// Without it that happens in some legal orders of execution, and not in all.
@@ -45,8 +45,8 @@ pub enum Answer {
 #[derive(Debug, Serialize)]
 pub struct SyncResult {
     /// One for each sync that the mutant switches off.
-    pub kinds: Vec<Kind>,
-    pub answer: Answer,
+    pub kinds: Vec<SyncKind>,
+    pub answer: SyncAnswer,
     /// Whose runs the answer rests on, if there were any.
     pub shown_by: Option<Backend>,
     pub reason: String,
@@ -79,13 +79,13 @@ pub struct Facts<'a> {
 
 /// An answer, and whose runs it rests on.
 struct Said {
-    answer: Answer,
+    answer: SyncAnswer,
     shown_by: Option<Backend>,
     reason: String,
 }
 
 impl Said {
-    fn by(backend: Backend, answer: Answer, reason: String) -> Said {
+    fn by(backend: Backend, answer: SyncAnswer, reason: String) -> Said {
         Said {
             answer,
             shown_by: Some(backend),
@@ -95,22 +95,22 @@ impl Said {
 
     fn not_tried(reason: String) -> Said {
         Said {
-            answer: Answer::NotTried,
+            answer: SyncAnswer::NotTried,
             shown_by: None,
             reason,
         }
     }
 }
 
-impl Answer {
+impl SyncAnswer {
     pub fn words(self) -> &'static str {
         match self {
-            Answer::Needed => "needed",
-            Answer::Race => "a race",
-            Answer::NoDifferenceSeen => "no difference seen",
-            Answer::Idle => "idle",
-            Answer::Undecided => "undecided",
-            Answer::NotTried => "not tried",
+            SyncAnswer::Needed => "needed",
+            SyncAnswer::Race => "a race",
+            SyncAnswer::NoDifferenceSeen => "no difference seen",
+            SyncAnswer::Idle => "idle",
+            SyncAnswer::Undecided => "undecided",
+            SyncAnswer::NotTried => "not tried",
         }
     }
 }
@@ -120,7 +120,7 @@ impl SyncResult {
     pub fn untried(mutant: &Mutant, reason: &str) -> Option<SyncResult> {
         Some(SyncResult {
             kinds: mutant.off.as_ref()?.syncs.clone(),
-            answer: Answer::NotTried,
+            answer: SyncAnswer::NotTried,
             shown_by: None,
             reason: reason.into(),
             cost: None,
@@ -147,7 +147,7 @@ impl SyncResult {
     }
 
     pub fn void(&mut self, why: &str) {
-        (self.answer, self.shown_by, self.cost) = (Answer::Undecided, None, None);
+        (self.answer, self.shown_by, self.cost) = (SyncAnswer::Undecided, None, None);
         self.reason = format!("the run is void: {why}");
     }
 }
@@ -172,7 +172,7 @@ impl Facts<'_> {
         let how = wording::differences(&result.differences);
         match result.verdict {
             Verdict::Fault | Verdict::Hang => {
-                return gpu(Answer::Needed, format!("without it: {}", result.reason));
+                return gpu(SyncAnswer::Needed, format!("without it: {}", result.reason));
             }
             Verdict::Rejected => return Said::not_tried(result.reason.clone()),
             _ if result
@@ -180,7 +180,7 @@ impl Facts<'_> {
                 .iter()
                 .any(|channel| *channel != Channel::Time) =>
             {
-                return gpu(Answer::Needed, format!("without it {how}"));
+                return gpu(SyncAnswer::Needed, format!("without it {how}"));
             }
             _ => {}
         }
@@ -198,12 +198,12 @@ impl Facts<'_> {
             let excuse = self
                 .excuse(prediction)
                 .filter(|_| self.rules.analyses_races());
-            let answer = excuse.map_or(Answer::Race, |_| Answer::Undecided);
+            let answer = excuse.map_or(SyncAnswer::Race, |_| SyncAnswer::Undecided);
             let reason = format!("{}{}; {on_gpu}", warning.words, excuse.unwrap_or_default());
             return Said::by(Backend::Model, answer, reason);
         }
         if differed {
-            return gpu(Answer::Undecided, on_gpu);
+            return gpu(SyncAnswer::Undecided, on_gpu);
         }
         if self.is_idle() {
             let is_probed = (observed.reach.iter()).any(|reach| reach.met_split().is_some());
@@ -212,10 +212,10 @@ impl Facts<'_> {
             } else {
                 Backend::Model
             };
-            return Said::by(backend, Answer::Idle, format!("{IDLE}; {on_gpu}"));
+            return Said::by(backend, SyncAnswer::Idle, format!("{IDLE}; {on_gpu}"));
         }
         if let Some(why) = self.blind_spot().or_else(|| self.blind_spot_on_gpu()) {
-            return gpu(Answer::Undecided, format!("{why}; {on_gpu}"));
+            return gpu(SyncAnswer::Undecided, format!("{why}; {on_gpu}"));
         }
         let mut clauses = vec![format!(
             "{on_gpu}, and so did the model under every schedule"
@@ -227,7 +227,7 @@ impl Facts<'_> {
         }
         clauses.extend((observed.model.iter()).filter_map(|own| unsearched(self.mutant, own)));
         clauses.extend(self.limits.into_iter().flat_map(Limits::on_results));
-        gpu(Answer::NoDifferenceSeen, clauses.join("; "))
+        gpu(SyncAnswer::NoDifferenceSeen, clauses.join("; "))
     }
 
     fn unlaunched(&self) -> Said {
@@ -245,17 +245,17 @@ impl Facts<'_> {
             return Said::not_tried(self.result.reason.clone());
         }
         if let Some(risk) = self.mutant.risk() {
-            return model(Answer::Undecided, risk.into());
+            return model(SyncAnswer::Undecided, risk.into());
         }
         if self.is_idle() {
-            return model(Answer::Idle, IDLE.into());
+            return model(SyncAnswer::Idle, IDLE.into());
         }
         if let Some(why) = self.blind_spot() {
-            return model(Answer::Undecided, why);
+            return model(SyncAnswer::Undecided, why);
         }
         let mut clauses = vec!["the model gives the same results under every schedule".to_owned()];
         clauses.extend(Limits::of_comparisons(self.original.experiment));
-        model(Answer::NoDifferenceSeen, clauses.join("; "))
+        model(SyncAnswer::NoDifferenceSeen, clauses.join("; "))
     }
 
     /// For a mutant that was not launched, and of which the model gives this warning.
@@ -267,8 +267,8 @@ impl Facts<'_> {
             Ending::Hang(_) | Ending::Fault(_) => false,
         };
         let answer = match prediction.runs.iter().any(ends_well) {
-            true => Answer::Race,
-            false => Answer::Needed,
+            true => SyncAnswer::Race,
+            false => SyncAnswer::Needed,
         };
         let Forecast {
             verdict, reason, ..
@@ -282,7 +282,7 @@ impl Facts<'_> {
             _ => warning,
         };
         match (self.excuse(prediction), self.backend) {
-            (Some(excuse), _) => model(Answer::Undecided, format!("{found}{excuse}")),
+            (Some(excuse), _) => model(SyncAnswer::Undecided, format!("{found}{excuse}")),
             (None, Backend::Gpu) if safety::finished(prediction) => {
                 let why = &self.result.reason;
                 model(answer, format!("{found}; not launched, as {why}"))
@@ -340,7 +340,7 @@ impl Facts<'_> {
         let is_apart_never = |site: &SiteResult| {
             site.is_join && (site.ran == Some(false) || site.met_split == Some(false))
         };
-        let only_rejoins = self.mutant.drops_only(Kind::Region);
+        let only_rejoins = self.mutant.drops_only(SyncKind::Region);
         self.rules.analyses_races()
             && self
                 .waits()
@@ -396,7 +396,7 @@ impl Facts<'_> {
         } else if !sites.iter().any(is_live) || !self.waits().all(is_live) {
             let reach = wording::reach(sites, Rules::CURRENT);
             format!("these inputs give it nothing to do: {reach}")
-        } else if is_racy && !self.mutant.drops_only(Kind::BlockBarrier) {
+        } else if is_racy && !self.mutant.drops_only(SyncKind::BlockBarrier) {
             "the original has a race, which may stay hidden only while its lanes stay together"
                 .into()
         } else {

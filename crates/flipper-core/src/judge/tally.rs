@@ -10,7 +10,7 @@ use super::outcome::{Gap, Outcome};
 use super::program::ProgramResult;
 use super::record::{Enough, Environment, Prediction, Record};
 use super::results::{MutantResult, Results};
-use super::times::Tests;
+use super::times::TimingTests;
 use super::together;
 use super::verdict::settle;
 use super::workload::{self, Runs};
@@ -161,7 +161,8 @@ impl<'a> Judge<'a> {
 
     /// Why the experiment is void, in any stint.
     pub fn void(&self, experiment: usize) -> Option<&String> {
-        self.of(experiment).find_map(|it| it.controls.void.as_ref())
+        self.of(experiment)
+            .find_map(|original| original.controls.void.as_ref())
     }
 
     /// Whether the original stopped working after a fault or a hang. Nothing more may be launched.
@@ -170,7 +171,7 @@ impl<'a> Judge<'a> {
     }
 
     /// An experiment's tests, once a stint has its baseline.
-    pub fn tests(&self, stint: usize, experiment: usize) -> Tests<'a> {
+    pub fn tests(&self, stint: usize, experiment: usize) -> TimingTests<'a> {
         self.originals[&(experiment, stint)].tests()
     }
 
@@ -205,13 +206,15 @@ impl<'a> Judge<'a> {
             .zip(judged)
             .filter(|(mutant, _)| plan.owns(mutant.id));
         let mutants = own.map(|(mutant, result)| {
-            let void = workload.as_ref().and_then(|it| it.void.as_ref());
+            let void = workload
+                .as_ref()
+                .and_then(|workload| workload.void.as_ref());
             settle(mutant, result, void.or(self.void(mutant.experiment)), plan)
         });
         let experiments = plan.experiments.iter().zip(outcomes).enumerate();
         let experiments = experiments.map(|(index, (experiment, outcome))| {
             // The figures are those of the first stint that got as far as its controls.
-            let controlled = self.of(index).find(|it| it.planted.is_some());
+            let controlled = self.of(index).find(|original| original.planted.is_some());
             let shown = controlled.or(self.of(index).next());
             shown
                 .unwrap_or(&Original::new(plan, experiment))
@@ -262,7 +265,8 @@ impl<'a> Judge<'a> {
 
     /// Anything but a known real device is taken for no hardware.
     fn on_hardware(&self) -> bool {
-        self.environment().is_some_and(|it| !it.is_stand_in())
+        self.environment()
+            .is_some_and(|environment| !environment.is_stand_in())
     }
 
     fn of(&self, experiment: usize) -> impl Iterator<Item = &Original<'a>> {

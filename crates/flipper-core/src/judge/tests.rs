@@ -6,9 +6,9 @@ use flipper_base::error::Exit;
 use flipper_stats::Arm;
 use serde_json::{from_value, json};
 
-use super::evidence::Kind;
+use super::evidence::PieceKind;
 use super::record::{
-    Baseline, Coverage, Delayed, Element, Elements, Ending, Observed, Predicted, Prediction,
+    Baseline, Coverage, Delayed, ElementShifts, Elements, Ending, Observed, Predicted, Prediction,
     Probed, Reach, ReadBack, Record, Sample, Trial,
 };
 use super::{Judge, MutantResult, Results};
@@ -198,7 +198,7 @@ fn judged(spoil: impl FnOnce(&mut Run)) -> (MutantResult, Exit) {
 }
 
 #[track_caller]
-fn lacks(kind: Kind, exit: Exit, spoil: impl FnOnce(&mut Run)) -> MutantResult {
+fn lacks(kind: PieceKind, exit: Exit, spoil: impl FnOnce(&mut Run)) -> MutantResult {
     let (mutant, found) = judged(spoil);
     let missing = mutant
         .evidence
@@ -244,15 +244,15 @@ fn a_stand_in_never_gives_one() {
 #[test]
 fn one_load_that_was_not_delivered_is_enough_to_withhold_it() {
     let spoil = |run: &mut Run| run.timed().loads[41].code = ReadBack::Restored(vec![SITE]);
-    lacks(Kind::Delivered, Exit::Inconclusive, spoil);
+    lacks(PieceKind::Delivered, Exit::Inconclusive, spoil);
 }
 
 #[test]
 fn the_probes_outrank_the_model() {
-    lacks(Kind::Reached, Exit::Inconclusive, |run| {
+    lacks(PieceKind::Reached, Exit::Inconclusive, |run| {
         run.mutant.reach[0].site = probed(0, 0)
     });
-    let unsplit = lacks(Kind::Reached, Exit::Inconclusive, |run| {
+    let unsplit = lacks(PieceKind::Reached, Exit::Inconclusive, |run| {
         run.mutant.reach[0].joins = vec![probed(16, 0)]
     });
     assert_eq!(unsplit.sites[0].met_split, Some(false));
@@ -272,29 +272,33 @@ fn the_model_stands_in_where_no_probe_fits() {
 
 #[test]
 fn a_delay_must_show_at_the_site_and_one_within_the_margin_somewhere() {
-    lacks(Kind::Sensitive, Exit::Inconclusive, |run| {
+    lacks(PieceKind::Sensitive, Exit::Inconclusive, |run| {
         run.delayed = trial(0.0)
     });
-    lacks(Kind::Sensitive, Exit::Inconclusive, |run| {
+    lacks(PieceKind::Sensitive, Exit::Inconclusive, |run| {
         run.delayed = trial(1.0)
     });
-    lacks(Kind::Sensitive, Exit::Void, |run| run.planted = trial(0.0));
-    lacks(Kind::Sensitive, Exit::Void, |run| run.planted = trial(6.0));
+    lacks(PieceKind::Sensitive, Exit::Void, |run| {
+        run.planted = trial(0.0)
+    });
+    lacks(PieceKind::Sensitive, Exit::Void, |run| {
+        run.planted = trial(6.0)
+    });
 }
 
 #[test]
 fn a_plant_that_changes_the_results_proves_nothing() {
-    lacks(Kind::Sensitive, Exit::Void, |run| {
+    lacks(PieceKind::Sensitive, Exit::Void, |run| {
         run.planted.loads[1].differences = wrong()
     });
-    lacks(Kind::Sensitive, Exit::Inconclusive, |run| {
+    lacks(PieceKind::Sensitive, Exit::Inconclusive, |run| {
         run.delayed.loads[1].differences = wrong()
     });
 }
 
 #[test]
 fn the_original_must_equal_itself() {
-    lacks(Kind::Quiet, Exit::Inconclusive, |run| {
+    lacks(PieceKind::Quiet, Exit::Inconclusive, |run| {
         run.quiet = Trial::default()
     });
     let (mutant, exit) = judged(|run| run.quiet = trial(1.0));
@@ -312,7 +316,7 @@ fn every_measure_of_time_can_show_an_effect() {
         run.own_loads().for_each(|load| load.times[7] = 2000.0)
     });
     shows(Channel::Time, |run| {
-        let element = Element {
+        let element = ElementShifts {
             index: 9,
             original: 500.0,
             shifts: vec![30.0; BLOCKS],
@@ -326,14 +330,14 @@ fn every_measure_of_time_can_show_an_effect() {
 
 #[test]
 fn a_measure_that_is_missing_is_no_evidence() {
-    lacks(Kind::Equivalent, Exit::Inconclusive, |run| {
+    lacks(PieceKind::Equivalent, Exit::Inconclusive, |run| {
         run.timed().loads[2].whole_ns = None
     });
 }
 
 #[test]
 fn a_mismatch_is_the_mutants_once_it_has_recurred_and_the_original_has_none() {
-    lacks(Kind::Equivalent, Exit::Inconclusive, |run| {
+    lacks(PieceKind::Equivalent, Exit::Inconclusive, |run| {
         run.be_wrong(BLOCKS_TO_BLAME - 1)
     });
     shows(Channel::Output, |run| run.be_wrong(BLOCKS_TO_BLAME));
@@ -347,7 +351,7 @@ fn a_mismatch_is_the_mutants_once_it_has_recurred_and_the_original_has_none() {
 #[test]
 fn a_race_in_the_model_bars_a_null_and_is_named_beside_a_gain() {
     let race = |run: &mut Run| run.mutant.model = Some(prediction(wrong()));
-    assert!(lacks(Kind::Equivalent, Exit::Inconclusive, race).race);
+    assert!(lacks(PieceKind::Equivalent, Exit::Inconclusive, race).race);
     let faster = shows(Channel::Time, |run| {
         race(run);
         *run.timed() = trial(-3.0);
@@ -359,7 +363,7 @@ fn a_race_in_the_model_bars_a_null_and_is_named_beside_a_gain() {
 fn a_bound_on_wrong_results_takes_its_launches() {
     let asking = |one_in| move |run: &mut Run| run.plan.experiments[0].wrong_one_in = Some(one_in);
     assert_eq!(judged(asking(256)).0.verdict, Verdict::NoEffect);
-    lacks(Kind::Equivalent, Exit::Inconclusive, asking(257));
+    lacks(PieceKind::Equivalent, Exit::Inconclusive, asking(257));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use flipper_stats::{
 use serde::Serialize;
 
 use super::evidence;
-use super::record::{Element, Sample, Trial};
+use super::record::{ElementShifts, Sample, Trial};
 use crate::plan::Plan;
 
 /// A planted delay shows if at least this share of it does, or a whole margin.
@@ -16,7 +16,7 @@ const SHARE_OF_DELAY: f64 = 0.25;
 
 /// All that the tests of one comparison take besides its samples.
 #[derive(Clone, Copy)]
-pub struct Tests<'p> {
+pub struct TimingTests<'p> {
     pub plan: &'p Plan,
     pub margin: f64,
     /// Whether a launch's time comes from a `cycles` buffer, and not from events.
@@ -38,7 +38,7 @@ pub struct Times {
 #[derive(Clone, Debug, Serialize)]
 pub struct OtherTiming {
     #[serde(flatten)]
-    pub measure: Measure,
+    pub measure: TimeMeasure,
     pub unit: String,
     pub margin: f64,
     #[serde(flatten)]
@@ -50,7 +50,7 @@ pub struct OtherTiming {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "measure", rename_all = "kebab-case")]
-pub enum Measure {
+pub enum TimeMeasure {
     /// The mean of one element of the `cycles` buffer.
     Element { index: usize },
     /// The mean time of a launch by CUDA events.
@@ -59,12 +59,14 @@ pub enum Measure {
     Total,
 }
 
-impl fmt::Display for Measure {
+impl fmt::Display for TimeMeasure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Measure::Element { index } => write!(f, "the mean of element {index} of the cycles"),
-            Measure::WholeKernel => f.write_str("the whole kernel's mean time"),
-            Measure::Total => f.write_str("the total of the steps"),
+            TimeMeasure::Element { index } => {
+                write!(f, "the mean of element {index} of the cycles")
+            }
+            TimeMeasure::WholeKernel => f.write_str("the whole kernel's mean time"),
+            TimeMeasure::Total => f.write_str("the total of the steps"),
         }
     }
 }
@@ -77,7 +79,7 @@ impl Times {
 
     /// The same by the kernel's own clock alone. What is `rare` is not given up before the last look.
     pub fn by_own_clock(&self, is_rare: bool) -> Conclusion {
-        match self.gravest(|it| it.is_own_clock) {
+        match self.gravest(|other| other.is_own_clock) {
             Conclusion::Equivalent if is_rare => Conclusion::Undecided,
             conclusion => conclusion,
         }
@@ -85,8 +87,10 @@ impl Times {
 
     /// Whether the interval of every measure lies nearer to zero than this.
     pub fn lie_within(&self, limit: f64) -> bool {
-        let all = self.others.iter().map(|it| &it.timing);
-        let mut ends = all.chain([&self.typical]).flat_map(|it| it.interval);
+        let all = self.others.iter().map(|other| &other.timing);
+        let mut ends = all
+            .chain([&self.typical])
+            .flat_map(|timing| timing.interval);
         ends.all(|end| end.abs() < limit)
     }
 
@@ -103,9 +107,9 @@ impl Times {
             .others
             .iter()
             .filter(counts)
-            .map(|it| it.timing.conclusion);
+            .map(|other| other.timing.conclusion);
         others.fold(self.typical.conclusion, |a, b| {
-            std::cmp::max_by_key(a, b, |&it| Times::gravity(it))
+            std::cmp::max_by_key(a, b, |&conclusion| Times::gravity(conclusion))
         })
     }
 }
@@ -120,7 +124,7 @@ impl OtherTiming {
     }
 }
 
-impl Tests<'_> {
+impl TimingTests<'_> {
     /// The tests on a kernel's trial, if it ends at a look.
     pub fn times(&self, trial: &Trial) -> Option<Times> {
         let typical = self.typical(&trial.blocks())?;
@@ -129,7 +133,7 @@ impl Tests<'_> {
             if let Some(elements) = &trial.elements {
                 for element in &elements.extremes {
                     others.push(OtherTiming {
-                        measure: Measure::Element {
+                        measure: TimeMeasure::Element {
                             index: element.index,
                         },
                         unit: "cycles".into(),
@@ -153,15 +157,15 @@ impl Tests<'_> {
         let (typical, mut others) = (self.typical(blocks)?, Vec::new());
         let mut runs = blocks
             .iter()
-            .flat_map(|it| it.original.iter().chain(&it.mutant));
+            .flat_map(|block| block.original.iter().chain(&block.mutant));
         if self.plan.rules.tests_every_measure() && runs.any(|steps| steps.len() > 1) {
             let sums = |runs: &[Vec<f64>; 2]| runs.each_ref().map(|steps| vec![steps.iter().sum()]);
-            let totals = blocks.iter().map(|it| Block {
-                original: sums(&it.original),
-                mutant: sums(&it.mutant),
+            let totals = blocks.iter().map(|block| Block {
+                original: sums(&block.original),
+                mutant: sums(&block.mutant),
             });
             let margin = |original: f64| original * margin_percent / 100.0;
-            others.push(self.series(Measure::Total, unit, &Vec::from_iter(totals), margin)?);
+            others.push(self.series(TimeMeasure::Total, unit, &Vec::from_iter(totals), margin)?);
         }
         Some(Times {
             typical,
@@ -171,8 +175,13 @@ impl Tests<'_> {
     }
 
     /// The test on one of so many `distinct` elements.
-    pub fn element(&self, element: &Element, distinct: usize) -> Option<Timing> {
-        let shifts = Vec::from_iter(element.shifts.iter().map(|&it| thousandths(it.into())));
+    pub fn element(&self, element: &ElementShifts, distinct: usize) -> Option<Timing> {
+        let shifts = Vec::from_iter(
+            element
+                .shifts
+                .iter()
+                .map(|&shift| thousandths(shift.into())),
+        );
         decide_series(
             &shifts,
             element.original,
@@ -184,7 +193,7 @@ impl Tests<'_> {
 
     /// Whether the verdict will turn on the rest of the evidence. Probes need the padding delivered.
     pub fn may_be_null(&self, trial: &Trial) -> bool {
-        let has_no_effect = |it: Times| it.conclusion() != Conclusion::Effect;
+        let has_no_effect = |times: Times| times.conclusion() != Conclusion::Effect;
         self.may_be_right(trial) && self.times(trial).is_some_and(has_no_effect)
     }
 
@@ -214,14 +223,17 @@ impl Tests<'_> {
         let enough = self.enough(cycles);
         let others = others
             .iter()
-            .filter(|it| it.is_own_clock)
-            .map(|it| &it.timing);
+            .filter(|other| other.is_own_clock)
+            .map(|other| &other.timing);
         let mut all = [&typical].into_iter().chain(others);
-        let shifted = all.find(|it| it.p_shift <= it.threshold && it.estimate.abs() >= enough);
+        let shifted = all
+            .find(|timing| timing.p_shift <= timing.threshold && timing.estimate.abs() >= enough);
         // Launches count as far out only from a margin on.
         let spread =
             typical.conclusion == Conclusion::Effect && typical.p_shift > typical.threshold;
-        shifted.or(spread.then_some(&typical)).map(|it| it.estimate)
+        shifted
+            .or(spread.then_some(&typical))
+            .map(|timing| timing.estimate)
     }
 
     /// The least shift by which a delay of so many cycles shows.
@@ -260,7 +272,12 @@ impl Tests<'_> {
         let margin = |original: f64| {
             (self.margin_cycles() * self.cycle_ns()).max(self.whole_kernel_share * original)
         };
-        let whole = self.series(Measure::WholeKernel, "ns", &trial.blocks_of(mean), margin)?;
+        let whole = self.series(
+            TimeMeasure::WholeKernel,
+            "ns",
+            &trial.blocks_of(mean),
+            margin,
+        )?;
         Some(OtherTiming {
             is_own_clock: !self.in_cycles,
             ..whole
@@ -270,17 +287,17 @@ impl Tests<'_> {
     /// Tests blocks that have one figure for each load. The margin follows from the original's.
     fn series(
         &self,
-        measure: Measure,
+        measure: TimeMeasure,
         unit: &str,
         blocks: &[Block],
         margin: impl Fn(f64) -> f64,
     ) -> Option<OtherTiming> {
-        let originals = blocks.iter().flat_map(|it| it.original.concat());
+        let originals = blocks.iter().flat_map(|block| block.original.concat());
         let original = median(&Vec::from_iter(originals));
         let shift = |block: &Block| {
             let mut loads = block.original.iter().chain(&block.mutant);
-            match loads.all(|it| it.len() == 1 && it[0].is_finite()) {
-                true if measure == Measure::Total => block.difference(),
+            match loads.all(|load| load.len() == 1 && load[0].is_finite()) {
+                true if measure == TimeMeasure::Total => block.difference(),
                 true => thousandths(block.difference()),
                 false => f64::NAN,
             }

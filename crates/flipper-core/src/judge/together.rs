@@ -3,13 +3,13 @@
 
 use super::outcome::{Gap, Outcome};
 use super::results::MutantResult;
-use super::sync::Answer;
+use super::sync::SyncAnswer;
 use crate::Verdict;
 use crate::plan::{Mutant, Plan};
 
 fn speaks_for_copies(group: &MutantResult) -> bool {
     let has_run = (group.sites.iter()).all(|site| site.ran == Some(true) || !site.is_join);
-    let is_clear = |answer| matches!(answer, Answer::NoDifferenceSeen | Answer::Idle);
+    let is_clear = |answer| matches!(answer, SyncAnswer::NoDifferenceSeen | SyncAnswer::Idle);
     has_run
         && group
             .sync

@@ -2,7 +2,7 @@
 
 use flipper_stats::Conclusion;
 
-use super::evidence::{Evidence, Kind};
+use super::evidence::{Evidence, PieceKind};
 use super::outcome::{End, Gap, Outcome};
 use super::results::{Bound, MutantResult};
 use super::times::Times;
@@ -36,7 +36,7 @@ pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool
     } = findings;
     let slower = times
         .as_ref()
-        .filter(|it| it.conclusion() == Conclusion::Effect);
+        .filter(|times| times.conclusion() == Conclusion::Effect);
     let mut channels = findings.differs;
     let mut grounds = vec![evidence.equivalent.detail.clone()];
     (result.verdict, result.reason) = if let Some(failure) = result.outcome.failed() {
@@ -58,7 +58,10 @@ pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool
         result.channels = channels;
         (Verdict::Effect, grounds.join("; "))
     } else if evidence.missing().next().is_some() {
-        let only_sensitive = evidence.missing().map(|it| it.0).eq([Kind::Sensitive]);
+        let only_sensitive = evidence
+            .missing()
+            .map(|missing| missing.0)
+            .eq([PieceKind::Sensitive]);
         result.lacks_control = only_sensitive && !findings.is_controlled;
         let missing = evidence.missing();
         let missing = missing.map(|(kind, piece)| format!("not {kind}: {}", piece.detail));
@@ -73,7 +76,7 @@ pub fn conclude(result: &mut MutantResult, findings: Findings, on_hardware: bool
             bound
                 .limits
                 .iter()
-                .flat_map(|it| it.clauses(bound.matched, bound.margin)),
+                .flat_map(|limits| limits.clauses(bound.matched, bound.margin)),
         );
         result.bound = Some(bound);
         (Verdict::NoEffect, grounds.join("; "))

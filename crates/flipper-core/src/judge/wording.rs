@@ -51,14 +51,14 @@ pub fn deciding_among<'a>(
 ) -> Option<&'a OtherTiming> {
     let conclusions = others
         .iter()
-        .map(|it| it.timing.conclusion)
+        .map(|other| other.timing.conclusion)
         .chain([typical.conclusion]);
-    let conclusion = conclusions.max_by_key(|&it| Times::gravity(it));
-    let conclusion = conclusion.filter(|&it| it != Conclusion::Equivalent)?;
+    let conclusion = conclusions.max_by_key(|&conclusion| Times::gravity(conclusion));
+    let conclusion = conclusion.filter(|&conclusion| conclusion != Conclusion::Equivalent)?;
     let deciding = others
         .iter()
-        .filter(|it| it.timing.conclusion == conclusion);
-    let margins = |it: &&OtherTiming| it.timing.estimate.abs() / it.margin;
+        .filter(|other| other.timing.conclusion == conclusion);
+    let margins = |other: &&OtherTiming| other.timing.estimate.abs() / other.margin;
     let most = deciding.max_by(|a, b| margins(a).total_cmp(&margins(b)))?;
     let is_larger = margins(&most) > 1.0 + 2.0 * typical.estimate.abs() / margin;
     (is_larger || typical.conclusion != conclusion).then_some(most)

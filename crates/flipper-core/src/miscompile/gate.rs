@@ -4,8 +4,8 @@ use flipper_base::text::count;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Cause, Kind, PTX, Record, Searched, Witness};
-use crate::drift::{self, Check, Status};
+use super::{Cause, MiscompileKind, MiscompileRecord, PTX, Searched, Witness};
+use crate::drift::{self, DriftCheck, Status};
 
 /// With more than one program in this many unchecked, a target has no answer.
 const UNCHECKED_ONE_IN: u64 = 20;
@@ -14,8 +14,8 @@ const MOST_NAMED: usize = 4;
 
 /// What an earlier audit knows of its compiler. One of release 0.1.2 has only the hash.
 #[derive(Clone, Copy)]
-pub struct Baseline<'a> {
-    pub record: Option<&'a Record>,
+pub struct KnownKinds<'a> {
+    pub record: Option<&'a MiscompileRecord>,
     pub compiler_sha256: Option<&'a str>,
 }
 
@@ -24,7 +24,7 @@ pub struct Baseline<'a> {
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Standing {
+pub enum KindStanding {
     New,
     Known,
     /// The baseline's own program was compiled again, and is right.
@@ -41,7 +41,7 @@ pub struct Miscompile {
     pub expected: String,
     pub found: String,
     pub shown_by: Witness,
-    pub status: Standing,
+    pub status: KindStanding,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ pub struct Gate {
 
 impl Gate {
     /// With no baseline, every kind is new.
-    pub fn of(baseline: Option<Baseline<'_>>, record: &Record) -> Gate {
+    pub fn of(baseline: Option<KnownKinds<'_>>, record: &MiscompileRecord) -> Gate {
         let mut gate = Gate {
             has_baseline: baseline.is_some(),
             ..Gate::default()
@@ -81,7 +81,8 @@ impl Gate {
         }
         for before in baseline.iter().flat_map(|old| &old.targets) {
             let now = record.target(&before.target);
-            let is_untried = |kind: &&Kind| now.is_none_or(|now| now.kind(&kind.name).is_none());
+            let is_untried =
+                |kind: &&MiscompileKind| now.is_none_or(|now| now.kind(&kind.name).is_none());
             let untried = Vec::from_iter(
                 before
                     .present()
@@ -104,7 +105,7 @@ impl Gate {
         &mut self,
         before: Option<&Searched>,
         searched: &Searched,
-        kind: &Kind,
+        kind: &MiscompileKind,
         is_same_compiler: bool,
     ) {
         let (name, target) = (&kind.name, &searched.target);
@@ -119,13 +120,13 @@ impl Gate {
         }
         let status = match (was_present, kind.is_present) {
             (false, false) => return,
-            (true, false) => Standing::Fixed,
-            (true, true) => Standing::Known,
+            (true, false) => KindStanding::Fixed,
+            (true, true) => KindStanding::Known,
             (false, true) if is_same_compiler => {
                 self.notes.push(format!(
                     "The baseline had not met {name} on {target}. It counts as known, as the compiler is the same file."
                 ));
-                Standing::Known
+                KindStanding::Known
             }
             (false, true) => {
                 if before
@@ -136,7 +137,7 @@ impl Gate {
                         "The baseline stopped before the program that shows {name} on {target}, so its compiler may have it too."
                     ));
                 }
-                Standing::New
+                KindStanding::New
             }
         };
         self.miscompiles.push(Miscompile {
@@ -194,7 +195,7 @@ impl Gate {
             (names, word) if names.is_empty() => format!("none {word}"),
             (names, word) => format!("{} {word} ({})", names.len(), list(&names)),
         };
-        let new = names(Standing::New);
+        let new = names(KindStanding::New);
         match (self.miscompiles.is_empty(), self.has_baseline) {
             (true, _) if self.doubts.is_empty() => {
                 "No miscompile was found in the generated expressions".into()
@@ -206,19 +207,21 @@ impl Gate {
                 list(&new)
             ),
             (false, true) => {
-                let parts = [Standing::New, Standing::Known, Standing::Fixed].map(part);
+                let parts = [KindStanding::New, KindStanding::Known, KindStanding::Fixed].map(part);
                 format!("Kinds of miscompile: {}", parts.join("; "))
             }
         }
     }
 
     /// What decides the exit code: only a new kind is drift.
-    pub fn checks(&self, record: &Record) -> Vec<Check> {
+    pub fn checks(&self, record: &MiscompileRecord) -> Vec<DriftCheck> {
         let check = |subject: &str, status: Status, detail| {
-            status.because(detail).of(subject, drift::Kind::Miscompiles)
+            status
+                .because(detail)
+                .of(subject, drift::DriftKind::Miscompiles)
         };
         let kinds = self.miscompiles.iter().map(|row| {
-            let status = if row.status == Standing::New {
+            let status = if row.status == KindStanding::New {
                 Status::Drift
             } else {
                 Status::Same
@@ -257,21 +260,21 @@ mod tests {
     use super::*;
     use flipper_base::error::Exit;
 
-    fn gate(old: Option<&Record>, record: &Record) -> Gate {
-        let baseline = old.map(|old| Baseline {
+    fn gate(old: Option<&MiscompileRecord>, record: &MiscompileRecord) -> Gate {
+        let baseline = old.map(|old| KnownKinds {
             record: Some(old),
             compiler_sha256: Some(&old.compiler.sha256),
         });
         Gate::of(baseline, record)
     }
 
-    fn exit(old: Option<&Record>, record: &Record) -> Exit {
+    fn exit(old: Option<&MiscompileRecord>, record: &MiscompileRecord) -> Exit {
         crate::exit::of_lone_audit(Exit::Done, &gate(old, record).checks(record))
     }
 
     /// Each kind with whether it is present.
-    fn record(compiler: &str, kinds: &[(&str, bool)]) -> Record {
-        let kinds = kinds.iter().map(|&(name, is_present)| Kind {
+    fn record(compiler: &str, kinds: &[(&str, bool)]) -> MiscompileRecord {
+        let kinds = kinds.iter().map(|&(name, is_present)| MiscompileKind {
             name: name.into(),
             folder: name.into(),
             expected: "0x1".into(),
@@ -283,7 +286,7 @@ mod tests {
             first: Some(0),
         });
         let [name, file, sha256] = [compiler; 3].map(String::from);
-        Record {
+        MiscompileRecord {
             compiler: CompilerIdentity { name, file, sha256 },
             seed: 0,
             shard: None,
@@ -296,7 +299,7 @@ mod tests {
         }
     }
 
-    fn standings(gate: &Gate) -> Vec<(&str, Standing)> {
+    fn standings(gate: &Gate) -> Vec<(&str, KindStanding)> {
         Vec::from_iter(
             gate.miscompiles
                 .iter()
@@ -306,7 +309,7 @@ mod tests {
 
     #[test]
     fn only_a_new_kind_fails_and_only_one_that_was_tried_again_is_fixed() {
-        use Standing::{Fixed, Known, New};
+        use KindStanding::{Fixed, Known, New};
         let old = record(
             "a",
             &[

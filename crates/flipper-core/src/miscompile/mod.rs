@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use crate::plan::Shard;
-pub use gate::{Baseline, Gate, Miscompile, Standing};
+pub use gate::{Gate, KindStanding, KnownKinds, Miscompile};
 
 /// A kind's files, in its folder.
 pub const PTX: &str = "program.ptx";
@@ -17,7 +17,7 @@ pub const WRONG_CUBIN: &str = "wrong.cubin";
 pub const UNOPTIMISED_SASS: &str = "unoptimised.sass";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct MiscompileRecord {
     pub compiler: CompilerIdentity,
     pub seed: u64,
     pub shard: Option<Shard>,
@@ -46,13 +46,13 @@ pub struct Searched {
     pub seconds: f64,
     pub unchecked: Vec<Unchecked>,
     /// If the programs were launched on a GPU too.
-    pub gpu: Option<Agreement>,
-    pub kinds: Vec<Kind>,
+    pub gpu: Option<ModelAgreement>,
+    pub kinds: Vec<MiscompileKind>,
 }
 
 /// How the GPU's outputs compared with the model's, for the same code.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Agreement {
+pub struct ModelAgreement {
     pub expressions: u64,
     pub differed: u64,
     /// The numbers of the programs in which some did.
@@ -93,7 +93,7 @@ pub enum Cause {
 
 /// A bug, as far as its shrunk program tells it from others.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Kind {
+pub struct MiscompileKind {
     /// The families of the operations that it takes, such as `minmax32+neg32`.
     pub name: String,
     /// Where its files are, within the audit's or the search's folder.
@@ -121,7 +121,7 @@ pub enum Witness {
     Model,
 }
 
-impl Record {
+impl MiscompileRecord {
     pub fn target(&self, target: &str) -> Option<&Searched> {
         self.targets.iter().find(|own| own.target == target)
     }
@@ -135,11 +135,11 @@ impl Searched {
         }
     }
 
-    pub fn kind(&self, name: &str) -> Option<&Kind> {
+    pub fn kind(&self, name: &str) -> Option<&MiscompileKind> {
         self.kinds.iter().find(|kind| kind.name == name)
     }
 
-    pub fn present(&self) -> impl Iterator<Item = &Kind> {
+    pub fn present(&self) -> impl Iterator<Item = &MiscompileKind> {
         self.kinds.iter().filter(|kind| kind.is_present)
     }
 
@@ -148,7 +148,7 @@ impl Searched {
     }
 }
 
-impl Kind {
+impl MiscompileKind {
     pub fn file(&self, name: &str) -> String {
         format!("{}/{name}", self.folder)
     }

@@ -9,7 +9,7 @@ use flipper_base::error::{Error, Result};
 use flipper_base::temporary::Temporary;
 use flipper_code::Input;
 use flipper_code::filter::Filter;
-use flipper_code::patch::{Patch, Report, Rewrite};
+use flipper_code::patch::{PatchRequest, Report, Rewrite};
 use flipper_sass::Target;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -104,7 +104,7 @@ impl Copies {
         edit: &dyn Rewrite,
     ) -> Result<Result<Report>> {
         self.mirror(variant, library)?;
-        let patch = Patch {
+        let patch = PatchRequest {
             filter,
             edit,
             overwrite: false,

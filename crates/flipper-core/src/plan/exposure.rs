@@ -38,18 +38,20 @@ pub fn mark(table: &Table, flow: &Flow, sites: &mut [Site]) {
     let regions = flow.regions();
     let unpaired: Vec<&Region> = regions
         .iter()
-        .filter(|it| is_unpaired(table, flow, it, sites))
+        .filter(|region| is_unpaired(table, flow, region, sites))
         .collect();
     for site in sites {
         let at = Offset(site.offset);
-        if site.changes_class() && unpaired.iter().any(|it| it.members.contains(&at)) {
+        if site.changes_class() && unpaired.iter().any(|region| region.members.contains(&at)) {
             site.changes.insert(Change::Unpaired);
         }
-        let holds = match regions.iter().find(|it| it.members.contains(&at)) {
+        let holds = match regions.iter().find(|region| region.members.contains(&at)) {
             Some(region) => flow.contents(region).holds(),
             None => Holds::from_iter([Hold::Unknown]),
         };
-        let acts = |it: Meaning| site.matters_to(table, it) && it.hypothesis().acts_on(holds);
+        let acts = |meaning: Meaning| {
+            site.matters_to(table, meaning) && meaning.hypothesis().acts_on(holds)
+        };
         if Meaning::all().any(acts) {
             site.changes.insert(Change::Exposed);
         }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::buffer::{Fill, FloatRange};
-use crate::spec::{Argument, Data, Place};
+use crate::spec::{Argument, ArgumentPlace, Data};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -22,7 +22,7 @@ impl Filling {
             return None;
         };
         Some(match (fill, argument.place) {
-            (Fill::Poison, Place::Parameter { .. }) => Filling::Poison,
+            (Fill::Poison, ArgumentPlace::Parameter { .. }) => Filling::Poison,
             (&Fill::Random(range), _) if argument.element.is_float() => {
                 Filling::RandomFloats(range)
             }

@@ -1,11 +1,11 @@
 //! From an experiment's arguments and globals to the memory of a launch.
 
 use flipper_base::error::{Result, nearest};
-use flipper_gpu::{Argument, Buffer, Clock, Job, Variable};
+use flipper_gpu::{Argument, Buffer, Job, TimeSource, Variable};
 
 use super::{Binary, Filling, Global};
 use crate::buffer::Fill;
-use crate::spec::{self, Data, Observe, Place, Spec};
+use crate::spec::{self, ArgumentPlace, Data, Observe, Spec};
 
 /// The most bytes of variables that are reset before a launch.
 const MAX_GLOBAL_BYTES: usize = 2 << 30;
@@ -14,7 +14,7 @@ const MAX_GLOBAL_BYTES: usize = 2 << 30;
 pub fn has_buffer(argument: &spec::Argument) -> bool {
     !matches!(
         (argument.place, &argument.data),
-        (Place::Parameter { .. }, Data::Scalar(_))
+        (ArgumentPlace::Parameter { .. }, Data::Scalar(_))
     )
 }
 
@@ -40,7 +40,7 @@ pub fn build(
         variables: Vec::new(),
         arguments: parameters.map(|parameter| blank(parameter.size)).collect(),
         buffers: Vec::new(),
-        clock: Clock::Events,
+        clock: TimeSource::Events,
         timeout: spec.measure.timeout,
     };
     if globals
@@ -59,15 +59,15 @@ pub fn build(
             Data::Buffer { len, fill } => fill.bytes(argument.element, *len, seed, &argument.name),
         };
         match (argument.place, &argument.data) {
-            (Place::Parameter { index, offset }, Data::Scalar(bytes)) => {
+            (ArgumentPlace::Parameter { index, offset }, Data::Scalar(bytes)) => {
                 job.arguments[index].bytes[offset..][..bytes.len()].copy_from_slice(bytes);
                 continue;
             }
-            (Place::Parameter { index, offset }, _) => {
+            (ArgumentPlace::Parameter { index, offset }, _) => {
                 job.arguments[index].pointers.push((offset, number))
             }
-            (Place::Address(_) | Place::Elsewhere, _) => {}
-            (Place::Global { is_set }, _) => {
+            (ArgumentPlace::Address(_) | ArgumentPlace::Elsewhere, _) => {}
+            (ArgumentPlace::Global { is_set }, _) => {
                 let global = find(argument, globals)
                     .map_err(|cause| spec.source.error(&argument.span, cause))?;
                 if !is_set {
@@ -77,7 +77,7 @@ pub fn build(
             }
         }
         if argument.observe == Some(Observe::Cycles) {
-            job.clock = Clock::Buffer {
+            job.clock = TimeSource::Buffer {
                 index: number,
                 width: argument.element.size(),
             };

@@ -39,7 +39,7 @@ pub use globals::Global;
 pub use noise::{Fit, Noise};
 pub use off::Off;
 pub use prepared::{Prepared, Settings, Subjects};
-pub use recorded::Recorded;
+pub use recorded::PlannedRecording;
 pub use route::Route;
 pub use rules::Rules;
 pub use share::Shard;
@@ -50,14 +50,14 @@ pub use unordered::{Method, Unordered};
 
 use crate::Verdict;
 use crate::buffer::{Element, Tolerance};
-use crate::spec::{Case, Margin, Mutation, Observe};
+use crate::spec::{Margin, Mutation, Observe, SweptValues};
 
 /// The version of the bundle format.
 pub const FORMAT: u32 = 3;
 
 /// The commit that this was built from, if it was built in a checkout.
 pub fn commit() -> Option<String> {
-    Some(env!("FLIPPER_COMMIT").to_owned()).filter(|it| !it.is_empty())
+    Some(env!("FLIPPER_COMMIT").to_owned()).filter(|commit| !commit.is_empty())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,7 +122,7 @@ pub struct Plan {
 pub struct Experiment {
     pub name: String,
     /// Its values from `[sweep]`.
-    pub case: Case,
+    pub case: SweptValues,
     /// The experiment file's name, and its text unless the case before has it.
     pub file: String,
     pub text: Option<String>,
@@ -140,7 +140,7 @@ pub struct Experiment {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<[u32; 3]>,
     /// Every scalar and buffer, those in structs and the globals included.
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<PlannedArgument>,
     /// The outputs that are not compared element by element.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unordered: Vec<Unordered>,
@@ -157,11 +157,11 @@ pub struct Experiment {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub untimed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub recorded: Option<Recorded>,
+    pub recorded: Option<PlannedRecording>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Argument {
+pub struct PlannedArgument {
     pub name: String,
     #[serde(rename = "type")]
     pub element: Element,
@@ -191,7 +191,7 @@ pub struct Mutant {
     pub picked: bool,
     /// Why it does not apply to this target.
     pub skipped: Option<String>,
-    pub sha256: Option<Hashes>,
+    pub sha256: Option<ImageHashes>,
     /// A kernel's. A workload's are in its `libraries`.
     #[serde(default)]
     pub sites: Vec<Site>,
@@ -220,7 +220,7 @@ pub struct Mutant {
 /// Of what a mutant loads.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Hashes {
+pub enum ImageHashes {
     Cubin(String),
     Libraries(Vec<String>),
 }
@@ -258,7 +258,7 @@ impl Mutant {
     /// The hash of its patched cubin.
     pub fn cubin_sha256(&self) -> Option<&String> {
         match &self.sha256 {
-            Some(Hashes::Cubin(hash)) => Some(hash),
+            Some(ImageHashes::Cubin(hash)) => Some(hash),
             _ => None,
         }
     }
@@ -293,7 +293,7 @@ impl Mutant {
     }
 }
 
-impl Argument {
+impl PlannedArgument {
     /// Whether a bundle keeps this buffer. The model's clock is no measurement.
     pub fn is_kept(&self, backend: Backend) -> bool {
         self.observe
@@ -304,7 +304,9 @@ impl Argument {
 impl Experiment {
     /// Whether the contents of its buffers must stay out of the bundle.
     pub fn is_private(&self) -> bool {
-        self.recorded.as_ref().is_some_and(|it| !it.keeps_data)
+        self.recorded
+            .as_ref()
+            .is_some_and(|recorded| !recorded.keeps_data)
     }
 
     /// What the buffer of that name is observed for.

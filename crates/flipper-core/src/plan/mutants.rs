@@ -13,7 +13,9 @@ use flipper_model::lacks_register;
 use flipper_sass::{Offset, Word};
 use sha2::{Digest, Sha256};
 
-use super::{Binary, Change, Hashes, Mutant, Off, Site, Subject, SweptBit, exposure, off, promise};
+use super::{
+    Binary, Change, ImageHashes, Mutant, Off, Site, Subject, SweptBit, exposure, off, promise,
+};
 use crate::spec::{MAX_MUTANTS, Mutation, Scope};
 
 /// How many mutations a thread expands at a time.
@@ -100,7 +102,7 @@ impl Selections {
         );
         let work = |(): &mut (), chunk: &&[Mutation]| chunk.iter().map(select).collect();
         parallel::in_order(&chunks, work, |chunk: Vec<Arc<[Selected]>>| {
-            for selected in chunk.iter().flat_map(|it| it.iter()) {
+            for selected in chunk.iter().flat_map(|selection| selection.iter()) {
                 self.mutants += cases;
                 self.words += cases * selected.offsets.len();
             }
@@ -132,7 +134,13 @@ type Task<'a> = ((usize, &'a Mutation), Arc<[Selected]>);
 /// Every experiment's mutants, in the order of their mutations.
 pub fn all(subjects: &[Subject], selections: Selections) -> Result<Vec<Mutant>> {
     let mutations: Vec<_> = (subjects.iter().enumerate())
-        .flat_map(|(index, subject)| subject.spec.mutations.iter().map(move |it| (index, it)))
+        .flat_map(|(index, subject)| {
+            subject
+                .spec
+                .mutations
+                .iter()
+                .map(move |mutation| (index, mutation))
+        })
         .zip(selections.all)
         .collect();
     let work = |hasher: &mut Hasher, chunk: &&[Task<'_>]| {
@@ -230,7 +238,7 @@ fn expand(
             places[selection] = Some(mutants.len());
             exposure::mark(&subject.table, &subject.flow, &mut sites);
             mutants.push(Mutant {
-                sha256: Some(Hashes::Cubin(
+                sha256: Some(ImageHashes::Cubin(
                     group
                         .sha256
                         .get_or_init(|| hasher.sha256(subject, &sites))

@@ -60,12 +60,13 @@ impl Experiment {
     }
 
     pub fn is_widened(&self) -> bool {
-        (self.fit).is_some_and(|it| it.widened_from.is_some() || it.whole_kernel_percent.is_some())
+        (self.fit)
+            .is_some_and(|fit| fit.widened_from.is_some() || fit.whole_kernel_percent.is_some())
     }
 
     /// The least margin of the whole kernel's time, as a share of that time.
     pub fn whole_kernel_share(&self) -> f64 {
-        let wider = self.fit.and_then(|it| it.whole_kernel_percent);
+        let wider = self.fit.and_then(|fit| fit.whole_kernel_percent);
         wider.unwrap_or(WHOLE_KERNEL_PERCENT) / 100.0
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use flipper_code::edit::Edit;
 use flipper_code::source::Source;
-use flipper_code::sync::{self, Kind};
+use flipper_code::sync::{self, SyncKind};
 use flipper_sass::{Field, Offset, Word};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ const FEWEST_COPIES: usize = 3;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Off {
     /// The kind of each sync, in address order.
-    pub syncs: Vec<Kind>,
+    pub syncs: Vec<SyncKind>,
     /// For a copy of a sync, the mutant that switches it off together with the other copies. That
     /// mutant names itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -29,11 +29,11 @@ pub struct Off {
 
 impl Mutant {
     pub fn drops_block_barrier(&self) -> bool {
-        (self.off.iter()).any(|off| off.syncs.contains(&Kind::BlockBarrier))
+        (self.off.iter()).any(|off| off.syncs.contains(&SyncKind::BlockBarrier))
     }
 
     /// Whether all that it does is switch off syncs of one kind.
-    pub fn drops_only(&self, kind: Kind) -> bool {
+    pub fn drops_only(&self, kind: SyncKind) -> bool {
         (self.off.iter()).any(|off| off.syncs.iter().all(|own| *own == kind))
     }
 
@@ -80,7 +80,7 @@ impl Off {
             offsets.binary_search(at).is_ok()
                 || Word::at(code, *at).is_some_and(|word| !sync::is_on(table, word))
         };
-        let kind = |members: &Vec<Offset>| Kind::of(table, Word::at(code, members[0])?);
+        let kind = |members: &Vec<Offset>| SyncKind::of(table, Word::at(code, members[0])?);
         syncs.iter().flatten().all(is_off).then(|| Off {
             syncs: syncs.iter().filter_map(kind).collect(),
             together: None,
@@ -122,10 +122,10 @@ pub fn copies(subject: &Subject, mutation: &Mutation, syncs: &[Vec<Offset>]) -> 
         };
         let source = subject.binary.lines.at(first);
         let lines = Vec::from_iter(source.own_frames().cloned());
-        let kind = Word::at(code, first).and_then(|word| Kind::of(table, word));
-        let is_whole = kind != Some(Kind::Region) || members.len() > 1;
+        let kind = Word::at(code, first).and_then(|word| SyncKind::of(table, word));
+        let is_whole = kind != Some(SyncKind::Region) || members.len() > 1;
         if is_whole && !lines.is_empty() {
-            sets.entry((lines, kind.map(Kind::noun)))
+            sets.entry((lines, kind.map(SyncKind::noun)))
                 .or_default()
                 .push(place);
         }

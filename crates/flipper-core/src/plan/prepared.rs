@@ -159,7 +159,7 @@ impl Plan {
             screen: settings.screen,
             shard: settings.shard,
             model_budget: settings.model_budget.unwrap_or(MODEL_BUDGET),
-            meaning: settings.meaning.map(|it| it.to_string()),
+            meaning: settings.meaning.map(|meaning| meaning.to_string()),
             nvdisasm: None,
             launches: LAUNCHES,
             looks: FOUR_LOOKS.to_vec(),

@@ -15,7 +15,7 @@ pub struct Promise {
     /// The names of the classes. If its instructions get several, this is the strongest.
     pub from: String,
     pub to: String,
-    pub change: Shift,
+    pub change: PromiseShift,
     /// What makes the new promise false.
     pub against: Vec<Held>,
 }
@@ -23,7 +23,7 @@ pub struct Promise {
 /// How a region's new class stands to its old one and to its code, the gravest last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Shift {
+pub enum PromiseShift {
     Weaker,
     /// It promises more, and nothing in the region speaks against that.
     Stronger,
@@ -50,7 +50,9 @@ pub fn changed(table: &Table, flow: &Flow, sites: &[Site]) -> Vec<Promise> {
         return Vec::new();
     }
     let promise = |region: &Region| {
-        let own = changes.iter().filter(|it| region.members.contains(&it.0));
+        let own = changes
+            .iter()
+            .filter(|change| region.members.contains(&change.0));
         let &(_, from, to) = own.max_by_key(|&&(_, from, to)| (to > from, to))?;
         Some(Promise::new(flow, region, from, to))
     };
@@ -62,13 +64,13 @@ impl Promise {
         let contents = flow.contents(region);
         let against = contents.against(if to > from { to } else { Class::Plain });
         let change = if to < from {
-            Shift::Weaker
+            PromiseShift::Weaker
         } else if !against.is_empty() {
-            Shift::False
+            PromiseShift::False
         } else if contents.holds().contains(Hold::Unknown) {
-            Shift::Unchecked
+            PromiseShift::Unchecked
         } else {
-            Shift::Stronger
+            PromiseShift::Stronger
         };
         let members = |opcode| flow.members(region, opcode).map(|at| at.0);
         let held = |(at, hold): (Offset, Hold)| Held {
@@ -94,23 +96,31 @@ impl Mutant {
     }
 
     /// The gravest thing that it does to a promise, and that as a sentence with no full stop.
-    pub fn shift(&self) -> Option<(Shift, String)> {
-        let gravest = self.all_promises().map(|it| it.change).max()?;
-        let alike = || self.all_promises().filter(|it| it.change == gravest);
+    pub fn shift(&self) -> Option<(PromiseShift, String)> {
+        let gravest = self.all_promises().map(|promise| promise.change).max()?;
+        let alike = || {
+            self.all_promises()
+                .filter(|promise| promise.change == gravest)
+        };
         let regions = match (alike().count(), self.all_promises().count()) {
             (_, 1) => String::new(),
             (some, all) if some == all => format!(" in {}", count(all, "region")),
             (some, all) => format!(" in {some} of {all} regions"),
         };
         let deed = match gravest {
-            Shift::Weaker => "only weakens a promise",
-            Shift::Stronger => "makes a stronger promise that the code keeps",
-            Shift::Unchecked => "makes a stronger promise about code that flipper cannot see",
-            Shift::False => "makes a false promise",
+            PromiseShift::Weaker => "only weakens a promise",
+            PromiseShift::Stronger => "makes a stronger promise that the code keeps",
+            PromiseShift::Unchecked => {
+                "makes a stronger promise about code that flipper cannot see"
+            }
+            PromiseShift::False => "makes a false promise",
         };
         // An offset says nothing in a library of many kernels.
-        let example = self.promises.iter().find_map(|it| it.against.first());
-        let example = example.map(|it| format!(" ({} at {:#x})", it.holds, it.offset));
+        let example = self
+            .promises
+            .iter()
+            .find_map(|promise| promise.against.first());
+        let example = example.map(|held| format!(" ({} at {:#x})", held.holds, held.offset));
         let example = example.unwrap_or_default();
         let words = format!("By the compiler's rule it {deed}{regions}{example}");
         Some((gravest, words))

@@ -12,10 +12,10 @@ use super::{Allotment, Subject};
 use crate::buffer::Difference;
 use crate::judge::record::Sample;
 use crate::recording::{self, Omission, Replayed, Writes};
-use crate::spec::Place;
+use crate::spec::ArgumentPlace;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Recorded {
+pub struct PlannedRecording {
     /// Of its file in the capture, which vouches for all its memory.
     pub sha256: String,
     /// Its kernel's share of the time of all the program's kernels.
@@ -61,21 +61,22 @@ impl Subject {
     /// A recorded launch's memory, which is read from the capture each time. Any other has none.
     pub fn memory(&self) -> Result<Arc<[Region]>> {
         self.recording()
-            .map_or(Ok(Arc::default()), |it| it.memory())
+            .map_or(Ok(Arc::default()), |recording| recording.memory())
     }
 
     /// Each buffer that lies in that memory, with its address.
     pub fn windows(&self) -> impl Iterator<Item = (usize, u64)> {
         let buffers = self.buffers().enumerate();
-        buffers.filter_map(|(index, it)| match it.place {
-            Place::Address(address) => Some((index, address)),
+        buffers.filter_map(|(index, argument)| match argument.place {
+            ArgumentPlace::Address(address) => Some((index, address)),
             _ => None,
         })
     }
 
     /// The buffer that counts what changed in the rest of it.
     pub fn strays(&self) -> Option<usize> {
-        self.buffers().position(|it| it.place == Place::Elsewhere)
+        self.buffers()
+            .position(|argument| argument.place == ArgumentPlace::Elsewhere)
     }
 
     /// What a GPU needs besides the job, given [`Subject::memory`].
@@ -91,8 +92,8 @@ impl Subject {
         Some(scene)
     }
 
-    pub(super) fn describe_recording(&self) -> Option<Recorded> {
-        self.recording().map(|recording| Recorded {
+    pub(super) fn describe_recording(&self) -> Option<PlannedRecording> {
+        self.recording().map(|recording| PlannedRecording {
             sha256: recording.sha256.clone(),
             share: recording.launch.share,
             writes: recording.launch.writes,
@@ -114,7 +115,7 @@ pub fn introduce(subjects: &mut [Subject]) {
                 .launch
                 .regions
                 .iter()
-                .map(recording::Region::range),
+                .map(recording::RecordedRegion::range),
         );
         for omission in &recording.launch.omitted {
             if let Omission::Beyond { address } = *omission {

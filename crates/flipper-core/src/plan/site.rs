@@ -88,7 +88,8 @@ impl Site {
 
     /// Whether it is a barrier or a sync, which does nothing unless the warp splits.
     pub fn needs_split(&self, table: &Table) -> bool {
-        self.opcode(table).is_some_and(|it| it != Opcode::Bra)
+        self.opcode(table)
+            .is_some_and(|opcode| opcode != Opcode::Bra)
     }
 }
 

@@ -9,13 +9,15 @@ use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
 use flipper_code::clock;
 use flipper_cubin::{Kernel, Param};
-use flipper_gpu::{Clock, Inputs, Job};
+use flipper_gpu::{Inputs, Job, TimeSource};
 use flipper_model::Meaning;
 use flipper_sass::{Chip, Flow, Offset, Opcode, Table, Word};
 
-use super::{Argument, Binary, Experiment, Filling, Global, Route, Settings, Site, Unordered, job};
+use super::{
+    Binary, Experiment, Filling, Global, PlannedArgument, Route, Settings, Site, Unordered, job,
+};
 use crate::buffer::{Difference, Fill};
-use crate::spec::{self, Data, Place, Spec};
+use crate::spec::{self, ArgumentPlace, Data, Spec};
 
 const REGISTERS_PER_BLOCK: u32 = 64 << 10;
 const MAX_REGISTERS: u32 = 255;
@@ -102,7 +104,8 @@ impl Subject {
         job.is_tile = tile_block.is_some();
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
-        let window = (job.clock != Clock::Events).then(|| flow.between(&clock::reads(kernel.code)));
+        let window =
+            (job.clock != TimeSource::Events).then(|| flow.between(&clock::reads(kernel.code)));
         let relocated = kernel.relocations.iter();
         let relocated =
             relocated.map(|place| Offset::of_index(place.offset as usize / Word::BYTES));
@@ -195,7 +198,7 @@ impl Subject {
                 &argument.data,
             ) {
                 (
-                    Place::Parameter { .. },
+                    ArgumentPlace::Parameter { .. },
                     Data::Buffer {
                         len,
                         fill: fill @ Fill::Random(_),
@@ -208,7 +211,10 @@ impl Subject {
             };
             self.buffers().enumerate().filter_map(refill).collect()
         };
-        (1..=sets).map(set).filter(|it| !it.is_empty()).collect()
+        (1..=sets)
+            .map(set)
+            .filter(|inputs| !inputs.is_empty())
+            .collect()
     }
 
     /// Whether the loader writes into this word.
@@ -229,8 +235,10 @@ impl Subject {
             .filter_map(|(argument, (original, found))| {
                 argument.difference([original.as_ref(), found.as_ref()])
             })
-            .chain(unordered.filter_map(|it| self.unordered_difference(it, original, found)))
-            .map(|it| self.as_told(it))
+            .chain(
+                unordered.filter_map(|compare| self.unordered_difference(compare, original, found)),
+            )
+            .map(|difference| self.as_told(difference))
             .collect()
     }
 
@@ -254,7 +262,7 @@ impl Subject {
                     (buffer.map_or(&[][..], |buffer| &buffer.initial), Some(*len))
                 }
             };
-            Argument {
+            PlannedArgument {
                 name: argument.name.clone(),
                 element: argument.element,
                 len,
@@ -298,7 +306,7 @@ impl Subject {
 fn joins(flow: &Flow) -> BTreeMap<Offset, Vec<Offset>> {
     let is_join = |at: &Offset| {
         flow.control_of(*at)
-            .is_some_and(|it| it.opcode() == Opcode::Bsync)
+            .is_some_and(|control| control.opcode() == Opcode::Bsync)
     };
     let mut all = BTreeMap::new();
     for region in flow.regions() {

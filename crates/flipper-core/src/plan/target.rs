@@ -15,7 +15,7 @@ use flipper_cubin::{Container, Cubin, Kernel, Kind};
 use flipper_gpu::Builder;
 use flipper_sass::{Table, Target};
 
-use crate::spec::{Code, Spec};
+use crate::spec::{CodeOrigin, Spec};
 
 /// What the code has to run on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -100,10 +100,10 @@ impl Binary {
             if let Some(kernel) = kernel.map_err(|cause| spec.source.error(&spans.name, cause))? {
                 let stripped = wanted.without_mercury.then(|| cubin.without_mercury());
                 let stripped = stripped.transpose().map_err(damaged)?.flatten();
-                let twin = compiled.get().and_then(|it| it.twin.as_deref());
+                let twin = compiled.get().and_then(|build| build.twin.as_deref());
                 let found = cubin.kernel(&kernel).map_err(damaged)?.unwrap_or_default();
                 let lines = match &spec.kernel.code {
-                    Code::File { folder, name } => {
+                    CodeOrigin::File { folder, name } => {
                         SourceLines::of_file(&cubin, &found, &file(folder, name, target))
                     }
                     _ => SourceLines::of_kernel(&cubin, &found, twin),
@@ -161,19 +161,19 @@ fn open<'a>(
     compiled: &'a OnceCell<Arc<Compiled>>,
 ) -> Result<(String, Container<'a>)> {
     match &spec.kernel.code {
-        Code::File { folder, name } => {
+        CodeOrigin::File { folder, name } => {
             let path = file(folder, name, target);
             let container =
                 Container::open_deep(&path).map_err(|error| Error::file(&path, error))?;
             Ok((path.display().to_string(), container))
         }
-        Code::Source(recipe) => {
+        CodeOrigin::Source(recipe) => {
             let fresh = recipe.compile(target)?;
             let container = Container::parse(&compiled.get_or_init(|| fresh.into()).cubin);
             let container = container.map_err(|error| Error::file(&recipe.path, error))?;
             Ok((recipe.path.display().to_string(), container))
         }
-        Code::Builtin(kernels) => {
+        CodeOrigin::Builtin(kernels) => {
             let (sm, bytes) = kernels.cubin(target, builder).ok_or_else(|| {
                 let message = not_built(kernels, target, builder);
                 spec.source.error(&spec.kernel.spans.code, message)
@@ -185,7 +185,7 @@ fn open<'a>(
                 Container::parse(bytes).map_err(Error::failed)?,
             ))
         }
-        Code::FromDriver(kernels, made) => Ok((
+        CodeOrigin::FromDriver(kernels, made) => Ok((
             format!(
                 "the built-in PTX of `{}`, compiled by the driver",
                 kernels.folder
@@ -196,11 +196,13 @@ fn open<'a>(
     }
 }
 
-fn is_substitute(code: &Code, target: Target, builder: Builder) -> bool {
+fn is_substitute(code: &CodeOrigin, target: Target, builder: Builder) -> bool {
     match code {
-        Code::Builtin(it) => it.cubin(target, builder) != it.cubin(target, Builder::default()),
-        Code::FromDriver(..) => true,
-        Code::File { .. } | Code::Source(_) => false,
+        CodeOrigin::Builtin(kernels) => {
+            kernels.cubin(target, builder) != kernels.cubin(target, Builder::default())
+        }
+        CodeOrigin::FromDriver(..) => true,
+        CodeOrigin::File { .. } | CodeOrigin::Source(_) => false,
     }
 }
 
@@ -229,20 +231,20 @@ fn file(folder: &Path, name: &str, target: Target) -> std::path::PathBuf {
 fn model_target(spec: &Spec, builder: Builder) -> Result<Target> {
     let first = Target::DEFAULT;
     let mut offered: Vec<Target> = match &spec.kernel.code {
-        Code::Builtin(kernels) | Code::FromDriver(kernels, _) => {
+        CodeOrigin::Builtin(kernels) | CodeOrigin::FromDriver(kernels, _) => {
             Vec::from_iter(kernels.built_by(builder).map(|(sm, _)| Target::new(sm)))
         }
-        Code::Source(recipe) => match recipe.only_target() {
+        CodeOrigin::Source(recipe) => match recipe.only_target() {
             Some(target) => vec![target],
             None => Table::all().map(|table| table.target()).collect(),
         },
-        Code::File { folder, name } if name.contains("{arch}") => {
+        CodeOrigin::File { folder, name } if name.contains("{arch}") => {
             let targets = Table::all().map(|table| table.target());
             targets
                 .filter(|&target| file(folder, name, target).exists())
                 .collect()
         }
-        Code::File { folder, name } => {
+        CodeOrigin::File { folder, name } => {
             let path = folder.join(name);
             let container = Input::open_listed(&path, &Filter::default())?.container;
             let cubins = container

@@ -4,8 +4,8 @@ use flipper_base::error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Subject;
-use crate::buffer::{Checked, Column, Difference, set_difference};
-use crate::spec::{By, Compare, Pinned};
+use crate::buffer::{CheckedBuffer, Column, Difference, set_difference};
+use crate::spec::{By, Compare, PinnedChecker};
 
 /// One `[[compare]]`, as a plan and a null state it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct Unordered {
     pub widths: Vec<usize>,
     /// For a checker, its command and its files. Release 0.1.2 did not record them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub checker: Option<Pinned>,
+    pub checker: Option<PinnedChecker>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +63,11 @@ impl Unordered {
 impl Subject {
     /// Whether a `[[compare]]` takes this buffer.
     pub fn is_unordered(&self, buffer: &str) -> bool {
-        let mut names = self.spec.compare.iter().flat_map(|it| &it.buffers);
+        let mut names = self
+            .spec
+            .compare
+            .iter()
+            .flat_map(|compare| &compare.buffers);
         names.any(|name| name == buffer)
     }
 
@@ -74,7 +78,10 @@ impl Subject {
         found: &[impl AsRef<[u8]>],
     ) -> Option<Difference> {
         let buffers = compare.buffers.iter().filter_map(|name| {
-            let (index, argument) = self.buffers().enumerate().find(|it| it.1.name == *name)?;
+            let (index, argument) = self
+                .buffers()
+                .enumerate()
+                .find(|buffer| buffer.1.name == *name)?;
             Some((
                 index,
                 argument,
@@ -95,7 +102,7 @@ impl Subject {
                 set_difference(&Vec::from_iter(columns))
             }
             By::Checker(checker) => {
-                let checked = buffers.map(|(index, argument, sides)| Checked {
+                let checked = buffers.map(|(index, argument, sides)| CheckedBuffer {
                     name: &argument.name,
                     element: argument.element,
                     initial: &self.job.buffers[index].initial,
@@ -127,12 +134,16 @@ impl Subject {
 
     /// An error if a checker has failed, after which no comparison counts.
     pub fn require_checkers(&self) -> Result<()> {
-        let failure = self.spec.compare.iter().find_map(|it| match &it.by {
-            By::Checker(checker) => checker.failure(),
-            By::Set { .. } => None,
-        });
-        failure.map_or(Ok(()), |it| {
-            Err(Error::failed(it.clone()).within(&self.spec.source.name))
+        let failure = self
+            .spec
+            .compare
+            .iter()
+            .find_map(|compare| match &compare.by {
+                By::Checker(checker) => checker.failure(),
+                By::Set { .. } => None,
+            });
+        failure.map_or(Ok(()), |cause| {
+            Err(Error::failed(cause.clone()).within(&self.spec.source.name))
         })
     }
 }

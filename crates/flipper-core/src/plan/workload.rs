@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::copies::{Copies, Variant};
 use super::promise::{self, Promise};
-use super::{Backend, Hashes, Mutant, Plan, Prepared, Settings, Site, Subjects, exposure, flows};
+use super::{
+    Backend, ImageHashes, Mutant, Plan, Prepared, Settings, Site, Subjects, exposure, flows,
+};
 use crate::Verdict;
 use crate::spec::workload::{Output, Workload};
 
@@ -52,12 +54,12 @@ pub struct PatchedLibraries {
     pub recompressed: Vec<String>,
     pub evicted: Vec<String>,
     pub warnings: BTreeSet<String>,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<PatchedKernel>,
 }
 
 /// A code section with patched words.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Kernel {
+pub struct PatchedKernel {
     pub library: usize,
     pub cubin: usize,
     pub section: usize,
@@ -126,15 +128,17 @@ impl Prepared {
 
 impl Mutant {
     /// A workload's patched kernels.
-    pub fn kernels(&self) -> &[Kernel] {
-        self.libraries.as_ref().map_or(&[], |it| &it.kernels)
+    pub fn kernels(&self) -> &[PatchedKernel] {
+        self.libraries
+            .as_ref()
+            .map_or(&[], |libraries| &libraries.kernels)
     }
 
     /// Their mangled names.
     pub fn kernel_names(&self) -> BTreeSet<&str> {
         self.kernels()
             .iter()
-            .map(|it| it.mangled.as_str())
+            .map(|kernel| kernel.mangled.as_str())
             .collect()
     }
 
@@ -151,7 +155,7 @@ impl Mutant {
             patched.unrun = Some((Verdict::Skipped, why.clone()));
             return Ok(Mutant {
                 id,
-                sha256: Some(Hashes::Libraries(Vec::new())),
+                sha256: Some(ImageHashes::Libraries(Vec::new())),
                 libraries: Some(patched.into()),
                 ..mutant
             });
@@ -177,7 +181,7 @@ impl Mutant {
                         .changes
                         .chunk_by(|a, b| Arc::ptr_eq(&a.function, &b.function))
                     {
-                        patched.kernels.push(Kernel::new(library, changes)?);
+                        patched.kernels.push(PatchedKernel::new(library, changes)?);
                     }
                     let (path, new) = (&copies.originals[library], &mut patched.kernels[known..]);
                     flows::with_new_classes(path, copies.target, new, |table, flow, kernel| {
@@ -201,15 +205,15 @@ impl Mutant {
         }
         Ok(Mutant {
             id,
-            sha256: Some(Hashes::Libraries(copies.sha256(Variant::Mutant(id))?)),
+            sha256: Some(ImageHashes::Libraries(copies.sha256(Variant::Mutant(id))?)),
             libraries: Some(patched.into()),
             ..mutant
         })
     }
 }
 
-impl Kernel {
-    fn new(library: usize, changes: &[diff::ChangedWord]) -> Result<Kernel> {
+impl PatchedKernel {
+    fn new(library: usize, changes: &[diff::ChangedWord]) -> Result<PatchedKernel> {
         let function = &changes[0].function;
         let table = function.target.parse().ok().and_then(Table::for_target);
         let table =
@@ -218,7 +222,7 @@ impl Kernel {
             source: change.source.clone(),
             ..Site::new(&table, Offset(change.offset), change.words, true)
         };
-        Ok(Kernel {
+        Ok(PatchedKernel {
             library,
             cubin: function.cubin,
             section: function.section,

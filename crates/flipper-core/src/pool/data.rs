@@ -8,7 +8,7 @@ use crate::{Ground, Verdict};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::claims::{Author, Needs, Statement, Status, Support};
+use crate::claims::{Author, ClaimStatus, MeaningSupport, Needs, Statement};
 
 pub const FORMAT: u32 = 1;
 
@@ -18,13 +18,13 @@ pub struct Pool {
     /// The release that pooled them.
     pub flipper: String,
     pub bundles: Vec<Member>,
-    pub claims: Vec<Question<Status>>,
-    pub meanings: Vec<Question<Support>>,
+    pub claims: Vec<Question<ClaimStatus>>,
+    pub meanings: Vec<Question<MeaningSupport>>,
     pub chips: Vec<Chip>,
     pub disagreements: Vec<Disagreement>,
     pub spread: Vec<Spread>,
-    pub histories: Vec<History>,
-    pub mutants: Vec<Mutant>,
+    pub histories: Vec<CardHistory>,
+    pub mutants: Vec<PooledMutant>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Member {
     pub number: usize,
     /// Its folder, as it was given.
     pub bundle: String,
-    pub kind: Kind,
+    pub kind: MemberKind,
     pub ground: Ground,
     /// The GPU's product name, or what stood in for one.
     pub gpu: String,
@@ -51,14 +51,14 @@ pub struct Member {
     pub experiments: Vec<String>,
     /// How many of its cases are void.
     pub voids: usize,
-    pub search: Option<Search>,
+    pub search: Option<PooledSearch>,
     pub notes: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Kind {
+pub enum MemberKind {
     Replication,
     Run,
     Audit,
@@ -66,7 +66,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Search {
+pub struct PooledSearch {
     pub seed: u64,
     pub changes: String,
     pub programs: usize,
@@ -86,13 +86,13 @@ pub struct Question<S> {
     pub study: Option<String>,
     pub needs: Needs,
     /// One for each bundle, in their order.
-    pub results: Vec<Answer<S>>,
+    pub results: Vec<MemberAnswer<S>>,
     /// One for each architecture on which it is settled.
-    pub standings: Vec<Standing<S>>,
+    pub standings: Vec<ClaimStanding<S>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Answer<S> {
+pub struct MemberAnswer<S> {
     pub number: usize,
     pub bundle: String,
     /// Never a settled one unless it `counts`.
@@ -107,15 +107,15 @@ pub struct Answer<S> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Standing<S> {
+pub struct ClaimStanding<S> {
     /// `None` for a question about code.
     pub architecture: Option<String>,
     /// More than one is a disagreement.
-    pub sides: Vec<Side<S>>,
+    pub sides: Vec<Camp<S>>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Side<S> {
+pub struct Camp<S> {
     pub status: S,
     pub bundles: Vec<usize>,
 }
@@ -137,7 +137,7 @@ pub struct Disagreement {
     /// Whether it lies between architectures, where both sides may be right.
     pub across_architectures: bool,
     /// Each side's status comes with its architecture.
-    pub sides: Vec<Side<String>>,
+    pub sides: Vec<Camp<String>>,
 }
 
 /// One figure, on the cards of one architecture.
@@ -161,7 +161,7 @@ impl Spread {
 
 /// One card's audits, oldest first.
 #[derive(Serialize, Deserialize)]
-pub struct History {
+pub struct CardHistory {
     pub card: String,
     pub audits: Vec<Audited>,
 }
@@ -171,7 +171,7 @@ pub struct Audited {
     pub number: usize,
     pub driver: Option<String>,
     /// Against the audit before.
-    pub change: Change,
+    pub change: HistoryStep,
     pub summary: String,
     /// The first few checks that found drift, or were inconclusive.
     pub checks: Vec<String>,
@@ -180,7 +180,7 @@ pub struct Audited {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Change {
+pub enum HistoryStep {
     First,
     #[strum(to_string = "no drift")]
     NoDrift,
@@ -192,7 +192,7 @@ pub enum Change {
 
 /// The same words in the same cubin and launch, on the hardware of one architecture.
 #[derive(Serialize, Deserialize)]
-pub struct Mutant {
+pub struct PooledMutant {
     pub architecture: String,
     /// The built-in experiment, and its title.
     pub experiment: String,
@@ -232,17 +232,17 @@ pub trait Settlement: Copy + PartialEq + Display {
     const SETTLED: [Self; 2];
 }
 
-impl Settlement for Status {
-    const SILENT: Status = Status::NotTestable;
-    const SETTLED: [Status; 2] = [Status::Holds, Status::Differs];
+impl Settlement for ClaimStatus {
+    const SILENT: ClaimStatus = ClaimStatus::NotTestable;
+    const SETTLED: [ClaimStatus; 2] = [ClaimStatus::Holds, ClaimStatus::Differs];
 }
 
-impl Settlement for Support {
-    const SILENT: Support = Support::Untested;
-    const SETTLED: [Support; 2] = [Support::RuledOut, Support::Supported];
+impl Settlement for MeaningSupport {
+    const SILENT: MeaningSupport = MeaningSupport::Untested;
+    const SETTLED: [MeaningSupport; 2] = [MeaningSupport::RuledOut, MeaningSupport::Supported];
 }
 
-impl Question<Status> {
+impl Question<ClaimStatus> {
     pub fn author(&self) -> Author {
         Statement::with_id(&self.id)
             .map(Statement::author)

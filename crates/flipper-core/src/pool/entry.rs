@@ -6,7 +6,7 @@ use flipper_base::error::Exit;
 use flipper_base::text::{count, offsets};
 use flipper_sass::{Table, Target};
 
-use super::{Judged, Kind, Member, Mutant, Search, Shift};
+use super::{Judged, Member, MemberKind, PooledMutant, PooledSearch, Shift};
 use crate::claims::{CLAIMS, Cases, Counted, Scorecard};
 use crate::judge::MutantResult;
 use crate::plan::Experiment;
@@ -14,13 +14,13 @@ use crate::search::SearchResult;
 use crate::spec::case_label;
 use crate::{Ground, Machine, Verdict};
 
-pub struct Entry {
+pub struct PoolEntry {
     pub member: Member,
     pub scorecard: Scorecard,
     /// The claims of whose experiments it holds only some.
     pub partial: BTreeSet<String>,
     /// Those that hardware judged, each after a key that is the same in any bundle that has it.
-    pub mutants: Vec<(String, Mutant)>,
+    pub mutants: Vec<(String, PooledMutant)>,
 }
 
 impl Member {
@@ -28,7 +28,7 @@ impl Member {
     pub fn new(
         number: usize,
         bundle: String,
-        kind: Kind,
+        kind: MemberKind,
         machine: Machine,
         target: &str,
     ) -> Member {
@@ -66,9 +66,9 @@ pub(super) fn has_classes(sm: u16) -> bool {
     Table::for_target(Target::new(sm)).is_some_and(|table| table.has_classes())
 }
 
-impl Entry {
+impl PoolEntry {
     /// Scores a run again, and fills in the rest of its `member`.
-    pub fn of_run(mut member: Member, cases: &Cases<'_>, census: Counted) -> Entry {
+    pub fn of_run(mut member: Member, cases: &Cases<'_>, census: Counted) -> PoolEntry {
         let Cases { plan, results, .. } = cases;
         let built_in = Vec::from_iter(plan.experiments.iter().filter_map(Experiment::built_in));
         member.notes = results.notes.iter().map(ToString::to_string).collect();
@@ -90,7 +90,7 @@ impl Entry {
             .mutants
             .iter()
             .filter(|_| member.ground == Ground::Hardware);
-        Entry {
+        PoolEntry {
             scorecard: Scorecard::of_stored(String::new(), cases, census),
             partial: partial.map(|claim| claim.id.into()).collect(),
             mutants: judged
@@ -100,13 +100,19 @@ impl Entry {
         }
     }
 
-    pub fn of_search(number: usize, search: &SearchResult) -> Entry {
+    pub fn of_search(number: usize, search: &SearchResult) -> PoolEntry {
         let (setup, folder) = (&search.state.setup, search.folder.clone());
-        let mut entry = Entry {
+        let mut entry = PoolEntry {
             member: Member {
                 flipper: setup.flipper.clone(),
                 notes: search.notes.clone(),
-                ..Member::new(number, folder, Kind::Search, setup.machine(), &setup.target)
+                ..Member::new(
+                    number,
+                    folder,
+                    MemberKind::Search,
+                    setup.machine(),
+                    &setup.target,
+                )
             },
             scorecard: Scorecard::untested("A search can only find a difference."),
             partial: BTreeSet::new(),
@@ -120,7 +126,7 @@ impl Entry {
         self.scorecard.weigh(search);
         let (state, covered) = (&search.state, &search.state.coverage);
         let findings = state.findings.iter();
-        self.member.search = Some(Search {
+        self.member.search = Some(PooledSearch {
             seed: state.setup.seed,
             changes: state.setup.changes.clone(),
             programs: covered.programs,
@@ -135,7 +141,11 @@ impl Entry {
     }
 }
 
-fn mutant(cases: &Cases<'_>, result: &MutantResult, member: &Member) -> Option<(String, Mutant)> {
+fn mutant(
+    cases: &Cases<'_>,
+    result: &MutantResult,
+    member: &Member,
+) -> Option<(String, PooledMutant)> {
     let planned = &cases.plan.experiments[result.experiment];
     let original = &cases.results.experiments[result.experiment];
     let experiment = planned
@@ -155,7 +165,7 @@ fn mutant(cases: &Cases<'_>, result: &MutantResult, member: &Member) -> Option<(
         unit: planned.unit().into(),
     });
     let changes_class = result.sites.iter().any(|site| site.site.changes_class());
-    let mutant = Mutant {
+    let mutant = PooledMutant {
         architecture: member.architecture.clone(),
         experiment: experiment.into(),
         title: planned.name.clone(),

@@ -2,15 +2,15 @@
 
 use flipper_base::error::Exit;
 
-use super::{Audited, Change, Member};
-use crate::drift::{Check, Comparison, Status};
+use super::{Audited, HistoryStep, Member};
+use crate::drift::{Comparison, DriftCheck, Status};
 
 /// How many of the checks that found drift, or stand in the way of a pass, are named.
 const NAMED: usize = 5;
 
 impl Audited {
     /// Of an audit that could not be compared with an earlier one.
-    pub fn alone(member: &Member, change: Change, summary: String) -> Audited {
+    pub fn alone(member: &Member, change: HistoryStep, summary: String) -> Audited {
         Audited {
             number: member.number,
             driver: member.driver.clone(),
@@ -22,13 +22,13 @@ impl Audited {
 
     pub fn compared(member: &Member, comparison: &Comparison) -> Audited {
         let change = match comparison.exit {
-            Exit::Done => Change::NoDrift,
-            Exit::Void => Change::Void,
-            _ if !comparison.drift.is_empty() => Change::Drift,
-            Exit::Contradicted => Change::Contradicted,
-            _ => Change::Inconclusive,
+            Exit::Done => HistoryStep::NoDrift,
+            Exit::Void => HistoryStep::Void,
+            _ if !comparison.drift.is_empty() => HistoryStep::Drift,
+            Exit::Contradicted => HistoryStep::Contradicted,
+            _ => HistoryStep::Inconclusive,
         };
-        let checks = Check::findings(&comparison.checks)
+        let checks = DriftCheck::findings(&comparison.checks)
             .into_iter()
             .filter(|check| check.finding.status <= Status::Inconclusive)
             .map(|check| format!("{}: {}", check.subject, check.finding.detail));

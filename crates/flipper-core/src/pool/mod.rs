@@ -14,14 +14,14 @@ use flipper_sass::Target;
 pub use crate::Ground;
 pub use crate::claims::Needs;
 pub use data::*;
-pub use entry::Entry;
+pub use entry::PoolEntry;
 
 use crate::Verdict;
 use crate::claims::Scorecard;
 
 impl Pool {
     /// It has no histories yet, since comparing audits takes their folders.
-    pub fn join(mut entries: Vec<Entry>) -> Pool {
+    pub fn join(mut entries: Vec<PoolEntry>) -> Pool {
         let claims = questions::claims(&entries);
         let meanings = questions::meanings(&Scorecard::untested("").meanings, &entries);
         let mutants = mutants(&mut entries);
@@ -45,8 +45,8 @@ impl Pool {
 }
 
 /// Each mutant with all its results, in the order of their first appearance.
-fn mutants(entries: &mut [Entry]) -> Vec<Mutant> {
-    let (mut all, mut places) = (Vec::<Mutant>::new(), HashMap::new());
+fn mutants(entries: &mut [PoolEntry]) -> Vec<PooledMutant> {
+    let (mut all, mut places) = (Vec::<PooledMutant>::new(), HashMap::new());
     for (key, mutant) in entries.iter_mut().flat_map(|entry| entry.mutants.drain(..)) {
         let key = (mutant.architecture.clone(), key);
         let place = *places.entry(key).or_insert(all.len());
@@ -58,7 +58,7 @@ fn mutants(entries: &mut [Entry]) -> Vec<Mutant> {
     all
 }
 
-fn disagreement(mutant: &Mutant) -> Option<Disagreement> {
+fn disagreement(mutant: &PooledMutant) -> Option<Disagreement> {
     let mut sides = BTreeMap::<Verdict, Vec<usize>>::new();
     let open = [Verdict::Inconclusive, Verdict::Withheld, Verdict::NotRun];
     for judged in mutant
@@ -68,7 +68,7 @@ fn disagreement(mutant: &Mutant) -> Option<Disagreement> {
     {
         sides.entry(judged.verdict).or_default().push(judged.number);
     }
-    let side = |(verdict, bundles): (Verdict, _)| Side {
+    let side = |(verdict, bundles): (Verdict, _)| Camp {
         status: format!("{} on {}", verdict.name(), mutant.architecture),
         bundles,
     };

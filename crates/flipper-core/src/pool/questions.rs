@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{Answer, Disagreement, Entry, Member, Needs, Question, Settlement, Side, Standing};
-use crate::claims::{CLAIMS, Claim, Finding, Status, Support};
+use super::{
+    Camp, ClaimStanding, Disagreement, Member, MemberAnswer, Needs, PoolEntry, Question, Settlement,
+};
+use crate::claims::{CLAIMS, Claim, ClaimStatus, MeaningFinding, MeaningSupport};
 
 /// Every scorecard has the claims in the order of their table.
-pub fn claims(entries: &[Entry]) -> Vec<Question<Status>> {
+pub fn claims(entries: &[PoolEntry]) -> Vec<Question<ClaimStatus>> {
     let all = CLAIMS.iter().enumerate().map(|(index, claim)| {
         let answers = entries.iter().map(|entry| {
             let own = &entry.scorecard.claims[index];
-            let answer = Answer {
+            let answer = MemberAnswer {
                 partial: entry.partial.contains(&own.id),
                 ours: own.ours.clone(),
                 figures: own.figures.clone(),
@@ -26,7 +28,10 @@ pub fn claims(entries: &[Entry]) -> Vec<Question<Status>> {
     all.collect()
 }
 
-pub fn meanings(untested: &[Finding], entries: &[Entry]) -> Vec<Question<Support>> {
+pub fn meanings(
+    untested: &[MeaningFinding],
+    entries: &[PoolEntry],
+) -> Vec<Question<MeaningSupport>> {
     let all = untested.iter().enumerate().map(|(index, meaning)| {
         let answers = entries.iter().map(|entry| {
             let own = &entry.scorecard.meanings[index];
@@ -37,8 +42,8 @@ pub fn meanings(untested: &[Finding], entries: &[Entry]) -> Vec<Question<Support
     all.collect()
 }
 
-fn answer<S>(member: &Member, status: S, note: &str) -> Answer<S> {
-    Answer {
+fn answer<S>(member: &Member, status: S, note: &str) -> MemberAnswer<S> {
+    MemberAnswer {
         number: member.number,
         bundle: member.bundle.clone(),
         status,
@@ -55,9 +60,9 @@ fn question<'a, S: Settlement>(
     id: &str,
     statement: &str,
     needs: Needs,
-    answers: impl Iterator<Item = (&'a Member, Answer<S>)>,
+    answers: impl Iterator<Item = (&'a Member, MemberAnswer<S>)>,
 ) -> Question<S> {
-    let (mut results, mut standings) = (Vec::new(), Vec::<Standing<S>>::new());
+    let (mut results, mut standings) = (Vec::new(), Vec::<ClaimStanding<S>>::new());
     for (member, mut answer) in answers {
         if let Some(why) = member.shortfall(needs) {
             answer.note = match S::SETTLED.contains(&answer.status) {
@@ -88,18 +93,19 @@ fn question<'a, S: Settlement>(
 }
 
 fn take_side<S: Settlement>(
-    standings: &mut Vec<Standing<S>>,
+    standings: &mut Vec<ClaimStanding<S>>,
     architecture: Option<String>,
-    answer: &Answer<S>,
+    answer: &MemberAnswer<S>,
 ) {
-    let side = Side {
+    let side = Camp {
         status: answer.status,
         bundles: vec![answer.number],
     };
     let mut all = standings.iter_mut();
-    let Some(Standing { sides, .. }) = all.find(|standing| standing.architecture == architecture)
+    let Some(ClaimStanding { sides, .. }) =
+        all.find(|standing| standing.architecture == architecture)
     else {
-        return standings.push(Standing {
+        return standings.push(ClaimStanding {
             architecture,
             sides: vec![side],
         });
@@ -119,7 +125,7 @@ pub fn disagreement<S: Settlement>(question: &Question<S>) -> Option<Disagreemen
             .map(|side| (&standing.architecture, side))
     });
     let is_taken = |status: &S| sides.clone().any(|(_, side)| side.status == *status);
-    let placed = |(architecture, side): (&Option<String>, &Side<S>)| Side {
+    let placed = |(architecture, side): (&Option<String>, &Camp<S>)| Camp {
         status: match architecture {
             Some(architecture) => format!("{} on {architecture}", side.status),
             None => side.status.to_string(),

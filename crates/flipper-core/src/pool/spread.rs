@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use flipper_stats::median;
 
-use super::{Member, Mutant, Needs, Question, Spread};
-use crate::claims::Status;
+use super::{Member, Needs, PooledMutant, Question, Spread};
+use crate::claims::ClaimStatus;
 
 /// The claims' figures, and then the mutants' shifts, the widest against its margin first.
 pub fn between_cards(
     bundles: &[Member],
-    claims: &[Question<Status>],
-    mutants: &[Mutant],
+    claims: &[Question<ClaimStatus>],
+    mutants: &[PooledMutant],
 ) -> Vec<Spread> {
     let mut all = Vec::new();
     for claim in claims.iter().filter(|claim| claim.needs != Needs::Code) {
@@ -39,7 +39,7 @@ pub fn between_cards(
     all.into_iter().chain(shifts).collect()
 }
 
-fn of_mutant(bundles: &[Member], mutant: &Mutant) -> Option<Spread> {
+fn of_mutant(bundles: &[Member], mutant: &PooledMutant) -> Option<Spread> {
     let results = mutant.results.iter();
     let shifts =
         results.filter_map(|judged| Some((&bundles[judged.number - 1], judged.shift.as_ref()?)));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Launch;
+use super::RecordedLaunch;
 
 /// Cooperation, the cluster's size and the carveout, which a launch's file holds by name.
 const BY_NAME: [u32; 3] = [2, CLUSTER, 14];
@@ -30,7 +30,7 @@ fn name(attribute: u32) -> String {
     known.into()
 }
 
-impl Launch {
+impl RecordedLaunch {
     /// Whether a capture keeps this attribute's value.
     pub fn keeps_value_of(attribute: u32) -> bool {
         BY_VALUE.contains(&attribute)

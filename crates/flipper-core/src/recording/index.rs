@@ -8,7 +8,7 @@ use flipper_base::error::{Error, Result};
 use flipper_base::parallel;
 use serde::{Deserialize, Serialize};
 
-use super::{Launch, Recording, Replay, Writes, damaged, read_sealed, write_sealed};
+use super::{RecordedLaunch, Recording, Replay, Writes, damaged, read_sealed, write_sealed};
 
 const FILE: &str = "capture.json";
 
@@ -30,11 +30,11 @@ pub struct Index {
     /// The size of its pages and cubins.
     pub bytes: u64,
     /// One for each launch, the kernels that took longest first.
-    pub kernels: Vec<Entry>,
+    pub kernels: Vec<IndexEntry>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Entry {
+pub struct IndexEntry {
     /// Short, for a person.
     pub name: String,
     pub mangled: String,
@@ -97,13 +97,13 @@ impl Index {
         let path = folder.join(FILE);
         let (index, _): (Index, _) = read_sealed(folder, FILE.as_ref())?;
         let (mut seen, mut pages) = (HashSet::new(), Vec::new());
-        for id in index.kernels.iter().flat_map(|it| &it.id) {
+        for id in index.kernels.iter().flat_map(|entry| &entry.id) {
             if id.contains('/') {
                 return Err(damaged(&path, "a name leads out of it"));
             }
-            let launch = Recording::open(&folder.join(Launch::file(id)))?.launch;
-            let own = launch.blobs().flat_map(|it| it.each_page());
-            pages.extend(own.filter(|it| it.files().all(|file| seen.insert(file))));
+            let launch = Recording::open(&folder.join(RecordedLaunch::file(id)))?.launch;
+            let own = launch.blobs().flat_map(|blob| blob.each_page());
+            pages.extend(own.filter(|blob| blob.files().all(|file| seen.insert(file))));
         }
         parallel::in_order(&pages, |(): &mut (), page| page.read(folder).map(drop), Ok)?;
         Ok(index)
@@ -111,19 +111,25 @@ impl Index {
 
     /// Every experiment file in the folder: its own in their order, and then any that were added.
     pub fn experiments(&self, folder: &Path) -> Result<Vec<PathBuf>> {
-        let listed = fs::read_dir(folder).and_then(|all| all.map(|it| Ok(it?.path())).collect());
+        let listed =
+            fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
         let mut files: Vec<PathBuf> = listed.map_err(|error| Error::file(folder, error))?;
-        files.retain(|it| {
-            let is_hidden = it
+        files.retain(|file| {
+            let is_hidden = file
                 .file_name()
-                .is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
             !is_hidden
-                && it
+                && file
                     .extension()
-                    .is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+                    .is_some_and(|name| name.eq_ignore_ascii_case("toml"))
         });
         files.sort_by_cached_key(|file| {
-            let is_own = |it: &Entry| it.experiment.as_ref().is_some_and(|it| file.ends_with(it));
+            let is_own = |entry: &IndexEntry| {
+                entry
+                    .experiment
+                    .as_ref()
+                    .is_some_and(|name| file.ends_with(name))
+            };
             (
                 self.kernels.iter().position(is_own).unwrap_or(usize::MAX),
                 file.clone(),

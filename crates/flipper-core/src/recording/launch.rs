@@ -18,7 +18,7 @@ const ALIGNMENT: u64 = 16;
 const ADDRESS_BITS: u32 = 57;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Launch {
+pub struct RecordedLaunch {
     /// The mangled name.
     pub kernel: String,
     /// The cubin that the driver loaded,
@@ -41,11 +41,11 @@ pub struct Launch {
     pub salt: String,
     /// The bytes of each, in hex.
     pub parameters: Vec<String>,
-    pub variables: Vec<Variable>,
+    pub variables: Vec<RecordedVariable>,
     /// The memory that it could reach, in order of address.
-    pub regions: Vec<Region>,
+    pub regions: Vec<RecordedRegion>,
     /// The parts of that which it wrote, likewise.
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<RecordedOutput>,
     /// Memory that it points at and that was not recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub omitted: Vec<Omission>,
@@ -72,7 +72,7 @@ pub struct BarrierUse {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Variable {
+pub struct RecordedVariable {
     pub name: String,
     pub before: Blob,
     /// `None` for a constant.
@@ -80,13 +80,13 @@ pub struct Variable {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Region {
+pub struct RecordedRegion {
     pub address: u64,
     pub before: Blob,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Output {
+pub struct RecordedOutput {
     pub address: u64,
     /// What a replay starts with: as before the launch, but see [`Writes::Marked`].
     pub start: Blob,
@@ -149,39 +149,42 @@ pub struct Replayed {
 pub struct Recording {
     /// The capture's.
     pub folder: PathBuf,
-    pub launch: Launch,
+    pub launch: RecordedLaunch,
     pub sha256: String,
 }
 
-impl Region {
+impl RecordedRegion {
     pub fn range(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.before.bytes)
     }
 }
 
-impl Output {
+impl RecordedOutput {
     pub fn range(&self) -> Range<u64> {
         self.address..self.address.saturating_add(self.after.bytes)
     }
 }
 
-impl Launch {
+impl RecordedLaunch {
     /// Where the launch of that name lies in its capture.
     pub fn file(name: &str) -> PathBuf {
         format!("launches/{name}.json").into()
     }
 
     pub fn write(&self, folder: &Path, name: &str) -> Result<()> {
-        write_sealed(folder, &Launch::file(name), self)
+        write_sealed(folder, &RecordedLaunch::file(name), self)
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         let variables = self
             .variables
             .iter()
-            .flat_map(|it| it.after.iter().chain([&it.before]));
-        let outputs = self.outputs.iter().flat_map(|it| [&it.start, &it.after]);
-        let regions = self.regions.iter().map(|it| &it.before);
+            .flat_map(|variable| variable.after.iter().chain([&variable.before]));
+        let outputs = self
+            .outputs
+            .iter()
+            .flat_map(|output| [&output.start, &output.after]);
+        let regions = self.regions.iter().map(|region| &region.before);
         variables
             .chain(outputs)
             .chain(regions)
@@ -192,30 +195,36 @@ impl Launch {
     pub fn is_checkable(&self) -> bool {
         self.replayed
             .as_ref()
-            .is_none_or(|it| it.replay == Replay::Exact)
+            .is_none_or(|replayed| replayed.replay == Replay::Exact)
     }
 
     fn flaw(&self) -> Option<&'static str> {
-        let regions = Vec::from_iter(self.regions.iter().map(Region::range));
-        let outputs = Vec::from_iter(self.outputs.iter().map(Output::range));
-        let is_placed = |it: &Range<u64>| {
-            let is_aligned = [it.start, it.end]
+        let regions = Vec::from_iter(self.regions.iter().map(RecordedRegion::range));
+        let outputs = Vec::from_iter(self.outputs.iter().map(RecordedOutput::range));
+        let is_placed = |range: &Range<u64>| {
+            let is_aligned = [range.start, range.end]
                 .iter()
-                .all(|it| it.is_multiple_of(ALIGNMENT));
-            is_aligned && 0 < it.start && it.start < it.end && it.end >> ADDRESS_BITS == 0
+                .all(|end| end.is_multiple_of(ALIGNMENT));
+            is_aligned
+                && 0 < range.start
+                && range.start < range.end
+                && range.end >> ADDRESS_BITS == 0
         };
         let are_apart = |all: &[Range<u64>]| {
             all.iter().all(is_placed) && all.is_sorted_by(|a, b| a.end <= b.start)
         };
-        let is_held = |it: &Range<u64>| {
+        let is_held = |range: &Range<u64>| {
             regions
                 .iter()
-                .any(|all| all.start <= it.start && it.end <= all.end)
+                .any(|all| all.start <= range.start && range.end <= all.end)
         };
         let is_astray = |omission: &Omission| omission.address() >> ADDRESS_BITS != 0;
         let is_plain =
             |name: &str| !name.is_empty() && name.len() <= 200 && !name.contains(['/', '\0']);
-        let bytes = self.blobs().map(|it| it.bytes).fold(0, u64::saturating_add);
+        let bytes = self
+            .blobs()
+            .map(|blob| blob.bytes)
+            .fold(0, u64::saturating_add);
         let mut sizes = self
             .grid
             .iter()
@@ -231,7 +240,7 @@ impl Launch {
                 "its memory is over the limit",
             ),
             (
-                sizes.any(|&it| it == 0),
+                sizes.any(|&size| size == 0),
                 "its grid, block or cluster is empty",
             ),
             (
@@ -245,15 +254,20 @@ impl Launch {
             (
                 self.outputs
                     .iter()
-                    .any(|it| it.start.bytes != it.after.bytes),
+                    .any(|output| output.start.bytes != output.after.bytes),
                 "an output has two sizes",
             ),
             (
-                !self.variables.iter().all(|it| is_plain(&it.name)),
+                !self
+                    .variables
+                    .iter()
+                    .all(|variable| is_plain(&variable.name)),
                 "a variable's name is malformed",
             ),
             (
-                self.parameters.iter().any(|it| hex::decode(it).is_err()),
+                self.parameters
+                    .iter()
+                    .any(|parameter| hex::decode(parameter).is_err()),
                 "a parameter is not in hex",
             ),
         ]
@@ -269,7 +283,7 @@ impl Recording {
             path.parent().unwrap_or(path),
             path.file_name().unwrap_or_default(),
         );
-        let (folder, (launch, hash)): (_, (Launch, String)) =
+        let (folder, (launch, hash)): (_, (RecordedLaunch, String)) =
             match own.parent().zip(own.file_name()) {
                 Some((folder, own)) => (
                     folder.to_owned(),
@@ -297,8 +311,8 @@ impl Recording {
 
     /// The regions as they were before the launch.
     pub fn memory(&self) -> Result<Arc<[flipper_gpu::Region]>> {
-        let read = |it: &Region| {
-            let (address, bytes) = (it.address, it.before.read(&self.folder)?);
+        let read = |region: &RecordedRegion| {
+            let (address, bytes) = (region.address, region.before.read(&self.folder)?);
             Ok(flipper_gpu::Region { address, bytes })
         };
         self.launch.regions.iter().map(read).collect()

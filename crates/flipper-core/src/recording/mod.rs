@@ -14,9 +14,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use index::{Barriers, Entry, Index};
+pub use index::{Barriers, Index, IndexEntry};
 pub use launch::{
-    BarrierUse, Launch, Omission, Output, Recording, Region, Replay, Replayed, Variable, Writes,
+    BarrierUse, Omission, RecordedLaunch, RecordedOutput, RecordedRegion, RecordedVariable,
+    Recording, Replay, Replayed, Writes,
 };
 pub use pages::{Blob, Pages};
 
@@ -62,7 +63,7 @@ fn read_sealed<T: DeserializeOwned>(folder: &Path, name: &Path) -> Result<(T, St
         }
         None => return Err(Error::file(path, "it is no file of a capture")),
     }
-    let stated = value.as_object_mut().and_then(|it| it.remove(SEAL));
+    let stated = value.as_object_mut().and_then(|object| object.remove(SEAL));
     let hash = seal(&value);
     if stated.as_ref().and_then(Value::as_str) != Some(&hash) {
         return Err(damaged(
@@ -89,5 +90,5 @@ fn damaged(path: &Path, how: impl Into<Cause>) -> Error {
 
 /// A capture may come from anyone, so nothing but a hash becomes part of a path.
 fn is_hash(text: &str) -> bool {
-    text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit())
+    text.len() >= 32 && text.bytes().all(|digit| digit.is_ascii_hexdigit())
 }

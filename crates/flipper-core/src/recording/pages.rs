@@ -51,8 +51,8 @@ impl Blob {
         for expected in &self.pages {
             let path = folder.join(name(expected));
             let packed = Folder::at(folder).read_bounded(name(expected), 2 * PAGE_BYTES as u64)?;
-            let page =
-                zstd::bulk::decompress(&packed, PAGE_BYTES).map_err(|it| damaged(&path, it))?;
+            let page = zstd::bulk::decompress(&packed, PAGE_BYTES)
+                .map_err(|error| damaged(&path, error))?;
             if hash(&page) != *expected
                 || page.len() != PAGE_BYTES.min(self.bytes as usize - bytes.len())
             {
@@ -76,12 +76,12 @@ impl Blob {
     }
 
     pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        self.pages.iter().map(|it| name(it))
+        self.pages.iter().map(|page| name(page))
     }
 
     pub(super) fn is_sound(&self) -> bool {
         self.bytes.div_ceil(PAGE_BYTES as u64) == self.pages.len() as u64
-            && self.pages.iter().all(|it| is_hash(it))
+            && self.pages.iter().all(|page| is_hash(page))
     }
 }
 

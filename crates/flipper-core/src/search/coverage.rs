@@ -6,7 +6,7 @@ use crate::judge::outcome::Gap;
 use crate::judge::{Outcome, State};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Coverage {
+pub struct SearchCoverage {
     pub programs: usize,
     /// Those whose outputs were the host's,
     pub agreed: usize,
@@ -20,14 +20,14 @@ pub struct Coverage {
     /// The BSYNCs of the steady programs, and those that lanes came to apart.
     pub joins: usize,
     pub joins_split: usize,
-    pub mutants: Mutants,
+    pub mutants: MutantCounts,
     /// Each kind of region by each change.
     pub cells: Vec<Cell>,
 }
 
 /// What became of the steady programs' mutants.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Mutants {
+pub struct MutantCounts {
     pub same: usize,
     pub differed: usize,
     /// They differed, but too seldom to blame the change.
@@ -57,7 +57,7 @@ pub struct Cell {
     pub withheld: usize,
 }
 
-impl Coverage {
+impl SearchCoverage {
     /// How many mutants were held against their original.
     pub fn compared(&self) -> usize {
         self.mutants.same + self.mutants.differed

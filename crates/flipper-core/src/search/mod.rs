@@ -4,6 +4,8 @@ mod coverage;
 mod result;
 mod state;
 
-pub use coverage::{Cell, Coverage, Mutants};
+pub use coverage::{Cell, MutantCounts, SearchCoverage};
 pub use result::{NEEDS_MEANING, SearchResult};
-pub use state::{CLASSES, CUBIN, EXPERIMENT, Finding, Kind, PTX, RUN, Setup, State};
+pub use state::{
+    CLASSES, CUBIN, EXPERIMENT, FindingKind, PTX, RUN, SearchFinding, SearchState, Setup,
+};

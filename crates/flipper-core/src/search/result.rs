@@ -4,7 +4,7 @@ use flipper_base::error::Exit;
 use flipper_base::text::count;
 use serde::Serialize;
 
-use super::State;
+use super::SearchState;
 use crate::exit;
 use crate::plan::Backend;
 
@@ -20,11 +20,11 @@ pub struct SearchResult {
     pub summary: String,
     pub notes: Vec<String>,
     #[serde(flatten)]
-    pub state: State,
+    pub state: SearchState,
 }
 
 impl SearchResult {
-    pub fn new(state: State, folder: String, checked: bool) -> SearchResult {
+    pub fn new(state: SearchState, folder: String, checked: bool) -> SearchResult {
         let covered = &state.coverage;
         let is_unconfirmed = !state.unconfirmed.is_empty() || covered.mutants.differed > 0;
         let exit = exit::of_search(
@@ -61,7 +61,7 @@ impl SearchResult {
     }
 }
 
-fn notes(state: &State) -> Vec<String> {
+fn notes(state: &SearchState) -> Vec<String> {
     let (covered, mutants) = (&state.coverage, &state.coverage.mutants);
     let mut notes = Vec::new();
     let not_run = covered

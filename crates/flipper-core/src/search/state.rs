@@ -3,7 +3,7 @@
 use flipper_sass::Table;
 use serde::{Deserialize, Serialize};
 
-use super::Coverage;
+use super::SearchCoverage;
 use crate::plan::{Backend, Shard, Site};
 use crate::{Machine, Verdict};
 
@@ -19,7 +19,7 @@ pub const RUN: &str = "run";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum FindingKind {
     /// A mutant differs from its original.
     Difference,
     /// An unchanged program differs from the host's evaluation.
@@ -27,8 +27,8 @@ pub enum Kind {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Finding {
-    pub kind: Kind,
+pub struct SearchFinding {
+    pub kind: FindingKind,
     /// The kernel's name, and its place among the seed's programs.
     pub program: String,
     pub number: u64,
@@ -66,7 +66,7 @@ pub struct Setup {
 
 /// A search so far.
 #[derive(Serialize, Deserialize)]
-pub struct State {
+pub struct SearchState {
     #[serde(flatten)]
     pub setup: Setup,
     /// The number of the first program that it has not come to.
@@ -75,10 +75,10 @@ pub struct State {
     pub seconds: f64,
     pub shrink_seconds: f64,
     #[serde(flatten)]
-    pub coverage: Coverage,
+    pub coverage: SearchCoverage,
     /// The programs with a difference that the whole test did not confirm.
     pub unconfirmed: Vec<String>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<SearchFinding>,
 }
 
 impl Setup {
@@ -98,7 +98,7 @@ impl Setup {
     }
 }
 
-impl Finding {
+impl SearchFinding {
     /// The experiment that shows it, or failing that its PTX.
     pub fn file(&self) -> &String {
         self.experiment.as_ref().unwrap_or(&self.ptx)

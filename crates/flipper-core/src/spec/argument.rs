@@ -7,7 +7,7 @@ use flipper_base::error::{Error, Result};
 use flipper_base::file::read_bounded;
 use serde::{Deserialize, Serialize};
 
-use super::document::{Node, Source, Span};
+use super::document::{FileSpan, FileText, Node};
 use crate::buffer::{Difference, Element, Fill, FloatRange, Tolerance, data_file, difference};
 
 /// The most memory that the buffers of all of a file's cases may take together.
@@ -49,13 +49,13 @@ pub struct Argument {
     pub data: Data,
     pub observe: Option<Observe>,
     pub tolerance: Option<Tolerance>,
-    pub place: Place,
-    pub span: Span,
+    pub place: ArgumentPlace,
+    pub span: FileSpan,
 }
 
 /// Where a scalar's bytes or a buffer's address go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum ArgumentPlace {
     /// So many bytes into one of the kernel's parameters.
     Parameter { index: usize, offset: usize },
     /// The variable of that name is the scalar or buffer. Unless `is_set`, it starts as compiled.
@@ -67,7 +67,7 @@ pub enum Place {
 }
 
 /// Checks the arguments against each other, and takes the buffers' sizes out of `room`.
-pub(super) fn check_all(source: &Source, arguments: &[Argument], room: &mut usize) -> Result<()> {
+pub(super) fn check_all(source: &FileText, arguments: &[Argument], room: &mut usize) -> Result<()> {
     let (mut names, mut has_clock) = (HashSet::new(), false);
     for argument in arguments {
         let error = |message: String| source.error(&argument.span, message);
@@ -109,10 +109,20 @@ pub(super) fn read_global(node: Node<'_>, folder: &Path) -> Result<Argument> {
     let is_set = ["value", "fill", "file"]
         .iter()
         .any(|key| node.get(key).is_some());
-    read(node, read_name(node, "")?, Place::Global { is_set }, folder)
+    read(
+        node,
+        read_name(node, "")?,
+        ArgumentPlace::Global { is_set },
+        folder,
+    )
 }
 
-pub(super) fn read(node: Node<'_>, name: String, place: Place, folder: &Path) -> Result<Argument> {
+pub(super) fn read(
+    node: Node<'_>,
+    name: String,
+    place: ArgumentPlace,
+    folder: &Path,
+) -> Result<Argument> {
     let element = node.require("type")?.variant::<Element>()?;
     let roles = [
         ("output", Observe::Output),
@@ -253,7 +263,7 @@ fn float_range(range: Node<'_>, element: Element) -> Result<FloatRange> {
 
 fn file(path: &Path, element: Element) -> Result<Vec<u8>> {
     let bytes = read_bounded(path, MAX_BUFFER_BYTES as u64)?;
-    let is_npy = (path.extension()).is_some_and(|it| it.eq_ignore_ascii_case("npy"));
+    let is_npy = (path.extension()).is_some_and(|name| name.eq_ignore_ascii_case("npy"));
     let bytes =
         data_file::elements(element, bytes, is_npy).map_err(|why| Error::file(path, why))?;
     if bytes.is_empty() || !bytes.len().is_multiple_of(element.size()) {

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use flipper_base::error::{Error, Result, nearest};
 
-use super::document::{Node, Span};
+use super::document::{FileSpan, Node};
 use super::workload::words;
-use super::{Argument, Data, Observe, Source};
+use super::{Argument, Data, FileText, Observe};
 use crate::buffer::Checker;
 
 #[derive(Debug)]
 pub struct Compare {
     pub buffers: Vec<String>,
     pub by: By,
-    span: Span,
+    span: FileSpan,
 }
 
 #[derive(Debug)]
@@ -29,7 +29,9 @@ pub enum By {
 impl Compare {
     pub(super) fn read_all(root: Node<'_>, path: &Path) -> Result<Arc<[Compare]>> {
         let all = root.get("compare").map(Node::items).unwrap_or_default();
-        all.into_iter().map(|it| Compare::read(it, path)).collect()
+        all.into_iter()
+            .map(|node| Compare::read(node, path))
+            .collect()
     }
 
     fn read(node: Node<'_>, path: &Path) -> Result<Compare> {
@@ -37,12 +39,12 @@ impl Compare {
         let names = node.require("buffers")?;
         let buffers = names.some_items()?.into_iter();
         let buffers: Vec<String> = buffers
-            .map(|it| Ok(it.text()?.into()))
+            .map(|node| Ok(node.text()?.into()))
             .collect::<Result<_>>()?;
         let how = node.one_of(&["as", "checker"])?;
         let by = if how.key == "as" {
             how.choice(&[("set", ())])?;
-            let widths = node.read("width", |it| widths(it, buffers.len()))?;
+            let widths = node.read("width", |node| widths(node, buffers.len()))?;
             let widths = widths.unwrap_or(vec![1; buffers.len()]);
             By::Set { widths }
         } else if let Some(width) = node.get("width") {
@@ -57,7 +59,7 @@ impl Compare {
 
     /// Holds them against one case's arguments.
     pub(super) fn check_all(
-        source: &Source,
+        source: &FileText,
         all: &[Compare],
         arguments: &[Argument],
     ) -> Result<()> {
@@ -99,7 +101,7 @@ impl Compare {
 fn widths(node: Node<'_>, buffers: usize) -> Result<Vec<usize>> {
     let given = node.some_items()?.into_iter();
     let given: Vec<usize> = given
-        .map(|it| it.integer(1..=u32::MAX as usize))
+        .map(|node| node.integer(1..=u32::MAX as usize))
         .collect::<Result<_>>()?;
     match given[..] {
         [all] => Ok(vec![all; buffers]),
@@ -110,9 +112,9 @@ fn widths(node: Node<'_>, buffers: usize) -> Result<Vec<usize>> {
 
 /// The output of that name, and its length.
 fn output<'a>(arguments: &'a [Argument], name: &str) -> Result<(&'a Argument, usize), String> {
-    let Some(argument) = arguments.iter().find(|it| it.name == name) else {
-        let near = nearest(name, arguments.iter().map(|it| &*it.name));
-        let near = near.map(|it| format!("; did you mean `{it}`?"));
+    let Some(argument) = arguments.iter().find(|argument| argument.name == name) else {
+        let near = nearest(name, arguments.iter().map(|argument| &*argument.name));
+        let near = near.map(|name| format!("; did you mean `{name}`?"));
         return Err(format!(
             "there is no buffer `{name}`{}",
             near.unwrap_or_default()

@@ -12,17 +12,17 @@ use crate::buffer::Number;
 
 /// An experiment file's text, and what to call it.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct FileText {
     pub name: String,
     pub text: String,
 }
 
-/// A range of bytes of a [`Source`].
-pub type Span = Range<usize>;
+/// A range of bytes of a [`FileText`].
+pub type FileSpan = Range<usize>;
 
-impl Source {
+impl FileText {
     /// A usage error that shows the line at fault.
-    pub fn error(&self, span: &Span, message: impl Display) -> Error {
+    pub fn error(&self, span: &FileSpan, message: impl Display) -> Error {
         // A whole table is pointed at by its first line.
         let rest = self.text.get(span.clone()).unwrap_or_default();
         let first_line = span.start..span.start + rest.find(['\r', '\n']).unwrap_or(rest.len());
@@ -46,13 +46,13 @@ impl Source {
 /// A value, with the key that it stands under.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
-    pub source: &'a Source,
+    pub source: &'a FileText,
     pub key: &'a str,
     pub value: &'a Spanned<DeValue<'a>>,
 }
 
 impl<'a> Node<'a> {
-    pub fn span(&self) -> Span {
+    pub fn span(&self) -> FileSpan {
         self.value.span()
     }
 
@@ -206,7 +206,7 @@ impl<'a> Node<'a> {
     /// One of an enum's variants, by its name.
     pub fn variant<T: Copy + strum::VariantArray + Into<&'static str>>(self) -> Result<T> {
         self.choice(&Vec::from_iter(
-            T::VARIANTS.iter().map(|&it| (it.into(), it)),
+            T::VARIANTS.iter().map(|&variant| (variant.into(), variant)),
         ))
     }
 

@@ -8,7 +8,7 @@ use flipper_code::builtin::{self, Kernels};
 use flipper_code::compile::{self, Compiled, Recipe};
 
 use super::argument::{self, Argument};
-use super::document::{Node, Span};
+use super::document::{FileSpan, Node};
 use super::parameter::{self, Parameter};
 use super::recorded::{self, Recorded};
 
@@ -19,7 +19,7 @@ const MAX_SHARED_BYTES: u32 = 227 << 10;
 
 /// Where the machine code comes from.
 #[derive(Clone, Debug)]
-pub enum Code {
+pub enum CodeOrigin {
     /// A file in `folder`, whose name may hold `{arch}`.
     File {
         folder: PathBuf,
@@ -33,7 +33,7 @@ pub enum Code {
 
 #[derive(Debug)]
 pub struct Kernel {
-    pub code: Code,
+    pub code: CodeOrigin,
     pub name: String,
     pub grid: [u32; 3],
     /// Whether `grid` counts blocks for each multiprocessor, see [`Kernel::grid_on`].
@@ -51,16 +51,16 @@ pub struct Kernel {
 /// Where to point when the cubin disagrees.
 #[derive(Debug)]
 pub struct Spans {
-    pub code: Span,
-    pub name: Span,
-    pub grid: Span,
-    pub block: Span,
-    pub cluster: Span,
-    pub arguments: Span,
+    pub code: FileSpan,
+    pub name: FileSpan,
+    pub grid: FileSpan,
+    pub block: FileSpan,
+    pub cluster: FileSpan,
+    pub arguments: FileSpan,
 }
 
 impl Spans {
-    pub(super) fn all_at(span: Span) -> Spans {
+    pub(super) fn all_at(span: FileSpan) -> Spans {
         Spans {
             code: span.clone(),
             name: span.clone(),
@@ -130,13 +130,17 @@ impl Kernel {
         argument::check_all(node.source, &arguments, room)?;
         Ok(Kernel {
             code: match code.key {
-                "cubin" => Code::File {
+                "cubin" => CodeOrigin::File {
                     folder: folder.to_owned(),
                     name: code.text()?.to_owned(),
                 },
-                "source" => Code::Source(recipe(node, code, folder)?),
-                _ => Code::Builtin(
-                    code.choice(&builtin::KERNELS.each_ref().map(|it| (it.folder, it)))?,
+                "source" => CodeOrigin::Source(recipe(node, code, folder)?),
+                _ => CodeOrigin::Builtin(
+                    code.choice(
+                        &builtin::KERNELS
+                            .each_ref()
+                            .map(|kernels| (kernels.folder, kernels)),
+                    )?,
                 ),
             },
             name: name.text()?.to_owned(),

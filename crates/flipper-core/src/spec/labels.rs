@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flipper_base::error::Result;
 use toml::de::DeValue;
 
-use super::document::{Node, Source};
+use super::document::{FileText, Node};
 
 #[derive(Default)]
 pub struct Label {
@@ -20,7 +20,7 @@ pub type Labels = BTreeMap<String, Label>;
 /// Those of a file's text. One that cannot be read has none.
 pub fn labels(text: &str) -> Labels {
     let (name, text) = (String::new(), text.to_owned());
-    let source = Source { name, text };
+    let source = FileText { name, text };
     let read = source.parse().and_then(|document| {
         read(Node {
             source: &source,
@@ -32,14 +32,13 @@ pub fn labels(text: &str) -> Labels {
 }
 
 pub(super) fn read(root: Node<'_>) -> Result<Labels> {
-    let is_mask =
-        |it: &Node<'_>| matches!(it.value.get_ref(), DeValue::Integer(it) if it.radix() != 10);
+    let is_mask = |node: &Node<'_>| matches!(node.value.get_ref(), DeValue::Integer(integer) if integer.radix() != 10);
     let mut labels = Labels::new();
     for (key, list) in leaves(root.get("sweep")) {
         let (text, is_mask) = (None, list.items().iter().all(is_mask));
         labels.insert(key, Label { text, is_mask });
     }
-    for (key, text) in leaves(root.read("labels", |it| it.entries().map(|_| it))?) {
+    for (key, text) in leaves(root.read("labels", |node| node.entries().map(|_| node))?) {
         let label = labels.get_mut(&key);
         let label = label.ok_or_else(|| text.error(format!("`{key}` is not in [sweep]")))?;
         label.text = Some(text.text()?.into());
@@ -50,11 +49,14 @@ pub(super) fn read(root: Node<'_>) -> Result<Labels> {
 /// The values of a table and of the tables within it, by their dotted keys.
 fn leaves(table: Option<Node<'_>>) -> Vec<(String, Node<'_>)> {
     let mut found = Vec::new();
-    for entry in table.and_then(|it| it.entries().ok()).unwrap_or_default() {
+    for entry in table
+        .and_then(|node| node.entries().ok())
+        .unwrap_or_default()
+    {
         match entry.value.get_ref().is_table() {
             true => {
                 let inner = leaves(Some(entry)).into_iter();
-                found.extend(inner.map(|(key, it)| (format!("{}.{key}", entry.key), it)))
+                found.extend(inner.map(|(key, node)| (format!("{}.{key}", entry.key), node)))
             }
             false => found.push((entry.key.to_owned(), entry)),
         }

@@ -20,15 +20,15 @@ pub mod write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-pub use argument::{Argument, Data, Observe, Place, read_tolerance};
+pub use argument::{Argument, ArgumentPlace, Data, Observe, read_tolerance};
 pub use compare::{By, Compare};
-pub use document::{Node, Source};
-pub use kernel::{Code, Kernel};
+pub use document::{FileText, Node};
+pub use kernel::{CodeOrigin, Kernel};
 pub use measure::{Margin, Measure, TIMEOUTS};
 pub use mutation::{MAX_MUTANTS, Mutation, Scope};
 pub use parameter::POINTER_BYTES;
-pub use pinned::{CHECKERS, Pinned};
-pub use sweep::{Case, case_label};
+pub use pinned::{CHECKERS, PinnedChecker};
+pub use sweep::{SweptValues, case_label};
 pub use workload::Workload;
 
 use crate::recording::Index;
@@ -43,9 +43,9 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 /// One case of an experiment file.
 #[derive(Debug)]
 pub struct Spec {
-    pub source: Arc<Source>,
+    pub source: Arc<FileText>,
     pub name: String,
-    pub case: Case,
+    pub case: SweptValues,
     pub kernel: Kernel,
     pub measure: Measure,
     pub mutations: Arc<[Mutation]>,
@@ -76,7 +76,7 @@ impl Experiments {
     }
 
     /// Reads a text as if it lay at `path`.
-    pub fn parse(source: Source, path: &Path) -> Result<Experiments> {
+    pub fn parse(source: FileText, path: &Path) -> Result<Experiments> {
         // Most files need not be parsed for this, which counts when they are long.
         if source.text.contains("workload") && source.parse()?.get_ref().get("workload").is_some() {
             return Ok(Experiments::Workload(Workload::read(&source, path)?.into()));
@@ -85,24 +85,24 @@ impl Experiments {
     }
 }
 
-impl Source {
-    fn load(path: &Path) -> Result<Source> {
+impl FileText {
+    fn load(path: &Path) -> Result<FileText> {
         let name = path.display().to_string();
         let text = match name.strip_prefix("builtin:") {
             Some(wanted) => embedded(wanted)?.to_owned(),
             None if name == "-" => standard_input()?,
             None => match received::folder_of(path) {
-                Some(folder) => return Source::load_received(path, &folder),
+                Some(folder) => return FileText::load_received(path, &folder),
                 None => read(path)?,
             },
         };
-        Ok(Source { name, text })
+        Ok(FileText { name, text })
     }
 
-    fn load_received(path: &Path, folder: &Folder) -> Result<Source> {
+    fn load_received(path: &Path, folder: &Folder) -> Result<FileText> {
         let bytes = folder.read_bounded(path.file_name().unwrap_or_default(), MAX_FILE_BYTES)?;
         let (name, text) = (path.display().to_string(), text(path, bytes)?);
-        let source = Source { name, text };
+        let source = FileText { name, text };
         received::check(&source, folder).map(|()| source)
     }
 }
@@ -121,7 +121,7 @@ impl Spec {
     }
 
     /// Reads every case of a text that lies at `path`.
-    pub fn parse(source: Source, path: &Path) -> Result<Vec<Spec>> {
+    pub fn parse(source: FileText, path: &Path) -> Result<Vec<Spec>> {
         let source = Arc::new(source);
         let document = source.parse()?;
         let root = Node {
@@ -172,10 +172,10 @@ impl Spec {
 }
 
 /// The text and path of each experiment file, unless their data files are too large together.
-fn sources(paths: &[impl AsRef<Path>]) -> Result<Vec<(Source, PathBuf)>> {
+fn sources(paths: &[impl AsRef<Path>]) -> Result<Vec<(FileText, PathBuf)>> {
     let mut room = Room::default();
     let load = |path: PathBuf| {
-        let source = Source::load(&path)?;
+        let source = FileText::load(&path)?;
         room.foresee(&source, &path).map(|()| (source, path))
     };
     files(paths)?.into_iter().map(load).collect()
@@ -205,7 +205,7 @@ fn with_companions(mut specs: Vec<Spec>) -> Result<Vec<Spec>> {
     for (name, text) in wanted {
         let is_it = |spec: &Spec| spec.source.text.lines().eq(text.lines());
         if !specs.iter().any(is_it) {
-            let source = Source {
+            let source = FileText {
                 name: format!("builtin:{name}"),
                 text: text.into(),
             };
@@ -216,7 +216,9 @@ fn with_companions(mut specs: Vec<Spec>) -> Result<Vec<Spec>> {
 }
 
 fn companion(node: Node<'_>) -> Result<(&'static str, &'static str)> {
-    let choices = builtin::EXPERIMENTS.iter().map(|&it| (it.0, it));
+    let choices = builtin::EXPERIMENTS
+        .iter()
+        .map(|&experiment| (experiment.0, experiment));
     node.choice(&Vec::from_iter(choices))
 }
 

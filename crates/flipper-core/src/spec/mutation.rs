@@ -6,7 +6,7 @@ use flipper_code::select::Selector;
 use strum::VariantArray;
 
 use super::arch::Arch;
-use super::document::{Node, Span};
+use super::document::{FileSpan, Node};
 use crate::Verdict;
 
 /// A plan and its results are held in memory, by every shard too.
@@ -35,8 +35,8 @@ pub struct Mutation {
     pub arch: Arch,
     pub expect: Option<Verdict>,
     pub assume_terminates: Option<String>,
-    pub select_span: Span,
-    pub edit_span: Span,
+    pub select_span: FileSpan,
+    pub edit_span: FileSpan,
 }
 
 impl Mutation {
@@ -109,9 +109,14 @@ impl Mutation {
 
 /// How the instructions are shared out, and whether the bits are.
 fn read_scope(node: Node<'_>) -> Result<(Scope, bool)> {
-    let scopes = Scope::VARIANTS.iter().map(|&it| (it.into(), Some(it)));
+    let scopes = Scope::VARIANTS
+        .iter()
+        .map(|&scope| (scope.into(), Some(scope)));
     let choices = Vec::from_iter(scopes.chain([(EACH_BIT, None)]));
-    let given = node.some_items()?.into_iter().map(|it| it.choice(&choices));
+    let given = node
+        .some_items()?
+        .into_iter()
+        .map(|node| node.choice(&choices));
     match given.collect::<Result<Vec<_>>>()?[..] {
         [Some(scope)] => Ok((scope, false)),
         [None] => Ok((Scope::All, true)),

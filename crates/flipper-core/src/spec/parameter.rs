@@ -4,8 +4,8 @@ use std::path::Path;
 
 use flipper_base::error::Result;
 
-use super::argument::{self, Argument, Data, Place};
-use super::document::{Node, Span};
+use super::argument::{self, Argument, ArgumentPlace, Data};
+use super::document::{FileSpan, Node};
 
 pub const POINTER_BYTES: usize = 8;
 const MAX_ALIGNMENT: usize = 256;
@@ -17,12 +17,12 @@ pub struct Parameter {
     pub size: usize,
     /// What it is, for messages.
     pub what: String,
-    pub span: Span,
+    pub span: FileSpan,
     alignment: usize,
 }
 
 impl Parameter {
-    pub(super) fn recorded(name: &str, size: usize, span: &Span) -> Parameter {
+    pub(super) fn recorded(name: &str, size: usize, span: &FileSpan) -> Parameter {
         Parameter {
             name: name.into(),
             size,
@@ -46,7 +46,7 @@ pub(super) fn read(
     let kind = node.require("type")?;
     let is_struct = kind
         .text()
-        .is_ok_and(|it| it.trim().eq_ignore_ascii_case("struct"));
+        .is_ok_and(|word| word.trim().eq_ignore_ascii_case("struct"));
     let (size, natural, what) = if is_struct {
         let fields = node
             .table(&["name", "type", "fields", "align"])?
@@ -57,7 +57,7 @@ pub(super) fn read(
             let field = read(field, index, &format!("{name}."), folder, leaves)?;
             let start = end.next_multiple_of(field.alignment);
             for leaf in &mut leaves[first..] {
-                if let Place::Parameter { offset, .. } = &mut leaf.place {
+                if let ArgumentPlace::Parameter { offset, .. } = &mut leaf.place {
                     *offset += start;
                 }
             }
@@ -67,7 +67,7 @@ pub(super) fn read(
     } else if node.get("fields").is_some() {
         return Err(kind.error("`fields` goes with type = \"struct\""));
     } else {
-        let place = Place::Parameter { index, offset: 0 };
+        let place = ArgumentPlace::Parameter { index, offset: 0 };
         let leaf = argument::read(node, name.clone(), place, folder)?;
         let element = leaf.element;
         let layout = match leaf.data {

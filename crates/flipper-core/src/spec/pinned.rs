@@ -13,17 +13,17 @@ const KEPT_BYTES: u64 = 1 << 20;
 
 /// A checker, as a plan states it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pinned {
+pub struct PinnedChecker {
     /// With each file's name in the bundle in place of its path.
     pub command: Vec<String>,
     /// The SHA-256 of each file that the command names, by that name.
     pub files: BTreeMap<String, String>,
 }
 
-impl Pinned {
+impl PinnedChecker {
     /// Also gives each file that is small enough to keep. The command runs in `folder`.
-    pub fn of(command: &[String], folder: &Path) -> (Pinned, Vec<(PathBuf, Vec<u8>)>) {
-        let (mut pinned, mut kept) = (Pinned::default(), Vec::new());
+    pub fn of(command: &[String], folder: &Path) -> (PinnedChecker, Vec<(PathBuf, Vec<u8>)>) {
+        let (mut pinned, mut kept) = (PinnedChecker::default(), Vec::new());
         let mut pin = |path: &Path| {
             let file = path.is_file().then(|| std::fs::File::open(path))?;
             let hash = file.and_then(sha256_of).ok()?;
@@ -79,7 +79,7 @@ mod tests {
             let command = Vec::from_iter(command.iter().map(|word| word.to_string()));
             let [(before, _), (after, kept)] = ["before", "after"].map(|text| {
                 std::fs::write(&script, text).unwrap();
-                Pinned::of(&command, folder.path())
+                PinnedChecker::of(&command, folder.path())
             });
             assert_ne!(before.files, after.files, "{command:?}");
             assert!(matches!(&kept[..], [(_, text)] if text == b"after"));

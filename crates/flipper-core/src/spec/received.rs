@@ -9,7 +9,7 @@ use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
 use flipper_base::text::{printable, quoted};
 
-use super::document::{Node, Source};
+use super::document::{FileText, Node};
 use super::sweep;
 use crate::recording::Index;
 
@@ -37,7 +37,7 @@ pub(super) fn folder_of(file: &Path) -> Option<Folder> {
 }
 
 /// Refuses a file that would start a program or read outside `folder`, and shows where it would.
-pub(super) fn check(source: &Source, folder: &Folder) -> Result<()> {
+pub(super) fn check(source: &FileText, folder: &Folder) -> Result<()> {
     let mut wishes = Vec::new();
     each_value(source, &mut |node| {
         let leads_out = |name: &str| {
@@ -73,7 +73,7 @@ pub(super) fn check(source: &Source, folder: &Folder) -> Result<()> {
 }
 
 /// Visits each value of each case of a file, but for its mutations.
-pub(super) fn each_value(source: &Source, visit: &mut dyn FnMut(Node<'_>)) -> Result<()> {
+pub(super) fn each_value(source: &FileText, visit: &mut dyn FnMut(Node<'_>)) -> Result<()> {
     fn walk(node: Node<'_>, visit: &mut dyn FnMut(Node<'_>)) {
         visit(node);
         let value = node.value.get_ref();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use flipper_base::error::{Error, Result};
 
-use super::argument::{self, Argument, Data, Observe, Place};
+use super::argument::{self, Argument, ArgumentPlace, Data, Observe};
 use super::document::Node;
-use super::kernel::{Code, Kernel, Spans};
+use super::kernel::{CodeOrigin, Kernel, Spans};
 use super::parameter::Parameter;
 use crate::buffer::{Element, Fill};
 use crate::recording::{Blob, Recording, cubin_name};
@@ -29,7 +29,11 @@ pub(super) fn read(
     folder: &Path,
     room: &mut usize,
 ) -> Result<Kernel> {
-    if let Some(other) = table.entries()?.into_iter().find(|it| it.key != node.key) {
+    if let Some(other) = table
+        .entries()?
+        .into_iter()
+        .find(|other| other.key != node.key)
+    {
         return Err(other.error(format!("`{}` comes from the recorded `launch`", other.key)));
     }
     let recording = Recording::open(&folder.join(node.text()?))?;
@@ -50,7 +54,7 @@ pub(super) fn read(
             hex::decode(text).map_err(Error::failed)?,
         );
         parameters.push(Parameter::recorded(&name, bytes.len(), &span));
-        let place = Place::Parameter { index, offset: 0 };
+        let place = ArgumentPlace::Parameter { index, offset: 0 };
         arguments.push(argument(
             name,
             Element::Bytes,
@@ -67,23 +71,23 @@ pub(super) fn read(
             fill,
         };
         arguments.push(argument(name, Element::U8, data, after.and(output), place));
-        expected.push(after.map_or(Ok(Vec::new()), |it| it.read(&recording.folder))?);
+        expected.push(after.map_or(Ok(Vec::new()), |blob| blob.read(&recording.folder))?);
         Ok(())
     };
-    for (number, it) in launch.outputs.iter().enumerate() {
+    for (number, recorded) in launch.outputs.iter().enumerate() {
         buffer(
             format!("output-{number}"),
-            Place::Address(it.address),
-            &it.start,
-            Some(&it.after),
+            ArgumentPlace::Address(recorded.address),
+            &recorded.start,
+            Some(&recorded.after),
         )?;
     }
-    for it in &launch.variables {
+    for variable in &launch.variables {
         buffer(
-            it.name.clone(),
-            Place::Global { is_set: true },
-            &it.before,
-            it.after.as_ref(),
+            variable.name.clone(),
+            ArgumentPlace::Global { is_set: true },
+            &variable.before,
+            variable.after.as_ref(),
         )?;
     }
     let counters = Data::Buffer {
@@ -95,12 +99,12 @@ pub(super) fn read(
         Element::U64,
         counters,
         output,
-        Place::Elsewhere,
+        ArgumentPlace::Elsewhere,
     ));
     expected.push(vec![0; 2 * Element::U64.size()]);
     argument::check_all(node.source, &arguments, room)?;
     Ok(Kernel {
-        code: Code::File {
+        code: CodeOrigin::File {
             folder: recording.folder.clone(),
             name: cubin_name(&launch.cubin).display().to_string(),
         },

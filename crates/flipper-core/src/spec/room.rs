@@ -7,7 +7,7 @@ use flipper_base::memory;
 
 use super::argument::MAX_BUFFER_BYTES;
 use super::received::each_value;
-use super::{Source, Spec};
+use super::{FileText, Spec};
 
 /// The same limit for the outputs of recorded launches.
 const MAX_RECORDED_BYTES: u64 = 8 << 30;
@@ -27,7 +27,7 @@ pub(super) struct Room {
 
 impl Room {
     /// Counts the data files of an experiment file at `path` by their sizes, before any is read.
-    pub fn foresee(&mut self, source: &Source, path: &Path) -> Result<()> {
+    pub fn foresee(&mut self, source: &FileText, path: &Path) -> Result<()> {
         if source.text.contains("file") {
             let folder = path.parent().unwrap_or(Path::new(""));
             each_value(source, &mut |node| {

@@ -19,7 +19,7 @@ const KERNEL_KEYS: [(&str, &str); 5] = [
 ];
 
 /// The values that make one case, by their keys in `[sweep]`.
-pub type Case = Map<String, Value>;
+pub type SweptValues = Map<String, Value>;
 
 /// A list's key, and an index into the list.
 type Step = (&'static str, usize);
@@ -36,7 +36,7 @@ struct Axis<'a> {
 /// Every case with its whole document. The last key of `[sweep]` changes fastest.
 pub(super) fn cases<'a>(
     root: Node<'a>,
-) -> Result<impl Iterator<Item = (Case, Spanned<DeValue<'a>>)>> {
+) -> Result<impl Iterator<Item = (SweptValues, Spanned<DeValue<'a>>)>> {
     let axes = root
         .read("sweep", |sweep| axes(sweep, root))?
         .unwrap_or_default();
@@ -193,7 +193,7 @@ fn json(node: Node<'_>) -> Value {
 }
 
 /// Such as `block = 64, n = 8`.
-pub fn case_label(case: &Case) -> String {
+pub fn case_label(case: &SweptValues) -> String {
     let each: Vec<String> = case
         .iter()
         .map(|(key, value)| format!("{key} = {value}"))

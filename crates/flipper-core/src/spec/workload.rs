@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use toml::de::DeValue;
 
 use crate::buffer::Tolerance;
-use crate::spec::{self, Margin, Measure, Mutation, Node, Scope, Source};
+use crate::spec::{self, FileText, Margin, Measure, Mutation, Node, Scope};
 
 /// The name of the program's standard output among what is compared.
 pub const STDOUT: &str = "stdout";
@@ -23,7 +23,7 @@ const MAX_TOGETHER: usize = 64;
 const MAX_MUTATIONS: usize = 64;
 
 pub struct Workload {
-    pub source: Source,
+    pub source: FileText,
     pub name: String,
     /// The experiment file's folder, where commands run.
     pub folder: PathBuf,
@@ -54,7 +54,7 @@ pub struct Output {
 }
 
 impl Workload {
-    pub(super) fn read(source: &Source, path: &Path) -> Result<Workload> {
+    pub(super) fn read(source: &FileText, path: &Path) -> Result<Workload> {
         let document = source.parse()?;
         let root = Node {
             source,
@@ -80,7 +80,7 @@ impl Workload {
             let margin = root.require("measure")?.require("margin")?;
             return Err(margin.expected("like { percent = 1 } for a workload"));
         };
-        let timeout = root.get("measure").and_then(|it| it.get("timeout"));
+        let timeout = root.get("measure").and_then(|node| node.get("timeout"));
         let (pattern, unit) = table.read("time", time)?.unwrap_or((None, WALL_UNIT));
         let kernels = table.read("kernels", patterns)?.unwrap_or_default();
         let mutations = root.get("mutation").map(Node::items).unwrap_or_default();
@@ -95,11 +95,13 @@ impl Workload {
             folder: file.parent().unwrap_or(&file).to_owned(),
             command,
             locate: table.read("locate", words)?,
-            libraries: each(table.require("libraries")?, |it| Ok(it.text()?.to_owned()))?,
-            compare: each(table.require("compare")?, |it| output(it, has_folder))?,
+            libraries: each(table.require("libraries")?, |node| {
+                Ok(node.text()?.to_owned())
+            })?,
+            compare: each(table.require("compare")?, |node| output(node, has_folder))?,
             pattern,
             unit: unit.to_owned(),
-            together: table.read("together", |it| it.integer(1..=MAX_TOGETHER))?,
+            together: table.read("together", |node| node.integer(1..=MAX_TOGETHER))?,
             budget: budget(table.require("budget")?)?,
             timeout: timeout.map_or(TIMEOUT, |_| measure.timeout),
             margin_percent,
@@ -129,8 +131,8 @@ pub(super) fn words(node: Node<'_>) -> Result<Vec<String>> {
 }
 
 fn patterns(node: Node<'_>) -> Result<Vec<Pattern>> {
-    each(node, |it| {
-        it.text()?.parse().map_err(|cause| it.error(cause))
+    each(node, |node| {
+        node.text()?.parse().map_err(|cause| node.error(cause))
     })
 }
 

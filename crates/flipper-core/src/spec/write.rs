@@ -6,10 +6,10 @@ pub use toml_edit::{Array, Value};
 use toml_edit::{ArrayOfTables, DocumentMut, InlineTable, Item, Table};
 
 /// A key and its value.
-pub type Entry<'a> = (&'a str, Value);
+pub type KeyValue<'a> = (&'a str, Value);
 
 /// Such as `{ percent = 5 }`.
-pub fn inline<'a>(entries: impl IntoIterator<Item = Entry<'a>>) -> Value {
+pub fn inline<'a>(entries: impl IntoIterator<Item = KeyValue<'a>>) -> Value {
     InlineTable::from_iter(entries).into()
 }
 
@@ -34,13 +34,13 @@ pub fn comment(text: &str) -> String {
 }
 
 /// The entry that selects the instructions at these offsets.
-pub fn select_at(offsets: impl IntoIterator<Item = u32>) -> Entry<'static> {
+pub fn select_at(offsets: impl IntoIterator<Item = u32>) -> KeyValue<'static> {
     let hex = |offset| format!("{offset:#x}").parse::<Value>().expect("an integer");
     let offsets = Array::from_iter(offsets.into_iter().map(hex));
     ("select", inline([("at", offsets.into())]))
 }
 
-pub fn edit(edit: &Edit) -> Entry<'static> {
+pub fn edit(edit: &Edit) -> KeyValue<'static> {
     fn fields<T: Clone + Into<Value>>(pairs: &[(String, T)]) -> Value {
         inline(
             pairs
@@ -60,17 +60,17 @@ pub fn edit(edit: &Edit) -> Entry<'static> {
 }
 
 /// One entry as a line, without its end.
-pub fn line(entry: Entry<'_>) -> String {
+pub fn line(entry: KeyValue<'_>) -> String {
     Table::from_iter([entry]).to_string().trim_end().into()
 }
 
 /// `[name]` and its entries.
-pub fn table<'a>(name: &str, entries: impl IntoIterator<Item = Entry<'a>>) -> String {
+pub fn table<'a>(name: &str, entries: impl IntoIterator<Item = KeyValue<'a>>) -> String {
     document(name, Table::from_iter(entries).into())
 }
 
 /// `[[mutation]]` and its entries.
-pub fn mutation<'a>(entries: impl IntoIterator<Item = Entry<'a>>) -> String {
+pub fn mutation<'a>(entries: impl IntoIterator<Item = KeyValue<'a>>) -> String {
     let tables = ArrayOfTables::from_iter([Table::from_iter(entries)]);
     document("mutation", tables.into())
 }

@@ -43,7 +43,7 @@ struct Count {
 
 /// A launch that is to be recorded.
 #[derive(Clone)]
-pub struct Claim {
+pub struct ChosenLaunch {
     pub identity: Identity,
     /// Which of the chosen launches it stands for, from 0.
     pub slot: usize,
@@ -85,14 +85,14 @@ impl<'a> Counts<'a> {
     }
 
     /// Counts a launch, and claims it if it is chosen or stands in for one that was.
-    pub fn launch(&mut self, identity: &Identity) -> Option<Claim> {
+    pub fn launch(&mut self, identity: &Identity) -> Option<ChosenLaunch> {
         let count = self.kernels.entry(identity.clone()).or_default();
         count.launched += 1;
         if count.launched < *self.choice.launches.get(count.claimed)? {
             return None;
         }
         count.claimed += 1;
-        Some(Claim {
+        Some(ChosenLaunch {
             identity: identity.clone(),
             slot: count.claimed - 1,
             number: count.launched,
@@ -100,7 +100,7 @@ impl<'a> Counts<'a> {
     }
 
     /// Lets a later launch stand in for this one.
-    pub fn give_back(&mut self, claim: &Claim) {
+    pub fn give_back(&mut self, claim: &ChosenLaunch) {
         if let Some(count) = self.kernels.get_mut(&claim.identity)
             && count.stand_ins < MOST_STAND_INS
         {

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use flipper_base::error::{Error, Result};
 use flipper_base::parallel;
 use flipper_code::names::short;
-use flipper_core::recording::{self, Entry, Index, Launch};
+use flipper_core::recording::{self, Index, IndexEntry, RecordedLaunch};
 
-use super::Options;
-use super::program::Ended;
+use super::CaptureOptions;
+use super::program::ProgramEnd;
 use super::replay::{Candidate, replay_all};
 use super::writer::{CaptureWriter, refused};
 use crate::wire::CUPTI_VARIABLE;
@@ -17,7 +17,11 @@ use crate::{Choice, Devices, Engine, Event};
 /// So many kernels are named when `--kernel` matched none.
 const NAMES_SHOWN: usize = 20;
 
-pub fn run(options: &Options, writer: &CaptureWriter<'_>, ended: &Ended) -> Result<Index> {
+pub fn run(
+    options: &CaptureOptions,
+    writer: &CaptureWriter<'_>,
+    ended: &ProgramEnd,
+) -> Result<Index> {
     let mut index = writer.index();
     add_times(options, ended, &mut index);
     if index.kernels.is_empty() {
@@ -58,9 +62,12 @@ pub fn run(options: &Options, writer: &CaptureWriter<'_>, ended: &Ended) -> Resu
         entry.experiment = candidate.ends.then_some(candidate.experiment);
         needed.extend(launch.blobs().flat_map(|blob| blob.files()));
         needed.extend(entry.experiment.clone());
-        needed.extend([Launch::file(id), recording::cubin_name(&launch.cubin)]);
+        needed.extend([
+            RecordedLaunch::file(id),
+            recording::cubin_name(&launch.cubin),
+        ]);
     }
-    let share = |entry: &Entry| entry.share.unwrap_or(0.0);
+    let share = |entry: &IndexEntry| entry.share.unwrap_or(0.0);
     index.kernels.sort_by(|a, b| share(b).total_cmp(&share(a)));
     index.finished = index.kernels.iter().all(|entry| entry.replay.is_some());
     writer.finish(&mut index, &needed)?;
@@ -68,8 +75,11 @@ pub fn run(options: &Options, writer: &CaptureWriter<'_>, ended: &Ended) -> Resu
 }
 
 /// One for each entry that was recorded. An entry that flipper could not launch becomes a refusal.
-fn candidates(writer: &CaptureWriter<'_>, entries: &mut [Entry]) -> Result<Vec<Option<Candidate>>> {
-    let make = |(): &mut (), entry: &Entry| {
+fn candidates(
+    writer: &CaptureWriter<'_>,
+    entries: &mut [IndexEntry],
+) -> Result<Vec<Option<Candidate>>> {
+    let make = |(): &mut (), entry: &IndexEntry| {
         let files = entry.id.as_ref().zip(entry.experiment.as_ref());
         Ok(files.map(|(id, experiment)| Candidate::new(writer, id, experiment, entry.nanoseconds)))
     };
@@ -78,7 +88,7 @@ fn candidates(writer: &CaptureWriter<'_>, entries: &mut [Entry]) -> Result<Vec<O
         made.push(candidate);
         Ok(())
     })?;
-    let keep = |(entry, made): (&mut Entry, Option<Result<Candidate>>)| {
+    let keep = |(entry, made): (&mut IndexEntry, Option<Result<Candidate>>)| {
         let refuse = |error: &Error| {
             let cause = error.message.lines().next().unwrap_or_default();
             *entry = refused(entry.clone(), &format!("flipper cannot launch it: {cause}"));
@@ -89,7 +99,7 @@ fn candidates(writer: &CaptureWriter<'_>, entries: &mut [Entry]) -> Result<Vec<O
     Ok(entries.iter_mut().zip(made).map(keep).collect())
 }
 
-fn why_nothing(options: &Options, ended: &Ended, marked: bool) -> String {
+fn why_nothing(options: &CaptureOptions, ended: &ProgramEnd, marked: bool) -> String {
     if let Some(complaint) = &ended.complaint {
         return complaint.clone();
     }
@@ -126,7 +136,7 @@ fn why_nothing(options: &Options, ended: &Ended, marked: bool) -> String {
 }
 
 /// Adds each kernel's share of the time, and the kernels that ran where the tracer could not stop.
-fn add_times(options: &Options, ended: &Ended, index: &mut Index) {
+fn add_times(options: &CaptureOptions, ended: &ProgramEnd, index: &mut Index) {
     let mut times = ended.launches.clone();
     // A node of a graph ran once more for its recording.
     for entry in index
@@ -144,11 +154,11 @@ fn add_times(options: &Options, ended: &Ended, index: &mut Index) {
     for (name, own) in &times {
         let is_chosen = options.choice.admits(name) && options.choice.launches[0] <= own.launches;
         if is_chosen && !index.marked && !seen.contains(name) {
-            let entry = Entry {
+            let entry = IndexEntry {
                 name: short(name),
                 mangled: name.clone(),
                 launch: 1,
-                ..Entry::default()
+                ..IndexEntry::default()
             };
             let why = "it ran only where the program cannot be held: from a kernel, in a graph that \
                        cannot be copied, or while another was being built";

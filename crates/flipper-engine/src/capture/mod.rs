@@ -30,7 +30,7 @@ use crate::{Event, Monitor};
 pub use choice::LaunchChoice;
 use writer::CaptureWriter;
 
-pub struct Options {
+pub struct CaptureOptions {
     /// The program and its arguments.
     pub command: Vec<String>,
     pub out: PathBuf,
@@ -66,7 +66,7 @@ pub struct Captured {
     pub failure: Option<String>,
 }
 
-pub fn record(options: &Options) -> Result<Captured> {
+pub fn record(options: &CaptureOptions) -> Result<Captured> {
     envelope::check_free(&options.out)?;
     record_into(&CaptureWriter::new(options), options).map_err(|error| {
         if !Index::is_in(&options.out) {
@@ -78,7 +78,7 @@ pub fn record(options: &Options) -> Result<Captured> {
     })
 }
 
-fn record_into<'a>(writer: &'a CaptureWriter<'a>, options: &'a Options) -> Result<Captured> {
+fn record_into<'a>(writer: &'a CaptureWriter<'a>, options: &'a CaptureOptions) -> Result<Captured> {
     options.monitor.tell(Event::Step("the program runs"));
     let ended = program::run(options, writer);
     let written = writer.wait();

@@ -11,18 +11,18 @@ use flipper_sass::{Flow, Table};
 
 use super::choice::Identity;
 use super::link::{Asked, Link, Refusal};
-use super::variables::{self, Variable};
+use super::variables::{self, ModuleVariable};
 use crate::wire::{Bytes, Home, Module, Request, Span};
 
 /// What it takes to record a launch of one kernel.
-pub struct Kernel {
+pub struct KernelFacts {
     pub identity: Identity,
     pub module: Arc<Vec<u8>>,
     /// Where each parameter lies among them all,
     pub layout: Vec<Span>,
     /// and the bytes of them that its code reads, where that is known.
     pub parameters_read: Option<Vec<Range<u64>>>,
-    pub variables: Vec<Variable>,
+    pub variables: Vec<ModuleVariable>,
     /// Whether it has a loop that could wait for a write from elsewhere.
     pub may_poll: bool,
     pub writes_surface: bool,
@@ -36,7 +36,7 @@ struct LoadedModule {
     cubin: Arc<Vec<u8>>,
     names: HashSet<String>,
     /// Those that have been looked up.
-    kernels: HashMap<String, Arc<Kernel>>,
+    kernels: HashMap<String, Arc<KernelFacts>>,
 }
 
 /// By CUPTI's number for each.
@@ -45,7 +45,7 @@ pub struct Modules(BTreeMap<u32, LoadedModule>);
 
 impl Modules {
     /// The kernel of this name whose function the driver has described as `home`.
-    pub fn find(&mut self, link: &mut Link, home: &Home, name: &str) -> Asked<Arc<Kernel>> {
+    pub fn find(&mut self, link: &mut Link, home: &Home, name: &str) -> Asked<Arc<KernelFacts>> {
         for Module { number, cubin } in link.ask::<Vec<Module>>(Request::Modules)? {
             match cubin.and_then(|Bytes(cubin)| LoadedModule::new(number, cubin)) {
                 Some(module) => self.0.insert(number, module),
@@ -93,7 +93,7 @@ impl LoadedModule {
         })
     }
 
-    fn kernel(&mut self, name: &str) -> Result<Arc<Kernel>, String> {
+    fn kernel(&mut self, name: &str) -> Result<Arc<KernelFacts>, String> {
         if let Some(known) = self.kernels.get(name) {
             return Ok(known.clone());
         }
@@ -107,7 +107,7 @@ impl LoadedModule {
             length: parameter.size.into(),
         };
         let used = variables::used_by(&cubin, &own)?;
-        let kernel = Arc::new(Kernel {
+        let kernel = Arc::new(KernelFacts {
             identity: Identity {
                 name: name.to_owned(),
                 code_sha256: sha256(own.code),

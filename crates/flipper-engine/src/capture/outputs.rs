@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use flipper_gpu::{Region, cover};
 
-use super::reach::{Piece, range};
+use super::reach::{MemoryPiece, range};
 
 const WORD: u64 = 16;
 /// Writes that are closer than this belong to one output.
@@ -13,7 +13,7 @@ const GAP: u64 = 4096;
 const MOST_OUTPUTS: usize = 16;
 
 /// The pieces as regions, before the launch and after. Bytes between pieces are zeros in both.
-pub fn regions(pieces: Vec<Piece>) -> [Vec<Region>; 2] {
+pub fn regions(pieces: Vec<MemoryPiece>) -> [Vec<Region>; 2] {
     let ranges = cover(pieces.iter().map(|piece| range(&piece.span)), WORD);
     let blank = |range: &Range<u64>| Region {
         address: range.start,
@@ -101,7 +101,7 @@ mod tests {
                 start,
                 length: length as u64,
             };
-            Piece {
+            MemoryPiece {
                 span,
                 before: vec![0; length],
                 after,

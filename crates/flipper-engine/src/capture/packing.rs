@@ -4,29 +4,31 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use flipper_base::error::{Error, Result};
 use flipper_base::file::{secret, sha256};
-use flipper_core::recording::{self, Blob, Launch, Output, Pages, Region, Variable, Writes};
+use flipper_core::recording::{
+    self, Blob, Pages, RecordedLaunch, RecordedOutput, RecordedRegion, RecordedVariable, Writes,
+};
 use flipper_cubin::Cubin;
 
-use super::choice::Claim;
-use super::modules::Kernel;
+use super::choice::ChosenLaunch;
+use super::modules::KernelFacts;
 use super::reach::Reached;
-use super::{NewExperiment, Options, outputs};
+use super::{CaptureOptions, NewExperiment, outputs};
 use crate::wire::Call;
 
 /// A module up to this size loads quickly as it is.
 const SMALL_MODULE_BYTES: usize = 128 << 10;
 
 /// A launch that has ended, with all that was read of it.
-pub struct RecordedLaunch {
+pub struct RawLaunch {
     pub call: Call,
-    pub kernel: Arc<Kernel>,
+    pub kernel: Arc<KernelFacts>,
     pub reached: Reached,
-    pub claim: Claim,
+    pub claim: ChosenLaunch,
     pub in_graph: bool,
 }
 
 pub struct LaunchFiles {
-    pub launch: Launch,
+    pub launch: RecordedLaunch,
     /// The cubin, and the pages of memory that the capture lacks.
     pub data: Pages,
     pub experiment_text: String,
@@ -39,12 +41,12 @@ struct StoredModule {
 }
 
 pub struct Packer<'a> {
-    options: &'a Options,
+    options: &'a CaptureOptions,
     stored: Mutex<Vec<StoredModule>>,
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(options: &'a Options) -> Packer<'a> {
+    pub fn new(options: &'a CaptureOptions) -> Packer<'a> {
         let stored = Mutex::default();
         Packer { options, stored }
     }
@@ -71,8 +73,8 @@ impl<'a> Packer<'a> {
     }
 
     /// `id` names the launch's files, and `name` is the kernel's short name.
-    pub fn pack(&self, recorded: RecordedLaunch, id: &str, name: &str) -> Result<LaunchFiles> {
-        let RecordedLaunch {
+    pub fn pack(&self, recorded: RawLaunch, id: &str, name: &str) -> Result<LaunchFiles> {
+        let RawLaunch {
             call,
             kernel,
             reached,
@@ -91,7 +93,7 @@ impl<'a> Packer<'a> {
 
         let mut variables = Vec::new();
         for (variable, piece) in kernel.variables.iter().zip(&reached.variables) {
-            variables.push(Variable {
+            variables.push(RecordedVariable {
                 name: variable.name.clone(),
                 before: store(&piece.before)?,
                 after: (!variable.is_constant)
@@ -102,14 +104,14 @@ impl<'a> Packer<'a> {
         let [before, after] = outputs::regions(reached.memory);
         let mut regions = Vec::new();
         for region in &before {
-            regions.push(Region {
+            regions.push(RecordedRegion {
                 address: region.address,
                 before: store(&region.bytes)?,
             });
         }
         let mut written = Vec::new();
         for range in outputs::gather(outputs::changed(&before, &after), &before) {
-            written.push(Output {
+            written.push(RecordedOutput {
                 address: range.start,
                 start: store(outputs::part(&before, &range))?,
                 after: store(outputs::part(&after, &range))?,
@@ -121,9 +123,9 @@ impl<'a> Packer<'a> {
         let own = own.unwrap_or_default();
         let cubin = trimmed(&whole, &own, kernel.module.len());
         let cubin = cubin.unwrap_or_else(|| kernel.module.to_vec());
-        let replayed =
-            (call.attributes.iter()).filter(|attribute| Launch::keeps_value_of(attribute.id));
-        let launch = Launch {
+        let replayed = (call.attributes.iter())
+            .filter(|attribute| RecordedLaunch::keeps_value_of(attribute.id));
+        let launch = RecordedLaunch {
             module,
             cubin: sha256(&cubin),
             grid: call.grid,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::link::{Asked, Link};
-use super::modules::Kernel;
+use super::modules::KernelFacts;
 use crate::wire::{Bytes, Request};
 
 /// Every GPU's addresses lie in here, and most numbers do not.
@@ -44,7 +44,7 @@ pub fn is_doubtful(offset: u64, address: u64) -> bool {
 
 /// The pointers among a launch's parameters, except those that its kernel never reads. Libraries
 /// leave stale ones in the structs that they pass.
-pub fn in_parameters(kernel: &Kernel, parameters: &[Vec<u8>]) -> BTreeSet<u64> {
+pub fn in_parameters(kernel: &KernelFacts, parameters: &[Vec<u8>]) -> BTreeSet<u64> {
     let is_read = |byte: u64| match &kernel.parameters_read {
         Some(read) => read.iter().any(|range| range.contains(&byte)),
         None => true,

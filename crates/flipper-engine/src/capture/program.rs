@@ -16,7 +16,7 @@ use flipper_core::judge::workload::Launches;
 use flipper_gpu::Host;
 use rustix::process::Pid;
 
-use super::Options;
+use super::CaptureOptions;
 use super::choice::Counts;
 use super::link::Link;
 use super::recorder::{Recorder, Shared};
@@ -29,7 +29,7 @@ const GLANCE: Duration = Duration::from_millis(10);
 /// Without this JAX takes most of the GPU as one allocation, in which flipper cannot see its arrays.
 const PREALLOCATION: &str = "XLA_PYTHON_CLIENT_PREALLOCATE";
 
-pub struct Ended {
+pub struct ProgramEnd {
     /// How the program failed, if it did.
     pub failure: Option<String>,
     /// Every launch of each kernel that CUPTI timed, by its name.
@@ -42,7 +42,7 @@ pub struct Ended {
     pub complaint: Option<String>,
 }
 
-pub fn run<'a>(options: &'a Options, writer: &'a CaptureWriter<'a>) -> Result<Ended> {
+pub fn run<'a>(options: &'a CaptureOptions, writer: &'a CaptureWriter<'a>) -> Result<ProgramEnd> {
     if let Some(obstacle) = Host::profiling_obstacle() {
         return Err(Error::failed(obstacle));
     }
@@ -94,7 +94,7 @@ pub fn run<'a>(options: &'a Options, writer: &'a CaptureWriter<'a>) -> Result<En
     if let Some(notice) = tracer::notice(scratch.path()) {
         log::warn!("{notice}");
     }
-    Ok(Ended {
+    Ok(ProgramEnd {
         failure: (!status.success()).then(|| format!("`{program}` ended with {status}")),
         launches: tracer::launches(scratch.path()),
         is_cut_short: tracer::is_cut_short(scratch.path()),
@@ -103,7 +103,7 @@ pub fn run<'a>(options: &'a Options, writer: &'a CaptureWriter<'a>) -> Result<En
     })
 }
 
-fn traced_command(options: &Options, scratch: &Path, socket: &Path) -> Result<Command> {
+fn traced_command(options: &CaptureOptions, scratch: &Path, socket: &Path) -> Result<Command> {
     let mut command = Command::new(&options.command[0]);
     command
         .args(&options.command[1..])

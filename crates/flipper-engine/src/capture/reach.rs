@@ -13,7 +13,7 @@ use flipper_core::recording::{MOST_LAUNCH_BYTES, Omission};
 use flipper_gpu::cover;
 
 use super::link::{Asked, Link, Refusal};
-use super::modules::Kernel;
+use super::modules::KernelFacts;
 use super::pointers::{self, AddressSpace};
 use crate::wire::{Allocation, Bytes, Request, Sharer, Span};
 
@@ -25,7 +25,7 @@ const LEAD_BYTES: u64 = 256 << 10;
 const WINDOW_UNIT: u64 = 2 << 20;
 
 /// Some of the program's memory.
-pub struct Piece {
+pub struct MemoryPiece {
     pub span: Span,
     pub before: Vec<u8>,
     /// Empty until the launch has ended, and for a constant.
@@ -37,15 +37,15 @@ pub struct Piece {
 pub struct Reached {
     pub parameters: Vec<Vec<u8>>,
     /// In the order of the kernel's list.
-    pub variables: Vec<Piece>,
+    pub variables: Vec<MemoryPiece>,
     /// In order of address.
-    pub memory: Vec<Piece>,
+    pub memory: Vec<MemoryPiece>,
     pub omitted: Vec<Omission>,
 }
 
 /// How much of what a launch points at has to be read.
 #[derive(Clone, Copy)]
-pub enum Depth<'a> {
+pub enum ReadDepth<'a> {
     /// What a replay is likely to need. Of an allocation that is too large, that is so many bytes
     /// after each pointer.
     Likely { window_bytes: u64 },
@@ -71,7 +71,7 @@ struct Pointers {
 
 struct Search<'a> {
     link: &'a mut Link,
-    depth: Depth<'a>,
+    depth: ReadDepth<'a>,
     addresses: AddressSpace,
     /// PyTorch's tensors in each large allocation, by its start.
     tensors: BTreeMap<u64, Vec<Range<u64>>>,
@@ -84,7 +84,12 @@ struct Search<'a> {
 
 impl Reached {
     /// Reads what the kernel of this `step` can reach.
-    pub fn read(link: &mut Link, step: u32, kernel: &Kernel, depth: Depth<'_>) -> Asked<Reached> {
+    pub fn read(
+        link: &mut Link,
+        step: u32,
+        kernel: &KernelFacts,
+        depth: ReadDepth<'_>,
+    ) -> Asked<Reached> {
         let layout = kernel.layout.clone();
         let parameters: Vec<Bytes> = link.ask(Request::Parameters { step, layout })?;
         let mut search = Search {
@@ -103,7 +108,7 @@ impl Reached {
             if !search.has_room(span.length) {
                 return Err(too_large(span.length));
             }
-            let piece = Piece::read(search.link, span)?;
+            let piece = MemoryPiece::read(search.link, span)?;
             search.reached.variables.push(piece);
         }
 
@@ -127,7 +132,7 @@ impl Reached {
         self.pieces().map(|piece| piece.span.length).sum()
     }
 
-    pub fn pieces(&self) -> impl Iterator<Item = &Piece> {
+    pub fn pieces(&self) -> impl Iterator<Item = &MemoryPiece> {
         self.variables.iter().chain(&self.memory)
     }
 
@@ -136,7 +141,7 @@ impl Reached {
     }
 
     /// Reads what the launch left.
-    pub fn read_after(&mut self, link: &mut Link, kernel: &Kernel) -> Asked {
+    pub fn read_after(&mut self, link: &mut Link, kernel: &KernelFacts) -> Asked {
         let variables = self.variables.iter_mut().zip(&kernel.variables);
         let writable = variables.filter(|(_, variable)| !variable.is_constant);
         for piece in writable.map(|(piece, _)| piece).chain(&mut self.memory) {
@@ -151,9 +156,9 @@ impl Reached {
     }
 }
 
-impl Piece {
-    fn read(link: &mut Link, span: Span) -> Asked<Piece> {
-        Ok(Piece {
+impl MemoryPiece {
+    fn read(link: &mut Link, span: Span) -> Asked<MemoryPiece> {
+        Ok(MemoryPiece {
             before: link.read(&span)?,
             after: Vec::new(),
             span,
@@ -162,7 +167,7 @@ impl Piece {
 }
 
 impl Search<'_> {
-    fn pointers_in(&self, pieces: &[Piece]) -> Pointers {
+    fn pointers_in(&self, pieces: &[MemoryPiece]) -> Pointers {
         let mut found = Pointers::default();
         for piece in pieces {
             pointers::scan(&piece.before, |offset, address| {
@@ -213,7 +218,7 @@ impl Search<'_> {
             for array in self.arrays_at(pointer, allocation, source)? {
                 let is_large = array.end - array.start > WINDOW_UNIT;
                 let is_unlikely = source == Source::Doubtful && is_large && pointer != array.start;
-                if !is_unlikely || matches!(self.depth, Depth::Whole { .. }) {
+                if !is_unlikely || matches!(self.depth, ReadDepth::Whole { .. }) {
                     self.take_array(array, pointer, source)?;
                 }
             }
@@ -225,8 +230,8 @@ impl Search<'_> {
     fn leave_out(&mut self, address: u64, start: u64, sharer: &Sharer, source: Source) -> Asked {
         let may_be_stale = *sharer == Sharer::Host || source != Source::Parameter;
         match self.depth {
-            Depth::Likely { .. } if may_be_stale => {}
-            Depth::Whole { .. } if may_be_stale => {
+            ReadDepth::Likely { .. } if may_be_stale => {}
+            ReadDepth::Whole { .. } if may_be_stale => {
                 return Err(Refusal::ForNow(format!(
                     "it points at {}, which could not be put back; launch it once outside a graph",
                     memory_of(sharer)
@@ -249,13 +254,15 @@ impl Search<'_> {
     ) -> Asked<Vec<Range<u64>>> {
         let whole = vec![range(allocation)];
         match self.depth {
-            Depth::Whole { known } if known.contains(&allocation.start) => return Ok(Vec::new()),
+            ReadDepth::Whole { known } if known.contains(&allocation.start) => {
+                return Ok(Vec::new());
+            }
             // A graph's tensors were freed when it was built, and others may lie there now.
-            Depth::Whole { .. } => return Ok(whole),
-            Depth::Likely { .. } if allocation.length <= SMALL_ALLOCATION_BYTES => {
+            ReadDepth::Whole { .. } => return Ok(whole),
+            ReadDepth::Likely { .. } if allocation.length <= SMALL_ALLOCATION_BYTES => {
                 return Ok(whole);
             }
-            Depth::Likely { .. } => {}
+            ReadDepth::Likely { .. } => {}
         }
         if !self.tensors.contains_key(&allocation.start) {
             let request = Request::Tensors {
@@ -275,7 +282,7 @@ impl Search<'_> {
         if self.take(&array)? {
             return Ok(());
         }
-        let Depth::Likely { window_bytes } = self.depth else {
+        let ReadDepth::Likely { window_bytes } = self.depth else {
             return Err(Refusal::ForNow(format!(
                 "in a graph it reaches over {} GiB; launch it once outside one",
                 MOST_LAUNCH_BYTES >> 30
@@ -311,7 +318,9 @@ impl Search<'_> {
             return Ok(false);
         }
         for span in new {
-            self.reached.memory.push(Piece::read(self.link, span)?);
+            self.reached
+                .memory
+                .push(MemoryPiece::read(self.link, span)?);
         }
         self.covered = cover(self.covered.drain(..).chain([wanted.clone()]), 1);
         Ok(true)

@@ -10,12 +10,12 @@ use flipper_code::names::demangle;
 use flipper_core::recording::MOST_LAUNCH_BYTES;
 use humantime::format_duration;
 
-use super::Options;
-use super::choice::{Claim, Counts, Identity};
+use super::CaptureOptions;
+use super::choice::{ChosenLaunch, Counts, Identity};
 use super::link::{Asked, Link, Refusal};
-use super::modules::{Kernel, Modules};
-use super::packing::RecordedLaunch;
-use super::reach::{self, Depth, Reached};
+use super::modules::{KernelFacts, Modules};
+use super::packing::RawLaunch;
+use super::reach::{self, Reached, ReadDepth};
 use super::writer::CaptureWriter;
 use crate::wire::{Call, Event, Home, Request, Sharer, Span, Step};
 
@@ -29,7 +29,7 @@ const COMMUNICATION: [&str; 2] = ["nccl", "nvshmem"];
 /// What the recorders of all the program's processes share.
 #[derive(Clone, Copy)]
 pub struct Shared<'s, 'a> {
-    pub options: &'a Options,
+    pub options: &'a CaptureOptions,
     pub counts: &'a Mutex<Counts<'a>>,
     pub writer: &'a CaptureWriter<'a>,
     pub scope: &'s Scope<'s, 'a>,
@@ -46,10 +46,10 @@ pub struct Recorder<'s, 'a> {
 /// A launch whose kernel has been looked up.
 struct Sighting {
     call: Call,
-    kernel: Asked<Arc<Kernel>>,
+    kernel: Asked<Arc<KernelFacts>>,
     identity: Identity,
     /// `None` if it is not to be recorded.
-    claim: Option<Claim>,
+    claim: Option<ChosenLaunch>,
 }
 
 /// The memory that the tracer will put back after a graph's nodes.
@@ -130,7 +130,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
         let sighting = self.look_up(0, call);
         if let Some(claim) = sighting.claim {
             let watched = sighting.kernel.and_then(|kernel| {
-                Ok(RecordedLaunch {
+                Ok(RawLaunch {
                     reached: self.watch(&kernel)?,
                     call: sighting.call,
                     kernel,
@@ -147,10 +147,15 @@ impl<'s, 'a> Recorder<'s, 'a> {
     }
 
     /// Reads a launch's memory, lets the program make the launch, and reads the memory again.
-    fn watch(&mut self, kernel: &Kernel) -> Asked<Reached> {
+    fn watch(&mut self, kernel: &KernelFacts) -> Asked<Reached> {
         self.prepare(kernel)?;
         let window_bytes = self.shared.options.window_bytes;
-        let mut reached = Reached::read(&mut self.link, 0, kernel, Depth::Likely { window_bytes })?;
+        let mut reached = Reached::read(
+            &mut self.link,
+            0,
+            kernel,
+            ReadDepth::Likely { window_bytes },
+        )?;
         self.link.resume_and_watch()?;
         if self.link.event()? != (Event::Queued { code: 0 }) {
             return Err(Refusal::ForNow("the driver refused it".into()));
@@ -164,7 +169,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
     }
 
     /// Refuses a kernel that can never be replayed, and waits for the work before it.
-    fn prepare(&mut self, kernel: &Kernel) -> Asked {
+    fn prepare(&mut self, kernel: &KernelFacts) -> Asked {
         let name = demangle(&kernel.identity.name);
         let name = name.trim_start_matches("void ");
         if COMMUNICATION.iter().any(|start| name.starts_with(start)) {
@@ -190,7 +195,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
     }
 
     /// Waits for a launch that nothing else can help to end.
-    fn wait_for_end(&mut self, kernel: &Kernel) -> Asked {
+    fn wait_for_end(&mut self, kernel: &KernelFacts) -> Asked {
         let timeout = self.shared.options.timeout;
         if !self.link.is_idle(timeout)? {
             return Err(Refusal::Final(format!(
@@ -204,7 +209,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
     }
 
     /// A launch that changed nothing is kept only until a later one that does.
-    fn keep(&self, launch: RecordedLaunch) {
+    fn keep(&self, launch: RawLaunch) {
         if !launch.reached.has_changed() {
             self.counts().give_back(&launch.claim);
             if self.shared.writer.has(&launch.claim) {
@@ -214,7 +219,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
         self.shared.writer.keep(launch, self.shared.scope);
     }
 
-    fn refuse(&self, claim: &Claim, refusal: &Refusal, in_graph: bool) {
+    fn refuse(&self, claim: &ChosenLaunch, refusal: &Refusal, in_graph: bool) {
         if let Refusal::ForNow(_) = refusal {
             self.counts().give_back(claim);
         }
@@ -284,7 +289,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
             Some(_) => &BTreeSet::new(),
             None => &saved.scanned,
         };
-        let mut reached = Reached::read(&mut self.link, step, &kernel, Depth::Whole { known })?;
+        let mut reached = Reached::read(&mut self.link, step, &kernel, ReadDepth::Whole { known })?;
         saved.add_all(&mut self.link)?;
         for piece in reached.pieces() {
             saved.scanned.insert(piece.span.start);
@@ -294,7 +299,7 @@ impl<'s, 'a> Recorder<'s, 'a> {
         self.wait_for_end(&kernel)?;
         if let Some(claim) = sighting.claim {
             reached.read_after(&mut self.link, &kernel)?;
-            self.keep(RecordedLaunch {
+            self.keep(RawLaunch {
                 call,
                 kernel,
                 reached,

@@ -11,7 +11,8 @@ use flipper_core::judge::ExperimentResult;
 use flipper_core::judge::{Note, Results};
 use flipper_core::plan::{Prepared, Settings};
 use flipper_core::recording::{
-    self, Barriers, Launch, Omission, Output, Pages, Recording, Replay, Replayed, Writes,
+    self, Barriers, Omission, Pages, RecordedLaunch, RecordedOutput, Recording, Replay, Replayed,
+    Writes,
 };
 use flipper_core::spec::{Experiments, Spec};
 use flipper_gpu::Region;
@@ -34,7 +35,7 @@ const NO_MODEL: Option<u64> = Some(1);
 pub struct Candidate {
     pub id: String,
     pub experiment: PathBuf,
-    pub launch: Launch,
+    pub launch: RecordedLaunch,
     pub barriers: Barriers,
     /// Whether its last replay ran to its end, with whatever results.
     pub ends: bool,
@@ -45,7 +46,7 @@ pub struct Candidate {
 enum Fallback {
     WholeModule,
     Unmarked {
-        outputs: Vec<Output>,
+        outputs: Vec<RecordedOutput>,
         writes: Writes,
     },
 }
@@ -241,11 +242,11 @@ fn marked_outputs(
     before: &[Region],
     stored: &[Range<u64>],
     pages: &mut Pages,
-) -> Result<Vec<Output>> {
+) -> Result<Vec<RecordedOutput>> {
     let (folder, changed) = (&recording.folder, &recording.launch.outputs);
     let written = changed
         .iter()
-        .map(Output::range)
+        .map(RecordedOutput::range)
         .chain(stored.iter().cloned());
     let mut marked = Vec::new();
     for range in outputs::gather(written, before) {
@@ -265,7 +266,7 @@ fn marked_outputs(
         for offset in stored.iter().filter_map(within).flatten() {
             start[offset] = !after[offset];
         }
-        marked.push(Output {
+        marked.push(RecordedOutput {
             address: range.start,
             start: pages.add(folder, &start)?,
             after: pages.add(folder, &after)?,

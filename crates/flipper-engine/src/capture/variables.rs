@@ -15,14 +15,14 @@ const ADDRESS_BANK: u8 = 4;
 /// The longest name that a file can have.
 const LONGEST_NAME: usize = 200;
 
-pub struct Variable {
+pub struct ModuleVariable {
     pub name: String,
     pub is_constant: bool,
 }
 
 pub struct ModuleUse {
     /// The variables that the kernel can reach and whose contents can be set.
-    pub variables: Vec<Variable>,
+    pub variables: Vec<ModuleVariable>,
     /// Something that it may do and that restoring memory would not undo, as the end of a sentence.
     pub side_effect: Option<&'static str>,
 }
@@ -67,7 +67,7 @@ pub fn used_by(cubin: &Cubin<'_>, kernel: &Kernel<'_>) -> Result<ModuleUse, Stri
     });
     let unsaved = (others.iter().any(|global| !global.is_constant))
         .then_some("it may use a variable that flipper cannot save");
-    let variable = |global: Global| Variable {
+    let variable = |global: Global| ModuleVariable {
         name: global.name,
         is_constant: global.is_constant,
     };

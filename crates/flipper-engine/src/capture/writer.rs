@@ -11,12 +11,14 @@ use std::thread::Scope;
 use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
 use flipper_code::names::short;
-use flipper_core::recording::{Entry, Index, Launch, MOST_LAUNCH_BYTES, Pages, Replay};
-use flipper_store::envelope::{self, Kind};
+use flipper_core::recording::{
+    Index, IndexEntry, MOST_LAUNCH_BYTES, Pages, RecordedLaunch, Replay,
+};
+use flipper_store::envelope::{self, FolderKind};
 
-use super::Options;
-use super::choice::{Claim, Identity};
-use super::packing::{LaunchFiles, Packer, RecordedLaunch};
+use super::CaptureOptions;
+use super::choice::{ChosenLaunch, Identity};
+use super::packing::{LaunchFiles, Packer, RawLaunch};
 
 /// So many launches may be waiting to be written before the program has to wait too.
 const MOST_WAITING: usize = 8;
@@ -25,7 +27,7 @@ const SPARE_BYTES: u64 = 256 << 20;
 const ID_CHARACTERS: usize = 60;
 
 pub struct CaptureWriter<'a> {
-    options: &'a Options,
+    options: &'a CaptureOptions,
     packer: Packer<'a>,
     state: Mutex<State>,
     /// Signalled when a launch has been written.
@@ -35,7 +37,7 @@ pub struct CaptureWriter<'a> {
 #[derive(Default)]
 struct State {
     /// The index's entries, in the program's order.
-    entries: Vec<Entry>,
+    entries: Vec<IndexEntry>,
     /// Where each entry is, by its kernel and which of the kernel's chosen launches it is.
     places: BTreeMap<(Identity, usize), usize>,
     /// The places for which a launch has been kept.
@@ -52,7 +54,7 @@ struct State {
 }
 
 impl<'a> CaptureWriter<'a> {
-    pub fn new(options: &'a Options) -> CaptureWriter<'a> {
+    pub fn new(options: &'a CaptureOptions) -> CaptureWriter<'a> {
         let state = State {
             marked: options.choice.marked,
             ..State::default()
@@ -99,12 +101,12 @@ impl<'a> CaptureWriter<'a> {
         self.remove(&old.files);
     }
 
-    pub fn refuse(&self, claim: &Claim, reason: &str, in_graph: bool) {
+    pub fn refuse(&self, claim: &ChosenLaunch, reason: &str, in_graph: bool) {
         self.enter(claim, refused(new_entry(claim, in_graph), reason));
     }
 
     /// Writes the launch on another thread.
-    pub fn keep<'s>(&'a self, launch: RecordedLaunch, scope: &'s Scope<'s, 'a>) {
+    pub fn keep<'s>(&'a self, launch: RawLaunch, scope: &'s Scope<'s, 'a>) {
         let bytes = launch.reached.bytes();
         let claim = launch.claim.clone();
         let entry = new_entry(&claim, launch.in_graph);
@@ -129,7 +131,7 @@ impl<'a> CaptureWriter<'a> {
         });
     }
 
-    fn write(&self, recorded: RecordedLaunch, id: String, entry: Entry) -> Result<Entry> {
+    fn write(&self, recorded: RawLaunch, id: String, entry: IndexEntry) -> Result<IndexEntry> {
         let module = recorded.kernel.module.clone();
         let LaunchFiles {
             launch,
@@ -141,7 +143,7 @@ impl<'a> CaptureWriter<'a> {
         self.write_launch(&id, &launch)?;
         let experiment = PathBuf::from(format!("{id}.toml"));
         self.add(Pages([(experiment.clone(), experiment_text.into())].into()))?;
-        Ok(Entry {
+        Ok(IndexEntry {
             id: Some(id),
             experiment: Some(experiment),
             writes: Some(launch.writes),
@@ -174,8 +176,8 @@ impl<'a> CaptureWriter<'a> {
     }
 
     /// Writes a launch's own file, in place of any earlier one.
-    pub fn write_launch(&self, id: &str, launch: &Launch) -> Result<()> {
-        let name = Launch::file(id);
+    pub fn write_launch(&self, id: &str, launch: &RecordedLaunch) -> Result<()> {
+        let name = RecordedLaunch::file(id);
         let path = self.folder().join(&name);
         launch.write(self.folder(), id)?;
         let written = fs::metadata(&path).map_err(|error| Error::file(&path, error))?;
@@ -195,9 +197,9 @@ impl<'a> CaptureWriter<'a> {
         self.remove(&unneeded);
         // Each launch has the hashes of its cubin and its pages, and the experiments are the user's.
         let launches = index.kernels.iter().flat_map(|entry| &entry.id);
-        let mut names = Vec::from_iter(launches.map(|id| Launch::file(id)));
-        names.push(Kind::Capture.main_file().into());
-        envelope::finish_with(self.folder(), Kind::Capture, &names)
+        let mut names = Vec::from_iter(launches.map(|id| RecordedLaunch::file(id)));
+        names.push(FolderKind::Capture.main_file().into());
+        envelope::finish_with(self.folder(), FolderKind::Capture, &names)
     }
 
     fn remove(&self, files: &BTreeMap<PathBuf, u64>) {
@@ -208,21 +210,21 @@ impl<'a> CaptureWriter<'a> {
     }
 
     /// Whether a launch has been kept for the same place in the index.
-    pub fn has(&self, claim: &Claim) -> bool {
+    pub fn has(&self, claim: &ChosenLaunch) -> bool {
         self.state()
             .kept
             .contains(&(claim.identity.clone(), claim.slot))
     }
 
     /// Lists a launch in the index, in place of any worse attempt at the same.
-    fn enter(&self, claim: &Claim, entry: Entry) {
+    fn enter(&self, claim: &ChosenLaunch, entry: IndexEntry) {
         let mut state = self.state();
         let next = state.entries.len();
         let key = (claim.identity.clone(), claim.slot);
         match *state.places.entry(key).or_insert(next) {
             place if place == next => state.entries.push(entry),
             place => {
-                let rank = |entry: &Entry| (entry.id.is_some(), entry.launch);
+                let rank = |entry: &IndexEntry| (entry.id.is_some(), entry.launch);
                 if rank(&entry) >= rank(&state.entries[place]) {
                     state.entries[place] = entry;
                 }
@@ -258,7 +260,7 @@ impl<'a> CaptureWriter<'a> {
     /// The folder is made only once there is something to keep.
     fn start(&self) -> Result<()> {
         if !Folder::at(self.folder()).has(envelope::FILE) {
-            envelope::create(Some(self.folder()), Kind::Capture)?;
+            envelope::create(Some(self.folder()), FolderKind::Capture)?;
         }
         Ok(())
     }
@@ -295,18 +297,18 @@ fn without_options(command: &[String]) -> Vec<String> {
     command[..1].iter().chain(arguments).cloned().collect()
 }
 
-fn new_entry(claim: &Claim, in_graph: bool) -> Entry {
-    Entry {
+fn new_entry(claim: &ChosenLaunch, in_graph: bool) -> IndexEntry {
+    IndexEntry {
         name: short(&claim.identity.name),
         mangled: claim.identity.name.clone(),
         launch: claim.number,
         in_graph,
-        ..Entry::default()
+        ..IndexEntry::default()
     }
 }
 
-pub fn refused(entry: Entry, reason: &str) -> Entry {
-    Entry {
+pub fn refused(entry: IndexEntry, reason: &str) -> IndexEntry {
+    IndexEntry {
         replay: Some(Replay::Refused),
         reason: Some(reason.into()),
         ..entry

@@ -17,7 +17,7 @@ use super::Altered;
 const RESERVED_REGISTERS: u32 = 2;
 
 /// The code of an original or a mutant, to add to.
-pub struct Code<'a> {
+pub struct Instrumenter<'a> {
     pub subject: &'a Subject,
     /// The mutant's words.
     patch: Vec<(Offset, Word)>,
@@ -28,8 +28,8 @@ pub struct Code<'a> {
     padding: Range<usize>,
 }
 
-impl<'a> Code<'a> {
-    pub fn new(subject: &'a Subject, patch: Vec<(Offset, Word)>) -> Code<'a> {
+impl<'a> Instrumenter<'a> {
+    pub fn new(subject: &'a Subject, patch: Vec<(Offset, Word)>) -> Instrumenter<'a> {
         let mut words = Vec::from_iter(Word::all(subject.original()).map(|(_, word)| word));
         for (offset, word) in &patch {
             words[offset.index()] = *word;
@@ -46,7 +46,7 @@ impl<'a> Code<'a> {
         let spins = branch.is_some_and(|branch| {
             branch.is_unconditional() && branch.target() == Some(at.0.into())
         });
-        Code {
+        Instrumenter {
             subject,
             flow: Flow::new(&subject.table, &bytes, &subject.indirect_branches),
             clock_reads: clock::reads(&bytes),

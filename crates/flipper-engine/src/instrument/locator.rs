@@ -10,7 +10,7 @@
 use flipper_core::plan::Subject;
 use flipper_sass::{Offset, Operation, Table, Word, emit};
 
-use super::{Altered, Code};
+use super::{Altered, Instrumenter};
 
 /// Four registers, and the two above them that the hardware keeps.
 const REGISTERS: u32 = 8;
@@ -53,7 +53,7 @@ impl Locator {
     }
 
     /// A reporter for this code, if it has room for one that leaves every patched word in its place.
-    pub fn within(code: &Code<'_>, scratch: u64) -> Option<Locator> {
+    pub fn within(code: &Instrumenter<'_>, scratch: u64) -> Option<Locator> {
         Table::for_target(code.table().target())?;
         let (counter, address) = (code.new_register(), code.new_register() + 2);
         let [low, high] = emit::constant(address, scratch);

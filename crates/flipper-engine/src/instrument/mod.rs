@@ -7,7 +7,7 @@ mod probe;
 
 use flipper_sass::{Offset, Word};
 
-pub use detour::Code;
+pub use detour::Instrumenter;
 pub use locator::Locator;
 pub use plant::Plant;
 pub use probe::Probe;

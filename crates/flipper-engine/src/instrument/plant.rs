@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use flipper_core::plan::Subject;
 use flipper_sass::{Bits, Field, Offset, Operation, Word, emit};
 
-use super::{Altered, Code};
+use super::{Altered, Instrumenter};
 
 /// About what a turn of a delay loop takes, and the two jumps around it.
 const TURN_CYCLES: u64 = 30;
@@ -39,7 +39,7 @@ impl Plant {
     }
 
     /// In one stretch, from its end. A branch comes last, as its own latency can hide a stall.
-    fn within(code: &Code<'_>, stretch: &[Offset]) -> Plant {
+    fn within(code: &Instrumenter<'_>, stretch: &[Offset]) -> Plant {
         let usable = stretch.iter().rev().filter(|&&at| !code.reads_clock(at));
         let mut plant = Plant::on(usable.map(|&at| (at, code.word(at))));
         plant
@@ -88,7 +88,7 @@ impl Plant {
     }
 }
 
-impl Code<'_> {
+impl Instrumenter<'_> {
     /// The code with a delay as near to `cycles` as fits into a stretch, and its size. Longer stalls
     /// make it where they can, and otherwise a counted loop.
     pub fn delayed(&self, stretch: &[Offset], cycles: u64) -> Option<(Altered, u64)> {

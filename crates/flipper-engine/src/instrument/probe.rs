@@ -8,7 +8,7 @@
 use flipper_core::plan::Site;
 use flipper_sass::{Field, Offset, Opcode, emit, op};
 
-use super::{Altered, Code};
+use super::{Altered, Instrumenter};
 
 /// The two masks, and the address of their slot.
 const NEW_REGISTERS: u32 = 4;
@@ -49,7 +49,7 @@ pub struct Sighting {
 
 impl Probe {
     /// Fires when a change to this site has its chance to show. `None` if nothing near it can move.
-    pub fn of_site(code: &Code<'_>, site: &Site) -> Option<Probe> {
+    pub fn of_site(code: &Instrumenter<'_>, site: &Site) -> Option<Probe> {
         let at = Offset(site.offset);
         let guard = if site.gated {
             guard(code, at)?
@@ -73,7 +73,7 @@ impl Probe {
     }
 
     /// Shows whether lanes come to a `BSYNC` or a `WARPSYNC` apart from those that they wait for.
-    pub fn of_join(code: &Code<'_>, at: Offset) -> Option<Probe> {
+    pub fn of_join(code: &Instrumenter<'_>, at: Offset) -> Option<Probe> {
         let control = code.control(at)?;
         let expected = match control.opcode() {
             Opcode::Bsync => Expected::Barrier(control.value("barrier")?),
@@ -88,7 +88,12 @@ impl Probe {
     }
 
     /// Any further from the instruction, its predicates and registers might differ.
-    fn right_before(code: &Code<'_>, at: Offset, expected: Expected, guard: u64) -> Option<Probe> {
+    fn right_before(
+        code: &Instrumenter<'_>,
+        at: Offset,
+        expected: Expected,
+        guard: u64,
+    ) -> Option<Probe> {
         let near = code
             .stretch(at)
             .into_iter()
@@ -111,7 +116,7 @@ impl Probe {
     }
 
     /// The code with this probe, unless it has no room for it.
-    pub fn install(&self, code: &Code<'_>, scratch: u64) -> Option<Altered> {
+    pub fn install(&self, code: &Instrumenter<'_>, scratch: u64) -> Option<Altered> {
         let [present, absent, low, high] = [0, 1, 2, 3].map(|index| code.new_register() + index);
         let mut added = vec![emit::set(
             emit::active_lanes(present),
@@ -161,7 +166,7 @@ impl Probe {
 }
 
 /// The one predicate that enables an instruction. `None` if a store cannot have it as its guard.
-fn guard(code: &Code<'_>, at: Offset) -> Option<u64> {
+fn guard(code: &Instrumenter<'_>, at: Offset) -> Option<u64> {
     let (word, control) = (code.word(at), code.control(at));
     let second = control.and_then(|control| control.value("predicate"));
     match (Field::GUARD.get(word), second.unwrap_or(emit::ALWAYS)) {

@@ -86,7 +86,8 @@ fn a_reporter_reports_the_address_keeps_its_patch_in_place_and_changes_no_result
         let (_, results, _) = launch(subject, &Altered::default(), 0xff);
         for (offset, word) in Word::all(subject.original()).take(4) {
             let patch = (offset, emit::stalled(word, emit::stall_room(word)));
-            let reporter = Locator::within(&Code::new(subject, vec![patch]), SCRATCH).unwrap();
+            let reporter =
+                Locator::within(&Instrumenter::new(subject, vec![patch]), SCRATCH).unwrap();
             let (_, same, scratch) = launch(subject, &reporter.copy, 0xff);
             let stored = u64::from_le_bytes(*scratch.first_chunk().unwrap());
             assert_eq!((reporter.address(stored), &same), (Some(CODE), &results));
@@ -98,7 +99,7 @@ fn a_reporter_reports_the_address_keeps_its_patch_in_place_and_changes_no_result
 #[test]
 fn a_probe_fires_just_when_its_site_runs_and_changes_nothing_else() {
     with_subjects(|subject| {
-        let code = Code::new(subject, Vec::new());
+        let code = Instrumenter::new(subject, Vec::new());
         let mut outcomes = [0; 2];
         // With 0x17 the BREAK is issued, but its guard holds in no lane.
         for paths in [0xff, 0x17, 0x01] {
@@ -137,7 +138,7 @@ fn a_probe_fires_just_when_its_site_runs_and_changes_nothing_else() {
 #[test]
 fn a_joins_probe_sees_a_split_just_when_the_model_has_lanes_to_rejoin() {
     with_subjects(|subject| {
-        let code = Code::new(subject, Vec::new());
+        let code = Instrumenter::new(subject, Vec::new());
         let mut outcomes = [0; 2];
         for paths in [0xff, 0x01, 0x02, 0x00] {
             let (run, ..) = launch(subject, &Altered::default(), paths);
@@ -159,7 +160,7 @@ fn a_joins_probe_sees_a_split_just_when_the_model_has_lanes_to_rejoin() {
 #[test]
 fn a_delay_lies_in_its_stretch_takes_its_time_and_changes_nothing_else() {
     with_subjects(|subject| {
-        let code = Code::new(subject, Vec::new());
+        let code = Instrumenter::new(subject, Vec::new());
         let (run, results, _) = launch(subject, &Altered::default(), 0xff);
         let stretches = BTreeSet::from_iter(run.coverage.keys().map(|&at| code.stretch(at)));
         assert!(stretches.len() > 20);

@@ -5,7 +5,7 @@ use flipper_core::spec::Spec;
 use flipper_gpu::Builder::{Cuda12, Cuda13};
 use flipper_sass::{Offset, Target};
 
-use super::{Code, Locator, Plant, Probe};
+use super::{Instrumenter, Locator, Plant, Probe};
 
 const SCRATCH: u64 = 0x7123_4567_8000;
 
@@ -22,7 +22,7 @@ fn ampere_and_ada_have_room_for_all_of_it_and_turing_for_no_probe_of_a_join() {
         for (index, subject) in prepared.kernel_subjects().iter().enumerate() {
             assert!(Locator::new(subject, SCRATCH).is_some());
             assert!(Plant::anywhere(subject, None).largest() > 5);
-            let code = Code::new(subject, Vec::new());
+            let code = Instrumenter::new(subject, Vec::new());
             let is_padded = Target::new(sm).chip().has_padding;
             assert!(!is_padded || Locator::within(&code, SCRATCH).is_some());
             let fits = |probe: Option<Probe>| probe?.install(&code, SCRATCH);

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use flipper_base::error::Result;
-use flipper_core::judge::record::{Element, Elements, Sample, Trial};
-use flipper_core::judge::{BufferTraits, Tests, Times, thousandths};
+use flipper_core::judge::record::{ElementShifts, Elements, Sample, Trial};
+use flipper_core::judge::{BufferTraits, Times, TimingTests, thousandths};
 use flipper_stats::{Arm, Block, Conclusion, Timing, median};
 
 use super::order::{Order, shared_block};
@@ -30,7 +30,7 @@ impl Compared {
     }
 }
 
-pub struct Comparison {
+pub struct TimedCopy {
     pub copy: Altered,
     pub compared: Compared,
     order: Order,
@@ -51,7 +51,7 @@ pub fn typical_shifts(trial: &Trial) -> Vec<f64> {
 /// share the original's two loads in each block. A stop ends the trial whose load it was, and leaves
 /// the others with their whole blocks.
 pub fn extend_together(
-    members: &mut [(&mut Comparison, &mut Trial)],
+    members: &mut [(&mut TimedCopy, &mut Trial)],
     runner: &mut Runner<'_>,
     blocks: usize,
 ) -> Result<()> {
@@ -95,9 +95,9 @@ pub fn extend_together(
     Ok(())
 }
 
-impl Comparison {
-    pub fn new(copy: Altered, order: Order, compared: Compared) -> Comparison {
-        Comparison {
+impl TimedCopy {
+    pub fn new(copy: Altered, order: Order, compared: Compared) -> TimedCopy {
+        TimedCopy {
             copy,
             compared,
             order,
@@ -112,7 +112,7 @@ impl Comparison {
     pub fn run(
         &mut self,
         runner: &mut Runner<'_>,
-        tests: &Tests<'_>,
+        tests: &TimingTests<'_>,
         trial: &mut Trial,
         conclusion: impl Fn(&Times) -> Conclusion,
     ) -> Result<()> {
@@ -130,7 +130,7 @@ impl Comparison {
     pub fn look(
         &mut self,
         runner: &mut Runner<'_>,
-        tests: &Tests<'_>,
+        tests: &TimingTests<'_>,
         trial: &mut Trial,
         blocks: usize,
     ) -> Result<Option<Times>> {
@@ -171,7 +171,8 @@ impl Comparison {
 
     /// The size of the largest median shift so far, of the typical launch or of any element.
     pub fn largest_shift(&self, trial: &Trial) -> f64 {
-        let of_element = |element: Element| element.shifts.into_iter().map(f64::from).collect();
+        let of_element =
+            |element: ElementShifts| element.shifts.into_iter().map(f64::from).collect();
         let elements = self.distinct_elements().into_iter().map(of_element);
         let all = elements.chain([typical_shifts(trial)]);
         all.map(|shifts: Vec<f64>| median(&shifts).abs())
@@ -179,7 +180,7 @@ impl Comparison {
     }
 
     /// The elements that decide for all: the gravest, and those that reach highest and lowest.
-    fn extreme_elements(&self, tests: &Tests<'_>) -> Option<Elements> {
+    fn extreme_elements(&self, tests: &TimingTests<'_>) -> Option<Elements> {
         let distinct = self.distinct_elements();
         let timings = distinct
             .iter()
@@ -207,12 +208,12 @@ impl Comparison {
     }
 
     /// The first element with each series of shifts.
-    fn distinct_elements(&self) -> Vec<Element> {
+    fn distinct_elements(&self) -> Vec<ElementShifts> {
         let (mut known, mut distinct) = (HashSet::new(), Vec::new());
         for (index, &original) in self.original.iter().enumerate() {
             let shifts = Vec::from_iter(self.shifts.iter().map(|block| block[index]));
             if known.insert(Vec::from_iter(shifts.iter().map(|shift| shift.to_bits()))) {
-                distinct.push(Element {
+                distinct.push(ElementShifts {
                     index,
                     original,
                     shifts,

@@ -7,16 +7,16 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 
 use flipper_base::error::Result;
 use flipper_core::judge::record::{Delayed, Record, Trial};
-use flipper_core::judge::{OtherTiming, Tests, Times};
+use flipper_core::judge::{OtherTiming, Times, TimingTests};
 use flipper_core::plan::Site;
 use flipper_sass::Offset;
 use flipper_stats::Conclusion;
 
-use super::comparison::{Compared, Comparison, extend_together};
+use super::comparison::{Compared, TimedCopy, extend_together};
 use super::order::Order;
 use super::runner::Runner;
 use super::stint::Work;
-use crate::instrument::{Altered, Code};
+use crate::instrument::{Altered, Instrumenter};
 
 /// The offsets of one kernel that have had their delays.
 #[derive(Default)]
@@ -43,7 +43,7 @@ struct Attempts {
 struct Attempt {
     of: Attempts,
     cycles: u64,
-    comparison: Comparison,
+    comparison: TimedCopy,
     trial: Trial,
 }
 
@@ -57,7 +57,7 @@ impl Delays {
         runner: &mut Runner<'_>,
         sites: impl Iterator<Item = (&'s Site, bool)>,
     ) -> Result<()> {
-        let (original, mut open) = (Code::new(work.subject, Vec::new()), Vec::new());
+        let (original, mut open) = (Instrumenter::new(work.subject, Vec::new()), Vec::new());
         for (site, is_rare) in sites {
             if !self.done.contains(&Offset(site.offset)) {
                 let stretch = original.stretch(Offset(site.offset));
@@ -162,7 +162,7 @@ impl Attempts {
         (copy.registers == 0 || !runner.added_code_fails).then(|| Attempt {
             of: self,
             cycles,
-            comparison: Comparison::new(copy, order, Compared::First.if_slow(work.buffers)),
+            comparison: TimedCopy::new(copy, order, Compared::First.if_slow(work.buffers)),
             trial: Trial::default(),
         })
     }
@@ -209,7 +209,7 @@ impl Attempt {
 fn copies(
     work: &Work<'_, '_, '_, '_>,
     runner: &Runner<'_>,
-    original: &Code<'_>,
+    original: &Instrumenter<'_>,
     stretch: &[Offset],
 ) -> Vec<DelayedCopy> {
     let (effort, clock) = (work.effort(), runner.clock());
@@ -243,7 +243,7 @@ fn turns(work: &Work<'_, '_, '_, '_>, at: Offset) -> f64 {
 
 /// Whether a longer delay would be of no use: this one did harm, or has doubled the kernel's time
 /// somewhere that its clock does not see.
-fn is_spent(trial: &Trial, tests: &Tests<'_>) -> bool {
+fn is_spent(trial: &Trial, tests: &TimingTests<'_>) -> bool {
     let has_doubled = |OtherTiming { timing, .. }: &OtherTiming| {
         timing.conclusion == Conclusion::Effect && timing.estimate > timing.original
     };

@@ -13,7 +13,7 @@ const DIGEST_DIGITS: usize = 16;
 pub type Words = [(Offset, Word)];
 
 /// What was loaded and what was found.
-pub struct Reading<'a> {
+pub struct CodeReading<'a> {
     pub subject: &'a Subject,
     /// The change under test,
     pub patch: &'a Words,
@@ -22,7 +22,7 @@ pub struct Reading<'a> {
     pub found: &'a [u8],
 }
 
-impl Reading<'_> {
+impl CodeReading<'_> {
     /// The words that are not as they were loaded, but for those that the loader has to write.
     pub fn rewritten(&self) -> Vec<Rewritten> {
         let mut image = self.subject.original().to_vec();
@@ -47,17 +47,18 @@ impl Reading<'_> {
 
     pub fn state(&self) -> ReadBack {
         let rewritten = self.rewritten();
-        let Some(first) = rewritten.first().map(|it| it.offset) else {
+        let Some(first) = rewritten.first().map(|word| word.offset) else {
             return ReadBack::Intact;
         };
         let patch = BTreeMap::from_iter(self.patch.iter().copied());
-        let is_patched = |it: &Rewritten| patch.contains_key(&Offset(it.offset));
-        let is_restored = |it: &Rewritten| {
-            is_patched(it) && Word::at(self.subject.original(), Offset(it.offset)) == Some(it.found)
+        let is_patched = |word: &Rewritten| patch.contains_key(&Offset(word.offset));
+        let is_restored = |word: &Rewritten| {
+            is_patched(word)
+                && Word::at(self.subject.original(), Offset(word.offset)) == Some(word.found)
         };
         let words = rewritten.len();
-        match rewritten.iter().find(|it| !is_restored(it)) {
-            None => ReadBack::Restored(rewritten.iter().map(|it| it.offset).collect()),
+        match rewritten.iter().find(|word| !is_restored(word)) {
+            None => ReadBack::Restored(rewritten.iter().map(|word| word.offset).collect()),
             Some(other) if rewritten.iter().any(is_patched) => ReadBack::Different {
                 words,
                 first: other.offset,
@@ -65,7 +66,10 @@ impl Reading<'_> {
             Some(_) => ReadBack::Elsewhere {
                 words,
                 first,
-                steering: rewritten.iter().find(|it| steers(it)).map(|it| it.offset),
+                steering: rewritten
+                    .iter()
+                    .find(|word| steers(word))
+                    .map(|word| word.offset),
                 digest: digest(&rewritten),
             },
         }
@@ -81,7 +85,8 @@ fn steers(&Rewritten { loaded, found, .. }: &Rewritten) -> bool {
 }
 
 fn digest(rewritten: &[Rewritten]) -> String {
-    let bytes = |it: &Rewritten| [&it.offset.to_le_bytes()[..], &it.found.to_bytes()].concat();
+    let bytes =
+        |word: &Rewritten| [&word.offset.to_le_bytes()[..], &word.found.to_bytes()].concat();
     let mut digest = sha256(&Vec::from_iter(rewritten.iter().flat_map(bytes)));
     digest.truncate(DIGEST_DIGITS);
     digest

@@ -8,7 +8,7 @@ use flipper_core::plan::{Effort, Experiment, Noise, Subject};
 use flipper_gpu::Gpu;
 use flipper_stats::{Block, median};
 
-use super::comparison::{Compared, Comparison};
+use super::comparison::{Compared, TimedCopy};
 use super::order::Order;
 use super::runner::Runner;
 use crate::instrument::Altered;
@@ -25,7 +25,7 @@ pub fn measure(
     if !runner.baseline()?.is_clean() {
         return Ok(None);
     }
-    let mut comparison = Comparison::new(Altered::default(), Order::Noise, Compared::All);
+    let mut comparison = TimedCopy::new(Altered::default(), Order::Noise, Compared::All);
     let (mut trial, mut noise, start) = (Trial::default(), None, Instant::now());
     let is_slight = |noise: Noise| {
         noise.spread <= effort.noise.slight_share * planned.margin(noise.time, clock_khz)

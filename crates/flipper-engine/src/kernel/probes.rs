@@ -10,7 +10,7 @@ use flipper_core::plan::{Effort, Mutant, Site, Subject};
 use flipper_sass::{Offset, Opcode};
 
 use super::runner::Runner;
-use crate::instrument::{Altered, Code, Probe};
+use crate::instrument::{Altered, Instrumenter, Probe};
 
 /// So many of the lane masks that a probe saw are recorded.
 const MASKS_KEPT: usize = 4;
@@ -37,11 +37,11 @@ impl Probes {
         mutant: &Mutant,
     ) -> Result<Vec<Reach>> {
         let (subject, scratch) = (runner.subject, runner.scratch()?);
-        let original = Code::new(subject, Vec::new());
+        let original = Instrumenter::new(subject, Vec::new());
         // The original runs as the mutant does until the first site, which could lead round the rest.
         let may_divert = mutant.sites.len() > 1 && !mutant.keeps_paths();
-        let patched = may_divert.then(|| Code::new(subject, mutant.words()));
-        let install = |code: &Code<'_>, probe: Option<Probe>, in_mutant| {
+        let patched = may_divert.then(|| Instrumenter::new(subject, mutant.words()));
+        let install = |code: &Instrumenter<'_>, probe: Option<Probe>, in_mutant| {
             let copy = probe?.install(code, scratch)?;
             Some(Installed {
                 probe: probe?,

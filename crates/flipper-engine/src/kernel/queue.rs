@@ -123,7 +123,12 @@ impl<'a, 'p> Queue<'a, 'p> {
     pub fn give_back(&self) {
         let mut shared = self.lock();
         let claimed = shared.claimed.remove(&thread::current().id());
-        let unseen: HashSet<usize> = shared.recorder.judge.unseen().map(|it| it.id).collect();
+        let unseen: HashSet<usize> = shared
+            .recorder
+            .judge
+            .unseen()
+            .map(|mutant| mutant.id)
+            .collect();
         for mutant in claimed.into_iter().flatten().rev() {
             if unseen.contains(&mutant.id) {
                 shared.pending[mutant.experiment].push_front(mutant);

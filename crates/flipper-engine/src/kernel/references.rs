@@ -21,11 +21,11 @@ pub struct References {
     buffers: BTreeMap<Start, Arc<Snapshot>>,
     /// Successive launches with the same buffers share them, so most need no comparing.
     last: Option<(Start, Arc<Snapshot>)>,
-    agreement: Agreement,
+    agreement: LaunchMatch,
 }
 
 #[derive(Default)]
-pub struct Agreement {
+pub struct LaunchMatch {
     pub differences: Vec<Difference>,
     /// The buffers that are not equal, and have a tolerance.
     pub tolerated: Vec<String>,
@@ -41,14 +41,14 @@ impl References {
         subject: &Subject,
         start: Start,
         buffers: &Arc<Snapshot>,
-    ) -> &Agreement {
+    ) -> &LaunchMatch {
         let reference = self.buffers.entry(start).or_insert_with(|| buffers.clone());
         let is_known =
             |(known, last): &(Start, Arc<Snapshot>)| *known == start && Arc::ptr_eq(last, buffers);
         if !self.last.as_ref().is_some_and(is_known) {
             let pairs = subject.buffers().zip(reference.iter().zip(buffers.iter()));
             let inexact = pairs.filter(|(argument, (a, b))| argument.tolerance.is_some() && a != b);
-            self.agreement = Agreement {
+            self.agreement = LaunchMatch {
                 differences: subject.differences(reference, buffers),
                 tolerated: inexact.map(|(argument, _)| argument.name.clone()).collect(),
             };

@@ -6,9 +6,9 @@ use flipper_core::plan::Route;
 use flipper_gpu::{Extras, Stop, StopKind};
 use flipper_stats::Arm;
 
-use super::delivery::{Reading, Words};
+use super::delivery::{CodeReading, Words};
 use super::runner::{Runner, Turn};
-use crate::instrument::{Code, Locator};
+use crate::instrument::{Instrumenter, Locator};
 
 /// Of so many loads of a locator, the last two are made while another is running.
 const LOCATOR_LOADS: usize = 4;
@@ -47,7 +47,7 @@ impl Default for Finder {
 
 impl Finder {
     /// What a reading shows. It keeps the words that the driver changed in the original.
-    pub fn read(&mut self, reading: &Reading<'_>) -> ReadBack {
+    pub fn read(&mut self, reading: &CodeReading<'_>) -> ReadBack {
         let state = reading.state();
         if reading.patch.is_empty() && state != ReadBack::Intact {
             self.rewritten = reading.rewritten();
@@ -77,7 +77,12 @@ impl Runner<'_> {
             self.gpu.overlap_loads(overlap);
             let (mut reports, extras) = (Vec::new(), Extras::default());
             let stop = self.launch(&locator.copy, [LOCATOR_LOADS, 1], &extras, |loaded, _| {
-                reports.extend(loaded.launches.iter().map(|it| locator.address(it.scratch)))
+                reports.extend(
+                    loaded
+                        .launches
+                        .iter()
+                        .map(|launch| locator.address(launch.scratch)),
+                )
             })?;
             reports.dedup();
             let failure = match (stop, &reports[..]) {
@@ -156,14 +161,18 @@ impl Runner<'_> {
         let Way::At(address) = self.finder.way else {
             return Ok(None);
         };
-        if self.subject.route.is_some() || samples.iter().all(|it| it.code == self.finder.usual) {
+        if self.subject.route.is_some() || samples.iter().all(|load| load.code == self.finder.usual)
+        {
             return Ok(None);
         }
         if self.address()? != Ok(address) {
             self.give_up_locator("the code has moved since the run began".into());
             return Ok(None);
         }
-        let own = turns.iter().zip(samples).filter(|it| it.0.words.is_empty());
+        let own = turns
+            .iter()
+            .zip(samples)
+            .filter(|load| load.0.words.is_empty());
         let all_read = |code: &ReadBack| own.clone().all(|(_, sample)| sample.code == *code);
         if all_read(&self.finder.usual) {
             return Ok(None);
@@ -180,14 +189,17 @@ impl Runner<'_> {
     /// Launches a copy with this patch that reports its own address, and reads it while it is loaded.
     fn report(&mut self, patch: &Words) -> Result<Result<ReadBack, Stop>> {
         let (subject, scratch) = (self.subject, self.scratch()?);
-        let Some(reporter) = Locator::within(&Code::new(subject, patch.to_vec()), scratch) else {
+        let Some(reporter) = Locator::within(&Instrumenter::new(subject, patch.to_vec()), scratch)
+        else {
             let cause =
                 self.after_locator("the kernel has no room for code that reports its address");
             return Ok(Ok(ReadBack::Unread(cause)));
         };
         let (mut extras, mut found) = (self.extras(), None);
         extras.reports_at = Some(reporter.reads_at.0);
-        let stop = self.launch(&reporter.copy, [1, 1], &extras, |it, _| found = it.code)?;
+        let stop = self.launch(&reporter.copy, [1, 1], &extras, |loaded, _| {
+            found = loaded.code
+        })?;
         if let Some(Stop { cause, .. }) = stop {
             return Ok(Err(Stop {
                 kind: StopKind::Unreadable,
@@ -198,7 +210,7 @@ impl Runner<'_> {
             let cause = self.after_locator("a copy that reports its own address reported none");
             return Ok(Ok(ReadBack::Unread(cause)));
         };
-        let reading = Reading {
+        let reading = CodeReading {
             subject,
             patch,
             words: &reporter.copy.words,

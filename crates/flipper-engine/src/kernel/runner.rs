@@ -15,7 +15,7 @@ use flipper_sass::{Offset, Target, Word, emit};
 use flipper_stats::{Arm, LAUNCHES};
 
 use super::comparison::Compared;
-use super::delivery::{Reading, Words};
+use super::delivery::{CodeReading, Words};
 use super::order::Order;
 use super::references::{References, Start};
 use super::route::{Finder, Way};
@@ -157,8 +157,8 @@ impl<'a> Runner<'a> {
 
     pub fn clock(&self) -> Clock {
         match self.subject.job.clock {
-            flipper_gpu::Clock::Events => Clock::Events,
-            flipper_gpu::Clock::Buffer { .. } => Clock::Cycles,
+            flipper_gpu::TimeSource::Events => Clock::Events,
+            flipper_gpu::TimeSource::Buffer { .. } => Clock::Cycles,
         }
     }
 
@@ -457,7 +457,7 @@ impl<'a> Runner<'a> {
         let stop = self.gpu.load(load, &extras, |loaded, details| {
             let Some(turn) = planned.next() else { return };
             let code = match &loaded.code {
-                Some(found) => self.finder.read(&Reading {
+                Some(found) => self.finder.read(&CodeReading {
                     subject,
                     patch: turn.words,
                     words: turn.words,

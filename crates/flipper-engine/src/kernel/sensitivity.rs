@@ -2,10 +2,10 @@
 
 use flipper_base::error::Result;
 use flipper_core::judge::record::{Record, Trial};
-use flipper_core::judge::{BufferTraits, Tests, detects};
+use flipper_core::judge::{BufferTraits, TimingTests, detects};
 use flipper_stats::{Timing, median};
 
-use super::comparison::{Compared, Comparison, typical_shifts};
+use super::comparison::{Compared, TimedCopy, typical_shifts};
 use super::order::Order;
 use super::runner::Runner;
 use crate::instrument::Plant;
@@ -24,7 +24,7 @@ enum Found {
 struct PlantSearch<'a, 'r> {
     runner: &'a mut Runner<'r>,
     experiment: usize,
-    tests: &'a Tests<'a>,
+    tests: &'a TimingTests<'a>,
     buffers: BufferTraits,
     /// Which of the instructions to start from is being tried.
     start: u64,
@@ -36,7 +36,7 @@ pub fn control(
     runner: &mut Runner<'_>,
     plant: &Plant,
     experiment: usize,
-    tests: &Tests<'_>,
+    tests: &TimingTests<'_>,
 ) -> Result<Vec<Record>> {
     let effort = &tests.plan.effort().plant;
     let mut search = PlantSearch {
@@ -173,16 +173,16 @@ impl PlantSearch<'_, '_> {
         stalls: u64,
         attempt: u64,
         compared: Compared,
-    ) -> Comparison {
+    ) -> TimedCopy {
         let order = Order::Plant {
             experiment: self.experiment,
             start: self.start,
             attempt,
         };
-        Comparison::new(plant.stalled(stalls), order, compared.if_slow(self.buffers))
+        TimedCopy::new(plant.stalled(stalls), order, compared.if_slow(self.buffers))
     }
 
-    fn keep(&mut self, comparison: &Comparison, stalls: u64, trial: Trial) {
+    fn keep(&mut self, comparison: &TimedCopy, stalls: u64, trial: Trial) {
         let offsets = comparison.copy.words.iter().map(|(offset, _)| offset.0);
         self.attempts.push(Record::Planted {
             experiment: self.experiment,

@@ -12,7 +12,7 @@ use flipper_core::plan::Mutant;
 use flipper_gpu::Snapshot;
 use flipper_stats::Arm;
 
-use super::comparison::{Compared, Comparison};
+use super::comparison::{Compared, TimedCopy};
 use super::delays::Delays;
 use super::fresh::FreshInputs;
 use super::order::Order;
@@ -47,7 +47,7 @@ impl<'a, 'm> OnGpu<'a, 'm> {
 struct Candidate<'m> {
     mutant: &'m Mutant,
     gathered: Gathered,
-    comparison: Comparison,
+    comparison: TimedCopy,
     /// The first that were wrong on the experiment's own inputs.
     wrong_buffers: Option<Arc<Snapshot>>,
 }
@@ -58,7 +58,7 @@ impl Candidate<'_> {
         Candidate {
             mutant,
             gathered: Gathered::default(),
-            comparison: Comparison::new(mutant.words().into(), order, Compared::All),
+            comparison: TimedCopy::new(mutant.words().into(), order, Compared::All),
             wrong_buffers: None,
         }
     }
@@ -263,7 +263,7 @@ impl Work<'_, '_, '_, '_> {
     fn time_original(&self, runner: &mut Runner<'_>) -> Result<()> {
         let experiment = self.experiment;
         let order = Order::Original { experiment };
-        let mut comparison = Comparison::new(Altered::default(), order, Compared::All);
+        let mut comparison = TimedCopy::new(Altered::default(), order, Compared::All);
         let mut trial = Trial::default();
         comparison.run(runner, &self.tests(), &mut trial, Times::conclusion)?;
         self.record(Record::Quiet { experiment, trial })?;

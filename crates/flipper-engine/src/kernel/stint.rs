@@ -3,7 +3,7 @@
 
 use flipper_base::error::Result;
 use flipper_core::judge::record::Record;
-use flipper_core::judge::{BufferTraits, Tests};
+use flipper_core::judge::{BufferTraits, TimingTests};
 use flipper_core::plan::{Effort, Subject};
 use flipper_gpu::Gpu;
 
@@ -134,7 +134,7 @@ impl<'p> Work<'_, '_, '_, 'p> {
         self.queue.plan.effort()
     }
 
-    pub fn tests(&self) -> Tests<'p> {
+    pub fn tests(&self) -> TimingTests<'p> {
         self.queue
             .ask(|judge| judge.tests(self.stint, self.experiment))
     }

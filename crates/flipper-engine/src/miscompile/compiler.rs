@@ -34,7 +34,7 @@ pub struct Compiler {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Level {
+pub enum Optimisation {
     /// As the driver compiles.
     Optimised,
     Unoptimised,
@@ -98,7 +98,7 @@ impl Compiler {
     pub fn check(&self, target: Target) -> Result<()> {
         let built = self
             .session()
-            .compile(EMPTY_KERNEL, target, Level::Optimised)?;
+            .compile(EMPTY_KERNEL, target, Optimisation::Optimised)?;
         built.map(drop).map_err(|why| {
             Error::failed(format!(
                 "{} does not compile for {target}: {why}",
@@ -181,9 +181,9 @@ fn run_ptxas(
 
 impl Session {
     /// The outer error is flipper's or the machine's, and the inner one the compiler's.
-    pub fn compile(&mut self, ptx: &str, target: Target, level: Level) -> Result<Built> {
+    pub fn compile(&mut self, ptx: &str, target: Target, level: Optimisation) -> Result<Built> {
         let mut options = vec![format!("--gpu-name={target}")];
-        options.extend((level == Level::Unoptimised).then(|| "-O0".into()));
+        options.extend((level == Optimisation::Unoptimised).then(|| "-O0".into()));
         let mut attempt = || match self.compiler.is_library {
             true => self.by_library(ptx, options.clone()),
             false => self.by_ptxas(ptx, options.clone()),

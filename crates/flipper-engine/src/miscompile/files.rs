@@ -3,14 +3,15 @@
 use flipper_base::error::{Error, Result};
 use flipper_code::listing;
 use flipper_core::miscompile::{
-    CompilerIdentity, Kind, LAUNCH, PTX, UNOPTIMISED_SASS, WRONG_CUBIN, WRONG_SASS, Witness,
+    CompilerIdentity, LAUNCH, MiscompileKind, PTX, UNOPTIMISED_SASS, WRONG_CUBIN, WRONG_SASS,
+    Witness,
 };
 use flipper_cubin::Cubin;
 use flipper_programs::expressions::{Case, Mismatch, Symptom};
 use flipper_sass::{Table, Target, Word};
 use flipper_store::envelope::Opened;
 
-use super::trial::Wrong;
+use super::trial::WrongValue;
 
 /// A file to write, by its path within the folder.
 pub struct File {
@@ -20,14 +21,14 @@ pub struct File {
 
 /// A kind's shrunk program as an earlier audit kept it.
 pub struct Kept {
-    pub kind: Kind,
+    pub kind: MiscompileKind,
     pub case: Case,
     /// Its files, by their names within the kind's folder.
     pub files: Vec<File>,
 }
 
 impl Kept {
-    pub fn read(folder: &Opened, kind: &Kind) -> Result<Kept> {
+    pub fn read(folder: &Opened, kind: &MiscompileKind) -> Result<Kept> {
         let ptx = folder.read(kind.file(PTX))?;
         let ptx = String::from_utf8_lossy(&ptx);
         let program = ptx.lines().skip_while(|line| line.starts_with("//"));
@@ -58,7 +59,7 @@ impl Kept {
 /// The files, by their names within the kind's folder.
 pub fn of(
     case: &Case,
-    wrong: &Wrong,
+    wrong: &WrongValue,
     compiler: &CompilerIdentity,
     target: Target,
 ) -> Result<Vec<File>> {
@@ -107,7 +108,7 @@ pub fn of_disagreement(case: &Case, cubin: &[u8], differing: &[[Mismatch; 2]]) -
 
 fn description(
     case: &Case,
-    wrong: &Wrong,
+    wrong: &WrongValue,
     compiler: &CompilerIdentity,
     target: Target,
 ) -> Vec<String> {

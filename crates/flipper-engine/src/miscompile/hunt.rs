@@ -20,8 +20,8 @@ use flipper_sass::Target;
 use super::compiler::Compiler;
 use super::files::{File, Kept};
 use super::launch::{Ran, on_gpu};
-use super::ledger::{Checked, Ledger, Progress, Shown};
-use super::trial::{Trial, Verdict};
+use super::ledger::{Ledger, ProgramReport, Progress, Shown};
+use super::trial::{ProgramTester, ProgramVerdict};
 use crate::{Event, Monitor};
 
 /// A program knows nothing of so many before it, which may still be running.
@@ -52,8 +52,8 @@ enum Task {
 }
 
 enum Message {
-    Generated(u64, Checked),
-    Kept(usize, Verdict),
+    Generated(u64, ProgramReport),
+    Kept(usize, ProgramVerdict),
     Launch(Case, Vec<u8>, Sender<Ran>),
     Failed(Error),
 }
@@ -202,7 +202,7 @@ impl Hunt<'_> {
             drop(sender.send(Message::Launch(case.clone(), cubin.to_vec(), reply)));
             answer.recv().map_err(Error::failed)
         };
-        let mut trial = Trial {
+        let mut trial = ProgramTester {
             session: self.compiler.session(),
             target: self.target,
             gpu: has_gpu.then_some(&launch),
@@ -225,7 +225,12 @@ impl Hunt<'_> {
         Ok(())
     }
 
-    fn check(&self, trial: &mut Trial<'_>, number: u64, avoided: &Avoided) -> Result<Checked> {
+    fn check(
+        &self,
+        trial: &mut ProgramTester<'_>,
+        number: u64,
+        avoided: &Avoided,
+    ) -> Result<ProgramReport> {
         let mut program = Expressions::generate(self.seed, number);
         program.avoid(avoided);
         let case = program.case();
@@ -233,9 +238,9 @@ impl Hunt<'_> {
         let (differences, disagreement) =
             (tried.differences, std::mem::take(&mut tried.disagreement));
         let result = match tried.verdict {
-            Verdict::Right => Shown::Right,
-            Verdict::Unchecked(obstacle) => Shown::Unchecked(obstacle, case.ptx),
-            Verdict::Wrong(_) => match trial.pursue(program, tried)? {
+            ProgramVerdict::Right => Shown::Right,
+            ProgramVerdict::Unchecked(obstacle) => Shown::Unchecked(obstacle, case.ptx),
+            ProgramVerdict::Wrong(_) => match trial.pursue(program, tried)? {
                 findings if findings.is_empty() => {
                     let why = "it was wrong, but its shrunk program was not wrong again";
                     Shown::Unchecked(Obstacle::new(Cause::Unsteady, why), case.ptx)
@@ -243,7 +248,7 @@ impl Hunt<'_> {
                 findings => Shown::Wrong(findings),
             },
         };
-        Ok(Checked {
+        Ok(ProgramReport {
             number,
             expressions,
             differences,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use flipper_base::error::{Error, Result};
 use flipper_core::miscompile::{Cause, Obstacle};
 use flipper_cubin::Cubin;
-use flipper_gpu::{Argument, Buffer, Clock, Extras, Gpu, Job, Load, Poison, StopKind};
+use flipper_gpu::{Argument, Buffer, Extras, Gpu, Job, Load, Poison, StopKind, TimeSource};
 use flipper_model::{End, Launch, Memory, Options, Program};
 use flipper_programs::expressions::Case;
 
@@ -95,7 +95,7 @@ pub fn on_gpu(gpu: &mut Gpu, case: &Case, image: &[u8]) -> Result<Ran> {
                 buffer("out", case.blank(), true),
                 buffer("in", case.input.clone(), false),
             ],
-            clock: Clock::Events,
+            clock: TimeSource::Events,
             timeout: TIMEOUT,
         },
         Vec::new(),

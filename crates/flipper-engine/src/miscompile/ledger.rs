@@ -1,13 +1,15 @@
 //! Adding up what programs showed, and keeping the files of the first of each kind.
 
 use flipper_base::error::Result;
-use flipper_core::miscompile::{Cause, CompilerIdentity, Kind, Obstacle, Searched, Unchecked};
+use flipper_core::miscompile::{
+    Cause, CompilerIdentity, MiscompileKind, Obstacle, Searched, Unchecked,
+};
 use flipper_programs::expressions::{Case, Pattern};
 use flipper_sass::Target;
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, File, Kept};
-use super::trial::{Finding, Verdict, Wrong};
+use super::trial::{ProgramVerdict, ShrunkMiscompile, WrongValue};
 
 /// Of the programs with no result, and of those on which the GPU and the model disagree, about so
 /// many are kept each.
@@ -19,18 +21,18 @@ pub struct Progress {
     #[serde(flatten)]
     pub searched: Searched,
     /// The expressions to avoid, each after the program that showed it.
-    pub sightings: Vec<Sighting>,
+    pub sightings: Vec<KindSighting>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct KindSighting {
     /// How many programs had come before that one.
     pub after: u64,
     pub pattern: Pattern,
 }
 
 /// What one generated program showed.
-pub struct Checked {
+pub struct ProgramReport {
     pub number: u64,
     pub expressions: u64,
     pub differences: Option<usize>,
@@ -40,7 +42,7 @@ pub struct Checked {
 
 pub enum Shown {
     Right,
-    Wrong(Vec<Finding>),
+    Wrong(Vec<ShrunkMiscompile>),
     /// With the program's PTX.
     Unchecked(Obstacle, String),
 }
@@ -63,7 +65,7 @@ impl Progress {
 
 impl Ledger<'_> {
     /// Programs must come in their order.
-    pub fn add(&mut self, checked: Checked) -> Result<()> {
+    pub fn add(&mut self, checked: ProgramReport) -> Result<()> {
         let searched = &mut self.progress.searched;
         let after = searched.programs;
         searched.programs += 1;
@@ -97,15 +99,18 @@ impl Ledger<'_> {
             let kind = &mut self.progress.searched.kinds[place];
             kind.programs += 1;
             kind.first.get_or_insert(checked.number);
-            (self.progress.sightings)
-                .extend(finding.pattern.map(|pattern| Sighting { after, pattern }));
+            (self.progress.sightings).extend(
+                finding
+                    .pattern
+                    .map(|pattern| KindSighting { after, pattern }),
+            );
         }
         Ok(())
     }
 
     /// Finds its kind, or adds it. If a kind of that name has been fixed, this is another bug, and
     /// its name gets a number.
-    fn place_of(&mut self, finding: &Finding) -> Result<usize> {
+    fn place_of(&mut self, finding: &ShrunkMiscompile) -> Result<usize> {
         let (mut name, mut number) = (finding.kind.clone(), 1);
         let kinds = &self.progress.searched.kinds;
         while let Some(place) = kinds.iter().position(|kind| kind.name == name) {
@@ -140,17 +145,17 @@ impl Ledger<'_> {
     }
 
     /// Adds a baseline's kind by what came of its program this time.
-    pub fn add_kept(&mut self, kept: &Kept, verdict: Verdict) -> Result<()> {
+    pub fn add_kept(&mut self, kept: &Kept, verdict: ProgramVerdict) -> Result<()> {
         let (is_present, doubt) = match verdict {
-            Verdict::Wrong(wrong) => {
+            ProgramVerdict::Wrong(wrong) => {
                 return self
                     .add_wrong(&kept.kind.name, &kept.case, &wrong)
                     .map(drop);
             }
-            Verdict::Right => (false, None),
-            Verdict::Unchecked(obstacle) => (kept.kind.is_present, Some(obstacle)),
+            ProgramVerdict::Right => (false, None),
+            ProgramVerdict::Unchecked(obstacle) => (kept.kind.is_present, Some(obstacle)),
         };
-        let kind = Kind {
+        let kind = MiscompileKind {
             is_present,
             doubt,
             programs: 0,
@@ -160,8 +165,8 @@ impl Ledger<'_> {
         self.add_kind(kind, &kept.files).map(drop)
     }
 
-    fn add_wrong(&mut self, name: &str, case: &Case, wrong: &Wrong) -> Result<usize> {
-        let kind = Kind {
+    fn add_wrong(&mut self, name: &str, case: &Case, wrong: &WrongValue) -> Result<usize> {
+        let kind = MiscompileKind {
             name: name.into(),
             folder: String::new(),
             expected: wrong.expected.clone(),
@@ -176,7 +181,7 @@ impl Ledger<'_> {
     }
 
     /// Gives the kind its folder, and says where in the list it now is.
-    fn add_kind(&mut self, mut kind: Kind, files: &[File]) -> Result<usize> {
+    fn add_kind(&mut self, mut kind: MiscompileKind, files: &[File]) -> Result<usize> {
         let kinds = &mut self.progress.searched.kinds;
         // A name can be longer than a file's may be.
         kind.folder = format!(

@@ -7,7 +7,7 @@ mod launch;
 mod ledger;
 mod trial;
 
-pub use compiler::{Built, Compiler, EMPTY_KERNEL, Level, Session};
+pub use compiler::{Built, Compiler, EMPTY_KERNEL, Optimisation, Session};
 pub use files::{File, Kept};
 pub use hunt::Hunt;
 pub use ledger::Progress;

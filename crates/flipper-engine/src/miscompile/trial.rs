@@ -6,7 +6,7 @@ use flipper_gpu::NoCode;
 use flipper_programs::expressions::{Avoided, Case, Expressions, Pattern, Symptom};
 use flipper_sass::Target;
 
-use super::compiler::{Level, Session};
+use super::compiler::{Optimisation, Session};
 use super::files::{self, File};
 use super::launch::{Ran, in_model};
 use crate::Monitor;
@@ -15,23 +15,23 @@ use crate::Monitor;
 const MOST_FINDINGS: usize = 3;
 
 /// Launches code on the GPU.
-pub type Launcher<'a> = &'a dyn Fn(&Case, &[u8]) -> Result<Ran>;
+pub type GpuLauncher<'a> = &'a dyn Fn(&Case, &[u8]) -> Result<Ran>;
 
-pub struct Trial<'a> {
+pub struct ProgramTester<'a> {
     pub session: Session,
     pub target: Target,
     /// If the target is a GPU's.
-    pub gpu: Option<Launcher<'a>>,
+    pub gpu: Option<GpuLauncher<'a>>,
     pub monitor: &'a Monitor,
 }
 
-pub enum Verdict {
+pub enum ProgramVerdict {
     Right,
-    Wrong(Box<Wrong>),
+    Wrong(Box<WrongValue>),
     Unchecked(Obstacle),
 }
 
-pub struct Wrong {
+pub struct WrongValue {
     pub symptom: Symptom,
     /// The right value, and the found one or how the code ended.
     pub expected: String,
@@ -43,7 +43,7 @@ pub struct Wrong {
 }
 
 pub struct Tried {
-    pub verdict: Verdict,
+    pub verdict: ProgramVerdict,
     /// In how many outputs the GPU differed from the model, if both ran the code.
     pub differences: Option<usize>,
     /// If there are any: the program with those values, and its code.
@@ -51,11 +51,11 @@ pub struct Tried {
 }
 
 /// A shrunk program that a compiler gets wrong.
-pub struct Finding {
+pub struct ShrunkMiscompile {
     pub kind: String,
     pub pattern: Option<Pattern>,
     pub case: Case,
-    pub wrong: Wrong,
+    pub wrong: WrongValue,
 }
 
 fn obstacle(no_code: NoCode) -> Obstacle {
@@ -91,13 +91,13 @@ fn is_free_of(symptom: Symptom, case: &Case, ran: &Ran) -> bool {
         })
 }
 
-impl Trial<'_> {
+impl ProgramTester<'_> {
     /// Compiles a program and runs it in the model. What ends there is launched on the GPU too.
     pub fn check(&mut self, case: &Case) -> Result<Tried> {
         self.check_on(case, self.gpu.is_some())
     }
 
-    fn build(&mut self, case: &Case, level: Level) -> Result<Result<Vec<u8>, Obstacle>> {
+    fn build(&mut self, case: &Case, level: Optimisation) -> Result<Result<Vec<u8>, Obstacle>> {
         let built = self.session.compile(&case.ptx, self.target, level)?;
         // An interrupt kills the compiler too, which is no crash.
         self.monitor.check()?;
@@ -106,8 +106,8 @@ impl Trial<'_> {
 
     fn check_on(&mut self, case: &Case, uses_gpu: bool) -> Result<Tried> {
         let (mut differences, mut disagreement) = (None, Vec::new());
-        let verdict = match self.build(case, Level::Optimised)? {
-            Err(obstacle) => Verdict::Unchecked(obstacle),
+        let verdict = match self.build(case, Optimisation::Optimised)? {
+            Err(obstacle) => ProgramVerdict::Unchecked(obstacle),
             Ok(cubin) => match (in_model(case, &cubin), self.gpu.filter(|_| uses_gpu)) {
                 (Ran::Finished(modelled), Some(launch)) => {
                     let ran = launch(case, &cubin)?;
@@ -140,15 +140,15 @@ impl Trial<'_> {
         cubin: Vec<u8>,
         ran: Ran,
         shown_by: Witness,
-    ) -> Result<Verdict> {
+    ) -> Result<ProgramVerdict> {
         let all = match ran {
-            Ran::Unchecked(obstacle) => return Ok(Verdict::Unchecked(obstacle)),
+            Ran::Unchecked(obstacle) => return Ok(ProgramVerdict::Unchecked(obstacle)),
             _ => symptoms(case, &ran),
         };
         let Some(&first) = all.first() else {
-            return Ok(Verdict::Right);
+            return Ok(ProgramVerdict::Right);
         };
-        let unoptimised = self.build(case, Level::Unoptimised)?;
+        let unoptimised = self.build(case, Optimisation::Unoptimised)?;
         let plain = (unoptimised.as_ref()).map_or_else(
             |why| Ran::Unchecked(why.clone()),
             |code| in_model(case, code),
@@ -160,11 +160,14 @@ impl Trial<'_> {
             (Some(symptom), ..) => symptom,
             (None, Witness::Gpu, _) => first,
             (None, Witness::Model, Ran::Unchecked(obstacle)) => {
-                return Ok(Verdict::Unchecked(obstacle));
+                return Ok(ProgramVerdict::Unchecked(obstacle));
             }
             (None, Witness::Model, _) => {
                 let why = "the unoptimised code is wrong in the model too";
-                return Ok(Verdict::Unchecked(Obstacle::new(Cause::Unconfirmed, why)));
+                return Ok(ProgramVerdict::Unchecked(Obstacle::new(
+                    Cause::Unconfirmed,
+                    why,
+                )));
             }
         };
         let [expected, found] = match (symptom, ran) {
@@ -175,7 +178,7 @@ impl Trial<'_> {
             (_, Ran::Failed(how)) => ["it ends".into(), how],
             _ => Default::default(),
         };
-        Ok(Verdict::Wrong(Box::new(Wrong {
+        Ok(ProgramVerdict::Wrong(Box::new(WrongValue {
             symptom,
             expected,
             found,
@@ -187,9 +190,13 @@ impl Trial<'_> {
 
     /// Shrinks a wrong program. Its bug is then taken out and it is tried again, so that one bug
     /// hides no other.
-    pub fn pursue(&mut self, mut program: Expressions, mut tried: Tried) -> Result<Vec<Finding>> {
+    pub fn pursue(
+        &mut self,
+        mut program: Expressions,
+        mut tried: Tried,
+    ) -> Result<Vec<ShrunkMiscompile>> {
         let mut findings = Vec::new();
-        while let Verdict::Wrong(wrong) = &tried.verdict
+        while let ProgramVerdict::Wrong(wrong) = &tried.verdict
             && let Some(finding) = self.shrink(&program, wrong, tried.differences)?
         {
             let (before, mut avoided) = (program.clone(), Avoided::default());
@@ -212,24 +219,24 @@ impl Trial<'_> {
     fn shrink(
         &mut self,
         program: &Expressions,
-        wrong: &Wrong,
+        wrong: &WrongValue,
         differences: Option<usize>,
-    ) -> Result<Option<Finding>> {
+    ) -> Result<Option<ShrunkMiscompile>> {
         let uses_gpu = differences.is_some_and(|count| count > 0 || wrong.unoptimised.is_none());
         let shrunk = program.shrink(wrong.symptom, |case| -> Result<_> {
             Ok(match self.check_on(case, uses_gpu)?.verdict {
-                Verdict::Wrong(wrong) => Some(wrong.symptom),
-                Verdict::Right | Verdict::Unchecked(_) => None,
+                ProgramVerdict::Wrong(wrong) => Some(wrong.symptom),
+                ProgramVerdict::Right | ProgramVerdict::Unchecked(_) => None,
             })
         })?;
         Ok(match self.check(&shrunk.case)?.verdict {
-            Verdict::Wrong(wrong) => Some(Finding {
+            ProgramVerdict::Wrong(wrong) => Some(ShrunkMiscompile {
                 kind: shrunk.kind,
                 pattern: shrunk.pattern,
                 case: shrunk.case,
                 wrong: *wrong,
             }),
-            Verdict::Right | Verdict::Unchecked(_) => None,
+            ProgramVerdict::Right | ProgramVerdict::Unchecked(_) => None,
         })
     }
 }

@@ -5,17 +5,17 @@ use std::collections::{BTreeSet, HashSet};
 use flipper_model::BlockPath;
 
 #[derive(Clone)]
-pub struct Sample {
+pub struct BlockSample {
     /// In order.
     pub blocks: Vec<u64>,
     /// Whether they take every path that any block of the launch takes.
     pub is_by_path: bool,
 }
 
-impl Sample {
+impl BlockSample {
     /// So many blocks, evenly from the first to the last. `None` if that is most of the grid.
-    pub fn even(count: u64, grid: u64) -> Option<Sample> {
-        (2 * count <= grid).then(|| Sample {
+    pub fn even(count: u64, grid: u64) -> Option<BlockSample> {
+        (2 * count <= grid).then(|| BlockSample {
             blocks: Vec::from_iter(BTreeSet::from_iter(evenly(count, grid))),
             is_by_path: false,
         })
@@ -23,7 +23,7 @@ impl Sample {
 
     /// A block for each path, however many those are. Then, up to `wanted`, one for each other way
     /// of using shared memory, and blocks from all over the grid.
-    pub fn by_path(paths: &[BlockPath], wanted: u64, grid: u64) -> Sample {
+    pub fn by_path(paths: &[BlockPath], wanted: u64, grid: u64) -> BlockSample {
         let (mut taken, mut used) = (HashSet::new(), HashSet::new());
         let is_new_path = |path: &&BlockPath| taken.insert(path.instructions);
         let mut blocks =
@@ -37,7 +37,7 @@ impl Sample {
                 blocks.insert(block);
             }
         }
-        Sample {
+        BlockSample {
             blocks: Vec::from_iter(blocks),
             is_by_path: true,
         }

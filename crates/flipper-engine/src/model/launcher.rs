@@ -7,7 +7,7 @@ use flipper_core::plan::Subject;
 use flipper_gpu::Region;
 use flipper_model::{End, Launch, Options, Overlay, Program, Rehearsal, Rehearsed, Run, Search};
 
-use super::blocks::Sample;
+use super::blocks::BlockSample;
 use super::outputs::Outputs;
 use super::{recorded, variables};
 use crate::{Event, Monitor};
@@ -17,7 +17,7 @@ const FIRST_BUFFER: u64 = 0x7000_0000_0000;
 const BUFFER_SPACING: u64 = 1 << 36;
 
 #[derive(Clone)]
-pub struct Launcher<'a, 's> {
+pub struct ModelLauncher<'a, 's> {
     pub subject: &'a Subject,
     pub launch: Launch,
     /// Other contents for some buffers.
@@ -25,14 +25,14 @@ pub struct Launcher<'a, 's> {
     /// The memory of a recorded launch.
     pub regions: &'a [Region],
     /// The blocks that are run, if not all.
-    pub sample: Option<Sample>,
+    pub sample: Option<BlockSample>,
     /// As in [`Rehearsal`].
     pub search: Option<Search<'s>>,
     pub notes_paths: bool,
     pub monitor: Option<&'a Monitor>,
 }
 
-pub struct Launched<'a> {
+pub struct ModelLaunch<'a> {
     pub run: Run,
     /// `None` if it could not begin.
     pub rehearsed: Option<Rehearsed>,
@@ -47,7 +47,7 @@ fn address(buffer: usize) -> u64 {
     FIRST_BUFFER + buffer as u64 * BUFFER_SPACING
 }
 
-impl<'a> Launcher<'a, '_> {
+impl<'a> ModelLauncher<'a, '_> {
     pub fn new(subject: &'a Subject) -> Self {
         let job = &subject.job;
         let mut params = vec![0; subject.param_bytes];
@@ -61,7 +61,7 @@ impl<'a> Launcher<'a, '_> {
             shared_bytes: job.shared_bytes,
             params,
         };
-        Launcher {
+        ModelLauncher {
             subject,
             launch,
             inputs: &[],
@@ -80,7 +80,7 @@ impl<'a> Launcher<'a, '_> {
     }
 
     /// One launch on fresh buffers. `what` names the program to whoever follows the run.
-    pub fn run(&self, program: &Program, options: Options, what: &str) -> Result<Launched<'a>> {
+    pub fn run(&self, program: &Program, options: Options, what: &str) -> Result<ModelLaunch<'a>> {
         let mut memory = self.memory(program);
         if let Some(word) = options.poison {
             self.poison_buffers(&mut memory, word);
@@ -100,7 +100,7 @@ impl<'a> Launcher<'a, '_> {
                 .flatten()
                 .unwrap_or_default()
         }));
-        Ok(Launched {
+        Ok(ModelLaunch {
             run,
             rehearsed,
             outputs,

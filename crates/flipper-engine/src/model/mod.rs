@@ -29,7 +29,7 @@ pub use foresight::with_withheld;
 pub use recorded::{Footprint, footprint};
 pub use rehearser::Rehearser;
 
-use launcher::{Launched, Launcher};
+use launcher::{ModelLaunch, ModelLauncher};
 use outputs::Outputs;
 
 /// The observed buffers after a launch; the others are empty.
@@ -38,7 +38,7 @@ pub type Buffers = Vec<Vec<u8>>;
 /// The model on one launch, or on some of its blocks.
 pub struct Model<'a> {
     subject: &'a Subject,
-    launcher: Launcher<'a, 'static>,
+    launcher: ModelLauncher<'a, 'static>,
     effort: ModelEffort,
     budget: u64,
     /// Bytes for the runs that go on at once. The original's outputs may keep half as many.
@@ -96,7 +96,12 @@ impl Habits {
 impl<'a> Model<'a> {
     pub fn new(subject: &'a Subject, budget: u64) -> Model<'a> {
         let effort = Effort::USUAL.model;
-        Model::with(Launcher::new(subject), effort, budget, effort.least_room)
+        Model::with(
+            ModelLauncher::new(subject),
+            effort,
+            budget,
+            effort.least_room,
+        )
     }
 
     /// The same, with the memory of a recorded launch.
@@ -106,7 +111,7 @@ impl<'a> Model<'a> {
     }
 
     fn with(
-        launcher: Launcher<'a, 'static>,
+        launcher: ModelLauncher<'a, 'static>,
         effort: ModelEffort,
         budget: u64,
         room: usize,
@@ -200,7 +205,7 @@ impl<'a> Model<'a> {
         Ok(prediction)
     }
 
-    fn as_original(&self, schedule: Schedule, launched: &Launched<'_>) -> Predicted {
+    fn as_original(&self, schedule: Schedule, launched: &ModelLaunch<'_>) -> Predicted {
         let end = match launched.run.end.clone() {
             // Where an original's lanes were when the budget ran out tells nobody anything.
             End::OutOfBudget(_) => too_long(self.budget),

@@ -1,14 +1,14 @@
 //! A mutant beside its original, under each schedule.
 
 use flipper_base::error::Result;
-use flipper_code::sync::Kind;
+use flipper_code::sync::SyncKind;
 use flipper_core::judge::record::{Coverage, Ending, Predicted, Prediction};
 use flipper_core::plan::{Change, Mutant, Site};
 use flipper_gpu::Poison;
 use flipper_model::{End, Options, Program, Races, Run};
 use flipper_sass::Offset;
 
-use super::launcher::Launched;
+use super::launcher::ModelLaunch;
 use super::{Finished, Model, ending, predicted, split_barriers};
 
 /// A mutant under one schedule.
@@ -154,7 +154,7 @@ impl<'a> Model<'a> {
         program: &Program,
         original: &Finished<'_>,
         searches: bool,
-    ) -> Result<(Ending, Launched<'a>)> {
+    ) -> Result<(Ending, ModelLaunch<'a>)> {
         self.run_against(program, original, self.options(original.schedule), searches)
     }
 
@@ -165,7 +165,7 @@ impl<'a> Model<'a> {
         original: &Finished<'_>,
         options: Options,
         searches: bool,
-    ) -> Result<(Ending, Launched<'a>)> {
+    ) -> Result<(Ending, ModelLaunch<'a>)> {
         let (steps, effort) = (original.predicted.steps, &self.effort);
         let runaway = (steps.saturating_mul(effort.runaway_factor)).max(effort.runaway_steps);
         let options = Options {
@@ -192,7 +192,7 @@ impl<'a> Model<'a> {
             |change: &Change| matches!(change, Change::Class | Change::Exposed | Change::Unpaired);
         let never_waited = |site: &Site| !self.habits.waited.contains(&Offset(site.offset));
         match &mutant.off {
-            Some(_) => mutant.drops_only(Kind::Region) && mutant.sites.iter().all(never_waited),
+            Some(_) => mutant.drops_only(SyncKind::Region) && mutant.sites.iter().all(never_waited),
             None => self.subject.meaning.is_none() && mutant.changes().iter().all(is_class),
         }
     }

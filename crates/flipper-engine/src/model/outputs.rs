@@ -92,7 +92,7 @@ impl<'a> Outputs<'a> {
                     }
                 }
             }
-            all.extend(sum.map(|it| subject.as_told(it)));
+            all.extend(sum.map(|difference| subject.as_told(difference)));
         }
         if !subject.spec.compare.is_empty() && !self.equals(found)? {
             all.extend(subject.differences(&self.unordered(subject)?, &found.unordered(subject)?));
@@ -126,7 +126,7 @@ impl<'a> Outputs<'a> {
                 let elements = part.chunks(size).zip(whole.chunks(size));
                 let mut changed = elements
                     .zip(initial.chunks(size))
-                    .filter(|(it, was)| it.0 != *was);
+                    .filter(|(pair, was)| pair.0 != *was);
                 if changed.any(|((part, whole), _)| argument.difference([whole, part]).is_some()) {
                     return Ok(false);
                 }

@@ -2,14 +2,14 @@
 
 use flipper_base::error::Result;
 use flipper_code::{listing, sync};
-use flipper_core::judge::races::{self, Between, Place};
+use flipper_core::judge::races::{self, Between, RacePlace};
 use flipper_core::judge::record::Prediction;
 use flipper_core::plan::{Mutant, Site};
 use flipper_model::{End, Race, Races, Run, Search};
 use flipper_sass::{Offset, Word};
 
-use super::blocks::Sample;
-use super::launcher::Launcher;
+use super::blocks::BlockSample;
+use super::launcher::ModelLauncher;
 use super::{Finished, Model};
 
 impl Model<'_> {
@@ -25,9 +25,9 @@ impl Model<'_> {
         self.races_in(self.launcher.sample.clone(), muted)
     }
 
-    fn races_in(&self, sample: Option<Sample>, muted: &[Offset]) -> Result<Option<Races>> {
+    fn races_in(&self, sample: Option<BlockSample>, muted: &[Offset]) -> Result<Option<Races>> {
         let program = self.program(&self.subject.binary.bytes)?;
-        let launcher = Launcher {
+        let launcher = ModelLauncher {
             sample,
             search: Some(self.search(muted)),
             ..self.launcher.clone()
@@ -48,7 +48,7 @@ impl Model<'_> {
         let adds = |muted: Option<Races>, known: Option<&Races>| {
             Some(muted?.first_added_to(known?).is_some())
         };
-        if let Some(few) = Sample::even(self.effort.sample_blocks[0], self.launcher.grid()) {
+        if let Some(few) = BlockSample::even(self.effort.sample_blocks[0], self.launcher.grid()) {
             let known = self.races_in(Some(few.clone()), &[])?;
             if adds(self.races_in(Some(few), syncs)?, known.as_ref()) == Some(true) {
                 return Ok(Some(true));
@@ -102,10 +102,10 @@ impl Model<'_> {
     fn dropped_syncs(&self, mutant: &Mutant, run: &Run) -> Vec<Offset> {
         let table = &self.subject.table;
         let is_dropped = |site: &&Site| {
-            let kind = sync::Kind::of(table, site.before);
+            let kind = sync::SyncKind::of(table, site.before);
             let seen = run.coverage.get(&Offset(site.offset));
-            kind.is_some_and(|kind| kind != sync::Kind::Region)
-                && (sync::Kind::of(table, site.after) != kind
+            kind.is_some_and(|kind| kind != sync::SyncKind::Region)
+                && (sync::SyncKind::of(table, site.after) != kind
                     || seen.is_some_and(|seen| seen.enabled < seen.issued))
         };
         let dropped = mutant.sites.iter().filter(is_dropped);
@@ -134,7 +134,7 @@ impl Model<'_> {
             let source = self.subject.binary.lines.at(at);
             let word = Word::at(self.subject.original(), at);
             let text = word.map(|word| listing::text(&self.subject.table, word, at));
-            Place {
+            RacePlace {
                 offset: at.0,
                 file: source.own().map(|frame| frame.file.clone()),
                 line: source.own().map(|frame| frame.line),

@@ -39,7 +39,7 @@ pub(super) fn left(
 ) -> Option<Contents<'static>> {
     let size = |index: usize| subject.job.buffers[index].initial.len();
     if subject.strays() != Some(buffer) {
-        let (_, address) = subject.windows().find(|it| it.0 == buffer)?;
+        let (_, address) = subject.windows().find(|window| window.0 == buffer)?;
         return Some(Cow::from(memory.bytes_mut(address, size(buffer))?.to_vec()).into());
     }
     let windows = Vec::from_iter(
@@ -55,7 +55,7 @@ pub(super) fn left(
                 .zip(region.bytes[start..].chunks(WORD_BYTES));
             let addresses = (region.address + start as u64..).step_by(WORD_BYTES);
             for (address, (now, was)) in addresses.zip(words) {
-                if now != was && !windows.iter().any(|it| it.contains(&address)) {
+                if now != was && !windows.iter().any(|window| window.contains(&address)) {
                     (count, highest) = (count + 1, address);
                 }
             }
@@ -88,16 +88,19 @@ pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
     let mut memory = model.launcher.memory(&program);
     memory.note_uses();
     let (first, _) = run(&mut memory)?;
-    let finished = Some(&first).filter(|it| it.end == End::Finished);
+    let finished = Some(&first).filter(|run| run.end == End::Finished);
     let ((barriers, barrier_use), uses) = (barriers(subject, finished), memory.uses());
 
     // Where blocks or warps pass data through memory, a GPU may read what the model's order did not.
     let is_plain = !uses.reads_back && !may_poll(subject.original(), &subject.flow);
-    let is_recorded = |it: &&Range<u64>| regions.iter().any(|all| all.range().contains(&it.start));
+    let is_recorded =
+        |range: &&Range<u64>| regions.iter().any(|all| all.range().contains(&range.start));
     let stored = Vec::from_iter(uses.unread.iter().filter(is_recorded).cloned());
     let is_written = |(index, at): (usize, u64)| {
         let end = at + subject.job.buffers[index].initial.len() as u64;
-        uses.written.iter().any(|it| it.start < end && at < it.end)
+        uses.written
+            .iter()
+            .any(|range| range.start < end && at < range.end)
     };
     if finished.is_none() || !is_plain || !subject.windows().all(is_written) {
         return Ok(Footprint {
@@ -107,7 +110,7 @@ pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
         });
     }
     // An atomic reads what it replaces, which only a second run on other values shows.
-    let length = |it: &Range<u64>| (it.end - it.start) as usize;
+    let length = |range: &Range<u64>| (range.end - range.start) as usize;
     let mut other = model.launcher.memory(&program);
     for range in &stored {
         let both = other
@@ -118,8 +121,8 @@ pub fn footprint(subject: &Subject, regions: &[Region]) -> Result<Footprint> {
             .for_each(|(start, after)| *start = !*after);
     }
     let (second, _) = run(&mut other)?;
-    let agrees = |it: &Range<u64>| {
-        other.bytes_mut(it.start, length(it)) == memory.bytes_mut(it.start, length(it))
+    let agrees = |range: &Range<u64>| {
+        other.bytes_mut(range.start, length(range)) == memory.bytes_mut(range.start, length(range))
     };
     let is_same = second.end == End::Finished
         && second.steps == first.steps

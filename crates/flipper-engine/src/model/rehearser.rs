@@ -16,8 +16,8 @@ use flipper_gpu::Region;
 use flipper_model::{End, Proof, Rehearsed, Run, Schedule, Skeleton};
 use flipper_sass::{Offset, Word, op};
 
-use super::blocks::{self, Sample};
-use super::launcher::Launcher;
+use super::blocks::{self, BlockSample};
+use super::launcher::ModelLauncher;
 use super::outputs::Outputs;
 use super::{Buffers, Model, too_long};
 use crate::Monitor;
@@ -25,7 +25,7 @@ use crate::Monitor;
 pub struct Rehearser<'a> {
     plan: &'a Plan,
     effort: ModelEffort,
-    launcher: Launcher<'a, 'static>,
+    launcher: ModelLauncher<'a, 'static>,
     skeleton: Arc<OnceLock<Option<Skeleton>>>,
     /// Evenly spaced blocks. Only for a long launch, and if the original finished there.
     sample: Option<Original<'a>>,
@@ -71,10 +71,10 @@ impl<'a> Rehearser<'a> {
         let mut rehearser = Rehearser {
             plan,
             effort,
-            launcher: Launcher {
+            launcher: ModelLauncher {
                 monitor: Some(monitor),
                 regions,
-                ..Launcher::new(subject)
+                ..ModelLauncher::new(subject)
             },
             skeleton: Arc::default(),
             sample: None,
@@ -93,7 +93,7 @@ impl<'a> Rehearser<'a> {
         rehearser.modest_steps = effort.modest_steps * effort.short_steps / weight;
         let [fewest, most] = effort.sample_blocks;
         let count = (start.blocks * effort.short_steps / weight / 2).clamp(fewest, most);
-        rehearser.take_sample(Sample::even(count, rehearser.launcher.grid()))?;
+        rehearser.take_sample(BlockSample::even(count, rehearser.launcher.grid()))?;
 
         let needs_whole = mutants().any(|mutant| rehearser.needs_whole(mutant));
         if !needs_whole && rehearser.syncs.is_empty() {
@@ -112,7 +112,7 @@ impl<'a> Rehearser<'a> {
     /// The same, with other contents in some buffers.
     pub fn on(&self, inputs: &'a [(usize, Vec<u8>)]) -> Result<Rehearser<'a>> {
         let mut other = Rehearser {
-            launcher: Launcher {
+            launcher: ModelLauncher {
                 inputs,
                 ..self.launcher.clone()
             },
@@ -139,7 +139,11 @@ impl<'a> Rehearser<'a> {
     }
 
     /// The original under the first schedule.
-    fn run_once(&self, launcher: Launcher<'a, 'static>, budget: u64) -> Result<Option<Rehearsed>> {
+    fn run_once(
+        &self,
+        launcher: ModelLauncher<'a, 'static>,
+        budget: u64,
+    ) -> Result<Option<Rehearsed>> {
         let model = self.model(None, budget);
         let program = model.program(&model.subject.binary.bytes)?;
         let options = model.options(Schedule::default());
@@ -160,12 +164,12 @@ impl<'a> Rehearser<'a> {
         all.map(|(&at, seen)| seen.issued * weight(at)).sum()
     }
 
-    fn model(&self, sample: Option<Sample>, budget: u64) -> Model<'a> {
+    fn model(&self, sample: Option<BlockSample>, budget: u64) -> Model<'a> {
         let room = match self.plan.backend {
             Backend::Gpu => self.effort.room_beside_gpu,
             Backend::Model => self.effort.least_room,
         };
-        let launcher = Launcher {
+        let launcher = ModelLauncher {
             sample,
             ..self.launcher.clone()
         };
@@ -173,7 +177,7 @@ impl<'a> Rehearser<'a> {
     }
 
     /// Runs the original on no more than a `budget`. Its mutants have the plan's.
-    fn start(&self, sample: Option<Sample>, budget: u64) -> Result<Original<'a>> {
+    fn start(&self, sample: Option<BlockSample>, budget: u64) -> Result<Original<'a>> {
         let mut model = self.model(sample, budget);
         let mut prediction = model.original()?;
         if prediction.over_budget && budget < self.plan.model_budget {
@@ -190,7 +194,7 @@ impl<'a> Rehearser<'a> {
         })
     }
 
-    fn take_sample(&mut self, sample: Option<Sample>) -> Result<()> {
+    fn take_sample(&mut self, sample: Option<BlockSample>) -> Result<()> {
         let budget = self.budget.min(self.effort.modest_steps);
         let started = sample.map(|sample| self.start(Some(sample), budget));
         self.sample = started.transpose()?.filter(Original::has_finished);
@@ -237,7 +241,7 @@ impl<'a> Rehearser<'a> {
     /// them. `None` if it does not finish, or if those blocks take other paths on their own.
     fn choose_by_path(&self) -> Result<Option<Original<'a>>> {
         let survey = |sample| {
-            let launcher = Launcher {
+            let launcher = ModelLauncher {
                 sample,
                 notes_paths: true,
                 ..self.launcher.clone()
@@ -250,7 +254,7 @@ impl<'a> Rehearser<'a> {
         };
         let grid = self.launcher.grid();
         let wanted = self.modest_steps.saturating_mul(grid) / whole.run.steps.max(1);
-        let sample = Sample::by_path(&whole.paths, wanted, grid);
+        let sample = BlockSample::by_path(&whole.paths, wanted, grid);
         let part = survey(Some(sample.clone()))?;
         if !part.is_some_and(|part| blocks::covers(&part.paths, &whole.paths)) {
             return Ok(None);

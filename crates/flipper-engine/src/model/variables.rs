@@ -54,11 +54,15 @@ pub fn obstacle(subject: &Subject, memory: &mut Overlay<'_>) -> Option<String> {
     if subject.job.cluster.is_some_and(|size| size != [1; 3]) {
         return Some("the kernel runs in clusters of blocks".into());
     }
-    if subject.recording().is_some_and(|it| it.launch.cooperative) {
+    if subject
+        .recording()
+        .is_some_and(|recording| recording.launch.cooperative)
+    {
         return Some("the launch is cooperative, and the model runs one block at a time".into());
     }
     let mut variables = in_memory(subject);
-    let (global, ..) = variables.find(|(it, at, _)| memory.bytes_mut(*at, it.size).is_none())?;
+    let (global, ..) =
+        variables.find(|(global, at, _)| memory.bytes_mut(*at, global.size).is_none())?;
     Some(format!("the model does not hold `{}`", global.name))
 }
 
@@ -68,6 +72,6 @@ pub fn left(
     memory: &mut Overlay<'_>,
     buffer: usize,
 ) -> Option<Contents<'static>> {
-    let (global, address, _) = in_memory(subject).find(|&(.., it)| it == buffer)?;
+    let (global, address, _) = in_memory(subject).find(|&(.., index)| index == buffer)?;
     Some(Cow::from(memory.bytes_mut(address, global.size)?.to_vec()).into())
 }

@@ -10,7 +10,7 @@ use flipper_base::error::Result;
 use flipper_core::judge::workload::LaunchLog;
 use flipper_core::plan::Mutant;
 use flipper_core::plan::copies::{Copies, Variant};
-use flipper_core::plan::workload::Kernel;
+use flipper_core::plan::workload::PatchedKernel;
 use flipper_core::spec::workload::{OUT, Workload};
 use flipper_cubin::Cubin;
 use flipper_sass::Word;
@@ -25,7 +25,7 @@ const CLEARED: [&str; 3] = [
 ];
 
 /// The one route by which every variant is loaded.
-pub struct Route<'a> {
+pub struct Delivery<'a> {
     workload: &'a Workload,
     copies: &'a Copies,
     gpu: String,
@@ -34,16 +34,16 @@ pub struct Route<'a> {
     program: Option<usize>,
 }
 
-impl<'a> Route<'a> {
+impl<'a> Delivery<'a> {
     /// `gpu` is the UUID of the only GPU that the program will see.
-    pub fn new(workload: &'a Workload, copies: &'a Copies, gpu: String) -> Result<Route<'a>> {
+    pub fn new(workload: &'a Workload, copies: &'a Copies, gpu: String) -> Result<Delivery<'a>> {
         let tracer = Tracer::new(copies.scratch.path(), &workload.command[0])?;
         let program = fs::canonicalize(workload.folder.join(&workload.command[0])).ok();
         let program = copies
             .originals
             .iter()
-            .position(|it| Some(it) == program.as_ref());
-        Ok(Route {
+            .position(|file| Some(file) == program.as_ref());
+        Ok(Delivery {
             workload,
             copies,
             gpu,
@@ -149,9 +149,9 @@ pub fn launch_log(folder: &Path, mutant: Option<&Mutant>) -> Result<LaunchLog, S
         let sections = cubin.code().unwrap_or_default();
         for code in sections
             .iter()
-            .filter(|it| log.patched.contains_key(it.name))
+            .filter(|code| log.patched.contains_key(code.name))
         {
-            let mut namesakes = kernels.iter().filter(|it| it.mangled == code.name);
+            let mut namesakes = kernels.iter().filter(|kernel| kernel.mangled == code.name);
             match namesakes.any(|kernel| holds(code.bytes, kernel)) {
                 true => log.intact.insert(code.name.into()),
                 false => log.unpatched.insert(code.name.into()),
@@ -161,7 +161,7 @@ pub fn launch_log(folder: &Path, mutant: Option<&Mutant>) -> Result<LaunchLog, S
     Ok(log)
 }
 
-fn holds(code: &[u8], kernel: &Kernel) -> bool {
+fn holds(code: &[u8], kernel: &PatchedKernel) -> bool {
     kernel.words.iter().all(|word| {
         let at = word.offset as usize;
         code.get(at..at + Word::BYTES) == Some(&word.after.to_bytes()[..])

@@ -20,7 +20,7 @@ pub fn split_times(workload: &Workload, stdout: Vec<u8>) -> Result<(Vec<f64>, Ve
     };
     let mut times = Vec::new();
     for found in pattern.captures_iter(&stdout).take(MAX_TIMES + 1) {
-        let text = String::from_utf8_lossy(found.get(1).map_or(&[], |it| it.as_bytes()));
+        let text = String::from_utf8_lossy(found.get(1).map_or(&[], |found| found.as_bytes()));
         let time = text
             .trim()
             .parse()
@@ -58,14 +58,14 @@ pub fn read(workload: &Workload, stdout: &[u8], folder: &Path) -> Result<Vec<Vec
 pub fn unobserved(workload: &Workload, stdout: &[u8], folder: &Path) -> BTreeSet<String> {
     let files = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names =
-        BTreeSet::from_iter(files.map(|it| it.file_name().to_string_lossy().into_owned()));
+        BTreeSet::from_iter(files.map(|entry| entry.file_name().to_string_lossy().into_owned()));
     // A line with a time in it is that time's label.
     let is_other = |line: &[u8]| {
         !line.trim_ascii().is_empty()
             && workload
                 .pattern
                 .as_ref()
-                .is_none_or(|it| !it.is_match(line))
+                .is_none_or(|pattern| !pattern.is_match(line))
     };
     names.extend(
         stdout
@@ -73,7 +73,7 @@ pub fn unobserved(workload: &Workload, stdout: &[u8], folder: &Path) -> BTreeSet
             .any(is_other)
             .then(|| STDOUT.to_owned()),
     );
-    names.retain(|name| workload.compare.iter().all(|it| it.name != *name));
+    names.retain(|name| workload.compare.iter().all(|output| output.name != *name));
     names
 }
 
@@ -106,7 +106,10 @@ pub fn difference(output: &Output, original: &[u8], found: &[u8]) -> Option<Stri
 
 fn array(file: &[u8]) -> Option<(Element, Vec<u64>, Vec<u8>)> {
     let shape = NpyHeader::from_reader(file).ok()?.shape().to_vec();
-    let mut numeric = Element::VARIANTS.iter().filter(|&&it| it != Element::Bytes);
-    let (element, bytes) = numeric.find_map(|&it| Some((it, npy::decode(it, file).ok()?)))?;
+    let mut numeric = Element::VARIANTS
+        .iter()
+        .filter(|&&element| element != Element::Bytes);
+    let (element, bytes) =
+        numeric.find_map(|&element| Some((element, npy::decode(element, file).ok()?)))?;
     Some((element, shape, bytes))
 }

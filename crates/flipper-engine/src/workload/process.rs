@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use flipper_base::error::{Error, Result};
 use flipper_base::family::Family;
 use flipper_base::text::printable;
-use flipper_core::judge::workload::Failure;
+use flipper_core::judge::workload::RunFailure;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
 use crate::Monitor;
@@ -30,8 +30,8 @@ const FROM_OUTSIDE: [Signal; 4] = [Signal::KILL, Signal::TERM, Signal::INT, Sign
 /// A shell whose command dies of a signal exits with this plus its number.
 const SHELL_SIGNAL: i32 = 128;
 
-pub struct Ended {
-    pub failure: Option<Failure>,
+pub struct ProcessEnd {
+    pub failure: Option<RunFailure>,
     /// Whether it died of a signal that something else sent.
     pub was_killed: bool,
     /// Without the lines that mark a turn.
@@ -48,22 +48,23 @@ pub fn wave(
     timeout: Duration,
     end: Instant,
     monitor: &Monitor,
-) -> Result<Option<Vec<Ended>>> {
+) -> Result<Option<Vec<ProcessEnd>>> {
     monitor.check()?;
     let started = commands
         .into_iter()
-        .map(|it| Process::start(it, turns, timeout, end, monitor));
+        .map(|command| Process::start(command, turns, timeout, end, monitor));
     let mut all: Vec<Process<'_>> = started.collect::<Result<_>>()?;
     if turns {
-        all.iter_mut().try_for_each(|it| it.expect(READY))?;
+        all.iter_mut()
+            .try_for_each(|process| process.expect(READY))?;
         all.iter_mut().try_for_each(Process::take_turn)?;
         for process in &mut all {
             (process.child.stdin, process.since) = (None, Instant::now());
         }
     }
-    let ended: Vec<Ended> = all.iter_mut().map(Process::finish).collect::<Result<_>>()?;
+    let ended: Vec<ProcessEnd> = all.iter_mut().map(Process::finish).collect::<Result<_>>()?;
     monitor.check()?;
-    let is_cut = Instant::now() >= end && ended.iter().any(|it| it.failure.is_some());
+    let is_cut = Instant::now() >= end && ended.iter().any(|ended| ended.failure.is_some());
     Ok((!is_cut).then_some(ended))
 }
 
@@ -204,7 +205,7 @@ impl<'a> Process<'a> {
         self.child.wait().map(drop).map_err(Error::failed)
     }
 
-    fn finish(&mut self) -> Result<Ended> {
+    fn finish(&mut self) -> Result<ProcessEnd> {
         if !self.reaped {
             self.exited = self.receive(&self.exit).ok();
             self.late = self.exited.is_none().then(|| "end".into());
@@ -235,10 +236,12 @@ impl<'a> Process<'a> {
         let whole = self
             .exited
             .map(|at| at.saturating_duration_since(self.since));
-        Ok(Ended {
+        Ok(ProcessEnd {
             was_killed: self.exited.is_some()
-                && FROM_OUTSIDE.iter().any(|it| Some(it.as_raw()) == signal),
-            failure: cause.map(|cause| Failure {
+                && FROM_OUTSIDE
+                    .iter()
+                    .any(|other| Some(other.as_raw()) == signal),
+            failure: cause.map(|cause| RunFailure {
                 hang: self.late.is_some(),
                 cause,
             }),
@@ -250,7 +253,7 @@ impl<'a> Process<'a> {
     /// The end of stderr.
     fn last_words(&self) -> String {
         let (mut file, mut tail) = (&self.stderr, Vec::new());
-        let length = file.metadata().map_or(0, |it| it.len());
+        let length = file.metadata().map_or(0, |metadata| metadata.len());
         let start = SeekFrom::Start(length.saturating_sub(STDERR_TAIL_BYTES));
         file.seek(start)
             .and_then(|_| file.read_to_end(&mut tail))
@@ -280,7 +283,10 @@ fn read(pipe: impl Read, marks: Sender<(&'static str, Instant)>) -> io::Result<V
             };
         }
         let line = text[start..].trim_ascii();
-        if let Some(mark) = [READY, DONE].into_iter().find(|it| it.as_bytes() == line) {
+        if let Some(mark) = [READY, DONE]
+            .into_iter()
+            .find(|mark| mark.as_bytes() == line)
+        {
             marks.send((mark, Instant::now())).ok();
             text.truncate(start);
         }

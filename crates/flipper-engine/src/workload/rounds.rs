@@ -10,7 +10,7 @@ use flipper_base::parallel;
 use flipper_base::text::count;
 use flipper_core::judge::detects;
 use flipper_core::judge::record::Record;
-use flipper_core::judge::workload::{Failure, Plant, Run, Runs, Stage};
+use flipper_core::judge::workload::{ProgramRun, RunFailure, RunStage, Runs, WorkloadPlant};
 use flipper_core::plan::Plan;
 use flipper_core::plan::copies::{Copies, Variant};
 use flipper_core::spec::Workload;
@@ -20,8 +20,8 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
 
-use super::loaded::{self, Route};
-use super::process::{self, Ended};
+use super::loaded::{self, Delivery};
+use super::process::{self, ProcessEnd};
 use super::{needs_gpu, outputs, slowdown};
 use crate::{Event, Monitor, Recorder, worker};
 
@@ -40,7 +40,7 @@ struct Rounds<'a, 'p> {
     copies: &'a Copies,
     recorder: &'a mut Recorder<'p>,
     monitor: &'a Monitor,
-    route: Route<'a>,
+    route: Delivery<'a>,
     /// The outputs of the original's first run.
     baseline: Option<Vec<Vec<u8>>>,
     order: ChaCha8Rng,
@@ -64,7 +64,7 @@ pub(crate) fn execute<'p>(
         copies,
         recorder,
         monitor,
-        route: Route::new(workload, copies, gpu.device().uuid.clone())?,
+        route: Delivery::new(workload, copies, gpu.device().uuid.clone())?,
         baseline: None,
         order: ChaCha8Rng::seed_from_u64(program.seed),
         start: Instant::now(),
@@ -86,12 +86,15 @@ impl<'p> Rounds<'_, 'p> {
     fn trace(&mut self) -> Result<Vec<usize>> {
         let mutants = self.plan.mutants.iter();
         let mut ids: Vec<usize> = mutants
-            .filter(|it| it.unrun().is_none())
-            .map(|it| it.id)
+            .filter(|mutant| mutant.unrun().is_none())
+            .map(|mutant| mutant.id)
             .collect();
         let variants = ids.iter().map(|&id| Variant::Mutant(id));
         let variants = [Variant::Original].into_iter().chain(variants);
-        self.perform("tracing", variants.map(|it| (it, Stage::Trace)).collect())?;
+        self.perform(
+            "tracing",
+            variants.map(|variant| (variant, RunStage::Trace)).collect(),
+        )?;
         ids.retain(|&id| {
             let trace = self.runs().launch_log(Variant::Mutant(id));
             !trace.is_ok_and(|trace| trace.patched.is_empty())
@@ -110,14 +113,14 @@ impl<'p> Rounds<'_, 'p> {
         open.retain(|&id| self.runs().may_be_null(id));
         let rungs = open.iter().flat_map(|&id| LADDER.map(|share| (id, share)));
         let rungs = self.plant(rungs.collect())?;
-        let variants: Vec<Variant> = rungs.iter().map(|&it| Variant::Plant(it)).collect();
+        let variants: Vec<Variant> = rungs.iter().map(|&rung| Variant::Plant(rung)).collect();
         let rounds =
-            (0..CALIBRATION_ROUNDS).flat_map(|_| self.round(&variants, Stage::Calibration));
+            (0..CALIBRATION_ROUNDS).flat_map(|_| self.round(&variants, RunStage::Calibration));
         let rounds = rounds.collect();
         self.perform("calibrating", rounds)?;
         variants
             .iter()
-            .try_for_each(|&it| self.copies.discard(it))?;
+            .try_for_each(|&variant| self.copies.discard(variant))?;
         let chosen = open.into_iter().zip(variants.chunks(LADDER.len()));
         let chosen = chosen.filter_map(|(id, ladder)| Some((id, self.share(ladder)?)));
         self.plant(chosen.collect())
@@ -147,17 +150,17 @@ impl<'p> Rounds<'_, 'p> {
         let rounds_at_once = self.plan.looks[0];
         while self.goes_on() {
             let mutated = mutants.iter().map(|&id| Variant::Mutant(id));
-            let planted = plants.iter().filter(|&&it| self.is_needed(it));
-            let open = mutated.chain(planted.map(|&it| Variant::Plant(it)));
+            let planted = plants.iter().filter(|&&rung| self.is_needed(rung));
+            let open = mutated.chain(planted.map(|&rung| Variant::Plant(rung)));
             let open = open
                 .chain([Variant::Duplicate])
-                .filter(|&it| !self.runs().is_settled(it));
+                .filter(|&variant| !self.runs().is_settled(variant));
             let open: Vec<Variant> = open.collect();
             if open.is_empty() {
                 break;
             }
-            let rounds =
-                (first..first + rounds_at_once).flat_map(|it| self.round(&open, Stage::Round(it)));
+            let rounds = (first..first + rounds_at_once)
+                .flat_map(|round| self.round(&open, RunStage::Round(round)));
             let rounds = rounds.collect();
             first += rounds_at_once;
             self.perform(&format!("comparing, to round {first}"), rounds)?;
@@ -187,7 +190,7 @@ impl<'p> Rounds<'_, 'p> {
             self.runs().times(Variant::Plant(plant))?.typical,
             self.runs().margin()?,
         );
-        let Plant { mutant, share, .. } = &self.runs().plants[plant];
+        let WorkloadPlant { mutant, share, .. } = &self.runs().plants[plant];
         let factor = (AIM * margin / timing.estimate.max(0.0)).min(4.0);
         let next = (share * factor).min(1.0);
         let failed = self.runs().is_settled(Variant::Plant(plant)) && !detects(&timing, margin);
@@ -196,7 +199,7 @@ impl<'p> Rounds<'_, 'p> {
 
     /// The original and these variants in a random order, and then in reverse. The original and
     /// any one of them thus run ABBA or BAAB, by a fair coin.
-    fn round(&mut self, variants: &[Variant], stage: Stage) -> Vec<(Variant, Stage)> {
+    fn round(&mut self, variants: &[Variant], stage: RunStage) -> Vec<(Variant, RunStage)> {
         let mut order = [&[Variant::Original], variants].concat();
         order.shuffle(&mut self.order);
         let both_ways = order.iter().chain(order.iter().rev());
@@ -230,7 +233,7 @@ impl<'p> Rounds<'_, 'p> {
     }
 
     /// Makes these runs in order, leaving out those of a variant that is spent.
-    fn perform(&mut self, what: &str, mut queue: VecDeque<(Variant, Stage)>) -> Result<()> {
+    fn perform(&mut self, what: &str, mut queue: VecDeque<(Variant, RunStage)>) -> Result<()> {
         if self.goes_on() {
             let (runs, used) = (count(queue.len(), "run"), self.start.elapsed().as_secs());
             let budget = self.workload.budget.as_secs();
@@ -243,15 +246,15 @@ impl<'p> Rounds<'_, 'p> {
             self.wave(&wave, &[])?;
             if wave
                 .iter()
-                .any(|&(it, _)| self.runs().failure(it).is_some())
+                .any(|&(variant, _)| self.runs().failure(variant).is_some())
                 && self.goes_on()
             {
-                self.wave(&[(Variant::Original, Stage::Recheck)], &[])?;
+                self.wave(&[(Variant::Original, RunStage::Recheck)], &[])?;
             }
             let spent = wave
                 .iter()
-                .map(|&(it, _)| it)
-                .filter(|&it| self.runs().is_spent(it));
+                .map(|&(variant, _)| variant)
+                .filter(|&variant| self.runs().is_spent(variant));
             let spent: Vec<Variant> = spent.collect();
             queue.retain(|(variant, _)| !spent.contains(variant));
         }
@@ -260,7 +263,7 @@ impl<'p> Rounds<'_, 'p> {
 
     /// Makes runs together. If one is killed from outside they are all made again, unless that one is
     /// among those `killed` before.
-    fn wave(&mut self, runs: &[(Variant, Stage)], killed: &[usize]) -> Result<()> {
+    fn wave(&mut self, runs: &[(Variant, RunStage)], killed: &[usize]) -> Result<()> {
         let end = self.start + self.workload.budget;
         if Instant::now() >= end {
             return self.recorder.record(Record::OutOfTime);
@@ -271,10 +274,12 @@ impl<'p> Rounds<'_, 'p> {
             let folder = TempDir::new_in(scratch).map_err(|error| Error::file(scratch, error))?;
             let out = folder.path().join(OUT);
             fs::create_dir(&out).map_err(|error| Error::file(&out, error))?;
-            commands.push(
-                self.route
-                    .command(variant, folder.path(), &out, stage == Stage::Trace),
-            );
+            commands.push(self.route.command(
+                variant,
+                folder.path(),
+                &out,
+                stage == RunStage::Trace,
+            ));
             folders.push(folder);
         }
         let turns = self.workload.together.is_some();
@@ -297,15 +302,15 @@ impl<'p> Rounds<'_, 'p> {
     fn observe(
         &mut self,
         variant: Variant,
-        stage: Stage,
+        stage: RunStage,
         folder: &Path,
-        ended: Ended,
-    ) -> Result<Run> {
+        ended: ProcessEnd,
+    ) -> Result<ProgramRun> {
         let mutant = match variant {
             Variant::Mutant(id) => self.plan.mutants.get(id),
             _ => None,
         };
-        let mut run = Run {
+        let mut run = ProgramRun {
             variant,
             stage,
             failure: None,
@@ -314,7 +319,7 @@ impl<'p> Rounds<'_, 'p> {
             sha256: Vec::new(),
             differences: Vec::new(),
             unobserved: outputs::unobserved(self.workload, &ended.stdout, &folder.join(OUT)),
-            launch_log: (stage == Stage::Trace).then(|| loaded::launch_log(folder, mutant)),
+            launch_log: (stage == RunStage::Trace).then(|| loaded::launch_log(folder, mutant)),
         };
         match self.results(ended, &folder.join(OUT)) {
             Err(failure) => run.failure = Some(failure),
@@ -327,9 +332,13 @@ impl<'p> Rounds<'_, 'p> {
     }
 
     /// A run's times and outputs.
-    fn results(&self, ended: Ended, out: &Path) -> Result<(Vec<f64>, Vec<Vec<u8>>), Failure> {
+    fn results(
+        &self,
+        ended: ProcessEnd,
+        out: &Path,
+    ) -> Result<(Vec<f64>, Vec<Vec<u8>>), RunFailure> {
         ended.failure.map_or(Ok(()), Err)?;
-        let failure = |cause| Failure { hang: false, cause };
+        let failure = |cause| RunFailure { hang: false, cause };
         let (mut times, stdout) =
             outputs::split_times(self.workload, ended.stdout).map_err(failure)?;
         if times.is_empty() {
@@ -346,8 +355,8 @@ impl<'p> Rounds<'_, 'p> {
         let keep = |folder: PathBuf| {
             let mut outputs = self.workload.compare.iter().zip(&contents);
             self.recorder.bundle.map_or(Ok(()), |bundle| {
-                outputs.try_for_each(|(it, bytes)| {
-                    bundle.keep(&folder.join(&it.name), || Ok(bytes.clone()))
+                outputs.try_for_each(|(output, bytes)| {
+                    bundle.keep(&folder.join(&output.name), || Ok(bytes.clone()))
                 })
             })
         };

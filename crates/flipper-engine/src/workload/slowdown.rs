@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use flipper_base::error::{Error, Result};
 use flipper_code::filter::Filter;
 use flipper_code::patch::Rewrite;
-use flipper_core::judge::workload::Plant;
+use flipper_core::judge::workload::WorkloadPlant;
 use flipper_core::plan::Mutant;
 use flipper_core::plan::copies::{Copies, Variant};
-use flipper_core::plan::workload::Kernel;
+use flipper_core::plan::workload::PatchedKernel;
 use flipper_cubin::{Code, Entry};
 use flipper_sass::emit::{stall_room, stalled};
 use flipper_sass::{Flow, Offset, Table, Word};
 
 /// Lengthens the stalls in the basic blocks of a mutant's sites.
 struct Slowdown<'a> {
-    kernels: Vec<&'a Kernel>,
+    kernels: Vec<&'a PatchedKernel>,
     /// Of the stall cycles that each instruction has room for.
     share: f64,
 }
@@ -25,7 +25,7 @@ impl Rewrite for Slowdown<'_> {
         let own = self
             .kernels
             .iter()
-            .filter(|it| (it.cubin, it.section) == (entry.number, code.section));
+            .filter(|kernel| (kernel.cubin, kernel.section) == (entry.number, code.section));
         let flow = Flow::new(table, code.bytes, &code.indirect_branches());
         let sites = own.flat_map(|kernel| &kernel.words);
         let blocks: BTreeSet<Offset> = sites
@@ -56,7 +56,7 @@ pub fn write(
     mutant: &Mutant,
     names: &BTreeSet<String>,
     share: f64,
-) -> Result<Plant> {
+) -> Result<WorkloadPlant> {
     let variant = Variant::Plant(number);
     let patterns = names.iter().map(|name| name.parse().map_err(Error::failed));
     let mut filter = Filter {
@@ -66,7 +66,8 @@ pub fn write(
     };
     for library in 0..copies.originals.len() {
         let kernels = mutant.kernels().iter();
-        let kernels = kernels.filter(|it| it.library == library && names.contains(&it.mangled));
+        let kernels =
+            kernels.filter(|kernel| kernel.library == library && names.contains(&kernel.mangled));
         let slowdown = Slowdown {
             kernels: kernels.collect(),
             share,
@@ -77,7 +78,7 @@ pub fn write(
             false => drop(copies.patch(variant, library, &filter, &slowdown)??),
         }
     }
-    Ok(Plant {
+    Ok(WorkloadPlant {
         mutant: Some(mutant.id),
         kernels: names.clone(),
         share,

@@ -14,7 +14,7 @@ pub struct Graph {
 
 /// One launch of a graph.
 #[derive(Clone, Copy)]
-pub struct Node(Handle);
+pub struct GraphNode(Handle);
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`.
 #[repr(C)]
@@ -56,7 +56,7 @@ impl Driver {
     }
 
     /// The nodes that launch a function.
-    pub fn nodes_of(&self, graph: &Graph, function: Function) -> Result<Vec<Node>> {
+    pub fn nodes_of(&self, graph: &Graph, function: Function) -> Result<Vec<GraphNode>> {
         let (mut count, mut found) = (0, Vec::new());
         call!(self, cuGraphGetNodes(graph.source, null_mut(), &mut count))?;
         let mut nodes = vec![null_mut(); count];
@@ -69,7 +69,7 @@ impl Driver {
             call!(self, cuGraphNodeGetType(node, &mut kind))?;
             if kind == sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_KERNEL as i32 {
                 call!(self, cuGraphKernelNodeGetParams_v2(node, &mut kernel))?;
-                found.extend((kernel.function == function.0).then_some(Node(node)));
+                found.extend((kernel.function == function.0).then_some(GraphNode(node)));
             }
         }
         Ok(found)
@@ -80,7 +80,7 @@ impl Driver {
     pub fn set_nodes(
         &self,
         graph: &Graph,
-        nodes: &[Node],
+        nodes: &[GraphNode],
         function: Function,
         shape: Shape,
         arguments: &[impl AsRef<[u8]>],

@@ -37,7 +37,8 @@ pub fn start() -> Result<Started, Error> {
             Ok(library) => library,
             Err(error) => {
                 let missing = format!("{}: cannot open shared object file", name.display());
-                broken = broken.or(Some(cause(&error)).filter(|it| !it.starts_with(&missing)));
+                broken =
+                    broken.or(Some(cause(&error)).filter(|cause| !cause.starts_with(&missing)));
                 continue;
             }
         };
@@ -85,7 +86,7 @@ impl Started {
         if code != 0 || level >= OLDEST_LEVEL {
             return Ok(());
         }
-        let release = telemetry::driver_release().map(|it| format!("release {it}, "));
+        let release = telemetry::driver_release().map(|number| format!("release {number}, "));
         Err(Error::Failed(format!(
             "the driver is too old: it is {}for CUDA {}, in {}. Install release 570 (CUDA {}) or later",
             release.unwrap_or_default(),

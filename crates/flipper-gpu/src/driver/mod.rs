@@ -157,7 +157,7 @@ pub mod library;
 mod memory;
 mod streams;
 
-pub use graphs::{Graph, Node};
+pub use graphs::{Graph, GraphNode};
 pub use kernels::{Attribute, Event, Function, Module, Shape};
 pub use memory::Pinned;
 pub use streams::SideStream;

@@ -20,7 +20,7 @@ struct Getter {
     bytes: unsafe extern "C" fn(Handle, *mut u8) -> c_int,
 }
 
-pub struct Compiler {
+pub struct CompilerLibrary {
     create: unsafe extern "C" fn(*mut Handle, usize, *const c_char) -> c_int,
     compile: unsafe extern "C" fn(Handle, c_int, *const *const c_char) -> c_int,
     destroy: unsafe extern "C" fn(*mut Handle) -> c_int,
@@ -29,8 +29,8 @@ pub struct Compiler {
     _library: Library,
 }
 
-impl Compiler {
-    pub fn open(path: &Path) -> Result<Compiler, String> {
+impl CompilerLibrary {
+    pub fn open(path: &Path) -> Result<CompilerLibrary, String> {
         // SAFETY: the user has named this library to be run, and this process does nothing else.
         let library = unsafe { Library::new(path) };
         let library = library.map_err(|error| error.source().unwrap_or(&error).to_string())?;
@@ -42,7 +42,7 @@ impl Compiler {
                     .map_err(|_| format!("it is no driver's PTX compiler, as it lacks {}", $name))?
             }};
         }
-        Ok(Compiler {
+        Ok(CompilerLibrary {
             create: find!("nvPTXCompilerCreate"),
             compile: find!("nvPTXCompilerCompile"),
             destroy: find!("nvPTXCompilerDestroy"),

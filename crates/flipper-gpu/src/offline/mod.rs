@@ -103,7 +103,7 @@ pub fn serve_compiler(library: &Path) -> io::Result<()> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let (mut reader, mut frame) = (BufReader::new(&stream), Vec::new());
-    let compiler = library::Compiler::open(library);
+    let compiler = library::CompilerLibrary::open(library);
     loop {
         let Request { ptx, options } = receive(&mut reader, &mut frame)?;
         let compiler = compiler.as_ref().map_err(String::clone);

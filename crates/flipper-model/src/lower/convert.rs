@@ -51,8 +51,10 @@ impl Packed {
         let wide = FORMATS
             .iter()
             .chain(&[("TF32", TF32)])
-            .map(|&(name, it)| (name, Packed::Wide(it)));
-        let narrow = NARROW.iter().map(|&(name, it)| (name, Packed::Narrow(it)));
+            .map(|&(name, format)| (name, Packed::Wide(format)));
+        let narrow = NARROW
+            .iter()
+            .map(|&(name, narrow)| (name, Packed::Narrow(narrow)));
         let mut all = wide.chain(narrow).chain([("E8", Packed::Power)]);
         Some(all.find(|&(other, _)| other == name)?.1)
     }

@@ -117,7 +117,9 @@ pub(super) fn reduce_floats(o: &mut Operands<'_>) -> Option<Execute> {
 /// ELECT chooses the lowest active lane.
 pub(super) fn elect(o: &mut Operands<'_>) -> Option<Execute> {
     let (flag, to) = (o.flag(), o.output()?);
-    o.take(|operand| matches!(operand, Operand::Predicate(it) if it.is_always()).then_some(()))?;
+    o.take(|operand| {
+        matches!(operand, Operand::Predicate(predicate) if predicate.is_always()).then_some(())
+    })?;
     pure(move |registers, mask| {
         let leader = lanes::first(mask);
         registers.write(to, &[leader as u32; 32], EVERY_LANE);

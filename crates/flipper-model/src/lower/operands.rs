@@ -99,7 +99,7 @@ impl<'a> Operands<'a> {
     /// A predicate that is written, if one comes next.
     pub fn flag(&mut self) -> Flag {
         let predicate = self.predicate();
-        predicate.inspect(|&it| self.footprint.writes.add_predicate(it));
+        predicate.inspect(|&predicate| self.footprint.writes.add_predicate(predicate));
         predicate.map_or(Flag::NONE, Flag::new)
     }
 

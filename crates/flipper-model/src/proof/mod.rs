@@ -64,7 +64,8 @@ impl Skeleton {
         let all = || Word::all(code);
         let steps = Vec::from_iter(all().map(|(at, word)| Step::new(table, word, at)));
         let loads_stack = |(at, word)| {
-            op::decode(table, word, at).is_ok_and(|it| matches!(it.name, "LDL" | "LD"))
+            op::decode(table, word, at)
+                .is_ok_and(|instruction| matches!(instruction.name, "LDL" | "LD"))
         };
         let indices = |region: &Region| region.members.iter().map(|at| at.index()).collect();
         Some(Skeleton {
@@ -127,12 +128,12 @@ impl Skeleton {
             _ => false,
         };
         let is_sound = !self.nodes().any(is_at_risk)
-            && (spread.stretches.iter()).all(|it| self.keeps_regions_whole(it, &edits))
+            && (spread.stretches.iter()).all(|stretch| self.keeps_regions_whole(stretch, &edits))
             && self.all_skip_alike(&edits, &steps, &seeds);
         let may_move = |node: usize| {
             steps[node]
                 .address
-                .is_some_and(|it| spread.touches(node, it))
+                .is_some_and(|slots| spread.touches(node, slots))
         };
         let reaches_memory = |step: &Step| step.address.is_some() || step.loads.is_some();
         let moves_access = edits.changed.iter().any(|(&place, after)| {
@@ -187,7 +188,9 @@ impl Skeleton {
             }
         }
         // A join that stays would wait on a barrier that is no longer kept up.
-        let stays = |&it: &usize| self.role(it) == Some(Role::Join) && !edits.off.contains_key(&it);
+        let stays = |&member: &usize| {
+            self.role(member) == Some(Role::Join) && !edits.off.contains_key(&member)
+        };
         for (&place, role) in &edits.off {
             if matches!(role, Role::Member | Role::Join) && self.region(place)?.iter().any(stays) {
                 return None;
@@ -229,7 +232,7 @@ impl Skeleton {
             };
             // A region's first member is a BSSY, where its lanes are still together.
             let enters = |node: usize| members.first() == Some(&paths.places[node]);
-            let after = reach(&paths.next, node, |it| steps[it].gathers());
+            let after = reach(&paths.next, node, |index| steps[index].gathers());
             if after.iter().any(needs_whole_warp) {
                 return None;
             }
@@ -239,8 +242,8 @@ impl Skeleton {
                 .flat_map(|&from| &paths.next[from]);
             meets_barrier |= next.any(|&to| matches!(steps[to].role, Role::BlockBarrier { .. }));
             apart.extend(after.iter().copied());
-            apart.extend(reach(&paths.previous, node, |it| {
-                steps[it].gathers() || enters(it)
+            apart.extend(reach(&paths.previous, node, |index| {
+                steps[index].gathers() || enters(index)
             }));
         }
         let written = apart.iter().map(|&node| steps[node].writes);
@@ -255,11 +258,13 @@ impl Skeleton {
     /// Whether each convergence barrier lies all inside a stretch of nodes, or all outside it.
     fn keeps_regions_whole(&self, stretch: &[usize], edits: &Edits) -> bool {
         let places = BTreeSet::from_iter(stretch.iter().map(|&node| self.paths.places[node]));
-        let is_whole = |members: &[usize]| members.iter().all(|it| places.contains(it));
-        let is_joined = |members: &[usize]| !members.iter().any(|it| edits.off.contains_key(it));
+        let is_whole = |members: &[usize]| members.iter().all(|member| places.contains(member));
+        let is_joined =
+            |members: &[usize]| !members.iter().any(|member| edits.off.contains_key(member));
         places.iter().all(|&place| {
             !matches!(self.role(place), Some(Role::Member | Role::Join))
-                || (self.region(place)).is_some_and(|it| is_whole(it) || !is_joined(it))
+                || (self.region(place))
+                    .is_some_and(|members| is_whole(members) || !is_joined(members))
         })
     }
 

@@ -111,7 +111,7 @@ impl Step {
         let words = if instruction.has("E") { 2 } else { 1 };
         let mut term = |register: Option<Register>, words| {
             let address = address.get_or_insert(guard);
-            register.inspect(|&it| address.add_registers(it, words));
+            register.inspect(|&register| address.add_registers(register, words));
         };
         for &operand in &instruction.operands {
             match operand {
@@ -135,7 +135,9 @@ impl Step {
                     term(Some(base), words);
                     term(uniform, words);
                 }
-                Operand::Constant { index, .. } if index.is_some_and(|it| it.index.is_some()) => {
+                Operand::Constant { index, .. }
+                    if index.is_some_and(|register| register.index.is_some()) =>
+                {
                     term(index, 1)
                 }
                 _ => {}
@@ -145,7 +147,7 @@ impl Step {
         // A copy's second predicate says whether it reads at all.
         let mut predicates = Slots::default();
         predicates.add_predicate_file(false);
-        step.address = address.map(|it| it.with(step.reads.among(predicates)));
+        step.address = address.map(|slots| slots.with(step.reads.among(predicates)));
         step
     }
 
@@ -176,21 +178,25 @@ impl Step {
 
     fn take_control(&mut self, instruction: &Instruction, control: &Control) -> Option<()> {
         let predicates = || {
-            let all = instruction.operands.iter().filter_map(|it| match *it {
-                Operand::Predicate(predicate) => Some(predicate),
-                _ => None,
-            });
-            all.chain([instruction.guard]).filter(|it| !it.is_always())
+            let all = instruction
+                .operands
+                .iter()
+                .filter_map(|operand| match *operand {
+                    Operand::Predicate(predicate) => Some(predicate),
+                    _ => None,
+                });
+            all.chain([instruction.guard])
+                .filter(|predicate| !predicate.is_always())
         };
         self.is_certain = predicates().next().is_none();
         self.role = match control {
             Control::Branch { .. } if instruction.has("ABS") => return None,
             Control::Branch { target, mode } => {
                 let place = usize::try_from(*target).ok();
-                let target = place.filter(|it| it % Word::BYTES == 0)? / Word::BYTES;
+                let target = place.filter(|place| place % Word::BYTES == 0)? / Word::BYTES;
                 self.crosses_lanes = match mode {
                     Mode::PerLane => false,
-                    Mode::All(_) | Mode::Any(_) => predicates().any(|it| !it.uniform),
+                    Mode::All(_) | Mode::Any(_) => predicates().any(|predicate| !predicate.uniform),
                     _ => true,
                 };
                 if self.crosses_lanes {
@@ -244,8 +250,9 @@ pub(super) fn is_off(instruction: &Instruction) -> bool {
 
 /// Whether these only compute, load or store.
 pub(super) fn is_data(instructions: [&Instruction; 2], offset: Offset) -> bool {
-    instructions.into_iter().all(|it| {
-        lower::footprint(it, offset).is_some_and(|(it, _)| !matches!(it, Action::Control(..)))
+    instructions.into_iter().all(|instruction| {
+        lower::footprint(instruction, offset)
+            .is_some_and(|(action, _)| !matches!(action, Action::Control(..)))
     })
 }
 

@@ -14,11 +14,14 @@ pub(super) struct Agent(pub u32);
 
 /// For each lane of each agent, the time up to which its accesses have happened. Times start at 1.
 #[derive(Clone, Default)]
-pub(super) struct Clock(Option<Rc<Node>>);
+pub(super) struct VectorClock(Option<Rc<Node>>);
 
 enum Node {
     Times(Lanes),
-    Fork { height: u32, parts: [Clock; FORK] },
+    Fork {
+        height: u32,
+        parts: [VectorClock; FORK],
+    },
 }
 
 impl Agent {
@@ -33,15 +36,15 @@ impl Agent {
     }
 }
 
-impl Clock {
+impl VectorClock {
     /// One that knows of some lanes of one agent.
-    pub fn of(agent: Agent, times: Lanes) -> Clock {
-        let leaf = Clock::new(Node::Times(times));
+    pub fn of(agent: Agent, times: Lanes) -> VectorClock {
+        let leaf = VectorClock::new(Node::Times(times));
         (1..=agent.height()).fold(leaf, |below, height| below.inside_fork(agent.digit(height)))
     }
 
-    fn new(node: Node) -> Clock {
-        Clock(Some(Rc::new(node)))
+    fn new(node: Node) -> VectorClock {
+        VectorClock(Some(Rc::new(node)))
     }
 
     fn height(&self) -> u32 {
@@ -51,11 +54,11 @@ impl Clock {
         }
     }
 
-    fn inside_fork(self, digit: usize) -> Clock {
+    fn inside_fork(self, digit: usize) -> VectorClock {
         let height = self.height() + 1;
-        let mut parts: [Clock; FORK] = Default::default();
+        let mut parts: [VectorClock; FORK] = Default::default();
         parts[digit] = self;
-        Clock::new(Node::Fork { height, parts })
+        VectorClock::new(Node::Fork { height, parts })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -63,7 +66,7 @@ impl Clock {
     }
 
     /// Whether the two are one value. Equal clocks need not be.
-    pub fn is(&self, other: &Clock) -> bool {
+    pub fn is(&self, other: &VectorClock) -> bool {
         self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
     }
 
@@ -85,9 +88,9 @@ impl Clock {
     }
 
     /// All that either knows.
-    pub fn join(&self, other: &Clock) -> Clock {
+    pub fn join(&self, other: &VectorClock) -> VectorClock {
         let (Some(own), Some(others)) = (&self.0, &other.0) else {
-            return Clock(self.0.clone().or_else(|| other.0.clone()));
+            return VectorClock(self.0.clone().or_else(|| other.0.clone()));
         };
         match (&**own, &**others) {
             _ if self.is(other) => self.clone(),
@@ -97,19 +100,21 @@ impl Clock {
                 match lanes::compute(|lane| own[lane].max(others[lane])) {
                     times if times == *own => self.clone(),
                     times if times == *others => other.clone(),
-                    times => Clock::new(Node::Times(times)),
+                    times => VectorClock::new(Node::Times(times)),
                 }
             }
             (Node::Fork { height, parts: own }, Node::Fork { parts: others, .. }) => {
-                let parts: [Clock; FORK] = std::array::from_fn(|at| own[at].join(&others[at]));
-                let are = |known: &[Clock; FORK]| (0..FORK).all(|at| parts[at].is(&known[at]));
+                let parts: [VectorClock; FORK] =
+                    std::array::from_fn(|at| own[at].join(&others[at]));
+                let are =
+                    |known: &[VectorClock; FORK]| (0..FORK).all(|at| parts[at].is(&known[at]));
                 if are(own) {
                     self.clone()
                 } else if are(others) {
                     other.clone()
                 } else {
                     let height = *height;
-                    Clock::new(Node::Fork { height, parts })
+                    VectorClock::new(Node::Fork { height, parts })
                 }
             }
             _ => unreachable!("nodes of one height are of one kind"),
@@ -124,9 +129,9 @@ mod tests {
     #[test]
     fn a_join_knows_the_later_time_of_each_lane_of_each_agent() {
         let agents = [0, 1, 7, 8, 64, 513, 70_000, u32::MAX].map(Agent);
-        let early = |agent| Clock::of(agent, [3; 32]);
-        let late = |agent| Clock::of(agent, lanes::compute(|lane| 9 * (lane as u32 % 2)));
-        let all = (agents.into_iter()).fold(Clock::default(), |all, agent| {
+        let early = |agent| VectorClock::of(agent, [3; 32]);
+        let late = |agent| VectorClock::of(agent, lanes::compute(|lane| 9 * (lane as u32 % 2)));
+        let all = (agents.into_iter()).fold(VectorClock::default(), |all, agent| {
             late(agent).join(&all).join(&early(agent))
         });
         for agent in agents {

@@ -23,12 +23,14 @@ pub(crate) use watch::{Access, BlockWatch, Detector, Effect, Watch};
 #[derive(Clone)]
 pub(crate) struct Traits {
     manners: Arc<[manner::Manner]>,
-    flows: Arc<[uses::Flow]>,
+    flows: Arc<[uses::ValueFlow]>,
 }
 
 impl Traits {
     pub fn of(code: &[Option<Decoded>]) -> Traits {
-        let flows = code.iter().map(|decoded| uses::Flow::of(decoded.as_ref()));
+        let flows = code
+            .iter()
+            .map(|decoded| uses::ValueFlow::of(decoded.as_ref()));
         Traits {
             manners: manner::manners(code).into(),
             flows: flows.collect(),

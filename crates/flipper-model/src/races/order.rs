@@ -4,18 +4,18 @@
 
 use std::collections::HashMap;
 
-use super::clock::{Agent, Clock};
+use super::clock::{Agent, VectorClock};
 use super::manner::Scope;
 use crate::lanes::{self, EVERY_LANE, Lanes};
 
 /// The accesses that a thread knows to have happened. Each clock is part of the one before.
 #[derive(Clone, Default)]
 pub(super) struct View {
-    pub known: Clock,
+    pub known: VectorClock,
     /// Those that a fence has readied, so that a flag can tell the block of them,
-    in_block: Clock,
+    in_block: VectorClock,
     /// and every block.
-    on_device: Clock,
+    on_device: VectorClock,
 }
 
 impl View {
@@ -100,7 +100,7 @@ impl WarpOrder {
         let own = |agent, times: Lanes| {
             let mut kept = [0; 32];
             lanes::blend(&mut kept, &times, releasing);
-            Clock::of(agent, kept)
+            VectorClock::of(agent, kept)
         };
         all.known = all.known.join(&own(self.agent, [self.time; 32]));
         if self.copies_issued > 0 {
@@ -164,7 +164,7 @@ impl WarpOrder {
     /// The copies that have landed, as an mbarrier is told of them.
     pub fn landed(&self) -> View {
         View {
-            known: Clock::of(self.copier(), [self.copies_landed; 32]),
+            known: VectorClock::of(self.copier(), [self.copies_landed; 32]),
             ..View::default()
         }
     }
@@ -220,7 +220,7 @@ impl BlockOrder {
 
     /// Lets the `waiting` warps go on from a barrier that also counts the `exited` ones. Gives what
     /// each of them now knows, unless one is muted.
-    pub fn open(&mut self, barrier: u8, waiting: u32, exited: u32) -> Option<Clock> {
+    pub fn open(&mut self, barrier: u8, waiting: u32, exited: u32) -> Option<VectorClock> {
         let mut all = std::mem::take(&mut self.barriers[usize::from(barrier)]);
         for warp in lanes::each(exited) {
             all = all.join(&self.warps[warp].release(EVERY_LANE));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::clock::{Agent, Clock};
+use super::clock::{Agent, VectorClock};
 
 const PAGE_WORDS: u64 = 256;
 
@@ -94,7 +94,7 @@ impl History {
         }
     }
 
-    fn forget(&mut self, past: &Clock) {
+    fn forget(&mut self, past: &VectorClock) {
         (self.0).retain(|Entry { touch, .. }| {
             touch.lanes & !past.lanes_past(touch.agent, touch.time) != 0
         });
@@ -144,7 +144,7 @@ impl Shadow {
     }
 
     /// Drops the touches that every thread knows of.
-    pub fn forget(&mut self, past: &Clock) {
+    pub fn forget(&mut self, past: &VectorClock) {
         for history in self.pages.iter_mut().flatten() {
             history.forget(past);
         }

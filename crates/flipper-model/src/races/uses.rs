@@ -20,7 +20,7 @@ const LOOKAHEAD: usize = 64;
 
 /// What one instruction does with the values in registers.
 #[derive(Clone, Copy)]
-pub(crate) struct Flow {
+pub(crate) struct ValueFlow {
     reads: Slots,
     writes: Slots,
     kind: FlowKind,
@@ -40,7 +40,7 @@ enum FlowKind {
 
 /// The runs of one load by one warp, between two of that warp's syncs.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Reading {
+pub(super) struct LoadRuns {
     pub agent: Agent,
     pub pc: u32,
     pub time: u32,
@@ -49,23 +49,23 @@ pub(super) struct Reading {
 /// Registers that hold a loaded value, or one computed from it, in some lanes.
 #[derive(Clone, Copy)]
 struct Carrier {
-    reading: Reading,
+    reading: LoadRuns,
     registers: Slots,
     lanes: u32,
     computations: u8,
 }
 
 /// What the threads of one block have done with their loads.
-pub(super) struct Uses {
+pub(super) struct LoadUses {
     /// By warp.
     carriers: Vec<Vec<Carrier>>,
-    used: HashMap<Reading, u32>,
+    used: HashMap<LoadRuns, u32>,
 }
 
-impl Flow {
-    pub fn of(decoded: Option<&Decoded>) -> Flow {
+impl ValueFlow {
+    pub fn of(decoded: Option<&Decoded>) -> ValueFlow {
         let Some(Decoded { instruction, step }) = decoded else {
-            return Flow {
+            return ValueFlow {
                 reads: Slots::ALL,
                 writes: Slots::default(),
                 kind: FlowKind::UsesEveryLane,
@@ -81,7 +81,7 @@ impl Flow {
         } else {
             selection(instruction).unwrap_or(FlowKind::Computes)
         };
-        Flow {
+        ValueFlow {
             reads: step.reads,
             writes: step.writes,
             kind,
@@ -124,7 +124,7 @@ pub(super) fn may_be_dropped(code: &[Option<Decoded>], load: usize) -> bool {
         if !step.reads.meets(registers) {
             continue;
         }
-        match Flow::of(Some(decoded)).kind {
+        match ValueFlow::of(Some(decoded)).kind {
             _ if !step.is_certain => return true,
             FlowKind::Selects(..) => return true,
             FlowKind::Computes if computations < MOST_COMPUTATIONS => {
@@ -137,21 +137,21 @@ pub(super) fn may_be_dropped(code: &[Option<Decoded>], load: usize) -> bool {
     false
 }
 
-impl Uses {
-    pub fn new(warps: usize) -> Uses {
-        Uses {
+impl LoadUses {
+    pub fn new(warps: usize) -> LoadUses {
+        LoadUses {
             carriers: vec![Vec::new(); warps],
             used: HashMap::new(),
         }
     }
 
     /// The lanes that have used a value of this reading so far.
-    pub fn lanes_using(&self, reading: Reading) -> u32 {
+    pub fn lanes_using(&self, reading: LoadRuns) -> u32 {
         self.used.get(&reading).copied().unwrap_or(0)
     }
 
     /// Starts to follow what a lane has just loaded.
-    pub fn load(&mut self, warp: usize, reading: Reading, flow: &Flow, lane: usize) {
+    pub fn load(&mut self, warp: usize, reading: LoadRuns, flow: &ValueFlow, lane: usize) {
         let carriers = &mut self.carriers[warp];
         match carriers.last_mut() {
             Some(last) if last.reading == reading && last.computations == 0 => {
@@ -168,7 +168,7 @@ impl Uses {
 
     /// Follows the values through an instruction that the `enabled` lanes are about to run.
     #[inline]
-    pub fn pass(&mut self, warp: usize, flow: &Flow, enabled: u32, registers: &Registers) {
+    pub fn pass(&mut self, warp: usize, flow: &ValueFlow, enabled: u32, registers: &Registers) {
         let carriers = &mut self.carriers[warp];
         if carriers.is_empty() {
             return;

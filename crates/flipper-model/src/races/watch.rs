@@ -10,7 +10,7 @@ use super::clock::Agent;
 use super::manner::{Kind, Manner, Scope};
 use super::order::{BlockOrder, View, WarpOrder};
 use super::shadow::{Shadow, Touch, Walk};
-use super::uses::{Flow, Reading, Uses};
+use super::uses::{LoadRuns, LoadUses, ValueFlow};
 use super::{Between, Race, Races, Search, Traits};
 use crate::Program;
 use crate::lanes::{self, Lanes};
@@ -28,7 +28,7 @@ const MOST_DOUBTS: usize = 1 << 16;
 /// What the analysis keeps for a whole launch.
 pub(crate) struct Detector {
     manners: Arc<[Manner]>,
-    flows: Arc<[Flow]>,
+    flows: Arc<[ValueFlow]>,
     /// As in [`Search`].
     written: Vec<Range<u64>>,
     muted: Vec<Offset>,
@@ -47,7 +47,7 @@ pub(crate) struct Detector {
 pub(crate) struct BlockWatch {
     order: BlockOrder,
     shared: Shadow,
-    uses: Uses,
+    uses: LoadUses,
     /// What a thread of this block learns by reading an address. Shared ones are below all global ones.
     flags: HashMap<u64, View>,
 }
@@ -87,7 +87,7 @@ pub(crate) enum Effect {
 struct Doubt {
     race: Race,
     word: u64,
-    reading: Reading,
+    reading: LoadRuns,
     lanes: u32,
     pairs_of_lane: u32,
 }
@@ -127,7 +127,7 @@ impl Detector {
         BlockWatch {
             order: BlockOrder::new(first, warps),
             shared: Shadow::default(),
-            uses: Uses::new(warps),
+            uses: LoadUses::new(warps),
             flags: HashMap::new(),
         }
     }
@@ -294,7 +294,7 @@ impl<'a> Watch<'a> {
         if manner.may_be_dropped {
             let (pc, &mut WarpOrder { agent, time, .. }) = (self.pc, self.own());
             let (reading, flow) = (
-                Reading { agent, pc, time },
+                LoadRuns { agent, pc, time },
                 &self.detector.flows[pc as usize],
             );
             self.block.uses.load(self.warp, reading, flow, access.lane);
@@ -376,7 +376,7 @@ impl<'a> Watch<'a> {
                     true => doubts.push(Doubt {
                         race,
                         word: address,
-                        reading: Reading {
+                        reading: LoadRuns {
                             agent: load.agent,
                             pc: load.pc,
                             time: load.time,

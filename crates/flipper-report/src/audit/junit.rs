@@ -4,13 +4,13 @@ use std::path::Path;
 
 use flipper_base::error::{Error, Exit, Result};
 use flipper_base::text::{offsets, printable_lines};
-use flipper_core::drift::{Check, Status};
+use flipper_core::drift::{DriftCheck, Status};
 use flipper_core::judge::MutantResult;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::Audit;
+use super::AuditReport;
 
-impl Audit<'_> {
+impl AuditReport<'_> {
     pub fn junit(&self) -> Result<String> {
         let summary = self.summary(Path::new(crate::HERE));
         let mut suite = TestSuite::new("flipper audit");
@@ -85,7 +85,7 @@ impl Audit<'_> {
     }
 }
 
-fn of_check(check: &Check) -> TestCase {
+fn of_check(check: &DriftCheck) -> TestCase {
     case(
         check.kind_name(),
         &check.subject,

@@ -7,12 +7,12 @@ use std::path::Path;
 
 use flipper_base::error::{Exit, Result};
 use flipper_base::text::{argument, count};
-use flipper_core::drift::{Check, History, Kind, Status};
+use flipper_core::drift::{DriftCheck, DriftKind, History, Status};
 
 use crate::comparison::{self, DRIFT};
 use crate::document::{Document, Item, Next, Row, Section, Summary, Table, Text, Tone};
 use crate::miscompiles;
-use crate::run::{Expecting, Run};
+use crate::run::{Expecting, RunReport};
 
 const NO_BASELINE: &str =
     "With no earlier audit to compare, this says nothing of drift. Keep it as a baseline.";
@@ -23,14 +23,14 @@ const SUITE: &str = "The suite's mutants are copies of kernels with chosen bits 
 const OWN: &str = "result";
 
 /// What an audit found.
-pub struct Audit<'a> {
+pub struct AuditReport<'a> {
     pub exit: Exit,
     /// The suite's.
-    pub run: Run<'a>,
+    pub run: RunReport<'a>,
     /// With the baseline, if there is one.
     pub history: &'a History,
     /// Whether the driver's code gave the right results. A comparison has these among its own.
-    pub result_checks: Vec<Check>,
+    pub result_checks: Vec<DriftCheck>,
     /// A sentence without its full stop, if it did not.
     pub wrong_results: Option<String>,
     /// The machine and its driver, as names and values.
@@ -67,7 +67,7 @@ impl Programs<'_> {
     }
 }
 
-impl Audit<'_> {
+impl AuditReport<'_> {
     /// `shown_as` is how commands name the bundle's folder.
     pub fn document(&self, shown_as: &Path) -> Document {
         let mut sections = match self.history.comparisons.is_empty() {
@@ -182,7 +182,7 @@ impl Audit<'_> {
         };
         let of_own_ptx = checks
             .iter()
-            .filter(|check| check.kind != Some(Kind::Miscompiles));
+            .filter(|check| check.kind != Some(DriftKind::Miscompiles));
         let outcome = match (
             &self.wrong_results,
             of_own_ptx.map(|check| check.finding.status).min(),
@@ -240,7 +240,7 @@ impl Audit<'_> {
 
     fn outcome_alone(&self) -> String {
         let results = self.run.results;
-        let is_told = |check: &&Check| check.kind == Some(Kind::Miscompiles);
+        let is_told = |check: &&DriftCheck| check.kind == Some(DriftKind::Miscompiles);
         let checks = Vec::from_iter(
             self.result_checks
                 .iter()

@@ -5,7 +5,7 @@ use flipper_core::claims::{Author, Claim, Scorecard};
 
 use super::Csv;
 use crate::document::{Block, Row, Table, Text};
-use crate::run::Run;
+use crate::run::RunReport;
 
 pub const OWN_CLAIMS: &str = "Further claims, which are flipper's own and not the study's";
 pub const MEANINGS: &str =
@@ -31,7 +31,7 @@ pub fn author(author: Author) -> &'static str {
     }
 }
 
-pub fn write(run: &Run<'_>, scorecard: &Scorecard) -> Result<()> {
+pub fn write(run: &RunReport<'_>, scorecard: &Scorecard) -> Result<()> {
     let on = &scorecard.machine;
     let claims = scorecard.claims.iter().map(|claim| {
         let (status, author) = (claim.status.to_string(), author(claim.author));

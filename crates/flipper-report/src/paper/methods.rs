@@ -5,7 +5,7 @@ use flipper_core::judge::Limit;
 use flipper_core::plan::{Backend, Plan};
 
 use crate::limits::{self, at_most};
-use crate::run::Run;
+use crate::run::RunReport;
 use crate::run::outline::tally;
 use crate::words::{and, machine};
 
@@ -19,7 +19,7 @@ struct ErrorRates {
 }
 
 /// The method, and then the limits that the page has.
-pub fn paragraphs(run: &Run<'_>) -> Vec<String> {
+pub fn paragraphs(run: &RunReport<'_>) -> Vec<String> {
     if !run.results.finished {
         return vec![UNFINISHED.into()];
     }
@@ -38,7 +38,7 @@ pub fn paragraphs(run: &Run<'_>) -> Vec<String> {
     vec![method.join(" "), format!("Limits of this run. {limits}")]
 }
 
-fn setting(run: &Run<'_>) -> Vec<String> {
+fn setting(run: &RunReport<'_>) -> Vec<String> {
     let (plan, results) = (run.plan, run.results);
     let place = match (&results.environment, plan.backend) {
         (Some(gpu), _) if gpu.is_stand_in() => "a stand-in driver, which is not hardware".into(),
@@ -93,7 +93,7 @@ pub fn blocks_and_looks(plan: &Plan) -> String {
     )
 }
 
-fn testing(run: &Run<'_>, rates: &ErrorRates) -> Vec<String> {
+fn testing(run: &RunReport<'_>, rates: &ErrorRates) -> Vec<String> {
     let Some(timing) = run.mutants().find_map(|mutant| mutant.timing.as_ref()) else {
         return vec!["No mutant was timed.".into()];
     };
@@ -113,7 +113,7 @@ fn testing(run: &Run<'_>, rates: &ErrorRates) -> Vec<String> {
 }
 
 /// What a `no-effect` took, and the weakest of its further bounds.
-fn nulls(run: &Run<'_>, rates: &ErrorRates) -> Vec<String> {
+fn nulls(run: &RunReport<'_>, rates: &ErrorRates) -> Vec<String> {
     let bounds = Vec::from_iter(run.mutants().filter_map(|mutant| mutant.bound.as_ref()));
     let Some(first) = bounds.first() else {
         return vec!["No verdict is no-effect, so nothing is claimed to be unchanged.".into()];

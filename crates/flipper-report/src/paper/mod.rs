@@ -16,12 +16,12 @@ pub use csv::Csv;
 pub use methods::blocks_and_looks;
 
 use crate::document::{Block, Document, Level, Text, latex};
-use crate::run::Run;
+use crate::run::RunReport;
 
 const FOLDER: &str = "paper";
 
 /// Writes a run's files, in place of any earlier ones.
-pub fn write(run: &Run<'_>, document: &Document) -> Result<()> {
+pub fn write(run: &RunReport<'_>, document: &Document) -> Result<()> {
     verdicts::write(run)?;
     let paragraphs = methods::paragraphs(run);
     let plain = paragraphs
@@ -49,7 +49,7 @@ fn write_file(bundle: &Path, name: &str, text: String) -> Result<()> {
 }
 
 /// What a table's caption starts with, if the table must not be cited as it stands.
-fn warning(run: &Run<'_>) -> &'static str {
+fn warning(run: &RunReport<'_>) -> &'static str {
     match run.results.voids().next() {
         Some(_) if run.results.finished && run.results.exit == Exit::Void => {
             "Part or all of the run is void. "

@@ -8,8 +8,8 @@ use flipper_core::judge::MutantResult;
 use super::Csv;
 use crate::document::{Block, Row, Table, Text, Tone};
 use crate::limits::at_most;
-use crate::run::original::Original;
-use crate::run::{Measured, Run};
+use crate::run::original::OriginalView;
+use crate::run::{MeasureRow, RunReport};
 use crate::words::{clip, place};
 
 /// The most mutants that the LaTeX table has, and the most characters of a name there.
@@ -41,7 +41,7 @@ const COLUMNS: [&str; 22] = [
     "reason",
 ];
 
-pub fn write(run: &Run<'_>) -> Result<()> {
+pub fn write(run: &RunReport<'_>) -> Result<()> {
     write_csv(run)?;
     super::write_latex(run.folder, "verdicts.tex", &[Block::Table(table(run))])
 }
@@ -59,15 +59,15 @@ fn channels(mutant: &MutantResult) -> String {
 }
 
 /// The typical time, as the page's table and figure have it.
-fn typical<'a>(run: &Run<'a>, mutant: &'a MutantResult) -> Option<Measured<'a>> {
-    Measured::all(mutant, run.original_of(mutant))
+fn typical<'a>(run: &RunReport<'a>, mutant: &'a MutantResult) -> Option<MeasureRow<'a>> {
+    MeasureRow::all(mutant, run.original_of(mutant))
         .into_iter()
         .next()
 }
 
-fn write_csv(run: &Run<'_>) -> Result<()> {
+fn write_csv(run: &RunReport<'_>) -> Result<()> {
     let on = place(run.results);
-    let cells = |original: &Original<'_>| {
+    let cells = |original: &OriginalView<'_>| {
         [original.name, &original.case, original.target, &on].map(|cell| as_text(cell.into()))
     };
     let shared = Vec::from_iter(run.originals.iter().map(cells));
@@ -109,7 +109,7 @@ fn write_csv(run: &Run<'_>) -> Result<()> {
     )
 }
 
-fn table(run: &Run<'_>) -> Table {
+fn table(run: &RunReport<'_>) -> Table {
     let mut shown = Vec::from_iter(run.mutants());
     let all = shown.len();
     shown.sort_by_key(|mutant| std::cmp::Reverse(Tone::of(mutant.verdict)));
@@ -137,7 +137,7 @@ fn table(run: &Run<'_>) -> Table {
     }
 }
 
-fn row<'a>(run: &Run<'a>, mutant: &'a MutantResult) -> Row {
+fn row<'a>(run: &RunReport<'a>, mutant: &'a MutantResult) -> Row {
     let (original, measured) = (run.original_of(mutant), typical(run, mutant));
     let with = |text: &str, more: &str| match more {
         "" => clip(text, NAME_LENGTH),

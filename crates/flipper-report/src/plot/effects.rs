@@ -8,11 +8,11 @@ use flipper_core::judge::{MutantResult, shift};
 use flipper_stats::Timing;
 use maud::{Markup, html};
 
-use super::forest::{Axis, BAND, Forest, Mark, Row};
+use super::forest::{Axis, BAND, Forest, ForestRow, Mark};
 use super::{Figure, Scale, extent, key, stroke, x_axis, y_axis};
 use crate::document::Tone;
 use crate::run::outline::{Attention, Group, Role};
-use crate::run::{Measured, Run};
+use crate::run::{MeasureRow, RunReport};
 
 /// How many mutants get a row each.
 const ROWS: usize = 40;
@@ -21,12 +21,12 @@ const ROWS: usize = 40;
 struct Timed<'a> {
     mutant: &'a MutantResult,
     /// Its typical time, and then another measure if that decided its verdict.
-    measures: Vec<Measured<'a>>,
+    measures: Vec<MeasureRow<'a>>,
 }
 
-pub fn figures<'a>(run: &Run<'a>, group: &Group<'a>) -> Vec<Figure> {
+pub fn figures<'a>(run: &RunReport<'a>, group: &Group<'a>) -> Vec<Figure> {
     let timed = group.mutants.iter().map(|&mutant| {
-        let mut measures = Measured::all(mutant, run.original_of(mutant));
+        let mut measures = MeasureRow::all(mutant, run.original_of(mutant));
         measures.retain(|each| (each.measure.is_none() || each.decides) && each.margin > 0.0);
         Timed { mutant, measures }
     });
@@ -62,7 +62,12 @@ fn mark(timing: &Timing, margin: f64, unit: &str, tone: Tone) -> Mark {
 }
 
 /// A row for each control, and for the mutants that most need one.
-fn forest(run: &Run<'_>, group: &Group<'_>, mut timed: Vec<Timed<'_>>, source: String) -> Forest {
+fn forest(
+    run: &RunReport<'_>,
+    group: &Group<'_>,
+    mut timed: Vec<Timed<'_>>,
+    source: String,
+) -> Forest {
     let first = &run.originals[group.cases.start];
     let mut title = format!("{}: change in time against the margin", first.name);
     if timed.len() > ROWS {
@@ -81,7 +86,7 @@ fn forest(run: &Run<'_>, group: &Group<'_>, mut timed: Vec<Timed<'_>>, source: S
         .margin
         .filter(|&margin| margin > 0.0 && group.cases.len() == 1);
     let control = |(name, timing): (&str, Option<&Timing>)| {
-        Some(Row {
+        Some(ForestRow {
             name: name.into(),
             figures: shift(timing?, first.unit),
             status: "control".into(),
@@ -104,7 +109,7 @@ fn forest(run: &Run<'_>, group: &Group<'_>, mut timed: Vec<Timed<'_>>, source: S
     }
 }
 
-fn row(run: &Run<'_>, mutant: &MutantResult, measured: &Measured<'_>) -> Row {
+fn row(run: &RunReport<'_>, mutant: &MutantResult, measured: &MeasureRow<'_>) -> ForestRow {
     let mut name = format!("#{} {}", mutant.id, mutant.mutation);
     let case = &run.original_of(mutant).case;
     if !case.is_empty() {
@@ -121,7 +126,7 @@ fn row(run: &Run<'_>, mutant: &MutantResult, measured: &Measured<'_>) -> Row {
         _ => format!("{verdict}: {channels}"),
     };
     let tone = Tone::of(mutant.verdict);
-    Row {
+    ForestRow {
         name,
         figures: shift(measured.timing, measured.unit),
         status,

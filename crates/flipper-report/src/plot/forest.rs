@@ -25,10 +25,10 @@ const FIGURES_START: f64 = 640.0;
 pub struct Forest {
     pub title: String,
     pub source: String,
-    pub rows: Vec<Row>,
+    pub rows: Vec<ForestRow>,
 }
 
-pub struct Row {
+pub struct ForestRow {
     pub name: String,
     /// Its shift in figures, or its margin.
     pub figures: String,

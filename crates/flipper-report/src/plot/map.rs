@@ -17,7 +17,7 @@ const WHITE: &str = "#fff";
 const EDGE: &str = "#b8c0c8";
 
 /// A swept bit, and the part of the instruction's text that it changes.
-pub struct Cell<'a> {
+pub struct BitCell<'a> {
     pub bit: &'a BitResult,
     pub change: String,
 }
@@ -46,7 +46,7 @@ fn style(effect: BitEffect) -> Style {
 }
 
 /// `cells` are in the order of their bits.
-pub fn figure(title: &str, source: &str, cells: &[Cell<'_>]) -> Figure {
+pub fn figure(title: &str, source: &str, cells: &[BitCell<'_>]) -> Figure {
     Figure::at_both_widths(|width| {
         let columns = if width > NARROW { 32 } else { 8 };
         let grid = Grid {
@@ -55,7 +55,7 @@ pub fn figure(title: &str, source: &str, cells: &[Cell<'_>]) -> Figure {
         };
         let below = TOP + ROW_HEIGHT * (BITS / columns) as f64;
         let (legend, bottom) = legend(cells, width, below + 6.0);
-        let is_same_field = |left: &Cell<'_>, right: &Cell<'_>| {
+        let is_same_field = |left: &BitCell<'_>, right: &BitCell<'_>| {
             let next = usize::from(right.bit.swept.bit);
             left.bit.swept.field == right.bit.swept.field
                 && usize::from(left.bit.swept.bit) + 1 == next
@@ -80,7 +80,7 @@ struct Grid {
 
 impl Grid {
     /// The top left corner of a bit's cell.
-    fn corner(&self, cell: &Cell<'_>) -> [f64; 2] {
+    fn corner(&self, cell: &BitCell<'_>) -> [f64; 2] {
         let bit = usize::from(cell.bit.swept.bit);
         let (row, column) = (bit / self.columns, bit % self.columns);
         [
@@ -90,7 +90,7 @@ impl Grid {
     }
 
     /// A bracket over the cells of one field, with as much of its name as fits.
-    fn name(&self, cells: &[Cell<'_>]) -> Markup {
+    fn name(&self, cells: &[BitCell<'_>]) -> Markup {
         let ([left, top], width) = (self.corner(&cells[0]), self.pitch * cells.len() as f64);
         let name = cells[0].bit.swept.field.as_deref().unwrap_or("unknown");
         let brief = name
@@ -110,7 +110,7 @@ impl Grid {
         }
     }
 
-    fn cell(&self, cell: &Cell<'_>) -> Markup {
+    fn cell(&self, cell: &BitCell<'_>) -> Markup {
         let ([left, top], style) = (self.corner(cell), style(cell.bit.result));
         let size = (self.pitch - 2.0) / (cell.change.chars().count() as f64 * 0.62);
         html! {
@@ -136,7 +136,7 @@ fn square([left, top]: [f64; 2], [width, height]: [f64; 2], fill: &str, is_hidde
 }
 
 /// A key for each result that some bit has, and where the keys end.
-fn legend(cells: &[Cell<'_>], width: f64, mut top: f64) -> (Markup, f64) {
+fn legend(cells: &[BitCell<'_>], width: f64, mut top: f64) -> (Markup, f64) {
     let mut effects = Vec::from_iter(cells.iter().map(|cell| cell.bit.result));
     effects.sort();
     let key = |same: &[BitEffect]| {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{
     BLUE, Figure, NARROW, ORANGE, Scale, extent, key, lines, stroke, wrap, x_axis, y_axis,
 };
-use crate::run::Run;
+use crate::run::RunReport;
 use crate::run::original::case_label;
 use crate::run::outline::Group;
 use crate::words::{self, clip};
@@ -38,7 +38,7 @@ struct Plot<'a> {
     possible: usize,
 }
 
-pub fn figures(run: &Run<'_>, group: &Group<'_>) -> Vec<Figure> {
+pub fn figures(run: &RunReport<'_>, group: &Group<'_>) -> Vec<Figure> {
     let cases = run
         .results
         .experiments

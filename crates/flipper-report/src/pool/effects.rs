@@ -1,12 +1,12 @@
 //! Each experiment's shifts in time, in all the bundles of one architecture.
 
 use flipper_base::text::{amount, count, signed};
-use flipper_core::pool::{Judged, Mutant, Pool, Shift};
+use flipper_core::pool::{Judged, Pool, PooledMutant, Shift};
 
 use super::mark;
 use crate::document::{Block, Level, Section, Tone};
 use crate::plot::Figure;
-use crate::plot::forest::{Forest, Mark, Row};
+use crate::plot::forest::{Forest, ForestRow, Mark};
 use crate::run::outline::Role;
 use crate::words::grouped;
 
@@ -19,7 +19,7 @@ const NO_CLASSES: &str = "This chip has no barrier classes. Its flips of their b
 
 /// One mutant's time in one bundle.
 struct Timed<'a> {
-    mutant: &'a Mutant,
+    mutant: &'a PooledMutant,
     judged: &'a Judged,
     shift: &'a Shift,
 }
@@ -58,7 +58,7 @@ pub fn section(pool: &Pool) -> Section {
         .blocks(blocks)
 }
 
-fn role(mutant: &Mutant) -> Role {
+fn role(mutant: &PooledMutant) -> Role {
     match (mutant.is_positive_control, mutant.is_negative_control) {
         (true, _) => Role::PositiveControl,
         (_, true) => Role::NegativeControl,
@@ -69,7 +69,7 @@ fn role(mutant: &Mutant) -> Role {
 /// A row for each bundle, role and verdict of one experiment.
 fn figure(pool: &Pool, mut timed: Vec<Timed<'_>>) -> Figure {
     timed.sort_by_key(|each| each.judged.number);
-    let Mutant {
+    let PooledMutant {
         architecture,
         title,
         ..
@@ -89,7 +89,7 @@ fn figure(pool: &Pool, mut timed: Vec<Timed<'_>>) -> Figure {
     forest.narrow_figure()
 }
 
-fn row(pool: &Pool, alike: &[Timed<'_>]) -> Row {
+fn row(pool: &Pool, alike: &[Timed<'_>]) -> ForestRow {
     let first = &alike[0];
     let (member, tone) = (
         pool.member(first.judged.number),
@@ -123,7 +123,7 @@ fn row(pool: &Pool, alike: &[Timed<'_>]) -> Row {
             shift.unit
         )),
     };
-    Row {
+    ForestRow {
         name: format!(
             "{} {}: {}",
             mark(member),

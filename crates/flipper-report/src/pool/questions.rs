@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use flipper_base::error::Result;
-use flipper_core::claims::{Author, HEADLINE, Needs, Statement, Status};
-use flipper_core::pool::{Answer, Pool, Question, Settlement};
+use flipper_core::claims::{Author, ClaimStatus, HEADLINE, Needs, Statement};
+use flipper_core::pool::{MemberAnswer, Pool, Question, Settlement};
 
 use super::{links, marks};
 use crate::document::{Block, Row, Section, Table, Text, Tone};
@@ -49,7 +49,7 @@ struct Label {
 }
 
 impl Label {
-    fn of<S: Settlement>(answer: &Answer<S>) -> Label {
+    fn of<S: Settlement>(answer: &MemberAnswer<S>) -> Label {
         let [agrees, against] = S::SETTLED;
         let (tone, words) = match answer.status {
             _ if !answer.counts => (Tone::Plain, "not counted".into()),
@@ -70,7 +70,7 @@ impl Label {
 /// The answers that count, by GPU and status. Where a GPU has an answer, its bundles that did not
 /// test the question get no line.
 fn by_gpu<S: Settlement>(question: &Question<S>, pool: &Pool) -> Vec<Line> {
-    let place = |answer: &&Answer<S>| match question.needs {
+    let place = |answer: &&MemberAnswer<S>| match question.needs {
         Needs::Code => "compiled code".into(),
         _ => pool.member(answer.number).machine(),
     };
@@ -79,7 +79,7 @@ fn by_gpu<S: Settlement>(question: &Question<S>, pool: &Pool) -> Vec<Line> {
         question.results.iter().filter(|answer| answer.counts),
         place,
     ) {
-        let is_tested = |answer: &&Answer<S>| Label::of(answer).tone != Tone::Plain;
+        let is_tested = |answer: &&MemberAnswer<S>| Label::of(answer).tone != Tone::Plain;
         if answers.iter().any(is_tested) {
             answers.retain(is_tested);
         }
@@ -155,7 +155,7 @@ fn evidence<S>(question: &Question<S>, pool: &Pool) -> Text {
     }
 }
 
-fn claims_of(pool: &Pool, author: Author) -> Vec<&Question<Status>> {
+fn claims_of(pool: &Pool, author: Author) -> Vec<&Question<ClaimStatus>> {
     let mut own = Vec::from_iter(pool.claims.iter().filter(|claim| claim.author() == author));
     own.sort_by_key(|claim| claim.id != HEADLINE);
     own
@@ -199,7 +199,7 @@ fn csv_rows<S: Settlement>(
     author: Author,
     pool: &Pool,
 ) -> Vec<[String; 16]> {
-    let row = |answer: &Answer<S>| {
+    let row = |answer: &MemberAnswer<S>| {
         let member = pool.member(answer.number);
         let cells = [
             kind,

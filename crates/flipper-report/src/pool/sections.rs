@@ -2,7 +2,7 @@
 
 use flipper_base::text::{amount, count};
 use flipper_core::pool::{
-    Audited, Change, Disagreement, Ground, History, Member, Pool, Search, Spread,
+    Audited, CardHistory, Disagreement, Ground, HistoryStep, Member, Pool, PooledSearch, Spread,
 };
 
 use super::{effects, links, mark, marks};
@@ -31,18 +31,18 @@ pub(super) fn sides(pool: &Pool, disagreement: &Disagreement) -> String {
         .join("; ")
 }
 
-pub(super) fn change_tone(change: Change) -> Tone {
+pub(super) fn change_tone(change: HistoryStep) -> Tone {
     match change {
-        Change::First => Tone::Plain,
-        Change::NoDrift => Tone::Same,
-        Change::Inconclusive => Tone::Open,
-        Change::Drift | Change::Contradicted => Tone::Changed,
-        Change::Void => Tone::Bad,
+        HistoryStep::First => Tone::Plain,
+        HistoryStep::NoDrift => Tone::Same,
+        HistoryStep::Inconclusive => Tone::Open,
+        HistoryStep::Drift | HistoryStep::Contradicted => Tone::Changed,
+        HistoryStep::Void => Tone::Bad,
     }
 }
 
 /// Finding nothing is no `no-effect`, so it is never green.
-pub(super) fn search_status(search: &Search, ground: Ground) -> (Tone, &'static str) {
+pub(super) fn search_status(search: &PooledSearch, ground: Ground) -> (Tone, &'static str) {
     match (search.findings.is_empty(), ground) {
         (false, Ground::Hardware) => (Tone::Changed, "finding"),
         (false, _) => (Tone::Plain, "not hardware"),
@@ -166,7 +166,7 @@ fn searches(pool: &Pool) -> Section {
 }
 
 fn audits(pool: &Pool) -> Section {
-    let row = |history: &History, audit: &Audited| {
+    let row = |history: &CardHistory, audit: &Audited| {
         let member = pool.member(audit.number);
         let tone = match (change_tone(audit.change), member.ground) {
             (Tone::Same, Ground::StandIn) => Tone::Plain,

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use flipper_base::text::count;
-use flipper_core::claims::{Author, HEADLINE, Needs, Status};
-use flipper_core::pool::{Change, Chip, Ground, Member, Pool, Question, Settlement, Standing};
+use flipper_core::claims::{Author, ClaimStatus, HEADLINE, Needs};
+use flipper_core::pool::{
+    Chip, ClaimStanding, Ground, HistoryStep, Member, Pool, Question, Settlement,
+};
 
 use super::mark;
 use super::questions::anchor;
@@ -94,7 +96,7 @@ fn main_claim(pool: &Pool) -> MainClaim {
             standings.filter(|standing| standing.architecture.as_ref() == Some(&chip.architecture));
         let (tone, words) = match Vec::from_iter(own.flat_map(|standing| &standing.sides))[..] {
             [] => (Tone::Open, "is not settled"),
-            [only] if only.status != Status::Holds => (Tone::Changed, "is contradicted"),
+            [only] if only.status != ClaimStatus::Holds => (Tone::Changed, "is contradicted"),
             [only] if only.bundles.iter().any(is_firm) => (Tone::Same, "holds"),
             [_] => (Tone::Open, "holds only in part or by old rules"),
             _ => (Tone::Changed, "is disputed"),
@@ -127,8 +129,8 @@ fn tally(pool: &Pool, author: Author) -> Option<String> {
         let standings = claims.iter().flat_map(|claim| &claim.standings);
         let own =
             Vec::from_iter(standings.filter(|standing| standing.architecture.as_ref() == place));
-        let only = |status: Status| {
-            let agrees = |standing: &&&Standing<Status>| {
+        let only = |status: ClaimStatus| {
+            let agrees = |standing: &&&ClaimStanding<ClaimStatus>| {
                 standing.sides.iter().all(|side| side.status == status)
             };
             own.iter().filter(agrees).count()
@@ -138,8 +140,8 @@ fn tally(pool: &Pool, author: Author) -> Option<String> {
             .filter(|standing| standing.sides.len() > 1)
             .count();
         let parts = [
-            counted(only(Status::Holds), "holds", "hold"),
-            counted(only(Status::Differs), "differs", "differ"),
+            counted(only(ClaimStatus::Holds), "holds", "hold"),
+            counted(only(ClaimStatus::Differs), "differs", "differ"),
             counted(disputed, "is disputed", "are disputed"),
         ];
         let place = place.map_or("in compiled code".into(), |architecture| {
@@ -167,7 +169,8 @@ fn limits(pool: &Pool) -> Vec<String> {
         }
     });
     for Chip { architecture, .. } in blackwell(pool) {
-        let is_here = |standing: &Standing<_>| standing.architecture.as_ref() == Some(architecture);
+        let is_here =
+            |standing: &ClaimStanding<_>| standing.architecture.as_ref() == Some(architecture);
         let open = pool
             .meanings
             .iter()
@@ -228,7 +231,9 @@ fn attention(pool: &Pool) -> Vec<Item> {
         )
     }));
     let audits = pool.histories.iter().flat_map(|history| &history.audits);
-    for audit in audits.filter(|audit| ![Change::First, Change::NoDrift].contains(&audit.change)) {
+    for audit in
+        audits.filter(|audit| ![HistoryStep::First, HistoryStep::NoDrift].contains(&audit.change))
+    {
         let name = format!("Audit {}", mark(pool.member(audit.number)));
         items.push(item(
             change_tone(audit.change),

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use flipper_base::text::{amount, count, signed};
-use flipper_code::encoding::map::Reading;
+use flipper_code::encoding::map::Disassembly;
 use flipper_code::listing;
 use flipper_core::judge::{BitEffect, BitResult, MutantResult, differences};
 
-use super::Run;
+use super::RunReport;
 use crate::document::{Block, Item, Level, Row, Section, Table, Text, Tone};
-use crate::plot::map::{self, Cell};
+use crate::plot::map::{self, BitCell};
 use crate::words::{and, clip, grouped, rest};
 
 pub const QUESTION: &str = "What does each bit of a GPU instruction do? Each bit is flipped in a \
@@ -59,7 +59,7 @@ impl Map<'_> {
     }
 
     /// The instruction and its place.
-    fn name(&self, run: &Run<'_>) -> String {
+    fn name(&self, run: &RunReport<'_>) -> String {
         let first = self.0[0];
         let name = format!("`{}` at {:#x}", first.swept.instruction, first.swept.offset);
         match run.originals.len() {
@@ -68,7 +68,7 @@ impl Map<'_> {
         }
     }
 
-    fn section(&self, run: &Run<'_>, level: Level) -> Section {
+    fn section(&self, run: &RunReport<'_>, level: Level) -> Section {
         let (first, name) = (self.0[0], self.name(run));
         let title = format!("The bits of {}", name.replace('`', ""));
         let reader = match &run.plan.nvdisasm {
@@ -79,7 +79,7 @@ impl Map<'_> {
             "{}; disassembled by {reader}",
             run.source(&run.originals[first.experiment])
         );
-        let cells = Vec::from_iter(self.0.iter().map(|&bit| Cell {
+        let cells = Vec::from_iter(self.0.iter().map(|&bit| BitCell {
             bit,
             change: change(bit),
         }));
@@ -103,7 +103,7 @@ impl Map<'_> {
     }
 
     /// A row for each hidden meaning, for each field that did something, and for each other result.
-    fn by_result(&self, run: &Run<'_>) -> Table {
+    fn by_result(&self, run: &RunReport<'_>) -> Table {
         let mut bits = self.0.clone();
         bits.sort_by_key(|bit| (!bit.hidden, bit.result));
         let is_told_apart =
@@ -138,7 +138,7 @@ impl Map<'_> {
     }
 
     /// The hidden meanings first. Neighbours share a row if they differ in nothing.
-    fn each_bit(&self, run: &Run<'_>) -> Table {
+    fn each_bit(&self, run: &RunReport<'_>) -> Table {
         let mut bits = self.0.clone();
         bits.sort_by_key(|bit| !bit.hidden);
         let told = |bit: &BitResult| {
@@ -153,7 +153,7 @@ impl Map<'_> {
         let row = |alike: &[&BitResult]| {
             let first = alike[0];
             let text = match (first.swept.reading, &first.swept.text) {
-                (Some(Reading::Unchanged), _) => "unchanged".into(),
+                (Some(Disassembly::Unchanged), _) => "unchanged".into(),
                 (_, Some(text)) => Text::code(text),
                 (Some(_), None) => "illegal".into(),
                 (None, None) => "not read".into(),
@@ -178,7 +178,7 @@ impl Map<'_> {
 }
 
 /// One map has the one screen to itself. Of several, it has a row for each.
-pub fn sections(run: &Run<'_>) -> Vec<Section> {
+pub fn sections(run: &RunReport<'_>) -> Vec<Section> {
     if let [only] = &run.maps.all[..] {
         return vec![only.section(run, Level::Brief)];
     }
@@ -202,7 +202,7 @@ pub fn sections(run: &Run<'_>) -> Vec<Section> {
 }
 
 /// What the bits that nvdisasm ignores did, and then all of them.
-pub fn headline(run: &Run<'_>) -> Option<String> {
+pub fn headline(run: &RunReport<'_>) -> Option<String> {
     let bits = Vec::from_iter(run.maps.all.iter().flat_map(|map| &map.0).copied());
     let subject = match &run.maps.all[..] {
         [] => return None,
@@ -215,7 +215,7 @@ pub fn headline(run: &Run<'_>) -> Option<String> {
         tally(&bits)
     );
     let is_ignored = |bit: &&BitResult| {
-        bit.swept.reading == Some(Reading::Unchanged) && bit.swept.field.is_none()
+        bit.swept.reading == Some(Disassembly::Unchanged) && bit.swept.field.is_none()
     };
     let ignored = Vec::from_iter(bits.iter().copied().filter(is_ignored));
     Some(match bits.iter().filter(|bit| bit.hidden).count() {
@@ -231,7 +231,7 @@ pub fn headline(run: &Run<'_>) -> Option<String> {
 }
 
 /// The hidden meanings, and the flips that failed.
-pub fn attention(run: &Run<'_>) -> Vec<Item> {
+pub fn attention(run: &RunReport<'_>) -> Vec<Item> {
     let mut items = Vec::new();
     for map in &run.maps.all {
         let pressing = map
@@ -280,7 +280,7 @@ fn tally(bits: &[&BitResult]) -> String {
     }))
 }
 
-fn result<'a>(run: &Run<'a>, bit: &BitResult) -> &'a MutantResult {
+fn result<'a>(run: &RunReport<'a>, bit: &BitResult) -> &'a MutantResult {
     run.results
         .mutant(bit.mutant)
         .expect("the map is made from the results")
@@ -304,7 +304,7 @@ fn field(bit: &BitResult) -> String {
     bit.swept.field.clone().unwrap_or("unknown".into())
 }
 
-fn time(run: &Run<'_>, bit: &BitResult) -> Option<String> {
+fn time(run: &RunReport<'_>, bit: &BitResult) -> Option<String> {
     let estimate = result(run, bit).timing.as_ref()?.estimate;
     Some(format!(
         "{} {}",
@@ -314,7 +314,7 @@ fn time(run: &Run<'_>, bit: &BitResult) -> Option<String> {
 }
 
 /// The evidence for a bit's result, or why it has none.
-fn seen(run: &Run<'_>, bit: &BitResult) -> String {
+fn seen(run: &RunReport<'_>, bit: &BitResult) -> String {
     let mutant = result(run, bit);
     match (bit.result, &mutant.bound) {
         (BitEffect::Illegal, _) => String::new(),

@@ -1,11 +1,11 @@
 //! Which test gave a mutant its verdict, with the figures of each test on time.
 
 use flipper_base::text::amount;
-use flipper_core::judge::{Measure, MutantResult, Piece, deciding_among, deciding_test, shift};
+use flipper_core::judge::{MutantResult, Piece, TimeMeasure, deciding_among, deciding_test, shift};
 use flipper_core::{Channel, Verdict};
 use flipper_stats::{Conclusion, Timing};
 
-use super::Original;
+use super::OriginalView;
 use crate::document::{Block, Row, Table, Text, Tone};
 use crate::words::and;
 
@@ -21,9 +21,9 @@ const COLUMNS: [&str; 8] = [
 ];
 
 /// One measure of a mutant's time.
-pub struct Measured<'a> {
+pub struct MeasureRow<'a> {
     /// `None` for the typical time.
-    pub measure: Option<Measure>,
+    pub measure: Option<TimeMeasure>,
     pub timing: &'a Timing,
     pub unit: &'a str,
     pub margin: f64,
@@ -31,9 +31,9 @@ pub struct Measured<'a> {
     pub decides: bool,
 }
 
-impl<'a> Measured<'a> {
+impl<'a> MeasureRow<'a> {
     /// All of a mutant's, starting with the typical time. Tables and figures both show these.
-    pub fn all(mutant: &'a MutantResult, original: &Original<'a>) -> Vec<Measured<'a>> {
+    pub fn all(mutant: &'a MutantResult, original: &OriginalView<'a>) -> Vec<MeasureRow<'a>> {
         // A margin in percent varies a little from stint to stint.
         let margin = mutant
             .bound
@@ -45,14 +45,14 @@ impl<'a> Measured<'a> {
         };
         let deciding =
             deciding_among(timing, margin, &mutant.other_timings).map(|other| other.measure);
-        let typical = Measured {
+        let typical = MeasureRow {
             measure: None,
             unit: original.unit,
             timing,
             margin,
             decides: deciding.is_none(),
         };
-        let others = mutant.other_timings.iter().map(|other| Measured {
+        let others = mutant.other_timings.iter().map(|other| MeasureRow {
             measure: Some(other.measure),
             timing: &other.timing,
             unit: &other.unit,
@@ -91,10 +91,10 @@ pub fn missing(mutant: &MutantResult) -> Option<String> {
     (!missing.is_empty()).then(|| format!("it was not shown {missing}"))
 }
 
-pub fn blocks(mutant: &MutantResult, original: &Original<'_>) -> Vec<Block> {
+pub fn blocks(mutant: &MutantResult, original: &OriginalView<'_>) -> Vec<Block> {
     let measures = match original.void {
         Some(_) => Vec::new(),
-        None => Measured::all(mutant, original),
+        None => MeasureRow::all(mutant, original),
     };
     let decided =
         Block::Paragraph(Text::strong("Decided by: ") + sentence(mutant, original, &measures));
@@ -102,7 +102,11 @@ pub fn blocks(mutant: &MutantResult, original: &Original<'_>) -> Vec<Block> {
     [decided].into_iter().chain(tests).collect()
 }
 
-fn sentence(mutant: &MutantResult, original: &Original<'_>, measures: &[Measured<'_>]) -> String {
+fn sentence(
+    mutant: &MutantResult,
+    original: &OriginalView<'_>,
+    measures: &[MeasureRow<'_>],
+) -> String {
     let test = |conclusion: Conclusion| {
         let alike = || {
             measures
@@ -156,7 +160,7 @@ fn sentence(mutant: &MutantResult, original: &Original<'_>, measures: &[Measured
     }
 }
 
-fn row(measured: &Measured<'_>) -> Row {
+fn row(measured: &MeasureRow<'_>) -> Row {
     let timing = measured.timing;
     let status = match timing.conclusion {
         Conclusion::Effect => Text::status(Tone::Changed, "differs"),

@@ -6,12 +6,12 @@ use flipper_core::Verdict;
 
 use super::outline::{Group, counts};
 use super::samples::{Of, Samples};
-use super::{Run, masks, mutant, program, rows, setup};
+use super::{RunReport, masks, mutant, program, rows, setup};
 use crate::document::{Block, Fold, FoldState, Level, Row, Section, Table};
 use crate::plot::{Figure, effects, histogram, sweep};
 use crate::words;
 
-pub fn sections(run: &Run<'_>, samples: &Samples) -> Vec<Section> {
+pub fn sections(run: &RunReport<'_>, samples: &Samples) -> Vec<Section> {
     let mut sections = Vec::new();
     if run.groups.len() > 1 {
         let row = |(number, group): (usize, &Group<'_>)| {
@@ -43,7 +43,7 @@ pub fn sections(run: &Run<'_>, samples: &Samples) -> Vec<Section> {
     sections
 }
 
-fn evidence(run: &Run<'_>, samples: &Samples, group: &Group<'_>) -> Vec<Block> {
+fn evidence(run: &RunReport<'_>, samples: &Samples, group: &Group<'_>) -> Vec<Block> {
     let applying = group
         .mutants
         .iter()
@@ -94,7 +94,7 @@ fn evidence(run: &Run<'_>, samples: &Samples, group: &Group<'_>) -> Vec<Block> {
 }
 
 /// Of one experiment's original.
-fn pictures(run: &Run<'_>, samples: &Samples, index: usize) -> Vec<Figure> {
+fn pictures(run: &RunReport<'_>, samples: &Samples, index: usize) -> Vec<Figure> {
     let (original, unit) = (&run.originals[index], run.plan.experiments[index].unit());
     let draw = |trial: Of, title: &str, other_arm: &str| {
         let title = format!("{}: {}", original.title(), title.to_lowercase());

@@ -4,11 +4,11 @@ use flipper_base::error::Exit;
 use flipper_base::text::{amount, count};
 use flipper_code::names::short;
 use flipper_core::Verdict;
-use flipper_core::judge::program::{Lack, ProgramResult, Standing};
+use flipper_core::judge::program::{KernelStanding, Lack, ProgramResult};
 use flipper_core::judge::{MutantResult, replay};
 use flipper_core::plan::Depth;
 
-use super::Run;
+use super::RunReport;
 use super::outline::counts;
 use crate::document::{Item, Level, Row, Section, Summary, Table, Text, Tone};
 
@@ -25,7 +25,7 @@ pub fn share(share: Option<f64>) -> String {
 
 /// A row for each recorded launch that has mutants, by its share of the time. `None` if the run has
 /// fewer than two recorded launches.
-pub fn section(run: &Run<'_>) -> Option<Section> {
+pub fn section(run: &RunReport<'_>) -> Option<Section> {
     let experiments = &run.results.experiments;
     let share_of = |index: usize| experiments[index].recorded.as_ref()?.share;
     let mut recorded = Vec::from_iter(
@@ -76,18 +76,18 @@ pub fn section(run: &Run<'_>) -> Option<Section> {
 
 fn standing(program: &ProgramResult, index: usize) -> Text {
     let (tone, words) = match program.kernels[index].standing {
-        Standing::Unchanged => (Tone::Plain, "unchanged".into()),
-        Standing::Idle => (Tone::Plain, "idle".into()),
-        Standing::Same => (Tone::Plain, "no difference seen".into()),
-        Standing::TimeDiffers => (Tone::Changed, "time differs".into()),
-        Standing::ResultsDiffer => (Tone::Changed, "results differ".into()),
-        Standing::NotCovered(lack) => (Tone::Open, format!("not covered: {lack}")),
+        KernelStanding::Unchanged => (Tone::Plain, "unchanged".into()),
+        KernelStanding::Idle => (Tone::Plain, "idle".into()),
+        KernelStanding::Same => (Tone::Plain, "no difference seen".into()),
+        KernelStanding::TimeDiffers => (Tone::Changed, "time differs".into()),
+        KernelStanding::ResultsDiffer => (Tone::Changed, "results differ".into()),
+        KernelStanding::NotCovered(lack) => (Tone::Open, format!("not covered: {lack}")),
     };
     Text::status(tone, words)
 }
 
 /// Makes the summary of a whole capture's run speak of the program, and not of each mutant.
-pub fn lead_with_answer(run: &Run<'_>, summary: &mut Summary) {
+pub fn lead_with_answer(run: &RunReport<'_>, summary: &mut Summary) {
     let Some(program) = &run.results.program else {
         return;
     };
@@ -123,7 +123,7 @@ pub fn lead_with_answer(run: &Run<'_>, summary: &mut Summary) {
     }
     let is_brief = |index: &usize| {
         let depth = run.plan.allotment(*index).map(|allotment| allotment.depth);
-        depth == Some(Depth::Brief) && program.kernels[*index].standing == Standing::Same
+        depth == Some(Depth::Brief) && program.kernels[*index].standing == KernelStanding::Same
     };
     let nulls = run
         .mutants()

@@ -4,8 +4,8 @@ use flipper_base::text::{count, printable};
 use flipper_code::source::Frame;
 use flipper_core::judge::races::{FreeSyncs, Line};
 
-use super::Run;
-use super::syncs::{Alike, Answered};
+use super::RunReport;
+use super::syncs::{AlikeSyncs, Answered};
 use crate::document::{Row, Table, Text, Tone};
 
 /// What one row says of a line's syncs.
@@ -16,13 +16,13 @@ struct SyncCells {
     cost: Text,
 }
 
-pub fn of<'a>(run: &Run<'a>, experiment: usize) -> &'a [Line] {
+pub fn of<'a>(run: &RunReport<'a>, experiment: usize) -> &'a [Line] {
     let analysis = run.results.experiments[experiment].analysis.as_ref();
     analysis.map_or(&[], |analysis| &analysis.lines)
 }
 
 /// The lines that split a warp or hold a sync.
-pub fn table(run: &Run<'_>, experiment: usize, syncs: &[Alike<'_>]) -> Table {
+pub fn table(run: &RunReport<'_>, experiment: usize, syncs: &[AlikeSyncs<'_>]) -> Table {
     let mut rows = Vec::new();
     for line in of(run, experiment) {
         let mut cells = sync_cells(run, line, syncs);
@@ -42,7 +42,11 @@ pub fn table(run: &Run<'_>, experiment: usize, syncs: &[Alike<'_>]) -> Table {
 }
 
 /// Every line that has code, with its text. `None` if the source was not at hand.
-pub fn beside_source(run: &Run<'_>, experiment: usize, syncs: &[Alike<'_>]) -> Option<Table> {
+pub fn beside_source(
+    run: &RunReport<'_>,
+    experiment: usize,
+    syncs: &[AlikeSyncs<'_>],
+) -> Option<Table> {
     let row = |line: &Line| {
         let each = sync_cells(run, line, syncs).into_iter().map(|cells| {
             let parts = [cells.answer, cells.cost].into_iter();
@@ -79,8 +83,8 @@ fn figures(line: &Line) -> [Text; 3] {
     .map(Text::literal)
 }
 
-fn sync_cells(run: &Run<'_>, line: &Line, syncs: &[Alike<'_>]) -> Vec<SyncCells> {
-    let cells = |alike: &Alike<'_>| SyncCells {
+fn sync_cells(run: &RunReport<'_>, line: &Line, syncs: &[AlikeSyncs<'_>]) -> Vec<SyncCells> {
+    let cells = |alike: &AlikeSyncs<'_>| SyncCells {
         sync: Text::link(run.anchor(alike.first().mutant), Text::literal(name(alike)))
             .with_detail(alike.detail()),
         answer: alike.first().status(run),
@@ -95,7 +99,7 @@ fn sync_cells(run: &Run<'_>, line: &Line, syncs: &[Alike<'_>]) -> Vec<SyncCells>
 }
 
 /// Such as `3 block barriers, from line 40`.
-fn name(alike: &Alike<'_>) -> String {
+fn name(alike: &AlikeSyncs<'_>) -> String {
     let Answered { mutant, .. } = alike.first();
     let source = mutant.sites.first().map(|result| &result.site.source);
     let callers = source

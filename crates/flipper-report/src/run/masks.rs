@@ -4,19 +4,19 @@ use std::io::{BufReader, Read};
 
 use flipper_base::folder::Folder;
 use flipper_core::judge::MutantResult;
-use flipper_core::plan::Argument;
+use flipper_core::plan::PlannedArgument;
 use flipper_core::spec::Observe;
 use flipper_store::bundle::buffers_folder;
 use npyz::NpyHeader;
 
-use super::Run;
+use super::RunReport;
 use crate::plot::Figure;
 use crate::plot::bits::{self, COLUMNS, Masks};
 
 /// The start of each of the original's mask buffers.
-pub fn of_original(run: &Run<'_>, experiment: usize) -> Vec<Figure> {
+pub fn of_original(run: &RunReport<'_>, experiment: usize) -> Vec<Figure> {
     let original = &run.originals[experiment];
-    let figure = |argument: &Argument| {
+    let figure = |argument: &PlannedArgument| {
         let masks = read(run, experiment, None, argument, 0)?;
         let title = format!(
             "{}: the original's lane masks, in {}",
@@ -29,8 +29,8 @@ pub fn of_original(run: &Run<'_>, experiment: usize) -> Vec<Figure> {
 }
 
 /// Each mask buffer in which a mutant differed, around the first difference.
-pub fn of_mutant(run: &Run<'_>, mutant: &MutantResult) -> Vec<Figure> {
-    let figure = |argument: &Argument| {
+pub fn of_mutant(run: &RunReport<'_>, mutant: &MutantResult) -> Vec<Figure> {
+    let figure = |argument: &PlannedArgument| {
         let mut differences = mutant.differences.iter();
         let first = differences
             .find(|difference| difference.buffer == argument.name)?
@@ -49,7 +49,10 @@ pub fn of_mutant(run: &Run<'_>, mutant: &MutantResult) -> Vec<Figure> {
     buffers(run, mutant.experiment).filter_map(figure).collect()
 }
 
-fn buffers<'a>(run: &Run<'a>, experiment: usize) -> impl Iterator<Item = &'a Argument> {
+fn buffers<'a>(
+    run: &RunReport<'a>,
+    experiment: usize,
+) -> impl Iterator<Item = &'a PlannedArgument> {
     let arguments = run
         .plan
         .experiments
@@ -63,10 +66,10 @@ fn buffers<'a>(run: &Run<'a>, experiment: usize) -> impl Iterator<Item = &'a Arg
 
 /// A picture's worth of elements. No verdict rests on the file, so without it there is just no picture.
 fn read(
-    run: &Run<'_>,
+    run: &RunReport<'_>,
     experiment: usize,
     mutant: Option<usize>,
-    argument: &Argument,
+    argument: &PlannedArgument,
     start: usize,
 ) -> Option<Masks> {
     let name = buffers_folder(run.plan, experiment, mutant).join(format!("{}.npy", argument.name));

@@ -2,10 +2,10 @@
 
 use flipper_base::text::count;
 use flipper_core::Verdict;
-use flipper_core::claims::Finding;
+use flipper_core::claims::MeaningFinding;
 use flipper_core::judge::{MutantResult, Revealed};
 
-use super::Run;
+use super::RunReport;
 use crate::document::{Level, Row, Section, Table, Text};
 use crate::words::{and, grouped, numbers};
 
@@ -33,7 +33,7 @@ pub fn is_answered(mutant: &MutantResult) -> bool {
     revealed(mutant).is_some() && mutant.verdict == Verdict::Unmodelled
 }
 
-fn flips<'a>(run: &Run<'a>, meaning: &str) -> Vec<Telling<'a>> {
+fn flips<'a>(run: &RunReport<'a>, meaning: &str) -> Vec<Telling<'a>> {
     let telling = |mutant| {
         let revealed = revealed(mutant)?
             .iter()
@@ -43,20 +43,23 @@ fn flips<'a>(run: &Run<'a>, meaning: &str) -> Vec<Telling<'a>> {
     run.mutants().filter_map(telling).collect()
 }
 
-pub fn headline(run: &Run<'_>) -> Option<String> {
+pub fn headline(run: &RunReport<'_>) -> Option<String> {
     let tried = run.mutants().filter(|mutant| is_answered(mutant)).count();
-    let told = Finding::conjectures()
+    let told = MeaningFinding::conjectures()
         .filter(|meaning| !flips(run, meaning.id).is_empty())
         .count();
-    let (flips, all) = (count(tried, "class flip"), Finding::conjectures().count());
+    let (flips, all) = (
+        count(tried, "class flip"),
+        MeaningFinding::conjectures().count(),
+    );
     (tried > 0).then(|| {
         format!("On a Blackwell GPU, this run's {flips} could reveal {told} of the {all} things that a barrier's class might mean.")
     })
 }
 
-pub fn section(run: &Run<'_>) -> Option<Section> {
+pub fn section(run: &RunReport<'_>) -> Option<Section> {
     headline(run)?;
-    let rows = Finding::conjectures().map(|meaning| {
+    let rows = MeaningFinding::conjectures().map(|meaning| {
         let found = match &flips(run, meaning.id)[..] {
             [] => format!(
                 "None of these. `builtin:{}` has a kernel for it.",
@@ -80,7 +83,7 @@ pub fn section(run: &Run<'_>) -> Option<Section> {
 }
 
 /// Such as `11 (reliable to reconvergent) would hang.`
-fn described(run: &Run<'_>, flips: &[Telling<'_>]) -> Text {
+fn described(run: &RunReport<'_>, flips: &[Telling<'_>]) -> Text {
     let mut kinds = grouped(flips, |flip| {
         (
             flip.revealed.verdict.name(),

@@ -26,34 +26,34 @@ use flipper_base::parallel;
 use flipper_core::judge::{MutantResult, Results};
 use flipper_core::plan::Plan;
 
-pub(crate) use decision::Measured;
+pub(crate) use decision::MeasureRow;
 pub use launches::share;
 pub(crate) use summary::Expecting;
 
 use crate::document::{Document, Level, Section, Summary};
 use crate::{files, paper};
-use original::Original;
+use original::OriginalView;
 use outline::Group;
 use samples::Samples;
 
 /// A bundle's plan and results, arranged for a reader.
-pub struct Run<'a> {
+pub struct RunReport<'a> {
     pub(crate) folder: &'a Path,
     pub(crate) plan: &'a Plan,
     pub(crate) results: &'a Results,
     /// One for each experiment, or for the workload.
-    pub(crate) originals: Vec<Original<'a>>,
+    pub(crate) originals: Vec<OriginalView<'a>>,
     pub(crate) groups: Vec<Group<'a>>,
     maps: bits::Maps<'a>,
 }
 
-impl<'a> Run<'a> {
-    pub fn new(folder: &'a Path, plan: &'a Plan, results: &'a Results) -> Run<'a> {
-        Run {
+impl<'a> RunReport<'a> {
+    pub fn new(folder: &'a Path, plan: &'a Plan, results: &'a Results) -> RunReport<'a> {
+        RunReport {
             folder,
             plan,
             results,
-            originals: Original::all(plan, results),
+            originals: OriginalView::all(plan, results),
             groups: outline::groups(results),
             maps: bits::Maps::new(&results.bits),
         }
@@ -135,7 +135,7 @@ impl<'a> Run<'a> {
         files::write_page(self.folder, document)
     }
 
-    pub(crate) fn original_of(&self, mutant: &MutantResult) -> &Original<'a> {
+    pub(crate) fn original_of(&self, mutant: &MutantResult) -> &OriginalView<'a> {
         &self.originals[mutant.experiment]
     }
 
@@ -146,7 +146,7 @@ impl<'a> Run<'a> {
     }
 
     /// The line under a plot, so that one taken from the page still says where it is from.
-    pub(crate) fn source(&self, original: &Original<'_>) -> String {
+    pub(crate) fn source(&self, original: &OriginalView<'_>) -> String {
         let void = original.void.map_or("", |_| "VOID RUN. ");
         let place = crate::words::place(self.results);
         format!("{void}{place}; {} code", original.target)

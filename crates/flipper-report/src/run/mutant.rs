@@ -7,7 +7,7 @@ use flipper_sass::Word;
 
 use super::outline::Attention;
 use super::samples::{Of, Samples};
-use super::{Expecting, Run, decision, masks, program, rows};
+use super::{Expecting, RunReport, decision, masks, program, rows};
 use crate::document::{Block, Fold, FoldState, Row, Table, Text, Tone};
 use crate::plot::{bits, histogram};
 use crate::words;
@@ -16,7 +16,7 @@ use crate::words;
 const SITES: usize = 16;
 const UNFOLDED_SITES: usize = 3;
 
-pub fn fold(run: &Run<'_>, samples: &Samples, mutant: &MutantResult) -> Block {
+pub fn fold(run: &RunReport<'_>, samples: &Samples, mutant: &MutantResult) -> Block {
     let (original, planned) = (run.original_of(mutant), &run.plan.mutants[mutant.id]);
     let place = Text::join(
         [rows::sites(mutant), original.case.clone()].map(Text::literal),

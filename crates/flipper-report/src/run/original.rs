@@ -2,12 +2,12 @@
 
 use flipper_core::judge::Results;
 use flipper_core::plan::Plan;
-use flipper_core::spec::Case;
+use flipper_core::spec::SweptValues;
 use flipper_core::spec::labels::{Labels, labels};
 use flipper_sass::Table;
 use flipper_stats::Timing;
 
-pub struct Original<'a> {
+pub struct OriginalView<'a> {
     pub name: &'a str,
     /// Its values from `[sweep]`. Empty outside a sweep.
     pub case: String,
@@ -21,14 +21,14 @@ pub struct Original<'a> {
     pub planted: Option<&'a Timing>,
 }
 
-impl<'a> Original<'a> {
-    pub fn all(plan: &Plan, results: &'a Results) -> Vec<Original<'a>> {
+impl<'a> OriginalView<'a> {
+    pub fn all(plan: &Plan, results: &'a Results) -> Vec<OriginalView<'a>> {
         let (mut all, mut swept) = (Vec::new(), Labels::new());
         for (planned, kernel) in plan.experiments.iter().zip(&results.experiments) {
             if let Some(text) = planned.text.as_ref().filter(|_| !kernel.case.is_empty()) {
                 swept = labels(text);
             }
-            all.push(Original {
+            all.push(OriginalView {
                 name: &kernel.name,
                 case: case_label(&kernel.case, &swept),
                 target: &kernel.target,
@@ -41,7 +41,7 @@ impl<'a> Original<'a> {
                 planted: kernel.planted.as_ref(),
             });
         }
-        all.extend(results.workload.iter().map(|program| Original {
+        all.extend(results.workload.iter().map(|program| OriginalView {
             name: &program.name,
             case: String::new(),
             target: &program.target,
@@ -79,7 +79,7 @@ fn has_classes(target: &str) -> bool {
 }
 
 /// Such as `n = 4, mask = 0x0000ffff`. A value that the file wrote as a mask is shown as one.
-pub fn case_label(case: &Case, labels: &Labels) -> String {
+pub fn case_label(case: &SweptValues, labels: &Labels) -> String {
     let each = case.iter().map(|(key, value)| {
         let is_mask = labels.get(key).is_some_and(|label| label.is_mask);
         match value.as_u64().filter(|_| is_mask) {

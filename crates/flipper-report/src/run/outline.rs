@@ -6,7 +6,7 @@ use std::ops::Range;
 use flipper_core::Verdict;
 use flipper_core::judge::{ExperimentResult, MutantResult, Results};
 
-use super::Run;
+use super::RunReport;
 use crate::document::{Text, Tone};
 
 /// How many mutants the page shows in full.
@@ -69,7 +69,7 @@ impl Attention {
     }
 }
 
-impl<'a> Run<'a> {
+impl<'a> RunReport<'a> {
     /// The mutants that apply to the architecture.
     pub(crate) fn mutants(&self) -> impl Iterator<Item = &'a MutantResult> + use<'a> {
         let all = self.results.mutants.iter();

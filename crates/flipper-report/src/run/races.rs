@@ -3,11 +3,11 @@
 use flipper_base::text::count;
 use flipper_core::judge::races::Race;
 
-use super::Run;
+use super::RunReport;
 use crate::document::{Item, Tone};
 
 /// Each with its experiment's index.
-fn all<'a>(run: &Run<'a>) -> impl Iterator<Item = (usize, &'a Race)> {
+fn all<'a>(run: &RunReport<'a>) -> impl Iterator<Item = (usize, &'a Race)> {
     let experiments = run.results.experiments.iter().enumerate();
     experiments.flat_map(|(index, experiment)| {
         let races = experiment
@@ -19,7 +19,7 @@ fn all<'a>(run: &Run<'a>) -> impl Iterator<Item = (usize, &'a Race)> {
 }
 
 /// Such as `k.cu:6 and k.cu:4`.
-fn places(run: &Run<'_>, experiment: usize, race: &Race) -> String {
+fn places(run: &RunReport<'_>, experiment: usize, race: &Race) -> String {
     let places = match [race.first.name(), race.second.name()] {
         [first, second] if first == second => format!("{first} and itself"),
         [first, second] => format!("{first} and {second}"),
@@ -31,7 +31,7 @@ fn places(run: &Run<'_>, experiment: usize, race: &Race) -> String {
 }
 
 /// What an outcome starts with, with a space after it, if an original has a race.
-pub fn lead(run: &Run<'_>) -> String {
+pub fn lead(run: &RunReport<'_>) -> String {
     let Some((experiment, race)) = all(run).next() else {
         return String::new();
     };
@@ -43,7 +43,7 @@ pub fn lead(run: &Run<'_>) -> String {
     format!("The model finds a race in the original, of {places}{more}. ")
 }
 
-pub fn attention(run: &Run<'_>) -> impl Iterator<Item = Item> {
+pub fn attention(run: &RunReport<'_>) -> impl Iterator<Item = Item> {
     all(run).map(|(experiment, race)| Item {
         tone: Tone::Bad,
         status: "race".into(),
@@ -54,7 +54,7 @@ pub fn attention(run: &Run<'_>) -> impl Iterator<Item = Item> {
 }
 
 /// Where no race was found, how far the model looked, unless that is everywhere.
-pub fn coverage(run: &Run<'_>) -> Vec<String> {
+pub fn coverage(run: &RunReport<'_>) -> Vec<String> {
     let analyses = || {
         run.results
             .experiments

@@ -6,7 +6,7 @@ use flipper_core::judge::{MutantResult, shift};
 use flipper_core::plan::Backend;
 
 use super::outline::{Attention, Role};
-use super::{Expecting, Run, setup, syncs};
+use super::{Expecting, RunReport, setup, syncs};
 use crate::document::{Level, Row, Section, Table, Text};
 use crate::words::{clip, grouped, numbers};
 
@@ -27,7 +27,7 @@ pub struct Alike<'a>(Vec<&'a MutantResult>);
 impl<'a> Alike<'a> {
     /// The most pressing first.
     pub fn all(
-        run: &Run<'_>,
+        run: &RunReport<'_>,
         mutants: impl IntoIterator<Item = &'a MutantResult>,
     ) -> Vec<Alike<'a>> {
         let kinds = grouped(mutants, |mutant| {
@@ -51,7 +51,7 @@ impl<'a> Alike<'a> {
     }
 
     /// Such as `bit 73 (mutants 1-4, in Barrier classes)`.
-    pub fn name(&self, run: &Run<'_>) -> String {
+    pub fn name(&self, run: &RunReport<'_>) -> String {
         let noun = if self.0.len() == 1 {
             "mutant"
         } else {
@@ -84,7 +84,7 @@ impl<'a> Alike<'a> {
     }
 
     /// What was seen, in a few words.
-    fn gist(&self, run: &Run<'_>) -> String {
+    fn gist(&self, run: &RunReport<'_>) -> String {
         let nulls = self
             .0
             .iter()
@@ -104,7 +104,7 @@ impl<'a> Alike<'a> {
 }
 
 /// `is_answered` says that another section gives the run's answer, and so has the one screen.
-pub fn sections(run: &Run<'_>, expecting: Expecting, is_answered: bool) -> Vec<Section> {
+pub fn sections(run: &RunReport<'_>, expecting: Expecting, is_answered: bool) -> Vec<Section> {
     let rest = || {
         let mutants = run
             .mutants()
@@ -150,7 +150,7 @@ pub fn sections(run: &Run<'_>, expecting: Expecting, is_answered: bool) -> Vec<S
     ]
 }
 
-pub fn of_each_mutant(run: &Run<'_>) -> [Section; 2] {
+pub fn of_each_mutant(run: &RunReport<'_>) -> [Section; 2] {
     [
         each_mutant(run),
         Section::new(SKIPPED, "Skipped mutations").table(skipped(&run.results.mutants)),
@@ -162,7 +162,7 @@ pub fn is_in_the_evidence(section: &Section) -> bool {
     [ORIGINALS, MUTANTS, SKIPPED].contains(&section.id.as_str())
 }
 
-fn results(run: &Run<'_>, all: &[Alike<'_>], section: Section) -> Section {
+fn results(run: &RunReport<'_>, all: &[Alike<'_>], section: Section) -> Section {
     let row = |alike: &Alike<'_>| {
         let first = alike.first();
         let mut mutation = Text::literal(&first.mutation);
@@ -183,7 +183,7 @@ fn results(run: &Run<'_>, all: &[Alike<'_>], section: Section) -> Section {
     ))
 }
 
-fn each_mutant(run: &Run<'_>) -> Section {
+fn each_mutant(run: &RunReport<'_>) -> Section {
     let row = |mutant: &MutantResult| {
         let mut mutation =
             Text::literal(&mutant.mutation).with_detail(Text::literal(sites(mutant)));
@@ -223,7 +223,7 @@ fn own_reason(mutant: &MutantResult) -> &str {
 }
 
 /// Its verdict, and the one that was expected if that is another.
-pub fn verdict(run: &Run<'_>, mutant: &MutantResult) -> Text {
+pub fn verdict(run: &RunReport<'_>, mutant: &MutantResult) -> Text {
     let is_unmet = run.results.backend == Backend::Gpu && mutant.met != Some(true);
     match mutant.expect.filter(|_| is_unmet) {
         Some(expected) => Text::from(mutant.verdict) + format!(" (expected {})", expected.name()),

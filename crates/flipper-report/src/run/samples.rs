@@ -12,7 +12,7 @@ use flipper_core::spec::case_label;
 use flipper_stats::{Arm, LAUNCHES, median};
 use flipper_store::bundle;
 
-use super::Run;
+use super::RunReport;
 use crate::files;
 
 pub const FILE: &str = "samples.csv";
@@ -48,7 +48,7 @@ pub struct Samples {
     pub times: HashMap<Of, [Vec<f64>; 2]>,
 }
 
-pub fn export(run: &Run<'_>) -> Result<Samples> {
+pub fn export(run: &RunReport<'_>) -> Result<Samples> {
     let (folder, plan) = (run.folder, run.plan);
     let mut drawn = Vec::new();
     for group in &run.groups {

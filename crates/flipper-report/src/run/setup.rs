@@ -6,12 +6,12 @@ use std::ops::Range;
 use flipper_base::text::amount;
 use flipper_core::judge::record::{Ending, Environment};
 use flipper_core::judge::{ExperimentResult, shift};
-use flipper_core::plan::{Argument, Backend};
+use flipper_core::plan::{Backend, PlannedArgument};
 use flipper_core::spec::{Margin, Observe};
 use flipper_gpu::{Host, KernelModule};
 use flipper_stats::Timing;
 
-use super::{Run, samples};
+use super::{RunReport, samples};
 use crate::document::{Block, Level, Row, Section, Table, Text, Tone};
 use crate::words::{self, grouped};
 
@@ -24,7 +24,7 @@ fn known(value: Option<impl Display>) -> String {
 }
 
 /// What the whole run shares.
-pub fn section(run: &Run<'_>) -> Section {
+pub fn section(run: &RunReport<'_>) -> Section {
     let (plan, environments) = (run.plan, &run.results.environments);
     let mut facts = vec![fact(
         "flipper",
@@ -154,7 +154,7 @@ fn device(environment: &Environment) -> Vec<Row> {
 }
 
 /// The time of each of these originals, and how its controls came out.
-pub fn originals(run: &Run<'_>, cases: Range<usize>) -> Table {
+pub fn originals(run: &RunReport<'_>, cases: Range<usize>) -> Table {
     let is_one_sweep = run.groups.iter().any(|group| group.cases == cases);
     let row = |index: usize| {
         let original = &run.originals[index];
@@ -212,7 +212,7 @@ fn in_model(experiment: &ExperimentResult) -> Option<String> {
 }
 
 /// One experiment's kernel, launch and arguments.
-pub fn launch(run: &Run<'_>, index: usize) -> Vec<Block> {
+pub fn launch(run: &RunReport<'_>, index: usize) -> Vec<Block> {
     let (experiment, case) = (&run.plan.experiments[index], &run.originals[index].case);
     let mut facts = Vec::from_iter((!case.is_empty()).then(|| fact("First case", case)));
     let launch = format!(
@@ -249,7 +249,7 @@ pub fn launch(run: &Run<'_>, index: usize) -> Vec<Block> {
         .collect()
 }
 
-fn argument(argument: &Argument) -> Row {
+fn argument(argument: &PlannedArgument) -> Row {
     let length = argument
         .len
         .map(|len| format!("[{len}]"))

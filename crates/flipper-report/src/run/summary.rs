@@ -8,7 +8,7 @@ use flipper_core::plan::Backend;
 
 use super::outline::{Attention, Role, tally};
 use super::rows::Alike;
-use super::{Run, bits, meanings, races, syncs};
+use super::{RunReport, bits, meanings, races, syncs};
 use crate::document::{Item, Summary, Tone};
 use crate::words::{self, and, counted, grouped};
 
@@ -23,7 +23,7 @@ pub enum Expecting {
     Effects,
 }
 
-pub fn summary(run: &Run<'_>, expecting: Expecting) -> Summary {
+pub fn summary(run: &RunReport<'_>, expecting: Expecting) -> Summary {
     let attention = attention(run, expecting);
     let mut limits = crate::limits::of(run.results);
     // A suite switches syncs off only as controls, so the warning against deleting one can wait.
@@ -48,14 +48,14 @@ pub fn summary(run: &Run<'_>, expecting: Expecting) -> Summary {
     }
 }
 
-fn place(run: &Run<'_>) -> &'static str {
+fn place(run: &RunReport<'_>) -> &'static str {
     match run.results.backend {
         Backend::Model => "the CPU model",
         Backend::Gpu => "a GPU that was not recorded",
     }
 }
 
-impl Run<'_> {
+impl RunReport<'_> {
     /// What any outcome or caption of an unfinished run starts with.
     pub(crate) fn unfinished_warning(&self) -> &'static str {
         if self.results.finished {
@@ -70,7 +70,39 @@ impl Run<'_> {
         let own = self.mutants().filter(|mutant| self.role(mutant) == role);
         let own = own.filter(|mutant| mutant.sync.is_none() && !meanings::is_answered(mutant));
         let own = own.filter(|mutant| !self.maps.has(mutant));
-        sentence(&Vec::from_iter(own), role.noun())
+        let (untimed, timed): (Vec<_>, Vec<_>) =
+            own.partition(|mutant| self.is_same_untimed(mutant));
+        let untimed = match (untimed.len(), timed.is_empty()) {
+            (0, _) => None,
+            (1, true) => Some(format!(
+                "One {} gave the same results, and was not timed.",
+                role.noun()
+            )),
+            (all, true) => Some(format!(
+                "All {} gave the same results, and were not timed.",
+                count(all, role.noun())
+            )),
+            (1, false) => Some("One more gave the same results, and was not timed.".into()),
+            (more, false) => Some(format!(
+                "Another {more} gave the same results, and were not timed."
+            )),
+        };
+        let sentences = sentence(&timed, role.noun()).into_iter().chain(untimed);
+        sentences.reduce(|first, second| format!("{first} {second}"))
+    }
+
+    /// Whether its experiment asks only for results, and they were the original's.
+    fn is_same_untimed(&self, mutant: &MutantResult) -> bool {
+        let is_untimed =
+            (self.plan.experiments.get(mutant.experiment)).is_some_and(|case| case.untimed);
+        let is_sound = self.original_of(mutant).void.is_none();
+        let is_calm =
+            mutant.verdict == Verdict::Inconclusive && mutant.evidence.is_none() && !mutant.race;
+        is_untimed
+            && is_sound
+            && is_calm
+            && mutant.outcome.finishes()
+            && !mutant.outcome.ever_differed()
     }
 
     /// What became of the mutants that are no controls.
@@ -141,7 +173,7 @@ impl Run<'_> {
             .iter()
             .enumerate()
             .filter(|(_, original)| original.void.is_some());
-        let item = |alike: Vec<(usize, &super::Original<'_>)>| {
+        let item = |alike: Vec<(usize, &super::OriginalView<'_>)>| {
             let (index, first) = alike[0];
             Item {
                 tone: Tone::Bad,
@@ -164,7 +196,7 @@ impl Run<'_> {
     }
 }
 
-fn title(run: &Run<'_>) -> String {
+fn title(run: &RunReport<'_>) -> String {
     match run.groups.len() {
         0 => "An empty run".into(),
         1 => run.group_name(0).into(),
@@ -176,7 +208,7 @@ fn title(run: &Run<'_>) -> String {
     }
 }
 
-fn question(run: &Run<'_>) -> String {
+fn question(run: &RunReport<'_>) -> String {
     let mutants = &run.results.mutants;
     if run.results.workload.is_some() {
         format!(
@@ -196,7 +228,7 @@ fn question(run: &Run<'_>) -> String {
     }
 }
 
-fn attention(run: &Run<'_>, expecting: Expecting) -> Vec<Item> {
+fn attention(run: &RunReport<'_>, expecting: Expecting) -> Vec<Item> {
     let mut items = Vec::from_iter(races::attention(run));
     items.extend(run.voids());
     items.extend(bits::attention(run));
@@ -214,7 +246,7 @@ fn attention(run: &Run<'_>, expecting: Expecting) -> Vec<Item> {
     items
 }
 
-fn item(run: &Run<'_>, alike: &Alike<'_>) -> Item {
+fn item(run: &RunReport<'_>, alike: &Alike<'_>) -> Item {
     let first = alike.first();
     let unmet = first.expect.filter(|_| run.results.backend == Backend::Gpu);
     let expected = unmet.map(|verdict| format!("Expected `{}`. ", verdict.name()));
@@ -230,7 +262,7 @@ fn item(run: &Run<'_>, alike: &Alike<'_>) -> Item {
     }
 }
 
-fn tone(run: &Run<'_>, attention: &[Item]) -> Tone {
+fn tone(run: &RunReport<'_>, attention: &[Item]) -> Tone {
     let has_met = run.mutants().any(|mutant| mutant.met == Some(true));
     let has_null = run.mutants().any(|mutant| mutant.bound.is_some());
     let calm = match run.results.exit {
@@ -249,7 +281,7 @@ struct Counts {
 }
 
 /// The outcome counts the mutants that the run asked about, and the totals count its controls.
-fn counts(run: &Run<'_>) -> Counts {
+fn counts(run: &RunReport<'_>) -> Counts {
     let tests = run.tested_sentence();
     let [negative, positive] =
         [Role::NegativeControl, Role::PositiveControl].map(|role| run.sentence_on(role));
@@ -313,7 +345,7 @@ fn deed(verdict: Verdict, number: usize) -> String {
 }
 
 /// A space and a sentence on the originals' times, if they share a unit.
-fn times(run: &Run<'_>) -> String {
+fn times(run: &RunReport<'_>) -> String {
     let timed = || {
         run.originals
             .iter()

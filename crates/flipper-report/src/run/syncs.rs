@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use flipper_base::text::{amount, count, offsets};
 use flipper_core::Verdict;
-use flipper_core::judge::{Answer, Cost, MutantResult, SyncResult};
+use flipper_core::judge::{Cost, MutantResult, SyncAnswer, SyncResult};
 use flipper_core::plan::Mutant;
 
-use super::{Run, lines, races};
+use super::{RunReport, lines, races};
 use crate::document::{Item, Level, Row, Section, Table, Text, Tone};
 use crate::words::{and, grouped, numbers};
 
@@ -32,7 +32,7 @@ pub struct Answered<'a> {
 }
 
 /// The mutants of one kind of sync and one place in the source that got the same answer.
-pub struct Alike<'a>(Vec<Answered<'a>>);
+pub struct AlikeSyncs<'a>(Vec<Answered<'a>>);
 
 /// Whether a sync's answer says all that its verdict would.
 pub fn is_only_answered(mutant: &MutantResult) -> bool {
@@ -40,7 +40,7 @@ pub fn is_only_answered(mutant: &MutantResult) -> bool {
 }
 
 /// Copies that were tested together are left out where that settled them, and else their group is.
-fn answers<'a>(run: &Run<'a>) -> Vec<Answered<'a>> {
+fn answers<'a>(run: &RunReport<'a>) -> Vec<Answered<'a>> {
     let group = |mutant: &MutantResult| {
         let planned = run.plan.mutants.get(mutant.id)?;
         planned.together().filter(|_| !planned.is_group())
@@ -59,7 +59,7 @@ fn answers<'a>(run: &Run<'a>) -> Vec<Answered<'a>> {
     shown.filter_map(answered).collect()
 }
 
-fn alike<'a>(run: &Run<'a>) -> Vec<Alike<'a>> {
+fn alike<'a>(run: &RunReport<'a>) -> Vec<AlikeSyncs<'a>> {
     let mut groups = grouped(answers(run), |each| {
         (
             each.mutant.experiment,
@@ -69,19 +69,19 @@ fn alike<'a>(run: &Run<'a>) -> Vec<Alike<'a>> {
         )
     });
     groups.sort_by_key(|alike| alike[0].sync.answer);
-    groups.into_iter().map(Alike).collect()
+    groups.into_iter().map(AlikeSyncs).collect()
 }
 
 impl Answered<'_> {
     /// The answer, and whose it is where that is not the run's own backend.
-    fn words(&self, run: &Run<'_>) -> String {
-        let is_foreign =
-            self.sync.answer == Answer::Needed && self.sync.shown_by != Some(run.results.backend);
+    fn words(&self, run: &RunReport<'_>) -> String {
+        let is_foreign = self.sync.answer == SyncAnswer::Needed
+            && self.sync.shown_by != Some(run.results.backend);
         let whose = if is_foreign { ", by the model" } else { "" };
         format!("{}{whose}", self.sync.answer.words())
     }
 
-    pub fn status(&self, run: &Run<'_>) -> Text {
+    pub fn status(&self, run: &RunReport<'_>) -> Text {
         Text::status(self.tone(), self.words(run))
     }
 
@@ -112,14 +112,14 @@ impl Answered<'_> {
     /// No answer is green: none says that all is well without the sync.
     fn tone(&self) -> Tone {
         match self.sync.answer {
-            Answer::Needed | Answer::Race => Tone::Changed,
-            Answer::Undecided | Answer::NotTried => Tone::Open,
-            Answer::NoDifferenceSeen | Answer::Idle => Tone::Plain,
+            SyncAnswer::Needed | SyncAnswer::Race => Tone::Changed,
+            SyncAnswer::Undecided | SyncAnswer::NotTried => Tone::Open,
+            SyncAnswer::NoDifferenceSeen | SyncAnswer::Idle => Tone::Plain,
         }
     }
 }
 
-impl<'a> Alike<'a> {
+impl<'a> AlikeSyncs<'a> {
     pub fn first(&self) -> Answered<'a> {
         self.0[0]
     }
@@ -138,7 +138,7 @@ impl<'a> Alike<'a> {
         }
     }
 
-    fn name(&self, run: &Run<'_>) -> String {
+    fn name(&self, run: &RunReport<'_>) -> String {
         let name = format!("{} at {}", self.subject(), self.first().place());
         match run.originals.len() {
             0 | 1 => name,
@@ -189,11 +189,11 @@ impl<'a> Alike<'a> {
 }
 
 /// How many got each answer, and what the costliest idle barriers cost.
-pub fn headline(run: &Run<'_>) -> Option<String> {
+pub fn headline(run: &RunReport<'_>) -> Option<String> {
     let groups = HashSet::<usize>::from_iter(run.plan.mutants.iter().filter_map(Mutant::together));
     let is_each =
         |each: &Answered<'_>| each.sync.kinds.len() == 1 || groups.contains(&each.mutant.id);
-    let (answers, mut counts) = (answers(run), BTreeMap::<Answer, usize>::new());
+    let (answers, mut counts) = (answers(run), BTreeMap::<SyncAnswer, usize>::new());
     for each in &answers {
         *counts.entry(each.sync.answer).or_default() += if is_each(each) {
             each.sync.kinds.len()
@@ -201,9 +201,9 @@ pub fn headline(run: &Run<'_>) -> Option<String> {
             1
         };
     }
-    let part = |(answer, number): (&Answer, &usize)| match answer {
-        Answer::Race => format!("{number} with a race when off"),
-        Answer::NoDifferenceSeen => format!("{number} with no difference seen"),
+    let part = |(answer, number): (&SyncAnswer, &usize)| match answer {
+        SyncAnswer::Race => format!("{number} with a race when off"),
+        SyncAnswer::NoDifferenceSeen => format!("{number} with no difference seen"),
         other => format!("{number} {}", other.words()),
     };
     let syncs = match answers.iter().all(is_each) {
@@ -215,15 +215,15 @@ pub fn headline(run: &Run<'_>) -> Option<String> {
 }
 
 /// A space and a sentence, if any idle barrier was shown to cost time.
-fn costliest_idle(run: &Run<'_>) -> String {
+fn costliest_idle(run: &RunReport<'_>) -> String {
     let all = alike(run);
     let idle = all
         .iter()
-        .filter(|alike| alike.first().sync.answer == Answer::Idle);
+        .filter(|alike| alike.first().sync.answer == SyncAnswer::Idle);
     let costs = idle.filter_map(|alike| Some((alike, alike.largest_cost()?)));
     let mut costly = Vec::from_iter(costs.filter(|(_, cost)| cost.shown && cost.percent > 0.0));
     costly.sort_by(|(_, one), (_, other)| other.percent.total_cmp(&one.percent));
-    let part = |(alike, cost): &(&Alike<'_>, &Cost)| {
+    let part = |(alike, cost): &(&AlikeSyncs<'_>, &Cost)| {
         format!(
             "{}% faster without the {}",
             amount(cost.percent),
@@ -241,8 +241,8 @@ fn costliest_idle(run: &Run<'_>) -> String {
 }
 
 /// The races, which a look at the GPU's outputs would not have shown.
-pub fn attention(run: &Run<'_>) -> Vec<Item> {
-    let item = |race: &Alike<'_>| Item {
+pub fn attention(run: &RunReport<'_>) -> Vec<Item> {
+    let item = |race: &AlikeSyncs<'_>| Item {
         tone: race.first().tone(),
         status: race.first().words(run),
         name: race.name(run),
@@ -252,13 +252,13 @@ pub fn attention(run: &Run<'_>) -> Vec<Item> {
     let all = alike(run);
     let races = all
         .iter()
-        .filter(|alike| alike.first().sync.answer == Answer::Race);
+        .filter(|alike| alike.first().sync.answer == SyncAnswer::Race);
     races.map(item).collect()
 }
 
 /// One kernel's syncs stand on its lines. Those of many kernels are listed by their answers, and
 /// the tables by line are left for those who ask for more.
-pub fn sections(run: &Run<'_>) -> Vec<Section> {
+pub fn sections(run: &RunReport<'_>) -> Vec<Section> {
     let all = alike(run);
     if all.is_empty() {
         return Vec::new();
@@ -283,14 +283,14 @@ pub fn sections(run: &Run<'_>) -> Vec<Section> {
         }
     }
     let has_lines = |experiment| !lines::of(run, experiment).is_empty();
-    let is_listed = |alike: &&Alike<'_>| {
+    let is_listed = |alike: &&AlikeSyncs<'_>| {
         let id = alike.first().mutant.id;
         !is_one
             || !lines::of(run, 0)
                 .iter()
                 .any(|line| line.syncs.contains(&id))
     };
-    let row = |alike: &Alike<'_>| {
+    let row = |alike: &AlikeSyncs<'_>| {
         let name = Text::link(
             run.anchor(alike.first().mutant),
             Text::literal(alike.name(run)),

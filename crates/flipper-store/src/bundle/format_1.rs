@@ -10,7 +10,7 @@ use flipper_core::judge::Results;
 use flipper_core::judge::record::Record;
 use flipper_core::plan::copies::Variant;
 use flipper_core::plan::workload::Program;
-use flipper_core::plan::{Argument, Plan};
+use flipper_core::plan::{Plan, PlannedArgument};
 use flipper_core::spec::Observe;
 use serde_json::Value;
 
@@ -100,7 +100,10 @@ fn outputs(folder: &Folder, plan: &Plan, program: &Program) -> Result<Vec<PathBu
             _ => return Ok(()),
         };
         if !kept.iter().any(|(name, _)| name.starts_with(&place)) {
-            let names = program.compare.iter().map(|it| place.join(&it.name));
+            let names = program
+                .compare
+                .iter()
+                .map(|output| place.join(&output.name));
             kept.extend(names.zip(run.sha256));
         }
         Ok(())
@@ -113,7 +116,7 @@ fn outputs(folder: &Folder, plan: &Plan, program: &Program) -> Result<Vec<PathBu
 /// were left as they started, and how each mutant's differ from the original's.
 fn buffers(folder: &Folder, plan: &Plan, results: &Results, stints: usize) -> Result<Vec<PathBuf>> {
     let mut names = Vec::new();
-    let mut read = |experiment, mutant, argument: &Argument| {
+    let mut read = |experiment, mutant, argument: &PlannedArgument| {
         let name = buffers_folder(plan, experiment, mutant).join(format!("{}.npy", argument.name));
         let path = folder.locate(&name)?;
         let file = folder.read(&name)?;
@@ -126,8 +129,13 @@ fn buffers(folder: &Folder, plan: &Plan, results: &Results, stints: usize) -> Re
     };
     let mut unwritten = Vec::new();
     replay(folder.path(), |record| {
-        if let Record::Baseline(it) = record {
-            unwritten.extend(it.unwritten.into_iter().map(|u| (it.experiment, u.buffer)));
+        if let Record::Baseline(baseline) = record {
+            unwritten.extend(
+                baseline
+                    .unwritten
+                    .into_iter()
+                    .map(|u| (baseline.experiment, u.buffer)),
+            );
         }
         Ok(())
     })?;
@@ -142,13 +150,16 @@ fn buffers(folder: &Folder, plan: &Plan, results: &Results, stints: usize) -> Re
         }
         // Each stint compares with a launch of its own, and only one of those is kept.
         let is_reference = stints == 1 && result.void.is_none();
-        let mutants = results.mutants.iter().filter(|it| it.experiment == index);
+        let mutants = results
+            .mutants
+            .iter()
+            .filter(|mutant| mutant.experiment == index);
         let has_buffers = |id| folder.has(buffers_folder(plan, index, Some(id)));
-        let differing = Vec::from_iter(mutants.filter(|it| has_buffers(it.id)));
+        let differing = Vec::from_iter(mutants.filter(|mutant| has_buffers(mutant.id)));
         for argument in experiment
             .arguments
             .iter()
-            .filter(|it| it.is_kept(plan.backend))
+            .filter(|argument| argument.is_kept(plan.backend))
         {
             let (path, original) = read(index, None, argument)?;
             let is_unwritten = unwritten.contains(&(index, argument.name.clone()));
@@ -157,7 +168,7 @@ fn buffers(folder: &Folder, plan: &Plan, results: &Results, stints: usize) -> Re
             }
             for mutant in &differing {
                 let (other, found) = read(index, Some(mutant.id), argument)?;
-                let Argument {
+                let PlannedArgument {
                     name,
                     element,
                     tolerance,

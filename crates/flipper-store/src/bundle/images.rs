@@ -22,10 +22,13 @@ pub fn name(sha256: &str) -> PathBuf {
 
 /// This run's mutants whose cubins are kept, with their hashes. `sizes` are those of the originals.
 pub fn kept<'p>(plan: &'p Plan, sizes: &[u64]) -> impl Iterator<Item = (&'p Mutant, &'p String)> {
-    let all = (plan.mutants.iter()).filter_map(|it| Some((it, it.cubin_sha256()?)));
-    let total: u64 = all.clone().map(|(it, _)| sizes[it.experiment]).sum();
+    let all = (plan.mutants.iter()).filter_map(|mutant| Some((mutant, mutant.cubin_sha256()?)));
+    let total: u64 = all
+        .clone()
+        .map(|(mutant, _)| sizes[mutant.experiment])
+        .sum();
     let keeps = total <= MUTANT_BYTES || plan.format == 1;
-    all.filter(move |(it, _)| keeps && plan.owns(it.id))
+    all.filter(move |(mutant, _)| keeps && plan.owns(mutant.id))
 }
 
 /// Holds the images against the plan's hashes, and gives their names. An unfinished run may lack any.
@@ -46,7 +49,10 @@ pub fn check(folder: &Folder, plan: &Plan, is_finished: bool) -> Result<Hashes> 
         }
         Ok(checked.get(sha256).copied().unwrap_or(0))
     };
-    let sizes = plan.experiments.iter().map(|it| size_of(&it.sha256));
+    let sizes = plan
+        .experiments
+        .iter()
+        .map(|experiment| size_of(&experiment.sha256));
     let sizes: Vec<u64> = sizes.collect::<Result<_>>()?;
     kept(plan, &sizes).try_for_each(|(_, sha256)| size_of(sha256).map(drop))?;
     Ok(checked
@@ -71,7 +77,7 @@ pub fn rebuild(folder: &Folder, plan: &Plan, mutant: &Mutant) -> Result<Vec<u8>>
     let kernel = Cubin::parse(&image).and_then(|cubin| cubin.kernel(&experiment.kernel));
     let start = kernel
         .map_err(|error| damaged(&path, error))?
-        .map(|it| it.file_offset);
+        .map(|kernel| kernel.file_offset);
     for site in &mutant.sites {
         let at = start.map(|start| start + site.offset as usize);
         if let Some(word) = at.and_then(|at| image.get_mut(at..at + Word::BYTES)) {

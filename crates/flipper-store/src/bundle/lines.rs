@@ -25,7 +25,7 @@ pub struct Listing {
     pub sha256: String,
 }
 
-pub enum Line<'a> {
+pub enum LogLine<'a> {
     Listing(Listing),
     /// The JSON of a record for the judge.
     Record(&'a [u8]),
@@ -89,7 +89,7 @@ pub fn unsealed(mut line: Vec<u8>) -> Vec<u8> {
 /// by not starting with its plan's listing.
 pub fn read(
     folder: &Folder,
-    mut take: impl FnMut(Line<'_>, Place<'_>) -> Result<()>,
+    mut take: impl FnMut(LogLine<'_>, LinePlace<'_>) -> Result<()>,
 ) -> Result<Tail> {
     let path = &folder.path().join(OBSERVATIONS);
     let failed = |error| Error::file(path, error);
@@ -111,7 +111,7 @@ pub fn read(
         if !text.ends_with(b"\n") {
             break;
         }
-        let (place, is_listing) = (Place { path, number }, text.starts_with(LISTING_START));
+        let (place, is_listing) = (LinePlace { path, number }, text.starts_with(LISTING_START));
         before_last = end;
         let is_sound = match *has_checks.get_or_insert(is_listing) {
             true => end.accepts(&text),
@@ -123,8 +123,8 @@ pub fn read(
             return Err(damaged(path, how));
         }
         let line = match is_listing {
-            true => Line::Listing(place.parse(&text)?),
-            false => Line::Record(&text),
+            true => LogLine::Listing(place.parse(&text)?),
+            false => LogLine::Record(&text),
         };
         take(line, place)?;
     }
@@ -137,12 +137,12 @@ pub fn read(
 
 /// A line's file and number, for errors.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct LinePlace<'a> {
     path: &'a Path,
     number: usize,
 }
 
-impl Place<'_> {
+impl LinePlace<'_> {
     pub fn parse<'t, T: Deserialize<'t>>(self, text: &'t [u8]) -> Result<T> {
         serde_json::from_slice(text).map_err(|error| self.blame(Error::failed(error)))
     }

@@ -9,7 +9,7 @@ use flipper_core::judge::{Judge, Results};
 use flipper_core::plan::{FORMAT, Plan};
 use flipper_core::spec::CHECKERS;
 
-use super::{Bundle, Checked, open, replay};
+use super::{Bundle, CheckedBundle, open, replay};
 
 /// The folders whose files a merged bundle takes over.
 const SHARED: [&str; 4] = ["images", "baseline", "mutants", CHECKERS];
@@ -36,7 +36,7 @@ pub fn merge(folders: &[PathBuf], out: Option<&Path>) -> Result<(Plan, Results, 
             bundle.append(&record)?;
             judge.take(record)
         })?;
-        let is_shared = |name: &&PathBuf| SHARED.iter().any(|it| name.starts_with(it));
+        let is_shared = |name: &&PathBuf| SHARED.iter().any(|shared| name.starts_with(shared));
         for name in files.iter().filter(is_shared) {
             bundle.keep(name, || Folder::at(&folder).read(name))?;
         }
@@ -54,7 +54,7 @@ fn check(folders: &[PathBuf]) -> Result<(Plan, Vec<Part>)> {
     let mut count = 0;
     for folder in folders {
         let refuse = |why: String| Error::usage(why).within(folder.display());
-        let Checked {
+        let CheckedBundle {
             mut plan,
             results,
             is_finished,
@@ -83,14 +83,18 @@ fn check(folders: &[PathBuf]) -> Result<(Plan, Vec<Part>)> {
             }
             None => (first, count) = (Some((folder.as_path(), plan)), shard.count),
         }
-        if let Some(other) = shards.iter().find(|it| it.index == shard.index) {
+        if let Some(other) = shards.iter().find(|part| part.index == shard.index) {
             return Err(refuse(format!(
                 "it is shard {}, and so is {}",
                 shard.index,
                 other.folder.display()
             )));
         }
-        let mismatch = |it: &Environment| machine.get_or_insert(it.clone()).mismatch(it);
+        let mismatch = |environment: &Environment| {
+            machine
+                .get_or_insert(environment.clone())
+                .mismatch(environment)
+        };
         if let Some(what) = results.environments.iter().find_map(mismatch) {
             return Err(refuse(format!(
                 "it ran on another kind of machine than the first shard: {what}"
@@ -107,9 +111,12 @@ fn check(folders: &[PathBuf]) -> Result<(Plan, Vec<Part>)> {
             files,
         });
     }
-    shards.sort_by_key(|it| it.index);
-    let missing =
-        (0..count).filter(|index| shards.binary_search_by_key(index, |it| it.index).is_err());
+    shards.sort_by_key(|part| part.index);
+    let missing = (0..count).filter(|index| {
+        shards
+            .binary_search_by_key(index, |part| part.index)
+            .is_err()
+    });
     let missing: Vec<String> = missing.take(20).map(|index| index.to_string()).collect();
     match first {
         Some((_, plan)) if missing.is_empty() => Ok((plan, shards)),

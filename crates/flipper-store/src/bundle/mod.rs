@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub use images::name as image_name;
 pub use merge::merge;
-pub use reader::{Checked, open, open_finished, replay};
+pub use reader::{CheckedBundle, open, open_finished, replay};
 pub use writer::Bundle;
 
 use flipper_core::plan::Plan;

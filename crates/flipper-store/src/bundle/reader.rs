@@ -12,15 +12,17 @@ use flipper_core::plan::{FORMAT, Mutant, Plan};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::lines::{self, Line, Listing, Position};
+use super::lines::{self, Listing, LogLine, Position};
 use super::{
     AUDIT, COMPARISON, JUNIT, OBSERVATIONS, PLAN, SCORECARD, SUMMARY, VERDICTS, WORKLOAD_PLAN,
 };
 use super::{damaged, format_1, images, plan_name};
-use crate::envelope::{self, Envelope, Hashes, Kind, MAX_JSON_BYTES, Opened, too_new, verify};
+use crate::envelope::{
+    self, Envelope, FolderKind, Hashes, MAX_JSON_BYTES, Opened, too_new, verify,
+};
 
 /// A bundle that has passed its checks, with its verdicts worked out again.
-pub struct Checked {
+pub struct CheckedBundle {
     pub folder: PathBuf,
     /// Its kind, and the files that a study added.
     pub opened: Opened,
@@ -39,8 +41,8 @@ pub(super) struct Contents {
     pub is_finished: bool,
 }
 
-pub fn open(path: &Path) -> Result<Checked> {
-    let mut opened = envelope::identify(path, Kind::BUNDLES)?;
+pub fn open(path: &Path) -> Result<CheckedBundle> {
+    let mut opened = envelope::identify(path, FolderKind::BUNDLES)?;
     let folder = &Folder::at(path);
     let plan = read_plan(folder)?;
     let mut judge = Judge::new(&plan);
@@ -55,7 +57,7 @@ pub fn open(path: &Path) -> Result<Checked> {
         && let Some(hash) = envelope.files.get(Path::new(OBSERVATIONS))
         && verify(folder, OBSERVATIONS.as_ref(), hash).is_err()
     {
-        *envelope = Envelope::new(Kind::Run);
+        *envelope = Envelope::new(FolderKind::Run);
     }
     opened.check_rest(&files)?;
     let mut files = Vec::from_iter(files.into_keys());
@@ -68,7 +70,7 @@ pub fn open(path: &Path) -> Result<Checked> {
     } else if plan.format == 1 {
         files.extend(format_1::check(folder, &plan, &results, stints)?);
     }
-    Ok(Checked {
+    Ok(CheckedBundle {
         folder: path.to_owned(),
         opened,
         plan,
@@ -79,7 +81,7 @@ pub fn open(path: &Path) -> Result<Checked> {
 }
 
 /// [`open`], for a use that part of a run will not do for.
-pub fn open_finished(folder: &Path) -> Result<Checked> {
+pub fn open_finished(folder: &Path) -> Result<CheckedBundle> {
     let bundle = open(folder)?;
     let refusal = || {
         Error::file(
@@ -90,7 +92,7 @@ pub fn open_finished(folder: &Path) -> Result<Checked> {
     bundle.is_finished.then_some(bundle).ok_or_else(refusal)
 }
 
-impl Checked {
+impl CheckedBundle {
     /// The cubin that a mutant loaded, whether or not the bundle keeps it.
     pub fn image(&self, mutant: &Mutant) -> Result<Vec<u8>> {
         images::rebuild(&self.opened.folder, &self.plan, mutant)
@@ -119,9 +121,9 @@ impl Checked {
 
 /// Hands over the observations of a bundle that has been opened or has just been written.
 pub fn replay(folder: &Path, mut take: impl FnMut(Record) -> Result<()>) -> Result<()> {
-    let each = |line: Line<'_>, place: lines::Place<'_>| match line {
-        Line::Record(text) => take(place.parse(text)?),
-        Line::Listing(_) => Ok(()),
+    let each = |line: LogLine<'_>, place: lines::LinePlace<'_>| match line {
+        LogLine::Record(text) => take(place.parse(text)?),
+        LogLine::Listing(_) => Ok(()),
     };
     lines::read(&Folder::at(folder), each).map(drop)
 }
@@ -139,10 +141,12 @@ pub(super) fn check(folder: &Folder, plan: &Plan, judge: &mut Judge<'_>) -> Resu
 
     let (mut listings, mut ends_in_listing) = (Vec::<Listing>::new(), false);
     let tail = lines::read(folder, |line, place| {
-        ends_in_listing = matches!(line, Line::Listing(_));
+        ends_in_listing = matches!(line, LogLine::Listing(_));
         match line {
-            Line::Record(text) => judge.take(place.parse(text)?).map_err(|it| place.blame(it)),
-            Line::Listing(listing) => {
+            LogLine::Record(text) => judge
+                .take(place.parse(text)?)
+                .map_err(|error| place.blame(error)),
+            LogLine::Listing(listing) => {
                 // Or a changed plan would make the records look wrong.
                 if listing.name == plan_name(plan) {
                     verify(folder, &listing.name, &listing.sha256)?;
@@ -160,9 +164,9 @@ pub(super) fn check(folder: &Folder, plan: &Plan, judge: &mut Judge<'_>) -> Resu
     }
 
     let log = folder.path().join(OBSERVATIONS);
-    let is_listed = |name: &&Path| listings.iter().any(|it| it.name == *name);
+    let is_listed = |name: &&Path| listings.iter().any(|listing| listing.name == *name);
     let mut needed = closing.into_iter().chain([plan_name(plan)]);
-    match needed.find(|it| !is_listed(it)) {
+    match needed.find(|file| !is_listed(file)) {
         Some(name) if plan.format > 1 => {
             let advice = match name == Path::new(VERDICTS) && plan.workload.is_none() {
                 true => ". To measure again what is lost, remove that file and run with --resume",
@@ -219,7 +223,8 @@ pub(super) fn read_plan(folder: &Folder) -> Result<Plan> {
     } else {
         plan.experiments.len()
     };
-    let is_placed = |(index, it): (usize, &Mutant)| it.id == index && it.experiment < experiments;
+    let is_placed =
+        |(index, mutant): (usize, &Mutant)| mutant.id == index && mutant.experiment < experiments;
     // An audit of a compiler alone runs nothing.
     let is_empty = experiments == 0 && format < envelope::FORMAT;
     if plan.workload.is_some() != is_workload || is_empty {

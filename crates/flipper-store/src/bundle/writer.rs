@@ -18,7 +18,7 @@ use serde::Serialize;
 
 use super::lines::{self, Listing, Position};
 use super::{OBSERVATIONS, VERDICTS, buffers_folder, images, plan_name, reader};
-use crate::envelope::{self, Envelope, Hashes, Kind};
+use crate::envelope::{self, Envelope, FolderKind, Hashes};
 
 /// Once its mutants' outputs take so much, a bundle keeps no more of them.
 const OUTPUT_BYTES: u64 = 64 << 20;
@@ -71,9 +71,9 @@ impl Bundle {
         }
         let contents = reader::check(folder, &stored, judge)?;
         if contents.is_finished {
-            envelope::identify(path, Kind::BUNDLES)?.check_rest(&contents.files)?;
+            envelope::identify(path, FolderKind::BUNDLES)?.check_rest(&contents.files)?;
         } else {
-            Envelope::new(Kind::Run).write(folder)?;
+            Envelope::new(FolderKind::Run).write(folder)?;
             bundle.log().cut(contents.end)?;
             remove_drafts(folder)?;
         }
@@ -90,7 +90,7 @@ impl Bundle {
     }
 
     fn start(&self, plan: &Plan) -> Result<()> {
-        Envelope::new(Kind::Run).write(&self.within)?;
+        Envelope::new(FolderKind::Run).write(&self.within)?;
         self.keep_json(plan_name(plan), plan)
     }
 
@@ -144,11 +144,16 @@ impl Bundle {
                 }
             }
         }
-        let sizes = Vec::from_iter(subjects.iter().map(|it| it.binary.bytes.len() as u64));
+        let sizes = Vec::from_iter(
+            subjects
+                .iter()
+                .map(|subject| subject.binary.bytes.len() as u64),
+        );
         let originals = plan.experiments.iter().zip(subjects);
-        let originals = originals.map(|(it, subject)| (&it.sha256, subject, &[][..]));
+        let originals =
+            originals.map(|(experiment, subject)| (&experiment.sha256, subject, &[][..]));
         let mutants = images::kept(plan, &sizes)
-            .map(|(it, sha256)| (sha256, &subjects[it.experiment], &it.sites[..]));
+            .map(|(mutant, sha256)| (sha256, &subjects[mutant.experiment], &mutant.sites[..]));
         // The plan has their hashes, so they need no listing and leave the log to the GPU's thread.
         for (sha256, subject, sites) in originals.chain(mutants) {
             let name = images::name(sha256);
@@ -190,7 +195,9 @@ impl Bundle {
         }
         let planned = &plan.experiments[experiment].arguments;
         for (argument, bytes) in subject.buffers().zip(buffers) {
-            if (planned.iter()).any(|it| it.name == argument.name && it.is_kept(plan.backend)) {
+            if (planned.iter())
+                .any(|other| other.name == argument.name && other.is_kept(plan.backend))
+            {
                 let path = folder.join(format!("{}.npy", argument.name));
                 if !self.has(&path) {
                     self.write(&path, |out| {

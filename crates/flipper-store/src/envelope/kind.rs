@@ -9,7 +9,7 @@ use crate::bundle::{AUDIT, COMPARISON, PLAN, SCORECARD};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum FolderKind {
     /// Of kernels, or of a workload.
     Run,
     Replication,
@@ -20,36 +20,37 @@ pub enum Kind {
     Pool,
 }
 
-impl Kind {
-    pub const ALL: &[Kind] = Kind::VARIANTS;
+impl FolderKind {
+    pub const ALL: &[FolderKind] = FolderKind::VARIANTS;
     /// Those that have a plan and a log.
-    pub const BUNDLES: &[Kind] = &[Kind::Run, Kind::Replication, Kind::Audit];
+    pub const BUNDLES: &[FolderKind] =
+        &[FolderKind::Run, FolderKind::Replication, FolderKind::Audit];
 
     /// The file that holds what is particular to the kind.
     pub const fn main_file(self) -> &'static str {
         match self {
-            Kind::Run => PLAN,
-            Kind::Replication => SCORECARD,
-            Kind::Audit => AUDIT,
-            Kind::Search => "search.json",
-            Kind::Capture => "capture.json",
-            Kind::Comparison => COMPARISON,
-            Kind::Pool => "pool.json",
+            FolderKind::Run => PLAN,
+            FolderKind::Replication => SCORECARD,
+            FolderKind::Audit => AUDIT,
+            FolderKind::Search => "search.json",
+            FolderKind::Capture => "capture.json",
+            FolderKind::Comparison => COMPARISON,
+            FolderKind::Pool => "pool.json",
         }
     }
 }
 
 /// With its article, such as "an audit".
-impl fmt::Display for Kind {
+impl fmt::Display for FolderKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Kind::Run => "a run",
-            Kind::Replication => "a replication",
-            Kind::Audit => "an audit",
-            Kind::Search => "a search",
-            Kind::Capture => "a capture",
-            Kind::Comparison => "a comparison",
-            Kind::Pool => "a pool",
+            FolderKind::Run => "a run",
+            FolderKind::Replication => "a replication",
+            FolderKind::Audit => "an audit",
+            FolderKind::Search => "a search",
+            FolderKind::Capture => "a capture",
+            FolderKind::Comparison => "a comparison",
+            FolderKind::Pool => "a pool",
         })
     }
 }

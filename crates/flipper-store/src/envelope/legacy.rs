@@ -7,13 +7,13 @@ use flipper_base::folder::Folder;
 use serde::Deserialize;
 
 use super::read::missing;
-use super::{Kind, Opened};
+use super::{FolderKind, Opened};
 use crate::bundle::{OBSERVATIONS, PLAN, WORKLOAD_PLAN};
 
 /// Its kind, by the names of its files.
-pub fn kind(folder: &Folder) -> Option<Kind> {
-    use Kind::*;
-    let has_main_file = |kind: &Kind| folder.has(kind.main_file());
+pub fn kind(folder: &Folder) -> Option<FolderKind> {
+    use FolderKind::*;
+    let has_main_file = |kind: &FolderKind| folder.has(kind.main_file());
     match [PLAN, WORKLOAD_PLAN, OBSERVATIONS]
         .iter()
         .any(|name| folder.has(name))
@@ -31,8 +31,8 @@ pub fn kind(folder: &Folder) -> Option<Kind> {
 /// The folders that are nested in it.
 pub fn nested(opened: &Opened) -> Vec<PathBuf> {
     let names: &[&str] = match opened.kind {
-        Kind::Audit => &["programs", "own-ptx", "mercury"],
-        Kind::Replication => &["search"],
+        FolderKind::Audit => &["programs", "own-ptx", "mercury"],
+        FolderKind::Replication => &["search"],
         _ => &[],
     };
     let names = names.iter().map(PathBuf::from);
@@ -50,7 +50,7 @@ pub fn search_files(opened: &Opened) -> Result<Vec<PathBuf>> {
         program: PathBuf,
         experiment: Option<String>,
     }
-    let Search { findings } = opened.json(Kind::Search.main_file())?;
+    let Search { findings } = opened.json(FolderKind::Search.main_file())?;
     let files = |finding: Finding| {
         let names = ["program.ptx", "experiment.toml", "program.cubin"].into_iter();
         let names = names.take(finding.experiment.map_or(1, |_| 3));

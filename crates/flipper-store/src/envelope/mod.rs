@@ -20,7 +20,7 @@ use flipper_base::folder::Folder;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use kind::Kind;
+pub use kind::FolderKind;
 pub use read::{Opened, kind, open, reopen};
 pub(crate) use read::{identify, verify};
 pub use write::{add, add_json, check_free, create, finish, finish_with, place, write_json};
@@ -41,7 +41,7 @@ pub(crate) type Hashes = BTreeMap<PathBuf, String>;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Envelope {
-    pub kind: Kind,
+    pub kind: FolderKind,
     pub format: u32,
     /// The release that wrote it.
     pub flipper: String,
@@ -53,7 +53,7 @@ pub(crate) struct Envelope {
 }
 
 impl Envelope {
-    pub fn new(kind: Kind) -> Envelope {
+    pub fn new(kind: FolderKind) -> Envelope {
         Envelope {
             kind,
             format: FORMAT,
@@ -70,7 +70,7 @@ impl Envelope {
         value[SEAL] = sha256(value.to_string().as_bytes()).into();
         let text = format!("{value:#}\n");
         match self.kind {
-            Kind::Capture => Folder::private(folder.path()).write(FILE, text),
+            FolderKind::Capture => Folder::private(folder.path()).write(FILE, text),
             _ => folder.write(FILE, text),
         }
     }

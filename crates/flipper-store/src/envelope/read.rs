@@ -10,7 +10,7 @@ use flipper_base::parallel;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Envelope, FILE, Hashes, Kind, MAX_JSON_BYTES, damaged, legacy};
+use super::{Envelope, FILE, FolderKind, Hashes, MAX_JSON_BYTES, damaged, legacy};
 use crate::bundle::{MAX_LOG_BYTES, OBSERVATIONS};
 
 /// How deep folders may be nested.
@@ -19,31 +19,31 @@ const MAX_DEPTH: usize = 4;
 /// A folder whose files have been held against its envelope, if its release wrote one.
 #[derive(Clone)]
 pub struct Opened {
-    pub kind: Kind,
+    pub kind: FolderKind,
     pub folder: Folder,
     pub(crate) envelope: Option<Envelope>,
 }
 
 /// What a folder says that it is, which must be one of `wanted`. Nothing else is checked.
-pub fn kind(path: &Path, wanted: &[Kind]) -> Result<Kind> {
+pub fn kind(path: &Path, wanted: &[FolderKind]) -> Result<FolderKind> {
     Ok(identify(path, wanted)?.kind)
 }
 
 /// A folder that this process has just written or opened, without checking its files again.
 pub fn reopen(path: &Path) -> Result<Opened> {
-    identify(path, Kind::ALL)
+    identify(path, FolderKind::ALL)
 }
 
 /// Checks a folder and all within it. One of another kind than `wanted` is refused by its kind.
 ///
 /// Runs, replications and audits are judged too, and checked in any release, by [`crate::bundle::open`].
-pub fn open(path: &Path, wanted: &[Kind]) -> Result<Opened> {
+pub fn open(path: &Path, wanted: &[FolderKind]) -> Result<Opened> {
     let opened = identify(path, wanted)?;
     opened.check(&Hashes::new(), MAX_DEPTH)?;
     Ok(opened)
 }
 
-pub(crate) fn identify(path: &Path, wanted: &[Kind]) -> Result<Opened> {
+pub(crate) fn identify(path: &Path, wanted: &[FolderKind]) -> Result<Opened> {
     path.read_dir().map_err(|error| Error::file(path, error))?;
     let folder = Folder::at(path);
     let envelope = folder.has(FILE).then(|| Envelope::read(&folder));
@@ -54,7 +54,7 @@ pub(crate) fn identify(path: &Path, wanted: &[Kind]) -> Result<Opened> {
         return Err(Error::file(path, cause));
     };
     if let Some((last, others)) = wanted.split_last().filter(|_| !wanted.contains(&kind)) {
-        let others = Vec::from_iter(others.iter().map(Kind::to_string)).join(", ");
+        let others = Vec::from_iter(others.iter().map(FolderKind::to_string)).join(", ");
         let or = if others.is_empty() { "" } else { " or " };
         let refusal = format!("it is {kind}, and this needs {others}{or}{last}");
         return Err(Error::usage(refusal).within(path.display()));
@@ -124,8 +124,8 @@ impl Opened {
         let mut names = BTreeSet::from([self.kind.main_file().into()]);
         match &self.envelope {
             Some(envelope) => names = envelope.files.keys().cloned().collect(),
-            None if Kind::BUNDLES.contains(&self.kind) => names.clear(),
-            None if self.kind == Kind::Search => names.extend(legacy::search_files(self)?),
+            None if FolderKind::BUNDLES.contains(&self.kind) => names.clear(),
+            None if self.kind == FolderKind::Search => names.extend(legacy::search_files(self)?),
             None => {}
         }
         Ok(names)
@@ -154,7 +154,7 @@ impl Opened {
         }
         let Some(envelope) = &self.envelope else {
             // A bundle's plan says by its format whether an envelope goes with it.
-            if !Kind::BUNDLES.contains(&self.kind)
+            if !FolderKind::BUNDLES.contains(&self.kind)
                 && (self.json::<Marked>(self.kind.main_file())?.envelope).is_some()
             {
                 return Err(self.lost_envelope());
@@ -174,7 +174,7 @@ impl Opened {
             let path = self.folder.locate(name)?;
             let too_deep = || damaged(&path, "its folders are nested too deeply");
             let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
-            identify(&path, Kind::ALL)?.check(&Hashes::new(), depth)?;
+            identify(&path, FolderKind::ALL)?.check(&Hashes::new(), depth)?;
         }
         Ok(())
     }

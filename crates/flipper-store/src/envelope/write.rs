@@ -13,7 +13,7 @@ use flipper_base::folder::Folder;
 use flipper_base::parallel;
 use serde::Serialize;
 
-use super::{Envelope, FILE, Kind, MARK};
+use super::{Envelope, FILE, FolderKind, MARK};
 
 /// Where folders go without `--out`.
 const RUNS: &str = "flipper-runs";
@@ -39,10 +39,10 @@ pub fn place(out: Option<&Path>) -> Result<PathBuf> {
 }
 
 /// Starts a folder at `out`, which must be new or empty, or else in one named for the time.
-pub fn create(out: Option<&Path>, kind: Kind) -> Result<PathBuf> {
+pub fn create(out: Option<&Path>, kind: FolderKind) -> Result<PathBuf> {
     out.map(check_free).transpose()?;
     let path = place(out)?;
-    if kind == Kind::Capture {
+    if kind == FolderKind::Capture {
         Folder::at(path.parent().unwrap_or(&path)).make("")?;
         Folder::private(&path).make("")?;
         let closed = fs::set_permissions(&path, Permissions::from_mode(0o700));
@@ -80,7 +80,7 @@ pub fn add_json(folder: &Path, name: impl AsRef<Path>, value: &impl Serialize) -
 }
 
 /// Says that the folder is whole and of this kind, and has it vouch for the folders nested in it.
-pub fn finish(path: &Path, kind: Kind) -> Result<()> {
+pub fn finish(path: &Path, kind: FolderKind) -> Result<()> {
     let mut names = Folder::at(path).files()?;
     names.retain(|name| name.ends_with(FILE) && name != Path::new(FILE));
     // Those that lie deeper are in a nested folder's own envelope.
@@ -96,7 +96,7 @@ pub fn finish(path: &Path, kind: Kind) -> Result<()> {
 }
 
 /// Says that the folder is whole and of this kind, and has it vouch for these files that are in it.
-pub fn finish_with(path: &Path, kind: Kind, names: &[PathBuf]) -> Result<()> {
+pub fn finish_with(path: &Path, kind: FolderKind, names: &[PathBuf]) -> Result<()> {
     let folder = Folder::at(path);
     let mut envelope = Envelope::read(&folder)?;
     envelope.settle(&folder);
@@ -106,7 +106,7 @@ pub fn finish_with(path: &Path, kind: Kind, names: &[PathBuf]) -> Result<()> {
 }
 
 /// Writes a whole folder that holds nothing but its kind's main file.
-pub fn write_json(out: Option<&Path>, kind: Kind, value: &impl Serialize) -> Result<PathBuf> {
+pub fn write_json(out: Option<&Path>, kind: FolderKind, value: &impl Serialize) -> Result<PathBuf> {
     let folder = create(out, kind)?;
     add_json(&folder, kind.main_file(), value)?;
     finish(&folder, kind).map(|()| folder)

@@ -8,18 +8,18 @@ use flipper_base::file::sha256;
 use flipper_base::folder::{Folder, MAX_FILE_BYTES};
 
 use super::redact::{Content, Redactor};
-use crate::bundle::lines::{self, Line, Listing, Position};
-use crate::bundle::{self, Checked, MAX_LOG_BYTES, OBSERVATIONS, image_name};
-use crate::envelope::{self, Hashes, Kind, Opened, damaged};
+use crate::bundle::lines::{self, Listing, LogLine, Position};
+use crate::bundle::{self, CheckedBundle, MAX_LOG_BYTES, OBSERVATIONS, image_name};
+use crate::envelope::{self, FolderKind, Hashes, Opened, damaged};
 
 /// A capture holds its program's data, so it is not among them.
-const KINDS: [Kind; 6] = [
-    Kind::Run,
-    Kind::Replication,
-    Kind::Audit,
-    Kind::Search,
-    Kind::Comparison,
-    Kind::Pool,
+const KINDS: [FolderKind; 6] = [
+    FolderKind::Run,
+    FolderKind::Replication,
+    FolderKind::Audit,
+    FolderKind::Search,
+    FolderKind::Comparison,
+    FolderKind::Pool,
 ];
 
 /// The source, or a folder that is nested in it.
@@ -27,7 +27,7 @@ pub struct Part {
     /// Within the source.
     pub name: PathBuf,
     pub opened: Opened,
-    pub bundle: Option<Checked>,
+    pub bundle: Option<CheckedBundle>,
     /// Its own files, but for its envelope.
     pub files: BTreeSet<PathBuf>,
 }
@@ -50,7 +50,7 @@ impl Part {
     }
 
     fn open(path: &Path, name: PathBuf) -> Result<Part> {
-        let is_bundle = Kind::BUNDLES.contains(&envelope::identify(path, &KINDS)?.kind);
+        let is_bundle = FolderKind::BUNDLES.contains(&envelope::identify(path, &KINDS)?.kind);
         let bundle = is_bundle.then(|| bundle::open_finished(path)).transpose()?;
         let (opened, mut files) = match &bundle {
             Some(bundle) => (bundle.opened.clone(), bundle.all_files()?),
@@ -141,7 +141,7 @@ pub fn read(folder: &Folder, name: &Path) -> Result<Vec<u8>> {
 }
 
 /// Where an original's cubin changes, so do those of its mutants, whether or not they are kept.
-fn rehash_mutants(bundle: &Checked, redactor: &mut Redactor) -> Result<()> {
+fn rehash_mutants(bundle: &CheckedBundle, redactor: &mut Redactor) -> Result<()> {
     let mut changes = HashMap::new();
     for mutant in &bundle.plan.mutants {
         let Some(old) = mutant.cubin_sha256() else {
@@ -157,11 +157,11 @@ fn rehash_mutants(bundle: &Checked, redactor: &mut Redactor) -> Result<()> {
 }
 
 /// `written` has the hashes of the copy's files.
-fn log(bundle: &Checked, redactor: &Redactor, written: &Hashes) -> Result<Vec<u8>> {
+fn log(bundle: &CheckedBundle, redactor: &Redactor, written: &Hashes) -> Result<Vec<u8>> {
     let (mut log, mut end) = (Vec::new(), Position::default());
     lines::read(&bundle.opened.folder, |line, _| {
         let object = match line {
-            Line::Listing(Listing { name, sha256 }) => {
+            LogLine::Listing(Listing { name, sha256 }) => {
                 // A merged bundle lists its images, which are named for their hashes.
                 let renamed = redactor.hashes.get(&sha256).map(|new| image_name(new));
                 let name = renamed
@@ -172,7 +172,7 @@ fn log(bundle: &Checked, redactor: &Redactor, written: &Hashes) -> Result<Vec<u8
                 };
                 serde_json::to_vec(&Listing { name, sha256 }).map_err(Error::failed)?
             }
-            Line::Record(text) => {
+            LogLine::Record(text) => {
                 let text = str::from_utf8(text).map_err(|error| damaged(&bundle.folder, error))?;
                 redactor.json(text).into_bytes()
             }
@@ -187,7 +187,7 @@ fn log(bundle: &Checked, redactor: &Redactor, written: &Hashes) -> Result<Vec<u8
 }
 
 /// What a copy must leave as it is.
-fn gist(Checked { results, .. }: &Checked) -> impl PartialEq {
+fn gist(CheckedBundle { results, .. }: &CheckedBundle) -> impl PartialEq {
     let mutants = results.mutants.iter();
     let mutants = mutants.map(|mutant| (mutant.verdict, &mutant.channels, &mutant.timing));
     let stand_ins = results.environments.iter().map(|found| found.is_stand_in());

@@ -25,7 +25,7 @@ use serde::Serialize;
 pub use redact::card;
 
 use crate::bundle::WORKLOAD_PLAN;
-use crate::envelope::{self, Kind};
+use crate::envelope::{self, FolderKind};
 use copy::Part;
 use private::Private;
 use redact::Redactor;
@@ -33,7 +33,7 @@ use redact::Redactor;
 /// How many files a refusal names.
 const NAMED: usize = 10;
 
-pub struct Request<'a> {
+pub struct PublishRequest<'a> {
     pub source: &'a Path,
     pub out: &'a Path,
     /// What to take out besides this user's and host's names.
@@ -61,8 +61,11 @@ pub struct Remaining {
 
 /// Writes the copy whole or not at all. `draw` is given the copy, and then each search within it,
 /// to open it as any reader would and draw its page.
-pub fn publish(request: &Request<'_>, draw: impl Fn(&Path) -> Result<()>) -> Result<Published> {
-    let Request { source, out, .. } = *request;
+pub fn publish(
+    request: &PublishRequest<'_>,
+    draw: impl Fn(&Path) -> Result<()>,
+) -> Result<Published> {
+    let PublishRequest { source, out, .. } = *request;
     envelope::check_free(out)?;
     let parts = Part::open_all(source)?;
     let place = outside(source, out)?;
@@ -117,7 +120,7 @@ pub fn publish(request: &Request<'_>, draw: impl Fn(&Path) -> Result<()>) -> Res
 
 impl Part {
     fn has_page(&self) -> bool {
-        self.name.as_os_str().is_empty() || self.opened.kind == Kind::Search
+        self.name.as_os_str().is_empty() || self.opened.kind == FolderKind::Search
     }
 }
 

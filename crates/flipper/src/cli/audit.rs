@@ -9,7 +9,7 @@ use flipper_sass::Target;
 
 use super::compare::MixingArgs;
 use super::{output, progress, summary};
-use crate::study::audit::{self, Audit, Comparison, Mixing, Reading, Request, Series};
+use crate::study::audit::{self, Audit, AuditRequest, Comparison, Mixing, OpenedRun, SecondSeries};
 
 const CONTROL_FLOW_PROGRAMS: usize = 256;
 const EXPRESSION_PROGRAMS: usize = 500;
@@ -54,7 +54,7 @@ pub struct Args {
 struct Printed<'a> {
     exit: Exit,
     #[serde(flatten)]
-    reading: &'a Reading,
+    reading: &'a OpenedRun,
     miscompiles: &'a [Miscompile],
     comparison: Option<&'a Comparison>,
     mercury: Option<&'a Comparison>,
@@ -67,19 +67,19 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let expressions = args.programs.or(args.time.is_none().then_some(default));
     let is_capture = is_own && args.experiments.iter().all(|path| path.is_dir());
     let control_flow = if is_capture { 0 } else { CONTROL_FLOW_PROGRAMS };
-    let audit = audit::run(&Request {
+    let audit = audit::run(&AuditRequest {
         experiments: args.experiments,
         mutants: args.mutants,
         baseline: args.baseline,
         out: args.out,
         device: args.device,
         programs: args.programs.unwrap_or(control_flow),
-        series: Series {
+        series: SecondSeries {
             compiler: args.compiler,
             targets: args.arch,
             programs: expressions.map(|count| count as u64),
             time: args.time,
-            ..Series::default()
+            ..SecondSeries::default()
         },
         mercury: args.mercury,
         mixing: Mixing(args.mixing.allow_mixed),

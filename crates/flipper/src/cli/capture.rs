@@ -10,7 +10,7 @@ use flipper_base::error::{Error, Exit, Result};
 use flipper_code::names::Pattern;
 use flipper_core::recording::{FORMAT, Index};
 use flipper_core::spec::TIMEOUTS;
-use flipper_engine::capture::{LaunchChoice, Options};
+use flipper_engine::capture::{CaptureOptions, LaunchChoice};
 use flipper_report::capture::{HOLDS_DATA, document};
 
 use super::output;
@@ -58,7 +58,7 @@ fn launches(text: &str) -> Result<BTreeSet<u64>, String> {
     let mut numbers = BTreeSet::new();
     for part in text.split(',') {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
-        match [first, last].map(|it| it.trim().parse::<u64>()) {
+        match [first, last].map(|end| end.trim().parse::<u64>()) {
             [Ok(first @ 1..), Ok(last)] if first <= last => {
                 numbers.extend((first..=last).take(MOST_LAUNCHES as usize + 1))
             }
@@ -76,7 +76,7 @@ fn launches(text: &str) -> Result<BTreeSet<u64>, String> {
 fn timeout(text: &str) -> Result<Duration, &'static str> {
     let duration = humantime::parse_duration(&text.to_lowercase()).ok();
     duration
-        .filter(|it| TIMEOUTS.contains(it))
+        .filter(|time| TIMEOUTS.contains(time))
         .ok_or("write a time from 10ms to 1h")
 }
 
@@ -85,7 +85,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         syncs: args.syncs,
         timeout: args.timeout,
     };
-    let options = Options {
+    let options = CaptureOptions {
         command: args.command,
         out: args.out,
         choice: LaunchChoice {
@@ -118,7 +118,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             .index
             .kernels
             .iter()
-            .all(|it| it.experiment.is_none()) =>
+            .all(|entry| entry.experiment.is_none()) =>
         {
             Err(Error::failed("no launch can be replayed"))
         }

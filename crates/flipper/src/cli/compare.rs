@@ -7,7 +7,7 @@ use flipper_base::error::{Exit, Result};
 use serde::Serialize;
 
 use crate::cli::{output, summary};
-use crate::study::audit::{Comparison, Mix, Mixing, Reading, history};
+use crate::study::audit::{Comparison, Mix, Mixing, OpenedRun, history};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,14 +44,14 @@ fn mix() -> impl TypedValueParser<Value = Mix> {
 #[derive(Serialize)]
 struct Printed<'a> {
     exit: Exit,
-    bundles: &'a [Reading],
+    bundles: &'a [OpenedRun],
     comparisons: &'a [Comparison],
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let folders = [&args.baseline].into_iter().chain(&args.bundles);
     let bundles = &folders
-        .map(|folder| Reading::open(folder))
+        .map(|folder| OpenedRun::open(folder))
         .collect::<Result<Vec<_>>>()?;
     let mixing = Mixing(args.mixing.allow_mixed);
     let history = history::of(&Vec::from_iter(bundles), &mixing)?;

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::cli::output::{self, line};
 use crate::cli::progress;
-use crate::study::self_test::{self, Check};
+use crate::study::self_test::{self, MechanismCheck};
 
 /// Each compiler, and what it is for.
 const COMPILERS: [(compile::Tool, &str); 3] = [
@@ -56,7 +56,7 @@ struct Findings {
     gpus: Vec<Found>,
     tools: Vec<Tool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    self_test: Option<Vec<Check>>,
+    self_test: Option<Vec<MechanismCheck>>,
 }
 
 #[derive(Serialize)]
@@ -153,7 +153,9 @@ fn examine(number: u32, host: &Host) -> Result<Found, Error> {
         telemetry: environment.telemetry,
         device: environment.device,
         has_barrier_classes: Table::for_target(target).is_some_and(|table| table.has_classes()),
-        runs_builtins: builtin::KERNELS.iter().all(|it| it.serves(target)),
+        runs_builtins: builtin::KERNELS
+            .iter()
+            .all(|kernels| kernels.serves(target)),
     })
 }
 
@@ -171,7 +173,10 @@ fn version(tool: &Path) -> Option<String> {
 
 fn show(findings: &Findings) -> Result<()> {
     let row = |label: &str, text: &str| line(format!("{label:<10} {text}"));
-    let commit = findings.commit.as_ref().map(|it| format!(", commit {it}"));
+    let commit = findings
+        .commit
+        .as_ref()
+        .map(|hash| format!(", commit {hash}"));
     row(
         "flipper",
         &format!("{}{}", findings.flipper, commit.unwrap_or_default()),
@@ -234,7 +239,7 @@ fn show(findings: &Findings) -> Result<()> {
     line("`scan`, `patch`, `diff`, `trace` and `report` need no GPU and no toolkit.")
 }
 
-fn show_checks(checks: &[Check]) -> Result<()> {
+fn show_checks(checks: &[MechanismCheck]) -> Result<()> {
     line("")?;
     for check in checks {
         let state = match check.works {

@@ -7,7 +7,7 @@ use comfy_table::{CellAlignment, ContentArrangement};
 use flipper_base::error::{Error, Exit, Result};
 use flipper_base::text::count;
 use flipper_code::Input;
-use flipper_code::explain::{Explained, Explanation, Section, explain};
+use flipper_code::explain::{Explained, ExplainedSection, Explanation, explain};
 use flipper_code::filter::Filter;
 use flipper_code::site::{Function, SiteId, target_name};
 use flipper_code::source::Source;
@@ -82,7 +82,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if explanation
         .sections
         .iter()
-        .any(|it| it.function.is_unlinked_copy)
+        .any(|section| section.function.is_unlinked_copy)
     {
         output::note(
             "note: unlinked copies of linked code are counted too; --linked leaves them out",
@@ -90,7 +90,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
     if !explanation.skipped.is_empty() {
         let targets: BTreeSet<_> = explanation.skipped.iter().flatten().collect();
-        let targets: Vec<String> = targets.into_iter().map(|&it| target_name(it)).collect();
+        let targets: Vec<String> = targets
+            .into_iter()
+            .map(|&target| target_name(target))
+            .collect();
         output::note(format!(
             "note: skipped {} with no barrier classes that flipper knows ({})",
             count(explanation.skipped.len(), "cubin"),
@@ -126,10 +129,14 @@ fn document(explanation: &Explanation) -> Document<'_> {
     let mut document = Document {
         score: Score::default(),
         targets: BTreeMap::new(),
-        functions: explanation.sections.iter().map(|it| &it.function).collect(),
+        functions: explanation
+            .sections
+            .iter()
+            .map(|section| &section.function)
+            .collect(),
         regions: Vec::new(),
     };
-    for Section {
+    for ExplainedSection {
         function, regions, ..
     } in &explanation.sections
     {
@@ -198,7 +205,9 @@ fn print(explanation: &Explanation, list: bool) -> Result<()> {
     Ok(())
 }
 
-fn print_regions<'a>(regions: impl Iterator<Item = (&'a Section, &'a Explained)>) -> Result<()> {
+fn print_regions<'a>(
+    regions: impl Iterator<Item = (&'a ExplainedSection, &'a Explained)>,
+) -> Result<()> {
     let regions: Vec<_> = regions.collect();
     for group in regions.chunk_by(|a, b| std::ptr::eq(a.0, b.0)) {
         let function = &group[0].0.function;

@@ -12,7 +12,7 @@ use flipper_sass::Target;
 use serde::Serialize;
 
 use crate::cli::output;
-use crate::study::init::{self, Page, Request};
+use crate::study::init::{self, InitRequest, Page};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,7 +63,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         .is_none()
         .then(|| worker::open(0, &Monitor::default()).ok())
         .flatten();
-    let page = init::draft(&Request {
+    let page = init::draft(&InitRequest {
         file: &args.file,
         kernel: args.kernel.as_deref(),
         arch: args.arch,

@@ -36,7 +36,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use flipper_base::error::{Error, Exit, Result};
 
-use crate::cli::output::Failure;
+use crate::cli::output::CommandFailure;
 
 /// Flip bits in NVIDIA machine code and test for a runtime effect.
 #[derive(Parser)]
@@ -153,17 +153,17 @@ fn parse_and_run() -> anyhow::Result<Exit> {
 }
 
 /// Tells of an error on stderr, and gives it as `--json` does.
-fn tell(error: anyhow::Error) -> Failure {
+fn tell(error: anyhow::Error) -> CommandFailure {
     let text = error.to_string();
     if error.is::<clap::Error>() {
         output::note(text.trim_end());
         let message = text.trim_start_matches("error: ").trim_end().to_owned();
         let exit = Exit::Usage;
-        return Failure { message, exit };
+        return CommandFailure { message, exit };
     }
     output::note(format_args!("error: {text}"));
     let own = error.downcast_ref::<Error>();
-    Failure {
+    CommandFailure {
         message: text,
         exit: own.map_or(Exit::Failed, |error| error.exit),
     }

@@ -10,7 +10,7 @@ use flipper_model::Meaning;
 use flipper_sass::Target;
 
 use super::progress;
-use crate::study::campaign::Request;
+use crate::study::campaign::RunRequest;
 
 /// Where and how to run.
 #[derive(Clone, Default, clap::Args)]
@@ -71,7 +71,7 @@ enum Backend {
 
 /// What large campaigns add.
 #[derive(Clone, Default, clap::Args)]
-pub struct Scale {
+pub struct CampaignOptions {
     /// Go on with the unfinished bundle at --out, or start it
     #[arg(long, requires = "out")]
     resume: bool,
@@ -100,8 +100,8 @@ fn devices(text: &str) -> Result<Devices, &'static str> {
 }
 
 impl Options {
-    pub fn request(self, scale: Scale) -> Request {
-        Request {
+    pub fn request(self, scale: CampaignOptions) -> RunRequest {
+        RunRequest {
             backend: match self.backend {
                 Backend::Auto if self.meaning.is_some() => Choice::Model,
                 Backend::Auto => Choice::Auto,

@@ -31,7 +31,7 @@ fn the_json() -> MutexGuard<'static, Json> {
 
 /// What `--json` says under `error`.
 #[derive(Serialize)]
-pub struct Failure {
+pub struct CommandFailure {
     pub message: String,
     pub exit: Exit,
 }
@@ -90,7 +90,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 }
 
 /// Prints the command's JSON document, to which a failure adds the key `error`.
-pub fn finish_json(failure: Option<&Failure>) -> Result<()> {
+pub fn finish_json(failure: Option<&CommandFailure>) -> Result<()> {
     let document = std::mem::replace(&mut *the_json(), Json::Printed);
     let mut object = match (document, failure) {
         (Json::Printed, _) | (Json::Absent, None) => return Ok(()),

@@ -9,7 +9,7 @@ use flipper_code::Input;
 use flipper_code::diff::{ChangedWord, describe};
 use flipper_code::edit::{self, Edit};
 use flipper_code::filter::Filter;
-use flipper_code::patch::{Patch, Report};
+use flipper_code::patch::{PatchRequest, Report};
 use flipper_code::{listing, select};
 
 use crate::cli::filter::FilterArgs;
@@ -90,7 +90,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             "say which instructions to patch, with --select or --site",
         ));
     }
-    let patch = Patch {
+    let patch = PatchRequest {
         filter: &filter,
         edit: &edit,
         evict_first: false,
@@ -122,8 +122,9 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
 fn summary(changes: &[ChangedWord]) -> String {
     let mut kinds = BTreeMap::<_, usize>::new();
     for change in changes {
-        let [before, after] = [&change.before, &change.after].map(|it| listing::mnemonic(&it.text));
-        let fields = Vec::from_iter(change.fields.iter().map(|it| it.field)).join(", ");
+        let [before, after] =
+            [&change.before, &change.after].map(|instruction| listing::mnemonic(&instruction.text));
+        let fields = Vec::from_iter(change.fields.iter().map(|change| change.field)).join(", ");
         *kinds
             .entry((&change.function.target, before, after, fields))
             .or_default() += 1;
@@ -132,8 +133,9 @@ fn summary(changes: &[ChangedWord]) -> String {
     for ((target, before, after, fields), number) in kinds {
         table.add_row([target, before, after, &fields, &number.to_string()]);
     }
-    let functions = BTreeSet::from_iter(changes.iter().map(|it| (it.id.cubin, it.id.section)));
-    let cubins = BTreeSet::from_iter(functions.iter().map(|it| it.0));
+    let functions =
+        BTreeSet::from_iter(changes.iter().map(|word| (word.id.cubin, word.id.section)));
+    let cubins = BTreeSet::from_iter(functions.iter().map(|place| place.0));
     format!(
         "{}\nIn {} of {}; --changes and --json list every one\n",
         table.trim_fmt(),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use flipper_base::error::{Error, Exit, Result};
 use flipper_base::parallel;
-use flipper_code::encoding::check::{Checked, check};
+use flipper_code::encoding::check::{CheckedTarget, check};
 use flipper_code::encoding::example::example;
 use flipper_code::encoding::map::{Map, map};
 use flipper_code::encoding::nvdisasm::Nvdisasm;
@@ -124,7 +124,7 @@ fn check_all(tool: &Nvdisasm, targets: &[Target], json: bool) -> Result<Exit> {
     Ok(flipper_core::exit::of_encodings(failed))
 }
 
-fn describe(checked: &Checked) -> String {
+fn describe(checked: &CheckedTarget) -> String {
     let (differing, words) = (checked.differences.len(), checked.words);
     let mut text = format!("{:8} {differing} of {words} words differ", checked.target);
     text.extend(checked.problem.map(|problem| format!("; {problem}")));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 use flipper_base::error::{Exit, Result};
-use flipper_store::publish::{Remaining, Request};
+use flipper_store::publish::{PublishRequest, Remaining};
 
 use super::output::{self, line};
 use crate::study::publish::publish;
@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let published = publish(&Request {
+    let published = publish(&PublishRequest {
         source: &args.bundle,
         out: &args.out,
         words: &args.hide,

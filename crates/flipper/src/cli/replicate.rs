@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use flipper_base::error::{Exit, Result};
-use flipper_report::run::Run;
+use flipper_report::run::RunReport;
 
-use super::options::{Options, Scale};
+use super::options::{CampaignOptions, Options};
 use super::{output, summary};
 use crate::study::replicate::{Replicated, Replication};
 
@@ -34,7 +34,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         mismatched: args.mismatched,
         libraries: args.libraries,
     };
-    let request = args.options.request(Scale::default());
+    let request = args.options.request(CampaignOptions::default());
     let Replicated {
         scorecard,
         finished,
@@ -45,7 +45,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         scorecard.notes.iter().for_each(output::note);
     } else {
         let folder = &finished.folder;
-        let run = Run::new(folder, &finished.plan, &finished.results);
+        let run = RunReport::new(folder, &finished.plan, &finished.results);
         summary::show(
             flipper_report::replication::document(&run, &scorecard, folder),
             folder,

@@ -10,9 +10,9 @@ use flipper_core::spec::Experiments;
 use flipper_engine::Choice;
 use flipper_engine::model::with_withheld;
 
-use super::options::{Options, Scale};
+use super::options::{CampaignOptions, Options};
 use super::{output, summary};
-use crate::study::campaign::{Campaign, Request};
+use crate::study::campaign::{Campaign, RunRequest};
 use crate::study::capture;
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     #[command(flatten)]
     options: Options,
     #[command(flatten)]
-    scale: Scale,
+    scale: CampaignOptions,
     /// For a capture: switch its barriers off, to find which are needed and what the idle ones cost
     #[arg(long)]
     barriers_off: bool,
@@ -70,7 +70,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     Ok(exit)
 }
 
-fn dry_run(experiments: Experiments, asked: Request, json: bool) -> Result<Exit> {
+fn dry_run(experiments: Experiments, asked: RunRequest, json: bool) -> Result<Exit> {
     // For a named architecture it asks nothing of a GPU.
     let needs_no_gpu = asked.settings.arch.is_some()
         && (asked.backend == Choice::Auto || matches!(experiments, Experiments::Workload(_)));

@@ -16,7 +16,7 @@ use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
 use crate::cli::filter::FilterArgs;
-use crate::cli::output::{self, Failure};
+use crate::cli::output::{self, CommandFailure};
 
 const SITE_COLUMNS: [&str; 12] = [
     "id", "target", "place", "kernel", "mangled", "offset", "mnemonic", "family", "text", "word",
@@ -165,7 +165,7 @@ fn stream_json(input: &Input<'_>, filter: &Filter) -> Result<Scanned> {
         }
         if let Err(error) | Ok((_, Err(error))) = &scanned {
             let (message, exit) = (error.to_string(), error.exit);
-            object.serialize_entry("error", &Failure { message, exit })?;
+            object.serialize_entry("error", &CommandFailure { message, exit })?;
         }
         SerializeMap::end(object).map(|()| scanned)
     })?
@@ -287,13 +287,16 @@ fn table(census: &Census) -> String {
 
 fn warnings(census: &Census) -> Vec<String> {
     let mut groups: BTreeMap<_, Vec<&Skipped>> = BTreeMap::new();
-    for it in &census.skipped {
-        groups.entry((&it.kind, it.reason)).or_default().push(it);
+    for entry in &census.skipped {
+        groups
+            .entry((&entry.kind, entry.reason))
+            .or_default()
+            .push(entry);
     }
     let skipped = groups.into_iter().map(|((kind, reason), group)| {
         let targets: BTreeSet<&str> = group
             .iter()
-            .map(|it| it.target.as_deref().unwrap_or("no target"))
+            .map(|skipped| skipped.target.as_deref().unwrap_or("no target"))
             .collect();
         let targets = Vec::from_iter(targets).join(", ");
         match group[..] {

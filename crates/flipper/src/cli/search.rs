@@ -8,10 +8,10 @@ use flipper_base::error::{Error, Exit, Result};
 use flipper_code::select::Selector;
 use flipper_core::plan::Shard;
 
-use super::options::{Options, Scale};
+use super::options::{CampaignOptions, Options};
 use super::patch::EditArgs;
 use super::{output, summary};
-use crate::study::audit::Series;
+use crate::study::audit::SecondSeries;
 use crate::study::search::compiler::Maker;
 use crate::study::search::{Changes, Search, expressions};
 
@@ -70,7 +70,7 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
         .trim()
         .parse()
         .ok()
-        .and_then(|it| Duration::try_from_secs_f64(it).ok());
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let named =
         || humantime::parse_duration(&text.to_lowercase()).map_err(|error| error.to_string());
     seconds.map_or_else(named, Ok)
@@ -86,7 +86,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             ));
         }
     };
-    let mut request = args.options.request(Scale::default());
+    let mut request = args.options.request(CampaignOptions::default());
     request.resume = args.resume;
     let seed = request.settings.seed.take().unwrap_or_default();
     let programs = args.programs.or(args.time.is_none().then_some(PROGRAMS));
@@ -105,7 +105,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
                 "the series of expressions takes no edit and no --meaning",
             ));
         }
-        let series = Series {
+        let series = SecondSeries {
             compiler: file,
             targets: Vec::from_iter(request.settings.arch),
             seed,

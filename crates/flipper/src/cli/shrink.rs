@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use flipper_base::error::{Exit, Result};
 use flipper_report::shrunk::document;
 
-use super::options::{Options, Scale};
+use super::options::{CampaignOptions, Options};
 use super::{output, summary};
 use crate::study::shrink;
 
@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let request = args.options.request(Scale::default());
+    let request = args.options.request(CampaignOptions::default());
     let shrunk = shrink::run(&args.experiments, args.mutant.as_deref(), request)?;
     match (json, &shrunk.bundle) {
         (true, _) => output::json(&shrunk),

@@ -8,7 +8,7 @@ use flipper_core::judge::Results;
 use flipper_core::judge::program::ProgramResult;
 use flipper_core::plan::Plan;
 use flipper_report::document::{Document, Level, Next};
-use flipper_report::run::Run;
+use flipper_report::run::RunReport;
 use serde::Serialize;
 
 use super::output;
@@ -33,7 +33,7 @@ pub fn run(folder: &Path, plan: &Plan, results: &Results, json: bool) -> Result<
     if json {
         return verdicts_as_json(results, folder);
     }
-    let run = Run::new(folder, plan, results);
+    let run = RunReport::new(folder, plan, results);
     match output::terminal().level {
         Level::Brief => show(run.outline(), folder),
         Level::Verbose | Level::Page => show(run.document(), folder),

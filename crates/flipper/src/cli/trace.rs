@@ -10,7 +10,7 @@ use flipper_model::{Meaning, Schedule};
 use flipper_sass::Target;
 
 use crate::cli::output::{self, line};
-use crate::study::trace::{self, Request, Stretch, Then, Trace, side_by_side};
+use crate::study::trace::{self, Stretch, Then, Trace, TraceRequest, side_by_side};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,7 +61,7 @@ fn schedule(name: &str) -> Result<Schedule, String> {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    let trace = trace::run(&Request {
+    let trace = trace::run(&TraceRequest {
         experiment: args.experiment,
         case: args.case,
         mutant: args.mutant,
@@ -76,7 +76,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if json {
         output::json(&trace)?;
     } else {
-        let meaning = args.meaning.map(|it| format!(", meaning `{it}`"));
+        let meaning = args.meaning.map(|meaning| format!(", meaning `{meaning}`"));
         line(format!(
             "`{}` for {}: warp {} of block {} in the CPU model, schedule `{}`{}",
             trace.kernel,
@@ -97,7 +97,9 @@ fn inlined(trace: &Trace) -> Result<()> {
     let stretches = paths.flat_map(|path| &path.stretches);
     let inlined = stretches.filter(|stretch| stretch.source.0.len() > 1);
     let sources = BTreeMap::from_iter(inlined.map(|stretch| (stretch.to, &stretch.source)));
-    let lines = sources.iter().map(|(at, it)| format!("{at:#x}: {it}\n"));
+    let lines = sources
+        .iter()
+        .map(|(at, source)| format!("{at:#x}: {source}\n"));
     match lines.collect::<String>() {
         text if text.is_empty() => Ok(()),
         text => line(text),
@@ -134,7 +136,7 @@ fn show(trace: &Trace) -> Result<()> {
                         .0
                         .iter()
                         .take(1)
-                        .map(|it| format!("  {it}"))
+                        .map(|frame| format!("  {frame}"))
                         .collect::<String>()
                 ),
             ]

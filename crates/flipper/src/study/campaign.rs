@@ -9,12 +9,12 @@ use flipper_core::judge::Results;
 use flipper_core::plan::{Plan, Prepared, Settings};
 use flipper_core::spec::Experiments;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
-use flipper_report::run::Run;
-use flipper_store::envelope::{self, Kind};
+use flipper_report::run::RunReport;
+use flipper_store::envelope::{self, FolderKind};
 
 /// Where and how to run.
 #[derive(Clone, Default)]
-pub struct Request {
+pub struct RunRequest {
     pub backend: Choice,
     pub devices: Devices,
     pub settings: Settings,
@@ -26,7 +26,7 @@ pub struct Request {
 }
 
 pub struct Campaign {
-    request: Request,
+    request: RunRequest,
     pub engine: Engine,
 }
 
@@ -37,9 +37,9 @@ pub struct Finished {
     pub folder: PathBuf,
 }
 
-impl Request {
+impl RunRequest {
     /// The same request, for these experiments: a workload takes one GPU, and runs whole.
-    pub fn fitted(mut self, experiments: &Experiments) -> Result<Request> {
+    pub fn fitted(mut self, experiments: &Experiments) -> Result<RunRequest> {
         let Experiments::Workload(_) = experiments else {
             return Ok(self);
         };
@@ -67,12 +67,12 @@ impl Request {
 
 /// Writes the report of a run that is part of no study.
 pub fn write_report(folder: &Path, plan: &Plan, results: &Results) {
-    flipper_report::warn_if_unwritten(Run::new(folder, plan, results).write_page());
+    flipper_report::warn_if_unwritten(RunReport::new(folder, plan, results).write_page());
 }
 
 impl Campaign {
     /// Checks the bundle's folder, and chooses the backend.
-    pub fn open(request: Request) -> Result<Campaign> {
+    pub fn open(request: RunRequest) -> Result<Campaign> {
         if let Some(out) = request.out.as_ref().filter(|_| !request.resume) {
             envelope::check_free(out)?;
         }
@@ -96,7 +96,7 @@ impl Campaign {
             for capture in BTreeSet::from_iter(recorded.map(|launch| &launch.recording.folder)) {
                 let capture = Path::new(".").join(capture);
                 if Folder::at(&capture).has(envelope::FILE) {
-                    envelope::open(&capture, &[Kind::Capture])?;
+                    envelope::open(&capture, &[FolderKind::Capture])?;
                 }
             }
         }
@@ -109,7 +109,7 @@ impl Campaign {
         prepared: Prepared,
         report: fn(&Path, &Plan, &Results),
     ) -> Result<Finished> {
-        let Request { out, resume, .. } = &self.request;
+        let RunRequest { out, resume, .. } = &self.request;
         let report = |results: &Results, folder: &Path| report(folder, &prepared.plan, results);
         let (results, folder) =
             (self.engine).run_into(&prepared, out.as_deref(), *resume, report)?;

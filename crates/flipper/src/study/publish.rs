@@ -5,12 +5,12 @@ use std::path::Path;
 use flipper_base::error::Result;
 use flipper_base::folder::Folder;
 use flipper_report::PAGE;
-use flipper_store::publish::{self, Published, Request};
+use flipper_store::publish::{self, PublishRequest, Published};
 use maud::Render;
 
 use super::stored::Stored;
 
-pub fn publish(request: &Request<'_>) -> Result<Published> {
+pub fn publish(request: &PublishRequest<'_>) -> Result<Published> {
     // Whatever `report` would refuse is refused here, in the source's own name.
     Stored::open(request.source)?;
     publish::publish(request, |copy| {

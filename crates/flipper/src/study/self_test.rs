@@ -46,7 +46,7 @@ pub enum Mechanism {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Check {
+pub struct MechanismCheck {
     pub mechanism: Mechanism,
     /// `None` if something that it needs does not.
     pub works: Option<bool>,
@@ -56,32 +56,38 @@ pub struct Check {
 }
 
 /// A check for every mechanism, on GPU `number`.
-pub fn run(number: u32, monitor: Monitor) -> Result<Vec<Check>> {
+pub fn run(number: u32, monitor: Monitor) -> Result<Vec<MechanismCheck>> {
     let mut checks = Vec::new();
     match Engine::open(Choice::Gpu, &Devices::These(vec![number]), monitor.clone()) {
         Ok(mut engine) => {
             if let Err(error) = try_all(&mut engine, &mut checks) {
-                checks.push(Check::new(Mechanism::Load, false, error));
+                checks.push(MechanismCheck::new(Mechanism::Load, false, error));
             }
             drop(engine);
             checks.extend(capture_and_replay(number, &monitor));
         }
-        Err(error) => checks.push(Check::new(Mechanism::Driver, false, error)),
+        Err(error) => checks.push(MechanismCheck::new(Mechanism::Driver, false, error)),
     }
     monitor.check()?;
     let all = <Mechanism as strum::VariantArray>::VARIANTS.iter();
     let take = |&mechanism: &Mechanism| {
-        let last = checks.iter().rposition(|it| it.mechanism == mechanism);
-        last.map_or_else(|| Check::untried(mechanism), |at| checks.remove(at))
+        let last = checks
+            .iter()
+            .rposition(|check| check.mechanism == mechanism);
+        last.map_or_else(
+            || MechanismCheck::untried(mechanism),
+            |at| checks.remove(at),
+        )
     };
     Ok(all.map(take).collect())
 }
 
 /// Whether `replicate` can reach its conclusions.
-pub fn is_ready(checks: &[Check]) -> bool {
+pub fn is_ready(checks: &[MechanismCheck]) -> bool {
     use Mechanism::*;
-    let works =
-        |it| (checks.iter()).any(|check| check.mechanism == it && check.works == Some(true));
+    let works = |mechanism| {
+        (checks.iter()).any(|check| check.mechanism == mechanism && check.works == Some(true))
+    };
     let needed = [
         Driver,
         Load,
@@ -93,12 +99,12 @@ pub fn is_ready(checks: &[Check]) -> bool {
     needed.into_iter().all(works) && [Locator, Reporter].into_iter().any(works)
 }
 
-fn try_all(engine: &mut Engine, checks: &mut Vec<Check>) -> Result<()> {
+fn try_all(engine: &mut Engine, checks: &mut Vec<MechanismCheck>) -> Result<()> {
     let Some(device) = engine.device().cloned() else {
         return Ok(());
     };
     let named = format!("{} (sm_{}), CUDA {}", device.name, device.sm, device.cuda);
-    checks.push(Check::new(Mechanism::Driver, true, named));
+    checks.push(MechanismCheck::new(Mechanism::Driver, true, named));
     checks.push(dependent_launch(&device));
 
     let mut runs = Vec::new();
@@ -113,22 +119,24 @@ fn try_all(engine: &mut Engine, checks: &mut Vec<Check>) -> Result<()> {
         if !is_loaded {
             return Ok(());
         }
-        let delivered = pieces(&results, |it| Some(&it.evidence.as_ref()?.delivered));
-        let delivered = Check::of_all(mechanism, delivered);
+        let delivered = pieces(&results, |mutant| {
+            Some(&mutant.evidence.as_ref()?.delivered)
+        });
+        let delivered = MechanismCheck::of_all(mechanism, delivered);
         runs.push((delivered.works, plan, results));
         checks.push(delivered);
     }
     // Probes and their controls run only once a mutant has been delivered.
     let (_, plan, results) = runs
         .iter()
-        .find(|it| it.0 == Some(true))
+        .find(|run| run.0 == Some(true))
         .unwrap_or(&runs[0]);
     checks.extend(evidence(results));
     checks.push(noise(plan, results));
     if let Some(gpu) = &mut engine.gpu {
         checks.push(match gpu.compile(EMPTY_PTX) {
-            Ok(_) => Check::new(Mechanism::Compiler, true, "the driver compiled PTX"),
-            Err(error) => Check::new(Mechanism::Compiler, false, error),
+            Ok(_) => MechanismCheck::new(Mechanism::Compiler, true, "the driver compiled PTX"),
+            Err(error) => MechanismCheck::new(Mechanism::Compiler, false, error),
         });
     }
     Ok(())
@@ -139,7 +147,7 @@ fn run_by(engine: &mut Engine, route: Route, gpu: Target) -> Result<(Plan, Resul
     let mut spec = Spec::load_all(&[EXPERIMENT])?.swap_remove(0);
     let first = |verdict| {
         let mut all = spec.mutations.iter();
-        all.find(|it| it.arch.includes(gpu) && it.expect == Some(verdict))
+        all.find(|mutation| mutation.arch.includes(gpu) && mutation.expect == Some(verdict))
             .cloned()
     };
     spec.mutations = [Verdict::NoEffect, Verdict::Effect]
@@ -157,7 +165,7 @@ fn run_by(engine: &mut Engine, route: Route, gpu: Target) -> Result<(Plan, Resul
 }
 
 /// Captures a run of this same program that makes one launch, into a folder that is then removed.
-fn capture_and_replay(number: u32, monitor: &Monitor) -> Vec<Check> {
+fn capture_and_replay(number: u32, monitor: &Monitor) -> Vec<MechanismCheck> {
     let record = || -> Result<Index> {
         let scratch = Temporary::new(|| tempfile::Builder::new().prefix("flipper-").tempdir());
         let scratch = scratch.map_err(|error| Error::file(&env::temp_dir(), error))?;
@@ -171,7 +179,7 @@ fn capture_and_replay(number: u32, monitor: &Monitor) -> Vec<Check> {
             "--launch-sample",
             &number.to_string(),
         ];
-        let captured = capture::record(&capture::Options {
+        let captured = capture::record(&capture::CaptureOptions {
             command: command.map(String::from).into(),
             out: scratch.path().join("capture"),
             choice: LaunchChoice {
@@ -191,17 +199,17 @@ fn capture_and_replay(number: u32, monitor: &Monitor) -> Vec<Check> {
     };
     let entry = match record().map(|mut index| index.kernels.swap_remove(0)) {
         Ok(entry) => entry,
-        Err(error) => return vec![Check::new(Mechanism::Capture, false, error)],
+        Err(error) => return vec![MechanismCheck::new(Mechanism::Capture, false, error)],
     };
     match (entry.id, entry.reason) {
-        (None, why) => vec![Check::new(
+        (None, why) => vec![MechanismCheck::new(
             Mechanism::Capture,
             false,
             why.unwrap_or_default(),
         )],
         (Some(_), why) => vec![
-            Check::new(Mechanism::Capture, true, "a program's launch was recorded"),
-            Check::new(
+            MechanismCheck::new(Mechanism::Capture, true, "a program's launch was recorded"),
+            MechanismCheck::new(
                 Mechanism::Replay,
                 entry.replay == Some(Replay::Exact),
                 why.unwrap_or("it gave the same results at the same addresses".into()),
@@ -210,50 +218,52 @@ fn capture_and_replay(number: u32, monitor: &Monitor) -> Vec<Check> {
     }
 }
 
-fn dependent_launch(device: &Device) -> Check {
+fn dependent_launch(device: &Device) -> MechanismCheck {
     let works = device.dependent_launch == Some(true);
     let detail = match works {
         true => "it saw what the kernel before it wrote",
         false => "this GPU lacks it, it failed, or FLIPPER_PLAIN_LAUNCH rules it out",
     };
-    Check::new(Mechanism::DependentLaunch, works, detail)
+    MechanismCheck::new(Mechanism::DependentLaunch, works, detail)
 }
 
-fn telemetry(results: &Results) -> Check {
+fn telemetry(results: &Results) -> MechanismCheck {
     let state = results
         .environment
         .as_ref()
-        .and_then(|it| it.telemetry.as_ref());
+        .and_then(|environment| environment.telemetry.as_ref());
     let told = [
         ("the driver's release", state.is_some()),
         (
             "the clock",
-            state.is_some_and(|it| it.sm_clock_mhz.is_some()),
+            state.is_some_and(|telemetry| telemetry.sm_clock_mhz.is_some()),
         ),
         (
             "other programs",
-            state.is_some_and(|it| it.other_processes.is_some()),
+            state.is_some_and(|telemetry| telemetry.other_processes.is_some()),
         ),
     ];
-    let untold = Vec::from_iter(told.iter().filter(|it| !it.1).map(|it| it.0));
+    let untold = Vec::from_iter(told.iter().filter(|fact| !fact.1).map(|fact| fact.0));
     let detail = match untold.is_empty() {
         true => "the machine tells of its driver, its clock and other programs".into(),
         false => format!("the machine does not tell of {}", untold.join(", or ")),
     };
-    Check::new(Mechanism::Telemetry, untold.is_empty(), detail)
+    MechanismCheck::new(Mechanism::Telemetry, untold.is_empty(), detail)
 }
 
-fn load(results: &Results) -> Check {
+fn load(results: &Results) -> MechanismCheck {
     let original = &results.experiments[0];
     let disagreement = original
         .model
         .as_ref()
-        .and_then(|it| it.disagreement.as_ref());
+        .and_then(|model| model.disagreement.as_ref());
     let ran = format!("the code for {} ran", original.target);
     match (&original.void, disagreement) {
-        (Some(why), _) => Check::new(Mechanism::Load, false, why),
-        (None, Some(how)) => Check::new(Mechanism::Load, true, format!("{ran}, but {how}")),
-        (None, None) => Check::new(Mechanism::Load, true, ran),
+        (Some(why), _) => MechanismCheck::new(Mechanism::Load, false, why),
+        (None, Some(how)) => {
+            MechanismCheck::new(Mechanism::Load, true, format!("{ran}, but {how}"))
+        }
+        (None, None) => MechanismCheck::new(Mechanism::Load, true, ran),
     }
 }
 
@@ -262,52 +272,58 @@ fn pieces(results: &Results, piece: fn(&MutantResult) -> Option<&Piece>) -> Vec<
     results.mutants.iter().filter_map(piece).collect()
 }
 
-fn evidence(results: &Results) -> [Check; 5] {
-    let sites = || results.mutants.iter().flat_map(|it| &it.sites);
-    let fired = sites().filter(|it| it.probed.as_ref().is_some_and(|it| it.ran > 0));
+fn evidence(results: &Results) -> [MechanismCheck; 5] {
+    let sites = || results.mutants.iter().flat_map(|mutant| &mutant.sites);
+    let fired = sites().filter(|site| site.probed.as_ref().is_some_and(|probed| probed.ran > 0));
     let probes = match (
         fired.count(),
-        results.mutants.iter().any(|it| it.same_results),
+        results.mutants.iter().any(|mutant| mutant.same_results),
     ) {
-        (0, false) => Check::untried(Mechanism::Probes),
+        (0, false) => MechanismCheck::untried(Mechanism::Probes),
         (fired, _) => {
             let detail = format!("probes saw {fired} sites run");
-            Check::new(Mechanism::Probes, fired > 0, detail)
+            MechanismCheck::new(Mechanism::Probes, fired > 0, detail)
         }
     };
     let control = results
         .mutants
         .iter()
-        .find(|it| it.expect == Some(Verdict::Effect));
-    let masks = control.map_or(Check::untried(Mechanism::MaskControl), |it| {
-        let detail = format!("with a join switched off, {}", it.reason);
-        Check::new(
+        .find(|mutant| mutant.expect == Some(Verdict::Effect));
+    let masks = control.map_or(MechanismCheck::untried(Mechanism::MaskControl), |mutant| {
+        let detail = format!("with a join switched off, {}", mutant.reason);
+        MechanismCheck::new(
             Mechanism::MaskControl,
-            it.channels.contains(&Channel::Mask),
+            mutant.channels.contains(&Channel::Mask),
             detail,
         )
     });
-    let reached = pieces(results, |it| {
-        Some(&it.evidence.as_ref().filter(|_| it.same_results)?.reached)
+    let reached = pieces(results, |mutant| {
+        Some(
+            &mutant
+                .evidence
+                .as_ref()
+                .filter(|_| mutant.same_results)?
+                .reached,
+        )
     });
-    let quiet = pieces(results, |it| Some(&it.evidence.as_ref()?.quiet));
-    let sensitive = pieces(results, |it| Some(&it.evidence.as_ref()?.sensitive));
+    let quiet = pieces(results, |mutant| Some(&mutant.evidence.as_ref()?.quiet));
+    let sensitive = pieces(results, |mutant| Some(&mutant.evidence.as_ref()?.sensitive));
     [
-        Check::of_all(Mechanism::QuietControl, quiet),
+        MechanismCheck::of_all(Mechanism::QuietControl, quiet),
         masks,
         probes,
-        Check::of_all(Mechanism::Reach, reached),
-        Check::of_all(Mechanism::SensitivityControl, sensitive),
+        MechanismCheck::of_all(Mechanism::Reach, reached),
+        MechanismCheck::of_all(Mechanism::SensitivityControl, sensitive),
     ]
 }
 
-fn noise(plan: &Plan, results: &Results) -> Check {
+fn noise(plan: &Plan, results: &Results) -> MechanismCheck {
     let Some(fit) = plan.experiments[0].fit else {
-        return Check::untried(Mechanism::Noise);
+        return MechanismCheck::untried(Mechanism::Noise);
     };
     let conditions = Condition::all(plan.host.as_ref(), &results.environments);
     let is_quiet = !noise::is_noisy(plan);
-    Check {
+    MechanismCheck {
         mechanism: Mechanism::Noise,
         works: Some(is_quiet),
         detail: noise::figures(&plan.experiments[0], &fit),
@@ -318,9 +334,9 @@ fn noise(plan: &Plan, results: &Results) -> Check {
     }
 }
 
-impl Check {
-    fn new(mechanism: Mechanism, works: bool, detail: impl ToString) -> Check {
-        Check {
+impl MechanismCheck {
+    fn new(mechanism: Mechanism, works: bool, detail: impl ToString) -> MechanismCheck {
+        MechanismCheck {
             mechanism,
             works: Some(works),
             detail: detail.to_string(),
@@ -328,8 +344,8 @@ impl Check {
         }
     }
 
-    fn untried(mechanism: Mechanism) -> Check {
-        Check {
+    fn untried(mechanism: Mechanism) -> MechanismCheck {
+        MechanismCheck {
             mechanism,
             works: None,
             detail: "the test did not get that far".into(),
@@ -338,10 +354,10 @@ impl Check {
     }
 
     /// It works if every piece holds.
-    fn of_all(mechanism: Mechanism, pieces: Vec<&Piece>) -> Check {
+    fn of_all(mechanism: Mechanism, pieces: Vec<&Piece>) -> MechanismCheck {
         let worst = pieces.into_iter().min_by_key(|piece| piece.state);
-        worst.map_or(Check::untried(mechanism), |it| {
-            Check::new(mechanism, it.holds(), &it.detail)
+        worst.map_or(MechanismCheck::untried(mechanism), |piece| {
+            MechanismCheck::new(mechanism, piece.holds(), &piece.detail)
         })
     }
 }

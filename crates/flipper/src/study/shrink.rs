@@ -15,7 +15,7 @@ use flipper_core::{Verdict, exit};
 use flipper_engine::Engine;
 use flipper_sass::{Flow, Offset};
 
-use super::campaign::{Campaign, Request};
+use super::campaign::{Campaign, RunRequest};
 
 /// One mutant of some files, which can be made again with fewer sites.
 struct Source<'a> {
@@ -27,7 +27,7 @@ struct Source<'a> {
 }
 
 /// Shrinks the mutant with this number or name. With none, the files must make only one.
-pub fn run(files: &[PathBuf], wanted: Option<&str>, request: Request) -> Result<Shrunk> {
+pub fn run(files: &[PathBuf], wanted: Option<&str>, request: RunRequest) -> Result<Shrunk> {
     let Experiments::Kernels(specs) = Experiments::load(files)? else {
         return Err(Error::usage(
             "only a kernel's mutant can be shrunk, not a workload's",

@@ -9,10 +9,10 @@ use flipper_core::pool::Pool;
 use flipper_core::recording::Index;
 use flipper_core::search::SearchResult;
 use flipper_report::document::Document;
-use flipper_report::run::Run;
+use flipper_report::run::RunReport;
 use flipper_report::{capture, comparison, replication};
-use flipper_store::bundle::{self, Checked, SCORECARD};
-use flipper_store::envelope::{self, Kind};
+use flipper_store::bundle::{self, CheckedBundle, SCORECARD};
+use flipper_store::envelope::{self, FolderKind};
 
 use super::audit::{self, Audit};
 use super::pool;
@@ -20,7 +20,7 @@ use super::search::Saved;
 
 pub enum Stored {
     /// A run of kernels or of a workload, or with a scorecard a replication.
-    Run(Box<Checked>),
+    Run(Box<CheckedBundle>),
     Audit(Box<Audit>),
     Comparison(Box<History>),
     Search(Box<SearchResult>),
@@ -30,19 +30,21 @@ pub enum Stored {
 
 impl Stored {
     pub fn open(folder: &Path) -> Result<Stored> {
-        let kind = envelope::kind(folder, Kind::ALL)?;
+        let kind = envelope::kind(folder, FolderKind::ALL)?;
         let opened = || envelope::open(folder, &[kind]);
         Ok(match kind {
-            Kind::Run | Kind::Replication => {
+            FolderKind::Run | FolderKind::Replication => {
                 let bundle = bundle::open(folder)?;
                 Saved::of_replication(&bundle)?;
                 Stored::Run(bundle.into())
             }
-            Kind::Audit => Stored::Audit(Audit::open(folder)?.into()),
-            Kind::Search => Stored::Search(Saved::open(folder)?.outcome.into()),
-            Kind::Pool => Stored::Pool(pool::read(&opened()?)?.into()),
-            Kind::Capture => Stored::Capture(opened().and_then(|_| Index::open(folder))?.into()),
-            Kind::Comparison => {
+            FolderKind::Audit => Stored::Audit(Audit::open(folder)?.into()),
+            FolderKind::Search => Stored::Search(Saved::open(folder)?.outcome.into()),
+            FolderKind::Pool => Stored::Pool(pool::read(&opened()?)?.into()),
+            FolderKind::Capture => {
+                Stored::Capture(opened().and_then(|_| Index::open(folder))?.into())
+            }
+            FolderKind::Comparison => {
                 let history = opened().and_then(|_| audit::history::read(folder))?;
                 let lack = || envelope::damaged(folder, "it holds no comparison");
                 Stored::Comparison(history.ok_or_else(lack)?.into())
@@ -53,7 +55,7 @@ impl Stored {
     pub fn write_page(&self, folder: &Path) -> Result<()> {
         match self {
             Stored::Run(bundle) => {
-                let run = Run::new(folder, &bundle.plan, &bundle.results);
+                let run = RunReport::new(folder, &bundle.plan, &bundle.results);
                 match bundle.addition::<Scorecard>(SCORECARD)? {
                     Some(scorecard) => replication::write_page(&run, &scorecard),
                     None => run.write_page(),
@@ -70,7 +72,7 @@ impl Stored {
     pub fn document(&self, folder: &Path) -> Result<Document> {
         Ok(match self {
             Stored::Run(bundle) => {
-                let run = Run::new(folder, &bundle.plan, &bundle.results);
+                let run = RunReport::new(folder, &bundle.plan, &bundle.results);
                 match bundle.addition::<Scorecard>(SCORECARD)? {
                     Some(scorecard) => replication::document(&run, &scorecard, folder),
                     None => run.document(),

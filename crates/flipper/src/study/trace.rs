@@ -16,7 +16,7 @@ use serde::Serialize;
 const WARP: u32 = 32;
 
 /// Which warp to follow, and how.
-pub struct Request {
+pub struct TraceRequest {
     pub experiment: PathBuf,
     pub case: usize,
     /// By number or mutation; with none, the first.
@@ -84,7 +84,7 @@ pub enum Then {
     End,
 }
 
-pub fn run(request: &Request) -> Result<Trace> {
+pub fn run(request: &TraceRequest) -> Result<Trace> {
     let cases = Spec::load_all(&[&request.experiment])?;
     let last = cases.len() - 1;
     let spec = cases.into_iter().nth(request.case);
@@ -144,7 +144,7 @@ pub fn run(request: &Request) -> Result<Trace> {
         backend: Backend::Model,
         target: subject.table.target().to_string(),
         schedule: request.schedule.to_string(),
-        meaning: request.meaning.map(|it| it.to_string()),
+        meaning: request.meaning.map(|meaning| meaning.to_string()),
         mutation: mutant.map(|mutant| mutant.mutation.clone()),
         sites: mutant.map_or(Vec::new(), |mutant| mutant.sites.clone()),
         original: follow(&[])?,

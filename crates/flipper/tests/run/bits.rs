@@ -285,7 +285,7 @@ fn most_bits_of_an_fadd_are_launched_and_a_hidden_meaning_heads_the_map() {
 /// lanes. Gives how many were cleared.
 fn cleared_mutants_keep_their_paths(experiments: &[&str], sm: u16, bits: &[u8]) -> usize {
     use flipper_core::plan::{Prepared, Settings};
-    use flipper_core::spec::{Source, Spec};
+    use flipper_core::spec::{FileText, Spec};
     use flipper_engine::model::Model;
     use flipper_model::{End, Options};
     use flipper_sass::{Target, op};
@@ -307,7 +307,7 @@ fn cleared_mutants_keep_their_paths(experiments: &[&str], sm: u16, bits: &[u8]) 
             .replace("4_194_304", "1024")
             + &mutations;
         let mut specs = Spec::parse(
-            Source {
+            FileText {
                 name: name.into(),
                 text,
             },

@@ -22,7 +22,7 @@ use super::sync::{Facts, SyncResult};
 use super::verdict::{Findings, conclude};
 use super::{replay, safety, wording};
 use crate::Verdict;
-use crate::plan::{Argument, Backend, Experiment, Filling, Mutant, Plan, Rules};
+use crate::plan::{Backend, Experiment, Filling, Mutant, Plan, PlannedArgument, Rules};
 use crate::recording::Writes;
 use crate::spec::Observe;
 
@@ -35,7 +35,10 @@ pub fn judge(
     on_hardware: bool,
 ) -> MutantResult {
     let mut result = MutantResult::bare(mutant, Verdict::Unmodelled, String::new());
-    result.model = observed.model.as_ref().map(|it| forecast(mutant, it));
+    result.model = observed
+        .model
+        .as_ref()
+        .map(|prediction| forecast(mutant, prediction));
     sites::fill(&mut result.sites, observed, original, plan);
     result.promise =
         PromiseResult::new(mutant, original.trusts_model().then_some(&original.lapses));
@@ -64,13 +67,14 @@ pub fn judge(
         (Some(trial), _) => {
             let mut findings = findings(&mut result, mutant, trial, observed, original, plan);
             let model = observed.model.as_ref();
-            (findings.admissions).extend(model.and_then(|it| unsearched(mutant, it)));
+            (findings.admissions)
+                .extend(model.and_then(|prediction| unsearched(mutant, prediction)));
             limits = findings.bound.limits.clone();
             conclude(&mut result, findings, on_hardware);
             let disagreement = disagreement(
                 &result,
                 [trial, &observed.checks],
-                model.is_some_and(|it| it.sampled.is_some()),
+                model.is_some_and(|prediction| prediction.sampled.is_some()),
             );
             if let Some(forecast) = &mut result.model {
                 forecast.disagreement = disagreement;
@@ -93,7 +97,8 @@ pub fn judge(
             );
         }
         (None, None) => {
-            if let Some(Ending::Unmodelled(cause)) = original.model.as_ref().map(|it| &it.end) {
+            if let Some(Ending::Unmodelled(cause)) = original.model.as_ref().map(|model| &model.end)
+            {
                 result.reason = format!("the model cannot run the original: {cause}");
             }
         }
@@ -169,8 +174,8 @@ fn findings(
 ) -> Findings {
     let (controls, experiment, rules) = (&original.controls, original.experiment, plan.rules);
     let (trials, tests) = ([trial, &observed.checks], original.tests());
-    let own_loads = || trials.iter().flat_map(|it| it.of(Arm::Mutant));
-    let launches = trials.iter().map(|it| it.mutant_launches()).sum();
+    let own_loads = || trials.iter().flat_map(|trial| trial.of(Arm::Mutant));
+    let launches = trials.iter().map(|trial| trial.mutant_launches()).sum();
     let (times, mismatch) = (tests.times(trial), tests.mismatch(&trials));
     result.planted = original.planted.clone().and_then(Result::ok);
     if let Some(mut timed) = Timed::of_mutant(experiment, trial, controls.margin, times.as_ref()) {
@@ -179,10 +184,10 @@ fn findings(
         result.outcome.times = Ok(timed);
     }
 
-    let differences = trials.iter().map(|it| it.differences(Arm::Mutant));
+    let differences = trials.iter().map(|trial| trial.differences(Arm::Mutant));
     let differences = differences
         .into_iter()
-        .find(|it| !it.is_empty())
+        .find(|found| !found.is_empty())
         .unwrap_or_default();
     result.differences = differences.into_iter().cloned().collect();
     let mut how = wording::differences(&result.differences);
@@ -278,7 +283,7 @@ fn with_buffers(
     trials: [&Trial; 2],
     rules: Rules,
 ) -> Limits {
-    let loads = |arm| trials.iter().flat_map(move |it| it.of(arm));
+    let loads = |arm| trials.iter().flat_map(move |trial| trial.of(arm));
     let tolerances = experiment.arguments.iter().filter_map(|argument| {
         Some(Tolerated {
             buffer: argument.name.clone(),
@@ -301,7 +306,7 @@ fn with_buffers(
     let fresh_inputs = halves.iter().map(Range::len).fold(0, usize::saturating_add);
     Limits {
         fresh_inputs,
-        wrong_input_one_in: Some(wrong_one_in(fresh_inputs)).filter(|&it| it > 1),
+        wrong_input_one_in: Some(wrong_one_in(fresh_inputs)).filter(|&one_in| one_in > 1),
         tolerances: tolerances.collect(),
         random_floats: RandomFloats::of(experiment),
         harsh: Some(Harshness::of(loads(Arm::Mutant))).filter(|_| rules.needs_harsh_launches()),
@@ -314,7 +319,7 @@ fn with_buffers(
 
 /// Whether an output may hold beforehand what the kernel stores there.
 fn may_hide_lost_store(experiment: &Experiment, mutant: &Mutant, rules: Rules) -> bool {
-    let starts_fixed = |argument: &Argument| {
+    let starts_fixed = |argument: &PlannedArgument| {
         argument.observe == Some(Observe::Output) && argument.filling == Some(Filling::Fixed)
     };
     match &experiment.recorded {
@@ -330,7 +335,7 @@ fn may_hide_lost_store(experiment: &Experiment, mutant: &Mutant, rules: Rules) -
 /// experiment's own inputs, so a difference on fresh ones or under harsh conditions does not.
 fn disagreement(result: &MutantResult, trials: [&Trial; 2], is_sampled: bool) -> Option<String> {
     let forecast = result.model.as_ref()?;
-    let mut loads = trials.iter().flat_map(|it| it.of(Arm::Mutant));
+    let mut loads = trials.iter().flat_map(|trial| trial.of(Arm::Mutant));
     let differs =
         loads.any(|load| !load.differences.is_empty() && wording::circumstances(load).is_none());
     let reach = result.sites.iter().find(|site| {

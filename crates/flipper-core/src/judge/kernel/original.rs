@@ -13,7 +13,7 @@ use crate::judge::races::{Analysis, Race};
 use crate::judge::record::{Baseline, Delayed, Ending, Prediction, Trial};
 use crate::judge::results::{BaselineInModel, ExperimentResult, SiteControl};
 use crate::judge::safety::Rehearsal;
-use crate::judge::times::Tests;
+use crate::judge::times::TimingTests;
 use crate::judge::{replay, wording};
 use crate::plan::{Backend, Experiment, Plan};
 use crate::recording::Replayed;
@@ -61,8 +61,8 @@ impl<'a> Original<'a> {
         }
     }
 
-    pub fn tests(&self) -> Tests<'a> {
-        Tests {
+    pub fn tests(&self) -> TimingTests<'a> {
+        TimingTests {
             plan: self.plan,
             margin: self.controls.margin,
             in_cycles: self.experiment.observes(Observe::Cycles),
@@ -109,7 +109,11 @@ impl<'a> Original<'a> {
         self.analysis = baseline.model.analysis.clone();
         if self.experiment.recorded.is_some() && self.compares() {
             self.replayed = replay::of(baseline);
-            if let Some(why) = self.replayed.as_ref().and_then(|it| it.reason.clone()) {
+            if let Some(why) = self
+                .replayed
+                .as_ref()
+                .and_then(|replayed| replayed.reason.clone())
+            {
                 self.controls.fail(why);
             }
         }
@@ -153,7 +157,9 @@ impl<'a> Original<'a> {
             });
         self.lapses = Lapses::of(&baseline.model);
         let differences = baseline.model.runs.iter().flat_map(|run| &run.differences);
-        self.unsteady = differences.map(|it| it.buffer.clone()).collect();
+        self.unsteady = differences
+            .map(|difference| difference.buffer.clone())
+            .collect();
         self.model = Some(model);
     }
 
@@ -238,7 +244,7 @@ impl<'a> Original<'a> {
             time: self.controls.time,
             margin: self.controls.time.map(|_| self.controls.margin),
             unit: self.controls.time.map(|_| self.experiment.unit()),
-            quiet: self.controls.quiet.clone().map(|it| it.typical),
+            quiet: self.controls.quiet.clone().map(|times| times.typical),
             planted: self.planted.clone().and_then(Result::ok),
             model: self.model.clone(),
             analysis: self.analysis.clone(),

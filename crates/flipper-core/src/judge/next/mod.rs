@@ -18,7 +18,7 @@ pub use step::{
 };
 
 use super::record::{Enough, Reach, Trial};
-use super::{Judge, Tests, Times, safety, warning};
+use super::{Judge, Times, TimingTests, safety, warning};
 use crate::plan::{Backend, Change, Effort, Mutant, Plan, Subject};
 
 /// How much is asked of a mutant.
@@ -123,7 +123,7 @@ impl Judge<'_> {
 
 /// All that is known of one mutant.
 struct Inquiry<'a> {
-    tests: Tests<'a>,
+    tests: TimingTests<'a>,
     mutant: &'a Mutant,
     buffers: BufferTraits,
     controls: ControlsTried,

@@ -54,7 +54,7 @@ const BLOCK: [Arm; 4] = [Arm::Original, Arm::Mutant, Arm::Mutant, Arm::Original]
 
 /// Every step that the judge asks for, with each run of equal ones given once.
 fn steps(plan: &Plan, mutant: &Mutant, truth: Truth) -> Vec<Step> {
-    let tests = Tests {
+    let tests = TimingTests {
         plan,
         margin: 5.0,
         in_cycles: true,

@@ -3,7 +3,7 @@
 use flipper_gpu::{Stop, StopKind};
 use flipper_stats::Arm;
 
-use super::{Agreement, End, Failure, Gap, Loaded, Outcome, Timed};
+use super::{Agreement, End, Failure, Gap, LoadedCode, Outcome, Timed};
 use crate::buffer::Difference;
 use crate::judge::evidence::{self, State};
 use crate::judge::record::{
@@ -203,7 +203,7 @@ impl Outcome {
 
     fn take_code(&mut self, code: &ReadBack, route: Route) {
         let known = std::mem::replace(&mut self.code, Err(Gap::Screened));
-        let mut loaded = known.unwrap_or(Loaded {
+        let mut loaded = known.unwrap_or(LoadedCode {
             read_back: Vec::new(),
             by_reporter: false,
             delivered: State::Holds,

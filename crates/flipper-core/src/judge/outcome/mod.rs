@@ -9,7 +9,7 @@ mod soundness;
 
 use strum::Display;
 
-pub use series::{Figure, Series, Timed};
+pub use series::{Series, Statistic, Timed};
 pub use soundness::{Soundness, Wrong};
 
 use super::evidence::State;
@@ -70,7 +70,7 @@ pub struct Outcome {
     pub failure: Measured<Option<Failure>>,
     pub outputs: Measured<Agreement>,
     pub masks: Measured<Agreement>,
-    pub code: Measured<Loaded>,
+    pub code: Measured<LoadedCode>,
     pub times: Measured<Timed>,
     /// Where a mutant was shown to differ from its original, by its own doing.
     pub changed: Vec<Channel>,
@@ -96,7 +96,7 @@ pub struct Agreement {
 
 /// The code that an image's loads put on the GPU.
 #[derive(Clone, Debug)]
-pub struct Loaded {
+pub struct LoadedCode {
     /// Each distinct result of reading it back.
     pub read_back: Vec<ReadBack>,
     /// Whether a copy that reports its own address was ever read in its place.

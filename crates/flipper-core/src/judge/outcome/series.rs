@@ -3,13 +3,13 @@
 use flipper_stats::{Block, Conclusion, median};
 
 use crate::judge::record::{Sample, Trial};
-use crate::judge::times::{Measure, Times, thousandths};
+use crate::judge::times::{TimeMeasure, Times, thousandths};
 use crate::plan::Experiment;
 use crate::spec::Observe;
 
 /// One way to look at the launches' times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Figure {
+pub enum Statistic {
     /// The median launch of a load.
     Typical,
     /// The mean launch of a load, which rare slow launches move.
@@ -22,7 +22,7 @@ pub enum Figure {
 
 #[derive(Clone, Debug)]
 pub struct Series {
-    pub figure: Figure,
+    pub figure: Statistic,
     pub unit: &'static str,
     /// The margin that a mutant's was held to.
     pub margin: f64,
@@ -58,7 +58,7 @@ impl Timed {
             shows_effect: false,
         };
         Timed {
-            series: vec![empty(Figure::Typical), empty(Figure::Mean)],
+            series: vec![empty(Statistic::Typical), empty(Statistic::Mean)],
             ..Timed::default()
         }
     }
@@ -95,29 +95,31 @@ impl Timed {
             Vec::from_iter((!load.times.is_empty()).then(|| mean(&load.times)))
         });
         let mut all = vec![
-            series(Figure::Typical, medians, has_effect && has_shift),
-            series(Figure::Mean, means, has_effect && !has_shift),
+            series(Statistic::Typical, medians, has_effect && has_shift),
+            series(Statistic::Mean, means, has_effect && !has_shift),
         ];
         for other in tested.iter().flat_map(|times| &times.others) {
             let shows_effect = other.timing.conclusion == Conclusion::Effect;
             match other.measure {
-                Measure::Element { index } => {
+                TimeMeasure::Element { index } => {
                     let values = element_shifts(trial, index);
-                    all.push(series(Figure::Element(index), values, shows_effect));
+                    all.push(series(Statistic::Element(index), values, shows_effect));
                 }
-                Measure::WholeKernel if experiment.observes(Observe::Cycles) => all.push(Series {
-                    figure: Figure::WholeKernel,
-                    unit: "ns",
-                    margin: other.margin,
-                    values: shifts(trial, |load| Vec::from_iter(load.whole_ns.map(f64::from))),
-                    shows_effect,
-                }),
+                TimeMeasure::WholeKernel if experiment.observes(Observe::Cycles) => {
+                    all.push(Series {
+                        figure: Statistic::WholeKernel,
+                        unit: "ns",
+                        margin: other.margin,
+                        values: shifts(trial, |load| Vec::from_iter(load.whole_ns.map(f64::from))),
+                        shows_effect,
+                    })
+                }
                 // By CUDA events alone, the whole kernel's time is the mean.
-                Measure::WholeKernel => {
+                TimeMeasure::WholeKernel => {
                     all[1].margin = other.margin;
                     all[1].shows_effect |= shows_effect;
                 }
-                Measure::Total => {}
+                TimeMeasure::Total => {}
             }
         }
         Some(Timed {

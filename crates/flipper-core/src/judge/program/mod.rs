@@ -13,7 +13,7 @@ use super::evidence::State;
 use super::outcome::{End, Gap};
 use super::replay;
 use super::results::{ExperimentResult, MutantResult, Results};
-use super::sync::Answer;
+use super::sync::SyncAnswer;
 use crate::plan::Plan;
 use crate::recording::{Barriers, Replay, Writes};
 use crate::{Channel, Verdict};
@@ -26,7 +26,7 @@ pub struct ProgramResult {
     /// `None` if nothing differed and no kernel is covered.
     pub outputs_equal: Option<bool>,
     /// In the summed time of the covered kernels. With barriers switched off, for the idle ones.
-    pub change_percent: Option<Change>,
+    pub change_percent: Option<TimeChange>,
     pub barriers: BarrierCounts,
     /// The rest of the time: kernels with nothing to change, and those that are not covered.
     pub unchanged_share: Option<f64>,
@@ -39,7 +39,7 @@ pub struct ProgramResult {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Change {
+pub struct TimeChange {
     pub estimate: f64,
     /// It holds the true change in 97% of runs.
     pub interval: [f64; 2],
@@ -70,12 +70,12 @@ pub struct KernelResult {
     /// Its part of its kernel's share of the time, which several recorded launches divide.
     pub share: Option<f64>,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub standing: KernelStanding,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "status", content = "reason", rename_all = "kebab-case")]
-pub enum Standing {
+pub enum KernelStanding {
     /// It has no mutant, as a rule because it has no convergence barrier.
     Unchanged,
     /// Results and time are the original's, and no changed barrier had lanes to rejoin.
@@ -109,14 +109,17 @@ pub enum Lack {
     OutOfTime,
 }
 
-impl Standing {
+impl KernelStanding {
     pub fn is_covered(self) -> bool {
-        !matches!(self, Standing::Unchanged | Standing::NotCovered(_))
+        !matches!(
+            self,
+            KernelStanding::Unchanged | KernelStanding::NotCovered(_)
+        )
     }
 
     pub fn lack(self) -> Option<Lack> {
         match self {
-            Standing::NotCovered(lack) => Some(lack),
+            KernelStanding::NotCovered(lack) => Some(lack),
             _ => None,
         }
     }
@@ -141,7 +144,7 @@ impl ProgramResult {
             (0..results.experiments.len()).map(|index| Kernel::at(plan, results, index)),
         );
         let standings = Vec::from_iter(kernels.iter().map(Kernel::standing));
-        let share_of = |counts: fn(Standing) -> bool| -> Option<f64> {
+        let share_of = |counts: fn(KernelStanding) -> bool| -> Option<f64> {
             let own = kernels
                 .iter()
                 .zip(&standings)
@@ -149,10 +152,10 @@ impl ProgramResult {
             let has_times = kernels.iter().any(|kernel| kernel.share.is_some());
             has_times.then(|| own.fold(0.0, |sum, (kernel, _)| sum + kernel.share.unwrap_or(0.0)))
         };
-        let time_share = share_of(Standing::is_covered);
-        let unchanged_share = share_of(|standing| standing == Standing::Unchanged);
+        let time_share = share_of(KernelStanding::is_covered);
+        let unchanged_share = share_of(|standing| standing == KernelStanding::Unchanged);
         let is_any_covered = standings.iter().any(|standing| standing.is_covered());
-        let differs = standings.contains(&Standing::ResultsDiffer);
+        let differs = standings.contains(&KernelStanding::ResultsDiffer);
 
         let switches_off = results.mutants.iter().all(|mutant| mutant.sync.is_some());
         let covered = kernels
@@ -163,7 +166,7 @@ impl ProgramResult {
         let barriers: Barriers = (0..kernels.len())
             .map(|index| replay::barriers(results, index))
             .sum();
-        let listed = |(kernel, &standing): (&Kernel<'_>, &Standing)| KernelResult {
+        let listed = |(kernel, &standing): (&Kernel<'_>, &KernelStanding)| KernelResult {
             name: short(&kernel.original.kernel),
             share: kernel.share,
             standing,
@@ -230,24 +233,24 @@ impl<'a> Kernel<'a> {
         self.mutants.iter().any(|mutant| test(mutant))
     }
 
-    fn standing(&self) -> Standing {
+    fn standing(&self) -> KernelStanding {
         if self.mutants.is_empty() {
-            return Standing::Unchanged;
+            return KernelStanding::Unchanged;
         }
         if let Some(lack) = self.why_void() {
-            return Standing::NotCovered(lack);
+            return KernelStanding::NotCovered(lack);
         }
         // A difference counts whatever else is missing, even one that was too rare to blame.
         if self.any(|mutant| mutant.outcome.ever_differed() || is_failure(mutant)) {
-            Standing::ResultsDiffer
+            KernelStanding::ResultsDiffer
         } else if self.any(|mutant| mutant.channels.contains(&Channel::Time)) {
-            Standing::TimeDiffers
+            KernelStanding::TimeDiffers
         } else if let Some(lack) = self.why_open() {
-            Standing::NotCovered(lack)
+            KernelStanding::NotCovered(lack)
         } else if self.any(|mutant| !mutant.is_idle()) {
-            Standing::Same
+            KernelStanding::Same
         } else {
-            Standing::Idle
+            KernelStanding::Idle
         }
     }
 
@@ -271,7 +274,9 @@ impl<'a> Kernel<'a> {
         let lack = |mutant: &&MutantResult| match (mutant.outcome.end(), &mutant.outcome.times) {
             (Err(Gap::Withheld), _) => Some(Lack::Withheld),
             // A copy of a sync that was tested together with the others.
-            (Err(_), _) if (mutant.sync.iter()).any(|sync| sync.answer != Answer::NotTried) => None,
+            (Err(_), _) if (mutant.sync.iter()).any(|sync| sync.answer != SyncAnswer::NotTried) => {
+                None
+            }
             (Err(_), _) => Some(Lack::OutOfTime),
             _ if !is_exact => Some(Lack::Varies),
             _ if recorded.writes == Writes::Unchanged => Some(Lack::WritesNothing),
@@ -325,7 +330,7 @@ fn is_failure(mutant: &MutantResult) -> bool {
 fn summed_change(
     kernels: &[&Kernel<'_>],
     counts: impl Fn(&MutantResult) -> bool,
-) -> Option<Change> {
+) -> Option<TimeChange> {
     let has_shares = kernels.iter().any(|kernel| kernel.share.is_some());
     let (mut sums, mut total) = (vec![0.0; LOOKS[0]], 0.0);
     for kernel in kernels {
@@ -347,7 +352,7 @@ fn summed_change(
     }
     let percents = Vec::from_iter(sums.iter().map(|sum| 100.0 * sum / total));
     let timing = decide_series(&percents, 100.0, 100.0, 1, 1)?;
-    Some(Change {
+    Some(TimeChange {
         estimate: timing.estimate,
         interval: timing.interval,
     })
@@ -368,9 +373,9 @@ fn answers(kernels: &[Kernel<'_>]) -> BarrierAnswers {
             let is_alone = sync.kinds.len() == 1;
             *match sync.answer {
                 // Of several together, it is not known which is needed.
-                Answer::Needed | Answer::Race if is_alone => &mut answers.needed,
-                Answer::NoDifferenceSeen => &mut answers.no_difference_seen,
-                Answer::Idle => &mut answers.idle,
+                SyncAnswer::Needed | SyncAnswer::Race if is_alone => &mut answers.needed,
+                SyncAnswer::NoDifferenceSeen => &mut answers.no_difference_seen,
+                SyncAnswer::Idle => &mut answers.idle,
                 _ if mutant.is_idle() => &mut answers.idle,
                 _ => &mut answers.undecided,
             } += sync.kinds.len();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use flipper_base::text::{count, printable};
 
-use super::{BarrierAnswers, BarrierCounts, Change, ProgramResult, Standing};
+use super::{BarrierAnswers, BarrierCounts, KernelStanding, ProgramResult, TimeChange};
 use crate::Verdict;
 use crate::judge::Results;
 
@@ -12,14 +12,14 @@ use crate::judge::Results;
 const NAMED: usize = 3;
 
 pub fn of(program: &ProgramResult, results: &Results) -> String {
-    let with = |wanted: fn(Standing) -> bool| {
+    let with = |wanted: fn(KernelStanding) -> bool| {
         let own = program
             .kernels
             .iter()
             .filter(|kernel| wanted(kernel.standing));
         Vec::from_iter(own.map(|kernel| &kernel.name[..]))
     };
-    let covered = with(Standing::is_covered).len();
+    let covered = with(KernelStanding::is_covered).len();
     let share = program
         .time_share
         .map(|share| format!(" with {} of the program's GPU time", percent(share)));
@@ -33,7 +33,7 @@ pub fn of(program: &ProgramResult, results: &Results) -> String {
         }));
     } else {
         let changes = changes(results);
-        let differing = with(|standing| standing == Standing::ResultsDiffer);
+        let differing = with(|standing| standing == KernelStanding::ResultsDiffer);
         let outputs = match differing.len() {
             0 => "no output differed".to_owned(),
             number => format!(
@@ -51,7 +51,7 @@ pub fn of(program: &ProgramResult, results: &Results) -> String {
                 time.unwrap_or_default()
             ),
         });
-        let moved = with(|standing| standing == Standing::TimeDiffers);
+        let moved = with(|standing| standing == KernelStanding::TimeDiffers);
         let number = count(moved.len(), "kernel");
         clauses.extend((!moved.is_empty()).then(|| {
             format!(
@@ -195,7 +195,7 @@ fn percent(share: f64) -> String {
     }
 }
 
-impl std::fmt::Display for Change {
+impl std::fmt::Display for TimeChange {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         // The interval is rounded outwards, so that it never claims more than was measured.
         let (low, high) = (

@@ -7,7 +7,7 @@ use super::*;
 use crate::claims::{BundleFiles, Cases, Counted, HEADLINE, Scorecard};
 use crate::drift::{self, Comparer, Comparison, Mixing, Status};
 use crate::judge::State;
-use crate::plan::{Argument, Recorded};
+use crate::plan::{PlannedArgument, PlannedRecording};
 
 /// A made-up run with its results.
 struct Judged {
@@ -32,7 +32,7 @@ impl Judged {
     }
 }
 
-impl drift::Run for Judged {
+impl drift::JudgedRun for Judged {
     fn name(&self) -> &str {
         "made up"
     }
@@ -49,7 +49,7 @@ impl drift::Run for Judged {
         true
     }
 
-    fn buffer(&self, _: usize, _: Option<usize>, _: &Argument) -> Result<Vec<u8>> {
+    fn buffer(&self, _: usize, _: Option<usize>, _: &PlannedArgument) -> Result<Vec<u8>> {
         Ok(vec![0; 4])
     }
 }
@@ -71,7 +71,7 @@ fn stop(kind: StopKind) -> Option<(Arm, Stop)> {
 
 /// Gives each element of the cycles that the run kept a constant shift.
 fn shift_elements(run: &mut Run, shifts: &[(usize, f32)]) {
-    let element = |&(index, shift): &(usize, f32)| Element {
+    let element = |&(index, shift): &(usize, f32)| ElementShifts {
         index,
         original: 500.0,
         shifts: vec![shift; BLOCKS],
@@ -84,9 +84,9 @@ fn shift_elements(run: &mut Run, shifts: &[(usize, f32)]) {
 
 #[test]
 fn whatever_moves_a_verdict_is_drift_both_ways_and_the_same_when_repeated() {
-    use drift::Kind::{Code, Effect, Ending, Output};
+    use drift::DriftKind::{Code, Effect, Ending, Output};
     type Spoil = fn(&mut Run);
-    let changes: [(drift::Kind, Spoil); 9] = [
+    let changes: [(drift::DriftKind, Spoil); 9] = [
         (Effect, |run| *run.timed() = trial(1.0)),
         (Effect, |run| {
             run.own_loads()
@@ -164,7 +164,8 @@ fn a_recorded_launchs_tolerance_follows_the_baselines_noise() {
     let launch = |time: f64, noise: f64| {
         Judged::new(|run| {
             let recorded = json!({"sha256": "", "writes": "marked", "keeps_data": false});
-            run.plan.experiments[0].recorded = Some(from_value::<Recorded>(recorded).unwrap());
+            run.plan.experiments[0].recorded =
+                Some(from_value::<PlannedRecording>(recorded).unwrap());
             let loads = run.baseline.loads.iter_mut().enumerate();
             for (number, load) in loads.chain(run.quiet.loads.iter_mut().enumerate()) {
                 load.times.fill(time + [noise, -noise][number / 4 % 2]);
@@ -173,7 +174,7 @@ fn a_recorded_launchs_tolerance_follows_the_baselines_noise() {
     };
     let cost = |baseline, time| {
         let comparison = launch(time, 5.0).against(baseline);
-        let is_drift = comparison.drift.contains(&drift::Kind::Cost);
+        let is_drift = comparison.drift.contains(&drift::DriftKind::Cost);
         (comparison.tolerance_percent.unwrap().most, is_drift)
     };
     let (quiet, noisy) = (launch(1000.0, 5.0), launch(1000.0, 30.0));
@@ -196,7 +197,7 @@ fn code_whose_control_flow_the_driver_changed_was_not_delivered_and_no_search_co
                 };
             }
         });
-        let mut coverage = crate::search::Coverage::default();
+        let mut coverage = crate::search::SearchCoverage::default();
         coverage.count(String::new(), "", &mutant.outcome);
         (mutant.outcome.delivered(), coverage.compared())
     };
@@ -231,7 +232,7 @@ fn headline(spoil: impl Fn(&mut Run), is_finished: bool) -> crate::claims::Claim
 
 #[test]
 fn a_class_flip_that_fails_in_any_way_contradicts_the_study() {
-    use crate::claims::Status::{Differs, Holds};
+    use crate::claims::ClaimStatus::{Differs, Holds};
     assert_eq!(headline(|_| (), true).status, Holds);
     for kind in [StopKind::Fault, StopKind::Hang, StopKind::Rejected] {
         let claim = headline(|run| run.timed().stop = stop(kind), true);
@@ -245,7 +246,7 @@ fn a_class_flip_that_fails_in_any_way_contradicts_the_study() {
 #[test]
 fn work_that_was_not_done_is_no_pass_and_is_not_inconclusive() {
     let claim = headline(|_| (), false);
-    assert!(claim.status == crate::claims::Status::NotTestable && !claim.is_inconclusive());
+    assert!(claim.status == crate::claims::ClaimStatus::NotTestable && !claim.is_inconclusive());
     let mut plan = plan();
     (plan.rules, plan.mutants[0].expect) = (Rules::CURRENT, None);
     let results = Judge::new(&plan).finish();

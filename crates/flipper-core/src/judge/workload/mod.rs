@@ -4,7 +4,7 @@ mod runs;
 
 use std::collections::BTreeSet;
 
-pub use runs::{Failure, LaunchLog, Launches, Plant, Run, Runs, Stage};
+pub use runs::{LaunchLog, Launches, ProgramRun, RunFailure, RunStage, Runs, WorkloadPlant};
 
 use super::controls::Controls;
 use super::evidence::{self, Evidence, Piece};
@@ -33,7 +33,7 @@ pub(super) fn judge(
             .unwrap_or((Verdict::Inconclusive, String::new()));
         let mut result = MutantResult::bare(mutant, verdict, reason);
         result.outcome = Outcome::absent(Gap::Workload);
-        result.timing = runs.times(variant).map(|it| it.typical);
+        result.timing = runs.times(variant).map(|times| times.typical);
         // Beside an original that fails, a mutant's failure says nothing either.
         if mutant.unrun().is_none() && controls.void.is_none() {
             if runs.of(variant).next().is_none() && runs.undelivered(variant).is_none() {
@@ -61,7 +61,7 @@ pub(super) fn judge(
         time: controls.time,
         margin: runs.margin(),
         unit: controls.unit,
-        quiet: controls.quiet.map(|it| it.typical),
+        quiet: controls.quiet.map(|times| times.typical),
     };
     (workload, mutants)
 }
@@ -73,16 +73,14 @@ fn findings(
     controls: &Controls,
 ) -> Findings {
     let (variant, launched) = (Variant::Mutant(mutant.id), runs.launched(mutant.id));
-    let plants = runs
-        .plants
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| it.kernels == launched && it.mutant.is_none_or(|id| id == mutant.id));
+    let plants = runs.plants.iter().enumerate().filter(|(_, plant)| {
+        plant.kernels == launched && plant.mutant.is_none_or(|id| id == mutant.id)
+    });
     let plants = plants
         .map(|(number, _)| Variant::Plant(number))
-        .filter(|&it| !runs.is_spent(it));
+        .filter(|&variant| !runs.is_spent(variant));
     result.planted = plants
-        .filter_map(|it| Some(runs.times(it)?.typical))
+        .filter_map(|variant| Some(runs.times(variant)?.typical))
         .next_back();
     let (times, whose, right) = (
         runs.times(variant),
@@ -101,7 +99,7 @@ fn findings(
         let names = mutant
             .kernel_names()
             .into_iter()
-            .filter(|&it| launched.contains(it) == covered);
+            .filter(|&kernel| launched.contains(kernel) == covered);
         names.map(|name| Place::Kernel(demangle(name))).collect()
     };
     let weaker = match runs.plan.rules.needs_site_controls() {
@@ -186,7 +184,7 @@ fn delivered(runs: &Runs<'_>, variant: Variant) -> Piece {
     if let Some(log) = runs
         .launch_log(variant)
         .ok()
-        .filter(|it| !it.intact.is_empty())
+        .filter(|log| !log.intact.is_empty())
     {
         let kernels = count(log.intact.len(), "launched kernel");
         detail += &format!("; the driver's modules held the patched words of {kernels}");

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::judge::controls::Controls;
 use crate::judge::mismatch::{Mismatch, launches_for};
 use crate::judge::note::Note;
-use crate::judge::times::{Tests, Times};
+use crate::judge::times::{Times, TimingTests};
 use crate::plan::Plan;
 use crate::plan::copies::Variant;
 use crate::plan::workload::Program;
@@ -19,7 +19,7 @@ const LOOSEST_PERCENT: f64 = 25.0;
 
 /// A slowdown for the sensitivity control.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Plant {
+pub struct WorkloadPlant {
     /// The mutant at whose sites it lies. Under the first rules it filled the kernels.
     #[serde(default)]
     pub mutant: Option<usize>,
@@ -31,7 +31,7 @@ pub struct Plant {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stage {
+pub enum RunStage {
     /// Under CUPTI. Its times are not used.
     Trace,
     /// To size the margin and the slowdowns.
@@ -42,10 +42,10 @@ pub enum Stage {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Run {
+pub struct ProgramRun {
     pub variant: Variant,
-    pub stage: Stage,
-    pub failure: Option<Failure>,
+    pub stage: RunStage,
+    pub failure: Option<RunFailure>,
     /// What shows that it did not use just its copies.
     pub unmapped: Option<String>,
     pub times: Vec<f64>,
@@ -61,7 +61,7 @@ pub struct Run {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Failure {
+pub struct RunFailure {
     pub hang: bool,
     pub cause: String,
 }
@@ -86,7 +86,11 @@ pub struct Launches {
 impl LaunchLog {
     /// The patched kernels' share of all kernels' time.
     pub fn share(&self) -> f64 {
-        let time: f64 = self.patched.values().map(|it| it.nanoseconds as f64).sum();
+        let time: f64 = self
+            .patched
+            .values()
+            .map(|launches| launches.nanoseconds as f64)
+            .sum();
         time / self.all.nanoseconds.max(1) as f64
     }
 }
@@ -101,8 +105,8 @@ impl Launches {
 pub struct Runs<'a> {
     pub plan: &'a Plan,
     pub program: &'a Program,
-    pub plants: Vec<Plant>,
-    pub all: Vec<Run>,
+    pub plants: Vec<WorkloadPlant>,
+    pub all: Vec<ProgramRun>,
     pub out_of_time: bool,
 }
 
@@ -118,11 +122,11 @@ impl<'a> Runs<'a> {
         })
     }
 
-    pub fn of(&self, variant: Variant) -> impl Iterator<Item = &Run> {
+    pub fn of(&self, variant: Variant) -> impl Iterator<Item = &ProgramRun> {
         self.all.iter().filter(move |run| run.variant == variant)
     }
 
-    pub fn failure(&self, variant: Variant) -> Option<&Failure> {
+    pub fn failure(&self, variant: Variant) -> Option<&RunFailure> {
         self.of(variant).find_map(|run| run.failure.as_ref())
     }
 
@@ -154,10 +158,10 @@ impl<'a> Runs<'a> {
         let kernels = self.plan.mutants[id]
             .kernels()
             .iter()
-            .filter(|it| launched.contains(&it.mangled));
+            .filter(|kernel| launched.contains(&kernel.mangled));
         let mut sites = kernels.flat_map(|kernel| &kernel.words);
         self.plan.rules.needs_split()
-            && sites.all(|site| table.is_none_or(|it| site.needs_split(&it)))
+            && sites.all(|site| table.is_none_or(|table| site.needs_split(&table)))
     }
 
     /// Whether a mutant might yet be `no-effect`.
@@ -168,7 +172,7 @@ impl<'a> Runs<'a> {
             && self.difference(variant).is_none()
             && self
                 .times(variant)
-                .is_none_or(|it| it.conclusion() != Conclusion::Effect)
+                .is_none_or(|times| times.conclusion() != Conclusion::Effect)
     }
 
     /// Why the variant, or the original beside it, cannot be said to have run its own code.
@@ -199,7 +203,7 @@ impl<'a> Runs<'a> {
     /// A mutant's patched kernels that were seen to be launched.
     pub fn launched(&self, id: usize) -> BTreeSet<String> {
         let log = self.launch_log(Variant::Mutant(id)).into_iter();
-        log.flat_map(|it| it.patched.keys().cloned()).collect()
+        log.flat_map(|log| log.patched.keys().cloned()).collect()
     }
 
     /// Says so if a mutant's kernels take too little of the time for the margin to bound theirs.
@@ -217,7 +221,7 @@ impl<'a> Runs<'a> {
     pub fn calibrated(&self, variant: Variant) -> Option<f64> {
         let runs = self
             .of(variant)
-            .filter(|run| run.stage == Stage::Calibration);
+            .filter(|run| run.stage == RunStage::Calibration);
         let timed = runs.filter(|run| !run.times.is_empty());
         let times: Vec<f64> = timed.map(|run| median(&run.times)).collect();
         (!times.is_empty()).then(|| median(&times))
@@ -232,7 +236,7 @@ impl<'a> Runs<'a> {
         let by_round = |variant| {
             let mut rounds = BTreeMap::<usize, Vec<Vec<f64>>>::new();
             for run in self.of(variant).filter(|run| run.failure.is_none()) {
-                if let Stage::Round(round) = run.stage {
+                if let RunStage::Round(round) = run.stage {
                     rounds.entry(round).or_default().push(run.times.clone());
                 }
             }
@@ -250,7 +254,7 @@ impl<'a> Runs<'a> {
 
     /// The first look that gave a conclusion, or else the latest. A plant has only its typical time.
     pub fn times(&self, variant: Variant) -> Option<Times> {
-        let tests = Tests {
+        let tests = TimingTests {
             whole_kernel_share: 0.0,
             plan: self.plan,
             margin: self.margin()?,
@@ -275,7 +279,7 @@ impl<'a> Runs<'a> {
         let looks: Vec<Times> = self.looks().iter().filter_map(look).collect();
         let concluded = looks
             .iter()
-            .find(|it| it.conclusion() != Conclusion::Undecided);
+            .find(|times| times.conclusion() != Conclusion::Undecided);
         concluded.or(looks.last()).cloned()
     }
 
@@ -289,12 +293,13 @@ impl<'a> Runs<'a> {
 
     /// Whether the variant's comparison has ended.
     pub fn is_settled(&self, variant: Variant) -> bool {
-        let conclusion = self.times(variant).map(|it| it.conclusion());
+        let conclusion = self.times(variant).map(|times| times.conclusion());
         let is_last = self
             .looks()
             .last()
             .is_some_and(|&last| self.blocks(variant).len() >= last);
-        let is_timed = is_last || conclusion.is_some_and(|it| it != Conclusion::Undecided);
+        let is_timed =
+            is_last || conclusion.is_some_and(|conclusion| conclusion != Conclusion::Undecided);
         self.is_spent(variant)
             || match variant {
                 Variant::Mutant(_) if self.difference(variant).is_some() => is_last,

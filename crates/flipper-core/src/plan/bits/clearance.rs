@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Risk;
 use super::swept::own_text;
-use super::texts::{Text, Texts};
+use super::texts::{FlippedText, Texts};
 use crate::plan::{Change, Site, Subject};
-use crate::spec::{Data, POINTER_BYTES, Place};
+use crate::spec::{ArgumentPlace, Data, POINTER_BYTES};
 
 /// The value of a scoreboard field that names none.
 const NO_SCOREBOARD: u64 = 7;
@@ -158,7 +158,7 @@ impl<'a> Examiner<'a> {
         } = self.subject;
         let pointers = spec.kernel.arguments.iter().filter_map(|argument| {
             match (argument.place, &argument.data) {
-                (Place::Parameter { index, offset }, Data::Buffer { .. }) => {
+                (ArgumentPlace::Parameter { index, offset }, Data::Buffer { .. }) => {
                     Some(params.get(index)?.offset as usize + offset)
                 }
                 _ => None,
@@ -209,7 +209,8 @@ impl<'a> Examiner<'a> {
     fn check_operation(&self, site: &Site) -> Result<(), Risk> {
         let table = &self.subject.table;
         let own = own_text(table, Offset(site.offset), site.before, site.after);
-        if own == Text::Illegal || *self.texts.get(table, site.offset, site.after) == Text::Illegal
+        if own == FlippedText::Illegal
+            || *self.texts.get(table, site.offset, site.after) == FlippedText::Illegal
         {
             return Err(Risk::Illegal);
         }
@@ -224,7 +225,7 @@ impl<'a> Examiner<'a> {
     fn usage_after(&self, site: &Site, original: Usage) -> Result<Usage, Risk> {
         let (table, at) = (&self.subject.table, Offset(site.offset));
         let texts = [site.before, site.after].map(|word| self.texts.get(table, site.offset, word));
-        if needs_nvdisasm(table, site) && texts.contains(&&Text::Unknown) {
+        if needs_nvdisasm(table, site) && texts.contains(&&FlippedText::Unknown) {
             return Err(Risk::NeedsNvdisasm);
         }
         if op::decode(table, site.after, at).is_ok() {
@@ -237,7 +238,9 @@ impl<'a> Examiner<'a> {
             });
         }
         match texts {
-            [Text::Legal(before), Text::Legal(after)] if has_same_operands(before, after) => {
+            [FlippedText::Legal(before), FlippedText::Legal(after)]
+                if has_same_operands(before, after) =>
+            {
                 Ok(original)
             }
             _ => Err(Risk::OtherOperands),

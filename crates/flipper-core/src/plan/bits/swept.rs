@@ -1,12 +1,12 @@
 //! One bit of one instruction, in a sweep over bits.
 
 use flipper_code::edit::Edit;
-use flipper_code::encoding::map::{Reading, field_of};
+use flipper_code::encoding::map::{Disassembly, field_of};
 use flipper_code::listing;
 use flipper_sass::{Bit, Offset, Table, Word, op};
 use serde::{Deserialize, Serialize};
 
-use super::texts::{Text, Texts};
+use super::texts::{FlippedText, Texts};
 use crate::plan::{Subject, hex_word};
 use crate::spec::Mutation;
 
@@ -20,7 +20,7 @@ pub struct SweptBit {
     pub bit: u8,
     pub field: Option<String>,
     /// `None` if there was no nvdisasm, and flipper cannot read the flipped word.
-    pub reading: Option<Reading>,
+    pub reading: Option<Disassembly>,
     /// The instruction after the flip, unless it is illegal or unread.
     pub text: Option<String>,
 }
@@ -61,30 +61,30 @@ impl SweptBit {
     pub(super) fn read(&mut self, table: &Table, texts: &Texts) {
         let (offset, [before, after]) = (Offset(self.offset), self.words());
         self.instruction = match texts.get(table, self.offset, before) {
-            Text::Legal(text) => text.clone(),
+            FlippedText::Legal(text) => text.clone(),
             _ => listing::text(table, before, offset),
         };
         let flipped = match texts.get(table, self.offset, after) {
-            Text::Unknown => own_text(table, offset, before, after),
+            FlippedText::Unknown => own_text(table, offset, before, after),
             text => text.clone(),
         };
-        let is_read = flipped != Text::Unknown;
-        if let Text::Legal(text) = flipped {
+        let is_read = flipped != FlippedText::Unknown;
+        if let FlippedText::Legal(text) = flipped {
             self.text = Some(text);
         }
         let text = self.text.as_deref();
-        self.reading = is_read.then(|| Reading::of(&self.instruction, text));
+        self.reading = is_read.then(|| Disassembly::of(&self.instruction, text));
         self.field = Bit::new(self.bit)
             .and_then(|bit| field_of(table, before, bit, &self.instruction, text));
     }
 }
 
 /// What flipper's tables can tell of an edited word.
-pub(super) fn own_text(table: &Table, offset: Offset, before: Word, after: Word) -> Text {
+pub(super) fn own_text(table: &Table, offset: Offset, before: Word, after: Word) -> FlippedText {
     let has_name = |word| op::mnemonic(table.target(), word).is_some();
     let edit = Edit::Flip(before.differences(after).collect());
     if edit.apply(table, before, offset).is_err() || (has_name(before) && !has_name(after)) {
-        return Text::Illegal;
+        return FlippedText::Illegal;
     }
-    listing::decoded(table, after, offset).map_or(Text::Unknown, Text::Legal)
+    listing::decoded(table, after, offset).map_or(FlippedText::Unknown, FlippedText::Legal)
 }

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use flipper_code::encoding::nvdisasm::{Nvdisasm, Placed};
 use flipper_sass::{Bit, Offset, Target, Word, op};
 
-use super::texts::{Text, Texts};
+use super::texts::{FlippedText, Texts};
 use super::{Clearance, Examiner, Risk};
 use crate::plan::{Binary, Settings, Subject, Wanted};
-use crate::spec::{Source, Spec};
+use crate::spec::{FileText, Spec};
 
 const FADD: Offset = Offset(0x100);
 const CLEARED: Option<Clearance> = Some(Clearance::Cleared);
@@ -18,7 +18,7 @@ fn fixtures() -> PathBuf {
 }
 
 fn subject(text: String) -> Subject {
-    let source = Source {
+    let source = FileText {
         name: "test".into(),
         text,
     };
@@ -56,25 +56,25 @@ fn clearance(subject: &Subject, texts: &Texts, at: Offset, bit: u8) -> Option<Cl
 }
 
 /// What nvdisasm 13.4.92 prints for each flip of the FADD.
-fn recorded() -> Vec<Text> {
+fn recorded() -> Vec<FlippedText> {
     let lines = std::fs::read_to_string(fixtures().join("fadd-flips.tsv")).unwrap();
     let text = |line: &str| match line.split_once('\t').unwrap().1 {
-        "illegal" => Text::Illegal,
-        text => Text::Legal(text.into()),
+        "illegal" => FlippedText::Illegal,
+        text => FlippedText::Legal(text.into()),
     };
     lines.lines().map(text).collect()
 }
 
 /// Texts by which nvdisasm reads one flip as `after`.
-fn reading(subject: &Subject, at: Offset, bit: u8, [before, after]: [Text; 2]) -> Texts {
+fn reading(subject: &Subject, at: Offset, bit: u8, [before, after]: [FlippedText; 2]) -> Texts {
     let (mut texts, words) = (Texts::default(), flipped(subject, at, bit));
     texts.set(&subject.table, at.0, words[0], before);
     texts.set(&subject.table, at.0, words[1], after);
     texts
 }
 
-fn legal(text: &str) -> Text {
-    Text::Legal(text.into())
+fn legal(text: &str) -> FlippedText {
+    FlippedText::Legal(text.into())
 }
 
 #[test]
@@ -230,6 +230,6 @@ fn the_recording_is_what_nvdisasm_prints() {
         .unwrap();
     let texts = texts
         .into_iter()
-        .map(|text| text.map_or(Text::Illegal, Text::Legal));
+        .map(|text| text.map_or(FlippedText::Illegal, FlippedText::Legal));
     assert_eq!(Vec::from_iter(texts), recorded());
 }

@@ -7,10 +7,10 @@ use flipper_code::encoding::nvdisasm::{INSTALL, Nvdisasm, Placed};
 use flipper_sass::{Offset, Table, Target, Word};
 
 #[derive(Default)]
-pub struct Texts(BTreeMap<Target, HashMap<Placed, Text>>);
+pub struct Texts(BTreeMap<Target, HashMap<Placed, FlippedText>>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Text {
+pub enum FlippedText {
     Legal(String),
     Illegal,
     /// Nobody asked, or there was no nvdisasm to ask.
@@ -21,10 +21,10 @@ impl Texts {
     pub fn want(&mut self, table: &Table, offset: u32, words: [Word; 2]) {
         words
             .into_iter()
-            .for_each(|word| self.set(table, offset, word, Text::Unknown));
+            .for_each(|word| self.set(table, offset, word, FlippedText::Unknown));
     }
 
-    pub fn set(&mut self, table: &Table, offset: u32, word: Word, text: Text) {
+    pub fn set(&mut self, table: &Table, offset: u32, word: Word, text: FlippedText) {
         let offset = Offset(offset);
         self.0
             .entry(table.target())
@@ -32,11 +32,11 @@ impl Texts {
             .insert(Placed { offset, word }, text);
     }
 
-    pub fn get(&self, table: &Table, offset: u32, word: Word) -> &Text {
+    pub fn get(&self, table: &Table, offset: u32, word: Word) -> &FlippedText {
         let (known, offset) = (self.0.get(&table.target()), Offset(offset));
         known
             .and_then(|known| known.get(&Placed { offset, word }))
-            .unwrap_or(&Text::Unknown)
+            .unwrap_or(&FlippedText::Unknown)
     }
 
     /// Has nvdisasm read the words that are wanted. Returns its version, if it did.
@@ -64,7 +64,7 @@ impl Texts {
             texts.extend(
                 words
                     .into_iter()
-                    .zip(read.map(|text| text.map_or(Text::Illegal, Text::Legal))),
+                    .zip(read.map(|text| text.map_or(FlippedText::Illegal, FlippedText::Legal))),
             );
             version = Some(tool.version.clone());
         }

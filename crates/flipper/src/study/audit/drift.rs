@@ -1,14 +1,14 @@
 //! Comparing two bundles.
 
 use flipper_base::error::Result;
-use flipper_core::drift::{Comparer, Comparison, Mixing, Run, Status, compiler_checks};
+use flipper_core::drift::{Comparer, Comparison, JudgedRun, Mixing, Status, compiler_checks};
 use strum::VariantArray;
 
-use super::reading::{Reading, limits};
-use super::record::Arm;
+use super::reading::{OpenedRun, limits};
+use super::record::DriverBuild;
 
 /// Compares the runs, and all that their audits add to them.
-pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
+pub fn compare(both: [&OpenedRun; 2], mixing: &Mixing) -> Result<Comparison> {
     let mut comparer = Comparer::new([both[0], both[1]], mixing)?;
     for reading in both
         .into_iter()
@@ -18,10 +18,10 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
             .because("this audit was stopped before it had checked the driver's compiler");
         comparer.add([finding.of(&reading.bundle, None)]);
     }
-    for &arm in Arm::VARIANTS {
+    for &arm in DriverBuild::VARIANTS {
         let runs = both.map(|reading| {
             let (_, run) = reading.arms.iter().find(|(own, _)| *own == arm)?;
-            Some(run as &dyn Run)
+            Some(run as &dyn JudgedRun)
         });
         comparer.add_compiled(arm.subject(), runs);
     }
@@ -32,8 +32,8 @@ pub fn compare(both: [&Reading; 2], mixing: &Mixing) -> Result<Comparison> {
     comparer.finish((!news.is_empty()).then(|| news.join(". ")), notes(both))
 }
 
-fn notes(both: [&Reading; 2]) -> Vec<String> {
-    let [before, after] = both.map(Reading::facts);
+fn notes(both: [&OpenedRun; 2]) -> Vec<String> {
+    let [before, after] = both.map(OpenedRun::facts);
     let changed = before
         .iter()
         .filter(|(name, _)| *name != "Time")

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use flipper_base::error::{Error, Result};
-use flipper_core::drift::{Check, Kind, Status};
-use flipper_core::miscompile::{Baseline, CompilerIdentity, Gate, Record};
+use flipper_core::drift::{DriftCheck, DriftKind, Status};
+use flipper_core::miscompile::{CompilerIdentity, Gate, KnownKinds, MiscompileRecord};
 use flipper_core::plan::Shard;
 use flipper_engine::Engine;
 use flipper_engine::miscompile::{Compiler, File, Hunt, Kept, Progress};
@@ -13,13 +13,13 @@ use flipper_gpu::Device;
 use flipper_sass::{Target, op};
 use flipper_store::envelope;
 
-use super::Reading;
+use super::OpenedRun;
 
 /// With no GPU and no baseline: the chips of the data centre and of the desktop.
 const DEFAULT_TARGETS: [Target; 2] = [Target::new(100), Target::new(120)];
 
 #[derive(Clone, Default)]
-pub struct Series {
+pub struct SecondSeries {
     /// With none, the installed driver's.
     pub compiler: Option<PathBuf>,
     /// With none, the baseline's or the GPU's.
@@ -38,7 +38,7 @@ pub struct Ready {
     targets: Vec<(Target, Vec<Kept>)>,
 }
 
-impl Series {
+impl SecondSeries {
     pub fn is_empty(&self) -> bool {
         self.programs == Some(0) || self.time == Some(Duration::ZERO)
     }
@@ -47,7 +47,7 @@ impl Series {
     pub fn prepare(
         &self,
         device: Option<&Device>,
-        baseline: Option<&Reading>,
+        baseline: Option<&OpenedRun>,
     ) -> Result<Result<Ready, String>> {
         let installed = device.and_then(|device| device.compiler_file.as_ref());
         let is_asked_for = !self.targets.is_empty() || self.time.is_some();
@@ -58,7 +58,7 @@ impl Series {
         let Some(path) = self.compiler.as_deref().or(installed.map(Path::new)) else {
             return lack("no driver's PTX compiler was found; --compiler can name one".into());
         };
-        let earlier = baseline.and_then(Reading::expressions);
+        let earlier = baseline.and_then(OpenedRun::expressions);
         let mut targets = self.targets.clone();
         if targets.is_empty() {
             let names = earlier.iter().flat_map(|record| &record.targets);
@@ -109,7 +109,7 @@ impl Ready {
     /// GPU is launched on it too.
     pub fn advance(
         &self,
-        series: &Series,
+        series: &SecondSeries,
         progress: &mut [Progress],
         engine: &mut Engine,
         folder: &Path,
@@ -136,8 +136,8 @@ impl Ready {
         Ok(())
     }
 
-    pub fn record(&self, series: &Series, progress: &[Progress]) -> Record {
-        Record {
+    pub fn record(&self, series: &SecondSeries, progress: &[Progress]) -> MiscompileRecord {
+        MiscompileRecord {
             compiler: self.compiler.identity.clone(),
             seed: series.seed,
             shard: series.shard,
@@ -148,10 +148,10 @@ impl Ready {
     /// The whole series, or `None` if it was given no programs or no time.
     pub fn run(
         &self,
-        series: &Series,
+        series: &SecondSeries,
         engine: &mut Engine,
         folder: &Path,
-    ) -> Result<Option<Record>> {
+    ) -> Result<Option<MiscompileRecord>> {
         if series.is_empty() {
             return Ok(None);
         }
@@ -161,8 +161,8 @@ impl Ready {
     }
 }
 
-impl Reading {
-    pub fn expressions(&self) -> Option<&Record> {
+impl OpenedRun {
+    pub fn expressions(&self) -> Option<&MiscompileRecord> {
         self.audit.as_ref()?.expressions.as_ref()
     }
 
@@ -171,8 +171,8 @@ impl Reading {
         self.audit.as_ref()?.compiler.as_ref()
     }
 
-    pub fn gate(&self, baseline: Option<&Reading>) -> Option<Gate> {
-        let baseline = baseline.map(|old| Baseline {
+    pub fn gate(&self, baseline: Option<&OpenedRun>) -> Option<Gate> {
+        let baseline = baseline.map(|old| KnownKinds {
             record: old.expressions(),
             compiler_sha256: (old.audit.as_ref())
                 .and_then(|audit| audit.compiler_sha256.as_deref()),
@@ -180,7 +180,7 @@ impl Reading {
         Some(Gate::of(baseline, self.expressions()?))
     }
 
-    pub(super) fn miscompile_checks(&self, baseline: Option<&Reading>) -> Vec<Check> {
+    pub(super) fn miscompile_checks(&self, baseline: Option<&OpenedRun>) -> Vec<DriftCheck> {
         let own = self.gate(baseline).zip(self.expressions());
         let mut checks = own.map_or(Vec::new(), |(gate, record)| gate.checks(record));
         if let Some(old) = baseline {
@@ -200,7 +200,7 @@ impl Reading {
                         let finding = Status::Unmatched.because(format!("only in {}", old.bundle));
                         finding.of(
                             &format!("generated expressions on {target}"),
-                            Kind::Miscompiles,
+                            DriftKind::Miscompiles,
                         )
                     }),
             );

@@ -5,12 +5,12 @@ use std::path::Path;
 use flipper_base::error::{Error, Result};
 use flipper_core::drift::{Described, History, Mixing};
 use flipper_store::bundle::COMPARISON;
-use flipper_store::envelope::{self, Kind};
+use flipper_store::envelope::{self, FolderKind};
 
-use super::{Reading, compare, limits};
+use super::{OpenedRun, compare, limits};
 
 /// Holds each reading against the first. There must be one.
-pub fn of(readings: &[&Reading], mixing: &Mixing) -> Result<History> {
+pub fn of(readings: &[&OpenedRun], mixing: &Mixing) -> Result<History> {
     let later = readings[1..]
         .iter()
         .map(|later| compare([readings[0], later], mixing));
@@ -26,7 +26,7 @@ pub fn of(readings: &[&Reading], mixing: &Mixing) -> Result<History> {
     })
 }
 
-fn describe(reading: &Reading, baseline: Option<&Reading>) -> Described {
+fn describe(reading: &OpenedRun, baseline: Option<&OpenedRun>) -> Described {
     let first = reading.environments.first();
     Described {
         bundle: reading.bundle.clone(),
@@ -64,6 +64,6 @@ pub fn read(folder: &Path) -> Result<Option<History>> {
 
 /// Writes a history and its page to a new or empty folder.
 pub fn write(history: &History, folder: &Path) -> Result<()> {
-    envelope::write_json(Some(folder), Kind::Comparison, history)?;
+    envelope::write_json(Some(folder), FolderKind::Comparison, history)?;
     flipper_report::comparison::write_page(history, folder)
 }

@@ -11,9 +11,9 @@ use flipper_programs::{Clock, Program, Programs};
 use flipper_sass::Target;
 use flipper_store::envelope;
 
-use super::record::{Arm, Launched, WrongResult};
-use crate::study::search::bench::{Bench, LARGEST_BATCH, Tested, no_flips};
-use crate::study::search::compiler::{Compiler, Maker};
+use super::record::{DriverBuild, Launched, WrongResult};
+use crate::study::search::compiler::{CompilerPool, Maker};
+use crate::study::search::runner::{LARGEST_BATCH, ProgramRunner, Tested, no_flips};
 use crate::study::search::{finding, machine};
 
 const SEED: u64 = 0;
@@ -39,51 +39,51 @@ impl Launched {
             return Ok(true);
         };
         let target = Target::new(device.sm);
-        let compiler = match Compiler::open(engine, Some(Maker::Driver), target)? {
+        let compiler = match CompilerPool::open(engine, Some(Maker::Driver), target)? {
             Ok(compiler) => compiler,
             Err(why) => {
                 self.left_out = Some(why);
                 return Ok(true);
             }
         };
-        let mut bench = Bench::new(engine, compiler, Clock::Read, &Settings::default());
+        let mut runner = ProgramRunner::new(engine, compiler, Clock::Read, &Settings::default());
         let mut programs = Programs::new(SEED, 0).take(count);
         let (mut kept, mut sleeping) = (Vec::new(), Vec::new());
         while let Some(program) = (kept.len() < KEPT).then(|| programs.next()).flatten() {
             match program.sleeps() {
                 true => sleeping.push(program),
-                false => kept.push(bench.submit(program)),
+                false => kept.push(runner.submit(program)),
             }
         }
         let mut rest = sleeping.into_iter().chain(programs);
-        let mut submit = |bench: &Bench<'_>| {
+        let mut submit = |runner: &ProgramRunner<'_>| {
             let next = rest.by_ref().take(LARGEST_BATCH);
-            Vec::from_iter(next.map(|program| bench.submit(program)))
+            Vec::from_iter(next.map(|program| runner.submit(program)))
         };
         // The next batch is compiled while this one runs.
-        let mut ahead = submit(&bench);
-        let mut batch = bench.record(kept, TIMED_LOADS, &Arm::Programs.path(folder))?;
-        if batch.iter().any(|it| !it.cubin.is_empty()) {
-            self.arms.push(Arm::Programs);
+        let mut ahead = submit(&runner);
+        let mut batch = runner.record(kept, TIMED_LOADS, &DriverBuild::Programs.path(folder))?;
+        if batch.iter().any(|tested| !tested.cubin.is_empty()) {
+            self.arms.push(DriverBuild::Programs);
         }
         let mut shrinking = Duration::ZERO;
         loop {
             for tested in batch {
                 let (start, left) = (Instant::now(), SHRINK_TIME.saturating_sub(shrinking));
-                self.add(&mut bench, tested, left, folder)?;
+                self.add(&mut runner, tested, left, folder)?;
                 shrinking += start.elapsed();
             }
-            let next = std::mem::replace(&mut ahead, submit(&bench));
-            if next.is_empty() || bench.must_stop() {
-                return Ok(!bench.must_stop());
+            let next = std::mem::replace(&mut ahead, submit(&runner));
+            if next.is_empty() || runner.must_stop() {
+                return Ok(!runner.must_stop());
             }
-            batch = bench.test(next, &no_flips)?;
+            batch = runner.test(next, &no_flips)?;
         }
     }
 
     fn add(
         &mut self,
-        bench: &mut Bench<'_>,
+        runner: &mut ProgramRunner<'_>,
         tested: Tested,
         budget: Duration,
         folder: &Path,
@@ -101,8 +101,8 @@ impl Launched {
                 })
             }
             Soundness::Wrong(kind, _) => {
-                let shrunk = bench.reduce_wrong(tested, kind, budget)?;
-                self.wrong.push(keep(bench, &program, shrunk, folder)?);
+                let shrunk = runner.reduce_wrong(tested, kind, budget)?;
+                self.wrong.push(keep(runner, &program, shrunk, folder)?);
             }
         }
         Ok(())
@@ -111,13 +111,13 @@ impl Launched {
 
 /// Adds a shrunk program's files to the bundle.
 fn keep(
-    bench: &mut Bench<'_>,
+    runner: &mut ProgramRunner<'_>,
     first: &Program,
     shrunk: Tested,
     folder: &Path,
 ) -> Result<WrongResult> {
-    let machine = machine(bench.engine)?;
-    let (found, files) = bench.wrong_result(first, shrunk, &machine);
+    let machine = machine(runner.engine)?;
+    let (found, files) = runner.wrong_result(first, shrunk, &machine);
     let place = Path::new("wrong").join(&found.program);
     for (name, bytes) in files {
         envelope::add(folder, place.join(name), bytes)?;

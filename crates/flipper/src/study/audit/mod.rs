@@ -16,29 +16,29 @@ mod suite;
 use std::path::Path;
 
 pub use drift::compare;
-pub use expressions::Series;
+pub use expressions::SecondSeries;
 pub use flipper_core::drift::{Comparison, History, Mix, Mixing, Origin};
-pub use reading::{Reading, limits};
+pub use reading::{OpenedRun, limits};
 pub use record::DriverRecord;
-pub use run::{Request, conclude, run};
+pub use run::{AuditRequest, conclude, run};
 
 use flipper_base::error::{Exit, Result};
 use flipper_core::drift::class_warning;
 use flipper_core::exit;
 use flipper_core::miscompile::Miscompile;
 use flipper_report::audit::{self as report, Programs};
-use flipper_report::run::Run;
+use flipper_report::run::RunReport;
 
 /// The result of an audit: what `--json` prints, and `junit.xml` and `summary.md` say.
 pub struct Audit {
     pub exit: Exit,
-    pub reading: Reading,
+    pub reading: OpenedRun,
     /// With the baseline, if there is one.
     pub history: History,
 }
 
 impl Audit {
-    fn new(reading: Reading, history: History) -> Audit {
+    fn new(reading: OpenedRun, history: History) -> Audit {
         let exit = match history.comparisons.is_empty() {
             true => exit::of_lone_audit(reading.results.exit, &reading.result_checks(None)),
             false => history.exit,
@@ -52,7 +52,7 @@ impl Audit {
 
     /// Release 0.1.1 kept no comparison, so an audit of its is taken alone.
     pub fn open(folder: &Path) -> Result<Audit> {
-        let reading = Reading::open(folder)?;
+        let reading = OpenedRun::open(folder)?;
         let alone = || history::of(&[&reading], &Mixing(Vec::new()));
         let history = history::read(folder)?.map_or_else(alone, Ok)?;
         Ok(Audit::new(reading, history))
@@ -73,12 +73,12 @@ impl Audit {
     }
 
     /// What its summary, page, `summary.md` and `junit.xml` are drawn from.
-    pub fn report(&self) -> report::Audit<'_> {
+    pub fn report(&self) -> report::AuditReport<'_> {
         let (reading, record) = (&self.reading, self.reading.audit.as_ref());
         let modules = record.iter().flat_map(|record| &record.compiled);
-        report::Audit {
+        report::AuditReport {
             exit: self.exit,
-            run: Run::new(&reading.folder, &reading.plan, &reading.results),
+            run: RunReport::new(&reading.folder, &reading.plan, &reading.results),
             history: &self.history,
             result_checks: reading.result_checks(None),
             wrong_results: reading.wrong_results(),

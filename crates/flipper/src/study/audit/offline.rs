@@ -4,17 +4,17 @@ use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
 use flipper_core::plan::Settings;
 use flipper_core::spec::{Experiments, Spec};
-use flipper_engine::miscompile::Level;
+use flipper_engine::miscompile::Optimisation;
 use flipper_engine::{Choice, Devices};
 use flipper_store::envelope;
 
 use super::own::{self, Own};
-use super::record::{Compiled, DriverRecord};
+use super::record::{DriverRecord, ModuleRecord};
 use super::run::conclude;
-use super::{Audit, Origin, Reading, Request, suite};
+use super::{Audit, AuditRequest, OpenedRun, Origin, suite};
 use crate::study::campaign::{self, Campaign};
 
-pub fn run(request: &Request, baseline: Option<&Reading>) -> Result<Audit> {
+pub fn run(request: &AuditRequest, baseline: Option<&OpenedRun>) -> Result<Audit> {
     let specs = match request.experiments.is_empty() {
         true => Vec::new(),
         false => Spec::load_all(&request.experiments)?,
@@ -31,7 +31,7 @@ pub fn run(request: &Request, baseline: Option<&Reading>) -> Result<Audit> {
             "with no programs and no experiment, there is nothing to audit",
         ));
     }
-    let mut campaign = Campaign::open(campaign::Request {
+    let mut campaign = Campaign::open(campaign::RunRequest {
         out: request.out.clone(),
         devices: Devices::First,
         backend: Choice::Model,
@@ -60,13 +60,13 @@ pub fn run(request: &Request, baseline: Option<&Reading>) -> Result<Audit> {
     );
     for target in ready.targets() {
         for (case, (spec, (name, ptx))) in modules.iter().enumerate() {
-            let mut compiled = Compiled {
+            let mut compiled = ModuleRecord {
                 name: format!("{name}-{target}"),
                 ptx_sha256: sha256(ptx.as_bytes()),
                 error: None,
             };
             let name = format!("{} for {target}", spec.name);
-            match own::compile(&ready.compiler, ptx, target, Level::Optimised)? {
+            match own::compile(&ready.compiler, ptx, target, Optimisation::Optimised)? {
                 Err(why) => {
                     (record.launched.not_run).push(format!("{name}: it did not compile: {why}"));
                     compiled.error = Some(why.to_string());
@@ -91,9 +91,12 @@ pub fn run(request: &Request, baseline: Option<&Reading>) -> Result<Audit> {
         }
     }
     let engine = &mut campaign.engine;
-    record
-        .launched
-        .add_own(engine, &request.experiments, &all, &Reading::open(&folder)?)?;
+    record.launched.add_own(
+        engine,
+        &request.experiments,
+        &all,
+        &OpenedRun::open(&folder)?,
+    )?;
     record.expressions = ready.run(&request.series, engine, &folder)?;
     conclude(
         &folder,

@@ -8,15 +8,15 @@ use std::time::Duration;
 use flipper_base::error::{Error, Result};
 use flipper_core::drift::{BuildVerdict, Side, hold_build};
 use flipper_core::plan::Settings;
-use flipper_core::spec::{Code, Experiments, Spec};
+use flipper_core::spec::{CodeOrigin, Experiments, Spec};
 use flipper_engine::Engine;
-use flipper_engine::miscompile::{Built, Compiler, Level};
+use flipper_engine::miscompile::{Built, Compiler, Optimisation};
 use flipper_sass::{Suffix, Target};
 use flipper_store::envelope;
 
-use super::Reading;
+use super::OpenedRun;
 use super::launched::TIMED_LOADS;
-use super::record::{Arm, Launched, WrongResult};
+use super::record::{DriverBuild, Launched, WrongResult};
 
 const UNOPTIMISED: &str = "own-ptx-unoptimised";
 /// A real module can take a compiler minutes.
@@ -33,7 +33,7 @@ pub struct Own {
 }
 
 /// An original of a run.
-fn side(run: &Reading, experiment: usize) -> Side<'_> {
+fn side(run: &OpenedRun, experiment: usize) -> Side<'_> {
     Side {
         run,
         experiment,
@@ -42,7 +42,12 @@ fn side(run: &Reading, experiment: usize) -> Side<'_> {
 }
 
 /// Compiles a user's module. One that is written for a single chip takes that chip's own target.
-pub fn compile(compiler: &Compiler, ptx: &str, target: Target, level: Level) -> Result<Built> {
+pub fn compile(
+    compiler: &Compiler,
+    ptx: &str,
+    target: Target,
+    level: Optimisation,
+) -> Result<Built> {
     let mut session = compiler.session();
     session.deadline = DEADLINE;
     let exact = Target {
@@ -64,7 +69,7 @@ pub fn add_unoptimised(
     folder: &Path,
 ) -> Result<Result<String, String>> {
     let path = format!("compiled/{name}-unoptimised.cubin");
-    match compile(compiler, ptx, target, Level::Unoptimised)? {
+    match compile(compiler, ptx, target, Optimisation::Unoptimised)? {
         Ok(cubin) => envelope::add(folder, &path, cubin).map(|()| Ok(path)),
         Err(why) => Ok(Err(format!("it did not compile with -O0: {why}"))),
     }
@@ -86,7 +91,7 @@ fn with_code(
         let changed = || Error::failed("an experiment's file changed during the audit");
         let mut spec = unused.remove(&own.case).ok_or_else(changed)?;
         spec.name = own.name.clone();
-        spec.kernel.code = Code::File {
+        spec.kernel.code = CodeOrigin::File {
             folder: folder.into(),
             name: cubin.clone(),
         };
@@ -97,13 +102,13 @@ fn with_code(
     Ok(specs)
 }
 
-fn run(engine: &mut Engine, specs: Vec<Spec>, folder: &Path) -> Result<Option<Reading>> {
+fn run(engine: &mut Engine, specs: Vec<Spec>, folder: &Path) -> Result<Option<OpenedRun>> {
     if specs.is_empty() {
         return Ok(None);
     }
     let prepared = engine.prepare(Experiments::Kernels(specs), &Settings::default())?;
     engine.run_into(&prepared, Some(folder), false, |_, _| ())?;
-    Reading::open(folder).map(Some)
+    OpenedRun::open(folder).map(Some)
 }
 
 impl Launched {
@@ -114,17 +119,17 @@ impl Launched {
         engine: &mut Engine,
         files: &[PathBuf],
         all: &[Own],
-        audit: &Reading,
+        audit: &OpenedRun,
     ) -> Result<()> {
         let folder = &audit.folder;
         let mut specs = with_code(files, all, folder, |own| Some(&own.optimised))?;
         specs
             .iter_mut()
             .for_each(|spec| spec.measure.baseline_loads = TIMED_LOADS);
-        let Some(optimised) = run(engine, specs, &Arm::OwnPtx.path(folder))? else {
+        let Some(optimised) = run(engine, specs, &DriverBuild::OwnPtx.path(folder))? else {
             return Ok(());
         };
-        self.arms.push(Arm::OwnPtx);
+        self.arms.push(DriverBuild::OwnPtx);
         let mut specs = with_code(files, all, folder, |own| own.unoptimised.as_ref().ok())?;
         specs
             .iter_mut()

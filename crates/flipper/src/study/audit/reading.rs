@@ -8,11 +8,11 @@ use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
 use flipper_base::text::count;
 use flipper_core::buffer::{Difference, npy};
-use flipper_core::drift::{Check, CompiledModule, Kind, Run, Status};
+use flipper_core::drift::{CompiledModule, DriftCheck, DriftKind, JudgedRun, Status};
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Environment;
-use flipper_core::plan::{Argument, Backend, Plan, Subject};
-use flipper_store::bundle::{self, Checked};
+use flipper_core::plan::{Backend, Plan, PlannedArgument, Subject};
+use flipper_store::bundle::{self, CheckedBundle};
 use serde::Serialize;
 
 use super::record;
@@ -21,7 +21,7 @@ use super::record;
 pub const COMPILED: &str = "compiled";
 
 #[derive(Serialize)]
-pub struct Reading {
+pub struct OpenedRun {
     pub bundle: String,
     pub backend: Backend,
     /// The GPU's state before the first launch and after the last.
@@ -36,7 +36,7 @@ pub struct Reading {
     pub results: Results,
     /// The bundles within an audit's.
     #[serde(skip)]
-    pub arms: Vec<(record::Arm, Reading)>,
+    pub arms: Vec<(record::DriverBuild, OpenedRun)>,
     /// Whether it is an audit that was stopped after its run.
     #[serde(skip)]
     pub is_cancelled_audit: bool,
@@ -45,11 +45,11 @@ pub struct Reading {
     pub subjects: Vec<Subject>,
 }
 
-impl Reading {
-    pub fn open(folder: &Path) -> Result<Reading> {
+impl OpenedRun {
+    pub fn open(folder: &Path) -> Result<OpenedRun> {
         let bundle = bundle::open(folder)?;
         let audit = record::DriverRecord::read(&bundle)?;
-        let Checked {
+        let CheckedBundle {
             folder,
             plan,
             results,
@@ -60,14 +60,14 @@ impl Reading {
                 Error::usage("a workload's bundle cannot be compared").within(folder.display())
             );
         }
-        let arms = audit.iter().flat_map(|it| &it.launched.arms);
+        let arms = audit.iter().flat_map(|record| &record.launched.arms);
         let arms = arms.map(|&arm| {
             Ok((
                 arm,
-                Reading::open(&Folder::at(&folder).locate(arm.path("".as_ref()))?)?,
+                OpenedRun::open(&Folder::at(&folder).locate(arm.path("".as_ref()))?)?,
             ))
         });
-        Ok(Reading {
+        Ok(OpenedRun {
             arms: arms.collect::<Result<_>>()?,
             bundle: folder.display().to_string(),
             is_cancelled_audit: audit.is_none() && Folder::at(&folder).has(COMPILED),
@@ -99,19 +99,25 @@ impl Reading {
     }
 
     /// Whether the driver's code gave the right results.
-    pub fn result_checks(&self, baseline: Option<&Reading>) -> Vec<Check> {
-        let Some(launched) = self.audit.as_ref().map(|it| &it.launched) else {
+    pub fn result_checks(&self, baseline: Option<&OpenedRun>) -> Vec<DriftCheck> {
+        let Some(launched) = self.audit.as_ref().map(|record| &record.launched) else {
             return Vec::new();
         };
-        let all = record::Arm::Programs.subject();
-        let wrong = launched.wrong.iter().map(|it| {
-            let file = it.ptx.iter().map(|path| self.folder.join(path));
-            let file: String = file.map(|it| format!("; see {}", it.display())).collect();
-            (&it.subject[..], Status::Drift, it.reason.clone() + &file)
+        let all = record::DriverBuild::Programs.subject();
+        let wrong = launched.wrong.iter().map(|wrong| {
+            let file = wrong.ptx.iter().map(|path| self.folder.join(path));
+            let file: String = file
+                .map(|path| format!("; see {}", path.display()))
+                .collect();
+            (
+                &wrong.subject[..],
+                Status::Drift,
+                wrong.reason.clone() + &file,
+            )
         });
         let not_run = launched.not_run.iter();
         let not_run = not_run.map(|why| ("the driver's code", Status::Inconclusive, why.clone()));
-        let own = record::Arm::OwnPtx.subject();
+        let own = record::DriverBuild::OwnPtx.subject();
         let unjudged = (launched.unjudged.iter()).map(|why| (own, Status::Unmeasured, why.clone()));
         let agreed = (launched.agreed > 0).then(|| {
             let (agreed, programs) = (launched.agreed, launched.programs);
@@ -127,7 +133,7 @@ impl Reading {
             )
         });
         let check = |(subject, status, detail): (&str, Status, String)| {
-            status.because(detail).of(subject, Kind::Result)
+            status.because(detail).of(subject, DriftKind::Result)
         };
         let rows = wrong
             .chain(not_run)
@@ -241,7 +247,7 @@ impl Reading {
     }
 }
 
-impl Run for Reading {
+impl JudgedRun for OpenedRun {
     fn name(&self) -> &str {
         &self.bundle
     }
@@ -276,7 +282,7 @@ impl Run for Reading {
         &self,
         experiment: usize,
         mutant: Option<usize>,
-        argument: &Argument,
+        argument: &PlannedArgument,
     ) -> Result<Vec<u8>> {
         let name = bundle::buffers_folder(&self.plan, experiment, mutant)
             .join(format!("{}.npy", argument.name));
@@ -295,7 +301,7 @@ impl Run for Reading {
 
 /// What the runs do not show, each said once, with the most limiting last. A note that is not true
 /// of them all names its bundle.
-pub fn limits<'a>(readings: impl IntoIterator<Item = &'a Reading>) -> Vec<String> {
+pub fn limits<'a>(readings: impl IntoIterator<Item = &'a OpenedRun>) -> Vec<String> {
     let readings = Vec::from_iter(readings);
     let mut notes = Vec::new();
     for reading in &readings {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
 use flipper_base::file::sha256;
-use flipper_core::miscompile::{CompilerIdentity, Record};
+use flipper_core::miscompile::{CompilerIdentity, MiscompileRecord};
 use flipper_cubin::Cubin;
 use flipper_gpu::Device;
-use flipper_store::bundle::{self, Checked};
+use flipper_store::bundle::{self, CheckedBundle};
 use serde::{Deserialize, Serialize};
 use strum::{IntoStaticStr, VariantArray};
 
@@ -22,13 +22,13 @@ pub struct DriverRecord {
     /// If it was audited alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compiler: Option<CompilerIdentity>,
-    pub compiled: Vec<Compiled>,
+    pub compiled: Vec<ModuleRecord>,
     /// Empty in an older release's audit.
     #[serde(default)]
     pub launched: Launched,
     /// What the second series of programs found, or why it was left out though it was asked for.
     #[serde(default)]
-    pub expressions: Option<Record>,
+    pub expressions: Option<MiscompileRecord>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expressions_left_out: Option<String>,
 }
@@ -44,7 +44,7 @@ pub struct Launched {
     /// Those that had no result, each with the reason.
     pub not_run: Vec<String>,
     pub wrong: Vec<WrongResult>,
-    pub arms: Vec<Arm>,
+    pub arms: Vec<DriverBuild>,
     /// How many builds of the user's PTX gave the outputs of another, and those that could not be judged.
     #[serde(default)]
     pub own_agreed: usize,
@@ -67,14 +67,14 @@ pub struct WrongResult {
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub enum Arm {
+pub enum DriverBuild {
     Programs,
     OwnPtx,
 }
 
 /// One PTX module that the driver was asked to compile.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Compiled {
+pub struct ModuleRecord {
     pub name: String,
     pub ptx_sha256: String,
     /// Why there is no cubin.
@@ -106,11 +106,11 @@ impl DriverRecord {
     }
 
     /// `None` if the bundle is no audit's.
-    pub fn read(bundle: &Checked) -> Result<Option<DriverRecord>> {
+    pub fn read(bundle: &CheckedBundle) -> Result<Option<DriverRecord>> {
         let record: Option<DriverRecord> = bundle.addition(bundle::AUDIT)?;
         // Format 1 has no hashes of the cubins, but they must at least be cubins.
         let modules = record.iter().flat_map(|record| &record.compiled);
-        for module in modules.filter(|it| bundle.plan.format == 1 && it.error.is_none()) {
+        for module in modules.filter(|module| bundle.plan.format == 1 && module.error.is_none()) {
             let path = bundle.folder.join(module.file());
             let bytes = bundle.opened.read(module.file())?;
             Cubin::parse(&bytes).map_err(|error| Error::file(&path, error))?;
@@ -119,22 +119,22 @@ impl DriverRecord {
     }
 }
 
-impl Compiled {
+impl ModuleRecord {
     /// Where a bundle keeps the cubin.
     pub fn file(&self) -> String {
         format!("compiled/{}.cubin", self.name)
     }
 }
 
-impl Arm {
+impl DriverBuild {
     pub fn path(self, folder: &Path) -> PathBuf {
         folder.join(<&str>::from(self))
     }
 
     pub fn subject(self) -> &'static str {
         match self {
-            Arm::Programs => "generated programs",
-            Arm::OwnPtx => "own PTX, compiled by the driver",
+            DriverBuild::Programs => "generated programs",
+            DriverBuild::OwnPtx => "own PTX, compiled by the driver",
         }
     }
 }

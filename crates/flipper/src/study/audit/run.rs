@@ -15,18 +15,19 @@ use flipper_engine::{Choice, Devices, Engine, Monitor};
 use flipper_gpu::Builder;
 use flipper_sass::{Chip, Target};
 use flipper_store::bundle;
-use flipper_store::envelope::{self, Kind};
+use flipper_store::envelope::{self, FolderKind};
 
 use super::launched::TIMED_LOADS;
 use super::own::{self, Own};
 use super::reading::COMPILED;
-use super::record::{Compiled, DriverRecord};
+use super::record::{DriverRecord, ModuleRecord};
 use super::{
-    Audit, Comparison, Mix, Mixing, Origin, Reading, Series, compare, history, offline, suite,
+    Audit, Comparison, Mix, Mixing, OpenedRun, Origin, SecondSeries, compare, history, offline,
+    suite,
 };
 use crate::study::campaign::{self, Campaign};
 
-pub struct Request {
+pub struct AuditRequest {
     /// With none, the standard suite.
     pub experiments: Vec<PathBuf>,
     /// Whether to test the mutants of recorded launches too.
@@ -37,16 +38,20 @@ pub struct Request {
     /// How many programs of the first series the driver is to compile.
     pub programs: usize,
     /// The second series. If it names a compiler, only that is audited.
-    pub series: Series,
+    pub series: SecondSeries,
     /// Whether to run again without the Mercury sections.
     pub mercury: bool,
     pub mixing: Mixing,
     pub monitor: Monitor,
 }
 
-pub fn run(request: &Request) -> Result<Audit> {
+pub fn run(request: &AuditRequest) -> Result<Audit> {
     let mixing = &request.mixing;
-    let baseline = request.baseline.as_deref().map(Reading::open).transpose()?;
+    let baseline = request
+        .baseline
+        .as_deref()
+        .map(OpenedRun::open)
+        .transpose()?;
     if request.series.compiler.is_some() {
         return offline::run(request, baseline.as_ref());
     }
@@ -82,9 +87,9 @@ pub fn run(request: &Request) -> Result<Audit> {
     let run = || campaign.carry_out(prepared, mark_as_audit);
     let (record, finished) = parallel::both(|| DriverRecord::of_driver(&device), run);
     let (mut record, folder) = (record?, finished?.folder);
-    let run = Reading {
+    let run = OpenedRun {
         is_cancelled_audit: false,
-        ..Reading::open(&folder)?
+        ..OpenedRun::open(&folder)?
     };
     // After an original has failed, the GPU may be in no state for more.
     let is_sound = run.results.experiments.iter().all(|e| e.void.is_none());
@@ -122,7 +127,7 @@ pub fn run(request: &Request) -> Result<Audit> {
             .run(specs()?)?;
         // The arm compiles nothing, so it is held against the run alone.
         compare(
-            [&run, &Reading::open(&arm.folder)?],
+            [&run, &OpenedRun::open(&arm.folder)?],
             &Mixing(vec![Mix::Cubins]),
         )
     });
@@ -147,15 +152,15 @@ fn mark_as_audit(folder: &Path, _: &Plan, _: &Results) {
 pub fn conclude(
     folder: &Path,
     record: &DriverRecord,
-    baseline: Option<&Reading>,
+    baseline: Option<&OpenedRun>,
     mixing: &Mixing,
     mercury: Option<Comparison>,
     subjects: Vec<Subject>,
 ) -> Result<Audit> {
     envelope::add_json(folder, bundle::AUDIT, record)?;
-    let reading = Reading {
+    let reading = OpenedRun {
         subjects,
-        ..Reading::open(folder)?
+        ..OpenedRun::open(folder)?
     };
     let readings = Vec::from_iter(baseline.into_iter().chain([&reading]));
     let mut history = history::of(&readings, mixing)?;
@@ -165,7 +170,7 @@ pub fn conclude(
     let report = audit.report();
     envelope::add(folder, bundle::JUNIT, report.junit()?)?;
     envelope::add(folder, bundle::SUMMARY, report.markdown())?;
-    envelope::finish(folder, Kind::Audit)?;
+    envelope::finish(folder, FolderKind::Audit)?;
     flipper_report::warn_if_unwritten(report.write_page());
     Ok(audit)
 }
@@ -174,7 +179,7 @@ fn no_gpu() -> Error {
     Error::failed("an audit needs a GPU, or --compiler")
 }
 
-impl Request {
+impl AuditRequest {
     /// An audit of a capture is about that application, so its launches lose their mutants.
     fn specs(&self) -> Result<Vec<Spec>> {
         let mut specs = suite::load(&self.experiments)?;
@@ -194,8 +199,8 @@ impl Request {
         &self,
         engine: &mut Engine,
         builder: Builder,
-        run: &Reading,
-        compiled: &mut Vec<Compiled>,
+        run: &OpenedRun,
+        compiled: &mut Vec<ModuleRecord>,
     ) -> Result<Vec<Own>> {
         let gpu = engine.gpu.as_mut().ok_or_else(no_gpu)?;
         if run
@@ -241,7 +246,7 @@ impl Request {
     }
 
     fn open(&self, out: Option<PathBuf>, settings: Settings) -> Result<Campaign> {
-        Campaign::open(campaign::Request {
+        Campaign::open(campaign::RunRequest {
             out,
             devices: Devices::These(vec![self.device]),
             backend: Choice::Gpu,

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use flipper_base::error::Result;
 use flipper_base::file::sha256;
 use flipper_code::builtin::{self, Kernels};
-use flipper_core::spec::{Code, Spec};
+use flipper_core::spec::{CodeOrigin, Spec};
 use flipper_gpu::{Builder, Gpu};
 use flipper_store::envelope;
 
-use super::Reading;
-use super::record::Compiled;
+use super::OpenedRun;
+use super::record::ModuleRecord;
 use crate::study::search::compiler::by_driver;
 
 /// The built-in experiments of the standard suite.
@@ -64,7 +64,7 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
     }
     let load = |names: &[&str]| {
         Spec::load_all(&Vec::from_iter(
-            names.iter().map(|it| format!("builtin:{it}")),
+            names.iter().map(|name| format!("builtin:{name}")),
         ))
     };
     let (mut specs, mut untimed) = (load(&EXPERIMENTS)?, load(&UNTIMED)?);
@@ -82,10 +82,14 @@ pub fn load(files: &[PathBuf]) -> Result<Vec<Spec>> {
 }
 
 /// CUDA 12.8 if the baseline has its code, so that the two still compare on a newer driver.
-pub fn builder_of(baseline: &Reading) -> Option<Builder> {
-    let cubins = baseline.plan.experiments.iter().map(|it| &it.sha256);
+pub fn builder_of(baseline: &OpenedRun) -> Option<Builder> {
+    let cubins = baseline
+        .plan
+        .experiments
+        .iter()
+        .map(|experiment| &experiment.sha256);
     let compiled = baseline.audit.iter().flat_map(|audit| &audit.compiled);
-    let hashes = Vec::from_iter(cubins.chain(compiled.map(|it| &it.ptx_sha256)));
+    let hashes = Vec::from_iter(cubins.chain(compiled.map(|module| &module.ptx_sha256)));
     let is_older = builtin::older_hashes().any(|hash| hashes.contains(&&hash));
     is_older.then_some(Builder::Cuda12)
 }
@@ -102,7 +106,7 @@ pub fn modules(builder: Builder) -> [(&'static str, &'static str); 2] {
 /// The module of an experiment whose source is PTX, with a name that no other module has.
 pub fn own_module(spec: &Spec) -> Result<Option<(String, String)>> {
     match &spec.kernel.code {
-        Code::Source(recipe) if recipe.is_ptx() => {
+        CodeOrigin::Source(recipe) if recipe.is_ptx() => {
             let ptx = recipe.text()?.trim_start_matches('\u{feff}').to_owned();
             Ok(Some((format!("own-{:.12}", sha256(ptx.as_bytes())), ptx)))
         }
@@ -111,8 +115,8 @@ pub fn own_module(spec: &Spec) -> Result<Option<(String, String)>> {
 }
 
 /// Has the driver compile a module, and keeps the cubin in the bundle.
-pub fn compile(gpu: &mut Gpu, name: &str, ptx: &str, folder: &Path) -> Result<Compiled> {
-    let mut compiled = Compiled {
+pub fn compile(gpu: &mut Gpu, name: &str, ptx: &str, folder: &Path) -> Result<ModuleRecord> {
+    let mut compiled = ModuleRecord {
         name: name.into(),
         ptx_sha256: sha256(ptx.as_bytes()),
         error: None,

@@ -6,7 +6,7 @@ use flipper_base::error::{Error, Result};
 use flipper_code::select::Selector;
 use flipper_core::plan::{Prepared, Settings};
 use flipper_core::recording::BarrierUse;
-use flipper_core::spec::{Experiments, Source, Spec};
+use flipper_core::spec::{Experiments, FileText, Spec};
 use toml::{Table, Value};
 
 const NO_CAPTURE: &str = "--barriers-off is for a capture's launches";
@@ -44,7 +44,7 @@ fn switched_off(mut spec: Spec) -> Result<Vec<Spec>> {
     };
     let mutations = Vec::from_iter(mutations.into_iter().flatten());
     file.insert("mutation".into(), mutations.into());
-    let source = Source {
+    let source = FileText {
         name: name.clone(),
         text: file.to_string(),
     };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flipper_base::text::printable;
 use flipper_code::source::SourceLines;
-use flipper_core::recording::Launch;
+use flipper_core::recording::RecordedLaunch;
 use flipper_core::spec::{Measure, write};
 use flipper_engine::capture::NewExperiment;
 use flipper_sass::Table;
@@ -47,7 +47,10 @@ pub fn text(launch: &NewExperiment<'_>, wishes: &Wishes) -> String {
         )),
         write::table(
             "kernel",
-            [("launch", Launch::file(id).display().to_string().into())],
+            [(
+                "launch",
+                RecordedLaunch::file(id).display().to_string().into(),
+            )],
         ),
         write::table("measure", measure),
     ]
@@ -63,11 +66,11 @@ pub fn text(launch: &NewExperiment<'_>, wishes: &Wishes) -> String {
     if changes.is_empty() {
         text += "\n# The kernel has no convergence barrier.\n";
     }
-    text.extend(changes.iter().map(|it| format!("\n{it}\n")));
+    text.extend(changes.iter().map(|change| format!("\n{change}\n")));
     let lines = || SourceLines::of_kernel(cubin, kernel, None);
     let proposals = wishes
         .syncs
         .then(|| sync_proposals(&table, kernel, &lines()));
-    text.extend(proposals.flatten().map(|it| format!("\n{it}")));
+    text.extend(proposals.flatten().map(|proposal| format!("\n{proposal}")));
     text
 }

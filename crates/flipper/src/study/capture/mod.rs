@@ -8,13 +8,13 @@ use std::time::Duration;
 use flipper_base::error::Result;
 use flipper_core::plan::Backend;
 use flipper_core::spec::Experiments;
-use flipper_engine::capture::{Captured, Options, record};
+use flipper_engine::capture::{CaptureOptions, Captured, record};
 
 use super::campaign::{Campaign, Finished, write_report};
 pub use barriers::all_switched_off;
 pub use experiment::{Wishes, text as experiment_file};
 
-pub fn run(options: &Options) -> Result<Captured> {
+pub fn run(options: &CaptureOptions) -> Result<Captured> {
     let captured = record(options)?;
     flipper_report::warn_if_unwritten(flipper_report::capture::write_page(
         &captured.index,

@@ -7,7 +7,7 @@ use flipper_sass::op::{self, Operand};
 use flipper_sass::{Table, Word};
 
 use super::Facts;
-use super::declaration::{Declared, Kind};
+use super::declaration::{Declared, TypeKind};
 
 pub(super) const COOPERATIVE: &str = "a cooperative launch";
 
@@ -21,10 +21,10 @@ pub(super) fn refusal(needs: &str) -> String {
 
 /// A script has no kernel to describe, and launches some that can be recorded.
 pub(super) fn refuse_script(path: &Path) -> Result<()> {
-    let runner = match path.extension().map(|it| it.to_ascii_lowercase()) {
-        Some(it) if it == "py" => "python ",
-        Some(it) if it == "sh" => "sh ",
-        Some(it) if it == "ipynb" => "jupyter execute ",
+    let runner = match path.extension().map(|name| name.to_ascii_lowercase()) {
+        Some(value) if value == "py" => "python ",
+        Some(value) if value == "sh" => "sh ",
+        Some(value) if value == "ipynb" => "jupyter execute ",
         _ => return Ok(()),
     };
     let (path, script) = (path.display(), flipper_base::text::argument(path));
@@ -42,11 +42,11 @@ pub(super) fn needs(facts: &Facts<'_>) -> Option<String> {
 
 fn pointer_table(declared: &Declared) -> Option<String> {
     match &declared.kind {
-        Kind::PointerTable => Some(match &declared.name {
+        TypeKind::PointerTable => Some(match &declared.name {
             Some(name) => format!("a table of pointers in `{name}`"),
             None => "a table of pointers".into(),
         }),
-        Kind::Struct(fields) => fields.iter().find_map(pointer_table),
+        TypeKind::Struct(fields) => fields.iter().find_map(pointer_table),
         _ => None,
     }
 }
@@ -61,10 +61,10 @@ fn syncs_grid(facts: &Facts<'_>) -> bool {
     };
     let decoded =
         Word::all(facts.kernel.code).filter_map(|(at, word)| op::decode(&table, word, at).ok());
-    let operands = Vec::from_iter(decoded.flat_map(|it| it.operands));
+    let operands = Vec::from_iter(decoded.flat_map(|instruction| instruction.operands));
     let is_read = |place: &i64| {
         (operands.iter())
-            .any(|it| matches!(it, Operand::Constant { bank: 0, offset, .. } if offset == place))
+            .any(|operand| matches!(operand, Operand::Constant { bank: 0, offset, .. } if offset == place))
     };
     bank.grid_barrier.iter().all(is_read)
 }

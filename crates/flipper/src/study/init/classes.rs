@@ -1,7 +1,7 @@
 //! Proposing the study's change: another class for each barrier, or the control where there are none.
 
 use flipper_code::select::Selector;
-use flipper_core::spec::write::{self, Entry, Value, inline};
+use flipper_core::spec::write::{self, KeyValue, Value, inline};
 use flipper_sass::Table;
 
 /// Each class, and what it is changed to.
@@ -15,7 +15,7 @@ const CHANGES: [(&str, &str); 3] = [
 pub fn class_changes(table: &Table, code: &[u8]) -> Vec<String> {
     let has = |select: &str| {
         let selector = select.parse::<Selector>();
-        selector.is_ok_and(|it| !it.sites(table, code).is_empty())
+        selector.is_ok_and(|selector| !selector.sites(table, code).is_empty())
     };
     if !table.has_classes() {
         let why = format!(
@@ -52,8 +52,8 @@ pub(super) fn mutation(
     why: &str,
     name: &str,
     arch: &str,
-    select: Entry<'_>,
-    edit: Entry<'_>,
+    select: KeyValue<'_>,
+    edit: KeyValue<'_>,
 ) -> String {
     let entries = [("name", name.into()), ("arch", arch.into()), select, edit];
     write::comment(why) + write::mutation(entries).trim_end()

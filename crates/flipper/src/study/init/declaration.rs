@@ -45,13 +45,13 @@ const TYPES: [(Element, &str); 12] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Declared {
     pub name: Option<String>,
-    pub kind: Kind,
+    pub kind: TypeKind,
     /// What the user should know besides.
     pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Kind {
+pub enum TypeKind {
     #[default]
     Unknown,
     /// So many elements, with this alignment.
@@ -67,15 +67,15 @@ pub enum Kind {
     Scratch(usize),
 }
 
-impl Kind {
-    pub fn scalar(element: Element) -> Kind {
-        Kind::Scalar(element, 1, element.size())
+impl TypeKind {
+    pub fn scalar(element: Element) -> TypeKind {
+        TypeKind::Scalar(element, 1, element.size())
     }
 
     fn holds_pointer(&self) -> bool {
         match self {
-            Kind::Pointer { .. } | Kind::PointerTable => true,
-            Kind::Struct(fields) => fields.iter().any(|it| it.kind.holds_pointer()),
+            TypeKind::Pointer { .. } | TypeKind::PointerTable => true,
+            TypeKind::Struct(fields) => fields.iter().any(|declared| declared.kind.holds_pointer()),
             _ => false,
         }
     }
@@ -83,12 +83,14 @@ impl Kind {
     /// Its size and alignment.
     pub fn layout(&self) -> Option<(usize, usize)> {
         match self {
-            Kind::Unknown => None,
-            Kind::Scalar(element, count, alignment) => Some((element.size() * count, *alignment)),
-            Kind::Pointer { .. } | Kind::PointerTable | Kind::Scratch(_) => {
+            TypeKind::Unknown => None,
+            TypeKind::Scalar(element, count, alignment) => {
+                Some((element.size() * count, *alignment))
+            }
+            TypeKind::Pointer { .. } | TypeKind::PointerTable | TypeKind::Scratch(_) => {
                 Some((POINTER_BYTES, POINTER_BYTES))
             }
-            Kind::Struct(fields) => {
+            TypeKind::Struct(fields) => {
                 let (end, widest) =
                     fields
                         .iter()
@@ -167,10 +169,10 @@ pub fn from_ptx(ptx: &str, kernel: &str) -> Option<Vec<Declared>> {
     let declare = |item: &&str| Declared {
         // PTX does not tell a pointer from a 64-bit integer.
         kind: match item.split_whitespace().nth(1) {
-            Some(".f32") => Kind::scalar(F32),
-            Some(".f64") => Kind::scalar(F64),
-            Some(".s32") => Kind::scalar(I32),
-            _ => Kind::Unknown,
+            Some(".f32") => TypeKind::scalar(F32),
+            Some(".f64") => TypeKind::scalar(F64),
+            Some(".s32") => TypeKind::scalar(I32),
+            _ => TypeKind::Unknown,
         },
         ..Declared::default()
     };
@@ -204,21 +206,21 @@ fn declare(text: &str, source: &str, depth: usize) -> Declared {
     let stars = own.matches('*').count() + usize::from(length.is_some() && depth == 0);
     let fields = || {
         let name = words.last().filter(|_| depth < MAX_DEPTH)?;
-        fields(name, source, depth + 1).map(Kind::Struct)
+        fields(name, source, depth + 1).map(TypeKind::Struct)
     };
-    let kind = if stars > 1 || (stars == 1 && fields().is_some_and(|it| it.holds_pointer())) {
-        Kind::PointerTable
+    let kind = if stars > 1 || (stars == 1 && fields().is_some_and(|kind| kind.holds_pointer())) {
+        TypeKind::PointerTable
     } else if stars == 1 {
         let pointee = text.split('*').next().unwrap_or(text);
-        Kind::Pointer {
+        TypeKind::Pointer {
             element: numbers.map(|(element, _)| element),
             is_const: pointee.split_whitespace().any(|word| word == "const"),
         }
     } else if let Some((element, lanes)) = numbers {
         let alignment = element.size() * if lanes == 3 { 1 } else { lanes };
         let count = length.map_or(Ok(NonZeroU8::MIN), str::parse);
-        count.map_or(Kind::Unknown, |count| {
-            Kind::Scalar(element, lanes * usize::from(count.get()), alignment.min(16))
+        count.map_or(TypeKind::Unknown, |count| {
+            TypeKind::Scalar(element, lanes * usize::from(count.get()), alignment.min(16))
         })
     } else {
         fields().unwrap_or_default()
@@ -270,7 +272,7 @@ fn fields(name: &str, source: &str, depth: usize) -> Option<Vec<Declared>> {
 mod tests {
     use super::*;
 
-    fn kinds(declared: Option<Vec<Declared>>) -> Vec<Kind> {
+    fn kinds(declared: Option<Vec<Declared>>) -> Vec<TypeKind> {
         declared
             .unwrap()
             .into_iter()
@@ -285,7 +287,7 @@ mod tests {
         let tables = kinds(from_signature(signature, source)).into_iter();
         assert!(
             tables
-                .map(|it| it == Kind::PointerTable)
+                .map(|kind| kind == TypeKind::PointerTable)
                 .eq([true, true, false, false])
         );
     }
@@ -310,7 +312,7 @@ mod tests {
         let ptx = ".entry k(\n.param .u64 a,\n.param .f32 b\n)";
         assert_eq!(
             kinds(from_ptx(ptx, "k")),
-            [Kind::Unknown, Kind::scalar(F32)]
+            [TypeKind::Unknown, TypeKind::scalar(F32)]
         );
     }
 }

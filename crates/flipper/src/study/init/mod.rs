@@ -31,7 +31,7 @@ pub use syncs::sync_proposals;
 const LISTED: usize = 20;
 
 /// What the user asked for.
-pub struct Request<'a> {
+pub struct InitRequest<'a> {
     pub file: &'a Path,
     pub kernel: Option<&'a str>,
     /// The architecture to insist on, and the one to prefer.
@@ -63,7 +63,7 @@ struct Facts<'a> {
     triton: Option<Metadata>,
 }
 
-pub fn draft(request: &Request<'_>) -> Result<Page> {
+pub fn draft(request: &InitRequest<'_>) -> Result<Page> {
     beyond::refuse_script(request.file)?;
     let path = triton::locate(request.file, request.kernel)?;
     let damaged = |error| Error::file(&path, error);
@@ -121,7 +121,7 @@ pub fn draft(request: &Request<'_>) -> Result<Page> {
         lines: SourceLines::of_kernel(
             &cubin,
             &kernel,
-            compiled.get().and_then(|it| it.twin.as_deref()),
+            compiled.get().and_then(|module| module.twin.as_deref()),
         ),
         parameters: match &triton {
             Some(triton) => triton.parameters(&path, kernel.params.len()),
@@ -175,7 +175,7 @@ fn parameters(kernel: &Kernel<'_>, source: &str) -> Vec<Declared> {
 }
 
 /// The cubin that holds the wanted kernel, and the kernel's mangled name.
-fn find(container: &Container<'_>, request: &Request<'_>) -> Result<(Vec<u8>, String)> {
+fn find(container: &Container<'_>, request: &InitRequest<'_>) -> Result<(Vec<u8>, String)> {
     let cubins = container
         .entries()
         .iter()

@@ -14,8 +14,8 @@ use serde::Serialize;
 
 use super::bits::{Edges, Sweep};
 use super::classes;
-use super::declaration::{Declared, Kind};
-use super::{Facts, Request, sync_proposals, syncs};
+use super::declaration::{Declared, TypeKind};
+use super::{Facts, InitRequest, sync_proposals, syncs};
 
 /// Guesses that fit together: a buffer holds the cube of any guessed integer.
 const INTEGER: usize = 32;
@@ -69,7 +69,7 @@ fn sizes(sizes: [u32; 3]) -> String {
 }
 
 impl Page {
-    pub(super) fn new(facts: &Facts<'_>, request: &Request<'_>) -> Result<Page> {
+    pub(super) fn new(facts: &Facts<'_>, request: &InitRequest<'_>) -> Result<Page> {
         let folder = request.folder;
         let sweep = request
             .bits
@@ -208,26 +208,26 @@ impl Page {
             .is_some_and(|(known, _)| known == size);
         let kind = match (is_known, size) {
             (true, _) => declared.kind.clone(),
-            (_, POINTER_BYTES) => Kind::Pointer {
+            (_, POINTER_BYTES) => TypeKind::Pointer {
                 element: None,
                 is_const: false,
             },
-            (_, 4) => Kind::scalar(Element::U32),
-            (_, 2) => Kind::scalar(Element::U16),
-            (_, 1) => Kind::scalar(Element::U8),
-            _ => Kind::Unknown,
+            (_, 4) => TypeKind::scalar(Element::U32),
+            (_, 2) => TypeKind::scalar(Element::U16),
+            (_, 1) => TypeKind::scalar(Element::U8),
+            _ => TypeKind::Unknown,
         };
         let (line, why) = match kind {
-            Kind::Scratch(0) => {
+            TypeKind::Scratch(0) => {
                 return self.line(
                     entry(&Element::U64, "value = 0".into()) + "  # Triton's own, and unused",
                 );
             }
-            Kind::Scratch(bytes) => (
+            TypeKind::Scratch(bytes) => (
                 entry(&Element::Bytes, format!("len = {}", bytes * blocks)),
                 format!("Triton's own; {bytes} bytes for each block of the grid"),
             ),
-            Kind::Struct(fields) => {
+            TypeKind::Struct(fields) => {
                 self.line(format!(
                     "{indent}{{ name = \"{name}\", type = \"struct\", fields = ["
                 ));
@@ -247,7 +247,7 @@ impl Page {
                 }
                 return self.line(format!("{indent}] }},"));
             }
-            Kind::Scalar(element, count, alignment) => {
+            TypeKind::Scalar(element, count, alignment) => {
                 let one = if element.is_float() {
                     "1.0".into()
                 } else if element.size() == 1 {
@@ -267,7 +267,7 @@ impl Page {
                     if is_known { "value" } else { "type and value" }.into(),
                 )
             }
-            Kind::Pointer {
+            TypeKind::Pointer {
                 element: known,
                 is_const,
             } => {
@@ -291,7 +291,7 @@ impl Page {
                 };
                 (entry(&element, rest), why.into())
             }
-            Kind::Unknown | Kind::PointerTable => (
+            TypeKind::Unknown | TypeKind::PointerTable => (
                 entry(
                     &Element::Bytes,
                     format!("value = \"{}\"", "00".repeat(size)),
@@ -341,7 +341,7 @@ impl Page {
         };
         if syncs::opcodes(&table, code)
             .iter()
-            .any(|it| it.starts_with("ATOM"))
+            .any(|mnemonic| mnemonic.starts_with("ATOM"))
         {
             self.line(format!(
                 "\n# The kernel has atomics. If they leave outputs in no fixed order, compare those as a set:\n\

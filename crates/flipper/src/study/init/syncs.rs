@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use flipper_code::listing;
 use flipper_code::source::SourceLines;
-use flipper_code::sync::{self, Kind};
+use flipper_code::sync::{self, SyncKind};
 use flipper_cubin::Kernel;
 use flipper_sass::{Flow, Offset, Table, Word};
 
@@ -39,7 +39,7 @@ pub fn sync_proposals(table: &Table, kernel: &Kernel<'_>, lines: &SourceLines) -
     let describe = |members: &Vec<Offset>| {
         let (at, word) = (members[0], Word::at(code, members[0])?);
         let risk = sync::risk(table, code, word).map(|why| format!(". It will be withheld: {why}"));
-        let (noun, source) = (Kind::of(table, word)?.noun(), lines.at(at));
+        let (noun, source) = (SyncKind::of(table, word)?.noun(), lines.at(at));
         let source = (!source.is_empty()).then(|| format!(", {}", source.brief()));
         let source = source.unwrap_or_default();
         Some(format!(

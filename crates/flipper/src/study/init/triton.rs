@@ -10,7 +10,7 @@ use flipper_core::buffer::Element;
 use serde::Deserialize;
 
 use super::beyond;
-use super::declaration::{Declared, Kind, items, regex};
+use super::declaration::{Declared, TypeKind, items, regex};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Triton cuts a kernel's name to this length for its files.
@@ -51,7 +51,7 @@ pub fn locate(path: &Path, kernel: Option<&str>) -> Result<PathBuf> {
     let pattern = pattern.map_err(Error::usage)?;
     let is_wanted = |stem: &str| {
         pattern.matches(stem)
-            || (stem.len() == MAX_STEM && kernel.is_some_and(|it| it.starts_with(stem)))
+            || (stem.len() == MAX_STEM && kernel.is_some_and(|name| name.starts_with(stem)))
     };
     let mut cubins: Vec<PathBuf> = list(path)
         .chain(list(path).flat_map(|folder| list(&folder)))
@@ -138,7 +138,7 @@ impl Metadata {
             .filter_map(|(name, size)| {
                 Some(Declared {
                     name: Some(name.into()),
-                    kind: Kind::Scratch(size? as usize),
+                    kind: TypeKind::Scratch(size? as usize),
                     note: None,
                 })
             })
@@ -184,11 +184,11 @@ fn from_ttir(ttir: &str) -> Vec<Declared> {
         Some(Declared {
             name: Some(found[1].replace(['.', '$'], "_")),
             kind: match is_pointer {
-                true => Kind::Pointer {
+                true => TypeKind::Pointer {
                     element,
                     is_const: false,
                 },
-                false => element.map_or(Kind::Unknown, Kind::scalar),
+                false => element.map_or(TypeKind::Unknown, TypeKind::scalar),
             },
             note: found
                 .get(4)

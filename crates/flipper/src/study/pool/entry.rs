@@ -8,9 +8,9 @@ use flipper_base::file::sha256;
 use flipper_core::claims::{Scorecard, recognise};
 use flipper_core::judge::Results;
 use flipper_core::plan::Plan;
-use flipper_core::pool::{Entry, Kind, Member};
-use flipper_core::search::State;
-use flipper_store::bundle::{self, Checked, SCORECARD};
+use flipper_core::pool::{Member, MemberKind, PoolEntry};
+use flipper_core::search::SearchState;
+use flipper_store::bundle::{self, CheckedBundle, SCORECARD};
 use flipper_store::envelope;
 use serde_json::json;
 
@@ -18,24 +18,24 @@ use crate::study::campaign::Finished;
 use crate::study::search::Saved;
 
 pub struct Fingerprinted {
-    pub entry: Entry,
+    pub entry: PoolEntry,
     /// Of its run and its search. A published copy has the same.
     pub fingerprints: Vec<String>,
 }
 
 pub fn open(folder: &Path, number: usize) -> Result<Fingerprinted> {
-    use envelope::Kind::{Audit, Replication, Run, Search};
+    use envelope::FolderKind::{Audit, Replication, Run, Search};
     if envelope::kind(folder, &[Run, Replication, Audit, Search])? != Search {
         return of_bundle(bundle::open_finished(folder)?, number);
     }
     let search = Saved::open(folder)?.outcome;
     Ok(Fingerprinted {
-        entry: Entry::of_search(number, &search),
+        entry: PoolEntry::of_search(number, &search),
         fingerprints: vec![search_fingerprint(&search.state)],
     })
 }
 
-fn of_bundle(bundle: Checked, number: usize) -> Result<Fingerprinted> {
+fn of_bundle(bundle: CheckedBundle, number: usize) -> Result<Fingerprinted> {
     let refuse = |why| Err(Error::usage(why).within(bundle.folder.display()));
     if bundle.plan.workload.is_some() {
         return refuse("a workload tests none of the study's claims, so it cannot be pooled");
@@ -45,9 +45,9 @@ fn of_bundle(bundle: Checked, number: usize) -> Result<Fingerprinted> {
         return refuse("an audit of a compiler alone tests none of the study's claims");
     }
     let kind = match bundle.opened.kind {
-        envelope::Kind::Replication => Kind::Replication,
-        envelope::Kind::Audit => Kind::Audit,
-        _ => Kind::Run,
+        envelope::FolderKind::Replication => MemberKind::Replication,
+        envelope::FolderKind::Audit => MemberKind::Audit,
+        _ => MemberKind::Run,
     };
     // Only the counts of its census are taken from it.
     let stored: Option<Scorecard> = bundle.addition(SCORECARD)?;
@@ -73,7 +73,7 @@ fn of_bundle(bundle: Checked, number: usize) -> Result<Fingerprinted> {
         cards: Vec::from_iter(BTreeSet::from_iter(cards)),
         ..Member::new(number, name, kind, results.machine(), target)
     };
-    let mut entry = Entry::of_run(member, &finished.cases(), census);
+    let mut entry = PoolEntry::of_run(member, &finished.cases(), census);
     if plan.format == 1 {
         entry.scorecard.doubt_census(&claims);
     }
@@ -88,7 +88,7 @@ fn of_bundle(bundle: Checked, number: usize) -> Result<Fingerprinted> {
     })
 }
 
-fn search_fingerprint(state: &State) -> String {
+fn search_fingerprint(state: &SearchState) -> String {
     json!([
         state.setup.seed,
         state.setup.target,

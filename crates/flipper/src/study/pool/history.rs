@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use flipper_base::error::{Exit, Result};
-use flipper_core::pool::{Audited, Change, History, Kind, Member};
+use flipper_core::pool::{Audited, CardHistory, HistoryStep, Member, MemberKind};
 
-use crate::study::audit::{self, Mix, Mixing, Reading};
+use crate::study::audit::{self, Mix, Mixing, OpenedRun};
 
 /// `folders` are those of `bundles`.
-pub fn by_card(bundles: &[Member], folders: &[PathBuf]) -> Result<Vec<History>> {
+pub fn by_card(bundles: &[Member], folders: &[PathBuf]) -> Result<Vec<CardHistory>> {
     let mut cards = BTreeMap::<_, Vec<&Member>>::new();
-    for member in bundles.iter().filter(|member| member.kind == Kind::Audit) {
+    for member in bundles
+        .iter()
+        .filter(|member| member.kind == MemberKind::Audit)
+    {
         let card = (member.ground, &member.architecture, member.cards.join(", "));
         cards.entry(card).or_default().push(member);
     }
@@ -20,7 +23,7 @@ pub fn by_card(bundles: &[Member], folders: &[PathBuf]) -> Result<Vec<History>> 
         members.sort_by_key(|member| &member.time);
         let (mut audits, mut before) = (Vec::new(), None);
         for member in members {
-            let mut reading = Reading::open(&folders[member.number - 1])?;
+            let mut reading = OpenedRun::open(&folders[member.number - 1])?;
             // A published copy is of the same card as its source.
             for environment in &mut reading.results.environments {
                 environment.device.uuid = flipper_store::publish::card(&environment.device.uuid);
@@ -28,21 +31,21 @@ pub fn by_card(bundles: &[Member], folders: &[PathBuf]) -> Result<Vec<History>> 
             audits.push(audited(member, before.as_ref(), &reading)?);
             before = Some(reading);
         }
-        histories.push(History { card, audits });
+        histories.push(CardHistory { card, audits });
     }
     Ok(histories)
 }
 
-fn audited(member: &Member, before: Option<&Reading>, reading: &Reading) -> Result<Audited> {
+fn audited(member: &Member, before: Option<&OpenedRun>, reading: &OpenedRun) -> Result<Audited> {
     let alone = |change, sentence: String| Audited::alone(member, change, sentence + ".");
     let compared =
         before.map(|before| audit::compare([before, reading], &Mixing(vec![Mix::Cubins])));
     let mut audited = match (compared, reading.wrong_results()) {
         (Some(Ok(comparison)), _) => Audited::compared(member, &comparison),
         (Some(Err(error)), _) if error.exit != Exit::Usage => return Err(error),
-        (_, Some(wrong)) => alone(Change::Contradicted, wrong),
-        (Some(Err(unlike)), _) => alone(Change::Inconclusive, unlike.message),
-        (None, _) => alone(Change::First, "There is no earlier audit".into()),
+        (_, Some(wrong)) => alone(HistoryStep::Contradicted, wrong),
+        (Some(Err(unlike)), _) => alone(HistoryStep::Inconclusive, unlike.message),
+        (None, _) => alone(HistoryStep::First, "There is no earlier audit".into()),
     };
     if let Some(before) = before.filter(|before| before.plan.flipper != member.flipper) {
         audited.summary += &format!(

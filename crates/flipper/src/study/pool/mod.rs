@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
-use flipper_core::pool::{Entry, FORMAT, Pool};
-use flipper_store::envelope::{self, Kind, Opened};
+use flipper_core::pool::{FORMAT, Pool, PoolEntry};
+use flipper_store::envelope::{self, FolderKind, Opened};
 
 /// Pools the bundles into `out`, or a folder named for the time, and gives that folder too.
 pub fn pool(folders: &[PathBuf], out: Option<&Path>) -> Result<(Pool, PathBuf)> {
@@ -18,7 +18,7 @@ pub fn pool(folders: &[PathBuf], out: Option<&Path>) -> Result<(Pool, PathBuf)> 
     let mut pool = Pool::join(open(folders)?);
     pool.histories = history::by_card(&pool.bundles, folders)?;
     let pool = without_paths(&pool, folders)?;
-    let folder = envelope::write_json(out, Kind::Pool, &pool)?;
+    let folder = envelope::write_json(out, FolderKind::Pool, &pool)?;
     flipper_report::pool::write_page(&pool, &folder)?;
     Ok((pool, folder))
 }
@@ -28,7 +28,7 @@ pub fn read(opened: &Opened) -> Result<Pool> {
     struct Versioned {
         format: u32,
     }
-    let name = Kind::Pool.main_file();
+    let name = FolderKind::Pool.main_file();
     let (path, Versioned { format }) = (opened.folder.locate(name)?, opened.json(name)?);
     if format > FORMAT {
         return Err(envelope::too_new(&path, format.into(), FORMAT));
@@ -57,7 +57,7 @@ fn without_paths(pool: &Pool, folders: &[PathBuf]) -> Result<Pool> {
     serde_json::from_str(&text).map_err(Error::failed)
 }
 
-fn open(folders: &[PathBuf]) -> Result<Vec<Entry>> {
+fn open(folders: &[PathBuf]) -> Result<Vec<PoolEntry>> {
     let (mut entries, mut seen) = (Vec::new(), HashMap::new());
     for (folder, number) in folders.iter().zip(1..) {
         let entry::Fingerprinted {

@@ -1,23 +1,23 @@
 //! What a pool would say of Blackwell GPUs, from made-up bundles.
 
 use flipper_core::Verdict;
+use flipper_core::claims::ClaimStatus::{self, Differs, Holds, NotTestable};
 use flipper_core::claims::HEADLINE;
 use flipper_core::claims::Scorecard;
-use flipper_core::claims::Status::{self, Differs, Holds, NotTestable};
 use flipper_core::plan::Rules;
-use flipper_core::pool::{Ground, Judged, Kind, Member, Mutant, Shift};
+use flipper_core::pool::{Ground, Judged, Member, MemberKind, PooledMutant, Shift};
 use flipper_report::document::Tone;
 
 use super::*;
 
-fn entry(architecture: &str, headline: Status) -> Entry {
+fn entry(architecture: &str, headline: ClaimStatus) -> PoolEntry {
     let mut scorecard = Scorecard::untested("");
     let mut claims = scorecard.claims.iter_mut();
     claims.find(|claim| claim.id == HEADLINE).unwrap().status = headline;
     let member = Member {
         number: 0,
         bundle: "made up".into(),
-        kind: Kind::Replication,
+        kind: MemberKind::Replication,
         ground: Ground::Hardware,
         gpu: "made up".into(),
         architecture: architecture.into(),
@@ -32,7 +32,7 @@ fn entry(architecture: &str, headline: Status) -> Entry {
         search: None,
         notes: Vec::new(),
     };
-    Entry {
+    PoolEntry {
         member,
         scorecard,
         partial: Default::default(),
@@ -40,7 +40,7 @@ fn entry(architecture: &str, headline: Status) -> Entry {
     }
 }
 
-fn pooled(entries: impl IntoIterator<Item = Entry>) -> Pool {
+fn pooled(entries: impl IntoIterator<Item = PoolEntry>) -> Pool {
     let numbered = entries.into_iter().zip(1..).map(|(mut entry, number)| {
         entry.member.number = number;
         for (_, mutant) in &mut entry.mutants {
@@ -52,7 +52,7 @@ fn pooled(entries: impl IntoIterator<Item = Entry>) -> Pool {
 }
 
 #[track_caller]
-fn says(entries: impl IntoIterator<Item = Entry>, tone: Tone, outcome: &str) {
+fn says(entries: impl IntoIterator<Item = PoolEntry>, tone: Tone, outcome: &str) {
     let summary = flipper_report::pool::document(&pooled(entries)).summary;
     assert_eq!(summary.outcome, outcome);
     assert!(summary.tone == tone, "{outcome}");
@@ -60,7 +60,7 @@ fn says(entries: impl IntoIterator<Item = Entry>, tone: Tone, outcome: &str) {
 
 #[test]
 fn only_a_whole_test_on_blackwell_by_todays_rules_is_green() {
-    let holding = |change: fn(&mut Entry)| {
+    let holding = |change: fn(&mut PoolEntry)| {
         let mut entry = entry("sm_120", Holds);
         change(&mut entry);
         [entry]
@@ -138,7 +138,7 @@ fn a_spread_takes_each_card_once_and_one_architecture() {
             verdict: [Verdict::NoEffect, Verdict::Effect][usize::from(estimate > 5.0)],
             shift: Some(shift),
         };
-        let mutant = Mutant {
+        let mutant = PooledMutant {
             architecture: architecture.into(),
             experiment: String::new(),
             title: String::new(),

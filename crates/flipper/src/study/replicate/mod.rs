@@ -12,13 +12,13 @@ use std::sync::Arc;
 use flipper_base::error::{Exit, Result};
 use flipper_code::builtin;
 use flipper_core::claims::Scorecard;
-use flipper_core::spec::{Code, Experiments, Source, Spec};
-use flipper_report::run::Run;
+use flipper_core::spec::{CodeOrigin, Experiments, FileText, Spec};
+use flipper_report::run::RunReport;
 use flipper_sass::Target;
 use flipper_store::bundle;
-use flipper_store::envelope::{self, Kind};
+use flipper_store::envelope::{self, FolderKind};
 
-use super::campaign::{Campaign, Finished, Request};
+use super::campaign::{Campaign, Finished, RunRequest};
 
 pub struct Replication {
     /// The built-in experiments to run, if not all.
@@ -39,7 +39,7 @@ pub struct Replicated {
 
 impl Replication {
     /// Runs into a bundle, and adds the scorecard to it.
-    pub fn run(&self, request: Request) -> Result<Replicated> {
+    pub fn run(&self, request: RunRequest) -> Result<Replicated> {
         let settings = request.settings.clone();
         let mut specs = specs(&self.only, self.mismatched)?;
         let mut campaign = Campaign::open(request)?;
@@ -68,8 +68,8 @@ impl Replication {
         }
         campaign.engine.dismiss();
         envelope::add_json(&finished.folder, bundle::SCORECARD, &scorecard)?;
-        envelope::finish(&finished.folder, Kind::Replication)?;
-        let run = Run::new(&finished.folder, &finished.plan, &finished.results);
+        envelope::finish(&finished.folder, FolderKind::Replication)?;
+        let run = RunReport::new(&finished.folder, &finished.plan, &finished.results);
         flipper_report::warn_if_unwritten(flipper_report::replication::write_page(
             &run, &scorecard,
         ));
@@ -95,7 +95,7 @@ fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
     specs.sort_by_key(|spec| spec.mutations.is_empty());
     if mismatched {
         let (name, text) = builtin::MISMATCHED;
-        let source = Source {
+        let source = FileText {
             name: format!("builtin:{name}"),
             text: text.into(),
         };
@@ -112,8 +112,7 @@ fn specs(only: &[String], mismatched: bool) -> Result<Vec<Spec>> {
 
 /// Drops the cases that have no code for a target: Pascal has only the cost laws.
 fn keep_built(specs: &mut Vec<Spec>, target: Target) {
-    let is_built =
-        |spec: &Spec| matches!(spec.kernel.code, Code::Builtin(kernels) if kernels.serves(target));
+    let is_built = |spec: &Spec| matches!(spec.kernel.code, CodeOrigin::Builtin(kernels) if kernels.serves(target));
     // With code for none, planning says which targets there are.
     if specs.iter().any(is_built) {
         specs.retain(is_built);

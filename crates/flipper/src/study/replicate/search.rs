@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flipper_base::error::{Exit, Result};
-use flipper_core::claims::{Scorecard, Searched};
+use flipper_core::claims::{Scorecard, SearchSummary};
 use flipper_core::exit;
 use flipper_core::plan::Settings;
 use flipper_engine::Engine;
@@ -59,7 +59,7 @@ pub fn add(
             .map(|finding| format!(" In {}, {}.", finding.file(), finding.reason)),
     );
     scorecard.notes.push(note);
-    scorecard.search = Some(Searched {
+    scorecard.search = Some(SearchSummary {
         programs: state.coverage.programs,
         joins_split: state.coverage.joins_split,
         findings: state

@@ -7,7 +7,7 @@ use std::thread;
 
 use flipper_base::error::{Error, Result};
 use flipper_cubin::Cubin;
-use flipper_engine::miscompile::{self, EMPTY_KERNEL, Level};
+use flipper_engine::miscompile::{self, EMPTY_KERNEL, Optimisation};
 use flipper_engine::{Engine, worker};
 use flipper_gpu::Gpu;
 use flipper_sass::Target;
@@ -25,11 +25,11 @@ pub enum Maker {
 }
 
 /// A cubin, or what the compiler said instead.
-pub type Built = Result<Vec<u8>, String>;
+pub type CubinOrRefusal = Result<Vec<u8>, String>;
 
-type Job = (Weak<str>, mpsc::Sender<Result<Built>>);
+type Job = (Weak<str>, mpsc::Sender<Result<CubinOrRefusal>>);
 
-pub struct Compiler {
+pub struct CompilerPool {
     /// Such as `ptxas 13.0.88`.
     pub name: String,
     pub target: Target,
@@ -40,19 +40,22 @@ pub struct Compiler {
 /// PTX that is being compiled. If this is dropped first, it is not.
 pub struct Pending {
     ptx: Arc<str>,
-    reply: mpsc::Receiver<Result<Built>>,
+    reply: mpsc::Receiver<Result<CubinOrRefusal>>,
 }
 
-impl Compiler {
+impl CompilerPool {
     /// With no `maker`, the driver if it compiles for that target. The inner error says why there is
     /// no compiler.
     pub fn open(
         engine: &mut Engine,
         maker: Option<Maker>,
         target: Target,
-    ) -> Result<Result<Compiler, String>> {
+    ) -> Result<Result<CompilerPool, String>> {
         let monitor = engine.monitor().clone();
-        let gpu = engine.gpu.as_mut().filter(|it| it.device().sm == target.sm);
+        let gpu = engine
+            .gpu
+            .as_mut()
+            .filter(|gpu| gpu.device().sm == target.sm);
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Ok(match (maker, gpu) {
             (Some(Maker::Driver), None) => {
@@ -66,28 +69,28 @@ impl Compiler {
                 };
                 let workers = (cores / 2).min(MOST_WORKERS);
                 (by_driver(gpu, EMPTY_KERNEL)?.and_then(|cubin| with_kernel(cubin, "empty")))
-                    .map(|_| Compiler::start("the driver".into(), target, workers, start))
+                    .map(|_| CompilerPool::start("the driver".into(), target, workers, start))
                     .map_err(|why| format!("the driver does not compile PTX: {why}"))
             }
-            (Some(Maker::File(path)), _) => Ok(Compiler::of_file(path, target, cores)?),
+            (Some(Maker::File(path)), _) => Ok(CompilerPool::of_file(path, target, cores)?),
             (None, None) => {
-                Compiler::of_file("ptxas".into(), target, cores).map_err(|error| error.message)
+                CompilerPool::of_file("ptxas".into(), target, cores).map_err(|error| error.message)
             }
         })
     }
 
-    fn of_file(path: PathBuf, target: Target, cores: usize) -> Result<Compiler> {
+    fn of_file(path: PathBuf, target: Target, cores: usize) -> Result<CompilerPool> {
         let file = miscompile::Compiler::find(&path)?;
         file.check(target)?;
         let name = file.identity.name.clone();
         let start = move || {
             let mut session = file.session();
             Some(move |ptx: &str| {
-                let built = session.compile(ptx, target, Level::Optimised)?;
+                let built = session.compile(ptx, target, Optimisation::Optimised)?;
                 Ok(built.map_err(|why| why.to_string()))
             })
         };
-        Ok(Compiler::start(
+        Ok(CompilerPool::start(
             name,
             target,
             cores.min(MOST_THREADS),
@@ -96,12 +99,12 @@ impl Compiler {
     }
 
     /// Each thread calls `start` once, and ends if that gives it no compiler.
-    fn start<C: FnMut(&str) -> Result<Built>>(
+    fn start<C: FnMut(&str) -> Result<CubinOrRefusal>>(
         name: String,
         target: Target,
         threads: usize,
         start: impl FnOnce() -> Option<C> + Clone + Send + 'static,
-    ) -> Compiler {
+    ) -> CompilerPool {
         let (jobs, queue) = mpsc::channel::<Job>();
         let queue = Arc::new(Mutex::new(queue));
         let spawn = |_| {
@@ -116,7 +119,7 @@ impl Compiler {
                 }
             })
         };
-        Compiler {
+        CompilerPool {
             name,
             target,
             jobs: Some(jobs),
@@ -138,16 +141,18 @@ impl Compiler {
     }
 }
 
-impl Drop for Compiler {
+impl Drop for CompilerPool {
     fn drop(&mut self) {
         self.jobs = None;
-        self.threads.drain(..).for_each(|it| drop(it.join()));
+        self.threads
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
     }
 }
 
 impl Pending {
     /// A GPU in exclusive mode admits no further worker, and then the engine's own compiles.
-    pub fn wait(self, engine: &mut Engine) -> Result<Built> {
+    pub fn wait(self, engine: &mut Engine) -> Result<CubinOrRefusal> {
         match (self.reply.recv(), &mut engine.gpu) {
             (Ok(built), _) => built,
             (Err(_), Some(gpu)) => by_driver(gpu, &self.ptx),
@@ -156,7 +161,7 @@ impl Pending {
     }
 }
 
-pub fn by_driver(gpu: &mut Gpu, ptx: &str) -> Result<Built> {
+pub fn by_driver(gpu: &mut Gpu, ptx: &str) -> Result<CubinOrRefusal> {
     use flipper_gpu::Error::{Cancelled, Killed};
     match gpu.compile(ptx) {
         Err(error @ (Killed(_) | Cancelled)) => Err(error.into()),
@@ -165,8 +170,8 @@ pub fn by_driver(gpu: &mut Gpu, ptx: &str) -> Result<Built> {
 }
 
 /// The cubin, if it has this kernel.
-pub fn with_kernel(cubin: Vec<u8>, name: &str) -> Built {
-    let found = Cubin::parse(&cubin).and_then(|it| Ok(it.kernel(name)?.is_some()));
+pub fn with_kernel(cubin: Vec<u8>, name: &str) -> CubinOrRefusal {
+    let found = Cubin::parse(&cubin).and_then(|cubin| Ok(cubin.kernel(name)?.is_some()));
     match found.map_err(|error| error.to_string())? {
         true => Ok(cubin),
         false => Err("its code lacks the kernel".into()),

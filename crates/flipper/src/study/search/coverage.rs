@@ -2,16 +2,16 @@
 
 use flipper_core::judge::Fate;
 use flipper_core::judge::outcome::Soundness;
-use flipper_core::plan::promise::Shift;
-use flipper_core::search::Coverage;
+use flipper_core::plan::promise::PromiseShift;
+use flipper_core::search::SearchCoverage;
 
-use super::bench::Tested;
 use super::flips::Flip;
+use super::runner::Tested;
 
 /// So many of the programs that were not run are named.
 const NAMED: usize = 20;
 
-pub fn add(coverage: &mut Coverage, tested: &Tested) {
+pub fn add(coverage: &mut SearchCoverage, tested: &Tested) {
     coverage.programs += 1;
     match &tested.original {
         Soundness::Wrong(..) => coverage.wrong += 1,
@@ -27,7 +27,7 @@ pub fn add(coverage: &mut Coverage, tested: &Tested) {
     }
 }
 
-fn add_steady(coverage: &mut Coverage, tested: &Tested) {
+fn add_steady(coverage: &mut SearchCoverage, tested: &Tested) {
     let trusted = tested.trusted_survey();
     coverage.agreed += 1;
     coverage.unmodelled += usize::from(trusted.is_none());
@@ -52,7 +52,7 @@ fn add_steady(coverage: &mut Coverage, tested: &Tested) {
         let is_broken = matches!(fate, Some(Fate::Broken | Fate::ScheduleDependent));
         cell.split += usize::from(split);
         cell.watched += usize::from(watched);
-        cell.broken += usize::from(flip.shift == Some(Shift::False) && is_broken);
+        cell.broken += usize::from(flip.shift == Some(PromiseShift::False) && is_broken);
     }
 }
 

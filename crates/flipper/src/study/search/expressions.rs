@@ -7,12 +7,12 @@ use flipper_core::plan::Shard;
 use flipper_core::spec::Experiments;
 use flipper_engine::miscompile::Progress;
 use flipper_sass::Target;
-use flipper_store::envelope::{self, Kind};
+use flipper_store::envelope::{self, FolderKind};
 use serde::{Deserialize, Serialize};
 
 use super::check_one_gpu;
 use super::folder::{check_resumable, lock};
-use crate::study::audit::{self, Audit, DriverRecord, Mixing, Series};
+use crate::study::audit::{self, Audit, DriverRecord, Mixing, SecondSeries};
 use crate::study::campaign::{self, Campaign};
 
 const STATE: &str = "progress.json";
@@ -37,7 +37,7 @@ struct State {
     targets: Vec<Progress>,
 }
 
-pub fn run(mut series: Series, mut request: campaign::Request) -> Result<Audit> {
+pub fn run(mut series: SecondSeries, mut request: campaign::RunRequest) -> Result<Audit> {
     check_one_gpu(&request.devices)?;
     let resumed = request
         .out
@@ -79,7 +79,8 @@ pub fn run(mut series: Series, mut request: campaign::Request) -> Result<Audit> 
     };
     let _lock = lock(&folder)?;
     if resumed.is_some() {
-        let saved: State = envelope::open(&folder, &[Kind::Audit, Kind::Run])?.json(STATE)?;
+        let saved: State =
+            envelope::open(&folder, &[FolderKind::Audit, FolderKind::Run])?.json(STATE)?;
         check_resumable(&folder.join(STATE), &saved.setup, &state.setup)?;
         state.targets = saved.targets;
     }
@@ -108,7 +109,7 @@ pub fn run(mut series: Series, mut request: campaign::Request) -> Result<Audit> 
         let left = series
             .time
             .map_or(SPELL, |time| time.saturating_sub(began.elapsed()));
-        let spell = Series {
+        let spell = SecondSeries {
             time: Some(left.min(SPELL)),
             ..series.clone()
         };

@@ -4,20 +4,20 @@ use flipper_base::text::count;
 use flipper_core::Verdict;
 use flipper_core::judge::outcome::Soundness;
 pub use flipper_core::search::PTX;
-use flipper_core::search::{CUBIN, EXPERIMENT, Finding, Kind};
+use flipper_core::search::{CUBIN, EXPERIMENT, FindingKind, SearchFinding};
 use flipper_programs::{Clock, Program};
 
-use super::bench::{Bench, Tested};
 use super::coverage::region_kind;
 use super::experiment;
 use super::reduce::Confirmed;
+use super::runner::{ProgramRunner, Tested};
 
 /// Names within a finding's folder, and contents.
 pub type Files = Vec<(&'static str, Vec<u8>)>;
 
-impl Bench<'_> {
+impl ProgramRunner<'_> {
     /// `first` is the program as it was generated. The caller fills the paths in.
-    pub fn difference(&self, first: &Program, confirmed: Confirmed) -> (Finding, Files) {
+    pub fn difference(&self, first: &Program, confirmed: Confirmed) -> (SearchFinding, Files) {
         let Confirmed {
             tested,
             flip,
@@ -37,12 +37,16 @@ impl Bench<'_> {
             experiment::kernel(&tested.program, self.clock, CUBIN),
             experiment::mutation(&flip, Some(expect))
         );
-        let finding = Finding {
+        let finding = SearchFinding {
             verdict: Some(result.verdict),
             region: Some(region_kind(&tested, &flip)),
             change: Some(flip.change),
             sites: flip.sites,
-            ..self.finding(Kind::Difference, [first, &tested.program], result.reason)
+            ..self.finding(
+                FindingKind::Difference,
+                [first, &tested.program],
+                result.reason,
+            )
         };
         let ptx = tested.program.ptx(self.clock);
         let files = vec![
@@ -54,7 +58,12 @@ impl Bench<'_> {
     }
 
     /// Its PTX starts with all that a bug report needs. `machine` is where it ran.
-    pub fn wrong_result(&self, first: &Program, tested: Tested, machine: &str) -> (Finding, Files) {
+    pub fn wrong_result(
+        &self,
+        first: &Program,
+        tested: Tested,
+        machine: &str,
+    ) -> (SearchFinding, Files) {
         let (program, compiler) = (&tested.program, &self.compiler);
         let reason = match &tested.original {
             Soundness::Wrong(_, reason) => reason.clone(),
@@ -82,10 +91,10 @@ impl Bench<'_> {
             .into_iter()
             .chain(words.chunks(8).map(|row| row.join(" ")));
         let preface: String = preface
-            .map(|it| format!("// {}\n", it.replace(char::is_control, " ")))
+            .map(|line| format!("// {}\n", line.replace(char::is_control, " ")))
             .collect();
         let mut files = vec![(PTX, (preface + &program.ptx(self.clock)).into())];
-        let finding = self.finding(Kind::WrongResult, [first, program], reason);
+        let finding = self.finding(FindingKind::WrongResult, [first, program], reason);
         if !tested.cubin.is_empty() {
             files.push((
                 EXPERIMENT,
@@ -96,9 +105,14 @@ impl Bench<'_> {
         (finding, files)
     }
 
-    fn finding(&self, kind: Kind, [first, last]: [&Program; 2], reason: String) -> Finding {
+    fn finding(
+        &self,
+        kind: FindingKind,
+        [first, last]: [&Program; 2],
+        reason: String,
+    ) -> SearchFinding {
         let lines = |program: &Program| program.ptx(self.clock).lines().count();
-        Finding {
+        SearchFinding {
             kind,
             program: first.name(),
             number: first.number(),

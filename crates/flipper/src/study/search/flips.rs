@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use flipper_base::error::{Error, Result};
 use flipper_code::edit::Edit;
 use flipper_code::select::Selector;
-use flipper_core::plan::promise::{self, Shift};
+use flipper_core::plan::promise::{self, PromiseShift};
 use flipper_core::plan::{Site, Subject};
 use flipper_core::spec::write;
 use flipper_sass::{Class, Offset, Opcode, Word};
@@ -33,7 +33,7 @@ pub struct Flip {
     pub edit: Edit,
     pub sites: Vec<Site>,
     /// What it does to its regions' promises, at worst.
-    pub shift: Option<Shift>,
+    pub shift: Option<PromiseShift>,
 }
 
 impl Changes {
@@ -67,7 +67,7 @@ impl Changes {
                 Flip {
                     change,
                     edit: edit.clone(),
-                    shift: promises.iter().map(|it| it.change).max(),
+                    shift: promises.iter().map(|promise| promise.change).max(),
                     sites,
                 }
             };
@@ -79,7 +79,7 @@ impl Changes {
             for unit in units {
                 let from = survey
                     .region_of(&[Offset(unit[0].offset)])
-                    .and_then(|it| it.class);
+                    .and_then(|region| region.class);
                 let change = from
                     .zip(to)
                     .map(|(from, to)| format!("{} to {}", from.name(), to.name()));
@@ -89,8 +89,8 @@ impl Changes {
         alone.sort_by_key(|flip| {
             let is_watched = survey
                 .region_of(&flip.offsets())
-                .is_some_and(|it| it.is_watched);
-            Reverse((flip.shift == Some(Shift::False), is_watched))
+                .is_some_and(|region| region.is_watched);
+            Reverse((flip.shift == Some(PromiseShift::False), is_watched))
         });
         alone.truncate(MOST_FLIPS - together.len());
         Ok([alone, together].concat())
@@ -101,14 +101,14 @@ impl Changes {
             survey
                 .regions
                 .iter()
-                .flat_map(|it| it.members.iter().copied())
+                .flat_map(|region| region.members.iter().copied())
         };
         let to_class = |class: Class| {
             let is_break = |at| {
                 subject
                     .flow
                     .control_of(at)
-                    .is_some_and(|it| it.opcode() == Opcode::Break)
+                    .is_some_and(|control| control.opcode() == Opcode::Break)
             };
             // A BREAK cannot be RECONVERGENT.
             let offsets = barriers().filter(|&at| class != Class::Reconvergent || !is_break(at));

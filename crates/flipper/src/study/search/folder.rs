@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
-use flipper_core::search::{Coverage, EXPERIMENT, Finding, PTX, RUN, Setup, State};
-use flipper_store::envelope::{self, Kind};
+use flipper_core::search::{
+    EXPERIMENT, PTX, RUN, SearchCoverage, SearchFinding, SearchState, Setup,
+};
+use flipper_store::envelope::{self, FolderKind};
 use serde::Serialize;
 
 use super::finding::Files;
 
-pub const STATE: &str = Kind::Search.main_file();
+pub const STATE: &str = FolderKind::Search.main_file();
 
 pub struct SearchFolder {
     pub path: PathBuf,
@@ -33,43 +35,43 @@ impl SearchFolder {
     }
 
     /// Opens a folder that was checked, with the search that it holds or a new one.
-    pub fn open(out: Option<&Path>, setup: Setup) -> Result<(SearchFolder, State)> {
+    pub fn open(out: Option<&Path>, setup: Setup) -> Result<(SearchFolder, SearchState)> {
         let path = envelope::place(out)?;
         let within = Folder::at(&path).make("")?;
         let open = lock(&path)?;
         if within.names()?.is_empty() {
-            envelope::create(Some(&path), Kind::Search)?;
+            envelope::create(Some(&path), FolderKind::Search)?;
         }
-        let opened = envelope::open(&path, &[Kind::Search])?;
+        let opened = envelope::open(&path, &[FolderKind::Search])?;
         let (file, folder) = (path.join(STATE), SearchFolder { path, _open: open });
         if !opened.has(STATE) {
-            let state = State {
+            let state = SearchState {
                 setup,
                 next: 0,
                 seconds: 0.0,
                 shrink_seconds: 0.0,
-                coverage: Coverage::default(),
+                coverage: SearchCoverage::default(),
                 unconfirmed: Vec::new(),
                 findings: Vec::new(),
             };
             folder.save(&state)?;
             return Ok((folder, state));
         }
-        let state: State = opened.json(STATE)?;
+        let state: SearchState = opened.json(STATE)?;
         check_resumable(&file, &state.setup, &setup)?;
         Ok((folder, state))
     }
 
-    pub fn save(&self, state: &State) -> Result<()> {
+    pub fn save(&self, state: &SearchState) -> Result<()> {
         envelope::add_json(&self.path, STATE, state)
     }
 
     pub fn finish(&self) -> Result<()> {
-        envelope::finish_with(&self.path, Kind::Search, &[])
+        envelope::finish_with(&self.path, FolderKind::Search, &[])
     }
 
     /// Writes a finding's files. Any that are there are from a search that was stopped at this finding.
-    pub fn keep(&self, (mut finding, files): (Finding, Files)) -> Result<Finding> {
+    pub fn keep(&self, (mut finding, files): (SearchFinding, Files)) -> Result<SearchFinding> {
         for (name, bytes) in &files {
             envelope::add(&self.path, Path::new(&finding.program).join(name), bytes)?;
         }

@@ -1,6 +1,5 @@
 //! Searching generated programs for a change that shows, and for a compiler's wrong results.
 
-pub mod bench;
 pub mod compiler;
 pub mod coverage;
 mod experiment;
@@ -9,6 +8,7 @@ pub mod finding;
 mod flips;
 mod folder;
 mod reduce;
+pub mod runner;
 mod saved;
 mod survey;
 
@@ -22,18 +22,20 @@ use flipper_sass::{Table, Target};
 pub use flips::Changes;
 pub use saved::{SEARCH, Saved};
 
-use super::campaign::Request;
-use bench::{Bench, LARGEST_BATCH, Tested};
-use compiler::{Compiler, Maker};
+use super::campaign::RunRequest;
+use compiler::{CompilerPool, Maker};
 use flipper_base::error::{Error, Result};
 use flipper_core::Verdict;
 use flipper_core::judge::MutantResult;
 use flipper_core::judge::outcome::Soundness;
 use flipper_core::plan::{Backend, Prepared, Settings, Shard};
-use flipper_core::search::{Finding, Kind, NEEDS_MEANING, RUN, SearchResult, Setup, State};
+use flipper_core::search::{
+    FindingKind, NEEDS_MEANING, RUN, SearchFinding, SearchResult, SearchState, Setup,
+};
 use flipper_engine::{Devices, Engine, Event, Monitor, worker};
 use folder::SearchFolder;
 use reduce::{Confirmed, smallest};
+use runner::{LARGEST_BATCH, ProgramRunner, Tested};
 
 /// The first run of the engine has so many programs, as a finding often comes at once. Each later
 /// one has twice as many as the last, up to the most.
@@ -64,7 +66,7 @@ fn check_one_gpu(devices: &Devices) -> Result<()> {
 }
 
 impl Search {
-    pub fn run(&self, request: Request) -> Result<SearchResult> {
+    pub fn run(&self, request: RunRequest) -> Result<SearchResult> {
         check_one_gpu(&request.devices)?;
         if let Some(out) = &request.out {
             SearchFolder::check(out, request.resume)?;
@@ -94,14 +96,14 @@ impl Search {
     ) -> Result<Result<SearchResult, String>> {
         // Settings that no plan could have are refused before anything is written.
         Prepared::kernels(Vec::new(), settings, engine.device())?;
-        let gpu = engine.device().map(|it| Target::new(it.sm));
+        let gpu = engine.device().map(|device| Target::new(device.sm));
         let target = settings.arch.or(gpu).unwrap_or(Target::DEFAULT);
         if Table::for_target(target).is_none() {
             return Ok(Err(format!(
                 "flipper patches code for sm_75 to sm_121, not {target}"
             )));
         }
-        let compiler = match Compiler::open(engine, self.maker.clone(), target)? {
+        let compiler = match CompilerPool::open(engine, self.maker.clone(), target)? {
             Ok(compiler) => compiler,
             Err(why) => return Ok(Err(why)),
         };
@@ -114,17 +116,17 @@ impl Search {
             machine: machine(engine)?,
             target: target.to_string(),
             compiler: compiler.name.clone(),
-            meaning: settings.meaning.map(|it| it.to_string()),
+            meaning: settings.meaning.map(|meaning| meaning.to_string()),
             allow_unsafe: settings.allow_unsafe,
         };
         let reads_classes = settings.meaning.is_some() && setup.has_classes();
         if gpu.is_none() && matches!(self.changes, Changes::Classes) && !reads_classes {
             log::warn!("no mutant will be compared. {NEEDS_MEANING}");
         }
-        let mut bench = Bench::new(engine, compiler, Clock::Unread, settings);
+        let mut runner = ProgramRunner::new(engine, compiler, Clock::Unread, settings);
         let (folder, mut state) = SearchFolder::open(out, setup)?;
         let place = folder.path.display().to_string();
-        (self.go(&mut bench, &folder, &mut state, monitor)).map_err(|error| Error {
+        (self.go(&mut runner, &folder, &mut state, monitor)).map_err(|error| Error {
             message: format!("{error}\nWhat had been searched is in {place}"),
             ..error
         })?;
@@ -139,46 +141,53 @@ impl Search {
 
     fn go(
         &self,
-        bench: &mut Bench<'_>,
+        runner: &mut ProgramRunner<'_>,
         folder: &SearchFolder,
-        state: &mut State,
+        state: &mut SearchState,
         monitor: &Monitor,
     ) -> Result<()> {
         let (began, end) = (Instant::now(), self.programs.unwrap_or(u64::MAX));
         let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
-        let programs = Programs::new(self.seed, state.next).take_while(|it| it.number() < end);
-        let mut programs = programs.filter(|it| it.number() % count as u64 == index as u64);
-        let mut submit = |bench: &Bench<'_>, size| {
-            Vec::from_iter(programs.by_ref().take(size).map(|it| bench.submit(it)))
+        let programs =
+            Programs::new(self.seed, state.next).take_while(|program| program.number() < end);
+        let mut programs =
+            programs.filter(|program| program.number() % count as u64 == index as u64);
+        let mut submit = |runner: &ProgramRunner<'_>, size| {
+            Vec::from_iter(
+                programs
+                    .by_ref()
+                    .take(size)
+                    .map(|program| runner.submit(program)),
+            )
         };
         let (mut size, mut goes_on) = (FIRST_BATCH, true);
-        let mut ahead = submit(bench, size);
+        let mut ahead = submit(runner, size);
         while goes_on && !ahead.is_empty() {
             let (start, shrinking) = (Instant::now(), state.shrink_seconds);
             // The model works on the cores that compile, so larger batches would gain it nothing.
-            size = (2 * size).min(if bench.on_gpu() {
+            size = (2 * size).min(if runner.on_gpu() {
                 LARGEST_BATCH
             } else {
-                4 * bench.compiler.width()
+                4 * runner.compiler.width()
             });
-            let batch = std::mem::replace(&mut ahead, submit(bench, size));
-            let on_gpu = bench.on_gpu();
+            let batch = std::mem::replace(&mut ahead, submit(runner, size));
+            let on_gpu = runner.on_gpu();
             let flipper =
                 |subject: &_, survey: &_| match on_gpu || self.changes.can_show_in_model(subject) {
                     true => self.changes.flips(subject, survey),
                     false => Ok(Vec::new()),
                 };
-            let batch = bench.test(batch, &flipper)?;
+            let batch = runner.test(batch, &flipper)?;
             // A hang ends its batch, and is a finding even if an earlier program has one.
             let hang = batch.iter().position(Tested::hung);
-            let hang = hang.filter(|_| bench.must_stop());
+            let hang = hang.filter(|_| runner.must_stop());
             for (index, tested) in batch.into_iter().enumerate() {
                 coverage::add(&mut state.coverage, &tested);
                 state.next = tested.program.number() + 1;
                 let start = Instant::now();
-                let finding = self.pursue(bench, tested, folder, state, monitor)?;
+                let finding = self.pursue(runner, tested, folder, state, monitor)?;
                 state.shrink_seconds += start.elapsed().as_secs_f64();
-                goes_on = !bench.must_stop() && (self.keep_going || finding.is_none());
+                goes_on = !runner.must_stop() && (self.keep_going || finding.is_none());
                 state.findings.extend(finding);
                 if !goes_on && hang.is_none_or(|hang| hang == index) {
                     break;
@@ -189,7 +198,7 @@ impl Search {
             self.show_progress(state, began.elapsed(), monitor);
             goes_on &= self.time.is_none_or(|time| began.elapsed() < time);
         }
-        if bench.must_stop() {
+        if runner.must_stop() {
             log::warn!("a launch hung the GPU, so the search has stopped");
         }
         Ok(())
@@ -198,25 +207,25 @@ impl Search {
     /// Shrinks and writes what a program shows, unless an earlier finding is of its kind.
     fn pursue(
         &self,
-        bench: &mut Bench<'_>,
+        runner: &mut ProgramRunner<'_>,
         mut tested: Tested,
         folder: &SearchFolder,
-        state: &mut State,
+        state: &mut SearchState,
         monitor: &Monitor,
-    ) -> Result<Option<Finding>> {
+    ) -> Result<Option<SearchFinding>> {
         let first = tested.program.clone();
         let say = || monitor.tell(Event::Step(&format!("shrinking {}", first.name())));
         if let Soundness::Wrong(kind, _) = tested.original {
             say();
-            let tested = bench.reduce_wrong(tested, kind, self.shrink_time)?;
+            let tested = runner.reduce_wrong(tested, kind, self.shrink_time)?;
             return folder
-                .keep(bench.wrong_result(&first, tested, &state.setup.machine))
+                .keep(runner.wrong_result(&first, tested, &state.setup.machine))
                 .map(Some);
         }
-        let is_like = |it: &Finding, change: &str, verdict| {
-            it.kind == Kind::Difference
-                && it.change.as_deref() == Some(change)
-                && it.verdict == Some(verdict)
+        let is_like = |finding: &SearchFinding, change: &str, verdict| {
+            finding.kind == FindingKind::Difference
+                && finding.change.as_deref() == Some(change)
+                && finding.verdict == Some(verdict)
         };
         for known in &mut state.findings {
             let again = smallest(&tested, |flip, result| {
@@ -229,7 +238,7 @@ impl Search {
                 && !state
                     .findings
                     .iter()
-                    .any(|it| is_like(it, &flip.change, result.verdict))
+                    .any(|finding| is_like(finding, &flip.change, result.verdict))
         };
         let hang = smallest(&tested, |_, result| result.verdict == Verdict::Hang);
         let Some((flip, result)) = hang.or(smallest(&tested, is_new)) else {
@@ -242,7 +251,7 @@ impl Search {
             Verdict::Hang => {
                 let mutant = std::mem::take(&mut tested.mutants)
                     .into_iter()
-                    .find(|it| it.1.id == id);
+                    .find(|mutant| mutant.1.id == id);
                 mutant.map(|(flip, result)| Confirmed {
                     tested,
                     flip,
@@ -250,7 +259,7 @@ impl Search {
                     scratch: None,
                 })
             }
-            _ => bench.reduce_flip(tested, &self.changes, (&change, verdict), self.shrink_time)?,
+            _ => runner.reduce_flip(tested, &self.changes, (&change, verdict), self.shrink_time)?,
         };
         if confirmed.is_none() {
             state.unconfirmed.push(first.name());
@@ -262,11 +271,11 @@ impl Search {
             folder.keep_run(&first.name(), &scratch.path().join(RUN))?;
         }
         confirmed
-            .map(|it| folder.keep(bench.difference(&first, it)))
+            .map(|confirmed| folder.keep(runner.difference(&first, confirmed)))
             .transpose()
     }
 
-    fn show_progress(&self, state: &State, elapsed: Duration, monitor: &Monitor) {
+    fn show_progress(&self, state: &SearchState, elapsed: Duration, monitor: &Monitor) {
         let (done, total) = match (self.programs, self.time) {
             (Some(programs), _) => (state.next as usize, programs as usize),
             (None, time) => (

@@ -11,9 +11,9 @@ use flipper_core::judge::outcome::{End, Soundness, Wrong};
 use flipper_core::plan::{Site, Subject};
 use tempfile::TempDir;
 
-use super::bench::{Bench, Flipper, Tested, no_flips, parse, scratch};
 use super::experiment;
 use super::flips::{Changes, Flip};
+use super::runner::{Flipper, ProgramRunner, Tested, no_flips, parse, scratch};
 use super::survey::Survey;
 use crate::study::shrink::{minimise, units};
 use flipper_core::search::RUN;
@@ -41,7 +41,7 @@ pub fn smallest(
     least.filter(|_| matches!(tested.original, Soundness::Right | Soundness::Unsteady))
 }
 
-impl Bench<'_> {
+impl ProgramRunner<'_> {
     /// The smallest program that is wrong in the same way. One that hung a GPU is not launched again.
     pub fn reduce_wrong(
         &mut self,
@@ -52,7 +52,8 @@ impl Bench<'_> {
         if self.on_gpu() && kind == Wrong::Ending(End::Hangs) {
             return Ok(tested);
         }
-        let shows = |it: &Tested| matches!(it.original, Soundness::Wrong(own, _) if own == kind);
+        let shows =
+            |tested: &Tested| matches!(tested.original, Soundness::Wrong(own, _) if own == kind);
         let smaller = self.descend(&tested, &no_flips, &shows, budget)?.pop();
         Ok(smaller.unwrap_or(tested))
     }
@@ -76,7 +77,7 @@ impl Bench<'_> {
         let mut chain = self.descend(
             &tested,
             &flipper,
-            &|it| smallest(it, wanted).is_some(),
+            &|tested| smallest(tested, wanted).is_some(),
             budget,
         )?;
         // The smallest may show it only now and then, so a few larger ones stand behind it.
@@ -146,10 +147,10 @@ impl Bench<'_> {
             if self.must_stop() {
                 return Ok(None);
             }
-            let flips = Vec::from_iter(subsets.iter().map(|it| with(it)));
+            let flips = Vec::from_iter(subsets.iter().map(|subset| with(subset)));
             let queued = vec![self.submit(tested.program.clone())];
             let again = self.test(queued, &|_, _| Ok(flips.clone()))?;
-            let mut results = again.iter().flat_map(|it| &it.mutants);
+            let mut results = again.iter().flat_map(|tested| &tested.mutants);
             Ok(results.position(|(_, result)| result.verdict == verdict))
         })?;
         Ok(with(&least))

@@ -7,11 +7,11 @@ use flipper_core::Verdict;
 use flipper_core::claims::Scorecard;
 use flipper_core::plan::Backend;
 use flipper_core::search::{
-    CUBIN, EXPERIMENT, Finding, Kind, PTX, RUN, SearchResult, Setup, State,
+    CUBIN, EXPERIMENT, FindingKind, PTX, RUN, SearchFinding, SearchResult, SearchState, Setup,
 };
 use flipper_cubin::Cubin;
 use flipper_sass::Target;
-use flipper_store::bundle::{self, Checked, SCORECARD};
+use flipper_store::bundle::{self, CheckedBundle, SCORECARD};
 use flipper_store::envelope::{self, Opened, damaged};
 
 use super::folder::STATE;
@@ -26,8 +26,8 @@ pub struct Saved {
 
 impl Saved {
     pub fn open(folder: &Path) -> Result<Saved> {
-        let opened = envelope::open(folder, &[envelope::Kind::Search])?;
-        let (path, mut state) = (folder.join(STATE), opened.json::<State>(STATE)?);
+        let opened = envelope::open(folder, &[envelope::FolderKind::Search])?;
+        let (path, mut state) = (folder.join(STATE), opened.json::<SearchState>(STATE)?);
         if !adds_up(&state) {
             return Err(damaged(&path, "its counts do not add up"));
         } else if state.setup.backend == Backend::Gpu && state.setup.meaning.is_some() {
@@ -48,14 +48,14 @@ impl Saved {
     }
 
     /// A replication's search, which must be the one that its scorecard counted.
-    pub fn of_replication(bundle: &Checked) -> Result<Option<Saved>> {
+    pub fn of_replication(bundle: &CheckedBundle) -> Result<Option<Saved>> {
         let scorecard: Option<Scorecard> = bundle.addition(SCORECARD)?;
         let Some(counted) = scorecard.and_then(|scorecard| scorecard.search) else {
             return Ok(None);
         };
         let missing = || damaged(&bundle.folder.join(SEARCH), "this folder is missing");
         let search = Saved::open(&bundle.opened.nested(SEARCH)?.ok_or_else(missing)?)?;
-        let State {
+        let SearchState {
             coverage, findings, ..
         } = &search.outcome.state;
         if (coverage.programs, coverage.joins_split, findings.len())
@@ -73,7 +73,7 @@ impl Saved {
 }
 
 /// Holds a finding against its files.
-fn check(search: &Opened, setup: &Setup, finding: &Finding) -> Result<()> {
+fn check(search: &Opened, setup: &Setup, finding: &SearchFinding) -> Result<()> {
     let own = Path::new(&finding.program);
     if finding.experiment.is_some() {
         let (path, cubin) = (
@@ -83,7 +83,7 @@ fn check(search: &Opened, setup: &Setup, finding: &Finding) -> Result<()> {
         Cubin::parse(&cubin).map_err(|error| damaged(&path, error))?;
     }
     // What hung a GPU was not launched again.
-    let was_run = finding.kind == Kind::Difference && finding.verdict != Some(Verdict::Hang);
+    let was_run = finding.kind == FindingKind::Difference && finding.verdict != Some(Verdict::Hang);
     if !was_run || !search.has_envelope() {
         return Ok(());
     }
@@ -95,7 +95,7 @@ fn check(search: &Opened, setup: &Setup, finding: &Finding) -> Result<()> {
         damaged(&search.folder.path().join(STATE), how)
     };
     let run = search.nested(own.join(RUN))?.ok_or_else(unconfirmed)?;
-    let Checked { plan, results, .. } = bundle::open_finished(&run)?;
+    let CheckedBundle { plan, results, .. } = bundle::open_finished(&run)?;
     let sm = |target: &str| target.parse().ok().map(|target: Target| target.sm);
     let verdict = results.mutants.first().map(|mutant| mutant.verdict);
     let is_shown = verdict == finding.verdict
@@ -108,7 +108,7 @@ fn check(search: &Opened, setup: &Setup, finding: &Finding) -> Result<()> {
     is_shown.then_some(()).ok_or_else(unconfirmed)
 }
 
-fn adds_up(state: &State) -> bool {
+fn adds_up(state: &SearchState) -> bool {
     let covered = &state.coverage;
     let total = |counts: [usize; 2]| counts[0].checked_add(counts[1]);
     total([covered.agreed, covered.wrong]).is_some_and(|total| total <= covered.programs)

@@ -16,12 +16,12 @@ const NEVER: u64 = 0xf;
 pub struct Survey {
     /// Its outputs, if the model ran it to the end.
     pub out: Option<Vec<u8>>,
-    pub regions: Vec<Region>,
+    pub regions: Vec<SurveyedRegion>,
     /// The instructions that ran without some of the warp's live lanes.
     pub ran_split: BTreeSet<Offset>,
 }
 
-pub struct Region {
+pub struct SurveyedRegion {
     pub members: Vec<Offset>,
     pub class: Option<Class>,
     pub holds: Holds,
@@ -43,9 +43,12 @@ impl Survey {
         let (run, buffers) =
             model.run_for_buffers(&model.program(&subject.binary.bytes)?, options)?;
         let is_whole = run.end == End::Finished;
-        let lapses = prediction.runs.first().map_or(&[][..], |it| &it.lapses);
+        let lapses = prediction.runs.first().map_or(&[][..], |run| &run.lapses);
         let met_split = |join: &&Offset| {
-            let merged = run.coverage.get(join).is_some_and(|it| it.joined > 0);
+            let merged = run
+                .coverage
+                .get(join)
+                .is_some_and(|coverage| coverage.joined > 0);
             is_whole && (merged || lapses.contains(&join.0))
         };
         let mut regions = Vec::new();
@@ -63,8 +66,10 @@ impl Survey {
                     .run_for_buffers(&model.program(&subject.with_words(off))?, options)?
                     .1[..2]
                     != buffers[..2];
-            regions.push(Region {
-                class: flow.control_of(region.members[0]).and_then(|it| it.class()),
+            regions.push(SurveyedRegion {
+                class: flow
+                    .control_of(region.members[0])
+                    .and_then(|control| control.class()),
                 holds: flow.contents(&region).holds(),
                 members: region.members,
                 joins: joins.len(),
@@ -84,7 +89,7 @@ impl Survey {
     }
 
     /// The region that has all these instructions as members.
-    pub fn region_of(&self, offsets: &[Offset]) -> Option<&Region> {
+    pub fn region_of(&self, offsets: &[Offset]) -> Option<&SurveyedRegion> {
         let mut regions = self.regions.iter();
         regions.find(|region| offsets.iter().all(|at| region.members.contains(at)))
     }

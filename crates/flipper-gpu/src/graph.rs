@@ -3,7 +3,7 @@
 //! The host takes longer to queue a short kernel than the GPU takes to run it. With a graph, a load
 //! takes about half as long.
 
-use crate::driver::{Driver, Failure, Function, Graph, Node, Shape};
+use crate::driver::{Driver, Failure, Function, Graph, GraphNode, Shape};
 use crate::stopwatch::Stopwatch;
 use crate::support::Support;
 
@@ -12,9 +12,9 @@ const NO_WAIT: [[u8; 4]; 1] = [[0; 4]];
 
 /// Some launches with all that goes between them. Where the kernel belongs, the graph holds a
 /// placeholder from the worker's own module, so that it never names a module that has been unloaded.
-pub struct Replay {
+pub struct LaunchGraph {
     graph: Graph,
-    places: Vec<Node>,
+    places: Vec<GraphNode>,
 }
 
 /// What to launch.
@@ -29,17 +29,17 @@ pub fn queue_placeholder(driver: &Driver, support: &Support) -> Result<(), Failu
     driver.queue_launch(support.wait, Shape::ONE_THREAD, &NO_WAIT)
 }
 
-impl Replay {
+impl LaunchGraph {
     /// Records what `queue` queues, which must be so many placeholders. `None` if the driver cannot.
     pub fn record(
         driver: &Driver,
         support: &Support,
         placeholders: usize,
         queue: impl FnOnce() -> Result<(), Failure>,
-    ) -> Option<Replay> {
+    ) -> Option<LaunchGraph> {
         let graph = driver.record_graph(queue).ok()?;
         let places = driver.nodes_of(&graph, support.wait).ok()?;
-        (places.len() == placeholders).then_some(Replay { graph, places })
+        (places.len() == placeholders).then_some(LaunchGraph { graph, places })
     }
 
     /// Queues it with `call` for each placeholder. It gives false, with nothing queued, if the driver
@@ -51,7 +51,7 @@ impl Replay {
         call: Call<'_>,
         stopwatch: &mut Stopwatch,
     ) -> Result<bool, Failure> {
-        let Replay { graph, places } = self;
+        let LaunchGraph { graph, places } = self;
         let is_set =
             (driver.set_nodes(graph, places, call.function, call.shape, call.arguments)).is_ok();
         if is_set {

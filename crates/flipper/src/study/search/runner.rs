@@ -11,12 +11,12 @@ use flipper_core::buffer::{Element, difference};
 use flipper_core::judge::outcome::{End, Outcome, Soundness, Wrong};
 use flipper_core::judge::{ExperimentResult, MutantResult, Results};
 use flipper_core::plan::{Prepared, Settings, Subject};
-use flipper_core::spec::{Measure, Source, Spec};
+use flipper_core::spec::{FileText, Measure, Spec};
 use flipper_engine::Engine;
 use flipper_programs::{Clock, Program};
 use tempfile::TempDir;
 
-use super::compiler::{Compiler, Pending, with_kernel};
+use super::compiler::{CompilerPool, Pending, with_kernel};
 use super::experiment::{self, OUT};
 use super::flips::Flip;
 use super::survey::Survey;
@@ -24,9 +24,9 @@ use super::survey::Survey;
 /// The most programs in one run of the engine.
 pub const LARGEST_BATCH: usize = 64;
 
-pub struct Bench<'e> {
+pub struct ProgramRunner<'e> {
     pub engine: &'e mut Engine,
-    pub compiler: Compiler,
+    pub compiler: CompilerPool,
     pub clock: Clock,
     settings: Settings,
     /// Whether a launch has hung the GPU, and the user has not said that one may.
@@ -48,18 +48,18 @@ pub struct Tested {
     pub mutants: Vec<(Flip, MutantResult)>,
 }
 
-impl<'e> Bench<'e> {
+impl<'e> ProgramRunner<'e> {
     pub fn new(
         engine: &'e mut Engine,
-        compiler: Compiler,
+        compiler: CompilerPool,
         clock: Clock,
         settings: &Settings,
-    ) -> Bench<'e> {
+    ) -> ProgramRunner<'e> {
         let settings = Settings {
             arch: Some(compiler.target),
             ..settings.clone()
         };
-        Bench {
+        ProgramRunner {
             engine,
             compiler,
             clock,
@@ -264,7 +264,7 @@ pub fn scratch() -> Result<Temporary<TempDir>> {
 /// Reads an experiment whose cubin is in `folder`.
 pub fn parse(text: String, folder: &Path) -> Result<Vec<Spec>> {
     let name = "a generated program".into();
-    Spec::parse(Source { name, text }, &folder.join("experiment.toml"))
+    Spec::parse(FileText { name, text }, &folder.join("experiment.toml"))
 }
 
 fn expected(program: &Program) -> Vec<u8> {
