@@ -135,6 +135,7 @@ def main() -> int:
 
         def begin(name: str) -> None:
             attempt("prepare", parts[name], runs[name])
+            print(f"{name} is prepared at {time.monotonic() - start:.0f} s", flush=True)
             if shares_gpu(parts[name]):
                 check_and_save(name)
 

@@ -5,14 +5,16 @@ A part is a module whose name does not start with an underscore. It has:
 - a docstring, which the manual shows as its method;
 - `TITLE`;
 - `check(run: Run)`, which has the GPU to itself, and reports through `run`;
-- optionally `prepare(run: Run)`, for work that needs no GPU. All parts prepare at once, first;
-- optionally `SHARES_GPU = True`, if it measures no time. Such parts run at once, before the rest.
+- optionally `prepare(run: Run)`, for work that can share the machine. All parts prepare at once, first;
+- optionally `SHARES_GPU = True`, if all of its work can. Such parts run while the others prepare.
 """
 
 import json
 import os
 import subprocess
 import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,18 @@ class Finished:
     exit: int
     json: Json
     seconds: float
+
+
+def staggered(
+    jobs: Iterable[Callable[[], Finished]], seconds_apart: float, most_at_once: int
+) -> list[Finished]:
+    """Overlaps commands, so that one uses the GPU while the others start up, compile or write."""
+    with ThreadPoolExecutor(most_at_once) as pool:
+        started: list[Future[Finished]] = []
+        for job in jobs:
+            time.sleep(seconds_apart if started else 0)
+            started.append(pool.submit(job))
+    return [future.result() for future in started]
 
 
 @dataclass
@@ -78,6 +92,13 @@ class Run:
             raise OSError(f"flipper {command} exited {done.returncode}: {message}")
         took = round(time.monotonic() - start, 1)
         return Finished(done.returncode, json.loads(done.stdout), took)
+
+    def with_newer_driver(self) -> dict[str, str]:
+        """The variables under which a command loads the later driver's libraries."""
+        if self.newer_driver is None:
+            raise OSError("this part needs --newer-driver")
+        others = os.environ.get("LD_LIBRARY_PATH", "")
+        return {"LD_LIBRARY_PATH": f"{self.newer_driver}:{others}".rstrip(":")}
 
     def figure(
         self, name: str, value: Cell, required: str | None = None, met: bool = True

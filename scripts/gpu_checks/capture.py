@@ -36,16 +36,9 @@ def prepare(run: Run) -> None:
     subprocess.run(nvcc, cwd=run.work, check=True)
 
 
-def newer_driver(run: Run) -> dict[str, str]:
-    if not run.newer_driver:
-        raise OSError("this part needs --newer-driver")
-    others = os.environ.get("LD_LIBRARY_PATH", "")
-    return {"LD_LIBRARY_PATH": f"{run.newer_driver}:{others}"}
-
-
 def capture(run: Run, file: str, is_newer: bool = False) -> Captured:
     name = f"{file}-newer" if is_newer else file
-    variables = newer_driver(run) if is_newer else {}
+    variables = run.with_newer_driver() if is_newer else {}
     is_plain = file == "plain.cu"
     command = ["./plain"] if is_plain else [sys.executable, str(PROGRAMS / file)]
     # Its launch that waits for another kernel gives up after two seconds.
@@ -80,7 +73,10 @@ def check(run: Run) -> None:
     own = ["large.py", "training.py", "plain.cu", "graph.py", "with_cupy.py"]
     jobs = [(file, False) for file in own] + [("plain.cu", True), ("training.py", True)]
     with ThreadPoolExecutor(len(jobs)) as pool:
-        captures = list(pool.map(lambda job: capture(run, *job), jobs))
+        capturing = pool.map(lambda job: capture(run, *job), jobs)
+        self_test(run, "the machine's driver", {})
+        self_test(run, "the later driver", run.with_newer_driver())
+        captures = list(capturing)
     large, training, plain, graph, cupy, newer_plain, newer_training = captures
 
     replays = ["exact", "varies", "differs", "refused"]
@@ -113,5 +109,3 @@ def check(run: Run) -> None:
             "the 2 that wait",
             len(others) == 2 and all("await" in name for name in others),
         )
-    self_test(run, "the machine's driver", {})
-    self_test(run, "the later driver", newer_driver(run))

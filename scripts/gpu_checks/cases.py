@@ -8,6 +8,7 @@ import numpy as np
 from . import REPOSITORY, Run
 
 TITLE = "Cases that fooled a simpler method"
+SHARES_GPU = True
 FIXTURES = REPOSITORY / "crates/flipper/tests/fixtures"
 
 # The verdicts that each case's mutants may get.

@@ -1,13 +1,15 @@
 """The default audit runs on the installed driver, five times more against that baseline, and once with a
-newer driver's libraries over the same kernel module."""
+newer driver's libraries over the same kernel module. The later audits overlap."""
 
-import os
+from functools import partial
 
-from . import Finished, Run
+from . import Finished, Run, staggered
 
 TITLE = "Real drivers' miscompiles"
 AUDIT_SECONDS = 40
 REPEATS = 5
+# The share of an audit after which the next starts. By then it mostly compiles.
+CADENCE = 0.4
 
 
 def kinds(audit: Finished, status: str) -> list[str]:
@@ -19,8 +21,7 @@ def quoted(names: list[str]) -> str:
     return ", ".join(f"`{name}`" for name in names) or "none"
 
 
-def default_audit(run: Run) -> None:
-    first = run.flipper("audit", "--out", "first")
+def report_first(run: Run, first: Finished) -> None:
     rows = first.json["miscompiles"]
     seen = [row["kind"] for row in rows if row["shown_by"] == "gpu"]
     run.figure("Compiler", first.json["expressions"]["compiler"]["name"])
@@ -33,20 +34,9 @@ def default_audit(run: Run) -> None:
         f"under {AUDIT_SECONDS}",
         first.seconds < AUDIT_SECONDS,
     )
-    exits = [
-        run.flipper("audit", "--baseline", "first", "--out", f"repeat-{number}").exit
-        for number in range(REPEATS)
-    ]
-    text = ", ".join(map(str, exits))
-    run.figure("Exit codes of its repeats", text, "all 0", not any(exits))
 
 
-def upgrade(run: Run) -> None:
-    if run.newer_driver is None:
-        raise OSError("this part needs --newer-driver")
-    path = f"{run.newer_driver}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
-    words = ["--baseline", "first", "--out", "newer"]
-    newer = run.flipper("audit", *words, variables={"LD_LIBRARY_PATH": path})
+def report_upgrade(run: Run, newer: Finished) -> None:
     told = newer.json["environments"][0]["telemetry"]
     library, module = told["driver_release"], told["kernel_module_release"]
     run.figure(
@@ -62,5 +52,14 @@ def upgrade(run: Run) -> None:
 
 
 def check(run: Run) -> None:
-    default_audit(run)
-    upgrade(run)
+    first = run.flipper("audit", "--out", "first")
+    report_first(run, first)
+
+    again = partial(run.flipper, "audit", "--baseline", "first", "--out")
+    jobs = [partial(again, f"repeat-{number}") for number in range(REPEATS)]
+    jobs.append(partial(again, "newer", variables=run.with_newer_driver()))
+    *repeats, newer = staggered(jobs, CADENCE * first.seconds, most_at_once=3)
+    exits = [repeat.exit for repeat in repeats]
+    text = ", ".join(map(str, exits))
+    run.figure("Exit codes of its repeats", text, "all 0", not any(exits))
+    report_upgrade(run, newer)

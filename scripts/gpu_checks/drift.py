@@ -20,8 +20,11 @@ def explain(comparison: Json) -> None:
             print(f"  {found['status']}: {found['subject']}: {found['detail']}")
 
 
-def check_capture(run: Run) -> None:
+def prepare(run: Run) -> None:
     run.flipper("capture", "--out", "app", "--", sys.executable, PROGRAM)
+
+
+def check_capture(run: Run) -> None:
     run.flipper("audit", "app", "--out", "first")
     clean, widest, moved = 0, 0.0, 0.0
     for number in range(REPEATS):

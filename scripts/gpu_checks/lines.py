@@ -37,6 +37,7 @@ def prepare(run: Run) -> None:
     (run.work / "march.toml").write_text(text)
     tool(run, "nvcc", "-arch=sm_90", "-lineinfo", "main.cu", "-o", "march")
     tool(run, "nvcc", "-arch=sm_90", "-lineinfo", "-cubin", "march.cu")
+    triton(run)
 
 
 def instruction_lines(run: Run) -> list[int]:
@@ -90,7 +91,7 @@ def beside_ncu(run: Run, lines: list[Json]) -> None:
         run.figure(name, round(100 * share, 2), "at most 2", share <= TOLERANCE)
 
 
-def march(run: Run) -> None:
+def check(run: Run) -> None:
     done = run.flipper("run", "march.toml", "--backend", "gpu", "--out", "march-run")
     is_quick = done.seconds < MOST_SECONDS
     run.figure("Seconds for all answers", done.seconds, "under 15", is_quick)
@@ -125,8 +126,3 @@ def triton(run: Run) -> None:
     placed = files.count("ln_softmax.py")
     name = "Triton's barriers on a line of the user's file"
     run.figure(name, f"{placed} of {len(files)}", "all", 0 < placed == len(files))
-
-
-def check(run: Run) -> None:
-    march(run)
-    triton(run)

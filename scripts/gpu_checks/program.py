@@ -2,6 +2,7 @@
 edited. Longer stalls, and then a lost store, are planted in one kernel, and each must change the answer.
 Those two runs have a budget of a few seconds."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -39,9 +40,15 @@ def answer(run: Run, name: str, *flags: str) -> Json:
     return program
 
 
-def check(run: Run) -> None:
+def prepare(run: Run) -> None:
     script = REPOSITORY / "experiments/capture/llama.py"
-    index = run.flipper("capture", "--out", "llama", "--", sys.executable, script).json
+    command = ["--out", "llama", "--", sys.executable, script]
+    index = run.flipper("capture", *command, seconds=200).json
+    (run.work / "index.json").write_text(json.dumps(index))
+
+
+def check(run: Run) -> None:
+    index = json.loads((run.work / "index.json").read_text())
     whole = run.flipper("run", "llama", "--out", "whole")
     run.figure("The answer", whole.json["program"]["sentence"])
     run.figure("Its exit code", whole.exit, "0", whole.exit == 0)

@@ -1,24 +1,24 @@
 """`flipper run builtin:barrier-class` runs once with each of 100 seeds. On Hopper its class flips are
-negative controls, so a run that does not exit 0 is a false alarm. Each run starts shortly before the one before it ends."""
+negative controls, so a run that does not exit 0 is a false alarm. After the first three, the runs overlap."""
 
 import statistics
-import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-from . import Finished, Run
+from . import Finished, Run, staggered
 
 TITLE = "The main job"
 SEEDS = 100
 LEAST_CLEAN = 98
 # The share of a run after which the next starts. The rest is mostly starting CUDA and writing pages.
-CADENCE = 0.6
+CADENCE = 0.35
 
 
 def check(run: Run) -> None:
     def main_job(seed: int) -> Finished:
         flags = ["--backend", "gpu", "--seed", seed, "--out", seed]
         done = run.flipper("run", "builtin:barrier-class", *flags)
-        print(f"  seed {seed} exits {done.exit}")
+        if done.exit:
+            print(f"  seed {seed} exits {done.exit}")
         for experiment in done.json["experiments"]:
             if experiment["void"]:
                 print(f"  seed {seed} is void: {experiment['void']}")
@@ -33,12 +33,9 @@ def check(run: Run) -> None:
 
     alone = [main_job(seed) for seed in range(run.seed, run.seed + 3)]
     seconds = statistics.median(done.seconds for done in alone)
-    with ThreadPoolExecutor(2) as pool:
-        started = []
-        for seed in range(run.seed + len(alone), run.seed + SEEDS):
-            started.append(pool.submit(main_job, seed))
-            time.sleep(CADENCE * seconds)
-    runs = alone + [future.result() for future in started]
+    seeds = range(run.seed + len(alone), run.seed + SEEDS)
+    jobs = (partial(main_job, seed) for seed in seeds)
+    runs = alone + staggered(jobs, CADENCE * seconds, most_at_once=4)
     clean = sum(done.exit == 0 for done in runs)
     run.figure(
         "Seeds that exit 0",
