@@ -14,8 +14,8 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repository/target/wheels}
 cd "$repository"
 (
   PATH=$cross/bin:$PATH
-  scripts/build-wheels.sh --profile dev --out "$work"
-  cargo zigbuild --quiet --locked -p flipper-standin --target aarch64-unknown-linux-gnu.2.28
+  scripts/build-wheels.sh --profile unoptimised --out "$work"
+  cargo zigbuild --quiet --locked --profile unoptimised -p flipper-standin --target aarch64-unknown-linux-gnu.2.28
 )
 cd "$work"
 
@@ -25,7 +25,7 @@ check_symbols() {
   auditwheel show ./*_"$machine".whl | tr '\n' ' ' | grep -qE "tag: +\"manylinux_2_28_$machine\""
   python3 -m zipfile -e ./*_"$machine".whl "$machine"
   install "$machine"/*.data/scripts/flipper "$machine/program"
-  built=("$CARGO_TARGET_DIR/$machine"-*/debug/build/flipper-engine-*/out/libtracer.so)
+  built=("$CARGO_TARGET_DIR/$machine"-*/unoptimised/build/flipper-engine-*/out/libtracer.so)
   tracer=$(ls -t "${built[@]}" | sed -n 1p)
   python3 -c 'import sys; part, whole = (open(it, "rb").read() for it in sys.argv[1:]); assert part in whole' \
     "$tracer" "$machine/program"
@@ -61,7 +61,7 @@ run_on_model aarch64 "${emulator[@]}"
 
 # An emulated program cannot start itself, so a script starts its worker.
 mkdir driver
-cp "$CARGO_TARGET_DIR"/aarch64-*/debug/libflipper_standin.so driver/libcuda.so.1
+cp "$CARGO_TARGET_DIR"/aarch64-*/unoptimised/libflipper_standin.so driver/libcuda.so.1
 printf '#!/bin/sh\nexec %s "$@"\n' \
   "$(printf '%q ' "${emulator[@]}" -E "LD_LIBRARY_PATH=$work/driver" "$work/aarch64/program")" >start
 chmod +x start

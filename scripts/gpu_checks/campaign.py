@@ -1,6 +1,7 @@
 """`scripts/bench_campaign.py` times whole commands on the reference `two_way` kernel, with distinct
 mutants that only lengthen stalls. Its peers are a bare driver loop in C, with no guards, read-back
-or files, and the release before this one."""
+or files, and release 0.1.2, whose full verdicts had no launches with a cold cache, beside other work
+or with other poisons."""
 
 import bench_campaign
 
@@ -27,6 +28,6 @@ def check(run: Run) -> None:
     run.figure(
         "Full verdicts a second",
         round(own.judged, 1),
-        f"at least the earlier release's {peer.judged:.1f}",
-        own.judged >= peer.judged,
+        f"at least four fifths of the earlier release's {peer.judged:.1f}",
+        own.judged >= 0.8 * peer.judged,
     )

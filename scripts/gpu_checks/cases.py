@@ -1,14 +1,15 @@
 """The cases of `crates/flipper/tests/fixtures/nulls/` each fooled an earlier method. They run on the
 GPU, and are held to the verdicts that a plain driver loop showed to be right."""
 
+import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 
 from . import REPOSITORY, Run
 
 TITLE = "Cases that fooled a simpler method"
-SHARES_GPU = True
 FIXTURES = REPOSITORY / "crates/flipper/tests/fixtures"
 
 # The verdicts that each case's mutants may get.
@@ -37,14 +38,20 @@ def prepare(run: Run) -> None:
     (run.work / "workload.toml").write_text((case / "exp.toml").read_text())
     command = ["nvcc", "-arch=sm_90", "-o", "prog", str(case / "k.cu")]
     subprocess.run(command, cwd=run.work, check=True)
+    verdict = run.flipper("run", "workload.toml").json["mutants"][0]["verdict"]
+    name = "A whole program with a few slow steps"
+    run.figure(name, f"`{verdict}`", "`effect`", verdict == "effect")
 
 
 def check(run: Run) -> None:
     files = [FIXTURES / "nulls" / name / "exp.toml" for name in ALLOWED]
-    mutants = run.flipper("run", *files, "--backend", "gpu").json["mutants"]
+    results = run.flipper("run", *files, "--backend", "gpu", "--out", "nulls").json
+    plan = json.loads((run.work / "nulls/plan.json").read_text())
+    # A file with a sweep is several experiments.
+    case_of = [Path(each["file"]).parent.name for each in plan["experiments"]]
     right = 0
-    for number, (name, allowed) in enumerate(ALLOWED.items()):
-        own = [mutant for mutant in mutants if mutant["experiment"] == number]
+    for name, allowed in ALLOWED.items():
+        own = [one for one in results["mutants"] if case_of[one["experiment"]] == name]
         wrong = [mutant for mutant in own if mutant["verdict"] not in allowed]
         right += bool(own) and not wrong
         for mutant in wrong:
@@ -61,7 +68,3 @@ def check(run: Run) -> None:
     total = len(OUTPUTS)
     name = "Kernels with structs, globals, shared memory or clusters that run rightly"
     run.figure(name, f"{right} of {total}", "all", right == total)
-
-    verdict = run.flipper("run", "workload.toml").json["mutants"][0]["verdict"]
-    name = "A whole program with a few slow steps"
-    run.figure(name, f"`{verdict}`", "`effect`", verdict == "effect")

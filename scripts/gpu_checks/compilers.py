@@ -1,15 +1,11 @@
 """The default audit runs on the installed driver, five times more against that baseline, and once with a
-newer driver's libraries over the same kernel module. The later audits overlap."""
+newer driver's libraries over the same kernel module."""
 
-from functools import partial
-
-from . import Finished, Run, staggered
+from . import Finished, Run
 
 TITLE = "Real drivers' miscompiles"
 AUDIT_SECONDS = 40
 REPEATS = 5
-# The share of an audit after which the next starts. By then it mostly compiles.
-CADENCE = 0.4
 
 
 def kinds(audit: Finished, status: str) -> list[str]:
@@ -55,11 +51,8 @@ def check(run: Run) -> None:
     first = run.flipper("audit", "--out", "first")
     report_first(run, first)
 
-    again = partial(run.flipper, "audit", "--baseline", "first", "--out")
-    jobs = [partial(again, f"repeat-{number}") for number in range(REPEATS)]
-    jobs.append(partial(again, "newer", variables=run.with_newer_driver()))
-    *repeats, newer = staggered(jobs, CADENCE * first.seconds, most_at_once=3)
-    exits = [repeat.exit for repeat in repeats]
+    again = ["audit", "--baseline", "first", "--out"]
+    exits = [run.flipper(*again, f"repeat-{number}").exit for number in range(REPEATS)]
     text = ", ".join(map(str, exits))
     run.figure("Exit codes of its repeats", text, "all 0", not any(exits))
-    report_upgrade(run, newer)
+    report_upgrade(run, run.flipper(*again, "newer", variables=run.with_newer_driver()))

@@ -310,6 +310,9 @@ pub struct Prediction {
     /// A race that the mutant has and its original lacks, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conflict: Option<String>,
+    /// A race of the mutant's, in words, in which threads load a value and then drop it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dropped_load: Option<String>,
     /// Whether the happens-before analysis followed the runs to their end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub searched: bool,

@@ -349,7 +349,7 @@ impl Facts<'_> {
             && (only_rejoins || self.unanalysed().is_none())
     }
 
-    /// Why the model's search for a race does not speak for the launch, if it does not.
+    /// Why the model's search for a race does not clear the launch, if it does not.
     fn unanalysed(&self) -> Option<String> {
         let has_all_runs = |prediction: &&Prediction| {
             let finished = (prediction.runs.iter()).filter(|run| run.end == Ending::Finished);
@@ -373,7 +373,11 @@ impl Facts<'_> {
             _ if !prediction.searched => {
                 Some("the launch touches too much memory for the model to look for a race".into())
             }
-            _ => None,
+            _ => prediction.dropped_load.as_ref().map(|race| {
+                format!(
+                    "{race}, which is probably harmless, as those threads drop the loaded value"
+                )
+            }),
         }
     }
 

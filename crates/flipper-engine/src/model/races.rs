@@ -94,7 +94,9 @@ impl Model<'_> {
             }
         }
         prediction.searched = true;
-        prediction.conflict = new.map(|race| self.record_of(race).to_string());
+        let in_words = |race| self.record_of(race).to_string();
+        prediction.conflict = new.map(in_words);
+        prediction.dropped_load = own.first_of_dropped_load().map(in_words);
         Ok(())
     }
 

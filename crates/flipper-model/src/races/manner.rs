@@ -1,9 +1,9 @@
 //! What each instruction means for races, as far as the code shows it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use flipper_sass::op::{Instruction, Operand, Register, Value};
+use flipper_sass::op::{Instruction, Operand, Predicate, Register, Value};
 
 use super::uses;
 use crate::proof::{Role, Slots, Step};
@@ -256,22 +256,35 @@ impl Code<'_> {
     /// Whether some path from an instruction may read any of these registers before it is replaced.
     fn is_used(&self, from: usize, registers: Slots) -> bool {
         registers.each().any(|register| {
-            let (mut pending, mut is_seen) = (vec![from], vec![false; self.0.len()]);
-            while let Some(at) = pending.pop() {
-                let Some(Decoded { step, .. }) = self.get(at) else {
+            // With each instruction goes the guard, if any, whose lanes have replaced the register.
+            let mut pending: Vec<(usize, Option<Predicate>)> = vec![(from, None)];
+            let mut seen = HashSet::new();
+            while let Some((at, replaced_under)) = pending.pop() {
+                let Some(Decoded { instruction, step }) = self.get(at) else {
                     return true;
                 };
-                if step.reads.meets(register) || step.role == Role::Return {
+                let reads_new_value = replaced_under == Some(instruction.guard)
+                    && step.role == Role::Plain
+                    && !step.crosses_lanes;
+                if (step.reads.meets(register) && !reads_new_value) || step.role == Role::Return {
                     return true;
                 }
-                let is_replaced = step.is_certain && step.writes.meets(register);
-                if std::mem::replace(&mut is_seen[at], true) || is_replaced {
+                let writes = step.writes.meets(register);
+                if !seen.insert((at, replaced_under)) || (writes && step.is_certain) {
                     continue;
                 }
+                let is_unchanged = |guard: &Predicate| {
+                    let mut slots = Slots::default();
+                    slots.add_predicate(*guard);
+                    !step.writes.meets(slots)
+                };
+                let replaced_under = (writes.then_some(instruction.guard))
+                    .or(replaced_under)
+                    .filter(is_unchanged);
                 let leaves = matches!(step.role, Role::Branch(_) | Role::Exit) && step.is_certain;
-                pending.extend((!leaves).then_some(at + 1));
+                pending.extend((!leaves).then_some((at + 1, replaced_under)));
                 if let Role::Branch(target) | Role::Call(target) = step.role {
-                    pending.push(target);
+                    pending.push((target, replaced_under));
                 }
             }
             false

@@ -81,6 +81,8 @@ pub struct Races {
     found: BTreeMap<Race, Extent>,
     /// The instructions that touched shared memory, or global memory that is written.
     changing: BTreeSet<Offset>,
+    /// Races of a load in threads that drop its value. They are not among the `found`.
+    of_dropped_loads: BTreeSet<Race>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -114,6 +116,12 @@ impl Races {
             own.words.append(&mut extent.words);
         }
         self.changing.extend(other.changing);
+        self.of_dropped_loads.extend(other.of_dropped_loads);
+    }
+
+    /// A race that does not count, because the threads in it drop the value that they load.
+    pub fn first_of_dropped_load(&self) -> Option<Race> {
+        self.of_dropped_loads.first().copied()
     }
 
     /// The first race that other code does not have, or not at that address. Which threads meet in

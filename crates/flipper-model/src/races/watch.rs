@@ -161,6 +161,9 @@ impl Doubt {
     fn settle(&self, lanes_using: u32, races: &mut Races) {
         let pairs = (self.lanes & lanes_using).count_ones() * self.pairs_of_lane;
         races.add(self.race, self.word, pairs);
+        if pairs == 0 {
+            races.of_dropped_loads.insert(self.race);
+        }
     }
 }
 

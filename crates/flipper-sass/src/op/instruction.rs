@@ -20,7 +20,7 @@ pub struct Instruction {
 }
 
 /// A predicate register, perhaps negated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Predicate {
     /// Its number. 7 always holds.
     pub index: u8,

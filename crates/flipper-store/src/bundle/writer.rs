@@ -22,6 +22,8 @@ use crate::envelope::{self, Envelope, FolderKind, Hashes};
 
 /// Once its mutants' outputs take so much, a bundle keeps no more of them.
 const OUTPUT_BYTES: u64 = 64 << 20;
+/// The JSON of a run with more mutants than this is not indented, which halves it.
+const MOST_INDENTED: usize = 1000;
 
 /// A bundle that is being written.
 pub struct Bundle {
@@ -91,7 +93,7 @@ impl Bundle {
 
     fn start(&self, plan: &Plan) -> Result<()> {
         Envelope::new(FolderKind::Run).write(&self.within)?;
-        self.keep_json(plan_name(plan), plan)
+        self.keep_json(plan_name(plan), plan, plan.mutants.len())
     }
 
     fn lock(folder: PathBuf, new: bool) -> Result<Bundle> {
@@ -210,7 +212,7 @@ impl Bundle {
     }
 
     pub fn finish(&self, results: &Results) -> Result<()> {
-        self.keep_json(VERDICTS.as_ref(), results)?;
+        self.keep_json(VERDICTS.as_ref(), results, results.mutants.len())?;
         let mut envelope = Envelope::read(&self.within)?;
         if !envelope.finished {
             (envelope.files, envelope.finished) = (self.log().files.clone(), true);
@@ -228,11 +230,14 @@ impl Bundle {
         }
     }
 
-    fn keep_json(&self, name: &Path, value: &impl Serialize) -> Result<()> {
+    fn keep_json(&self, name: &Path, value: &impl Serialize, mutants: usize) -> Result<()> {
         match self.has(name) {
             true => Ok(()),
             false => self.write(name, |out| {
-                serde_json::to_writer_pretty(&mut *out, value)?;
+                match mutants <= MOST_INDENTED {
+                    true => serde_json::to_writer_pretty(&mut *out, value)?,
+                    false => serde_json::to_writer(&mut *out, value)?,
+                }
                 out.write_all(b"\n")
             }),
         }

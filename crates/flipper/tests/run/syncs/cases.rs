@@ -55,6 +55,24 @@ fn a_barrier_is_judged_by_what_it_orders() {
 }
 
 #[test]
+fn a_load_whose_value_is_dropped_is_no_race_and_no_all_clear() {
+    let results = modelled("dropped-load");
+    let sync = &results["mutants"][0]["sync"];
+    assert_eq!(sync["answer"], "undecided");
+    assert!(sync.to_string().contains("drop the loaded value"), "{sync}");
+    assert!(races(&results).is_empty());
+}
+
+#[test]
+fn an_atomics_result_is_unused_if_guarded_code_only_reuses_its_register() {
+    let results = modelled("reused-register");
+    assert_eq!(
+        results["mutants"][0]["sync"]["answer"],
+        "no-difference-seen"
+    );
+}
+
+#[test]
 fn a_race_in_the_original_is_a_finding_and_gets_no_advice_to_tolerate_it() {
     for (case, race) in [
         ("reused-scratch", json!([6, 4, "warps"])),
