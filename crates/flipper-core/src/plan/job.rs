@@ -2,6 +2,8 @@
 
 use flipper_base::error::{Result, nearest};
 use flipper_gpu::{Argument, Buffer, Job, TimeSource, Variable};
+use flipper_sass::op::{self, Operand};
+use flipper_sass::{Table, Word};
 
 use super::{Binary, Filling, Global};
 use crate::buffer::Fill;
@@ -35,6 +37,7 @@ pub fn build(
         grid,
         block: spec.kernel.block,
         is_tile: false,
+        reads_grid_id: false,
         shared_bytes: spec.kernel.shared_bytes,
         cluster: spec.kernel.cluster,
         variables: Vec::new(),
@@ -145,4 +148,34 @@ fn find<'g>(argument: &spec::Argument, globals: &'g [Global]) -> Result<&'g Glob
         }
         () => return Ok(global),
     })
+}
+
+/// Whether this code reads the number of its launch.
+pub fn reads_grid_id(table: &Table, code: &[u8]) -> bool {
+    let Some(layout) = table.target().chip().launch_bank else {
+        return false;
+    };
+    let is_grid_id = |operand: &Operand| match *operand {
+        Operand::Constant { bank, offset, .. } => bank == 0 && offset == layout.grid_id,
+        _ => false,
+    };
+    Word::all(code)
+        .filter_map(|(offset, word)| op::decode(table, word, offset).ok())
+        .any(|instruction| instruction.operands.iter().any(is_grid_id))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_of_the_grid_id_is_told_from_other_constants() {
+        let hopper = 0x000e240000000a00_00000c00ff027b82_u128;
+        let blackwell = 0x000e220000000a00_00005000ff027b82_u128;
+        for (target, own, other) in [("sm_90", hopper, blackwell), ("sm_120", blackwell, hopper)] {
+            let table = Table::for_target(target.parse().unwrap()).unwrap();
+            assert!(reads_grid_id(&table, &own.to_le_bytes()), "{target}");
+            assert!(!reads_grid_id(&table, &other.to_le_bytes()), "{target}");
+        }
+    }
 }

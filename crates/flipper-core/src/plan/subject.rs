@@ -102,6 +102,7 @@ impl Subject {
         let mut job = job::build(&spec, &binary, &globals, grid, seed)?;
         job::drop_patterns(&mut spec);
         job.is_tile = tile_block.is_some();
+        job.reads_grid_id = job::reads_grid_id(&table, kernel.code);
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
         let window =
