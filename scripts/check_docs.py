@@ -3,10 +3,14 @@
 
     scripts/check_docs.py target/debug/flipper
 
-Every link must lead somewhere. The `flipper` commands of each page run in order in a new folder,
-and in a `console` block the lines that are shown must be printed. A command that needs a GPU or the
-reader's own program, or that searches for minutes, only has its options checked.
-It needs scripts/install-tools.sh's settings.
+Every link must lead somewhere. The commands of each page run as they are written, in order, in a
+new folder. In a `console` block the output must be the one shown, where `...` stands for any text.
+Two kinds of block are not run:
+
+- `sh gpu` needs a GPU, so only the options of its `flipper` commands are checked;
+- `sh setup` installs, builds, tests or uses Slurm, which other steps of `.ci/run` do.
+
+It needs scripts/install-tools.sh's settings, and the programs that `cargo test --workspace` builds.
 """
 
 import os
@@ -23,19 +27,8 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parent.parent
 DOCS = REPOSITORY / "docs"
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(DOCS.glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS_GPU = re.compile(
-    r"^flipper (capture|compare|run (model|softmax)|audit (?!.*--compiler))"
-    r"|--self-test|--device"
-)
-IS_LONG = re.compile(r"--time \d|--programs \d{4}")
-NEEDS_OWN_PROGRAM = re.compile(r"exp\.toml|audit kernel\.toml|transformer\.toml")
-# The checks ask for less than a command's default.
-SHORTENED = {
-    "search": ["--programs", "4"],
-    "audit": ["--programs", "4"],
-    "replicate": ["--only", "class-joins"],
-}
+BLOCK = re.compile(r"^```([\w ]*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+CARGO_RUN = re.compile(r"^cargo run .*?(?:--example (\w+)| -- )")
 # Findings and open verdicts are answers too.
 ANSWERS = (0, 3, 4)
 
@@ -43,7 +36,7 @@ ANSWERS = (0, 3, 4)
 @dataclass(frozen=True)
 class Example:
     command: str
-    shown: list[str]
+    shown: str = "..."
 
 
 def anchors(page: Path) -> set[str]:
@@ -59,54 +52,71 @@ def dead_links(page: Path) -> Iterator[str]:
             yield f"the link {link} leads nowhere"
 
 
+def asking_for_help(command: str) -> Example:
+    words = shlex.split(command, comments=True)
+    words.insert(words.index("--") if "--" in words else len(words), "--help")
+    return Example(shlex.join(words))
+
+
 def examples(page: Path) -> Iterator[Example]:
-    for language, text in BLOCK.findall(page.read_text()):
-        lines = text.replace("\\\n", "").splitlines()
-        if language == "console":
-            yield Example(lines[0].removeprefix("$ "), lines[1:])
-        elif language == "sh":
-            commands = (line.split(" #")[0].strip() for line in lines)
-            yield from (Example(c, []) for c in commands if c.startswith("flipper "))
+    for kind, text in BLOCK.findall(page.read_text()):
+        commands = text.splitlines()
+        if kind == "console":
+            for session in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
+                command, _, shown = session.partition("\n")
+                yield Example(command, shown)
+        elif kind == "sh":
+            yield from map(Example, commands)
+        elif kind == "sh gpu":
+            yield from (asking_for_help(c) for c in commands if c.startswith("flipper"))
 
 
 def furnish(folder: Path) -> None:
     """Gives a folder the files that the examples name."""
-    (folder / "experiments").symlink_to(REPOSITORY / "experiments")
-    for release in Path(os.environ["FLIPPER_DRIVERS"]).iterdir():
-        (folder / release.name).symlink_to(release)
-    shutil.copy(DOCS / "tutorial/hash.cu", folder)
-    shutil.copy(REPOSITORY / "scripts/docs_kernel.cu", folder / "kernel.cu")
+    drivers = Path(os.environ["FLIPPER_DRIVERS"]).iterdir()
+    checkout = [REPOSITORY / "experiments", REPOSITORY / "crates"]
+    for path in [*checkout, *drivers, Path(os.environ["FLIPPER_NVJPEG"])]:
+        (folder / path.name).symlink_to(path)
+    shutil.copytree(DOCS / "tutorial", folder, dirs_exist_ok=True)
 
 
 def fill_in_tutorial(file: Path) -> None:
     """Makes the edits that the tutorial asks its reader for."""
     blocks = BLOCK.findall((DOCS / "tutorial.md").read_text())
-    launch, compare, *_ = (text for language, text in blocks if language == "toml")
+    launch, compare, *_ = (text for kind, text in blocks if kind == "toml")
     guesses = re.compile(r"^grid = .*?^\]\n", re.MULTILINE | re.DOTALL)
     file.write_text(guesses.sub(launch, file.read_text(), 1) + compare)
 
 
-def missing_line(shown: list[str], printed: str) -> str | None:
-    remaining = (line.rstrip() for line in printed.splitlines())
-    wanted = (line for line in shown if line.strip() != "...")
-    return next((line for line in wanted if line not in remaining), None)
+def is_shown(shown: str, printed: str) -> bool:
+    def trimmed(text: str) -> str:
+        return "\n".join(line.rstrip() for line in text.strip("\n").splitlines())
+
+    pieces = re.split(r"\s*\.\.\.\s*", trimmed(shown))
+    pattern = ".*".join(map(re.escape, pieces))
+    return re.fullmatch(pattern, trimmed(printed), re.DOTALL) is not None
+
+
+def already_built(found: re.Match[str]) -> str:
+    """The program that a `cargo run` would build and start."""
+    return found[1] or "flipper "
 
 
 def faults(flipper: Path, example: Example, folder: Path) -> Iterator[str]:
     command = example.command
-    words = shlex.split(command)[1:]
-    patterns = (NEEDS_GPU, IS_LONG, NEEDS_OWN_PROGRAM)
-    if any(pattern.search(command) for pattern in patterns):
-        words.insert(words.index("--") if "--" in words else len(words), "--help")
-    elif (less := SHORTENED.get(words[0])) and less[0] not in words:
-        words += less
+    path = f"{flipper.parent}:{flipper.parent / 'examples'}:{os.environ['PATH']}"
     done = subprocess.run(
-        [flipper, *words], cwd=folder, capture_output=True, text=True, check=False
+        ["bash", "-c", CARGO_RUN.sub(already_built, command)],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if done.returncode not in ANSWERS:
         yield f"`{command}` exits with {done.returncode}: {done.stderr}"
-    elif line := missing_line(example.shown, done.stdout):
-        yield f"`{command}` does not print {line!r}, but:\n{done.stdout}"
+    elif not is_shown(example.shown, done.stdout):
+        yield f"`{command}` does not print what is shown, but:\n{done.stdout}"
     elif command.startswith("flipper init hash.cu"):
         fill_in_tutorial(folder / "hash.toml")
 

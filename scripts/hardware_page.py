@@ -19,7 +19,7 @@ INTRODUCTION = """# Measured on hardware
 Every figure here is from a Hopper GPU. **None is a Blackwell result.** This page is generated from
 the records in [`hardware/`](hardware/), which one command writes:
 
-```sh
+```sh gpu
 scripts/check_gpu.py --flipper target/release/flipper --peer OLDER_FLIPPER --newer-driver DIR
 ```
 
