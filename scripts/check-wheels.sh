@@ -45,6 +45,8 @@ grep -q 'the CPU model, with code for sm_120' installed.txt
 grep -q '23 reach their sites, 23 with the warp split' installed.txt
 bare FLIPPER_STANDIN_LIBRARY="$stand_in" \
   pytest --quiet -p no:cacheprovider "$repository/crates/python/tests"
+ln -s "$repository/experiments" .
+sed -n '/^```python$/,/^```$/p' "$repository/docs/python.md" | sed '/^```/d' | bare python - >/dev/null
 echo "x86_64: the installed wheel works from the command line and from Python"
 
 # Each program on a real glibc 2.28.

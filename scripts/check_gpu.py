@@ -23,7 +23,7 @@ from pathlib import Path
 from types import ModuleType
 
 import gpu_checks
-from gpu_checks import Json, Run
+from gpu_checks import Json, Run, Sharing
 
 
 def all_parts() -> dict[str, ModuleType]:
@@ -56,8 +56,8 @@ def attempt(step: str, module: ModuleType, run: Run) -> None:
         run.error = f"{type(error).__name__}: {error}"
 
 
-def shares_gpu(module: ModuleType) -> bool:
-    return getattr(module, "SHARES_GPU", False)
+def sharing(module: ModuleType) -> Sharing:
+    return getattr(module, "SHARING", Sharing.NONE)
 
 
 def check(module: ModuleType, run: Run) -> Json:
@@ -135,15 +135,20 @@ def main() -> int:
 
         def begin(name: str) -> None:
             attempt("prepare", parts[name], runs[name])
-            print(f"{name} is prepared at {time.monotonic() - start:.0f} s", flush=True)
-            if shares_gpu(parts[name]):
+            if sharing(parts[name]) == Sharing.ANY_TIME:
                 check_and_save(name)
 
+        def those(kind: Sharing) -> list[str]:
+            return [name for name in chosen if sharing(parts[name]) == kind]
+
         with ThreadPoolExecutor(len(chosen)) as pool:
-            list(pool.map(begin, chosen))
-        for name in chosen:
-            if not shares_gpu(parts[name]):
+            begun = {name: pool.submit(begin, name) for name in chosen}
+            for name in those(Sharing.LIGHT_LOAD) + those(Sharing.NONE):
+                begun[name].result()
+            for name in those(Sharing.LIGHT_LOAD):
                 check_and_save(name)
+        for name in those(Sharing.NONE):
+            check_and_save(name)
     return 0 if all(run.passed() for run in runs.values()) else 1
 
 

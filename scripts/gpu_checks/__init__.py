@@ -6,16 +6,15 @@ A part is a module whose name does not start with an underscore. It has:
 - `TITLE`;
 - `check(run: Run)`, which has the GPU to itself, and reports through `run`;
 - optionally `prepare(run: Run)`, for work that can share the machine. All parts prepare at once, first;
-- optionally `SHARES_GPU = True`, if all of its work can. Such parts run while the others prepare.
+- optionally `SHARING`, if `check` needs no idle GPU.
 """
 
 import json
 import os
 import subprocess
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,17 @@ Json = dict[str, Any]
 Cell = str | int | float
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+class Sharing(Enum):
+    """When a part's `check` runs."""
+
+    # While the others prepare.
+    ANY_TIME = auto()
+    # Once they are prepared, beside what is left of the first kind.
+    LIGHT_LOAD = auto()
+    # On its own.
+    NONE = auto()
 
 
 @dataclass(frozen=True)
@@ -41,18 +51,6 @@ class Finished:
     exit: int
     json: Json
     seconds: float
-
-
-def staggered(
-    jobs: Iterable[Callable[[], Finished]], seconds_apart: float, most_at_once: int
-) -> list[Finished]:
-    """Overlaps commands, so that one uses the GPU while the others start up, compile or write."""
-    with ThreadPoolExecutor(most_at_once) as pool:
-        started: list[Future[Finished]] = []
-        for job in jobs:
-            time.sleep(seconds_apart if started else 0)
-            started.append(pool.submit(job))
-    return [future.result() for future in started]
 
 
 @dataclass

@@ -11,10 +11,10 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from . import REPOSITORY, Cell, Json, Run
+from . import REPOSITORY, Cell, Json, Run, Sharing
 
 TITLE = "Captures of real programs"
-SHARES_GPU = True
+SHARING = Sharing.ANY_TIME
 PROGRAMS = REPOSITORY / "experiments/capture"
 LEAST_EXACT = 0.95
 BATCH_NORM = re.compile("bn_fw|bn_bw|batchnorm")

@@ -1,5 +1,5 @@
-"""The default audit runs on the installed driver, five times more against that baseline, and once with a
-newer driver's libraries over the same kernel module."""
+"""The default audit holds a newer driver's libraries, over the same kernel module, against the installed
+driver. Then it runs on an idle GPU, and five times more against that baseline."""
 
 from . import Finished, Run
 
@@ -47,6 +47,13 @@ def report_upgrade(run: Run, newer: Finished) -> None:
     run.figure("Kinds that remain", len(kinds(newer, "known")))
 
 
+def prepare(run: Run) -> None:
+    """Kinds of miscompile do not depend on time, so these audits can share the GPU."""
+    run.flipper("audit", "--out", "installed")
+    words = ["--baseline", "installed", "--out", "newer"]
+    report_upgrade(run, run.flipper("audit", *words, variables=run.with_newer_driver()))
+
+
 def check(run: Run) -> None:
     first = run.flipper("audit", "--out", "first")
     report_first(run, first)
@@ -55,4 +62,3 @@ def check(run: Run) -> None:
     exits = [run.flipper(*again, f"repeat-{number}").exit for number in range(REPEATS)]
     text = ", ".join(map(str, exits))
     run.figure("Exit codes of its repeats", text, "all 0", not any(exits))
-    report_upgrade(run, run.flipper(*again, "newer", variables=run.with_newer_driver()))

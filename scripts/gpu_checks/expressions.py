@@ -2,10 +2,10 @@
 outputs. An audit then checks the two programs of `crates/flipper/tests/fixtures/miscompiles` as a
 user's own PTX. ptxas shares their bugs."""
 
-from . import REPOSITORY, Cell, Run
+from . import REPOSITORY, Cell, Run, Sharing
 
 TITLE = "Expressions on the GPU and in the model"
-SHARES_GPU = True
+SHARING = Sharing.ANY_TIME
 PROGRAMS = 2900
 EXPRESSIONS = 100_000
 OWN = REPOSITORY / "crates/flipper/tests/fixtures/miscompiles"

@@ -11,11 +11,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import REPOSITORY, Cell, Json, Run
+from . import REPOSITORY, Cell, Json, Run, Sharing
 from ._sync_kernels import ARGUMENTS, BLOCKS, THREADS, Kernel, random_kernel
 
 TITLE = "Races, beside racecheck"
-SHARES_GPU = True
+SHARING = Sharing.ANY_TIME
 
 FILES = 16
 KERNELS_IN_FILE = 19

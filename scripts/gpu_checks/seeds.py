@@ -1,16 +1,17 @@
 """`flipper run builtin:barrier-class` runs once with each of 100 seeds. On Hopper its class flips are
-negative controls, so a run that does not exit 0 is a false alarm. After the first three, the runs overlap."""
+negative controls, so a run that does not exit 0 is a false alarm. Two run at a time, the first ones beside other checks."""
 
-import statistics
-from functools import partial
+import time
+from concurrent.futures import ThreadPoolExecutor
 
-from . import Finished, Run, staggered
+from . import Finished, Run, Sharing
 
 TITLE = "The main job"
+SHARING = Sharing.LIGHT_LOAD
 SEEDS = 100
 LEAST_CLEAN = 98
-# The share of a run after which the next starts. The rest is mostly starting CUDA and writing pages.
-CADENCE = 0.35
+# A run spends about this long on the GPU. The rest is mostly starting CUDA and writing pages.
+SECONDS_APART = 1.1
 
 
 def check(run: Run) -> None:
@@ -31,16 +32,15 @@ def check(run: Run) -> None:
                 print(f"  seed {seed}, {mutant['mutation']}: {mutant['reason']}")
         return done
 
-    alone = [main_job(seed) for seed in range(run.seed, run.seed + 3)]
-    seconds = statistics.median(done.seconds for done in alone)
-    seeds = range(run.seed + len(alone), run.seed + SEEDS)
-    jobs = (partial(main_job, seed) for seed in seeds)
-    runs = alone + staggered(jobs, CADENCE * seconds, most_at_once=4)
-    clean = sum(done.exit == 0 for done in runs)
+    with ThreadPoolExecutor(2) as pool:
+        started = []
+        for seed in range(run.seed, run.seed + SEEDS):
+            started.append(pool.submit(main_job, seed))
+            time.sleep(SECONDS_APART)
+    clean = sum(future.result().exit == 0 for future in started)
     run.figure(
         "Seeds that exit 0",
         f"{clean} of {SEEDS}",
         f"at least {LEAST_CLEAN}",
         clean >= LEAST_CLEAN,
     )
-    run.figure("Seconds for a run on its own", seconds)
