@@ -70,7 +70,7 @@ PAGES = [
     Expected("model", GREY, "could reveal 4 of the 5", "not hardware results"),
     Expected("workload", GREEN, "had an effect", "It holds only for"),
     Expected("baseline", GREY, "drift was not looked for", "nothing of drift"),
-    Expected("no-drift", GREY, "No drift", "Not all of this ran on hardware"),
+    Expected("no-drift", GREY, "No drift", "None of this ran on hardware"),
     Expected("drift", RED, "Drift in effect", "hardware", "effect: exp: bit 73"),
     Expected("miscompile", RED, "wrong result", "nothing of drift", "program_0_"),
     Expected("same", GREEN, "No drift", "tolerance on a kernel's time"),

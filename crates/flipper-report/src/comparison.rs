@@ -38,7 +38,11 @@ pub(crate) fn summary(history: &History) -> Summary {
         .flat_map(|comparison| &comparison.mixed);
     let mut limits = Vec::from_iter(mixed.map(ToString::to_string));
     let can_be_well = is_hardware && limits.is_empty();
-    limits.extend((!is_hardware).then(|| "Not all of this ran on hardware.".into()));
+    let share = match history.bundles.iter().any(|bundle| bundle.is_hardware) {
+        true => "Not all",
+        false => "None",
+    };
+    limits.extend((!is_hardware).then(|| format!("{share} of this ran on hardware.")));
     limits.push(tolerance(history));
     limits.extend(same_driver(history));
     limits.extend(history.limits.iter().rev().cloned());
@@ -166,12 +170,8 @@ pub(crate) fn totals(checks: &[DriftCheck]) -> Vec<String> {
     };
     let compared = (!single.is_empty())
         .then(|| format!("Of {}, {}.", count(single.len(), "check"), parts(&single)));
-    let left_out = (!whole.is_empty()).then(|| {
-        format!(
-            "Some whole cases and mutants had no check at all: {}.",
-            parts(&whole)
-        )
-    });
+    let left_out = (!whole.is_empty())
+        .then(|| format!("Of the cases and mutants with no check, {}.", parts(&whole)));
     compared.into_iter().chain(left_out).collect()
 }
 
@@ -240,7 +240,11 @@ pub(crate) fn items(checks: &[DriftCheck], id: &str) -> Vec<Item> {
         let more = (alike.len() > 1).then(|| format!(", and {} more", alike.len() - 1));
         Item {
             tone: status_tone(first.finding.status),
-            status: first.finding.status.name().into(),
+            status: match (first.finding.status, first.kind) {
+                // It needs no baseline.
+                (Status::Drift, Some(DriftKind::Result)) => "wrong".into(),
+                (status, _) => status.name().into(),
+            },
             name: kind.unwrap_or_default() + &first.subject + &more.unwrap_or_default(),
             detail: first.finding.detail.clone(),
             link: Some(format!("#{id}-{row}")),

@@ -81,6 +81,8 @@ pub(crate) fn add_to(summary: &mut Summary, history: &History) {
         .any(|row| row.status != KindStanding::Fixed)
     {
         summary.tone = summary.tone.max(Tone::Open);
+        let files = "The audit's `miscompiles/` has a small program for each kind.";
+        summary.totals.push(files.into());
     }
     (summary.totals).extend(
         record

@@ -60,11 +60,11 @@ pub fn forecast(mutant: &Mutant, prediction: &Prediction) -> Forecast {
         reason = format!("{}, {reason}", wording::with_poison(poison));
     } else if sharing.len() < outcomes.len() {
         reason += &format!(
-            " (depends on the schedule: only under {})",
+            " (only under these of the model's schedules: {})",
             sharing.join(", ")
         );
     } else if schedule_dependent {
-        reason += " (how depends on the schedule)";
+        reason += " (the details depend on the schedule)";
     }
 
     // The model shares flipper's decoder, so a bit that it ignores is harmless by construction.

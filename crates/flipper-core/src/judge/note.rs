@@ -44,6 +44,8 @@ pub enum Note {
     NothingApplies,
     SupposedMeaning(String),
     Shard(Shard),
+    /// So many lines of the experiment files are as `init` guessed them.
+    Guesses(usize),
     Screened,
     NoAdvice,
     WidenedMargins {
@@ -91,7 +93,8 @@ pub enum Note {
 pub enum Rank {
     /// The run is not whole, or tested nothing.
     Incomplete,
-    /// It is not from the hardware that the question is about, or not by today's rules.
+    /// It is not from the hardware or the launch that the question is about, not by today's rules,
+    /// or only a shard.
     Ground,
     /// It bears on all of the run.
     Run,
@@ -107,6 +110,8 @@ pub struct ModelCounts {
     pub split: usize,
     pub differing: usize,
     pub failing: usize,
+    /// Whether some of them change a class, and no meaning was supposed.
+    pub ignores_classes: bool,
 }
 
 impl Note {
@@ -114,7 +119,7 @@ impl Note {
         use Note::*;
         match self {
             Unfinished { .. } | NothingApplies | OutOfBudget { .. } => Rank::Incomplete,
-            StandIn | Predicted | OlderRules { .. } => Rank::Ground,
+            StandIn | Predicted | OlderRules { .. } | Shard(_) | Guesses(_) => Rank::Ground,
             NotBlackwell { flips_classes, .. } if *flips_classes => Rank::Ground,
             ShownByModel(_)
             | ReadByReporter
@@ -153,15 +158,16 @@ impl fmt::Display for Note {
             ),
             Note::NeedsHardware { for_classes } => write!(
                 f,
-                "Still needs hardware: every timing and every `expect`{}.",
+                "Still needs hardware: the times, and any verdict that the experiment expects.{}",
                 match for_classes {
-                    true => ", and whether a barrier's class does anything, for which it takes a Blackwell GPU",
+                    true => " Only a Blackwell GPU can show whether a barrier's class does anything.",
                     false => "",
                 }
             ),
-            Note::ShownByModel(ModelCounts { mutants, reached, split, differing, failing }) => write!(
+            Note::ShownByModel(ModelCounts { mutants, reached, split, differing, failing, ignores_classes }) => write!(
                 f,
-                "Shown by the model: of {}, {reached} reach their sites, {split} with the warp split; {differing} would change outputs or masks; {failing} would hang or fault.",
+                "Shown by the model{}: of {}, {reached} ran a changed instruction, {split} with the warp split; {differing} would change outputs or masks; {failing} would hang or fault.",
+                if *ignores_classes { " if classes mean nothing" } else { "" },
                 count(*mutants, "mutant")
             ),
             Note::NotBlackwell { gpu, flips_classes } => write!(
@@ -194,6 +200,11 @@ impl fmt::Display for Note {
             Note::Shard(Shard { index, count }) => {
                 write!(f, "This is shard {index} of {count}; `flipper merge` joins them.")
             }
+            Note::Guesses(lines) => write!(
+                f,
+                "The experiment has {} still marked GUESS. With other inputs or another launch, the answers may be different.",
+                count(*lines, "line")
+            ),
             Note::Screened => f.write_str(
                 "Screening cannot show that there is no effect. Only mutants that differed or were picked with --time were timed.",
             ),

@@ -9,6 +9,7 @@ use super::results::{ExperimentResult, MutantResult, Results, was_split};
 use super::workload::Runs;
 use crate::Verdict;
 use crate::plan::{Backend, Change, Plan};
+use crate::spec::GUESS;
 
 /// From the most particular to the most general.
 pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Note> {
@@ -24,6 +25,10 @@ pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Not
         });
     }
     notes.extend(plan.shard.map(Note::Shard));
+    let texts = plan.experiments.iter().flat_map(|case| &case.text);
+    if let lines @ 1.. = texts.map(|text| text.matches(GUESS).count()).sum() {
+        notes.push(Note::Guesses(lines));
+    }
     if plan.screen && plan.backend == Backend::Gpu {
         notes.push(Note::Screened);
     }
@@ -53,7 +58,7 @@ pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Not
     match &results.environment {
         Some(first) if first.is_stand_in() => notes.push(Note::StandIn),
         Some(first) => on_gpu(results, plan, first, &mut notes),
-        None if results.backend == Backend::Model => on_predictions(results, &mut notes),
+        None if results.backend == Backend::Model => on_predictions(results, plan, &mut notes),
         None => {}
     }
     notes
@@ -181,22 +186,12 @@ fn on_gpu(results: &Results, plan: &Plan, first: &Environment, notes: &mut Vec<N
     }
 }
 
-fn on_predictions(results: &Results, notes: &mut Vec<Note>) {
+fn on_predictions(results: &Results, plan: &Plan, notes: &mut Vec<Note>) {
     let applying = || {
         let mutants = results.mutants.iter();
         mutants.filter(|mutant| mutant.verdict != Verdict::Skipped)
     };
     let with = |test: fn(&MutantResult) -> bool| applying().filter(|mutant| test(mutant)).count();
-    let counts = ModelCounts {
-        mutants: applying().count(),
-        reached: with(|mutant| mutant.sites.iter().any(|site| site.ran == Some(true))),
-        split: with(|mutant| was_split(&mutant.sites) == Some(true)),
-        differing: with(|mutant| mutant.verdict == Verdict::PredictedEffect),
-        failing: with(|mutant| mutant.outcome.failed().is_some()),
-    };
-    if counts.reached > 0 {
-        notes.push(Note::ShownByModel(counts));
-    }
     let flips_a_class = |mutant: &MutantResult| {
         let original = results.experiments.get(mutant.experiment);
         let table = original.and_then(|original| Table::for_target(original.target.parse().ok()?));
@@ -204,8 +199,18 @@ fn on_predictions(results: &Results, notes: &mut Vec<Note>) {
         table.is_some_and(|table| table.has_classes())
             && sites.any(|site| site.site.changes.contains(&Change::Class))
     };
-    notes.push(Note::NeedsHardware {
-        for_classes: applying().any(flips_a_class),
-    });
+    let for_classes = applying().any(flips_a_class);
+    let counts = ModelCounts {
+        mutants: applying().count(),
+        reached: with(|mutant| mutant.sites.iter().any(|site| site.ran == Some(true))),
+        split: with(|mutant| was_split(&mutant.sites) == Some(true)),
+        differing: with(|mutant| mutant.verdict == Verdict::PredictedEffect),
+        failing: with(|mutant| mutant.outcome.failed().is_some()),
+        ignores_classes: for_classes && plan.meaning.is_none(),
+    };
+    if counts.reached > 0 {
+        notes.push(Note::ShownByModel(counts));
+    }
+    notes.push(Note::NeedsHardware { for_classes });
     notes.push(Note::Predicted);
 }

@@ -319,7 +319,7 @@ pub struct Prediction {
     /// A block barrier that a warp reached split in the mutant and not in the original.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split_barrier: Option<u32>,
-    /// For an original whose syncs are switched off.
+    /// For an original whose syncs are switched off, or whose outputs depend on the schedule.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub analysis: Option<super::races::Analysis>,
     /// If the last run had another poison than the usual one.

@@ -49,7 +49,7 @@ pub fn withheld(mutant: &Mutant, rehearsal: Option<Rehearsal<'_>>) -> Option<Str
         return Some(format!("{danger}. --allow-unsafe launches it"));
     }
     if mutant.changes().contains(&Change::NoSuchRegister) {
-        let danger = "it would fault, as it names a register that the kernel does not have";
+        let danger = "it may fault, as it names a register that the kernel does not have";
         return Some(format!("{danger}. --allow-unsafe launches it"));
     }
     if mutant.assume_terminates.is_some() || mutant.is_harmless() || mutant.is_cleared() {

@@ -106,7 +106,7 @@ impl SyncAnswer {
     pub fn words(self) -> &'static str {
         match self {
             SyncAnswer::Needed => "needed",
-            SyncAnswer::Race => "a race",
+            SyncAnswer::Race => "prevents a race",
             SyncAnswer::NoDifferenceSeen => "no difference seen",
             SyncAnswer::Idle => "idle",
             SyncAnswer::Undecided => "undecided",

@@ -38,6 +38,9 @@ use flipper_base::folder::Folder;
 use flipper_code::builtin;
 use room::Room;
 
+/// How `init` marks a line whose value it cannot know.
+pub const GUESS: &str = "# GUESS:";
+
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// One case of an experiment file.
@@ -192,11 +195,19 @@ fn files(paths: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
                 path,
                 "it is a folder, and not one that `flipper capture` wrote",
             ));
+        } else if is_code(path) {
+            let cause = "it is code, not an experiment file; `flipper init` writes one for it";
+            return Err(Error::usage(cause).within(path.display()));
         } else {
             files.push(path.to_owned());
         }
     }
     Ok(files)
+}
+
+fn is_code(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    (["cu", "ptx"].iter()).any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 /// Adds each built-in experiment that `also` names, unless it is there already.

@@ -24,7 +24,11 @@ pub fn run(
 ) -> Result<Index> {
     let mut index = writer.index();
     add_times(options, ended, &mut index);
+    let devices = Devices::These(vec![options.device]);
+    let open = || Engine::open(Choice::Gpu, &devices, options.monitor.clone());
     if index.kernels.is_empty() {
+        // With no GPU, that is the cause.
+        open().map_err(|error| error.within("nothing was recorded"))?;
         let why = why_nothing(options, ended, index.marked);
         return Err(Error::failed(format!("nothing was recorded: {why}")));
     }
@@ -33,8 +37,6 @@ pub fn run(
     }
 
     (options.monitor).tell(Event::Step("finding what each launch writes"));
-    let devices = Devices::These(vec![options.device]);
-    let open = || Engine::open(Choice::Gpu, &devices, options.monitor.clone());
     let (candidates, engine) = parallel::both(|| candidates(writer, &mut index.kernels), open);
     let (mut candidates, mut engine) = (candidates?, engine?);
     index.gpu = engine

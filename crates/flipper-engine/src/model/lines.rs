@@ -1,4 +1,4 @@
-//! The analysis of an original whose syncs are switched off: its races, and what it does on each
+//! The analysis of an original: its races, and what it does on each
 //! line of the user's source.
 
 use std::collections::{BTreeMap, HashMap};

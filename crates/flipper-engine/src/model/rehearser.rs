@@ -11,7 +11,8 @@ use flipper_core::buffer::Difference;
 use flipper_core::judge::races::Analysis;
 use flipper_core::judge::record::{Ending, Predicted, Prediction};
 use flipper_core::judge::safety;
-use flipper_core::plan::{Backend, Change, ModelEffort, Mutant, Plan, Subject};
+use flipper_core::plan::{Backend, Change, Experiment, ModelEffort, Mutant, Plan, Subject};
+use flipper_core::spec::Observe;
 use flipper_gpu::Region;
 use flipper_model::{End, Proof, Rehearsed, Run, Schedule, Skeleton};
 use flipper_sass::{Offset, Word, op};
@@ -24,6 +25,7 @@ use crate::Monitor;
 
 pub struct Rehearser<'a> {
     plan: &'a Plan,
+    experiment: &'a Experiment,
     effort: ModelEffort,
     launcher: ModelLauncher<'a, 'static>,
     skeleton: Arc<OnceLock<Option<Skeleton>>>,
@@ -70,6 +72,7 @@ impl<'a> Rehearser<'a> {
         let (effort, mutants) = (plan.effort().model, || plan.applying(experiment));
         let mut rehearser = Rehearser {
             plan,
+            experiment: &plan.experiments[experiment],
             effort,
             launcher: ModelLauncher {
                 monitor: Some(monitor),
@@ -283,12 +286,18 @@ impl<'a> Rehearser<'a> {
         }
     }
 
-    /// An original's prediction, with the analysis if the experiment switches syncs off.
+    /// An original's prediction, with the analysis if the experiment switches syncs off, or if its
+    /// outputs depend on the schedule.
     fn to_record(&self, original: &Original<'a>) -> Result<Prediction> {
+        let is_recorded = self.launcher.subject.recording().is_some();
+        let mut differences = (original.prediction.runs.iter()).flat_map(|run| &run.differences);
+        let may_race = !is_recorded
+            && differences
+                .any(|found| self.experiment.role(&found.buffer) == Some(Observe::Output));
         let analyse = || {
             let recorded = self.recorded()?;
             // A program has too many launches to run each of them whole unasked.
-            let is_enough = self.records_whole || self.launcher.subject.recording().is_some();
+            let is_enough = self.records_whole || is_recorded || self.syncs.is_empty();
             let widest = match is_enough {
                 true => Some(recorded).filter(|recorded| recorded.has_finished()),
                 false => self.covering()?,
@@ -296,7 +305,7 @@ impl<'a> Rehearser<'a> {
             let analysed = widest.or(self.sample.as_ref()).unwrap_or(recorded);
             (analysed.model).analysis(&self.syncs, analysed.survey.as_ref())
         };
-        let analysis = match self.syncs.is_empty() {
+        let analysis = match self.syncs.is_empty() && !may_race {
             true => None,
             false => Some(self.once(&self.analysis, analyse)?.clone()),
         };

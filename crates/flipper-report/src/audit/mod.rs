@@ -36,6 +36,8 @@ pub struct AuditReport<'a> {
     /// The machine and its driver, as names and values.
     pub facts: Vec<(&'static str, String)>,
     pub programs: Option<Programs<'a>>,
+    /// Whether the driver was given any module of PTX, apart from the generated programs.
+    pub has_compiled_ptx: bool,
     /// The driver's error for each module of PTX that it did not compile, by the module's name.
     pub uncompiled: BTreeMap<&'a str, &'a str>,
     /// Why the second series of programs was not run. Its results are in the history.
@@ -195,8 +197,13 @@ impl AuditReport<'_> {
             (None, Some(Status::Drift)) => "The code for your own PTX has drifted.".into(),
             (None, Some(_)) => "Not all of your own PTX could be judged.".into(),
         };
+        let files = if self.has_compiled_ptx {
+            "EXP.toml "
+        } else {
+            ""
+        };
         let command = format!(
-            "flipper audit --compiler PATH --baseline {}",
+            "flipper audit {files}--compiler PATH --baseline {}",
             argument(shown_as)
         );
         Summary {

@@ -45,6 +45,8 @@ pub struct RunReport<'a> {
     pub(crate) originals: Vec<OriginalView<'a>>,
     pub(crate) groups: Vec<Group<'a>>,
     maps: bits::Maps<'a>,
+    /// Whether every mutant is expected to do something, so that none is a control for another.
+    expects_only_effects: bool,
 }
 
 impl<'a> RunReport<'a> {
@@ -56,6 +58,8 @@ impl<'a> RunReport<'a> {
             originals: OriginalView::all(plan, results),
             groups: outline::groups(results),
             maps: bits::Maps::new(&results.bits),
+            expects_only_effects: (results.mutants.iter())
+                .all(|mutant| mutant.is_positive_control()),
         }
     }
 

@@ -49,7 +49,10 @@ pub fn attention(run: &RunReport<'_>) -> impl Iterator<Item = Item> {
         status: "race".into(),
         name: format!("The original, at {}", places(run, experiment, race)),
         detail: format!("With every sync in place, {race}."),
-        link: Some("#syncs".into()),
+        link: run
+            .mutants()
+            .any(|mutant| mutant.sync.is_some())
+            .then(|| "#syncs".into()),
     })
 }
 

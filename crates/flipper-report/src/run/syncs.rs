@@ -14,7 +14,7 @@ use crate::words::{and, grouped, numbers};
 pub const QUESTION: &str = "Is each sync of this GPU kernel needed, and what does it cost? For each \
     there is a mutant: a copy of the kernel with that sync switched off, which runs beside the original.";
 
-const LEGEND: &str = "Needed: without it the results differ, or the kernel faults or hangs. A race: \
+const LEGEND: &str = "Needed: without it the results differ, or the kernel faults or hangs. Prevents a race: \
     without it nothing orders two accesses to the same bytes, or the results differ in some orders of \
     execution. Idle: it ran, and never had lanes to rejoin. Times are measured even where the results \
     are then wrong.";

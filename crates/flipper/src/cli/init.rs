@@ -82,7 +82,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         (true, file) => output::json(&Written { file, page: &page }),
         (false, None) => output::text(&page.text),
         (false, Some(file)) => output::line(format!(
-            "Wrote {file}, from the code for {}. Check the lines marked GUESS: {}.\n\
+            "Wrote {file}, from the code for {}. Check the lines marked GUESS, and take the mark off each: {}.\n\
              `flipper run --backend model {}` then tries it without a GPU.",
             page.target,
             page.guesses.join(", "),

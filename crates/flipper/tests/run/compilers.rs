@@ -169,3 +169,24 @@ fn a_compiler_that_crashes_or_writes_rubbish_passes_nothing() {
     lab.flipper("audit --compiler crashed --arch sm_80")
         .fails(2, &["sm_80"]);
 }
+
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn an_audit_of_own_ptx_keeps_its_baselines_files_and_targets() {
+    let lab = Lab::without_gpu();
+    let file = repository("crates/flipper/tests/fixtures/miscompiles/neg16.toml");
+    let (file, old, new) = (file.display(), driver(590), driver(595));
+    lab.flipper(&format!(
+        "audit {file} --compiler {old} --arch sm_120 --out old --json"
+    ))
+    .json(3);
+    let again = format!("--compiler {new} --baseline old --json");
+    let refused = lab.flipper(&format!("audit {again} --programs 2")).json(2);
+    assert!(
+        refused
+            .to_string()
+            .contains("name the same experiment files")
+    );
+    let same = lab.flipper(&format!("audit {file} {again}")).json(3);
+    assert_eq!(same["compiled"].as_array().unwrap().len(), 1);
+}

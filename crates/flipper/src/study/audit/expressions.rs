@@ -63,6 +63,7 @@ impl SecondSeries {
         if targets.is_empty() {
             let names = earlier.iter().flat_map(|record| &record.targets);
             targets.extend(names.filter_map(|searched| searched.target.parse::<Target>().ok()));
+            targets.extend(baseline.into_iter().flat_map(OpenedRun::own_targets));
             let own = device.map(|device| Target::new(device.sm));
             targets.extend(own.filter(|own| targets.iter().all(|other| other.sm != own.sm)));
         }
@@ -164,6 +165,13 @@ impl Ready {
 impl OpenedRun {
     pub fn expressions(&self) -> Option<&MiscompileRecord> {
         self.audit.as_ref()?.expressions.as_ref()
+    }
+
+    /// For an audit of a compiler alone, the target of each build of the user's PTX.
+    pub(super) fn own_targets(&self) -> impl Iterator<Item = Target> {
+        let alone = self.audit.iter().filter(|record| record.compiler.is_some());
+        let modules = alone.flat_map(|record| &record.compiled);
+        modules.filter_map(|module| module.name.rsplit('-').next()?.parse().ok())
     }
 
     /// The compiler, if it was audited alone.

@@ -88,6 +88,7 @@ impl Audit {
                 agreed: record.launched.agreed,
                 left_out: record.launched.left_out.as_deref(),
             }),
+            has_compiled_ptx: record.is_some_and(|record| !record.compiled.is_empty()),
             uncompiled: modules
                 .filter_map(|module| Some((&module.name[..], module.error.as_deref()?)))
                 .collect(),

@@ -26,6 +26,11 @@ pub fn run(request: &AuditRequest, baseline: Option<&OpenedRun>) -> Result<Audit
         Ok((spec, module))
     };
     let modules: Vec<_> = specs.into_iter().map(module).collect::<Result<_>>()?;
+    if modules.is_empty() && baseline.is_some_and(|baseline| baseline.own_targets().count() > 0) {
+        return Err(Error::usage(
+            "the baseline audited your own PTX, so name the same experiment files again",
+        ));
+    }
     if modules.is_empty() && request.series.is_empty() {
         return Err(Error::usage(
             "with no programs and no experiment, there is nothing to audit",

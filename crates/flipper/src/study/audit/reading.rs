@@ -153,7 +153,8 @@ impl OpenedRun {
             .ptx
             .as_ref()
             .map_or("an experiment's own PTX", |_| &first.subject);
-        let more = (!others.is_empty()).then(|| format!(" and {} more", others.len()));
+        let more = (!others.is_empty())
+            .then(|| format!(", and {}", count(others.len(), "more wrong result")));
         Some(format!(
             "The driver's compiler gave a wrong result for {name}{}",
             more.unwrap_or_default()

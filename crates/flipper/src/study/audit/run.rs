@@ -246,13 +246,20 @@ impl AuditRequest {
     }
 
     fn open(&self, out: Option<PathBuf>, settings: Settings) -> Result<Campaign> {
-        Campaign::open(campaign::RunRequest {
+        out.as_deref().map(envelope::check_free).transpose()?;
+        let opened = Campaign::open(campaign::RunRequest {
             out,
             devices: Devices::These(vec![self.device]),
             backend: Choice::Gpu,
             settings,
             resume: false,
             monitor: self.monitor.clone(),
+        });
+        opened.map_err(|error| Error {
+            message: format!(
+                "{error}\nWith --compiler, an audit of a driver's compiler needs no GPU"
+            ),
+            ..error
         })
     }
 }

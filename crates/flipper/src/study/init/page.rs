@@ -130,7 +130,7 @@ impl Page {
     }
 
     fn guess(&mut self, line: String, about: &str, why: &str) {
-        self.line(format!("{line}  # GUESS: {why}"));
+        self.line(format!("{line}  {} {why}", flipper_core::spec::GUESS));
         self.guesses.push(about.to_owned());
     }
 
@@ -358,7 +358,7 @@ impl Page {
             Some(text) => self.text += &format!("\n{text}"),
             None if only_syncs => {
                 let none = format!(
-                    "the code for {target} has no BAR, WARPSYNC or convergence barrier to switch off\n{others}"
+                    "the code for {target} has no BAR, WARPSYNC or convergence barrier to switch off. Without --syncs, a run still reports a race that changes its outputs\n{others}"
                 );
                 return Err(Error::file(facts.path, none.replace("# ", "").trim_end()));
             }

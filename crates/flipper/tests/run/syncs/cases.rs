@@ -87,6 +87,14 @@ fn a_race_in_the_original_is_a_finding_and_gets_no_advice_to_tolerate_it() {
 }
 
 #[test]
+fn a_kernel_with_no_sync_is_told_of_its_race_and_its_guesses() {
+    let results = modelled("no-sync");
+    assert_eq!(races(&results), [json!([4, 5, "warps"])]);
+    let notes = results["notes"].to_string();
+    assert!(notes.contains("1 line still marked GUESS"), "{notes}");
+}
+
+#[test]
 fn a_race_in_the_original_hides_no_other() {
     let results = modelled("race-hides-barrier");
     let is_in_loop = |mutant: &&Value| mutant["sites"][0]["source"][0]["line"] == 14;
