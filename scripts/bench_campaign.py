@@ -24,7 +24,7 @@ SITES = [*range(0x70, 0x140, 16), *range(0x1C0, 0x220, 16), *range(0x290, 0x2F0,
 # The instruction at 0x290, whose stall the bare loop lengthens.
 WORD = bytes.fromhex("000fe200078e00ff0000000400087824")[::-1]
 # Screening is short, so the programs take turns at it and each keeps its best.
-SCREENING_ROUNDS = 3
+SCREENING_ROUNDS = 5
 
 
 @dataclass

@@ -23,6 +23,8 @@ def agreement(run: Run) -> None:
         compared - differed >= EXPRESSIONS,
     )
     run.figure("Those on which they differed", differed, "0", differed == 0)
+    programs = ", ".join(map(str, searched["gpu"]["programs"]))
+    run.figure("The programs of those", programs or "none")
     table: list[list[Cell]] = [["Kind in that search", "Right", "Found on the GPU"]]
     for row in search.json["miscompiles"]:
         if row["shown_by"] == "gpu":

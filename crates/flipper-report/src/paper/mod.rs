@@ -14,15 +14,15 @@ use flipper_base::text::printable;
 pub use claims::{MEANINGS, OWN_CLAIMS, author, write as write_claims};
 pub use csv::Csv;
 pub use methods::blocks_and_looks;
+pub use verdicts::write as write_verdicts;
 
 use crate::document::{Block, Document, Level, Text, latex};
 use crate::run::RunReport;
 
 const FOLDER: &str = "paper";
 
-/// Writes a run's files, in place of any earlier ones.
-pub fn write(run: &RunReport<'_>, document: &Document) -> Result<()> {
-    verdicts::write(run)?;
+/// Writes a run's method and summary, in place of any earlier ones.
+pub fn write_prose(run: &RunReport<'_>, document: &Document) -> Result<()> {
     let paragraphs = methods::paragraphs(run);
     let plain = paragraphs
         .iter()

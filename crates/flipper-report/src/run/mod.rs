@@ -118,6 +118,12 @@ impl<'a> RunReport<'a> {
     /// Writes the page, the figures, the samples and `paper/`, in place of any earlier ones. The
     /// page is `document`, and then each experiment's evidence.
     pub(crate) fn write(&self, document: impl FnOnce() -> Document) -> Result<()> {
+        let tables = || paper::write_verdicts(self);
+        let (tables, rest) = parallel::both(tables, || self.write_all_but_tables(document));
+        tables.and(rest)
+    }
+
+    fn write_all_but_tables(&self, document: impl FnOnce() -> Document) -> Result<()> {
         let evidence = || -> Result<Vec<Section>> {
             let samples = match self.plan.workload {
                 Some(_) => Samples::default(),
@@ -127,7 +133,7 @@ impl<'a> RunReport<'a> {
         };
         let opening = || {
             let document = document();
-            paper::write(self, &document).map(|()| document)
+            paper::write_prose(self, &document).map(|()| document)
         };
         let (evidence, document) = parallel::both(evidence, opening);
         let mut document = document?;
