@@ -26,13 +26,23 @@ scripts/check_gpu.py --flipper target/release/flipper --peer OLDER_FLIPPER --new
 Name parts after the command to run only those. `DIR` holds the libraries of a later driver, as
 [the guide to audits](audit.md) describes.
 """
-# What is known of a part's missed requirement.
+# What is known of a missed requirement, by the commit that was measured and the part.
 CAUSES = {
-    "races": "In the original that was examined, the compiler had given a load to every thread."
-    " [That race is in the machine code](syncs.md#races), and harmless.",
-    "expressions": "Program 1854 of this search is known to differ now and then. ptxas 13.0 compiles it"
-    " to code that [uses an unwritten register](compilers.md#findings). At the commit measured, the model's"
-    " registers started as zeros, which hid that.",
+    "ecc1d46": {
+        "races": "These four are safe. In such kernels the compiler gives a load to every thread, and some drop"
+        " its value. The release [answers `undecided`](syncs.md#races) there, which only the model has checked.",
+        "expressions": "Program 1854 of this search is known to differ. ptxas 13.0 compiles it to code that"
+        " [uses an unwritten register](compilers.md#findings), whose value on a GPU is not the model's.",
+        "cases": "Both misses were `inconclusive` verdicts for `every-third`, which reads `%gridid`. The release"
+        " launches such a kernel without a CUDA graph, which no GPU has checked. The script also took the"
+        " cases after it for others, so those are unchecked.",
+        "campaign": "Full verdicts may lose a fifth of their rate for their further launches. The release writes a"
+        " large run's files in less time, which no GPU has measured.",
+        "compilers": "These audits overlapped on one GPU, which moved a kernel's cost by 1.5%. Run one after"
+        " another, five repeats of an earlier build all exited with 0.",
+        "drift": "All CUDA-event times of one process were about 190 ns shorter, which left three kernels of"
+        " 4 µs `inconclusive`.",
+    }
 }
 
 
@@ -49,6 +59,7 @@ def requirement(figure: Json) -> str:
 
 def section(name: str, record: Json) -> str:
     part = record["parts"][name]
+    cause = CAUSES.get(record["commit"][:7], {}).get(name)
     figures = [
         [figure["name"], figure["value"], requirement(figure)]
         for figure in part["figures"]
@@ -58,7 +69,7 @@ def section(name: str, record: Json) -> str:
         f"{part['method']}\n",
         *(table(rows) for rows in part["tables"]),
         table([["Figure", "Measured", "Required"], *figures]),
-        *([CAUSES[name] + "\n"] if name in CAUSES and not part["passed"] else []),
+        *([cause + "\n"] if cause else []),
         *([f"**This part failed:** {part['error']}\n"] if part["error"] else []),
         (
             f"Part `{name}`, {part['seconds']:.0f} s. {record['card']}, driver {record['driver']};"
