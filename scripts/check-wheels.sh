@@ -42,7 +42,7 @@ clean/bin/pip install --quiet --disable-pip-version-check ./*_x86_64.whl pytest
 bare() { env -i PATH="$work/clean/bin" HOME="$work" "$@"; }
 bare flipper run builtin:barrier-class --backend model --out installed >installed.txt
 grep -q 'the CPU model, with code for sm_120' installed.txt
-grep -q '23 ran a changed instruction, 23 with the warp split' installed.txt
+grep -q 'All 5 positive controls would change the results' installed.txt
 bare FLIPPER_STANDIN_LIBRARY="$stand_in" \
   pytest --quiet -p no:cacheprovider "$repository/crates/python/tests"
 ln -s "$repository/experiments" .
