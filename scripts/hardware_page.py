@@ -29,8 +29,8 @@ Name parts after the command to run only those. `DIR` holds the libraries of a l
 # What is known of a missed requirement, by the commit that was measured and the part.
 CAUSES = {
     "ecc1d46": {
-        "races": "Those four are safe by construction. The likely cause is a load that every thread does, and some drop"
-        " unused. The release [answers `undecided`](syncs.md#races) there, which only the model has checked.",
+        "races": "Those four are safe by construction. The likely cause is a load whose value some threads"
+        " drop. The release [answers `undecided`](syncs.md#races) there, which only the model has checked.",
         "expressions": "Program 1854 of this search is known to differ. ptxas 13.0 compiles it to code that"
         " [uses an unwritten register](compilers.md#findings), whose value on a GPU is not the model's.",
         "cases": "Both misses were `inconclusive` verdicts for `every-third`, which reads `%gridid`. The release"

@@ -96,7 +96,7 @@ fn ends_by(signal: Signal, lab: &Lab, child: Child) -> String {
 #[test]
 fn a_signal_stops_a_hung_launch_and_the_bundle_resumes() {
     // Under `nohup` a child would ignore SIGHUP too, unless this process has a handler for it.
-    signal_hook::flag::register(Signal::HUP.as_raw(), Default::default()).unwrap();
+    signal_hook::flag::register(Signal::HUP.as_raw(), std::sync::Arc::default()).unwrap();
     let text = two_mutants().replace("[measure]", "[measure]\ntimeout = 3600");
     type Send = fn(Pid, Signal) -> rustix::io::Result<()>;
     for (signal, send) in [
