@@ -255,7 +255,7 @@ fn show_checks(checks: &[MechanismCheck]) -> Result<()> {
     line(match self_test::is_ready(checks) {
         true => "\nAll that `flipper replicate` needs on a GPU works here.",
         false => {
-            "\nNot all that `flipper replicate` needs works here. A bug report should hold all of this output."
+            "\nNot all that `flipper replicate` needs on a GPU works here. A bug report should hold all of this output."
         }
     })
 }
