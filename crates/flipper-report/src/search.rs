@@ -7,7 +7,7 @@ use flipper_base::folder::Folder;
 use flipper_base::text::{amount, argument, count};
 use flipper_core::Ground;
 use flipper_core::plan::{Backend, Site};
-use flipper_core::search::{CLASSES, Cell, EXPERIMENT, PTX, SearchFinding, SearchResult, Setup};
+use flipper_core::search::{Cell, EXPERIMENT, PTX, SearchFinding, SearchResult, Setup};
 
 use crate::document::{
     Block, Document, Item, Level, Next, Row, Section, Summary, Table, Text, Tone,
@@ -102,9 +102,9 @@ fn summary(search: &SearchResult, shown_as: &Path) -> Summary {
         .meaning
         .as_ref()
         .map(|meaning| format!(" The model supposed that classes mean `{meaning}`."));
-    let changed = match setup.changes.as_str() {
-        CLASSES => "The mutants had other barrier classes.".into(),
-        edit => format!("The mutants had the edit `{edit}`."),
+    let changed = match setup.changes_classes() {
+        true => "The mutants had other barrier classes.".into(),
+        false => format!("The mutants had the edit `{}`.", setup.changes),
     } + &supposed.unwrap_or_default();
     let seconds = amount(state.seconds + state.shrink_seconds);
     let confirm = state

@@ -27,8 +27,10 @@ pub fn run(
     let devices = Devices::These(vec![options.device]);
     let open = || Engine::open(Choice::Gpu, &devices, options.monitor.clone());
     if index.kernels.is_empty() {
-        // With no GPU, that is the cause.
-        open().map_err(|error| error.within("nothing was recorded"))?;
+        if ended.launches.is_empty() {
+            // With no GPU, that is the cause.
+            open().map_err(|error| error.within("nothing was recorded"))?;
+        }
         let why = why_nothing(options, ended, index.marked);
         return Err(Error::failed(format!("nothing was recorded: {why}")));
     }

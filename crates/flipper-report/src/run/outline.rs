@@ -77,13 +77,14 @@ impl<'a> RunReport<'a> {
     }
 
     pub(crate) fn role(&self, mutant: &MutantResult) -> Role {
-        match mutant.is_positive_control() {
-            _ if self.expects_only_effects => Role::Test,
-            true => Role::PositiveControl,
-            _ if self.flips_class_bits(mutant) && !self.original_of(mutant).has_classes => {
-                Role::NegativeControl
-            }
-            _ => Role::Test,
+        if self.expects_only_effects {
+            Role::Test
+        } else if mutant.is_positive_control() {
+            Role::PositiveControl
+        } else if self.flips_class_bits(mutant) && !self.original_of(mutant).has_classes {
+            Role::NegativeControl
+        } else {
+            Role::Test
         }
     }
 

@@ -22,7 +22,7 @@ use crate::envelope::{self, Envelope, FolderKind, Hashes};
 
 /// Once its mutants' outputs take so much, a bundle keeps no more of them.
 const OUTPUT_BYTES: u64 = 64 << 20;
-/// The JSON of a run with more mutants than this is not indented, which halves it.
+/// The JSON of a run with more mutants than this is not indented, which saves a third.
 const MOST_INDENTED: usize = 1000;
 
 /// A bundle that is being written.

@@ -39,7 +39,7 @@ pub struct Flip {
 impl Changes {
     pub fn describe(&self) -> String {
         match self {
-            Changes::Classes => "classes".into(),
+            Changes::Classes => flipper_core::search::CLASSES.into(),
             Changes::Edit(selector, edit) => {
                 format!("{} on {selector}", write::line(write::edit(edit)))
             }
