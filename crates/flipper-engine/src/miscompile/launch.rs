@@ -52,7 +52,7 @@ pub fn in_model(case: &Case, image: &[u8]) -> Ran {
     let options = Options {
         budget: BUDGET,
         // Zeros would hide most code that uses a register before writing it.
-        poison: Some(Poison::Nan.word()),
+        poison: Some(Poison::default().word()),
         ..Options::default()
     };
     match flipper_model::run(&program, &launch, &mut memory, &options).end {
@@ -108,8 +108,13 @@ pub fn on_gpu(gpu: &mut Gpu, case: &Case, image: &[u8]) -> Result<Ran> {
         registers: 0,
         read_back: None,
     };
+    // As in the model, so that code which uses an unwritten register gives one result in both.
+    let extras = Extras {
+        poison_registers: true,
+        ..Extras::default()
+    };
     let mut output = Vec::new();
-    let stop = gpu.load(load, &Extras::default(), |loaded, _| {
+    let stop = gpu.load(load, &extras, |loaded, _| {
         output = loaded.launches[0].buffers[0].to_vec()
     })?;
     Ok(match stop {
