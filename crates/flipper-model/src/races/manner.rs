@@ -106,7 +106,7 @@ pub(super) fn is_store(instruction: &Instruction) -> bool {
     matches!(instruction.name, "ST" | "STG" | "STS")
 }
 
-fn is_atomic(instruction: &Instruction) -> bool {
+pub(super) fn is_atomic(instruction: &Instruction) -> bool {
     matches!(instruction.name, "ATOM" | "ATOMG" | "ATOMS" | "REDG")
 }
 

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use flipper_sass::op::{Instruction, Operand, Value};
 
 use super::clock::Agent;
-use super::manner::{Decoded, is_load, is_store};
+use super::manner::{Decoded, is_atomic, is_load, is_store};
 use crate::lanes::EVERY_LANE;
 use crate::proof::{Role, Slots};
 use crate::registers::{Condition, Registers};
@@ -72,7 +72,7 @@ impl ValueFlow {
             };
         };
         let writes_only_registers = step.writes.without(Slots::REGISTERS) == Slots::default();
-        let kind = if is_load(instruction) || is_store(instruction) {
+        let kind = if is_load(instruction) || is_store(instruction) || is_atomic(instruction) {
             FlowKind::Uses
         } else if !step.is_computed || step.crosses_lanes {
             FlowKind::UsesEveryLane

@@ -56,11 +56,13 @@ fn a_barrier_is_judged_by_what_it_orders() {
 
 #[test]
 fn a_load_whose_value_is_dropped_is_no_race_and_no_all_clear() {
-    let results = modelled("dropped-load");
-    let sync = &results["mutants"][0]["sync"];
-    assert_eq!(sync["answer"], "undecided");
-    assert!(sync.to_string().contains("drop the loaded value"), "{sync}");
-    assert!(races(&results).is_empty());
+    for case in ["dropped-load", "dropped-before-atomic"] {
+        let results = modelled(case);
+        let sync = &results["mutants"][0]["sync"];
+        assert_eq!(sync["answer"], "undecided");
+        assert!(sync.to_string().contains("drop the loaded value"), "{sync}");
+        assert!(races(&results).is_empty(), "{case}");
+    }
 }
 
 #[test]
