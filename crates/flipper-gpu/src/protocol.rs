@@ -55,6 +55,7 @@ pub enum Request<'a> {
         overlap: bool,
     },
     Telemetry,
+    TimeEmptyLaunches,
     Compile(&'a str),
 }
 
@@ -73,6 +74,7 @@ pub enum Reply {
     Done,
     Stopped(Stop),
     Telemetry(Option<Box<Telemetry>>),
+    Nanoseconds(Vec<f64>),
     Compiled(ByteBuf),
     Error(Error),
 }

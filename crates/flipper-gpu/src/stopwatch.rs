@@ -18,6 +18,9 @@ const LONGEST_HEAD_START_NS: f64 = 1e6;
 const PACE_SLACK: f64 = 1.25;
 const LONGEST_HOLD_NS: f64 = 2e6;
 const PAUSE_NS: f64 = 4e3;
+/// So many batches of empty launches are timed, and each is held for so long while it is queued.
+const EMPTY_BATCHES: usize = 3;
+const EMPTY_HOLD_NS: f64 = 400e3;
 
 /// Times a batch of launches as a whole, with one pair of events.
 #[derive(Default)]
@@ -108,6 +111,25 @@ impl Pacer {
             self.pace_ns = Some(queueing.as_nanos() as f64 / launches as f64);
         }
     }
+}
+
+/// Times a kernel that does nothing, in the way that a batch of any other is timed.
+pub fn time_empty_launches(driver: &Driver, support: &Support) -> Result<Vec<f64>, Failure> {
+    let mut times = Vec::new();
+    for _ in 0..EMPTY_BATCHES {
+        support.queue_wait_ns(driver, EMPTY_HOLD_NS)?;
+        for [start, end] in &support.events {
+            support.queue_wait_ns(driver, PAUSE_NS)?;
+            driver.queue_event(start)?;
+            support.queue_wait_ns(driver, 0.0)?;
+            driver.queue_event(end)?;
+        }
+        driver.synchronize()?;
+        for events in &support.events {
+            times.push(driver.nanoseconds(events)?);
+        }
+    }
+    Ok(times)
 }
 
 #[cfg(test)]

@@ -128,6 +128,14 @@ impl Gpu {
         }
     }
 
+    /// What CUDA events give for some launches of a kernel that does nothing, in nanoseconds.
+    pub fn time_empty_launches(&mut self) -> Result<Vec<f64>, Error> {
+        match self.ask(&Request::TimeEmptyLaunches)? {
+            Reply::Nanoseconds(times) => Ok(times),
+            _ => Err(out_of_order()),
+        }
+    }
+
     /// Has the driver compile PTX for this GPU, and gives the cubin. Nothing is launched.
     pub fn compile(&mut self, ptx: &str) -> Result<Vec<u8>, Error> {
         match again_if_killed(|| self.ask(&Request::Compile(ptx))) {

@@ -12,6 +12,7 @@ use crate::launcher::Launcher;
 use crate::protocol::{Reply, Request, receive, send};
 use crate::scene::placement::{self, Granted, Wish};
 use crate::series::LoadSeries;
+use crate::stopwatch::time_empty_launches;
 use crate::support::Support;
 use crate::{Device, Error, Telemetry, telemetry};
 
@@ -81,6 +82,9 @@ impl Worker {
             (Request::Telemetry, _) => {
                 Ok(Reply::Telemetry(Telemetry::of(&self.device).map(Box::new)))
             }
+            (Request::TimeEmptyLaunches, _) => time_empty_launches(&self.driver, &self.support)
+                .map(Reply::Nanoseconds)
+                .map_err(|failure| Reply::Error(failure.into())),
             (Request::Compile(ptx), _) => compile(&self.driver, ptx)
                 .map(|cubin| Reply::Compiled(cubin.into()))
                 .map_err(Reply::Error),

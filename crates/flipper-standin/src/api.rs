@@ -347,7 +347,8 @@ entry_points! { machine;
     fn cuStreamWaitEvent(_stream: u64, _event: usize, _flags: u32) {}
     fn cuEventRecord(event: usize, _stream: u64) { machine.events[event] = machine.clock }
     fn cuEventElapsedTime(milliseconds: &mut f32, start: usize, end: usize) {
-        *milliseconds = (machine.events[end] - machine.events[start]) as f32 / 1e6
+        let between = machine.events[end] - machine.events[start];
+        *milliseconds = (between + machine.script.event_overhead) as f32 / 1e6
     }
 }
 

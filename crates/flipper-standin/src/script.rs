@@ -64,6 +64,8 @@ pub struct Script {
     pub caches: bool,
     /// Whether events give every launch the same time.
     pub blind_events: bool,
+    /// So many nanoseconds are added to every time that events give.
+    pub event_overhead: u64,
     /// How launch times vary.
     pub noise: Noise,
     /// What the barrier classes secretly mean, as `--meaning` would name it.

@@ -17,6 +17,9 @@ const COST_SHARE: f64 = 0.005;
 /// baseline's noise and this share, which is twice what was seen between processes on a quiet GPU.
 const COST_NOISES: f64 = 3.0;
 const RECORDED_COST_SHARE: f64 = 0.04;
+/// Every time from CUDA events holds a launch's overhead, which differs a little between processes.
+/// A change in it of up to this share is taken off a cost. More than that may be the driver's doing.
+const OVERHEAD_SHARE: f64 = 0.1;
 /// A block's two arms share their process, so an effect need only move by one margin, plus this
 /// share of its size for the part of its path that the original does not take.
 const EFFECT_SHARE: f64 = 0.02;
@@ -42,10 +45,15 @@ pub fn cost(pair: Pair<'_>, timed_pairs: usize) -> Finding {
         Ok(both) => both,
         Err(finding) => return finding,
     };
+    let overhead = added_overhead(before, after);
+    let mut levelled = after.clone();
+    for series in &mut levelled.series {
+        series.values.iter_mut().for_each(|time| *time -= overhead);
+    }
     let time = median(&before.typical().values);
     let by_margin =
         (COST_MARGINS * pair.before.original().margin.unwrap_or(0.0)).max(COST_SHARE * time);
-    let each = counterparts(before, after, timed_pairs)
+    let each = counterparts(before, &levelled, timed_pairs)
         .into_iter()
         .map(|figures| {
             let by_noise = COST_NOISES * noise(&figures.before.values);
@@ -59,7 +67,12 @@ pub fn cost(pair: Pair<'_>, timed_pairs: usize) -> Finding {
             };
             figures.held_to(tolerance, DriftKind::Cost)
         });
-    gravest(each)
+    let mut finding = gravest(each);
+    if overhead != 0.0 {
+        let change = signed(overhead);
+        finding.detail += &format!(", leaving out {change} ns of launch overhead");
+    }
+    finding
 }
 
 pub fn effect(pair: Pair<'_>, timed_pairs: usize) -> Finding {
@@ -96,6 +109,15 @@ pub fn effect(pair: Pair<'_>, timed_pairs: usize) -> Finding {
 
 fn timed(outcome: &Outcome) -> Measured<&Timed> {
     outcome.times.as_ref().map_err(|gap| *gap)
+}
+
+/// How much of the later run's times is put down to another overhead for a launch.
+fn added_overhead(before: &Timed, after: &Timed) -> f64 {
+    let Some((was, is)) = before.empty_launch_ns.zip(after.empty_launch_ns) else {
+        return 0.0;
+    };
+    let most = OVERHEAD_SHARE * was;
+    (is - was).min(most).max(-most)
 }
 
 /// How far a typical load lies from the median of all.

@@ -79,6 +79,9 @@ pub struct Baseline {
     /// How the GPU's buffers differ from those of the program, for a launch that was recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unlike_recording: Vec<Difference>,
+    /// If it is timed by CUDA events, the median time that they gave a kernel that does nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub empty_launch_ns: Option<f64>,
     /// What its first launch left, if that was asked for. A bundle has these as files.
     #[serde(skip)]
     pub buffers: Vec<Vec<u8>>,

@@ -154,6 +154,7 @@ impl Run {
             Record::Environment(from_value(environment).unwrap()),
             Record::Baseline(Baseline {
                 unlike_recording: Vec::new(),
+                empty_launch_ns: None,
                 buffers: Vec::new(),
                 experiment,
                 model: prediction(Vec::new()),

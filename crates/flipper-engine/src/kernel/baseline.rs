@@ -3,10 +3,11 @@
 use flipper_base::error::Result;
 use flipper_core::buffer::Fill;
 use flipper_core::judge::record::{Baseline, Record, Trial, Unwritten};
-use flipper_core::judge::safety;
+use flipper_core::judge::{Clock, safety};
 use flipper_core::plan::Subject;
 use flipper_core::spec::{Data, Observe};
 use flipper_gpu::StopKind;
+use flipper_stats::median;
 
 use super::runner::Runner;
 use super::stint::Work;
@@ -21,6 +22,7 @@ impl Work<'_, '_, '_, '_> {
             unwritten: Vec::new(),
             model_differences: None,
             unlike_recording: Vec::new(),
+            empty_launch_ns: None,
             buffers: Vec::new(),
         };
         let is_withheld = safety::original_hangs(&baseline.model, self.subject.job.grid)
@@ -39,7 +41,11 @@ impl Work<'_, '_, '_, '_> {
 
     fn launch_original(&self, runner: &mut Runner<'_>, baseline: &mut Baseline) -> Result<()> {
         self.say("the original on the GPU");
-        self.heed_failure(baseline.trial.insert(runner.baseline()?));
+        let trial = baseline.trial.insert(runner.baseline()?);
+        self.heed_failure(trial);
+        if trial.stop.is_none() && runner.clock() == Clock::Events {
+            baseline.empty_launch_ns = Some(median(&runner.gpu.time_empty_launches()?));
+        }
         let Some(buffers) = runner.reference() else {
             return Ok(());
         };

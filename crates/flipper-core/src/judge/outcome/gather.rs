@@ -104,6 +104,7 @@ impl Outcome {
             self.take_original(experiment, trial);
             if let Ok(timed) = &mut self.times {
                 timed.baseline = timed.typical().values[known..].to_vec();
+                timed.empty_launch_ns = baseline.empty_launch_ns;
             }
         }
         self.buffers = baseline.buffers;

@@ -42,6 +42,8 @@ pub struct Timed {
     pub missed_plant: bool,
     /// Those of an original's typical times that are its baseline's.
     pub baseline: Vec<f64>,
+    /// What CUDA events gave a kernel that does nothing, beside that baseline.
+    pub empty_launch_ns: Option<f64>,
 }
 
 impl Timed {

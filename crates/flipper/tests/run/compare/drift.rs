@@ -298,6 +298,31 @@ fn an_audit_of_a_capture_checks_only_that_application_and_states_its_tolerance()
 }
 
 #[test]
+fn a_processs_overhead_is_no_cost_but_a_slower_kernel_or_launch_is() {
+    let mut lab = Kind::EventsAndRandomInputs.lab();
+    let text = lab.string("exp.toml");
+    let original = text.split("[[mutation]]").next().unwrap();
+    let original = original.replace("percent = 5", "percent = 0.1");
+    let exit = 0x000fea00_03800000_00000000_0000794d;
+    let mut run = |name: &str, overhead, delay| {
+        let script = lab.script.as_mut().unwrap();
+        script.event_overhead = overhead;
+        script.rules = vec![(exit, Action::Delay(delay))];
+        lab.run(&original, &format!("--out {name}")).json(0);
+    };
+    run("first", 3500, 0);
+    run("repeat", 3200, 0);
+    run("slower-kernel", 3200, 300);
+    run("slower-launch", 4200, 0);
+    let repeat = lab.flipper("compare first repeat --json").json(0);
+    assert_eq!(statuses(&repeat["comparisons"][0]), ["same"]);
+    for slower in ["slower-kernel", "slower-launch"] {
+        let compared = lab.flipper(&format!("compare first {slower} --json"));
+        assert_eq!(compared.json(3)["comparisons"][0]["drift"], json!(["cost"]));
+    }
+}
+
+#[test]
 fn bundles_that_share_nothing_say_what_differs() {
     let lab = release::lab();
     let other = lab.string("flips.toml").replace("value = 20", "value = 21");
