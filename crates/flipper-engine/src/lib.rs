@@ -67,11 +67,17 @@ struct Recorder<'a> {
 
 impl Engine {
     pub fn open(choice: Choice, devices: &Devices, monitor: Monitor) -> Result<Engine> {
+        let mut engine = Engine::find(choice, devices, monitor)?;
+        engine.enter().map(|()| engine)
+    }
+
+    /// Chooses the backend. A GPU's context is made meanwhile, and [`Engine::prepare`] waits for it.
+    pub fn find(choice: Choice, devices: &Devices, monitor: Monitor) -> Result<Engine> {
         let first = match devices {
             Devices::These(numbers) => numbers[0],
             Devices::First | Devices::All => 0,
         };
-        let gpu = match (choice != Choice::Model).then(|| worker::open(first, &monitor)) {
+        let gpu = match (choice != Choice::Model).then(|| worker::find(first, &monitor)) {
             Some(Err(flipper_gpu::Error::Absent(why))) if choice == Choice::Auto => {
                 log::info!(
                     "Using the CPU model, as {why}. It gives predictions, not hardware results.\n"
@@ -93,6 +99,11 @@ impl Engine {
         })
     }
 
+    /// Waits until a GPU can be used.
+    pub fn enter(&mut self) -> Result<()> {
+        Ok(self.gpu.iter_mut().try_for_each(Gpu::enter)?)
+    }
+
     pub fn device(&self) -> Option<&Device> {
         self.gpu.as_ref().map(Gpu::device)
     }
@@ -110,7 +121,7 @@ impl Engine {
 
     /// Plans, and launches nothing.
     pub fn prepare(&mut self, experiments: Experiments, settings: &Settings) -> Result<Prepared> {
-        match experiments {
+        let prepared = match experiments {
             Experiments::Kernels(mut specs) => {
                 if let Some(gpu) = &mut self.gpu {
                     builtins::compile_missing(&mut specs, settings, gpu)?;
@@ -120,7 +131,9 @@ impl Engine {
             Experiments::Workload(workload) => {
                 workload::prepare(workload, settings, self.device(), &self.monitor)
             }
-        }
+        };
+        // A GPU that cannot be used is the first thing to tell of.
+        self.enter().and(prepared)
     }
 
     /// Measures the noise of each original that has mutants, and widens the margins that it is too

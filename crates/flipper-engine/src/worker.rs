@@ -22,8 +22,13 @@ pub(crate) fn command() -> Command {
     command
 }
 
+pub(crate) fn find(device: u32, monitor: &Monitor) -> Result<Gpu, Error> {
+    Gpu::find(command, device, monitor.cancelled.clone())
+}
+
 pub fn open(device: u32, monitor: &Monitor) -> Result<Gpu, Error> {
-    Gpu::open(command, device, monitor.cancelled.clone())
+    let mut gpu = find(device, monitor)?;
+    gpu.enter().map(|()| gpu)
 }
 
 /// The GPU's state now.

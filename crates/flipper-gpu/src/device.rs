@@ -57,8 +57,8 @@ impl Device {
         release_of(&self.driver_file)
     }
 
-    /// Enters GPU `number`.
-    pub(crate) fn open(driver: &Driver, number: u32) -> Result<Device, Error> {
+    /// Describes GPU `number`, which needs no context.
+    pub(crate) fn find(driver: &Driver, number: u32) -> Result<Device, Error> {
         let count = driver.device_count()?;
         if count == 0 {
             return Err(library::no_device());
@@ -78,8 +78,6 @@ impl Device {
                     .into(),
             ));
         }
-        let entered = driver.enter(device);
-        entered.map_err(|failure| library::refusal(&driver.file, &failure))?;
         let has = |key| attribute(key).ok().map(|value| value != 0);
         let watchdog = has(Attribute::CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT);
         driver.watchdog.set(watchdog == Some(true));
@@ -108,6 +106,12 @@ impl Device {
             watchdog,
             dependent_launch: None,
         })
+    }
+
+    /// Gives this process a context on it.
+    pub(crate) fn enter(&self, driver: &Driver) -> Result<(), Error> {
+        let entered = driver.enter(driver.device(self.number)?);
+        entered.map_err(|failure| library::refusal(&driver.file, &failure))
     }
 
     /// The most shared memory that a block can ask for.

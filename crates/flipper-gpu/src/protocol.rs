@@ -34,7 +34,7 @@ pub enum Error {
     /// code and the scratch word may have other addresses.
     #[error("the worker was killed from outside, by signal {0}")]
     Killed(i32),
-    /// The flag that was given to [`Gpu::open`](crate::Gpu::open) is set.
+    /// The flag that was given to [`Gpu::find`](crate::Gpu::find) is set.
     #[error("the run was cancelled")]
     Cancelled,
 }
@@ -61,7 +61,12 @@ pub enum Request<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    Opened(Box<Device>, Granted),
+    /// The first of two replies to `Open`. It comes before the worker has a context.
+    Found(Box<Device>),
+    Entered {
+        dependent: bool,
+        granted: Granted,
+    },
     /// The GPU is there, but a dependent launch failed, perhaps for good in this process.
     NeedsPlain,
     Prepared {

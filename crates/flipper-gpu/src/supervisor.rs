@@ -53,6 +53,8 @@ pub struct Gpu {
     /// Whether every attempt at some scene has failed, so that new workers seem to lie alike.
     retries_are_futile: bool,
     overlap: bool,
+    /// The first worker, while it makes its context.
+    entering: Option<Worker>,
     worker: Option<Worker>,
     cancelled: Arc<AtomicBool>,
     /// What a worker was loading when it was killed, until that has been loaded in peace.
@@ -77,9 +79,10 @@ struct Worker {
 }
 
 impl Gpu {
-    /// Opens GPU `number`. `command` must give a program that calls [`serve`](crate::serve).
-    /// Every call ends soon after `cancelled` is set, with [`Error::Cancelled`].
-    pub fn open(
+    /// Finds GPU `number`, and returns while its worker still makes a context there. `command` must
+    /// give a program that calls [`serve`](crate::serve). Every call ends soon after `cancelled` is
+    /// set, with [`Error::Cancelled`].
+    pub fn find(
         command: fn() -> Command,
         number: u32,
         cancelled: Arc<AtomicBool>,
@@ -104,10 +107,16 @@ impl Gpu {
             is_placed: false,
             retries_are_futile: false,
             overlap: false,
-            worker: Some(worker),
+            entering: Some(worker),
+            worker: None,
             cancelled,
             suspect: None,
         })
+    }
+
+    /// Waits until the worker has its context. Only then is [`Device::dependent_launch`] known.
+    pub fn enter(&mut self) -> Result<(), Error> {
+        again_if_killed(|| self.worker().map(drop))
     }
 
     /// The GPU and its driver.
@@ -284,25 +293,44 @@ impl Gpu {
     fn worker(&mut self) -> Result<&mut Worker, Error> {
         let worker = match self.worker.take() {
             Some(worker) => worker,
-            None => {
-                let dependent = self.device.dependent_launch;
-                let wish = self.scene.as_ref().map(Wish::of).unwrap_or_default();
-                let (worker, device) = Worker::start(
-                    self.command,
-                    self.device.number,
-                    dependent,
-                    wish,
-                    &self.cancelled,
-                )?;
-                if device != self.device {
-                    return Err(Error::Failed(
-                        "the GPU or its driver changed in mid-run".into(),
-                    ));
-                }
-                worker
-            }
+            None => self.entered_worker()?,
         };
         Ok(self.worker.insert(worker))
+    }
+
+    fn entered_worker(&mut self) -> Result<Worker, Error> {
+        let mut worker = match self.entering.take() {
+            Some(worker) => worker,
+            None => self.further_worker()?,
+        };
+        match worker.hear()? {
+            Reply::Entered { dependent, granted } => {
+                (self.device.dependent_launch, worker.granted) = (Some(dependent), granted);
+                Ok(worker)
+            }
+            Reply::NeedsPlain if self.device.dependent_launch.is_none() => {
+                worker.stop()?;
+                self.device.dependent_launch = Some(false);
+                self.entered_worker()
+            }
+            _ => Err(out_of_order()),
+        }
+    }
+
+    fn further_worker(&self) -> Result<Worker, Error> {
+        let (worker, device) = Worker::start(
+            self.command,
+            self.device.number,
+            self.device.dependent_launch,
+            self.scene.as_ref().map(Wish::of).unwrap_or_default(),
+            &self.cancelled,
+        )?;
+        match device == self.device {
+            true => Ok(worker),
+            false => Err(Error::Failed(
+                "the GPU or its driver changed in mid-run".into(),
+            )),
+        }
     }
 }
 
@@ -375,16 +403,9 @@ impl Worker {
         match worker.ask(&Request::Open {
             number,
             dependent,
-            wish: wish.clone(),
+            wish,
         })? {
-            Reply::Opened(device, granted) => {
-                worker.granted = granted;
-                Ok((worker, *device))
-            }
-            Reply::NeedsPlain if dependent.is_none() => {
-                worker.stop()?;
-                Worker::start(program, number, Some(false), wish, cancelled)
-            }
+            Reply::Found(device) => Ok((worker, *device)),
             _ => Err(out_of_order()),
         }
     }
@@ -402,7 +423,18 @@ impl Worker {
     }
 
     fn ask(&mut self, request: &Request<'_>) -> Result<Reply, Error> {
-        match self.request(request) {
+        let received = self.request(request);
+        self.unless_failed(received)
+    }
+
+    /// Waits for a further reply to the last request.
+    fn hear(&mut self) -> Result<Reply, Error> {
+        let received = self.receive(DRIVER_DEADLINE);
+        self.unless_failed(received)
+    }
+
+    fn unless_failed(&mut self, received: io::Result<Reply>) -> Result<Reply, Error> {
+        match received {
             Ok(Reply::Error(error)) => Err(error),
             Ok(reply) => Ok(reply),
             Err(error) => Err(Error::Failed(self.lost(&error)?)),

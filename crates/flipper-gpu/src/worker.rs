@@ -39,17 +39,21 @@ pub fn serve() -> io::Result<()> {
     else {
         return Err(io::Error::other("the first request must open a GPU"));
     };
-    let (mut worker, granted) = match Worker::open(number, dependent.unwrap_or(true), wish) {
-        Ok(opened) => opened,
+    let (driver, mut device) = match find(number) {
+        Ok(found) => found,
+        Err(error) => return send(&stream, &[Reply::Error(error)]),
+    };
+    device.dependent_launch = dependent;
+    send(&stream, &[Reply::Found(device.clone().into())])?;
+    let (mut worker, granted) = match Worker::enter(driver, device, wish) {
+        Ok(entered) => entered,
         Err(error) => return send(&stream, &[Reply::Error(error)]),
     };
     if dependent.is_none() && !worker.support.can_settle(&worker.driver) {
         return send(&stream, &[Reply::NeedsPlain]);
     }
-    send(
-        &stream,
-        &[Reply::Opened(worker.device.clone().into(), granted)],
-    )?;
+    let dependent = worker.support.starts_early;
+    send(&stream, &[Reply::Entered { dependent, granted }])?;
     loop {
         match worker.answer(receive(&mut reader, &mut frame)?, &stream) {
             Ok(reply) => send(&stream, &[reply])?,
@@ -58,13 +62,19 @@ pub fn serve() -> io::Result<()> {
     }
 }
 
+fn find(number: u32) -> Result<(Driver, Device), Error> {
+    let driver = Driver::open()?;
+    let device = Device::find(&driver, number)?;
+    Ok((driver, device))
+}
+
 impl Worker {
-    fn open(number: u32, dependent: bool, wish: Wish) -> Result<(Worker, Granted), Error> {
-        let driver = Driver::open()?;
-        let mut device = Device::open(&driver, number)?;
+    fn enter(driver: Driver, mut device: Device, wish: Wish) -> Result<(Worker, Granted), Error> {
+        device.enter(&driver)?;
         let granted = wish.obtain(&driver)?;
-        // Starting NVML takes a while, and can go on while the run is planned.
+        // Starting NVML takes a while, and can go on beside the rest.
         std::thread::spawn(telemetry::driver_release);
+        let dependent = device.dependent_launch.unwrap_or(true);
         device.dependent_launch = Some(dependent && flipper_sass::Chip::of(device.sm).starts_early);
         let support = Support::new(&driver, &device)?;
         let worker = Worker {

@@ -53,12 +53,12 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     }
     // A file to screen can take as long to read as CUDA takes to start.
     let (experiments, opened) = match asked.settings.screen {
-        true => parallel::both(load, || Some(Campaign::open(asked.clone()))),
+        true => parallel::both(load, || Some(Campaign::begin(asked.clone()))),
         false => (load(), None),
     };
     let experiments = experiments?;
     let request = asked.fitted(&experiments)?;
-    let campaign = opened.unwrap_or_else(|| Campaign::open(request))?;
+    let mut campaign = opened.unwrap_or_else(|| Campaign::begin(request))?;
     let finished = match is_program {
         true => capture::answer(campaign, experiments, args.budget)?,
         false => campaign.run_and_close(experiments)?,

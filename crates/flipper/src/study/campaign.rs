@@ -73,10 +73,16 @@ pub fn write_report(folder: &Path, plan: &Plan, results: &Results) {
 impl Campaign {
     /// Checks the bundle's folder, and chooses the backend.
     pub fn open(request: RunRequest) -> Result<Campaign> {
+        let mut campaign = Campaign::begin(request)?;
+        campaign.engine.enter().map(|()| campaign)
+    }
+
+    /// The same for a caller that plans next, which it can do while a GPU gets ready.
+    pub fn begin(request: RunRequest) -> Result<Campaign> {
         if let Some(out) = request.out.as_ref().filter(|_| !request.resume) {
             envelope::check_free(out)?;
         }
-        let engine = Engine::open(request.backend, &request.devices, request.monitor.clone())?;
+        let engine = Engine::find(request.backend, &request.devices, request.monitor.clone())?;
         Ok(Campaign { request, engine })
     }
 
@@ -120,8 +126,8 @@ impl Campaign {
         })
     }
 
-    /// [`Campaign::run`], giving the GPU up as soon as it can.
-    pub fn run_and_close(mut self, experiments: Experiments) -> Result<Finished> {
+    /// [`Campaign::run`], giving the GPU up as soon as it can. Nothing can be run afterwards.
+    pub fn run_and_close(&mut self, experiments: Experiments) -> Result<Finished> {
         self.engine.is_closing = true;
         self.run(experiments)
     }
