@@ -10,6 +10,7 @@ import argparse
 import datetime
 import importlib
 import json
+import os
 import pkgutil
 import shutil
 import sys
@@ -24,6 +25,8 @@ from types import ModuleType
 
 import gpu_checks
 from gpu_checks import Json, Run, Sharing
+
+BACKGROUND_NICENESS = 15
 
 
 def all_parts() -> dict[str, ModuleType]:
@@ -127,13 +130,16 @@ def main() -> int:
         def check_and_save(name: str) -> None:
             result = check(parts[name], runs[name])
             word = "passed" if result["passed"] else "FAILED"
-            print(f"{name} {word}, in {result['seconds']} s\n", flush=True)
+            so_far = round(time.monotonic() - start)
+            print(f"[{so_far} s] {name} {word}, in {result['seconds']} s\n", flush=True)
             with saving:
                 record["parts"][name] = result
                 record["seconds"] = round(time.monotonic() - start)
                 options.record.write_text(json.dumps(record, indent=1) + "\n")
 
         def begin(name: str) -> None:
+            # On Linux this holds for the calling thread, and for the commands that it starts.
+            os.setpriority(os.PRIO_PROCESS, 0, BACKGROUND_NICENESS)
             attempt("prepare", parts[name], runs[name])
             if sharing(parts[name]) == Sharing.ANY_TIME:
                 check_and_save(name)
@@ -143,9 +149,8 @@ def main() -> int:
 
         with ThreadPoolExecutor(len(chosen)) as pool:
             begun = {name: pool.submit(begin, name) for name in chosen}
-            for name in those(Sharing.LIGHT_LOAD) + those(Sharing.NONE):
+            for name in those(Sharing.FOREGROUND):
                 begun[name].result()
-            for name in those(Sharing.LIGHT_LOAD):
                 check_and_save(name)
         for name in those(Sharing.NONE):
             check_and_save(name)

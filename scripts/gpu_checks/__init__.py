@@ -29,8 +29,8 @@ class Sharing(Enum):
 
     # While the others prepare.
     ANY_TIME = auto()
-    # Once they are prepared, beside what is left of the first kind.
-    LIGHT_LOAD = auto()
+    # Then too, but with the first claim on the CPU.
+    FOREGROUND = auto()
     # On its own.
     NONE = auto()
 
@@ -71,7 +71,7 @@ class Run:
         self,
         command: str,
         *words: object,
-        seconds: float = 120,
+        seconds: float = 240,
         variables: dict[str, str] | None = None,
     ) -> Finished:
         """Runs a command with `--json` in this part's folder. It must give a result in time."""

@@ -48,7 +48,7 @@ def capture(run: Run, file: str, is_newer: bool = False) -> Captured:
     ) as alone:
         redirected = ["sh", "-c", f'"$@" > {name}.txt', "sh", *command]
         words = ["--out", name, *flags, "--", *redirected]
-        index = run.flipper("capture", *words, variables=variables, seconds=200).json
+        index = run.flipper("capture", *words, variables=variables).json
         printed = alone.communicate()[0]
     return Captured(
         label=f"`{file}`" + (", later driver" if is_newer else ""),

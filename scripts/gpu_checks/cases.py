@@ -21,7 +21,8 @@ ALLOWED = {
     "every-third": {"effect"},
     "poison-min": {"effect"},
     "model-reach": {"inconclusive"},
-    "flaky-original": {"inconclusive"},
+    # Its flips do nothing, and must not be blamed for the original's rare wrong result.
+    "flaky-original": {"inconclusive", "no-effect"},
     "racy-sort": {"effect", "inconclusive", "withheld"},
 }
 # What kernels with structs, globals, dynamic shared memory and clusters must write.
@@ -35,10 +36,14 @@ OUTPUTS = {
 
 def prepare(run: Run) -> None:
     case = FIXTURES / "nulls/workload-steps"
-    (run.work / "workload.toml").write_text((case / "exp.toml").read_text())
+    # Its processes take longer to start while the other parts prepare.
+    text = (case / "exp.toml").read_text().replace('budget = "55s"', 'budget = "130s"')
+    (run.work / "workload.toml").write_text(text)
     command = ["nvcc", "-arch=sm_90", "-o", "prog", str(case / "k.cu")]
     subprocess.run(command, cwd=run.work, check=True)
-    verdict = run.flipper("run", "workload.toml").json["mutants"][0]["verdict"]
+    done = run.flipper("run", "workload.toml")
+    verdict, reason = (done.json["mutants"][0][key] for key in ("verdict", "reason"))
+    print(f"  workload-steps, in {done.seconds} s: {reason}")
     name = "A whole program with a few slow steps"
     run.figure(name, f"`{verdict}`", "`effect`", verdict == "effect")
 

@@ -43,7 +43,7 @@ def answer(run: Run, name: str, *flags: str) -> Json:
 def prepare(run: Run) -> None:
     script = REPOSITORY / "experiments/capture/llama.py"
     command = ["--out", "llama", "--", sys.executable, script]
-    index = run.flipper("capture", *command, seconds=200).json
+    index = run.flipper("capture", *command).json
     (run.work / "index.json").write_text(json.dumps(index))
 
 

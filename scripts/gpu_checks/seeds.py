@@ -1,5 +1,5 @@
 """`flipper run builtin:barrier-class` runs once with each of 100 seeds. On Hopper its class flips are
-negative controls, so a run that does not exit 0 is a false alarm. Two run at a time, the first ones beside other checks."""
+negative controls, so a run that does not exit 0 is a false alarm. Other checks share the GPU meanwhile."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from . import Finished, Run, Sharing
 
 TITLE = "The main job"
-SHARING = Sharing.LIGHT_LOAD
+SHARING = Sharing.FOREGROUND
 SEEDS = 100
 LEAST_CLEAN = 98
-# A run spends about this long on the GPU. The rest is mostly starting CUDA and writing pages.
-SECONDS_APART = 1.1
+# Runs that overlap on the GPU slow each other down. But this last of a run's experiments takes about
+# as long as the next run needs to start CUDA.
+LAST_EXPERIMENT = "baseline/2"
 
 
 def check(run: Run) -> None:
@@ -36,7 +37,9 @@ def check(run: Run) -> None:
         started = []
         for seed in range(run.seed, run.seed + SEEDS):
             started.append(pool.submit(main_job, seed))
-            time.sleep(SECONDS_APART)
+            is_ending = (run.work / str(seed) / LAST_EXPERIMENT).exists
+            while not (is_ending() or started[-1].done()):
+                time.sleep(0.01)
     clean = sum(future.result().exit == 0 for future in started)
     run.figure(
         "Seeds that exit 0",

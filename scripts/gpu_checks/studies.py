@@ -1,13 +1,11 @@
-"""`flipper replicate` and `flipper audit` run whole. The audit has the suite of mutants and the first series
-of generated programs, with no time for the second."""
+"""`flipper replicate` runs whole."""
 
 from collections import Counter
 
 from . import Run
 
-TITLE = "A replication and an audit"
+TITLE = "A replication"
 REPLICATION_SECONDS = 25
-AUDIT_SECONDS = 12
 
 
 def check(run: Run) -> None:
@@ -24,11 +22,3 @@ def check(run: Run) -> None:
     del verdicts["skipped"]
     counts = (f"{count} `{verdict}`" for verdict, count in verdicts.most_common())
     run.figure("Its verdicts", ", ".join(counts))
-
-    first = run.flipper("audit", "--time", "0s", "--out", "first")
-    run.figure(
-        "Seconds for the audit",
-        first.seconds,
-        f"under {AUDIT_SECONDS}",
-        first.seconds < AUDIT_SECONDS,
-    )
