@@ -79,7 +79,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             table.trim_fmt()
         ))?;
     }
-    output::line("Ranges are half-open. Unchanged text does not show that a GPU ignores the bit.")?;
+    output::line("Unchanged text does not show that a GPU ignores the bit.")?;
     Ok(Exit::Done)
 }
 

@@ -1,5 +1,6 @@
 //! Printing what a command left in a folder.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use flipper_base::error::Result;
@@ -51,11 +52,10 @@ pub fn verdicts_as_json(results: &Results, folder: &Path) -> Result<()> {
     let bundle = folder.display().to_string();
     output::json(&WithBundle { bundle, results })?;
     results.notes.iter().for_each(output::note);
-    for why in results
-        .voids()
-        .filter(|_| results.program.as_ref().is_none_or(ProgramResult::is_void))
-    {
-        output::note(format_args!("The run is void: {why}."));
+    if results.program.as_ref().is_none_or(ProgramResult::is_void) {
+        for why in BTreeSet::from_iter(results.voids()) {
+            output::note(format_args!("The run is void: {why}."));
+        }
     }
     Ok(())
 }

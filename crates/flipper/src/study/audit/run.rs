@@ -246,7 +246,6 @@ impl AuditRequest {
     }
 
     fn open(&self, out: Option<PathBuf>, settings: Settings) -> Result<Campaign> {
-        out.as_deref().map(envelope::check_free).transpose()?;
         let opened = Campaign::open(campaign::RunRequest {
             out,
             devices: Devices::These(vec![self.device]),
@@ -255,11 +254,14 @@ impl AuditRequest {
             resume: false,
             monitor: self.monitor.clone(),
         });
-        opened.map_err(|error| Error {
-            message: format!(
-                "{error}\nWith --compiler, an audit of a driver's compiler needs no GPU"
-            ),
-            ..error
-        })
+        opened.map_err(with_offline_hint)
     }
+}
+
+fn with_offline_hint(mut error: Error) -> Error {
+    let cause = (error.source.as_deref()).and_then(|cause| cause.downcast_ref());
+    if let Some(flipper_gpu::Error::Absent(_)) = cause {
+        error.message += "\nWith --compiler, an audit of a driver's compiler needs no GPU";
+    }
+    error
 }
