@@ -79,12 +79,9 @@ fn summary(run: &RunReport<'_>, scorecard: &Scorecard, shown_as: &Path) -> Summa
         .extend(tally(&of_study, " Of its", "other claim"));
     let mutants = run.tested_sentence();
     let own = tally(&of_flipper, "Of flipper's own", "claim");
-    summary.totals.splice(
-        0..0,
-        own.into_iter()
-            .chain(meanings_sentence(scorecard))
-            .chain(mutants),
-    );
+    let of_mutants = meanings_sentence(scorecard).into_iter().chain(mutants);
+    summary.totals.splice(0..0, of_mutants);
+    summary.totals.extend(own);
     summary.attention.splice(0..0, attention(scorecard));
     summary.attention.sort_by_key(|item| item.tone != Tone::Bad);
     let is_widened = |margins: &&Margins| !margins.widened.is_empty();
