@@ -36,6 +36,17 @@ pub fn offsets(offsets: &[u32]) -> String {
     }
 }
 
+/// Every one of some rising numbers, such as `40-61, 64`.
+pub fn ranges(numbers: impl IntoIterator<Item = impl Into<usize>>) -> String {
+    let numbers = Vec::from_iter(numbers.into_iter().map(Into::into));
+    let runs = numbers.chunk_by(|before, after| before + 1 == *after);
+    let range = |run: &[usize]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    Vec::from_iter(runs.map(range)).join(", ")
+}
+
 /// `text` on one line, with its control characters escaped.
 pub fn printable(text: &str) -> String {
     escaped(text, |_| false).into_owned()
@@ -97,6 +108,12 @@ pub fn as_text(mut cell: String) -> String {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_range_has_both_its_ends() {
+        let bits: [u8; 6] = [0, 5, 6, 7, 126, 127];
+        assert_eq!(super::ranges(bits), "0, 5-7, 126-127");
+    }
+
     #[test]
     fn a_shell_gives_back_a_quoted_word() {
         for word in [

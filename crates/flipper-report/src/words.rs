@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use flipper_base::text::ranges;
+
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Environment;
 use flipper_core::plan::Backend;
@@ -32,13 +34,9 @@ pub fn and(parts: impl IntoIterator<Item = impl ToString>) -> String {
 /// Sorted numbers, such as `1, 4-9 and 3 more`.
 pub fn numbers(numbers: &[usize]) -> String {
     const RANGES: usize = 4;
-    let mut ranges = numbers.chunk_by(|before, after| before + 1 == *after);
-    let range = |range: &[usize]| match range {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => range[0].to_string(),
-    };
-    let shown = Vec::from_iter(ranges.by_ref().take(RANGES).map(range)).join(", ");
-    match ranges.flatten().count() {
+    let mut runs = numbers.chunk_by(|before, after| before + 1 == *after);
+    let shown = ranges(runs.by_ref().take(RANGES).flatten().copied());
+    match runs.flatten().count() {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }

@@ -3,6 +3,7 @@
 use std::iter;
 
 use flipper_base::error::{Error, Result};
+use flipper_base::text::ranges;
 use flipper_sass::{Bit, Form, Offset, Table, Target, Word};
 use serde::{Deserialize, Serialize};
 
@@ -153,16 +154,6 @@ impl Map {
     }
 }
 
-/// Rising bit numbers as half-open ranges, such as `0, 5..8`.
-fn ranges(bits: impl Iterator<Item = u8>) -> String {
-    let bits: Vec<u8> = bits.collect();
-    let runs = bits.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}..{}", last + 1),
-        _ => run[0].to_string(),
-    });
-    runs.collect::<Vec<_>>().join(", ")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -174,13 +165,5 @@ mod tests {
         assert_eq!(part("@P0 FADD.FTZ R1, R2, R3").unwrap(), "modifier");
         assert_eq!(part("@P0 FADD R1, -R2, R3").unwrap(), "operand 2");
         assert_eq!(part("@P0 FADD R1, R2, R3"), None);
-    }
-
-    #[test]
-    fn ranges_are_half_open() {
-        assert_eq!(
-            ranges([0, 5, 6, 7, 126, 127].into_iter()),
-            "0, 5..8, 126..128"
-        );
     }
 }

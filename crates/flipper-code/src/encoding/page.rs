@@ -8,7 +8,7 @@ use super::nvdisasm::Nvdisasm;
 
 const INTRODUCTION: &str = "\
 An instruction of sm_70 or later is one little-endian 128-bit word, and bit 0 is the lowest bit of
-its first byte. Ranges are half-open: `72..74` is bits 72 and 73. The field names are those that
+its first byte. A range has both its ends: `72-73` is two bits. The field names are those that
 `set` and `add` take, apart from `opcode` and `unknown`.
 
 Each table shows what nvdisasm prints when one bit of the word above it is flipped, with the word at

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use flipper_base::text::{amount, count, signed};
+use flipper_base::text::{amount, count, ranges, signed};
 use flipper_code::encoding::map::Disassembly;
 use flipper_code::listing;
 use flipper_core::judge::{BitEffect, BitResult, MutantResult, differences};
@@ -374,21 +374,5 @@ fn distinct(bits: &[&BitResult], words: impl Fn(&BitResult) -> String) -> String
 }
 
 fn numbers(bits: &[&BitResult]) -> String {
-    ranges(&Vec::from_iter(
-        bits.iter().map(|bit| usize::from(bit.swept.bit)),
-    ))
-}
-
-/// Every one of some sorted numbers, such as `40-61, 64`.
-pub fn ranges(numbers: &[usize]) -> String {
-    let range = |run: &[usize]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    Vec::from_iter(
-        numbers
-            .chunk_by(|left, right| left + 1 == *right)
-            .map(range),
-    )
-    .join(", ")
+    ranges(bits.iter().map(|bit| bit.swept.bit))
 }

@@ -1,10 +1,10 @@
 //! What `--dry-run` prints: every word that a plan changes, before and after.
 
-use flipper_base::text::count;
+use flipper_base::text::{count, ranges};
+use flipper_code::encoding::map::Disassembly;
 use flipper_code::names::demangle;
 use flipper_core::plan::{Mutant, Plan, Site};
 
-use super::bits::ranges;
 use crate::document::{Block, Row, Section, Table, Text};
 use crate::words::{grouped, rest};
 
@@ -36,7 +36,13 @@ pub fn sections(plan: &Plan) -> Vec<Section> {
             .mutants
             .iter()
             .filter(|mutant| mutant.experiment == index);
-        sections.push(Section::new(index.to_string(), title).blocks(own.flat_map(patched_words)));
+        let (swept, others): (Vec<_>, Vec<_>) = own.partition(|mutant| mutant.swept.len() == 1);
+        let instructions = grouped(swept, |mutant| mutant.swept[0].offset);
+        sections.push(
+            Section::new(index.to_string(), title)
+                .blocks(others.into_iter().flat_map(patched_words))
+                .blocks(instructions.iter().flat_map(|all| swept_bits(all))),
+        );
     }
     sections.extend(withheld(plan));
     let applying = plan
@@ -66,7 +72,7 @@ fn withheld(plan: &Plan) -> Option<Section> {
         .iter()
         .filter(|mutant| mutant.withheld.is_some());
     let row = |alike: Vec<&Mutant>| {
-        let ids = ranges(&Vec::from_iter(alike.iter().map(|mutant| mutant.id)));
+        let ids = ranges(alike.iter().map(|mutant| mutant.id));
         Row::of([ids, alike[0].withheld.clone().unwrap_or_default()])
     };
     let rows = grouped(withheld, |mutant| &mutant.withheld)
@@ -101,6 +107,30 @@ fn patched_words(mutant: &Mutant) -> Vec<Block> {
     blocks.extend(promise(mutant));
     blocks.extend(mutant.sites.iter().map(|each| site(mutant, each)));
     blocks
+}
+
+/// A line for each of these mutants, which all flip one bit of the same instruction.
+fn swept_bits(mutants: &[&Mutant]) -> [Block; 2] {
+    let first = &mutants[0].swept[0];
+    let heading = format!("{:#x}: {}  {}", first.offset, first.word, first.instruction);
+    let line = |mutant: &&Mutant| {
+        let (id, swept) = (mutant.id, &mutant.swept[0]);
+        let own_text = mutant.sites.first().map(|site| &site.after_text);
+        let after = match swept.reading {
+            Some(Disassembly::Illegal) => "an illegal word",
+            _ => swept.text.as_ref().or(own_text).map_or("", String::as_str),
+        };
+        let fate = match (&mutant.skipped, &mutant.withheld) {
+            (Some(why), _) => format!("skipped, as {why}"),
+            (None, Some(_)) => format!("{after} (would be withheld)"),
+            (None, None) => after.into(),
+        };
+        Text::literal(format!("mutant {id:<3}  bit {:<3}  {fate}", swept.bit))
+    };
+    [
+        Block::Heading(heading),
+        Block::Code(mutants.iter().map(line).collect()),
+    ]
 }
 
 fn site(mutant: &Mutant, site: &Site) -> Block {

@@ -7,6 +7,16 @@ fn sweep(select: &str, rest: &str) -> String {
 }
 
 #[test]
+fn a_dry_run_has_one_line_for_each_bit() {
+    let lab = Lab::new(Script::default());
+    let every_bit = "flip = \"0-127\"\nscope = \"bit\"";
+    lab.write("exp.toml", sweep("at = [0x150]", every_bit));
+    let printed = lab.flipper("run exp.toml --dry-run --arch sm_120").stdout;
+    let is_bit = |line: &&str| line.trim_start().starts_with("mutant ");
+    assert_eq!(printed.lines().filter(is_bit).count(), 128);
+}
+
+#[test]
 fn each_bit_is_a_mutant_and_illegal_ones_are_skipped() {
     let lab = Lab::new(Script::default());
     let plan = |rest: &str| {
