@@ -28,20 +28,10 @@ Name parts after the command to run only those. `DIR` holds the libraries of a l
 """
 # What is known of a missed requirement, by the commit that was measured and the part.
 CAUSES = {
-    "ecc1d46": {
-        "races": "Those four are safe by construction. The likely cause is a load whose value some threads"
-        " drop. The release [answers `undecided`](syncs.md#races) there, which only the model has checked.",
-        "expressions": "Program 1854 of this search is known to differ. ptxas 13.0 compiles it to code that"
-        " [uses an unwritten register](compilers.md#findings), whose value on a GPU is not the model's.",
-        "cases": "Both misses were `inconclusive` verdicts for `every-third`, which reads `%gridid`. The release"
-        " launches such a kernel without a CUDA graph, which no GPU has checked. The script also took the"
-        " cases after it for others, so those are unchecked.",
-        "campaign": "Full verdicts may lose a fifth of their rate for their further launches. The release writes a"
-        " large run's files in less time, which no GPU has measured.",
-        "compilers": "These audits overlapped on one GPU, which moved a kernel's cost by 1.5%. Run one after"
-        " another, five repeats of an earlier build all exited with 0.",
-        "drift": "All CUDA-event times of one process were about 190 ns shorter, which left three kernels of"
-        " 4 µs `inconclusive`.",
+    "49e3bb9": {
+        "studies": "One experiment, which usually takes under a second, took three with no more launches"
+        " than usual. The cause is not known.",
+        "drift": "One matrix multiplication varied from load to load, and a tolerance follows that noise.",
     }
 }
 
@@ -79,6 +69,13 @@ def section(name: str, record: Json) -> str:
     return "\n".join(paragraphs)
 
 
+def duration(record: Json) -> str:
+    parts, seconds = len(record["parts"]), record["seconds"]
+    return (
+        f"The {parts} parts that ran on {record['date']} took {seconds} s together.\n"
+    )
+
+
 def page() -> str:
     files = sorted((DOCS / "hardware").glob("*.json"))
     records = [json.loads(file.read_text()) for file in files]
@@ -87,7 +84,8 @@ def page() -> str:
     parts = (module.name for module in pkgutil.iter_modules(gpu_checks.__path__))
     missing = [f"`{name}`" for name in parts if name[0] != "_" and name not in latest]
     gap = [f"These parts have no record for this release: {', '.join(missing)}.\n"]
-    return "\n".join([INTRODUCTION, *(gap if missing else []), *sections])
+    times = [duration(record) for record in records]
+    return "\n".join([INTRODUCTION, *times, *(gap if missing else []), *sections])
 
 
 if __name__ == "__main__":
