@@ -22,6 +22,7 @@ Json = dict[str, Any]
 Cell = str | int | float
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+COMMAND_SECONDS = 240
 
 
 class Sharing(Enum):
@@ -71,7 +72,6 @@ class Run:
         self,
         command: str,
         *words: object,
-        seconds: float = 240,
         variables: dict[str, str] | None = None,
     ) -> Finished:
         """Runs a command with `--json` in this part's folder. It must give a result in time."""
@@ -82,7 +82,7 @@ class Run:
             env=os.environ | (variables or {}),
             capture_output=True,
             text=True,
-            timeout=seconds,
+            timeout=COMMAND_SECONDS,
             check=False,
         )
         if done.returncode not in (0, 3, 4, 5):

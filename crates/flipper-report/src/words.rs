@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use flipper_base::text::ranges;
-
 use flipper_core::judge::Results;
 use flipper_core::judge::record::Environment;
 use flipper_core::plan::Backend;
