@@ -103,6 +103,13 @@ fn tolerance(history: &History) -> String {
         .iter()
         .flat_map(|comparison| &comparison.checks);
     let costs = checks.filter(|check| check.kind == Some(DriftKind::Cost));
+    let overheads = costs.clone().filter_map(|check| check.finding.overhead_ns);
+    let overhead = overheads.map(f32::abs).reduce(f32::max).map(|most| {
+        format!(
+            ", apart from up to {} ns of launch overhead, which does not count as drift",
+            amount(most.ceil().into())
+        )
+    });
     let costs = costs.filter_map(|check| check.finding.contrast.as_ref());
     let costs = Vec::from_iter(costs.filter(|cost| cost.before > 0.0));
     let most_percent = |of: fn(&Contrast) -> f64| {
@@ -127,8 +134,9 @@ fn tolerance(history: &History) -> String {
     let largest = most_percent(|cost| (cost.after - cost.before).abs());
     let largest = largest.map(|percent| {
         format!(
-            "No original's time changed by more than {}%.",
-            amount(at_most(percent))
+            "No original's time changed by more than {}%{}.",
+            amount(at_most(percent)),
+            overhead.unwrap_or_default()
         )
     });
     let covers = "It covers only the kernels that were run, and times only beyond their tolerance."

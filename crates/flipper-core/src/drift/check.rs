@@ -67,6 +67,9 @@ pub struct Finding {
     /// The unit of that test's figures.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<String>,
+    /// The change in a launch's overhead that was taken off a cost's later time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overhead_ns: Option<f32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,6 +98,7 @@ impl Status {
             detail: detail.into(),
             contrast: None,
             unit: None,
+            overhead_ns: None,
         }
     }
 }

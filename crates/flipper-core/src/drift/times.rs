@@ -71,6 +71,7 @@ pub fn cost(pair: Pair<'_>, timed_pairs: usize) -> Finding {
     if overhead != 0.0 {
         let change = signed(overhead);
         finding.detail += &format!(", leaving out {change} ns of launch overhead");
+        finding.overhead_ns = Some(overhead as f32);
     }
     finding
 }
@@ -265,6 +266,7 @@ impl Figures<'_> {
             detail: format!("{figure}from {before} to {after} {unit}, {relation}"),
             contrast: Some(contrast),
             unit: Some(unit.into()),
+            overhead_ns: None,
         }
     }
 }

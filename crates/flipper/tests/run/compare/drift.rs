@@ -316,6 +316,9 @@ fn a_processs_overhead_is_no_cost_but_a_slower_kernel_or_launch_is() {
     run("slower-launch", 4200, 0);
     let repeat = lab.flipper("compare first repeat --json").json(0);
     assert_eq!(statuses(&repeat["comparisons"][0]), ["same"]);
+    let said = lab.flipper("compare first repeat").stdout;
+    let said = Vec::from_iter(said.split_whitespace()).join(" ");
+    assert!(said.contains("up to 300 ns of launch overhead"), "{said}");
     for slower in ["slower-kernel", "slower-launch"] {
         let compared = lab.flipper(&format!("compare first {slower} --json"));
         assert_eq!(compared.json(3)["comparisons"][0]["drift"], json!(["cost"]));
