@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use crate::arena::{ALIGNMENT, Arena};
 use crate::cycles;
 use crate::driver::{Driver, Failure, Function, Module, Shape};
-use crate::graph::{self, Call, LaunchGraph};
+use crate::graph::{self, Call, LaunchGraphs};
 use crate::protocol::{LaunchReport, Reply};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::{Pacer, Stopwatch};
@@ -49,8 +49,8 @@ pub struct Launcher {
     stopwatch: Stopwatch,
     pacer: Pacer,
     strainer: Option<Strainer>,
-    /// For each tray and its slots, the graph that fills them, or `None` if the driver made none.
-    graphs: HashMap<(usize, Range<usize>), Option<LaunchGraph>>,
+    /// For each tray and its slots, the graphs that fill them, or `None` if the driver made none.
+    graphs: HashMap<(usize, Range<usize>), Option<LaunchGraphs>>,
 }
 
 /// Some successive launches of one load, which the host waits for together.
@@ -149,8 +149,8 @@ impl Launcher {
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         self.stage.map_or(Ok(()), |stage| stage.close(driver))?;
         (self.strainer).map_or(Ok(()), |strainer| strainer.close(driver))?;
-        for graph in self.graphs.into_values().flatten() {
-            graph.close(driver)?;
+        for graphs in self.graphs.into_values().flatten() {
+            graphs.close(driver)?;
         }
         driver.free(self.working)?;
         driver.free(self.pristine)?;
@@ -231,7 +231,7 @@ impl Launcher {
                 start = Instant::now();
             }
             if first_timed == Some(number) {
-                if self.queue_graph(driver, support, function, batch, slot)? {
+                if self.queue_graphs(driver, support, function, batch, slot)? {
                     return Ok(());
                 }
                 self.stopwatch.start(driver, support)?;
@@ -259,8 +259,8 @@ impl Launcher {
         self.stopwatch.stop(driver, support)
     }
 
-    /// Queues a batch's timed launches from `first_slot` on as one graph, if they are all alike.
-    fn queue_graph(
+    /// Queues a batch's timed launches from `first_slot` on as graphs, if they are all alike.
+    fn queue_graphs(
         &mut self,
         driver: &Driver,
         support: &Support,
@@ -277,19 +277,16 @@ impl Launcher {
         }
         let key = (tray, slots.clone());
         if !self.graphs.contains_key(&key) {
-            let recorded = LaunchGraph::record(driver, support, slots.len(), || {
-                for slot in slots {
-                    if self.uses_shared {
-                        support.queue_scrub(driver, Poison::default())?;
-                    }
-                    graph::queue_placeholder(driver, support)?;
-                    self.queue_restore(driver, support, tray, slot, Conditions::default())?;
+            let recorded = LaunchGraphs::record(driver, support, slots, |slot| {
+                if self.uses_shared {
+                    support.queue_scrub(driver, Poison::default())?;
                 }
-                Ok(())
+                graph::queue_placeholder(driver, support)?;
+                self.queue_restore(driver, support, tray, slot, Conditions::default())
             });
             self.graphs.insert(key.clone(), recorded);
         }
-        let Some(graph) = &self.graphs[&key] else {
+        let Some(graphs) = &self.graphs[&key] else {
             return Ok(false);
         };
         let call = Call {
@@ -298,7 +295,7 @@ impl Launcher {
             arguments: &self.arguments,
         };
         self.trays[tray].lend(first_slot);
-        graph.queue(driver, support, call, &mut self.stopwatch)
+        graphs.queue(driver, support, call, &mut self.stopwatch)
     }
 
     fn shape(&self) -> Shape {
