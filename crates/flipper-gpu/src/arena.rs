@@ -150,7 +150,7 @@ mod tests {
             grid: [1; 3],
             block: [1; 3],
             is_tile: false,
-            reads_grid_id: false,
+            may_read_grid_id: false,
             shared_bytes: 0,
             cluster: None,
             variables: Vec::new(),

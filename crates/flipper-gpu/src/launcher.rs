@@ -271,7 +271,7 @@ impl Launcher {
         let (tray, slots, extras) = (batch.tray, first_slot..batch.launches.len(), batch.extras);
         let are_alike =
             self.first_inputs == 0 && extras.input_sets <= 1 && extras.conditions.is_empty();
-        let is_simple = self.can_overlap() && self.stage.is_none() && !self.job.reads_grid_id;
+        let is_simple = self.can_overlap() && self.stage.is_none() && !self.job.may_read_grid_id;
         if !(support.starts_early && is_simple && are_alike && slots.len() > 1) {
             return Ok(false);
         }

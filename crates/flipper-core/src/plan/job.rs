@@ -37,7 +37,7 @@ pub fn build(
         grid,
         block: spec.kernel.block,
         is_tile: false,
-        reads_grid_id: false,
+        may_read_grid_id: false,
         shared_bytes: spec.kernel.shared_bytes,
         cluster: spec.kernel.cluster,
         variables: Vec::new(),
@@ -150,18 +150,19 @@ fn find<'g>(argument: &spec::Argument, globals: &'g [Global]) -> Result<&'g Glob
     })
 }
 
-/// Whether this code reads the number of its launch.
-pub fn reads_grid_id(table: &Table, code: &[u8]) -> bool {
+/// Whether this code reads the number of its launch, or has an instruction that might.
+pub fn may_read_grid_id(table: &Table, code: &[u8]) -> bool {
     let Some(layout) = table.target().chip().launch_bank else {
-        return false;
+        return true;
     };
     let is_grid_id = |operand: &Operand| match *operand {
         Operand::Constant { bank, offset, .. } => bank == 0 && offset == layout.grid_id,
         _ => false,
     };
-    Word::all(code)
-        .filter_map(|(offset, word)| op::decode(table, word, offset).ok())
-        .any(|instruction| instruction.operands.iter().any(is_grid_id))
+    Word::all(code).any(|(offset, word)| match op::decode(table, word, offset) {
+        Ok(instruction) => instruction.operands.iter().any(is_grid_id),
+        Err(_) => true,
+    })
 }
 
 #[cfg(test)]
@@ -174,8 +175,10 @@ mod tests {
         let blackwell = 0x000e220000000a00_00005000ff027b82_u128;
         for (target, own, other) in [("sm_90", hopper, blackwell), ("sm_120", blackwell, hopper)] {
             let table = Table::for_target(target.parse().unwrap()).unwrap();
-            assert!(reads_grid_id(&table, &own.to_le_bytes()), "{target}");
-            assert!(!reads_grid_id(&table, &other.to_le_bytes()), "{target}");
+            assert!(may_read_grid_id(&table, &own.to_le_bytes()), "{target}");
+            assert!(!may_read_grid_id(&table, &other.to_le_bytes()), "{target}");
+            let undecodable = [0xff; Word::BYTES];
+            assert!(may_read_grid_id(&table, &undecodable), "{target}");
         }
     }
 }

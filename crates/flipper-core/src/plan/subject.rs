@@ -103,8 +103,8 @@ impl Subject {
         job::drop_patterns(&mut spec);
         job.is_tile = tile_block.is_some();
         // Finding out decodes the whole kernel, and one that is timed by events gets no graph.
-        job.reads_grid_id =
-            job.clock != TimeSource::Events && job::reads_grid_id(&table, kernel.code);
+        job.may_read_grid_id =
+            job.clock != TimeSource::Events && job::may_read_grid_id(&table, kernel.code);
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
         let window =
