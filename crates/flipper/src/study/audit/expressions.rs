@@ -169,9 +169,8 @@ impl OpenedRun {
 
     /// For an audit of a compiler alone, the target of each build of the user's PTX.
     pub(super) fn own_targets(&self) -> impl Iterator<Item = Target> {
-        let alone = self.audit.iter().filter(|record| record.compiler.is_some());
-        let modules = alone.flat_map(|record| &record.compiled);
-        modules.filter_map(|module| module.name.rsplit('-').next()?.parse().ok())
+        let modules = self.audit.iter().flat_map(|record| &record.compiled);
+        modules.filter_map(|module| module.target.as_ref()?.parse().ok())
     }
 
     /// The compiler, if it was audited alone.

@@ -67,6 +67,7 @@ pub fn run(request: &AuditRequest, baseline: Option<&OpenedRun>) -> Result<Audit
         for (case, (spec, (name, ptx))) in modules.iter().enumerate() {
             let mut compiled = ModuleRecord {
                 name: format!("{name}-{target}"),
+                target: Some(target.to_string()),
                 ptx_sha256: sha256(ptx.as_bytes()),
                 error: None,
             };

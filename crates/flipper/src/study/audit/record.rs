@@ -76,6 +76,9 @@ pub enum DriverBuild {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ModuleRecord {
     pub name: String,
+    /// What it was compiled for, where a compiler is audited alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     pub ptx_sha256: String,
     /// Why there is no cubin.
     pub error: Option<String>,

@@ -118,6 +118,7 @@ pub fn own_module(spec: &Spec) -> Result<Option<(String, String)>> {
 pub fn compile(gpu: &mut Gpu, name: &str, ptx: &str, folder: &Path) -> Result<ModuleRecord> {
     let mut compiled = ModuleRecord {
         name: name.into(),
+        target: None,
         ptx_sha256: sha256(ptx.as_bytes()),
         error: None,
     };
