@@ -44,7 +44,7 @@ class Gpu:
         )
 
     def call(self, function: str, *arguments: object) -> None:
-        status = self.driver[function](*arguments)
+        status = getattr(self.driver, function)(*arguments)
         if status != 0:
             raise OSError(f"{function} failed with CUDA error {status}")
 

@@ -28,6 +28,6 @@ def check(run: Run) -> None:
     run.figure(
         "Full verdicts a second",
         round(own.judged, 1),
-        f"at least four fifths of the earlier release's {peer.judged:.1f}",
-        own.judged >= 0.8 * peer.judged,
+        f"at least the earlier release's {peer.judged:.1f}",
+        own.judged >= peer.judged,
     )
