@@ -13,6 +13,7 @@ pub(crate) const BF16: Format = Format::new(8, 7);
 pub(crate) const TF32: Format = Format::new(8, 10);
 pub(crate) const F32: Format = Format::new(8, 23);
 pub(crate) const F64: Format = Format::new(11, 52);
+const F64_BIAS: i32 = 1023;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rounding {
@@ -28,6 +29,12 @@ struct Exact {
     negative: bool,
     magnitude: u128,
     exponent: i32,
+}
+
+/// For an exponent that a normal double has.
+#[inline(always)]
+pub(crate) fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + F64_BIAS) as u64) << F64.fraction_bits)
 }
 
 impl Rounding {
@@ -130,7 +137,7 @@ impl Format {
             _ => {
                 let exact = self.exact(bits);
                 let magnitude = match (bits & (self.sign() - 1)).checked_sub(self.infinity()) {
-                    None => exact.magnitude as f64 * 2f64.powi(exact.exponent),
+                    None => f64::from(exact.magnitude as u32) * power_of_two(exact.exponent),
                     Some(0) => f64::INFINITY,
                     Some(_) => f64::NAN,
                 };
@@ -180,10 +187,26 @@ impl Format {
             _ if value.is_nan() => self.nan(),
             (F64, _) => value.to_bits(),
             (F32, Rounding::Nearest) => (value as f32).to_bits().into(),
+            (_, Rounding::Nearest) => self.nearest(value),
             _ if value == f64::INFINITY => self.infinity(),
             _ if value == f64::NEG_INFINITY => self.sign() | self.infinity(),
             _ => self.round(F64.exact(value.to_bits()), rounding),
         }
+    }
+
+    /// The same as [`Format::round`] to the nearest, in a format narrower than a double. The host's
+    /// addition does the rounding, which is far quicker.
+    #[inline(always)]
+    fn nearest(self, value: f64) -> u64 {
+        let overflow = power_of_two(1 << (self.exponent_bits - 1));
+        let magnitude = value.abs().min(overflow);
+        let top = (magnitude.to_bits() >> F64.fraction_bits) as i32 - F64_BIAS;
+        let unit = (top - self.fraction_bits as i32).max(self.lowest());
+        // The last bit of this double is worth one unit.
+        let large = power_of_two(unit + F64.fraction_bits as i32);
+        let units = (large + magnitude).to_bits() - large.to_bits();
+        let sign = u64::from(value.is_sign_negative()) * self.sign();
+        sign | ((((unit - self.lowest()) as u64) << self.fraction_bits) + units)
     }
 
     pub fn integer(self, value: i128, rounding: Rounding) -> u64 {
@@ -289,6 +312,25 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn the_quick_rounding_agrees_with_the_exact_one_at_and_beside_every_tie() {
+        for format in [F16, BF16, TF32] {
+            let beyond = 2.0 * format.value(format.infinity() - 1);
+            let mut values = vec![f64::MAX, f64::MIN_POSITIVE, beyond];
+            for bits in 0..format.infinity() {
+                let value = format.value(bits);
+                assert_eq!(format.nearest(value), bits);
+                let tie = value + power_of_two(format.exact(bits).exponent - 1);
+                values.extend([value.next_up(), tie.next_down(), tie, tie.next_up()]);
+            }
+            for value in values.into_iter().flat_map(|value| [value, -value]) {
+                let exact = format.round(F64.exact(value.to_bits()), Rounding::Nearest);
+                assert_eq!(format.nearest(value), exact, "{value:e} in {format:?}");
+            }
+            assert_eq!(format.nearest(f64::INFINITY), format.infinity());
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {

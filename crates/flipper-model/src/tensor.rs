@@ -3,6 +3,8 @@
 //! Hopper lines up all the terms of a sum on the largest exponent among them, cuts each 25 bits
 //! below that, and adds what is left exactly. A product's exponent is the sum of its factors'.
 
+use crate::float::power_of_two;
+
 /// The columns of a result. The loops run across them, so that they are vectorised.
 pub(crate) const COLUMNS: usize = 8;
 
@@ -58,7 +60,7 @@ pub(crate) fn row(a: &[Term], b: &[Terms]) -> ([f64; COLUMNS], bool) {
     }
     let mut sums = [0.0; COLUMNS];
     for (n, sum) in sums.iter_mut().enumerate() {
-        let unit = f64::from_bits(((top[n] - KEPT_BITS + 1023) as u64) << 52);
+        let unit = power_of_two(top[n] - KEPT_BITS);
         *sum = match upper[n].is_finite() {
             true => (f64::from(upper[n]) + f64::from(lower[n])) * unit,
             false => (a.iter().zip(b))

@@ -100,23 +100,13 @@ impl<'a> Model<'a> {
         {
             return Ok(());
         }
-        let mut differing = None;
-        for poison in Poison::OTHERS {
-            let Some(run) = self
-                .run_poisoned(program, poison)?
-                .filter(|run| !is_same(run))
-            else {
-                continue;
-            };
-            // A hang or a fault must keep it off the GPU, and so counts before a wrong result.
-            let fails = run.end != Ending::Finished;
-            if fails || differing.is_none() {
-                differing = Some((poison, run));
-            }
-            if fails {
-                break;
-            }
-        }
+        let runs = self.each(&Poison::OTHERS, |&poison| {
+            let run = self.run_poisoned(program, poison)?;
+            Ok(run.filter(|run| !is_same(run)).map(|run| (poison, run)))
+        })?;
+        // A hang or a fault must keep it off the GPU, and so counts before a wrong result.
+        let differing =
+            (runs.into_iter().flatten()).min_by_key(|(_, run)| run.end == Ending::Finished);
         if let Some((poison, run)) = differing {
             prediction.last_poison = Some(poison);
             prediction.runs.push(run);

@@ -266,10 +266,25 @@ fn floats<const BITS: usize>(
     o: &mut Operands<'_>,
     factor: impl Fn(usize, u64) -> Term + Send + Sync + 'static,
 ) -> Option<Execute> {
-    let (format, sum_bits) = o.pick(&[("F16", (F16, 16)), ("F32", (F32, 32))])?;
-    let product = Product::take(o, BITS, sum_bits)?;
+    match o.pick(&[("F16", F16), ("F32", F32)])? {
+        F16 => floats_into::<BITS, 16>(o, factor),
+        _ => floats_into::<BITS, 32>(o, factor),
+    }
+}
+
+/// The sizes are constants, so that each format gets loops of its own.
+fn floats_into<const BITS: usize, const SUM_BITS: usize>(
+    o: &mut Operands<'_>,
+    factor: impl Fn(usize, u64) -> Term + Send + Sync + 'static,
+) -> Option<Execute> {
+    let product = Product::take(o, BITS, SUM_BITS)?;
     let length = product.length;
     by_whole_warp(move |registers, context| {
+        let format = if SUM_BITS == 16 { F16 } else { F32 };
+        let product = Product {
+            sum_bits: SUM_BITS,
+            ..product
+        };
         let mut a = [(1.0, 0); LONGEST_FLOAT_SUM + 1];
         let mut b = [Terms::default(); LONGEST_FLOAT_SUM + 1];
         for (cell, rows) in b[..length].chunks_exact_mut(32 / BITS).enumerate() {
@@ -288,14 +303,7 @@ fn floats<const BITS: usize>(
                 }
             }
             for (n, &bits) in elements.iter().enumerate() {
-                b[length].set(
-                    n,
-                    if sum_bits == 32 {
-                        F32.split(bits)
-                    } else {
-                        F16.split(bits)
-                    },
-                );
+                b[length].set(n, format.split(bits));
             }
             let (sums, is_cut) = tensor::row(&a[..=length], &b);
             let inexact = &mut context.approximation.inexact;
