@@ -383,6 +383,10 @@ impl Worker {
             .env_remove("CUDA_DEVICE_WAITS_ON_EXCEPTION")
             // With this, a hang would come before the word that a launch has begun.
             .env_remove("CUDA_LAUNCH_BLOCKING")
+            // With one work queue, a launch would wait for the work that is meant to run beside it.
+            .env_remove("CUDA_DEVICE_MAX_CONNECTIONS")
+            // All copies go through one stream, and each further queue slows the start of CUDA.
+            .env("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "1")
             .env("CUDA_CACHE_DISABLE", "1")
             .spawn()
             .map_err(failed)?;

@@ -268,3 +268,25 @@ fn a_wrapper_can_start_the_worker() {
     assert_eq!(findings["backend"], "gpu");
     assert!(lab.path("started").exists());
 }
+
+#[test]
+fn the_worker_inherits_no_variable_that_changes_what_runs_or_what_runs_beside_it() {
+    let lab = Lab::new(Script::default());
+    let flipper = env!("CARGO_BIN_EXE_flipper");
+    let wrapper = format!("#!/bin/sh\nenv > variables\nexec '{flipper}' \"$@\"\n");
+    install(&lab, "wrapper", &wrapper);
+    let harmful = [
+        "CUDA_DEVICE_MAX_CONNECTIONS",
+        "CUDA_FORCE_PTX_JIT",
+        "CUDA_LAUNCH_BLOCKING",
+    ];
+    let mut doctor = lab.command("doctor --json");
+    doctor.env("FLIPPER_WORKER", lab.path("wrapper"));
+    doctor.env("CUDA_MODULE_LOADING", "EAGER");
+    Outcome::of(doctor.envs(harmful.map(|name| (name, "1")))).json(0);
+    let variables = String::from_utf8_lossy(&lab.read("variables")).into_owned();
+    assert!(variables.contains("CUDA_MODULE_LOADING=EAGER"));
+    for name in harmful {
+        assert!(!variables.contains(name), "{name}");
+    }
+}
