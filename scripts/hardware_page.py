@@ -24,14 +24,14 @@ scripts/check_gpu.py --flipper target/release/flipper --peer OLDER_FLIPPER --new
 ```
 
 Name parts after the command to run only those. `DIR` holds the libraries of a later driver, as
-[the guide to audits](audit.md) describes.
+[the guide to audits](audit.md) describes. Times depend on the host's CPU too: among hosts with an H200,
+the bare driver loop below has ranged from 8,000 to 10,900 mutants a second.
 """
-# What is known of a missed requirement, by the commit that was measured and the part.
+# What is known of a figure that falls short, by the commit that was measured and the part.
 CAUSES = {
-    "49e3bb9": {
-        "studies": "One experiment, which usually takes under a second, took three with no more launches"
-        " than usual. The cause is not known.",
-        "drift": "One matrix multiplication varied from load to load, and a tolerance follows that noise.",
+    "c05293e": {
+        "capture": "The self-tests share the GPU with other checks, so their test of noise can fail. This"
+        " record does not say whether that is the one that did.",
     }
 }
 

@@ -61,9 +61,10 @@ def capture(run: Run, file: str, is_newer: bool = False) -> Captured:
 def self_test(run: Run, driver: str, variables: dict[str, str]) -> None:
     doctor = run.flipper("doctor", "--self-test", variables=variables).json
     works = {check["mechanism"]: check["works"] for check in doctor["self_test"]}
+    others = "".join(f", not `{name}`" for name in works if not works[name])
     run.figure(
         f"Self-test with {driver} (CUDA {doctor['gpus'][0]['cuda']}): mechanisms that work",
-        f"{sum(map(bool, works.values()))} of {len(works)}",
+        f"{sum(map(bool, works.values()))} of {len(works)}{others}",
         "capture and replay among them",
         bool(works["capture"] and works["replay"]),
     )
