@@ -27,9 +27,13 @@ Name parts after the command to run only those. `DIR` holds the libraries of a l
 [the guide to audits](audit.md) describes. Times depend on the host's CPU too: among hosts with an H200,
 the bare driver loop below has ranged from 8,000 to 10,900 mutants a second.
 """
-# What is known of a figure that falls short, by the commit that was measured and the part.
+# What is known of a figure that falls short or surprises, by the commit that was measured and the part.
 CAUSES = {
     "c05293e": {
+        "races": "The originals have no race in their source. In 14 of the 304 that racecheck ran, the model"
+        " finds a racing load that the compiler added and [whose value is dropped](syncs.md#races), which"
+        " flipper does not report as a race. That is the likely cause of racecheck's 6, but this record does"
+        " not name them.",
         "capture": "The self-tests share the GPU with other checks, so their test of noise can fail. This"
         " record does not say whether that is the one that did.",
     }
