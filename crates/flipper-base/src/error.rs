@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::path::Path;
 
 /// The process's exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::FromRepr)]
 pub enum Exit {
     /// Done; nothing contradicted an expectation.
+    #[default]
     Done = 0,
     /// The job could not be done.
     Failed = 1,

@@ -56,7 +56,7 @@ impl Scorecard {
                 Some(target) => format!("{}, with code for {target}", results.machine()),
                 None => results.machine().to_string(),
             },
-            exit: results.exit as u8,
+            exit: results.exit,
             margins: noise::margins(cases.plan, results),
             claims: claims.collect(),
             meanings,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::plan::Backend;
 use crate::spec::Margin;
+use flipper_base::error::Exit;
 use flipper_code::features::{Feature, Features};
 use flipper_sass::Target;
 use serde::de::Error as _;
@@ -33,7 +34,7 @@ pub struct Scorecard {
     pub backend: Backend,
     /// The GPU and its driver, or the model, and the code's target.
     pub machine: String,
-    pub exit: u8,
+    pub exit: Exit,
     /// What the machine's noise did to them, if that was measured.
     pub margins: Option<Margins>,
     #[serde(deserialize_with = "with_authors")]

@@ -38,7 +38,6 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let Replicated {
         scorecard,
         finished,
-        exit,
     } = replication.run(request)?;
     if json {
         output::json(&scorecard)?;
@@ -51,5 +50,5 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             folder,
         )?;
     }
-    Ok(exit)
+    Ok(scorecard.exit)
 }

@@ -32,7 +32,7 @@ pub fn show(mut document: Document, folder: &Path) -> Result<()> {
 /// Prints the results of a run that is part of no study.
 pub fn run(folder: &Path, plan: &Plan, results: &Results, json: bool) -> Result<()> {
     if json {
-        return verdicts_as_json(results, folder);
+        return verdicts_as_json(results, folder, ());
     }
     let run = RunReport::new(folder, plan, results);
     match output::terminal().level {
@@ -41,16 +41,22 @@ pub fn run(folder: &Path, plan: &Plan, results: &Results, json: bool) -> Result<
     }
 }
 
-/// The notes also go to stderr, so that a script's user sees them.
-pub fn verdicts_as_json(results: &Results, folder: &Path) -> Result<()> {
+/// `more` has further keys. The notes also go to stderr, so that a script's user sees them.
+pub fn verdicts_as_json(results: &Results, folder: &Path, more: impl Serialize) -> Result<()> {
     #[derive(Serialize)]
-    struct WithBundle<'a> {
+    struct WithBundle<'a, More> {
         bundle: String,
         #[serde(flatten)]
         results: &'a Results,
+        #[serde(flatten)]
+        more: More,
     }
     let bundle = folder.display().to_string();
-    output::json(&WithBundle { bundle, results })?;
+    output::json(&WithBundle {
+        bundle,
+        results,
+        more,
+    })?;
     results.notes.iter().for_each(output::note);
     if results.program.as_ref().is_none_or(ProgramResult::is_void) {
         for why in BTreeSet::from_iter(results.voids()) {

@@ -245,7 +245,7 @@ fn replicate_searches_and_a_difference_there_contradicts_the_headline() {
         // No kernel of this experiment yields.
         let words = "replicate --only class-joins --programs 4 --out b --json";
         let scorecard = lab.flipper(words).json(exit);
-        lab.flipper("report b --json").json(0);
+        assert_eq!(lab.flipper("report b --json").json(0)["exit"], exit);
         assert!(lab.path("b/search/search.json").exists());
         let mut claims = scorecard["claims"].as_array().unwrap().iter();
         let headline = claims.find(|it| it["id"] == "class-flip").unwrap();

@@ -9,7 +9,7 @@ pub mod search;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flipper_base::error::{Exit, Result};
+use flipper_base::error::Result;
 use flipper_code::builtin;
 use flipper_core::claims::Scorecard;
 use flipper_core::spec::{CodeOrigin, Experiments, FileText, Spec};
@@ -34,7 +34,6 @@ pub struct Replication {
 pub struct Replicated {
     pub scorecard: Scorecard,
     pub finished: Finished,
-    pub exit: Exit,
 }
 
 impl Replication {
@@ -57,14 +56,13 @@ impl Replication {
         let finished = campaign.carry_out(prepared, |_, _, _| ())?;
         let bundle = finished.folder.display().to_string();
         let mut scorecard = Scorecard::of(bundle, &finished.cases(), counted);
-        let mut exit = finished.results.exit;
         let searches = self
             .programs
             .map_or(self.only.is_empty(), |count| count > 0);
         // After an original has failed, the GPU may be in no state for more.
         if searches && finished.results.voids().next().is_none() {
             let engine = &mut campaign.engine;
-            exit = search::add(&mut scorecard, engine, self.programs, &settings, &finished)?;
+            search::add(&mut scorecard, engine, self.programs, &settings, &finished)?;
         }
         campaign.engine.dismiss();
         envelope::add_json(&finished.folder, bundle::SCORECARD, &scorecard)?;
@@ -76,7 +74,6 @@ impl Replication {
         Ok(Replicated {
             scorecard,
             finished,
-            exit,
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flipper_base::error::{Exit, Result};
+use flipper_base::error::Result;
 use flipper_core::claims::{Scorecard, SearchSummary};
 use flipper_core::exit;
 use flipper_core::plan::Settings;
@@ -16,14 +16,14 @@ const PROGRAMS: u64 = 200;
 const TIME: Duration = Duration::from_secs(3);
 
 /// Searches into `search/` within the run's bundle, and adds the result to the scorecard.
-/// Gives [`Exit::Contradicted`] if a change of class showed on a GPU, and the run had no graver exit.
+/// A change of class that shows on a GPU also sets the scorecard's exit code.
 pub fn add(
     scorecard: &mut Scorecard,
     engine: &mut Engine,
     programs: Option<u64>,
     settings: &Settings,
     run: &Finished,
-) -> Result<Exit> {
+) -> Result<()> {
     let search = Search {
         seed: settings.seed.unwrap_or_default(),
         programs: programs.or(Some(PROGRAMS)),
@@ -34,7 +34,7 @@ pub fn add(
         maker: None,
         keep_going: false,
     };
-    let (out, exit) = (run.folder.join(SEARCH), run.results.exit);
+    let out = run.folder.join(SEARCH);
     let monitor = engine.monitor().clone();
     let outcome = match engine.gpu.is_some() || settings.meaning.is_some() {
         true => search.on(engine, settings, Some(&out), &monitor),
@@ -47,7 +47,7 @@ pub fn add(
         Err(why) => {
             let note = format!("There was no search of generated programs: {why}.");
             scorecard.notes.push(note);
-            return Ok(exit);
+            return Ok(());
         }
     };
     let state = &outcome.state;
@@ -68,7 +68,6 @@ pub fn add(
             .map(|finding| finding.file().clone())
             .collect(),
     });
-    let exit = exit::of_replication(exit, scorecard.weigh(&outcome));
-    scorecard.exit = exit as u8;
-    Ok(exit)
+    scorecard.exit = exit::of_replication(scorecard.exit, scorecard.weigh(&outcome));
+    Ok(())
 }

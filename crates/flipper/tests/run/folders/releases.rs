@@ -34,7 +34,20 @@ fn opens(release: &str, chosen: impl Fn(&str) -> bool) -> usize {
     let names = folders.map(|entry| entry.file_name().into_string().unwrap());
     let names = Vec::from_iter(names.filter(|name| chosen(name)));
     for name in &names {
-        let then = gist(&lab.string(&format!("kept/{name}.json")).parse().unwrap());
+        let read = |file: &str| {
+            lab.string(&format!("kept/{file}"))
+                .parse::<Value>()
+                .unwrap()
+        };
+        let mut then = read(&format!("{name}.json"));
+        // A release's `report` gave the run's exit code, and not the one that the command stored.
+        for file in ["scorecard.json", "comparison.json"] {
+            let file = format!("{name}/{file}");
+            if lab.path(&format!("kept/{file}")).exists() {
+                then["exit"] = read(&file)["exit"].take();
+            }
+        }
+        let then = gist(&then);
         let report = |folder: &str| {
             gist(
                 &lab.flipper(&format!("report {folder}/{name} --json"))
