@@ -4,7 +4,8 @@ use flipper_base::error::Exit;
 
 use crate::Verdict;
 use crate::drift::{DriftCheck, Status};
-use crate::judge::{MutantResult, Results};
+use crate::judge::record::Ending;
+use crate::judge::{ExperimentResult, MutantResult, Results};
 use crate::plan::Backend;
 
 /// The gravest of several codes: void, then contradicted, then inconclusive.
@@ -30,12 +31,19 @@ pub fn of_run(results: &Results) -> Exit {
         None => results.voids().next().is_some() || any(|mutant| mutant.lacks_control),
     };
     let covers_nothing = (results.program.iter()).any(|program| program.outputs_equal.is_none());
+    let is_unmodelled = |original: &ExperimentResult| {
+        (original.model.as_ref()).is_some_and(|model| matches!(model.end, Ending::Unmodelled(_)))
+    };
+    let has_unrun_original = results.backend == Backend::Model
+        && results.rules.needs_modelled_originals()
+        && results.experiments.iter().any(is_unmodelled);
     if is_void {
         Exit::Void
     } else if any(|mutant| mutant.met == Some(false)) {
         Exit::Contradicted
     } else if !results.finished
         || covers_nothing
+        || has_unrun_original
         || any(|mutant| mutant.verdict == Verdict::NotRun)
         || (results.backend == Backend::Gpu && any(is_open))
     {
@@ -78,7 +86,7 @@ pub(crate) fn of_comparison(compared: &ComparisonFacts<'_>) -> Exit {
     }
 }
 
-/// Of an audit with no baseline: its run's, unless the driver's code was wrong or had no result.
+/// Of an audit with no baseline: its run's, unless the driver's code was wrong or not judged.
 pub fn of_lone_audit(run: Exit, checks: &[DriftCheck]) -> Exit {
     match checks.iter().map(|check| check.finding.status).min() {
         Some(Status::Drift) => Exit::Contradicted,

@@ -78,6 +78,8 @@ pub enum Note {
     ModelCannotRun {
         experiment: String,
         cause: String,
+        /// Whether no GPU ran it either.
+        is_backend: bool,
     },
     DependsOnSchedule {
         experiment: String,
@@ -91,10 +93,9 @@ pub enum Note {
 /// How much a note limits a run's result. The first kind limits it most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
-    /// The run is not whole, or tested nothing.
+    /// The run is not whole, tested nothing, or tested a launch that was only guessed.
     Incomplete,
-    /// It is not from the hardware or the launch that the question is about, not by today's rules,
-    /// or only a shard.
+    /// It is not from the hardware that the question is about, not by today's rules, or only a shard.
     Ground,
     /// It bears on all of the run.
     Run,
@@ -118,8 +119,13 @@ impl Note {
     pub fn rank(&self) -> Rank {
         use Note::*;
         match self {
-            Unfinished { .. } | NothingApplies | OutOfBudget { .. } => Rank::Incomplete,
-            StandIn | Predicted | OlderRules { .. } | Shard(_) | Guesses(_) => Rank::Ground,
+            Unfinished { .. } | NothingApplies | OutOfBudget { .. } | Guesses(_) => {
+                Rank::Incomplete
+            }
+            ModelCannotRun {
+                is_backend: true, ..
+            } => Rank::Incomplete,
+            StandIn | Predicted | OlderRules { .. } | Shard(_) => Rank::Ground,
             NotBlackwell { flips_classes, .. } if *flips_classes => Rank::Ground,
             ShownByModel(_)
             | ReadByReporter
@@ -243,7 +249,7 @@ impl fmt::Display for Note {
             Note::ModelDisagreesOnMutant { id, how } => {
                 write!(f, "The model and the GPU disagree on mutant {id}: {how}.")
             }
-            Note::ModelCannotRun { experiment, cause } => {
+            Note::ModelCannotRun { experiment, cause, .. } => {
                 write!(f, "The model cannot run the original of `{experiment}`: {cause}.")
             }
             Note::DependsOnSchedule { experiment, how } => write!(

@@ -1,5 +1,7 @@
 //! Which notes a run gets.
 
+use std::collections::BTreeSet;
+
 use flipper_sass::{Table, Target};
 
 use super::machine::Condition;
@@ -26,7 +28,8 @@ pub fn notes(results: &Results, plan: &Plan, runs: Option<&Runs<'_>>) -> Vec<Not
     }
     notes.extend(plan.shard.map(Note::Shard));
     let texts = plan.experiments.iter().flat_map(|case| &case.text);
-    if let lines @ 1.. = texts.map(|text| text.matches(GUESS).count()).sum() {
+    let files = BTreeSet::from_iter(texts);
+    if let lines @ 1.. = files.iter().map(|text| text.matches(GUESS).count()).sum() {
         notes.push(Note::Guesses(lines));
     }
     if plan.screen && plan.backend == Backend::Gpu {
@@ -108,6 +111,7 @@ fn on_original_in_model(result: &ExperimentResult, is_backend: bool, notes: &mut
         notes.push(Note::ModelCannotRun {
             experiment: name(),
             cause,
+            is_backend,
         });
     }
     if let Some(how) = model.schedule_dependence.clone().filter(|_| is_backend) {

@@ -71,6 +71,11 @@ impl Rules {
         self.since(Rules::THIRD)
     }
 
+    /// A run in the model is not done if the model could not run one of its originals.
+    pub fn needs_modelled_originals(self) -> bool {
+        self.since(Rules::THIRD)
+    }
+
     /// "No difference seen" needs a happens-before analysis that covered the launch, and a sync
     /// that never had lanes to rejoin is idle.
     pub fn analyses_races(self) -> bool {

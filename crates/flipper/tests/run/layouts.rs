@@ -18,7 +18,8 @@ fn every_layout_goes_from_init_to_a_mutants_cubin() {
         lab.flipper(&format!("init {name} --arch sm_120 -o exp.toml --json"))
             .json(0);
         let run = lab.flipper("run exp.toml --backend model --json --out run");
-        run.json(0);
+        // The model does not run relocatable code.
+        run.json(if name == "clang-rdc.o" { 4 } else { 0 });
         lab.flipper("extract run 0 -o mutant.cubin --json").json(0);
         let mutant = lab.read("mutant.cubin");
         let is_relocatable = flipper_cubin::Cubin::parse(&mutant)

@@ -121,6 +121,16 @@ fn a_run_that_skips_every_mutation_says_that_it_tested_nothing() {
 }
 
 #[test]
+fn a_run_whose_original_the_model_cannot_run_is_no_pass() {
+    for flags in ["--arch sm_80", "--model-budget 10"] {
+        let outcome = Lab::without_gpu().flipper(&format!("run builtin:barrier-class {flags}"));
+        outcome.fails(4, &[]);
+        let limit = "Main limit: The model cannot run the original";
+        assert!(outcome.words().contains(limit), "{}", outcome.stdout);
+    }
+}
+
+#[test]
 fn scopes_share_the_sites_out() {
     let lab = Lab::without_gpu();
     for (scope, expected) in [

@@ -82,7 +82,7 @@ fn clusters_are_unmodelled() {
     let lab = lab();
     let results = lab
         .run(&(text(&lab, "ranks.toml") + STALL), "--backend model")
-        .json(0);
+        .json(4);
     assert_eq!(verdicts(&results), ["unmodelled"]);
     says(&results["experiments"][0]["model"], "clusters");
 }

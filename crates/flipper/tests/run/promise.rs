@@ -125,8 +125,8 @@ fn what_nothing_saw_is_not_known() {
     let text = experiment("yielder", 128, &flip("plain", "reliable"));
     let cut_short = lab.run(&text, &format!("{IN_MODEL} --model-budget 10"));
     let guarded = text.replace("\"reliable\" }", "\"reliable\", guard = \"!PT\" }");
-    for results in [cut_short, lab.run(&guarded, IN_MODEL)] {
-        assert_eq!(outcome(&results.json(0)), json!(["false", "not-known"]));
+    for results in [cut_short.json(4), lab.run(&guarded, IN_MODEL).json(0)] {
+        assert_eq!(outcome(&results), json!(["false", "not-known"]));
     }
 }
 

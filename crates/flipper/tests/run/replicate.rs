@@ -239,7 +239,7 @@ fn on_blackwell_one_fault_contradicts_the_claim_and_an_open_verdict_does_not_con
 #[test]
 fn pascal_gets_the_cost_laws_alone() {
     let lab = Lab::without_gpu();
-    let scorecard = lab.flipper("replicate --arch sm_61 --out b --json").json(0);
+    let scorecard = lab.flipper("replicate --arch sm_61 --out b --json").json(4);
     assert_eq!(
         claim(&scorecard, "lane-efficiency")["status"],
         "not-testable"
