@@ -76,7 +76,7 @@ fn notes(state: &SearchState) -> Vec<String> {
         Backend::Gpu => "had no result",
     };
     if state.setup.backend == Backend::Model && covered.compared() == 0 {
-        notes.push(format!("No mutant was compared. {NEEDS_MEANING}"));
+        notes.push(format!("No mutant was compared. An edit must select an instruction that the programs have. {NEEDS_MEANING}"));
     }
     for (number, noun, what) in [
         (

@@ -18,10 +18,10 @@ fn all<'a>(run: &RunReport<'a>) -> impl Iterator<Item = (usize, &'a Race)> {
     })
 }
 
-/// Such as `k.cu:6 and k.cu:4`.
+/// Such as `k.cu:6 and k.cu:4`, or one place if both accesses are there.
 fn places(run: &RunReport<'_>, experiment: usize, race: &Race) -> String {
     let places = match [race.first.name(), race.second.name()] {
-        [first, second] if first == second => format!("{first} and itself"),
+        [first, second] if first == second => first,
         [first, second] => format!("{first} and {second}"),
     };
     match run.originals.len() {
@@ -40,7 +40,7 @@ pub fn lead(run: &RunReport<'_>) -> String {
         more => format!(", and {}", count(more, "more race")),
     };
     let places = places(run, experiment, race);
-    format!("The model finds a race in the original, of {places}{more}. ")
+    format!("The model finds a race in the original, at {places}{more}. ")
 }
 
 pub fn attention(run: &RunReport<'_>) -> impl Iterator<Item = Item> {

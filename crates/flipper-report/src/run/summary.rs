@@ -290,6 +290,9 @@ fn counts(run: &RunReport<'_>) -> Counts {
     if found.is_empty() {
         found.push(match totals.is_empty() {
             false => totals.remove(0),
+            true if run.results.mutants.is_empty() && !run.plan.mutants.is_empty() => {
+                "This shard has none of the run's mutants.".into()
+            }
             true if run.results.mutants.is_empty() => format!("No code was changed.{}", times(run)),
             true => "Every mutation was skipped, so no change was tested.".into(),
         });

@@ -358,7 +358,7 @@ impl Page {
             Some(text) => self.text += &format!("\n{text}"),
             None if only_syncs => {
                 let none = format!(
-                    "the code for {target} has no BAR, WARPSYNC or convergence barrier to switch off. Without --syncs, a run still reports a race that changes its outputs\n{others}"
+                    "the code for {target} has no BAR, WARPSYNC or convergence barrier to switch off; any __syncwarp() in it compiled to a NOP. Without --syncs, a run still reports a race that changes its outputs\n{others}"
                 );
                 return Err(Error::file(facts.path, none.replace("# ", "").trim_end()));
             }
