@@ -11,9 +11,7 @@ use crate::spec::Observe;
 pub enum BuildVerdict {
     Agrees,
     Wrong(String),
-    /// One of the two has no result.
-    NotRun(String),
-    /// Both ran, and their outputs settle nothing.
+    /// One of the two has no result, or their outputs settle nothing.
     Unjudged(String),
 }
 
@@ -21,13 +19,15 @@ pub enum BuildVerdict {
 pub fn hold_build(build: Side<'_>, name: &str, reference: Side<'_>) -> Result<BuildVerdict> {
     let (result, of_reference) = (build.original(), reference.original());
     Ok(match (&of_reference.void, &result.void) {
-        (Some(why), _) => BuildVerdict::NotRun(format!("{name} has no result: {why}")),
+        (Some(why), _) => BuildVerdict::Unjudged(format!("{name} has no result: {why}")),
         _ if !of_reference.outcome.finishes() => {
-            BuildVerdict::NotRun(format!("{name} was not run to its end"))
+            BuildVerdict::Unjudged(format!("{name} was not run to its end"))
         }
         (None, Some(why)) if result.outcome.failed().is_some() => BuildVerdict::Wrong(why.clone()),
-        (None, Some(why)) => BuildVerdict::NotRun(why.clone()),
-        _ if !result.outcome.finishes() => BuildVerdict::NotRun("it was not run to its end".into()),
+        (None, Some(why)) => BuildVerdict::Unjudged(why.clone()),
+        _ if !result.outcome.finishes() => {
+            BuildVerdict::Unjudged("it was not run to its end".into())
+        }
         _ => hold_outputs(build, name, reference)?,
     })
 }

@@ -58,6 +58,11 @@ impl<'a> Comparer<'a> {
         }
     }
 
+    /// Whether any kernel is in both runs.
+    pub fn has_pairs(&self) -> bool {
+        !self.pairs.is_empty() || !self.compiled.is_empty()
+    }
+
     pub fn add(&mut self, checks: impl IntoIterator<Item = DriftCheck>) {
         self.checks.extend(checks);
     }

@@ -8,6 +8,7 @@ use std::path::Path;
 use flipper_base::error::{Exit, Result};
 use flipper_base::text::{argument, count};
 use flipper_core::drift::{DriftCheck, DriftKind, History, Status};
+use flipper_core::judge::Note;
 
 use crate::comparison::{self, DRIFT};
 use crate::document::{Document, Item, Next, Row, Section, Summary, Table, Text, Tone};
@@ -42,6 +43,8 @@ pub struct AuditReport<'a> {
     pub uncompiled: BTreeMap<&'a str, &'a str>,
     /// Why the second series of programs was not run. Its results are in the history.
     pub expressions_left_out: Option<&'a str>,
+    /// If the launch of the user's own PTX is still as `init` guessed it.
+    pub guesses: Option<&'a Note>,
     /// If the compiler no longer chooses classes by the known rule.
     pub class_warning: Option<String>,
 }
@@ -173,11 +176,9 @@ impl AuditReport<'_> {
         let own = &bundles[bundles.len() - 1];
         let baseline =
             (bundles.len() > 1).then(|| format!(". The baseline: {}", bundles[0].machine));
-        let mut limits = vec![miscompiles::SAMPLE.to_owned()];
-        limits.splice(
-            0..0,
-            (!own.is_hardware).then(|| miscompiles::MODEL_ONLY.into()),
-        );
+        let mut limits = Vec::from_iter(self.guesses.map(Note::to_string));
+        limits.extend((!own.is_hardware).then(|| miscompiles::MODEL_ONLY.into()));
+        limits.push(miscompiles::SAMPLE.into());
         let (checks, id) = match self.history.comparisons.first() {
             Some(comparison) => (&comparison.checks, "check-0"),
             None => (&self.result_checks, OWN),
@@ -261,7 +262,7 @@ impl AuditReport<'_> {
             (_, Exit::Void) => "The original or a control failed, so the audit is void",
             (_, Exit::Contradicted) => "An expectation was contradicted",
             (_, Exit::Inconclusive) if results.exit == exit => "An expectation was left open",
-            (_, Exit::Inconclusive) => "Some of the driver's code had no result",
+            (_, Exit::Inconclusive) => "Some of the driver's code could not be judged",
             _ => "No expectation was contradicted",
         };
         match self.run.plan.format {

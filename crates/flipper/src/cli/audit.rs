@@ -37,7 +37,7 @@ pub struct Args {
     /// Compile expressions for these chips [default: the baseline's and the GPU's, or sm_100,sm_120]
     #[arg(long, value_name = "SM", value_delimiter = ',')]
     arch: Vec<Target>,
-    /// Check this many generated programs of each series [default: 256 of control flow, 500 of expressions]
+    /// Check this many generated programs of each series [default: 256 of control flow, 500 of expressions, or the baseline's if more]
     #[arg(long, value_name = "N")]
     programs: Option<usize>,
     /// Check expressions for this long, on every core, such as 90s or 10min
@@ -67,7 +67,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let expressions = args.programs.or(args.time.is_none().then_some(default));
     let is_capture = is_own && args.experiments.iter().all(|path| path.is_dir());
     let control_flow = if is_capture { 0 } else { CONTROL_FLOW_PROGRAMS };
-    let audit = audit::run(&AuditRequest {
+    let audit = audit::run(AuditRequest {
         experiments: args.experiments,
         mutants: args.mutants,
         baseline: args.baseline,
@@ -81,6 +81,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             time: args.time,
             ..SecondSeries::default()
         },
+        has_default_counts: args.programs.is_none(),
         mercury: args.mercury,
         mixing: Mixing(args.mixing.allow_mixed),
         monitor: progress::monitor(),

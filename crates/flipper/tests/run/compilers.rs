@@ -55,7 +55,66 @@ fn release_590_has_both_reported_bugs_and_595_fixed_one() {
         [status(&back, "neg16"), status(&back, "add16x2-const")],
         ["known", "new"]
     );
-    lab.flipper("compare 590 595 --json").json(0);
+    let shorter = lab.flipper("compare 590 595 --json").json(0);
+    let comparison = &shorter["comparisons"][0];
+    says(&comparison["summary"], "in the part that could be compared");
+    says(&comparison["checks"], "595 ran 20 of the baseline's 100");
+    let reopened = lab.flipper("report 590 --json").json(0);
+    assert_eq!(reopened["exit"], 3);
+    assert_eq!(reopened["miscompiles"], old["miscompiles"]);
+}
+
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn by_default_an_audit_runs_as_many_programs_as_its_baseline() {
+    let lab = Lab::without_gpu();
+    let file = repository("crates/flipper/tests/fixtures/miscompiles/packed-add.toml");
+    let audit = format!("audit {} --compiler {} --json", file.display(), driver(595));
+    lab.flipper(&format!("{audit} --arch sm_90 --programs 2 --out old"))
+        .json(0);
+    let again = lab.flipper(&format!("{audit} --baseline old")).json(0);
+    assert_eq!(again["expressions"]["targets"][0]["programs"], 2);
+}
+
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn audits_that_share_nothing_are_no_pass() {
+    let lab = Lab::without_gpu();
+    for target in ["sm_90", "sm_120"] {
+        let flags = format!("--arch {target} --programs 1 --out {target} --json");
+        lab.flipper(&format!("audit --compiler {} {flags}", driver(595)))
+            .json(0);
+    }
+    let comparison = lab.flipper("compare sm_90 sm_120 --json").json(4);
+    says(
+        &comparison["comparisons"],
+        "share no experiment and no target",
+    );
+}
+
+/// With no `tolerance`, floats that differ may only have been rounded differently.
+#[test]
+#[ignore = "needs real drivers' compilers"]
+fn own_ptx_that_cannot_be_judged_is_no_pass() {
+    let lab = Lab::without_gpu();
+    let case = repository("crates/flipper/tests/fixtures/miscompiles/neg16.toml");
+    lab.write("neg16.ptx", fs::read(case.with_extension("ptx")).unwrap());
+    let text = fs::read_to_string(case).unwrap();
+    let audit = |text: String| {
+        lab.write("own.toml", text);
+        let compiler = driver(595);
+        lab.flipper(&format!(
+            "audit own.toml --arch sm_90 --compiler {compiler} --json"
+        ))
+    };
+    let as_floats = audit(text.replacen(r#"type = "i32""#, r#"type = "f32""#, 1)).json(4);
+    says(&as_floats["launched"]["not_run"], "only a `tolerance`");
+    let unobserved = audit(text.replace(r#", observe = "output""#, "")).json(4);
+    says(&unobserved["launched"]["not_run"], "it has no output");
+    let guessed = audit(text + "# GUESS: the inputs\n").json(3);
+    let report = format!("report {}", guessed["bundle"].as_str().unwrap());
+    let summary = lab.flipper(&report).words();
+    assert!(summary.contains("Main limit: The experiment has 1 line still marked GUESS"));
 }
 
 /// ptxas 13.0 lets the unwritten half of a register into a maximum, which is right if it holds zero.
@@ -153,6 +212,11 @@ fn a_compiler_that_crashes_or_writes_rubbish_passes_nothing() {
         ));
         let searched = &audit.json(4)["expressions"]["targets"][0];
         assert_eq!(searched["right"], 0);
+        let report = format!(
+            "report {} --json",
+            audit.json(4)["bundle"].as_str().unwrap()
+        );
+        assert_eq!(lab.flipper(&report).json(0)["exit"], 4);
         let group = &searched["unchecked"][0];
         assert_eq!(
             [&group["cause"], &group["programs"]],

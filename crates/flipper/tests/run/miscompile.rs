@@ -75,6 +75,9 @@ fn right_results_with_other_masks_or_costs_are_drift() {
     let flags = "--programs 6 --baseline base";
     let again = audit(&mut lab, compiling(), flags).json(0);
     says(&again["comparison"]["summary"], "No drift. ");
+    let fewer = audit(&mut lab, compiling(), "--programs 2 --baseline base").json(0);
+    let left_out = checks(&fewer["comparison"], "unmatched");
+    says(&left_out, "ran 2 of the baseline's 6");
     let reading = "mov.u64 %start, %clock64;";
     let slower = format!("{reading}{}", "membar.cta;".repeat(100));
     for (flaw, kind) in [

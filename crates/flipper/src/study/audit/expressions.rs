@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use flipper_base::error::{Error, Result};
-use flipper_core::drift::{DriftCheck, DriftKind, Status};
-use flipper_core::miscompile::{CompilerIdentity, Gate, KnownKinds, MiscompileRecord};
+use flipper_core::drift::DriftCheck;
+use flipper_core::miscompile::{CompilerIdentity, Gate, KnownKinds, MiscompileRecord, Searched};
 use flipper_core::plan::Shard;
 use flipper_engine::Engine;
 use flipper_engine::miscompile::{Compiler, File, Hunt, Kept, Progress};
@@ -58,10 +58,9 @@ impl SecondSeries {
         let Some(path) = self.compiler.as_deref().or(installed.map(Path::new)) else {
             return lack("no driver's PTX compiler was found; --compiler can name one".into());
         };
-        let earlier = baseline.and_then(OpenedRun::expressions);
         let mut targets = self.targets.clone();
         if targets.is_empty() {
-            let names = earlier.iter().flat_map(|record| &record.targets);
+            let names = baseline.into_iter().flat_map(OpenedRun::searched);
             targets.extend(names.filter_map(|searched| searched.target.parse::<Target>().ok()));
             targets.extend(baseline.into_iter().flat_map(OpenedRun::own_targets));
             let own = device.map(|device| Target::new(device.sm));
@@ -167,6 +166,11 @@ impl OpenedRun {
         self.audit.as_ref()?.expressions.as_ref()
     }
 
+    /// Its programs of expressions, for each target.
+    pub(super) fn searched(&self) -> &[Searched] {
+        self.expressions().map_or(&[], |record| &record.targets)
+    }
+
     /// For an audit of a compiler alone, the target of each build of the user's PTX.
     pub(super) fn own_targets(&self) -> impl Iterator<Item = Target> {
         let modules = self.audit.iter().flat_map(|record| &record.compiled);
@@ -189,30 +193,7 @@ impl OpenedRun {
 
     pub(super) fn miscompile_checks(&self, baseline: Option<&OpenedRun>) -> Vec<DriftCheck> {
         let own = self.gate(baseline).zip(self.expressions());
-        let mut checks = own.map_or(Vec::new(), |(gate, record)| gate.checks(record));
-        if let Some(old) = baseline {
-            let targets = old
-                .expressions()
-                .into_iter()
-                .flat_map(|record| &record.targets);
-            let is_left_out = |target: &&String| {
-                self.expressions()
-                    .is_none_or(|own| own.target(target).is_none())
-            };
-            checks.extend(
-                targets
-                    .map(|searched| &searched.target)
-                    .filter(is_left_out)
-                    .map(|target| {
-                        let finding = Status::Unmatched.because(format!("only in {}", old.bundle));
-                        finding.of(
-                            &format!("generated expressions on {target}"),
-                            DriftKind::Miscompiles,
-                        )
-                    }),
-            );
-        }
-        checks
+        own.map_or(Vec::new(), |(gate, record)| gate.checks(record))
     }
 
     fn kept(&self, target: Target) -> Result<Vec<Kept>> {

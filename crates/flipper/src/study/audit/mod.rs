@@ -93,6 +93,7 @@ impl Audit {
                 .filter_map(|module| Some((&module.name[..], module.error.as_deref()?)))
                 .collect(),
             expressions_left_out: record.and_then(|record| record.expressions_left_out.as_deref()),
+            guesses: reading.guesses(),
             class_warning: class_warning(&reading.modules().unwrap_or_default()),
         }
     }

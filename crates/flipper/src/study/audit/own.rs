@@ -163,8 +163,7 @@ impl Launched {
         let subject = case.label();
         match hold_build(case, name, reference)? {
             BuildVerdict::Agrees => self.own_agreed += 1,
-            BuildVerdict::NotRun(why) => self.not_run.push(format!("{subject}: {why}")),
-            BuildVerdict::Unjudged(why) => self.unjudged.push(format!("{subject}: {why}")),
+            BuildVerdict::Unjudged(why) => self.not_run.push(format!("{subject}: {why}")),
             BuildVerdict::Wrong(reason) => {
                 self.wrong.push(WrongResult {
                     subject,

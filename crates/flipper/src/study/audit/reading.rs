@@ -9,8 +9,8 @@ use flipper_base::folder::Folder;
 use flipper_base::text::count;
 use flipper_core::buffer::{Difference, npy};
 use flipper_core::drift::{CompiledModule, DriftCheck, DriftKind, JudgedRun, Status};
-use flipper_core::judge::Results;
 use flipper_core::judge::record::Environment;
+use flipper_core::judge::{Note, Results};
 use flipper_core::plan::{Backend, Plan, PlannedArgument, Subject};
 use flipper_store::bundle::{self, CheckedBundle};
 use serde::Serialize;
@@ -98,6 +98,17 @@ impl OpenedRun {
         Ok(modules)
     }
 
+    /// How many programs of the first series it tried.
+    pub(super) fn control_flow_programs(&self) -> usize {
+        (self.audit.as_ref()).map_or(0, |record| record.launched.programs)
+    }
+
+    /// Its note on lines of the user's PTX experiments that are still as `init` guessed them.
+    pub(super) fn guesses(&self) -> Option<&Note> {
+        let mut notes = self.arms.iter().flat_map(|(_, arm)| &arm.results.notes);
+        notes.find(|note| matches!(note, Note::Guesses(_)))
+    }
+
     /// Whether the driver's code gave the right results.
     pub fn result_checks(&self, baseline: Option<&OpenedRun>) -> Vec<DriftCheck> {
         let Some(launched) = self.audit.as_ref().map(|record| &record.launched) else {
@@ -118,7 +129,6 @@ impl OpenedRun {
         let not_run = launched.not_run.iter();
         let not_run = not_run.map(|why| ("the driver's code", Status::Inconclusive, why.clone()));
         let own = record::DriverBuild::OwnPtx.subject();
-        let unjudged = (launched.unjudged.iter()).map(|why| (own, Status::Unmeasured, why.clone()));
         let agreed = (launched.agreed > 0).then(|| {
             let (agreed, programs) = (launched.agreed, launched.programs);
             let detail = format!("{agreed} of {programs} gave the host's outputs");
@@ -135,11 +145,7 @@ impl OpenedRun {
         let check = |(subject, status, detail): (&str, Status, String)| {
             status.because(detail).of(subject, DriftKind::Result)
         };
-        let rows = wrong
-            .chain(not_run)
-            .chain(unjudged)
-            .chain(agreed)
-            .chain(own_agreed);
+        let rows = wrong.chain(not_run).chain(agreed).chain(own_agreed);
         rows.map(check)
             .chain(self.miscompile_checks(baseline))
             .collect()

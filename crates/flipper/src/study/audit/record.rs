@@ -41,15 +41,13 @@ pub struct Launched {
     pub agreed: usize,
     /// Why none was tried, though some were asked for.
     pub left_out: Option<String>,
-    /// Those that had no result, each with the reason.
+    /// Those that had no result or could not be judged, each with the reason.
     pub not_run: Vec<String>,
     pub wrong: Vec<WrongResult>,
     pub arms: Vec<DriverBuild>,
-    /// How many builds of the user's PTX gave the outputs of another, and those that could not be judged.
+    /// How many builds of the user's PTX gave the outputs of another.
     #[serde(default)]
     pub own_agreed: usize,
-    #[serde(default)]
-    pub unjudged: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -39,19 +39,24 @@ pub struct AuditRequest {
     pub programs: usize,
     /// The second series. If it names a compiler, only that is audited.
     pub series: SecondSeries,
+    /// Whether those two counts are defaults, which rise to the baseline's.
+    pub has_default_counts: bool,
     /// Whether to run again without the Mercury sections.
     pub mercury: bool,
     pub mixing: Mixing,
     pub monitor: Monitor,
 }
 
-pub fn run(request: &AuditRequest) -> Result<Audit> {
-    let mixing = &request.mixing;
+pub fn run(mut request: AuditRequest) -> Result<Audit> {
     let baseline = request
         .baseline
         .as_deref()
         .map(OpenedRun::open)
         .transpose()?;
+    if let Some(baseline) = baseline.as_ref().filter(|_| request.has_default_counts) {
+        request.cover(baseline);
+    }
+    let (request, mixing) = (&request, &request.mixing);
     if request.series.compiler.is_some() {
         return offline::run(request, baseline.as_ref());
     }
@@ -180,6 +185,15 @@ fn no_gpu() -> Error {
 }
 
 impl AuditRequest {
+    /// Takes at least the generated programs that the baseline had.
+    fn cover(&mut self, baseline: &OpenedRun) {
+        self.programs = self.programs.max(baseline.control_flow_programs());
+        let earlier = baseline.searched().iter().map(|own| own.programs).max();
+        if let Some(programs) = &mut self.series.programs {
+            *programs = earlier.unwrap_or(0).max(*programs);
+        }
+    }
+
     /// An audit of a capture is about that application, so its launches lose their mutants.
     fn specs(&self) -> Result<Vec<Spec>> {
         let mut specs = suite::load(&self.experiments)?;
