@@ -18,6 +18,8 @@ pub enum Note {
     Unfinished {
         not_run: usize,
     },
+    /// The run is whole, but the audit that it began was stopped.
+    StoppedAudit,
     OlderRules {
         release: String,
         rules: Rules,
@@ -119,7 +121,7 @@ impl Note {
     pub fn rank(&self) -> Rank {
         use Note::*;
         match self {
-            Unfinished { .. } | NothingApplies | OutOfBudget { .. } | Guesses(_) => {
+            Unfinished { .. } | StoppedAudit | NothingApplies | OutOfBudget { .. } | Guesses(_) => {
                 Rank::Incomplete
             }
             ModelCannotRun {
@@ -152,6 +154,9 @@ impl fmt::Display for Note {
                 f,
                 "This run is not finished, with {} still to run. Do not cite it.",
                 count(*not_run, "mutant")
+            ),
+            Note::StoppedAudit => f.write_str(
+                "This audit was stopped before it had checked the driver's compiler. Run it again.",
             ),
             Note::OlderRules { release, rules } => write!(
                 f,

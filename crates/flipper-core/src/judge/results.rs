@@ -273,8 +273,17 @@ impl Results {
             (mutant.verdict, mutant.met) = (Verdict::NotRun, None);
             not_run += 1;
         }
+        self.stop(Note::Unfinished { not_run });
+    }
+
+    /// Makes these the results of an audit that got no further than its run.
+    pub fn mark_as_stopped_audit(&mut self) {
+        self.stop(Note::StoppedAudit);
+    }
+
+    fn stop(&mut self, why: Note) {
         self.finished = false;
-        self.notes.push(Note::Unfinished { not_run });
+        self.notes.push(why);
         self.exit = exit::of_run(self);
     }
 

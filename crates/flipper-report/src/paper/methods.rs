@@ -10,7 +10,7 @@ use crate::run::outline::tally;
 use crate::words::{and, machine};
 
 const UNFINISHED: &str = "UNFINISHED RUN. This run stopped before its end, so there is no paragraph for \
-    a paper. Finish it with `--resume`, or run it again.";
+    a paper. Run it again, or finish a `flipper run` with `--resume`.";
 
 /// The chances of being wrong, in percent, that a run's rules allow.
 struct ErrorRates {

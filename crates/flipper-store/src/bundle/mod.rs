@@ -36,6 +36,8 @@ pub const COMPARISON: &str = "comparison.json";
 pub const JUNIT: &str = "junit.xml";
 pub const SUMMARY: &str = "summary.md";
 pub const SCORECARD: &str = "scorecard.json";
+/// The folder of the code that the driver compiled. An audit has it from the end of its run on.
+pub const COMPILED: &str = "compiled";
 
 /// Where in a bundle an original's buffers are, or a mutant's.
 pub fn buffers_folder(plan: &Plan, experiment: usize, mutant: Option<usize>) -> PathBuf {

@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 
 use super::lines::{self, Listing, LogLine, Position};
 use super::{
-    AUDIT, COMPARISON, JUNIT, OBSERVATIONS, PLAN, SCORECARD, SUMMARY, VERDICTS, WORKLOAD_PLAN,
+    AUDIT, COMPARISON, COMPILED, JUNIT, OBSERVATIONS, PLAN, SCORECARD, SUMMARY, VERDICTS,
+    WORKLOAD_PLAN,
 };
 use super::{damaged, format_1, images, plan_name};
 use crate::envelope::{
@@ -83,16 +84,22 @@ pub fn open(path: &Path) -> Result<CheckedBundle> {
 /// [`open`], for a use that part of a run will not do for.
 pub fn open_finished(folder: &Path) -> Result<CheckedBundle> {
     let bundle = open(folder)?;
-    let refusal = || {
-        Error::file(
-            folder,
-            "the run is not finished; run it again with --resume",
-        )
+    let refusal = if bundle.is_stopped_audit() {
+        "the audit was stopped before its end; run it again"
+    } else if !bundle.is_finished {
+        "the run is not finished; run it again with --resume"
+    } else {
+        return Ok(bundle);
     };
-    bundle.is_finished.then_some(bundle).ok_or_else(refusal)
+    Err(Error::file(folder, refusal))
 }
 
 impl CheckedBundle {
+    /// Whether it is an audit that finished its run, and was stopped before it had its record.
+    pub fn is_stopped_audit(&self) -> bool {
+        self.opened.folder.has(COMPILED) && !self.opened.has(AUDIT)
+    }
+
     /// The cubin that a mutant loaded, whether or not the bundle keeps it.
     pub fn image(&self, mutant: &Mutant) -> Result<Vec<u8>> {
         images::rebuild(&self.opened.folder, &self.plan, mutant)
@@ -106,9 +113,9 @@ impl CheckedBundle {
         if self.plan.format == 1 {
             let unlisted = [VERDICTS, AUDIT, JUNIT, SUMMARY, SCORECARD].map(PathBuf::from);
             names.extend(unlisted.into_iter().filter(|name| folder.has(name)));
-            let compiled = folder.within("compiled")?.names()?.into_iter();
+            let compiled = folder.within(COMPILED)?.names()?.into_iter();
             let cubins = compiled.filter(|name| name.extension() == Some("cubin".as_ref()));
-            names.extend(cubins.map(|name| Path::new("compiled").join(name)));
+            names.extend(cubins.map(|name| Path::new(COMPILED).join(name)));
         }
         Ok(names)
     }

@@ -34,7 +34,10 @@ impl Stored {
         let opened = || envelope::open(folder, &[kind]);
         Ok(match kind {
             FolderKind::Run | FolderKind::Replication => {
-                let bundle = bundle::open(folder)?;
+                let mut bundle = bundle::open(folder)?;
+                if bundle.is_stopped_audit() {
+                    bundle.results.mark_as_stopped_audit();
+                }
                 Saved::of_replication(&bundle)?;
                 Stored::Run(bundle.into())
             }

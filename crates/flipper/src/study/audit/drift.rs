@@ -12,10 +12,7 @@ use super::record::DriverBuild;
 /// Compares the runs, and all that their audits add to them.
 pub fn compare(both: [&OpenedRun; 2], mixing: &Mixing) -> Result<Comparison> {
     let mut comparer = Comparer::new([both[0], both[1]], mixing)?;
-    for reading in both
-        .into_iter()
-        .filter(|reading| reading.is_cancelled_audit)
-    {
+    for reading in both.into_iter().filter(|reading| reading.is_stopped_audit) {
         let finding = Status::NotRun
             .because("this audit was stopped before it had checked the driver's compiler");
         comparer.add([finding.of(&reading.bundle, None)]);

@@ -17,9 +17,6 @@ use serde::Serialize;
 
 use super::record;
 
-/// The folder of the code that the driver compiled. An audit has it from the end of its run on.
-pub const COMPILED: &str = "compiled";
-
 #[derive(Serialize)]
 pub struct OpenedRun {
     pub bundle: String,
@@ -39,7 +36,7 @@ pub struct OpenedRun {
     pub arms: Vec<(record::DriverBuild, OpenedRun)>,
     /// Whether it is an audit that was stopped after its run.
     #[serde(skip)]
-    pub is_cancelled_audit: bool,
+    pub is_stopped_audit: bool,
     /// Its experiments, if it has just been made from files that name a checker.
     #[serde(skip)]
     pub subjects: Vec<Subject>,
@@ -49,6 +46,7 @@ impl OpenedRun {
     pub fn open(folder: &Path) -> Result<OpenedRun> {
         let bundle = bundle::open(folder)?;
         let audit = record::DriverRecord::read(&bundle)?;
+        let is_stopped_audit = bundle.is_stopped_audit();
         let CheckedBundle {
             folder,
             plan,
@@ -70,7 +68,7 @@ impl OpenedRun {
         Ok(OpenedRun {
             arms: arms.collect::<Result<_>>()?,
             bundle: folder.display().to_string(),
-            is_cancelled_audit: audit.is_none() && Folder::at(&folder).has(COMPILED),
+            is_stopped_audit,
             subjects: Vec::new(),
             backend: plan.backend,
             environments: results.environments.clone(),

@@ -19,7 +19,6 @@ use flipper_store::envelope::{self, FolderKind};
 
 use super::launched::TIMED_LOADS;
 use super::own::{self, Own};
-use super::reading::COMPILED;
 use super::record::{DriverRecord, ModuleRecord};
 use super::{
     Audit, Comparison, Mix, Mixing, OpenedRun, Origin, SecondSeries, compare, history, offline,
@@ -93,7 +92,7 @@ pub fn run(mut request: AuditRequest) -> Result<Audit> {
     let (record, finished) = parallel::both(|| DriverRecord::of_driver(&device), run);
     let (mut record, folder) = (record?, finished?.folder);
     let run = OpenedRun {
-        is_cancelled_audit: false,
+        is_stopped_audit: false,
         ..OpenedRun::open(&folder)?
     };
     // After an original has failed, the GPU may be in no state for more.
@@ -148,7 +147,7 @@ pub fn run(mut request: AuditRequest) -> Result<Audit> {
 
 /// Keeps an audit that is stopped from here on from passing for a whole run.
 fn mark_as_audit(folder: &Path, _: &Plan, _: &Results) {
-    if let Err(error) = Folder::at(folder).make(COMPILED) {
+    if let Err(error) = Folder::at(folder).make(bundle::COMPILED) {
         log::warn!("{error}");
     }
 }

@@ -242,6 +242,15 @@ fn a_run_that_was_stopped_is_never_a_pass_and_nothing_of_it_is_inconclusive() {
             assert!(statuses(&comparison).contains(&"not-run"));
             assert_eq!(checks(&comparison, "inconclusive"), json!([]));
         }
+        let reopened = lab.flipper(&format!("report {out} --json")).json(0);
+        assert_eq!(
+            (&reopened["finished"], &reopened["exit"]),
+            (&json!(false), &json!(4))
+        );
+        let methods = lab.string(&format!("{out}/paper/methods.txt"));
+        assert!(methods.starts_with("UNFINISHED"), "{methods}");
+        let published = lab.flipper(&format!("publish {out} --out copy"));
+        assert_eq!((published.code, lab.path("copy").exists()), (1, false));
     }
     lab.kill_before("syncs", "{\"record\":\"mutant\"");
     let results = lab.flipper("report syncs --json").json(0);
@@ -264,7 +273,11 @@ impl Lab {
         for name in ["audit.json", "comparison.json", "junit.xml", "summary.md"] {
             fs::remove_file(self.path(&format!("{bundle}/{name}"))).unwrap();
         }
-        if self.path(&format!("{bundle}/flipper.json")).exists() {
+        let name = format!("{bundle}/flipper.json");
+        if self.path(&name).exists() {
+            let mut envelope: Value = self.string(&name).parse().unwrap();
+            envelope["kind"] = json!("run");
+            self.write(&name, envelope.to_string());
             self.reseal_envelope(bundle);
         }
     }
