@@ -48,7 +48,7 @@ pub use next::{
     BufferTraits, Check, CheckBlock, ControlsTried, Delay, FreshRehearsal, FreshSets, Gathered,
     HARSH, Policy, Rehearse, Setting, Step, Time,
 };
-pub use note::{Note, Rank};
+pub use note::{Note, Rank, Study};
 pub use outcome::{End, Outcome};
 pub use promise::Fate;
 pub use results::{

@@ -11,6 +11,14 @@ use super::safety::may_be_translated;
 use super::sync::NO_ADVICE;
 use crate::plan::{Rules, Shard};
 
+/// A job that goes on after its run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Study {
+    Audit,
+    Replication,
+}
+
 /// Something that a run does not show. In JSON it is its words.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
@@ -18,8 +26,8 @@ pub enum Note {
     Unfinished {
         not_run: usize,
     },
-    /// The run is whole, but the audit that it began was stopped.
-    StoppedAudit,
+    /// The run is whole, but the study that it began was stopped.
+    Stopped(Study),
     OlderRules {
         release: String,
         rules: Rules,
@@ -121,7 +129,7 @@ impl Note {
     pub fn rank(&self) -> Rank {
         use Note::*;
         match self {
-            Unfinished { .. } | StoppedAudit | NothingApplies | OutOfBudget { .. } | Guesses(_) => {
+            Unfinished { .. } | Stopped(_) | NothingApplies | OutOfBudget { .. } | Guesses(_) => {
                 Rank::Incomplete
             }
             ModelCannotRun {
@@ -155,7 +163,10 @@ impl fmt::Display for Note {
                 "This run is not finished, with {} still to run. Do not cite it.",
                 count(*not_run, "mutant")
             ),
-            Note::StoppedAudit => f.write_str(
+            Note::Stopped(Study::Replication) => f.write_str(
+                "This replication was stopped before it had judged the claims. Run it again.",
+            ),
+            Note::Stopped(Study::Audit) => f.write_str(
                 "This audit was stopped before it had checked the driver's compiler. Run it again.",
             ),
             Note::OlderRules { release, rules } => write!(

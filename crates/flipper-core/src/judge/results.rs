@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::evidence::Evidence;
 use super::limits::Limits;
-use super::note::Note;
+use super::note::{Note, Study};
 use super::outcome::{Gap, Outcome};
 use super::program::ProgramResult;
 use super::promise::PromiseResult;
@@ -276,9 +276,9 @@ impl Results {
         self.stop(Note::Unfinished { not_run });
     }
 
-    /// Makes these the results of an audit that got no further than its run.
-    pub fn mark_as_stopped_audit(&mut self) {
-        self.stop(Note::StoppedAudit);
+    /// Makes these the results of a study that got no further than its run.
+    pub fn mark_stopped(&mut self, study: Study) {
+        self.stop(Note::Stopped(study));
     }
 
     fn stop(&mut self, why: Note) {

@@ -23,7 +23,9 @@ use serde_json::Value;
 pub use kind::FolderKind;
 pub use read::{Opened, kind, open, reopen};
 pub(crate) use read::{identify, verify};
-pub use write::{add, add_json, check_free, create, finish, finish_with, place, write_json};
+pub use write::{
+    add, add_json, check_free, continue_as, create, finish, finish_with, place, write_json,
+};
 
 pub const FILE: &str = "flipper.json";
 /// Formats 1 and 2 had no envelope.

@@ -52,6 +52,14 @@ pub fn create(out: Option<&Path>, kind: FolderKind) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// Says that a finished run is the start of a folder of this kind, which is not yet whole.
+pub fn continue_as(path: &Path, kind: FolderKind) -> Result<()> {
+    let folder = Folder::at(path);
+    let mut envelope = Envelope::read(&folder)?;
+    (envelope.kind, envelope.finished) = (kind, false);
+    envelope.write(&folder)
+}
+
 /// Writes a file, in place of any of that name, and has the envelope vouch for it.
 pub fn add(folder: &Path, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -73,7 +81,8 @@ pub fn add(folder: &Path, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Re
 pub fn add_json(folder: &Path, name: impl AsRef<Path>, value: &impl Serialize) -> Result<()> {
     let mut text = serde_json::to_string_pretty(value).map_err(Error::failed)? + "\n";
     let kind = Envelope::read(&Folder::at(folder))?.kind;
-    if name.as_ref() == Path::new(kind.main_file()) {
+    // A bundle's plan says by its format that an envelope goes with it.
+    if !FolderKind::BUNDLES.contains(&kind) && name.as_ref() == Path::new(kind.main_file()) {
         text = text.replacen("{\n", &format!("{{\n  \"{MARK}\": \"{FILE}\",\n"), 1);
     }
     add(folder, name, text)

@@ -35,8 +35,8 @@ impl Stored {
         Ok(match kind {
             FolderKind::Run | FolderKind::Replication => {
                 let mut bundle = bundle::open(folder)?;
-                if bundle.is_stopped_audit() {
-                    bundle.results.mark_as_stopped_audit();
+                if let Some(study) = bundle.stopped_study() {
+                    bundle.results.mark_stopped(study);
                 }
                 Saved::of_replication(&bundle)?;
                 Stored::Run(bundle.into())

@@ -6,6 +6,7 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use serde_json::json;
 
 use crate::loader::{FLIPPED, two_mutants};
 use crate::workload::{self, WORKLOAD};
@@ -116,6 +117,29 @@ fn a_signal_stops_a_hung_launch_and_the_bundle_resumes() {
         lab.script = Some(Script::default());
         let resumed = lab.run(&text, "--out bundle --resume").json(0);
         assert_eq!(verdicts(&resumed), ["inconclusive", "effect"]);
+    }
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn a_replication_that_is_stopped_in_its_search_is_unfinished() {
+    let lab = Lab::new(crate::search::compiling());
+    fs::create_dir_all(lab.path("tmp")).unwrap();
+    let mut command = lab.command("replicate --only branch-back --programs 100000 --out b");
+    command.env("TMPDIR", lab.path("tmp")).process_group(0);
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    wait_until(&mut child, || lab.path("b/search").exists());
+    kill_process_group(Pid::from_child(&child), Signal::INT).unwrap();
+    ends_by(Signal::INT, &lab, child);
+
+    let reopened = lab.flipper("report b --json").json(0);
+    assert_eq!(
+        (&reopened["finished"], &reopened["exit"]),
+        (&json!(false), &json!(4))
+    );
+    assert!(lab.string("b/paper/methods.txt").starts_with("UNFINISHED"));
+    for words in ["publish b --out copy", "pool b --out pool"] {
+        lab.flipper(words).fails(1, &["replication was stopped"]);
     }
 }
 

@@ -10,7 +10,7 @@ use flipper_base::text::count;
 use flipper_core::buffer::{Difference, npy};
 use flipper_core::drift::{CompiledModule, DriftCheck, DriftKind, JudgedRun, Status};
 use flipper_core::judge::record::Environment;
-use flipper_core::judge::{Note, Results};
+use flipper_core::judge::{Note, Results, Study};
 use flipper_core::plan::{Backend, Plan, PlannedArgument, Subject};
 use flipper_store::bundle::{self, CheckedBundle};
 use serde::Serialize;
@@ -46,7 +46,7 @@ impl OpenedRun {
     pub fn open(folder: &Path) -> Result<OpenedRun> {
         let bundle = bundle::open(folder)?;
         let audit = record::DriverRecord::read(&bundle)?;
-        let is_stopped_audit = bundle.is_stopped_audit();
+        let is_stopped_audit = bundle.stopped_study() == Some(Study::Audit);
         let CheckedBundle {
             folder,
             plan,

@@ -54,6 +54,7 @@ impl Replication {
         campaign.engine.fit_margins(&mut prepared)?;
         // The report waits for the scorecard.
         let finished = campaign.carry_out(prepared, |_, _, _| ())?;
+        envelope::continue_as(&finished.folder, FolderKind::Replication)?;
         let bundle = finished.folder.display().to_string();
         let mut scorecard = Scorecard::of(bundle, &finished.cases(), counted);
         let searches = self
