@@ -61,6 +61,10 @@ run_on_model() {
 run_on_model x86_64 "${loader[@]}"
 run_on_model aarch64 "${emulator[@]}"
 
+# An emulated launch misses its deadline if other checks starve it, so wait until .ci/run is idle.
+mkdir -p "$repository/target"
+flock "$repository/target/busy.lock" true
+
 # An emulated program cannot start itself, so a script starts its worker.
 mkdir driver
 cp "$CARGO_TARGET_DIR"/aarch64-*/unoptimised/libflipper_standin.so driver/libcuda.so.1
@@ -68,7 +72,7 @@ printf '#!/bin/sh\nexec %s "$@"\n' \
   "$(printf '%q ' "${emulator[@]}" -E "LD_LIBRARY_PATH=$work/driver" "$work/aarch64/program")" >start
 chmod +x start
 bare FLIPPER_WORKER="$work/start" FLIPPER_STANDIN='{"sm": 110}' \
-  ./start replicate --only class-joins --backend gpu --out worker >/dev/null
+  ./start replicate --only class-joins --backend gpu --out worker
 bare python - <<'END'
 import json
 
