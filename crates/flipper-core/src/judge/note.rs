@@ -167,7 +167,7 @@ impl fmt::Display for Note {
                 "This replication was stopped before it had judged the claims. Run it again.",
             ),
             Note::Stopped(Study::Audit) => f.write_str(
-                "This audit was stopped before it had checked the driver's compiler. Run it again.",
+                "This audit was stopped before it had judged the driver's compiler. Run it again.",
             ),
             Note::OlderRules { release, rules } => write!(
                 f,

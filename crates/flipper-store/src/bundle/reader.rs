@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use flipper_base::error::{Error, Result};
 use flipper_base::folder::Folder;
 use flipper_core::judge::record::Record;
-use flipper_core::judge::{Judge, Results, Study};
+use flipper_core::judge::{Judge, Results};
 use flipper_core::plan::{FORMAT, Mutant, Plan};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -84,7 +84,7 @@ pub fn open(path: &Path) -> Result<CheckedBundle> {
 /// [`open`], for a use that part of a run will not do for.
 pub fn open_finished(folder: &Path) -> Result<CheckedBundle> {
     let bundle = open(folder)?;
-    let refusal = if let Some(study) = bundle.stopped_study() {
+    let refusal = if let Some(study) = bundle.opened.stopped_study() {
         format!("the {study} was stopped before its end; run it again")
     } else if !bundle.is_finished {
         "the run is not finished; run it again with --resume".into()
@@ -95,18 +95,6 @@ pub fn open_finished(folder: &Path) -> Result<CheckedBundle> {
 }
 
 impl CheckedBundle {
-    /// The study that finished this run, if it was stopped before it had its own result.
-    pub fn stopped_study(&self) -> Option<Study> {
-        let opened = &self.opened;
-        if opened.kind == FolderKind::Replication && !opened.has(SCORECARD) {
-            Some(Study::Replication)
-        } else if opened.folder.has(COMPILED) && !opened.has(AUDIT) {
-            Some(Study::Audit)
-        } else {
-            None
-        }
-    }
-
     /// The cubin that a mutant loaded, whether or not the bundle keeps it.
     pub fn image(&self, mutant: &Mutant) -> Result<Vec<u8>> {
         images::rebuild(&self.opened.folder, &self.plan, mutant)

@@ -7,11 +7,12 @@ use flipper_base::error::{Error, Result};
 use flipper_base::file::{check_size, sha256_of};
 use flipper_base::folder::{Folder, MAX_FILE_BYTES};
 use flipper_base::parallel;
+use flipper_core::judge::Study;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Envelope, FILE, FolderKind, Hashes, MAX_JSON_BYTES, damaged, legacy};
-use crate::bundle::{MAX_LOG_BYTES, OBSERVATIONS};
+use crate::bundle::{COMPILED, MAX_LOG_BYTES, OBSERVATIONS};
 
 /// How deep folders may be nested.
 const MAX_DEPTH: usize = 4;
@@ -29,7 +30,7 @@ pub fn kind(path: &Path, wanted: &[FolderKind]) -> Result<FolderKind> {
     Ok(identify(path, wanted)?.kind)
 }
 
-/// A folder that this process has just written or opened, without checking its files again.
+/// A folder without a check of its files: one that this process has written, or checks in another way.
 pub fn reopen(path: &Path) -> Result<Opened> {
     identify(path, FolderKind::ALL)
 }
@@ -77,6 +78,18 @@ impl Opened {
         self.envelope
             .as_ref()
             .is_none_or(|envelope| envelope.finished)
+    }
+
+    /// The study that it was to hold, if that was stopped after its run.
+    pub fn stopped_study(&self) -> Option<Study> {
+        let is_whole = self.is_finished() && self.has(self.kind.main_file());
+        match self.kind {
+            FolderKind::Audit if !is_whole => Some(Study::Audit),
+            FolderKind::Replication if !is_whole => Some(Study::Replication),
+            // No envelope says that it is an audit, as none did before 0.2.
+            FolderKind::Run if self.folder.has(COMPILED) => Some(Study::Audit),
+            _ => None,
+        }
     }
 
     /// Whether it holds a file. One that the envelope does not list is somebody else's, and does not count.

@@ -30,14 +30,17 @@ pub enum Stored {
 
 impl Stored {
     pub fn open(folder: &Path) -> Result<Stored> {
-        let kind = envelope::kind(folder, FolderKind::ALL)?;
+        let identified = envelope::reopen(folder)?;
+        if let Some(study) = identified.stopped_study() {
+            let mut bundle = bundle::open(folder)?;
+            bundle.results.mark_stopped(study);
+            return Ok(Stored::Run(bundle.into()));
+        }
+        let kind = identified.kind;
         let opened = || envelope::open(folder, &[kind]);
         Ok(match kind {
             FolderKind::Run | FolderKind::Replication => {
-                let mut bundle = bundle::open(folder)?;
-                if let Some(study) = bundle.stopped_study() {
-                    bundle.results.mark_stopped(study);
-                }
+                let bundle = bundle::open(folder)?;
                 Saved::of_replication(&bundle)?;
                 Stored::Run(bundle.into())
             }

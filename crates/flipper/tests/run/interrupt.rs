@@ -69,11 +69,15 @@ fn workers_that_keep_being_killed_end_the_run_and_blame_nothing() {
     assert_eq!(verdicts(&run().json(0)), ["inconclusive", "effect"]);
 }
 
-/// Starts a run in a process group of its own, with `tmp` for its temporary files.
 fn start(lab: &Lab, text: &str) -> Child {
     lab.write("exp.toml", text);
+    spawn(lab, "run exp.toml --out bundle")
+}
+
+/// Starts a command in a process group of its own, with `tmp` for its temporary files.
+fn spawn(lab: &Lab, words: &str) -> Child {
     fs::create_dir_all(lab.path("tmp")).unwrap();
-    let mut command = lab.command("run exp.toml --out bundle");
+    let mut command = lab.command(words);
     command.env("TMPDIR", lab.path("tmp")).process_group(0);
     command.stderr(Stdio::piped()).spawn().unwrap()
 }
@@ -120,17 +124,12 @@ fn a_signal_stops_a_hung_launch_and_the_bundle_resumes() {
     }
 }
 
-#[test]
-#[ignore = "needs ptxas"]
-fn a_replication_that_is_stopped_in_its_search_is_unfinished() {
-    let lab = Lab::new(crate::search::compiling());
-    fs::create_dir_all(lab.path("tmp")).unwrap();
-    let mut command = lab.command("replicate --only branch-back --programs 100000 --out b");
-    command.env("TMPDIR", lab.path("tmp")).process_group(0);
-    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-    wait_until(&mut child, || lab.path("b/search").exists());
+/// Interrupts a study once it has made `sign` in its folder, which must then pass for no result.
+fn interrupted_study_is_unfinished(lab: &Lab, words: &str, sign: &str, refusal: &str) {
+    let mut child = spawn(lab, &format!("{words} --out b"));
+    wait_until(&mut child, || lab.path("b").join(sign).exists());
     kill_process_group(Pid::from_child(&child), Signal::INT).unwrap();
-    ends_by(Signal::INT, &lab, child);
+    ends_by(Signal::INT, lab, child);
 
     let reopened = lab.flipper("report b --json").json(0);
     assert_eq!(
@@ -139,8 +138,28 @@ fn a_replication_that_is_stopped_in_its_search_is_unfinished() {
     );
     assert!(lab.string("b/paper/methods.txt").starts_with("UNFINISHED"));
     for words in ["publish b --out copy", "pool b --out pool"] {
-        lab.flipper(words).fails(1, &["replication was stopped"]);
+        lab.flipper(words).fails(1, &[refusal]);
     }
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn a_replication_that_is_stopped_in_its_search_is_unfinished() {
+    let lab = Lab::new(crate::search::compiling());
+    let words = "replicate --only branch-back --programs 100000";
+    interrupted_study_is_unfinished(&lab, words, "search", "replication was stopped");
+}
+
+#[test]
+#[ignore = "needs ptxas"]
+fn a_compiler_audit_that_is_stopped_after_a_miscompile_is_unfinished() {
+    let words = "audit --compiler ptxas --arch sm_100 --programs 100000";
+    interrupted_study_is_unfinished(
+        &Lab::without_gpu(),
+        words,
+        "miscompiles",
+        "audit was stopped",
+    );
 }
 
 #[test]

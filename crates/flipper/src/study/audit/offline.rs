@@ -6,7 +6,7 @@ use flipper_core::plan::Settings;
 use flipper_core::spec::{Experiments, Spec};
 use flipper_engine::miscompile::Optimisation;
 use flipper_engine::{Choice, Devices};
-use flipper_store::envelope;
+use flipper_store::envelope::{self, FolderKind};
 
 use super::own::{self, Own};
 use super::record::{DriverRecord, ModuleRecord};
@@ -59,6 +59,7 @@ pub fn run(request: &AuditRequest, baseline: Option<&OpenedRun>) -> Result<Audit
         request.mixing.check([&Origin::of(baseline), &own])?;
     }
     let folder = campaign.carry_out(prepared, |_, _, _| ())?.folder;
+    envelope::continue_as(&folder, FolderKind::Audit)?;
     let (mut record, mut all) = (
         DriverRecord::of_compiler(&ready.compiler.identity),
         Vec::new(),
@@ -97,12 +98,13 @@ pub fn run(request: &AuditRequest, baseline: Option<&OpenedRun>) -> Result<Audit
         }
     }
     let engine = &mut campaign.engine;
-    record.launched.add_own(
-        engine,
-        &request.experiments,
-        &all,
-        &OpenedRun::open(&folder)?,
-    )?;
+    let run = OpenedRun {
+        is_stopped_audit: false,
+        ..OpenedRun::open(&folder)?
+    };
+    record
+        .launched
+        .add_own(engine, &request.experiments, &all, &run)?;
     record.expressions = ready.run(&request.series, engine, &folder)?;
     conclude(
         &folder,

@@ -46,7 +46,7 @@ impl OpenedRun {
     pub fn open(folder: &Path) -> Result<OpenedRun> {
         let bundle = bundle::open(folder)?;
         let audit = record::DriverRecord::read(&bundle)?;
-        let is_stopped_audit = bundle.stopped_study() == Some(Study::Audit);
+        let is_stopped_audit = bundle.opened.stopped_study() == Some(Study::Audit);
         let CheckedBundle {
             folder,
             plan,

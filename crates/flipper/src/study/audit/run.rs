@@ -91,6 +91,7 @@ pub fn run(mut request: AuditRequest) -> Result<Audit> {
     let run = || campaign.carry_out(prepared, mark_as_audit);
     let (record, finished) = parallel::both(|| DriverRecord::of_driver(&device), run);
     let (mut record, folder) = (record?, finished?.folder);
+    envelope::continue_as(&folder, FolderKind::Audit)?;
     let run = OpenedRun {
         is_stopped_audit: false,
         ..OpenedRun::open(&folder)?
@@ -145,7 +146,7 @@ pub fn run(mut request: AuditRequest) -> Result<Audit> {
     )
 }
 
-/// Keeps an audit that is stopped from here on from passing for a whole run.
+/// Keeps an audit from passing for a whole run until its envelope says what it is.
 fn mark_as_audit(folder: &Path, _: &Plan, _: &Results) {
     if let Err(error) = Folder::at(folder).make(bundle::COMPILED) {
         log::warn!("{error}");
@@ -164,6 +165,7 @@ pub fn conclude(
     envelope::add_json(folder, bundle::AUDIT, record)?;
     let reading = OpenedRun {
         subjects,
+        is_stopped_audit: false,
         ..OpenedRun::open(folder)?
     };
     let readings = Vec::from_iter(baseline.into_iter().chain([&reading]));
