@@ -28,6 +28,7 @@ use flipper_core::judge::{Judge, Results};
 use flipper_core::plan::{Prepared, Settings, Subjects};
 use flipper_core::spec::Experiments;
 use flipper_store::bundle::Bundle;
+use flipper_store::envelope::FolderKind;
 
 /// Where to run.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -46,6 +47,15 @@ pub enum Devices {
     /// By number; at least one.
     These(Vec<u32>),
     All,
+}
+
+/// How a run comes by its bundle.
+#[derive(Clone, Copy)]
+pub enum Start {
+    /// It makes one, in a folder of this kind.
+    New(FolderKind),
+    /// It takes up the one that is there, if any, and runs only what that lacks.
+    Resume,
 }
 
 /// GPUs, or the model, ready to run experiments.
@@ -163,21 +173,22 @@ impl Engine {
         self.execute(prepared, others, Judge::new(&prepared.plan), None)
     }
 
-    /// Runs into the bundle at `out`, or in a folder named for the time. To `resume` is to run only
-    /// what that bundle lacks. `meanwhile` has the results and the folder while they are saved.
+    /// Runs into the bundle at `out`, or in a folder named for the time. `meanwhile` has the results
+    /// and the folder while they are saved.
     pub fn run_into(
         &mut self,
         prepared: &Prepared,
         out: Option<&Path>,
-        resume: bool,
+        start: Start,
         meanwhile: impl FnOnce(&Results, &Path),
     ) -> Result<(Results, PathBuf)> {
         self.monitor.check()?;
         let (plan, others) = (&prepared.plan, self.other_gpus()?);
         let mut judge = Judge::new(plan);
-        let bundle = match out.filter(|_| resume) {
-            Some(folder) => Bundle::resume(folder, plan, &mut judge)?,
-            None => Bundle::create(out, plan)?,
+        let bundle = match (start, out) {
+            (Start::Resume, Some(folder)) => Bundle::resume(folder, plan, &mut judge)?,
+            (Start::Resume, None) => Bundle::create(None, plan, FolderKind::Run)?,
+            (Start::New(kind), _) => Bundle::create(out, plan, kind)?,
         };
         if let (Some(then), Some(gpu)) = (judge.environment(), &mut self.gpu)
             && let Some(what) = then.mismatch(&worker::environment(gpu)?)

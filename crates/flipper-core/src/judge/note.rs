@@ -26,7 +26,7 @@ pub enum Note {
     Unfinished {
         not_run: usize,
     },
-    /// The run is whole, but the study that it began was stopped.
+    /// The study that the run began was stopped.
     Stopped(Study),
     OlderRules {
         release: String,

@@ -276,7 +276,7 @@ impl Results {
         self.stop(Note::Unfinished { not_run });
     }
 
-    /// Makes these the results of a study that got no further than its run.
+    /// Makes these the results of a study that was stopped before its end.
     pub fn mark_stopped(&mut self, study: Study) {
         self.stop(Note::Stopped(study));
     }

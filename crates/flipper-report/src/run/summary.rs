@@ -36,6 +36,7 @@ pub fn summary(run: &RunReport<'_>, expecting: Expecting) -> Summary {
         question: question(run),
         subject: match &run.results.environment {
             Some(environment) => format!("{}, {}", words::machine(environment), environment.time),
+            None if run.groups.is_empty() => place(run).into(),
             None => format!("{}, with code for {}", place(run), run.targets()),
         },
         outcome: races::lead(run) + &outcome,
@@ -198,7 +199,8 @@ impl RunReport<'_> {
 
 fn title(run: &RunReport<'_>) -> String {
     match run.groups.len() {
-        0 => "An empty run".into(),
+        // No other run has no experiments, and this one is shown only if its audit was stopped.
+        0 => "An audit of a PTX compiler".into(),
         1 => run.group_name(0).into(),
         all => format!(
             "{}, and {}",
@@ -214,6 +216,8 @@ fn question(run: &RunReport<'_>) -> String {
         format!(
             "Does changing bits of a program's GPU code change its outputs or its time? {MUTANT}"
         )
+    } else if run.groups.is_empty() {
+        "Does this compiler give wrong code for any program?".into()
     } else if mutants.is_empty() {
         "How long does this GPU kernel take in each case?".into()
     } else if mutants.iter().any(|mutant| mutant.sync.is_some()) {

@@ -10,6 +10,7 @@ use flipper_core::plan::{FORMAT, Plan};
 use flipper_core::spec::CHECKERS;
 
 use super::{Bundle, CheckedBundle, open, replay};
+use crate::envelope::FolderKind;
 
 /// The folders whose files a merged bundle takes over.
 const SHARED: [&str; 4] = ["images", "baseline", "mutants", CHECKERS];
@@ -26,7 +27,8 @@ pub fn merge(folders: &[PathBuf], out: Option<&Path>) -> Result<(Plan, Results, 
     let (mut plan, shards) = check(folders)?;
     // Shards of an earlier format keep their rules.
     plan.format = FORMAT;
-    let (bundle, mut judge) = (Bundle::create(out, &plan)?, Judge::new(&plan));
+    let bundle = Bundle::create(out, &plan, FolderKind::Run)?;
+    let mut judge = Judge::new(&plan);
     for Part { folder, files, .. } in shards {
         let first_stint = judge.stints();
         replay(&folder, |mut record| {

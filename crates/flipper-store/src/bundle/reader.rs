@@ -58,7 +58,7 @@ pub fn open(path: &Path) -> Result<CheckedBundle> {
         && let Some(hash) = envelope.files.get(Path::new(OBSERVATIONS))
         && verify(folder, OBSERVATIONS.as_ref(), hash).is_err()
     {
-        *envelope = Envelope::new(FolderKind::Run);
+        *envelope = Envelope::new(envelope.kind);
     }
     opened.check_rest(&files)?;
     let mut files = Vec::from_iter(files.into_keys());

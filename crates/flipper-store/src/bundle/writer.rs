@@ -44,10 +44,10 @@ struct Log {
 }
 
 impl Bundle {
-    /// Starts a bundle, with its plan.
-    pub fn create(out: Option<&Path>, plan: &Plan) -> Result<Bundle> {
+    /// Starts a bundle with its plan, as a run's own folder or as the first part of a study's.
+    pub fn create(out: Option<&Path>, plan: &Plan, kind: FolderKind) -> Result<Bundle> {
         let bundle = Bundle::lock(envelope::place(out)?, true)?;
-        bundle.start(plan).map(|()| bundle)
+        bundle.start(plan, kind).map(|()| bundle)
     }
 
     /// Takes up a bundle of the same plan and tells the judge what it holds, or starts one.
@@ -62,7 +62,7 @@ impl Bundle {
             && lines::read(folder, |_, _| Ok(()))?.before_last.offset == 0
         {
             bundle.log().cut(Position::default())?;
-            bundle.start(plan)?;
+            bundle.start(plan, FolderKind::Run)?;
         }
         let stored = reader::read_plan(folder)?;
         if let Some(what) = stored.difference(plan) {
@@ -91,8 +91,8 @@ impl Bundle {
         Ok(bundle)
     }
 
-    fn start(&self, plan: &Plan) -> Result<()> {
-        Envelope::new(FolderKind::Run).write(&self.within)?;
+    fn start(&self, plan: &Plan, kind: FolderKind) -> Result<()> {
+        Envelope::new(kind).write(&self.within)?;
         self.keep_json(plan_name(plan), plan, plan.mutants.len())
     }
 
@@ -211,11 +211,13 @@ impl Bundle {
         Ok(())
     }
 
+    /// Ends the run. A study's folder stays unfinished until the study has added its own files.
     pub fn finish(&self, results: &Results) -> Result<()> {
         self.keep_json(VERDICTS.as_ref(), results, results.mutants.len())?;
         let mut envelope = Envelope::read(&self.within)?;
-        if !envelope.finished {
-            (envelope.files, envelope.finished) = (self.log().files.clone(), true);
+        if !envelope.files.contains_key(Path::new(OBSERVATIONS)) {
+            envelope.files = self.log().files.clone();
+            envelope.finished = envelope.kind == FolderKind::Run;
             envelope.take_in(&self.within, &[OBSERVATIONS.into()])?;
             envelope.write(&self.within)?;
         }

@@ -2,7 +2,7 @@
 //! hash of each of its files. A nested folder has an envelope of its own, whose hash is in the outer one.
 //!
 //! To write a folder, [`create`] it, [`add`] its files and [`finish`] it. A run's bundle comes
-//! finished from [`crate::bundle::Bundle`]; a study adds to it, and finishes it again as its own kind.
+//! from [`crate::bundle::Bundle`]; a study adds to its own, and then finishes it.
 //! To read one, [`open`] it. Pages, figures and tables are drawn again from the rest, so they are
 //! written with a plain [`Folder`] and have no hash.
 
@@ -23,9 +23,7 @@ use serde_json::Value;
 pub use kind::FolderKind;
 pub use read::{Opened, kind, open, reopen};
 pub(crate) use read::{identify, verify};
-pub use write::{
-    add, add_json, check_free, continue_as, create, finish, finish_with, place, write_json,
-};
+pub use write::{add, add_json, check_free, create, finish, finish_with, place, write_json};
 
 pub const FILE: &str = "flipper.json";
 /// Formats 1 and 2 had no envelope.

@@ -80,13 +80,13 @@ impl Opened {
             .is_none_or(|envelope| envelope.finished)
     }
 
-    /// The study that it was to hold, if that was stopped after its run.
+    /// The study that it was to hold, if that was stopped before its end.
     pub fn stopped_study(&self) -> Option<Study> {
         let is_whole = self.is_finished() && self.has(self.kind.main_file());
         match self.kind {
             FolderKind::Audit if !is_whole => Some(Study::Audit),
             FolderKind::Replication if !is_whole => Some(Study::Replication),
-            // No envelope says that it is an audit, as none did before 0.2.
+            // Before 0.2, no envelope said that it was an audit.
             FolderKind::Run if self.folder.has(COMPILED) => Some(Study::Audit),
             _ => None,
         }

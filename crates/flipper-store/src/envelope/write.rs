@@ -52,14 +52,6 @@ pub fn create(out: Option<&Path>, kind: FolderKind) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Says that a finished run is the start of a folder of this kind, which is not yet whole.
-pub fn continue_as(path: &Path, kind: FolderKind) -> Result<()> {
-    let folder = Folder::at(path);
-    let mut envelope = Envelope::read(&folder)?;
-    (envelope.kind, envelope.finished) = (kind, false);
-    envelope.write(&folder)
-}
-
 /// Writes a file, in place of any of that name, and has the envelope vouch for it.
 pub fn add(folder: &Path, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());

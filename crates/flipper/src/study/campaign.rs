@@ -8,7 +8,7 @@ use flipper_base::folder::Folder;
 use flipper_core::judge::Results;
 use flipper_core::plan::{Plan, Prepared, Settings};
 use flipper_core::spec::Experiments;
-use flipper_engine::{Choice, Devices, Engine, Monitor};
+use flipper_engine::{Choice, Devices, Engine, Monitor, Start};
 use flipper_report::run::RunReport;
 use flipper_store::envelope::{self, FolderKind};
 
@@ -93,7 +93,7 @@ impl Campaign {
 
     pub fn run(&mut self, experiments: Experiments) -> Result<Finished> {
         let prepared = self.prepare(experiments)?;
-        self.carry_out(prepared, write_report)
+        self.carry_out(prepared)
     }
 
     pub fn prepare(&mut self, experiments: Experiments) -> Result<Prepared> {
@@ -109,16 +109,29 @@ impl Campaign {
         self.engine.prepare(experiments, &self.request.settings)
     }
 
-    /// Runs into a bundle, to which `report` adds its files.
-    pub fn carry_out(
+    /// Runs into a bundle of its own, and writes its report.
+    pub fn carry_out(&mut self, prepared: Prepared) -> Result<Finished> {
+        let start = match self.request.resume {
+            true => Start::Resume,
+            false => Start::New(FolderKind::Run),
+        };
+        self.run_into(prepared, start, write_report)
+    }
+
+    /// Runs the first part of a study, which is to finish the folder and write the report itself.
+    pub fn start_study(&mut self, prepared: Prepared, kind: FolderKind) -> Result<Finished> {
+        self.run_into(prepared, Start::New(kind), |_, _, _| ())
+    }
+
+    fn run_into(
         &mut self,
         prepared: Prepared,
+        start: Start,
         report: fn(&Path, &Plan, &Results),
     ) -> Result<Finished> {
-        let RunRequest { out, resume, .. } = &self.request;
+        let out = self.request.out.as_deref();
         let report = |results: &Results, folder: &Path| report(folder, &prepared.plan, results);
-        let (results, folder) =
-            (self.engine).run_into(&prepared, out.as_deref(), *resume, report)?;
+        let (results, folder) = self.engine.run_into(&prepared, out, start, report)?;
         Ok(Finished {
             plan: prepared.plan,
             results,

@@ -143,6 +143,17 @@ fn interrupted_study_is_unfinished(lab: &Lab, words: &str, sign: &str, refusal: 
 }
 
 #[test]
+fn a_study_is_known_as_one_from_its_first_launch() {
+    for (words, refusal) in [
+        ("replicate --only barrier-class", "replication was stopped"),
+        ("audit", "audit was stopped"),
+    ] {
+        let lab = Lab::new(Script::default());
+        interrupted_study_is_unfinished(&lab, words, "plan.json", refusal);
+    }
+}
+
+#[test]
 #[ignore = "needs ptxas"]
 fn a_replication_that_is_stopped_in_its_search_is_unfinished() {
     let lab = Lab::new(crate::search::compiling());
@@ -154,11 +165,11 @@ fn a_replication_that_is_stopped_in_its_search_is_unfinished() {
 #[ignore = "needs ptxas"]
 fn a_compiler_audit_that_is_stopped_after_a_miscompile_is_unfinished() {
     let words = "audit --compiler ptxas --arch sm_100 --programs 100000";
-    interrupted_study_is_unfinished(
-        &Lab::without_gpu(),
-        words,
-        "miscompiles",
-        "audit was stopped",
+    let lab = Lab::without_gpu();
+    interrupted_study_is_unfinished(&lab, words, "miscompiles", "audit was stopped");
+    assert!(
+        lab.string("b/report.html")
+            .contains("An audit of a PTX compiler")
     );
 }
 

@@ -58,8 +58,7 @@ pub fn run(request: &AuditRequest, baseline: Option<&OpenedRun>) -> Result<Audit
         };
         request.mixing.check([&Origin::of(baseline), &own])?;
     }
-    let folder = campaign.carry_out(prepared, |_, _, _| ())?.folder;
-    envelope::continue_as(&folder, FolderKind::Audit)?;
+    let folder = campaign.start_study(prepared, FolderKind::Audit)?.folder;
     let (mut record, mut all) = (
         DriverRecord::of_compiler(&ready.compiler.identity),
         Vec::new(),
@@ -98,10 +97,7 @@ pub fn run(request: &AuditRequest, baseline: Option<&OpenedRun>) -> Result<Audit
         }
     }
     let engine = &mut campaign.engine;
-    let run = OpenedRun {
-        is_stopped_audit: false,
-        ..OpenedRun::open(&folder)?
-    };
+    let run = OpenedRun::under_way(&folder)?;
     record
         .launched
         .add_own(engine, &request.experiments, &all, &run)?;

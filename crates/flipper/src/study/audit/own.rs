@@ -9,10 +9,10 @@ use flipper_base::error::{Error, Result};
 use flipper_core::drift::{BuildVerdict, Side, hold_build};
 use flipper_core::plan::Settings;
 use flipper_core::spec::{CodeOrigin, Experiments, Spec};
-use flipper_engine::Engine;
 use flipper_engine::miscompile::{Built, Compiler, Optimisation};
+use flipper_engine::{Engine, Start};
 use flipper_sass::{Suffix, Target};
-use flipper_store::envelope;
+use flipper_store::envelope::{self, FolderKind};
 
 use super::OpenedRun;
 use super::launched::TIMED_LOADS;
@@ -107,7 +107,12 @@ fn run(engine: &mut Engine, specs: Vec<Spec>, folder: &Path) -> Result<Option<Op
         return Ok(None);
     }
     let prepared = engine.prepare(Experiments::Kernels(specs), &Settings::default())?;
-    engine.run_into(&prepared, Some(folder), false, |_, _| ())?;
+    engine.run_into(
+        &prepared,
+        Some(folder),
+        Start::New(FolderKind::Run),
+        |_, _| (),
+    )?;
     OpenedRun::open(folder).map(Some)
 }
 

@@ -34,7 +34,7 @@ pub struct OpenedRun {
     /// The bundles within an audit's.
     #[serde(skip)]
     pub arms: Vec<(record::DriverBuild, OpenedRun)>,
-    /// Whether it is an audit that was stopped after its run.
+    /// Whether it is an audit that was stopped before its end.
     #[serde(skip)]
     pub is_stopped_audit: bool,
     /// Its experiments, if it has just been made from files that name a checker.
@@ -76,6 +76,14 @@ impl OpenedRun {
             folder,
             plan,
             results,
+        })
+    }
+
+    /// The audit that this process is making, which is unfinished but has not been stopped.
+    pub(super) fn under_way(folder: &Path) -> Result<OpenedRun> {
+        Ok(OpenedRun {
+            is_stopped_audit: false,
+            ..OpenedRun::open(folder)?
         })
     }
 

@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flipper_base::error::{Error, Result};
-use flipper_base::folder::Folder;
 use flipper_base::parallel;
-use flipper_core::judge::Results;
-use flipper_core::plan::{Method, Plan, Settings, Subject, Subjects};
+use flipper_core::plan::{Method, Settings, Subject, Subjects};
 use flipper_core::spec::{Experiments, Spec};
 use flipper_engine::miscompile::Compiler;
 use flipper_engine::{Choice, Devices, Engine, Monitor};
@@ -88,14 +86,10 @@ pub fn run(mut request: AuditRequest) -> Result<Audit> {
     let ready = ready.transpose()?;
 
     let prepared = campaign.prepare(planned)?;
-    let run = || campaign.carry_out(prepared, mark_as_audit);
+    let run = || campaign.start_study(prepared, FolderKind::Audit);
     let (record, finished) = parallel::both(|| DriverRecord::of_driver(&device), run);
     let (mut record, folder) = (record?, finished?.folder);
-    envelope::continue_as(&folder, FolderKind::Audit)?;
-    let run = OpenedRun {
-        is_stopped_audit: false,
-        ..OpenedRun::open(&folder)?
-    };
+    let run = OpenedRun::under_way(&folder)?;
     // After an original has failed, the GPU may be in no state for more.
     let is_sound = run.results.experiments.iter().all(|e| e.void.is_none());
     let (builder, engine) = (settings.builder_on(Some(&device))?, &mut campaign.engine);
@@ -146,13 +140,6 @@ pub fn run(mut request: AuditRequest) -> Result<Audit> {
     )
 }
 
-/// Keeps an audit from passing for a whole run until its envelope says what it is.
-fn mark_as_audit(folder: &Path, _: &Plan, _: &Results) {
-    if let Err(error) = Folder::at(folder).make(bundle::COMPILED) {
-        log::warn!("{error}");
-    }
-}
-
 /// Adds the record to a run's bundle, with all that follows from it.
 pub fn conclude(
     folder: &Path,
@@ -165,8 +152,7 @@ pub fn conclude(
     envelope::add_json(folder, bundle::AUDIT, record)?;
     let reading = OpenedRun {
         subjects,
-        is_stopped_audit: false,
-        ..OpenedRun::open(folder)?
+        ..OpenedRun::under_way(folder)?
     };
     let readings = Vec::from_iter(baseline.into_iter().chain([&reading]));
     let mut history = history::of(&readings, mixing)?;

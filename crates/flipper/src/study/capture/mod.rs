@@ -10,7 +10,7 @@ use flipper_core::plan::Backend;
 use flipper_core::spec::Experiments;
 use flipper_engine::capture::{CaptureOptions, Captured, record};
 
-use super::campaign::{Campaign, Finished, write_report};
+use super::campaign::{Campaign, Finished};
 pub use barriers::all_switched_off;
 pub use experiment::{Wishes, text as experiment_file};
 
@@ -38,5 +38,5 @@ pub fn answer(
         let estimate = humantime::format_duration(Duration::from_secs(seconds));
         log::info!("This should take about {estimate}; --budget changes that.");
     }
-    campaign.carry_out(prepared, write_report)
+    campaign.carry_out(prepared)
 }

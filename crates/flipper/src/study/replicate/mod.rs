@@ -52,9 +52,7 @@ impl Replication {
         }
         let mut prepared = campaign.prepare(Experiments::Kernels(specs))?;
         campaign.engine.fit_margins(&mut prepared)?;
-        // The report waits for the scorecard.
-        let finished = campaign.carry_out(prepared, |_, _, _| ())?;
-        envelope::continue_as(&finished.folder, FolderKind::Replication)?;
+        let finished = campaign.start_study(prepared, FolderKind::Replication)?;
         let bundle = finished.folder.display().to_string();
         let mut scorecard = Scorecard::of(bundle, &finished.cases(), counted);
         let searches = self

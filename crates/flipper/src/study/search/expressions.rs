@@ -74,13 +74,12 @@ pub fn run(mut series: SecondSeries, mut request: campaign::RunRequest) -> Resul
         Some(out) => out.clone(),
         None => {
             let prepared = campaign.prepare(Experiments::Kernels(Vec::new()))?;
-            campaign.carry_out(prepared, |_, _, _| ())?.folder
+            campaign.start_study(prepared, FolderKind::Audit)?.folder
         }
     };
     let _lock = lock(&folder)?;
     if resumed.is_some() {
-        let saved: State =
-            envelope::open(&folder, &[FolderKind::Audit, FolderKind::Run])?.json(STATE)?;
+        let saved: State = envelope::open(&folder, &[FolderKind::Audit])?.json(STATE)?;
         check_resumable(&folder.join(STATE), &saved.setup, &state.setup)?;
         state.targets = saved.targets;
     }

@@ -12,8 +12,9 @@ use flipper_core::judge::outcome::{End, Outcome, Soundness, Wrong};
 use flipper_core::judge::{ExperimentResult, MutantResult, Results};
 use flipper_core::plan::{Prepared, Settings, Subject};
 use flipper_core::spec::{FileText, Measure, Spec};
-use flipper_engine::Engine;
+use flipper_engine::{Engine, Start};
 use flipper_programs::{Clock, Program};
+use flipper_store::envelope::FolderKind;
 use tempfile::TempDir;
 
 use super::compiler::{CompilerPool, Pending, with_kernel};
@@ -178,7 +179,11 @@ impl<'e> ProgramRunner<'e> {
     pub fn carry_out(&mut self, specs: Vec<Spec>, out: Option<&Path>) -> Result<Results> {
         let prepared = self.prepare(specs)?;
         let results = match out {
-            Some(_) => self.engine.run_into(&prepared, out, false, |_, _| ())?.0,
+            Some(_) => {
+                self.engine
+                    .run_into(&prepared, out, Start::New(FolderKind::Run), |_, _| ())?
+                    .0
+            }
             None => self.engine.run(&prepared)?,
         };
         if results.gpu_is_unsound {

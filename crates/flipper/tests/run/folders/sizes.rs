@@ -3,6 +3,7 @@
 use flipper_core::plan::{Prepared, Settings};
 use flipper_core::spec::Spec;
 use flipper_store::bundle::{Bundle, buffers_folder};
+use flipper_store::envelope::FolderKind;
 
 use super::released;
 use crate::*;
@@ -59,7 +60,7 @@ fn past_64_mib_no_more_of_the_mutants_outputs_are_kept() {
     let prepared = Prepared::kernels(specs, &Settings::default(), None).unwrap();
     let (plan, subject) = (&prepared.plan, &prepared.kernel_subjects()[0]);
     let folder = TempDir::new().unwrap();
-    let bundle = Bundle::create(Some(folder.path()), plan).unwrap();
+    let bundle = Bundle::create(Some(folder.path()), plan, FolderKind::Run).unwrap();
     let output = [vec![0_u8; 33 << 20]];
     let is_kept = |mutant| {
         bundle
