@@ -1,7 +1,9 @@
 """Seeded kernels with block barriers, named barriers and warp syncs each have one sync switched off.
 Half of them are safe without it, by construction. The model's answer for each is held against
 Compute Sanitizer's racecheck, which runs the same patched code on the GPU and sees shared memory
-only. Then the kernels that once got a wrong answer are run on the GPU.
+only. No original has a race in its source, but racecheck flags a load that the compiler added and
+[whose value is dropped](syncs.md#races). Then the kernels that once got a wrong answer are run on the
+GPU.
 """
 
 import random
@@ -44,6 +46,11 @@ def kernels(run: Run, file: int) -> list[Kernel]:
     ]
 
 
+def has_recorded(run: Run, kernel: str, key: str) -> bool:
+    """Whether the model's run of a kernel's experiment has this key in its log."""
+    return f'"{key}"' in (run.work / kernel / "observations.jsonl").read_text()
+
+
 def build(run: Run, file: int) -> None:
     """Compiles one file's kernels, writes their experiments, and switches their syncs off in a copy."""
     lines: list[str] = []
@@ -81,7 +88,7 @@ def build(run: Run, file: int) -> None:
         model = ["--backend", "model", "--arch", "sm_90", "--out", name]
         run.flipper("run", f"{name}.toml", *model)
         # A GPU may fault where part of a warp reaches a block barrier.
-        if '"split_barrier"' in (run.work / name / "observations.jsonl").read_text():
+        if has_recorded(run, name, "split_barrier"):
             (run.work / f"{name}.toml").unlink()
             continue
         run.flipper("patch", patched, *select, "--off", "-o", f"{name}.cubin")
@@ -166,7 +173,10 @@ def compare(run: Run, all_kernels: list[Kernel], results: Json) -> None:
     run.figure("Safe ones called races, %", round(share, 1), "at most 2", share <= 2)
     only = count(["global"], [False], ["race"])
     run.figure("Races in global memory that only flipper finds", only)
-    run.figure("Originals that racecheck flags", len(originals))
+    doubted = [kernel.name for kernel in all_kernels if kernel.name in originals]
+    run.figure("Originals that racecheck flags", len(doubted))
+    dropped = sum(has_recorded(run, name, "dropped_load") for name in doubted)
+    run.figure("Those in whose experiment the model finds a dropped load", dropped)
     racy = sum(bool(experiment["races"]) for experiment in results["experiments"])
     run.figure("Originals in which flipper finds a race", racy, "0", not racy)
 
