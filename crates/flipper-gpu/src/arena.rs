@@ -150,7 +150,6 @@ mod tests {
             grid: [1; 3],
             block: [1; 3],
             is_tile: false,
-            may_read_grid_id: false,
             shared_bytes: 0,
             cluster: None,
             variables: Vec::new(),

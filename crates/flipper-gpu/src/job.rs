@@ -17,8 +17,6 @@ pub struct Job {
     pub block: [u32; 3],
     /// Whether the driver is told of a block of 1, and takes the true size from the cubin.
     pub is_tile: bool,
-    /// Whether a kernel that times itself may read `%gridid`, which in a graph does not count launches.
-    pub may_read_grid_id: bool,
     /// Dynamic shared memory.
     pub shared_bytes: u32,
     /// Blocks in a cluster, for a kernel that does not fix that itself.

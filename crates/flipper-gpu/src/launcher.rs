@@ -1,6 +1,5 @@
 //! Launches a loaded kernel on restored buffers, and gathers what it left.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -9,7 +8,6 @@ use serde_bytes::ByteBuf;
 use crate::arena::{ALIGNMENT, Arena};
 use crate::cycles;
 use crate::driver::{Driver, Failure, Function, Module, Shape};
-use crate::graph::{self, Call, LaunchGraphs};
 use crate::protocol::{LaunchReport, Reply};
 use crate::scene::{Scene, Stage};
 use crate::stopwatch::{Pacer, Stopwatch};
@@ -49,8 +47,6 @@ pub struct Launcher {
     stopwatch: Stopwatch,
     pacer: Pacer,
     strainer: Option<Strainer>,
-    /// For each tray and its slots, the graphs that fill them, or `None` if the driver made none.
-    graphs: HashMap<(usize, Range<usize>), Option<LaunchGraphs>>,
 }
 
 /// Some successive launches of one load, which the host waits for together.
@@ -124,7 +120,6 @@ impl Launcher {
             stopwatch: Stopwatch::default(),
             pacer: Pacer::default(),
             strainer: None,
-            graphs: HashMap::new(),
             batch,
             last_sent: None,
         })
@@ -149,9 +144,6 @@ impl Launcher {
     pub fn close(self, driver: &Driver) -> Result<(), Failure> {
         self.stage.map_or(Ok(()), |stage| stage.close(driver))?;
         (self.strainer).map_or(Ok(()), |strainer| strainer.close(driver))?;
-        for graphs in self.graphs.into_values().flatten() {
-            graphs.close(driver)?;
-        }
         driver.free(self.working)?;
         driver.free(self.pristine)?;
         (self.trays.into_iter()).try_for_each(|tray| tray.close(driver))
@@ -202,6 +194,8 @@ impl Launcher {
         Ok(function)
     }
 
+    /// Queues a batch launch by launch. A CUDA graph would be quicker to queue, but on Hopper it adds
+    /// some 35 ± 10 cycles to a kernel's first use of its parameters.
     pub fn queue(
         &mut self,
         driver: &Driver,
@@ -231,9 +225,6 @@ impl Launcher {
                 start = Instant::now();
             }
             if first_timed == Some(number) {
-                if self.queue_graphs(driver, support, function, batch, slot)? {
-                    return Ok(());
-                }
                 self.stopwatch.start(driver, support)?;
             }
             let place = number.checked_sub(held.start);
@@ -257,45 +248,6 @@ impl Launcher {
             self.pacer.note(start.elapsed(), held.len());
         }
         self.stopwatch.stop(driver, support)
-    }
-
-    /// Queues a batch's timed launches from `first_slot` on as graphs, if they are all alike.
-    fn queue_graphs(
-        &mut self,
-        driver: &Driver,
-        support: &Support,
-        function: Function,
-        batch: &Batch<'_>,
-        first_slot: usize,
-    ) -> Result<bool, Failure> {
-        let (tray, slots, extras) = (batch.tray, first_slot..batch.launches.len(), batch.extras);
-        let are_alike =
-            self.first_inputs == 0 && extras.input_sets <= 1 && extras.conditions.is_empty();
-        let is_simple = self.can_overlap() && self.stage.is_none() && !self.job.may_read_grid_id;
-        if !(support.starts_early && is_simple && are_alike && slots.len() > 1) {
-            return Ok(false);
-        }
-        let key = (tray, slots.clone());
-        if !self.graphs.contains_key(&key) {
-            let recorded = LaunchGraphs::record(driver, support, slots, |slot| {
-                if self.uses_shared {
-                    support.queue_scrub(driver, Poison::default())?;
-                }
-                graph::queue_placeholder(driver, support)?;
-                self.queue_restore(driver, support, tray, slot, Conditions::default())
-            });
-            self.graphs.insert(key.clone(), recorded);
-        }
-        let Some(graphs) = &self.graphs[&key] else {
-            return Ok(false);
-        };
-        let call = Call {
-            function,
-            shape: self.shape(),
-            arguments: &self.arguments,
-        };
-        self.trays[tray].lend(first_slot);
-        graphs.queue(driver, support, call, &mut self.stopwatch)
     }
 
     fn shape(&self) -> Shape {

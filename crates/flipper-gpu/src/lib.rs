@@ -11,7 +11,6 @@ mod cycles;
 mod device;
 mod driver;
 mod extras;
-mod graph;
 mod host;
 mod job;
 mod launcher;

@@ -6,17 +6,13 @@
 use std::time::{Duration, Instant};
 
 use crate::driver::{Driver, Failure};
-use crate::graph::queue_placeholder;
 use crate::support::Support;
 
 /// The host may take this many times as long as it last did.
 const SLACK: f64 = 1.5;
+const LONGEST_HEAD_START_NS: f64 = 1e6;
 /// Over many calls its pace is steadier.
 const PACE_SLACK: f64 = 1.25;
-const LONGEST_HEAD_START_NS: f64 = 1e6;
-/// The hold before a pair of graphs starts at this, and changes by at most a factor with each load.
-const FIRST_GRAPH_HOLD_NS: f64 = 90e3;
-const GROWTH: f64 = 1.25;
 /// Where each launch is timed, the longest wait before a batch, and the wait between its launches.
 const LONGEST_HOLD_NS: f64 = 2e6;
 const PAUSE_NS: f64 = 4e3;
@@ -28,25 +24,9 @@ const EMPTY_HOLD_NS: f64 = 400e3;
 #[derive(Default)]
 pub struct Stopwatch {
     head_start_ns: f64,
-    graph_hold: GraphHold,
     started: Option<Instant>,
     /// How long the host took to queue the batch that has yet to be read.
     queueing: Option<Duration>,
-    /// Its first graph, if it went as a pair of them.
-    opening: Option<Opening>,
-}
-
-/// How long the GPU waits before a pair of graphs.
-struct GraphHold {
-    nanoseconds: f64,
-}
-
-/// The first graph of a pair.
-#[derive(Clone, Copy)]
-struct Opening {
-    queueing_ns: f64,
-    /// Its share of the launches.
-    share: f64,
 }
 
 impl Stopwatch {
@@ -72,19 +52,6 @@ impl Stopwatch {
         Ok(())
     }
 
-    /// Keeps the GPU busy while the host queues a pair of graphs.
-    pub fn hold_for_graphs(&self, driver: &Driver, support: &Support) -> Result<(), Failure> {
-        support.queue_wait_ns(driver, self.graph_hold.nanoseconds)
-    }
-
-    /// Notes that the first graph of a pair is queued, with this `share` of the launches.
-    pub fn note_opening(&mut self, share: f64) {
-        self.opening = self.started.map(|started| Opening {
-            queueing_ns: started.elapsed().as_nanos() as f64,
-            share,
-        });
-    }
-
     /// The nanoseconds of a batch that has ended, or 0 if it was not timed.
     pub fn read(&mut self, driver: &Driver, support: &Support) -> Result<f64, Failure> {
         let Some(queueing) = self.queueing.take() else {
@@ -92,32 +59,8 @@ impl Stopwatch {
         };
         let queueing_ns = queueing.as_nanos() as f64;
         let took_ns = driver.nanoseconds(&support.batch_events)?;
-        self.head_start_ns = match self.opening.take() {
-            Some(opening) => {
-                self.graph_hold.adapt(opening, queueing_ns, took_ns);
-                0.0
-            }
-            None => (SLACK * queueing_ns - took_ns).min(LONGEST_HEAD_START_NS),
-        };
+        self.head_start_ns = (SLACK * queueing_ns - took_ns).min(LONGEST_HEAD_START_NS);
         Ok(took_ns)
-    }
-}
-
-impl Default for GraphHold {
-    fn default() -> GraphHold {
-        GraphHold {
-            nanoseconds: FIRST_GRAPH_HOLD_NS,
-        }
-    }
-}
-
-impl GraphHold {
-    /// The first graph must be queued when the hold ends, and the second when the first ends.
-    fn adapt(&mut self, opening: Opening, queueing_ns: f64, took_ns: f64) {
-        let for_opening = SLACK * opening.queueing_ns;
-        let for_rest = PACE_SLACK * queueing_ns - opening.share * took_ns;
-        let needed = for_opening.max(for_rest).min(LONGEST_HEAD_START_NS);
-        self.nanoseconds = needed.clamp(self.nanoseconds / GROWTH, self.nanoseconds * GROWTH);
     }
 }
 
@@ -155,7 +98,7 @@ pub fn time_empty_launches(driver: &Driver, support: &Support) -> Result<Vec<f64
         for [start, end] in &support.events {
             support.queue_wait_ns(driver, PAUSE_NS)?;
             driver.queue_event(start)?;
-            queue_placeholder(driver, support)?;
+            support.queue_wait_ns(driver, 0.0)?;
             driver.queue_event(end)?;
         }
         driver.synchronize()?;
@@ -169,36 +112,6 @@ pub fn time_empty_launches(driver: &Driver, support: &Support) -> Result<Vec<f64
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    /// The hold that many loads lead to, if the host takes 14 µs for the first 5 launches and 46 µs
-    /// for all 15. Whenever the GPU has to wait for the host, that counts in the batch's time.
-    fn settled_hold(first_hold_ns: f64, launch_ns: f64) -> f64 {
-        let (opening_ns, all_ns) = (14e3, 46e3);
-        let mut hold = GraphHold {
-            nanoseconds: first_hold_ns,
-        };
-        for _ in 0..30 {
-            let opening_ends = hold.nanoseconds.max(opening_ns) + 5.0 * launch_ns;
-            let took = opening_ends.max(all_ns) + 10.0 * launch_ns - hold.nanoseconds;
-            let opening = Opening {
-                queueing_ns: opening_ns,
-                share: 1.0 / 3.0,
-            };
-            hold.adapt(opening, all_ns, took);
-        }
-        hold.nanoseconds
-    }
-
-    #[test]
-    fn the_gpu_soon_waits_for_neither_graph_and_is_held_no_longer_than_that_takes() {
-        for first_hold in [1e3, FIRST_GRAPH_HOLD_NS, LONGEST_HEAD_START_NS] {
-            for launch in [2e3, 5e3, 11e3, 500e3] {
-                let hold = settled_hold(first_hold, launch);
-                let spare = (hold - 14e3).min(hold + 5.0 * launch - 46e3);
-                assert!((7e3..12e3).contains(&spare), "{launch} ns: {spare} ns");
-            }
-        }
-    }
 
     #[test]
     fn a_batch_is_held_for_as_long_as_it_takes_to_queue() {

@@ -58,7 +58,7 @@ pub struct Settling {
 pub struct Support {
     module: Module,
     copy: Function,
-    pub wait: Function,
+    wait: Function,
     settle: Function,
     scrub: (Function, Shape),
     scrub_stack: Function,
@@ -71,7 +71,7 @@ pub struct Support {
     pub cache_bytes: usize,
     multiprocessors: u32,
     clock_khz: u32,
-    /// Whether dependent launches and graphs are used.
+    /// Whether dependent launches are used.
     pub starts_early: bool,
     /// A start and an end for each launch of a batch.
     pub events: Vec<[Event; 2]>,

@@ -43,8 +43,6 @@ pub struct BankLayout {
     pub block: usize,
     /// The size of the grid.
     pub grid: usize,
-    /// The launch's number, `%gridid`.
-    pub grid_id: i64,
     /// The first value of the stack pointer.
     pub stack: usize,
     /// The generic address of local memory.
@@ -72,7 +70,6 @@ impl BankLayout {
     pub const HOPPER: BankLayout = BankLayout {
         block: 0x0,
         grid: 0xc,
-        grid_id: 0x30,
         stack: 0x28,
         local_window: 0x20,
         dynamic_shared: 0x2c,
@@ -88,7 +85,6 @@ impl BankLayout {
     const BLACKWELL: BankLayout = BankLayout {
         block: 0x360,
         grid: 0x370,
-        grid_id: 0x140,
         stack: 0x37c,
         local_window: 0x2f8,
         dynamic_shared: 0x2ac,

@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use flipper_model::Launch;
 
-use crate::graphs::{self, Node, StreamCapture};
+use crate::graphs::StreamCapture;
 use crate::machine::{ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, INVALID_VALUE, Machine, Outcome};
 use crate::{Dependent, Strain, compiler, cupti, entry};
 
-pub const NOT_SUPPORTED: i32 = 801;
+const NOT_SUPPORTED: i32 = 801;
 const WATCHDOG: Duration = Duration::from_secs(2);
 
 /// The length of an ELF file, which ends with one of its two tables.
@@ -52,13 +52,6 @@ pub unsafe fn launch(
     (grid, block, shared_bytes): ([u32; 3], [u32; 3], u32),
     arguments: *const *const u8,
 ) -> Outcome {
-    if machine.stream_capture != StreamCapture::Off {
-        let ([x, y, z], [i, j, k]) = (grid, block);
-        let shape = [x, y, z, i, j, k, shared_bytes];
-        // SAFETY: the caller passes a value for each of the kernel's parameters.
-        let node = unsafe { graphs::kernel_node(machine, function, shape, arguments) };
-        return graphs::queue(machine, node);
-    }
     let mut params = Vec::new();
     for (index, param) in machine.functions[&function].params.iter().enumerate() {
         params.resize(param.offset as usize, 0);
@@ -76,6 +69,9 @@ pub unsafe fn launch(
         Some(_) if machine.script.has_tile_kernels => return Err(INVALID_VALUE),
         _ => block,
     };
+    if machine.stream_capture != StreamCapture::Off {
+        return Ok(());
+    }
     let mut launch = Launch {
         grid,
         block,
@@ -295,7 +291,8 @@ entry_points! { machine;
         machine.bytes(to, length)?.copy_from_slice(slice::from_raw_parts(from, length))
     }
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, length: usize, _stream: u64) {
-        graphs::queue(machine, Node::Copy { to, from, length })?
+        let bytes = machine.bytes(from, length)?.to_vec();
+        machine.bytes(to, length)?.copy_from_slice(&bytes)
     }
     fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, length: usize) {
         machine.read(from, slice::from_raw_parts_mut(to, length))?

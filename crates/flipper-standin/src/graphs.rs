@@ -1,11 +1,10 @@
-//! Graphs of kernels, fills, copies and host functions, in which each node depends on the one before it.
+//! Graphs of kernels, fills and host functions, in which each node depends on the one before it.
 #![allow(unsafe_code)]
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::slice;
 
-use crate::GraphSupport;
-use crate::api::{NOT_SUPPORTED, launch};
+use crate::api::launch;
 use crate::machine::{INVALID_VALUE, Machine, Outcome};
 
 const STREAM_CAPTURE_INVALIDATED: i32 = 901;
@@ -33,10 +32,9 @@ pub struct Fill {
 }
 
 #[derive(Clone, Copy)]
-pub enum Node {
+enum Node {
     Kernel(Kernel),
     Fill(Fill),
-    Copy { to: u64, from: u64, length: usize },
     Host,
 }
 
@@ -67,10 +65,6 @@ pub struct Graphs {
     /// Each with the node that it is a copy of.
     nodes: BTreeMap<u64, (Node, u64)>,
     handles: u64,
-    /// What has been queued since a capture began.
-    pub captured: Vec<Node>,
-    /// The address of a lasting copy of each list of arguments.
-    arguments: HashMap<Vec<Vec<u8>>, usize>,
 }
 
 impl Graphs {
@@ -98,12 +92,6 @@ impl Graphs {
         Ok(self.handles)
     }
 
-    fn find_copy(&self, node: u64, graph: u64) -> Outcome<u64> {
-        let mut nodes = self.graphs.get(&graph).into_iter().flatten().copied();
-        let found = nodes.find(|copy| self.nodes[copy].1 == node);
-        found.ok_or(INVALID_VALUE)
-    }
-
     fn copy(&mut self, graph: u64) -> Outcome<u64> {
         let copy = self.create();
         for node in self.of(graph)? {
@@ -119,51 +107,6 @@ impl Graphs {
     }
 }
 
-/// A node with its own copies of the arguments, of which there must be one for each parameter.
-pub unsafe fn kernel_node(
-    machine: &mut Machine,
-    function: u64,
-    shape: [u32; 7],
-    arguments: *const *const u8,
-) -> Node {
-    let params = machine.functions[&function].params.iter().enumerate();
-    // SAFETY: the caller's.
-    let values = params.map(|(index, param)| unsafe {
-        slice::from_raw_parts(*arguments.add(index), param.size as usize).to_vec()
-    });
-    let lasting = machine.graphs.arguments.entry(values.collect());
-    let arguments = *lasting.or_insert_with_key(|values| {
-        let pointers = values.iter().map(|value| value.clone().leak().as_ptr());
-        Vec::from_iter(pointers).leak().as_ptr() as usize
-    });
-    Node::Kernel(Kernel {
-        function,
-        shape,
-        arguments,
-        rest: [0; 3],
-    })
-}
-
-/// Does what a node says, or during a capture keeps it.
-pub fn queue(machine: &mut Machine, node: Node) -> Outcome {
-    match node {
-        _ if machine.stream_capture != StreamCapture::Off => machine.graphs.captured.push(node),
-        Node::Kernel(kernel) => {
-            let [x, y, z, i, j, k, shared] = kernel.shape;
-            let shape = ([x, y, z], [i, j, k], shared);
-            // SAFETY: the node has its own copies of the arguments.
-            unsafe { launch(machine, kernel.function, shape, kernel.arguments as _) }?
-        }
-        Node::Fill(fill) => machine.bytes(fill.to, fill.width)?.fill(fill.value as u8),
-        Node::Copy { to, from, length } => {
-            let bytes = machine.bytes(from, length)?.to_vec();
-            machine.bytes(to, length)?.copy_from_slice(&bytes)
-        }
-        Node::Host => {}
-    }
-    Ok(())
-}
-
 /// Gives a list as the driver does: its length alone if there is no room for it.
 unsafe fn give(list: &[u64], to: *mut u64, count: &mut usize) {
     *count = list.len();
@@ -175,9 +118,25 @@ unsafe fn give(list: &[u64], to: *mut u64, count: &mut usize) {
 
 fn run(machine: &mut Machine, graph: u64) -> Outcome {
     for node in machine.graphs.of(graph)? {
-        // After a fault nothing more runs.
-        if machine.sticky == 0 {
-            queue(machine, machine.graphs.node(node)?)?;
+        match machine.graphs.node(node)? {
+            Node::Kernel(Kernel {
+                function,
+                shape: [x, y, z, i, j, k, shared],
+                arguments,
+                ..
+            }) => {
+                // SAFETY: the node has its own copies of the arguments.
+                unsafe {
+                    launch(
+                        machine,
+                        function,
+                        ([x, y, z], [i, j, k], shared),
+                        arguments as _,
+                    )
+                }?
+            }
+            Node::Fill(fill) => machine.bytes(fill.to, fill.width)?.fill(fill.value as u8),
+            Node::Host => {}
         }
     }
     Ok(())
@@ -186,21 +145,13 @@ fn run(machine: &mut Machine, graph: u64) -> Outcome {
 entry_points! { machine;
     fn cuGraphCreate(graph: &mut u64, _flags: u32) { *graph = machine.graphs.create() }
     fn cuGraphAddKernelNode_v2(node: &mut u64, graph: u64, _after: u64, _count: usize, given: &Kernel) {
-        let kernel = kernel_node(machine, given.function, given.shape, given.arguments as _);
-        *node = machine.graphs.add(graph, kernel, 0)?
-    }
-    fn cuGraphExecKernelNodeSetParams_v2(ready: u64, node: u64, given: &Kernel) {
-        let kernel = kernel_node(machine, given.function, given.shape, given.arguments as _);
-        let copy = machine.graphs.find_copy(node, ready)?;
-        match machine.script.graphs {
-            GraphSupport::Whole => drop(machine.graphs.nodes.insert(copy, (kernel, node))),
-            GraphSupport::IgnoresUpdates => {}
-            GraphSupport::None => return Err(NOT_SUPPORTED),
-        }
-    }
-    fn cuStreamBeginCapture_v2(_stream: u64, _mode: i32) {
-        if machine.script.graphs == GraphSupport::None { return Err(NOT_SUPPORTED) }
-        machine.stream_capture = StreamCapture::On
+        let sizes = machine.functions[&given.function].params.iter().map(|param| param.size as usize);
+        let values = sizes.enumerate().map(|(index, size)| {
+            let value = *(given.arguments as *const *const u8).add(index);
+            slice::from_raw_parts(value, size).to_vec().leak().as_ptr()
+        });
+        let arguments = Vec::from_iter(values).leak().as_ptr() as usize;
+        *node = machine.graphs.add(graph, Node::Kernel(Kernel { arguments, ..*given }), 0)?
     }
     fn cuGraphAddMemsetNode(node: &mut u64, graph: u64, _after: u64, _count: usize, fill: &Fill, _context: u64) {
         *node = machine.graphs.add(graph, Node::Fill(*fill), 0)?
@@ -219,7 +170,6 @@ entry_points! { machine;
     fn cuGraphNodeGetType(node: u64, kind: &mut u32) {
         *kind = match machine.graphs.node(node)? {
             Node::Kernel(_) => 0,
-            Node::Copy { .. } => 1,
             Node::Fill(_) => 2,
             Node::Host => 3,
         }
@@ -233,7 +183,8 @@ entry_points! { machine;
         *fill = own
     }
     fn cuGraphNodeFindInClone(found: &mut u64, node: u64, copy: u64) {
-        *found = machine.graphs.find_copy(node, copy)?
+        let mut nodes = machine.graphs.of(copy)?.into_iter();
+        *found = nodes.find(|copy| machine.graphs.nodes[copy].1 == node).ok_or(INVALID_VALUE)?
     }
     fn cuGraphDestroyNode(node: u64) {
         machine.graphs.graphs.values_mut().for_each(|nodes| nodes.retain(|&other| other != node))
@@ -243,12 +194,8 @@ entry_points! { machine;
 traced_entry_points! { machine;
     643 fn cuGraphInstantiateWithFlags(ready: *mut u64, graph: u64, _flags: u64) { *ready = machine.graphs.copy(graph)? }
     846 fn cuStreamBeginRecaptureToGraph(_stream: u64) { machine.stream_capture = StreamCapture::On }
-    497 fn cuStreamEndCapture(_stream: u64, graph: *mut u64) {
+    497 fn cuStreamEndCapture(_stream: u64) {
         if std::mem::take(&mut machine.stream_capture) != StreamCapture::On { return Err(STREAM_CAPTURE_INVALIDATED) }
-        *graph = machine.graphs.create();
-        for node in std::mem::take(&mut machine.graphs.captured) {
-            machine.graphs.add(*graph, node, 0)?;
-        }
     }
     514 fn cuGraphLaunch(ready: u64, _stream: u64) { run(machine, ready)? }
     516 fn cuGraphExecDestroy(ready: u64) { machine.graphs.destroy(ready)? }

@@ -21,4 +21,4 @@ mod variables;
 
 pub use noise::{Counters, Noise};
 pub use nvml::Nvml;
-pub use script::{Action, Dependent, GraphSupport, Script, Strain, VARIABLE};
+pub use script::{Action, Dependent, Script, Strain, VARIABLE};

@@ -33,8 +33,6 @@ pub struct Script {
     pub watchdog: Option<i32>,
     /// What becomes of a dependent launch.
     pub dependent: Dependent,
-    /// How well it runs graphs.
-    pub graphs: GraphSupport,
     /// What it tells as NVML.
     pub nvml: Nvml,
     /// Whether a kernel can reach all memory, and not only what its parameters point at. That is slower.
@@ -100,18 +98,6 @@ pub enum Dependent {
     Faults,
     /// It is accepted, and does nothing.
     Lost,
-}
-
-/// How well graphs work.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum GraphSupport {
-    /// They do.
-    #[default]
-    Whole,
-    /// A stream cannot be captured.
-    None,
-    /// A graph goes on launching the kernels that it was made with.
-    IgnoresUpdates,
 }
 
 /// What the worker did to disturb a launch.

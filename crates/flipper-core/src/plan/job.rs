@@ -2,8 +2,6 @@
 
 use flipper_base::error::{Result, nearest};
 use flipper_gpu::{Argument, Buffer, Job, TimeSource, Variable};
-use flipper_sass::op::{self, Operand};
-use flipper_sass::{Table, Word};
 
 use super::{Binary, Filling, Global};
 use crate::buffer::Fill;
@@ -37,7 +35,6 @@ pub fn build(
         grid,
         block: spec.kernel.block,
         is_tile: false,
-        may_read_grid_id: false,
         shared_bytes: spec.kernel.shared_bytes,
         cluster: spec.kernel.cluster,
         variables: Vec::new(),
@@ -148,37 +145,4 @@ fn find<'g>(argument: &spec::Argument, globals: &'g [Global]) -> Result<&'g Glob
         }
         () => return Ok(global),
     })
-}
-
-/// Whether this code reads the number of its launch, or has an instruction that might.
-pub fn may_read_grid_id(table: &Table, code: &[u8]) -> bool {
-    let Some(layout) = table.target().chip().launch_bank else {
-        return true;
-    };
-    let is_grid_id = |operand: &Operand| match *operand {
-        Operand::Constant { bank, offset, .. } => bank == 0 && offset == layout.grid_id,
-        _ => false,
-    };
-    Word::all(code).any(|(offset, word)| match op::decode(table, word, offset) {
-        Ok(instruction) => instruction.operands.iter().any(is_grid_id),
-        Err(_) => true,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_read_of_the_grid_id_is_told_from_other_constants() {
-        let hopper = 0x000e240000000a00_00000c00ff027b82_u128;
-        let blackwell = 0x000e220000000a00_00005000ff027b82_u128;
-        for (target, own, other) in [("sm_90", hopper, blackwell), ("sm_120", blackwell, hopper)] {
-            let table = Table::for_target(target.parse().unwrap()).unwrap();
-            assert!(may_read_grid_id(&table, &own.to_le_bytes()), "{target}");
-            assert!(!may_read_grid_id(&table, &other.to_le_bytes()), "{target}");
-            let undecodable = [0xff; Word::BYTES];
-            assert!(may_read_grid_id(&table, &undecodable), "{target}");
-        }
-    }
 }

@@ -102,9 +102,6 @@ impl Subject {
         let mut job = job::build(&spec, &binary, &globals, grid, seed)?;
         job::drop_patterns(&mut spec);
         job.is_tile = tile_block.is_some();
-        // Finding out decodes the whole kernel, and one that is timed by events gets no graph.
-        job.may_read_grid_id =
-            job.clock != TimeSource::Events && job::may_read_grid_id(&table, kernel.code);
         // The driver refuses to be told a size that the kernel fixes.
         job.cluster = job.cluster.filter(|_| kernel.cluster.is_none());
         let window =

@@ -89,7 +89,6 @@ pub fn on_gpu(gpu: &mut Gpu, case: &Case, image: &[u8]) -> Result<Ran> {
             shared_bytes: 0,
             cluster: None,
             is_tile: false,
-            may_read_grid_id: false,
             variables: Vec::new(),
             arguments: pointers.into_iter().chain(values).collect(),
             buffers: vec![

@@ -21,14 +21,6 @@ pub struct Shape {
     pub shared_bytes: u32,
 }
 
-impl Shape {
-    pub const ONE_THREAD: Shape = Shape {
-        grid: [1; 3],
-        block: [1; 3],
-        shared_bytes: 0,
-    };
-}
-
 /// `CUlaunchAttribute`, whose number may be newer than cudarc's closed list.
 #[derive(Clone, Copy)]
 #[repr(C, align(8))]
@@ -189,7 +181,7 @@ impl Driver {
                 j,
                 k,
                 shared_bytes,
-                self.stream.get(),
+                null_mut(),
                 pointers.as_ptr(),
                 null()
             )
@@ -214,7 +206,7 @@ impl Driver {
             blockDimY: shape.block[1],
             blockDimZ: shape.block[2],
             sharedMemBytes: shape.shared_bytes,
-            hStream: self.stream.get().cast(),
+            hStream: null_mut(),
             attrs: attributes.as_ptr().cast_mut().cast(),
             numAttrs: attributes.len() as u32,
         };

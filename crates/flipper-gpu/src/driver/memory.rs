@@ -79,10 +79,7 @@ impl Driver {
     }
 
     pub fn queue_copy(&self, to: u64, from: u64, length: usize) -> Result<()> {
-        call!(
-            self,
-            cuMemcpyDtoDAsync_v2(to, from, length, self.stream.get())
-        )
+        call!(self, cuMemcpyDtoDAsync_v2(to, from, length, null_mut()))
     }
 
     /// Waits for all queued work, so that `memory` can be read.

@@ -63,8 +63,6 @@ macro_rules! driver {
             /// Whether a watchdog may end a launch.
             pub watchdog: Cell<bool>,
             last_launch: Cell<Instant>,
-            /// Where work is queued: the default stream, unless a graph is being recorded.
-            stream: Cell<Handle>,
             /// The device whose context is this thread's.
             entered: Cell<i32>,
             allocated: RefCell<addresses::Allocated>,
@@ -78,7 +76,6 @@ macro_rules! driver {
                 file,
                 watchdog: Cell::new(false),
                 last_launch: Cell::new(Instant::now()),
-                stream: Cell::new(null_mut()),
                 entered: Cell::new(0),
                 allocated: RefCell::default(),
             })
@@ -127,16 +124,6 @@ driver! {
     cuStreamCreate(*mut Handle, u32);
     cuStreamDestroy_v2(Handle);
     cuStreamWaitEvent(Handle, Handle, u32);
-    cuStreamBeginCapture_v2(Handle, i32);
-    cuStreamEndCapture(Handle, *mut Handle);
-    cuGraphInstantiateWithFlags(*mut Handle, Handle, u64);
-    cuGraphGetNodes(Handle, *mut Handle, *mut usize);
-    cuGraphNodeGetType(Handle, *mut i32);
-    cuGraphKernelNodeGetParams_v2(Handle, *mut graphs::KernelNode);
-    cuGraphExecKernelNodeSetParams_v2(Handle, Handle, *const graphs::KernelNode);
-    cuGraphLaunch(Handle, Handle);
-    cuGraphExecDestroy(Handle);
-    cuGraphDestroy(Handle);
     cuEventCreate(*mut Handle, u32);
     cuEventRecord(Handle, Handle);
     cuEventElapsedTime(*mut f32, Handle, Handle);
@@ -151,13 +138,11 @@ macro_rules! call {
 }
 
 mod addresses;
-mod graphs;
 mod kernels;
 pub mod library;
 mod memory;
 mod streams;
 
-pub use graphs::{Graph, GraphNode};
 pub use kernels::{Attribute, Event, Function, Module, Shape};
 pub use memory::Pinned;
 pub use streams::SideStream;

@@ -6,7 +6,7 @@ use cudarc::driver::sys;
 
 use super::{Driver, Event, Function, Handle, Result, Shape};
 
-pub struct SideStream(pub(super) Handle);
+pub struct SideStream(Handle);
 
 impl Driver {
     pub fn side_stream(&self) -> Result<SideStream> {

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use flipper_standin::{Counters, Dependent, GraphSupport, Noise, Nvml};
+use flipper_standin::{Counters, Dependent, Noise, Nvml};
 use sha2::{Digest, Sha256};
 
 use crate::loader::{FLIPPED, two_mutants};
@@ -394,20 +394,6 @@ fn a_launch_that_a_watchdog_ends_is_a_hang_and_a_prompt_failure_a_fault() {
         let reason = results["mutants"][0]["reason"].to_string();
         assert_eq!(reason.contains("watchdog"), verdict == "hang", "{reason}");
     }
-}
-
-#[test]
-fn a_driver_without_graphs_gives_the_same_results_and_one_with_stale_graphs_voids_the_run() {
-    let run = |graphs| {
-        let script = Script {
-            graphs,
-            ..Script::default()
-        };
-        Lab::new(script).run(&two_mutants(), "")
-    };
-    let [whole, none] = [GraphSupport::Whole, GraphSupport::None].map(|graphs| run(graphs).json(0));
-    assert_eq!(whole["mutants"], none["mutants"]);
-    assert!(run(GraphSupport::IgnoresUpdates).json(5)["experiments"][0]["void"].is_string());
 }
 
 #[test]

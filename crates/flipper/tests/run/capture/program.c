@@ -16,7 +16,7 @@ typedef struct { uint64_t to, pitch; unsigned value, element_bytes; size_t width
 typedef struct { unsigned id, padding, value[16]; } Attribute;
 typedef struct { unsigned shape[7]; Handle stream; Attribute *attributes; unsigned count; } Config;
 int cuLaunchKernelEx(Config *, Handle, void **, void **);
-int cuStreamBeginRecaptureToGraph(Handle), cuStreamEndCapture(Handle, Handle *);
+int cuStreamBeginRecaptureToGraph(Handle), cuStreamEndCapture(Handle);
 int cuInit(unsigned), cuCtxSetCurrent(Handle), cuDevicePrimaryCtxRetain(Handle *, int), cuCtxSynchronize(void);
 int cuModuleLoadData(Handle *, const void *), cuModuleGetFunction(Handle *, Handle, const char *);
 int cuModuleGetGlobal_v2(uint64_t *, size_t *, Handle, const char *);
@@ -126,7 +126,7 @@ int main(int argc, char **argv) {
             CHECK(cuLaunchKernelEx(&(Config){{2, 1, 1, 32, 1, 1, 0}, 0, all, 5}, through_table, (void *[]){&table}, NULL));
         }
         if (STEP("[")) CHECK(cuStreamBeginRecaptureToGraph(1));
-        if (STEP("]")) CHECK(cuStreamEndCapture(1, &(Handle){0}));
+        if (STEP("]")) CHECK(cuStreamEndCapture(1));
         if (STEP("variables")) {
             uint64_t offset;
             CHECK(cuModuleGetGlobal_v2(&offset, NULL, module, "offset") || cuMemcpyHtoD_v2(offset, &(unsigned){1000}, 4));
