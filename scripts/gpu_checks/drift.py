@@ -1,9 +1,11 @@
 """A PyTorch program is captured once and audited four times, and no repeat may show drift. Neither may a
 repeat of a kernel that writes its rows in any order. A mutant that slows only every third launch is then
-held against one that slows none, which must show as drift."""
+held against one that slows none, which must show as drift. Last, the main job is held against release
+0.1.2's, as a new flipper must not pass for a new driver."""
 
 import shutil
 import sys
+from dataclasses import replace
 
 from . import REPOSITORY, Json, Run
 
@@ -76,7 +78,20 @@ def check_slow_launches(run: Run) -> None:
     run.figure(name, ", ".join(kinds) or "none", "effect", "effect" in kinds)
 
 
+def check_earlier_release(run: Run) -> None:
+    if run.peer is None:
+        raise ValueError("this part needs --peer")
+    job = ["builtin:barrier-class", "--backend", "gpu", "--out"]
+    replace(run, program=run.peer).flipper("run", *job, "earlier")
+    run.flipper("run", *job, "later")
+    compared = run.flipper("compare", "earlier", "later")
+    explain(compared.json["comparisons"][0])
+    name = "Exit code of the comparison with the earlier release"
+    run.figure(name, compared.exit, "0", compared.exit == 0)
+
+
 def check(run: Run) -> None:
     check_capture(run)
     check_set(run)
     check_slow_launches(run)
+    check_earlier_release(run)

@@ -1,4 +1,4 @@
-"""`flipper replicate` runs whole."""
+"""On an idle GPU the self-test runs, and then the whole of `flipper replicate`."""
 
 from collections import Counter
 
@@ -9,6 +9,10 @@ REPLICATION_SECONDS = 25
 
 
 def check(run: Run) -> None:
+    checks = run.flipper("doctor", "--self-test").json["self_test"]
+    failed = [f"`{check['mechanism']}`" for check in checks if not check["works"]]
+    name = f"Those of the self-test's {len(checks)} mechanisms that fail"
+    run.figure(name, ", ".join(failed) or "none", "none", not failed)
     study = run.flipper("replicate", "--out", "study")
     run.figure("Exit code of the replication", study.exit, "0", study.exit == 0)
     run.figure(
