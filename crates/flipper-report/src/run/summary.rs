@@ -167,7 +167,7 @@ impl RunReport<'_> {
         }
     }
 
-    /// An item for each reason that made some original void.
+    /// An item for each reason that made some original void, and one if a sensitivity control failed.
     pub(crate) fn voids(&self) -> Vec<Item> {
         let voids = self
             .originals
@@ -179,10 +179,7 @@ impl RunReport<'_> {
             Item {
                 tone: Tone::Bad,
                 status: "void".into(),
-                name: match alike.len() - 1 {
-                    0 => first.title(),
-                    more => format!("{}, and {}", first.title(), count(more, "more case")),
-                },
+                name: first.title_among(alike.len()),
                 detail: format!(
                     "Nothing measured here counts: {}.",
                     first.void.unwrap_or_default()
@@ -193,7 +190,32 @@ impl RunReport<'_> {
         grouped(voids, |(_, original)| original.void)
             .into_iter()
             .map(item)
+            .chain(self.failed_control())
             .collect()
+    }
+
+    fn failed_control(&self) -> Option<Item> {
+        let lacking = self.mutants().filter(|mutant| mutant.lacks_control);
+        let cases = grouped(lacking, |mutant| mutant.experiment);
+        // A program's kernel that lacks it is only not covered.
+        let first = cases.first().filter(|_| self.results.program.is_none())?[0];
+        Some(Item {
+            tone: Tone::Bad,
+            status: "void".into(),
+            name: self.original_of(first).title_among(cases.len()),
+            detail: "The sensitivity control failed, so only effects stand. Widen the `margin`, or use a quieter GPU.".into(),
+            link: Some(format!("#experiment-{}", self.group_of(first.experiment))),
+        })
+    }
+}
+
+impl super::OriginalView<'_> {
+    /// Its title, as the first of so many cases.
+    fn title_among(&self, cases: usize) -> String {
+        match cases - 1 {
+            0 => self.title(),
+            more => format!("{}, and {}", self.title(), count(more, "more case")),
+        }
     }
 }
 

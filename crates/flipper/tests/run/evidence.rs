@@ -193,13 +193,22 @@ fn events_time_a_kernel_with_no_cycles_buffer_and_a_blind_clock_fails_the_contro
     );
     assert_eq!(results["experiments"][0]["unit"], "ns");
 
-    let results = Lab::new(Script {
+    let blind = Lab::new(Script {
         blind_events: true,
         ..Script::default()
-    })
-    .run(&text, "")
-    .json(5);
+    });
+    let results = blind.run(&text, "--out blind").json(5);
     assert_eq!(lacking(&results["mutants"][1]), ["sensitive"]);
+    let summary = blind.flipper("report blind").stdout;
+    let mut attention = summary
+        .lines()
+        .skip_while(|line| *line != "Needs attention");
+    assert!(attention.nth(1).unwrap().starts_with("  void"), "{summary}");
+    assert!(
+        blind
+            .string("blind/report.html")
+            .contains("The sensitivity control failed")
+    );
 }
 
 #[test]
