@@ -43,6 +43,7 @@ pub(crate) fn summary(history: &History) -> Summary {
         false => "None",
     };
     limits.extend((!is_hardware).then(|| format!("{share} of this ran on hardware.")));
+    limits.extend(later_baseline(history));
     limits.push(tolerance(history));
     limits.extend(same_driver(history));
     limits.extend(history.limits.iter().rev().cloned());
@@ -144,6 +145,18 @@ fn tolerance(history: &History) -> String {
     Vec::from_iter([covers].into_iter().chain(tolerance).chain(largest)).join(" ")
 }
 
+/// Bundles that a shell has sorted by name may be in the wrong order.
+fn later_baseline(history: &History) -> Option<String> {
+    let (baseline, others) = history.bundles.split_first()?;
+    // Times are in UTC, so they sort as text.
+    let is_earlier = |other: &Described| !other.time.is_empty() && other.time < baseline.time;
+    others.iter().any(is_earlier).then(|| {
+        "The baseline was made after a run that is held against it. If that is a mistake, name the \
+        older run first, or a new bug will be called fixed."
+            .into()
+    })
+}
+
 fn same_driver(history: &History) -> Option<String> {
     let first = history.bundles[0].driver_sha256.as_ref()?;
     let is_same = history
@@ -178,8 +191,12 @@ pub(crate) fn totals(checks: &[DriftCheck]) -> Vec<String> {
     };
     let compared = (!single.is_empty())
         .then(|| format!("Of {}, {}.", count(single.len(), "check"), parts(&single)));
-    let left_out = (!whole.is_empty())
-        .then(|| format!("Of the cases and mutants with no check, {}.", parts(&whole)));
+    let left_out = (!whole.is_empty()).then(|| {
+        format!(
+            "Some cases or mutants were not compared at all: {}.",
+            parts(&whole)
+        )
+    });
     compared.into_iter().chain(left_out).collect()
 }
 

@@ -35,6 +35,20 @@ fn another_release_of_flipper_is_compared_and_named() {
 }
 
 #[test]
+fn a_baseline_that_is_the_later_run_is_pointed_out() {
+    let lab = lab();
+    // A run's time is kept to the second.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    lab.run(&experiment(), "--out b").json(0);
+    let warns = |words| {
+        let printed = lab.flipper(words).stdout;
+        printed.contains("The baseline was made after")
+    };
+    assert!(warns("compare b a --verbose"));
+    assert!(!warns("compare a b --verbose"));
+}
+
+#[test]
 fn a_larger_suite_is_matched_by_content() {
     let lab = lab();
     let renamed = experiment().replace("at 0x280", "renamed");
