@@ -69,10 +69,7 @@ pub fn fold(run: &RunReport<'_>, samples: &Samples, mutant: &MutantResult) -> Bl
             model.reason
         )
     });
-    let assumed = planned
-        .assume_terminates
-        .iter()
-        .map(|why| format!("Assumed to end, as {why}."));
+    let assumed = super::plan::assumption(planned);
     let hash = planned
         .cubin_sha256()
         .map(|sha256| format!("SHA-256 `{sha256}`"));

@@ -88,6 +88,12 @@ fn promise(mutant: &Mutant) -> Option<Block> {
         .map(|(_, words)| Block::paragraph(words + "."))
 }
 
+/// The word of its experiment's author that it ends, on which it is launched without proof.
+pub(super) fn assumption(mutant: &Mutant) -> Option<String> {
+    let why = mutant.assume_terminates.as_ref()?;
+    (mutant.skipped.is_none()).then(|| format!("Assumed to end, as {why}."))
+}
+
 fn patched_words(mutant: &Mutant) -> Vec<Block> {
     let skipped = mutant
         .skipped
@@ -105,6 +111,7 @@ fn patched_words(mutant: &Mutant) -> Vec<Block> {
     );
     let mut blocks = vec![Block::Heading(name)];
     blocks.extend(promise(mutant));
+    blocks.extend(assumption(mutant).map(Block::paragraph));
     blocks.extend(mutant.sites.iter().map(|each| site(mutant, each)));
     blocks
 }
@@ -182,6 +189,7 @@ fn patched_libraries(mutant: &Mutant) -> Vec<Block> {
             .map(|(verdict, why)| Block::paragraph(format!("{}: {why}", verdict.name()))),
     );
     blocks.extend(promise(mutant));
+    blocks.extend(assumption(mutant).map(Block::paragraph));
     let rows = kernels.iter().take(KERNELS);
     let rows = rows.map(|kernel| {
         Row::of([

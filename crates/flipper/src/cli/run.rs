@@ -44,6 +44,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let is_capture = matches!(&args.experiments[..], [only] if Index::is_in(only));
     let is_program = is_capture && !asked.settings.screen && asked.settings.shard.is_none();
     if args.budget.is_some() && !is_program {
+        // A mistyped folder is the likelier fault.
+        load()?;
         return Err(Error::usage(
             "--budget is for one capture's folder, without --screen or --shard",
         ));

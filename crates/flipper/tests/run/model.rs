@@ -173,6 +173,20 @@ fn a_dry_run_shows_each_word_and_writes_nothing() {
 }
 
 #[test]
+fn a_dry_run_says_what_is_launched_on_its_authors_word() {
+    let words = "run builtin:barrier-class --dry-run --arch sm_90";
+    let listing = Lab::without_gpu().flipper(words).stdout;
+    let reason = "Assumed to end, as it removes a wait";
+    assert_eq!(listing.matches(reason).count(), 1, "{listing}");
+}
+
+#[test]
+fn a_mistyped_folder_is_named_before_a_flag_that_needs_one() {
+    let outcome = Lab::without_gpu().flipper("run nosuch --budget 5s");
+    assert!(outcome.stderr.contains("nosuch"), "{}", outcome.stderr);
+}
+
+#[test]
 fn a_kernel_is_found_inside_any_container() {
     let lab = Lab::without_gpu();
     for file in [
