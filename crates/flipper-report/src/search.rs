@@ -103,7 +103,8 @@ fn summary(search: &SearchResult, shown_as: &Path) -> Summary {
         .as_ref()
         .map(|meaning| format!(" The model supposed that classes mean `{meaning}`."));
     let changed = match setup.changes_classes() {
-        true => "The mutants had other barrier classes.".into(),
+        true if setup.has_classes() => "The mutants had other barrier classes.".into(),
+        true => "The mutants had flips of the bits that hold a class on Blackwell.".into(),
         false => format!("The mutants had the edit `{}`.", setup.changes),
     } + &supposed.unwrap_or_default();
     let seconds = amount(state.seconds + state.shrink_seconds);

@@ -13,6 +13,9 @@ pub fn document(shrunk: &Shrunk) -> Document {
     let (left, before) = (shrunk.sites.len(), count(shrunk.sites_before, "site"));
     let outcome = match (&shrunk.bundle, shrunk.verdict) {
         (None, Verdict::Hang) => "It hung the GPU, so only --allow-unsafe shrinks it.".into(),
+        (None, Verdict::Unmodelled) => {
+            "The CPU model cannot tell whether it has an effect, so shrink it on a GPU.".into()
+        }
         (None, _) => "It shows no effect to shrink.".into(),
         _ if shrunk.exit != Exit::Done => {
             format!(
@@ -64,9 +67,16 @@ pub fn document(shrunk: &Shrunk) -> Document {
 fn row(site: &Site) -> Row {
     let offset = Text::literal(format!("{:#x}", site.offset))
         .with_detail(Text::literal(site.source.to_string()));
+    // The text of an instruction does not show all its bits, such as its stall count.
+    let bits = site.before.differences(site.after);
+    let bits = Vec::from_iter(bits.map(|bit| bit.to_string())).join(", ");
+    let after = match site.after_text == site.before_text {
+        true => format!("the same, with bit {bits} flipped"),
+        false => site.after_text.clone(),
+    };
     Row::of([
         offset,
         Text::literal(&site.before_text),
-        Text::literal(&site.after_text),
+        Text::literal(after),
     ])
 }

@@ -273,12 +273,13 @@ impl Facts<'_> {
         let Forecast {
             verdict, reason, ..
         } = forecast(self.mutant, prediction);
-        let cause = (prediction.conflict.as_ref()).map(|conflict| format!(", as {conflict}"));
-        let cause = cause.unwrap_or_default();
         let found = match verdict {
             Verdict::PredictedHang => format!("without it the model hangs: {reason}"),
             Verdict::PredictedFault => format!("without it the model faults: {reason}"),
-            Verdict::PredictedEffect => format!("without it, in the model, {reason}{cause}"),
+            Verdict::PredictedEffect => match &prediction.conflict {
+                Some(race) => format!("without it {race}; so in the model, {reason}"),
+                None => format!("without it, in the model, {reason}"),
+            },
             _ => warning,
         };
         match (self.excuse(prediction), self.backend) {

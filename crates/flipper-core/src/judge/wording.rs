@@ -127,6 +127,10 @@ pub fn reach(sites: &[SiteResult], rules: Rules) -> String {
     let ran: Vec<&SiteResult> = sites.iter().filter(|site| site.ran == Some(true)).collect();
     let mut text = match (ran.len(), sites.len()) {
         (0, _) => "no site was seen to run".to_owned(),
+        (1, 1) if !ran[0].site.timed && !ran[0].needs_split => {
+            let offset = ran[0].site.offset;
+            return format!("the site ran, but outside the timed code: {offset:#x}");
+        }
         (1, 1) => "the site ran".to_owned(),
         (ran, all) => format!("{ran} of {all} sites ran"),
     };

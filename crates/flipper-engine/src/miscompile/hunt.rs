@@ -11,6 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use flipper_base::error::{Error, Result};
+use flipper_base::text::count;
 use flipper_core::miscompile::{Cause, Obstacle};
 use flipper_core::plan::Shard;
 use flipper_gpu::Gpu;
@@ -183,11 +184,9 @@ impl Hunt<'_> {
         };
         let (done, total) = (done as usize, total as usize);
         self.monitor.tell(Event::Progress { done, total });
-        let (programs, kinds) = (searched.programs, searched.kinds.len());
-        let step = format!(
-            "{}: {programs} programs, {kinds} kinds of miscompile",
-            self.target
-        );
+        let programs = count(searched.programs as usize, "program");
+        let kinds = count(searched.kinds.len(), "kind");
+        let step = format!("{}: {programs}, {kinds} of miscompile", self.target);
         self.monitor.tell(Event::Step(&step));
     }
 
