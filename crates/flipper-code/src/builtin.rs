@@ -48,6 +48,9 @@ pub const EXPERIMENTS: &[(&str, &str)] = &[
 /// Kept out of [`EXPERIMENTS`], as nobody knows that its mutants end.
 pub const MISMATCHED: (&str, &str) = experiment!("class-mismatch");
 
+/// How long a sleep lasts varies, and so does the time of any mutant that waits for this kernel's.
+pub const SLEEPING_KERNEL: &str = "sleeper";
+
 /// Every experiment that `builtin:NAME` can name. A replication has no use for the map of bits.
 pub fn experiments() -> impl Iterator<Item = (&'static str, &'static str)> {
     EXPERIMENTS

@@ -2,6 +2,7 @@
 
 use flipper_base::error::Result;
 use flipper_base::text::{count, offsets};
+use flipper_code::builtin::SLEEPING_KERNEL;
 
 use super::Status::{Drift, Inconclusive, NotRun, Same, Unmeasured};
 use super::side::{Pair, Side};
@@ -46,6 +47,13 @@ impl<'a> Pair<'a> {
             match (self.void(), self.sides().map(|side| side.planned().untimed)) {
                 (Some(why), _) => Some(Inconclusive.because(why).of(&subject, None)),
                 (None, [true, true]) => None,
+                (None, [false, false]) if self.is_sleepers_control() => Some(
+                    Unmeasured
+                        .because(
+                            "its time depends on how long a sleep lasts, which varies by itself",
+                        )
+                        .of(&subject, DriftKind::Effect),
+                ),
                 (None, [false, false]) if self.is_of_mutants() => {
                     Some(times::effect(self, timed_pairs).of(&subject, DriftKind::Effect))
                 }
@@ -60,6 +68,17 @@ impl<'a> Pair<'a> {
             },
         );
         Ok(checks)
+    }
+
+    /// Whether it is a control of the built-in kernel that sleeps, and changed the results in both runs.
+    fn is_sleepers_control(self) -> bool {
+        self.sides().into_iter().all(|side| {
+            let planned = side.planned();
+            planned.built_in().is_some()
+                && planned.kernel == SLEEPING_KERNEL
+                && side.result().is_some_and(MutantResult::is_positive_control)
+                && side.outcome().always_differed()
+        })
     }
 
     /// A part of both outcomes, or else the finding. What only one of two like runs measured was

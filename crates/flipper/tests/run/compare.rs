@@ -49,6 +49,24 @@ fn a_baseline_that_is_the_later_run_is_pointed_out() {
 }
 
 #[test]
+fn only_the_controls_of_the_kernel_that_sleeps_are_not_compared_in_time() {
+    let lab = Lab::new(Script::default());
+    // A stand-in gives no `no-effect`, so those expectations stay open.
+    lab.flipper("run builtin:class-waits --out a --json")
+        .json(4);
+    let comparison = compare(&lab, "a a", 0);
+    let all = comparison["checks"].as_array().unwrap().iter();
+    let effects = Vec::from_iter(all.filter(|check| check["kind"] == "effect"));
+    assert_eq!(effects.len(), 8);
+    for check in effects {
+        let subject = check["subject"].as_str().unwrap();
+        let is_left_out = subject.contains("\"sleeper\"): control");
+        let status = if is_left_out { "unmeasured" } else { "same" };
+        assert_eq!(check["status"], status, "{subject}");
+    }
+}
+
+#[test]
 fn a_larger_suite_is_matched_by_content() {
     let lab = lab();
     let renamed = experiment().replace("at 0x280", "renamed");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flipper_base::error::Result;
 use flipper_base::file::sha256;
-use flipper_code::builtin::{self, Kernels};
+use flipper_code::builtin::{self, Kernels, SLEEPING_KERNEL};
 use flipper_core::spec::{CodeOrigin, Spec};
 use flipper_gpu::{Builder, Gpu};
 use flipper_store::envelope;
@@ -43,8 +43,6 @@ const UNTIMED: [&str; 10] = [
 /// The largest block that is timed: one warp for each scheduler. With more, an H100's times jump by
 /// tens of cycles from load to load, which would hide drift.
 const LARGEST_BLOCK: u32 = 128;
-/// How long a sleep lasts varies, and so does the time of any mutant that waits for this kernel's.
-const SLEEPING_KERNEL: &str = "sleeper";
 /// Baselines hold no mutant of it, so one would be unmatched in every audit against them.
 const UNMUTATED_KERNEL: &str = "sync_beside_tensor";
 
