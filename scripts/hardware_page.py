@@ -25,17 +25,16 @@ scripts/check_gpu.py --flipper target/release/flipper --peer OLDER_FLIPPER --new
 
 Name parts after the command to run only those. `DIR` holds the libraries of a later driver, as
 [the guide to audits](audit.md) describes. Times depend on the host's CPU too: among hosts with an H200,
-the bare driver loop below has ranged from 8,000 to 10,900 mutants a second.
+the bare driver loop below has ranged from 8,000 to 11,300 mutants a second.
 """
 # What is known of a figure that falls short or surprises, by the commit that was measured and the part.
 CAUSES = {
-    "c05293e": {
-        "races": "The originals have no race in their source. In 14 of the 304 that racecheck ran, the model"
-        " finds a racing load that the compiler added and [whose value is dropped](syncs.md#races), which"
-        " flipper does not report as a race. That is the likely cause of racecheck's 6, but this record does"
-        " not name them.",
-        "capture": "The self-tests share the GPU with other checks, so their test of noise can fail. This"
-        " record does not say whether that is the one that did.",
+    "858b78b": {
+        "drift": "The other repeat was inconclusive, as a kernel of 4 µs moved by about its tolerance. Such"
+        " short launches vary from process to process. In a longer test with the same capture on an H200, each"
+        " of 20 audits was held against the one before: 11 found no drift, 8 were inconclusive, and 1 reported"
+        " drift though the driver was the same.",
+        "studies": "The time varies from run to run. The same launches took 24.2 s in another run on an H200.",
     }
 }
 
