@@ -118,22 +118,16 @@ unsafe fn give(list: &[u64], to: *mut u64, count: &mut usize) {
 
 fn run(machine: &mut Machine, graph: u64) -> Outcome {
     for node in machine.graphs.of(graph)? {
+        // After a fault nothing more runs.
+        if machine.sticky != 0 {
+            break;
+        }
         match machine.graphs.node(node)? {
-            Node::Kernel(Kernel {
-                function,
-                shape: [x, y, z, i, j, k, shared],
-                arguments,
-                ..
-            }) => {
+            Node::Kernel(kernel) => {
+                let [x, y, z, i, j, k, shared] = kernel.shape;
+                let shape = ([x, y, z], [i, j, k], shared);
                 // SAFETY: the node has its own copies of the arguments.
-                unsafe {
-                    launch(
-                        machine,
-                        function,
-                        ([x, y, z], [i, j, k], shared),
-                        arguments as _,
-                    )
-                }?
+                unsafe { launch(machine, kernel.function, shape, kernel.arguments as _) }?
             }
             Node::Fill(fill) => machine.bytes(fill.to, fill.width)?.fill(fill.value as u8),
             Node::Host => {}
@@ -184,7 +178,7 @@ entry_points! { machine;
     }
     fn cuGraphNodeFindInClone(found: &mut u64, node: u64, copy: u64) {
         let mut nodes = machine.graphs.of(copy)?.into_iter();
-        *found = nodes.find(|copy| machine.graphs.nodes[copy].1 == node).ok_or(INVALID_VALUE)?
+        *found = nodes.find(|copied| machine.graphs.nodes[copied].1 == node).ok_or(INVALID_VALUE)?
     }
     fn cuGraphDestroyNode(node: u64) {
         machine.graphs.graphs.values_mut().for_each(|nodes| nodes.retain(|&other| other != node))
