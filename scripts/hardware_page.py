@@ -31,10 +31,10 @@ the bare driver loop below has ranged from 8,000 to 11,300 mutants a second.
 CAUSES = {
     "858b78b": {
         "drift": "The other repeat was inconclusive, as a kernel of 4 µs moved by about its tolerance. Such"
-        " short launches vary from process to process. In a longer test with the same capture on an H200, each"
+        " short launches vary from process to process. In a longer test with the same capture on an H200, at 419b912, each"
         " of 20 audits was held against the one before: 11 found no drift, 8 were inconclusive, and 1 reported"
         " drift though the driver was the same.",
-        "studies": "The time varies from run to run. The same launches took 24.2 s in another run on an H200.",
+        "studies": "The time varies from run to run. The same launches took 24.2 s on an H200 at 419b912.",
     }
 }
 
